@@ -1,0 +1,1 @@
+"""Experiments. Everything here returns numbers; drawing is left to `report`."""

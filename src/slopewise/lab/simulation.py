@@ -1,0 +1,166 @@
+"""Playing policies against known means."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slopewise.engine.episode import Outcome, play, world_of
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms, checked_means
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, matched
+from slopewise.model.jit import thread_count
+from slopewise.model.types import Floats, Ints, Words
+from slopewise.policies.base import Compiled, Policy
+from slopewise.policies.registry import as_policy
+from slopewise.transfer.contradiction import SURPRISING
+from slopewise.transfer.memory import Memory
+from slopewise.transfer.registry import Source, apply, source_for
+
+CHECKPOINTS = 100
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Independent runs of one episode.
+
+    Attributes:
+        regret: `(runs,)` gaps × pulls at the horizon.
+        trials, totals: `(runs, K)` pulls and sums of rewards.
+        rounds: `(checkpoints,)` the rounds at which the curves were taken.
+        curves: `(runs, checkpoints)` regret so far.
+        slopes: `(runs, checkpoints)` the slope in use, which moves under transfer="online".
+    """
+
+    regret: Floats
+    trials: Ints
+    totals: Floats
+    rounds: Ints
+    curves: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Independent runs through a sequence of episodes.
+
+    Attributes:
+        regret: `(runs,)` summed over the episodes.
+        episode_regret: `(runs, episodes)`.
+        trials, totals: `(runs, episodes, K)`.
+        lipschitz: `(runs, episodes)` the slope that each episode inherited.
+    """
+
+    regret: Floats
+    episode_regret: Floats
+    trials: Ints
+    totals: Floats
+    lipschitz: Floats
+
+    @property
+    def curves(self) -> Floats:
+        """`(runs, episodes)` regret so far."""
+        return self.episode_regret.cumsum(axis=1)
+
+
+def simulate(
+    arms: Arms,
+    means: ArrayLike,
+    horizon: int,
+    *,
+    policy: str | Policy = "auto",
+    transfer: str | Source = "none",
+    runs: int = 1,
+    seed: int | None = None,
+    history: History | None = None,
+    variance: float | None = None,
+    threads: int | None = None,
+) -> Simulation:
+    """Play one episode of `horizon` rounds, `runs` times. The means may break the transfer.
+
+    With one seed, every policy gets the same reward from its n-th pull of an arm. `history` is what
+    a learner given as `transfer` learns from. `variance` is the true one of Gaussian rewards: by
+    default the arms', or else 1.
+
+    >>> result = simulate(Arms([0, 1]), [0.0, 1.0], 100, runs=3, seed=0)
+    >>> bool((result.regret < 5).all()), result.trials.sum(axis=1).tolist()
+    (True, [100, 100, 100])
+    """
+    truth, chosen = checked_means(checked_arms(arms), means, 1), as_policy(policy)
+    horizon, runs = checks.whole(horizon, "horizon", 1), checks.whole(runs, "runs", 1)
+    inherited = apply(source_for(transfer, chosen, arms), matched(history, arms), arms)
+    rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
+    world = world_of(arms, truth, _words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
+    outcome = play(arms, chosen, inherited, world, _threads(threads))
+    slopes = outcome.slopes if inherited.method == "online" else np.full(outcome.slopes.shape, inherited.lipschitz)
+    return Simulation(outcome.regret[:, -1], outcome.trials.astype(np.int64), outcome.totals, rounds, outcome.regret, slopes)
+
+
+def replay(
+    arms: Arms,
+    means: ArrayLike,
+    horizon: int,
+    *,
+    policy: str | Policy = "auto",
+    transfer: str | Source = "auto",
+    runs: int = 1,
+    seed: int | None = None,
+    history: History | None = None,
+    variance: float | None = None,
+    threads: int | None = None,
+    progress: Callable[[], object] | None = None,
+) -> Replay:
+    """Play the rows of `means` in order, learning from each for the next, as a Bandit would.
+
+    `progress` is called after each episode of each run. The other arguments are `simulate`'s.
+    """
+    table, chosen = checked_means(checked_arms(arms), means, 2), as_policy(policy)
+    ends = np.array([checks.whole(horizon, "horizon", 1)])
+    source, past = source_for(transfer, chosen, arms), matched(history, arms)
+    first, noise = apply(source, past, arms), _true_variance(arms, variance)
+    words = _words(seed, checks.whole(runs, "runs", 1), len(table))
+
+    def run(row: Words) -> tuple[list[Outcome], list[float]]:
+        memory, outcomes, slopes = Memory(past, source, first), [], []
+        for episode, truth in enumerate(table):
+            outcome = play(arms, chosen, memory.transfer, world_of(arms, truth, row[episode : episode + 1], ends, noise))
+            outcomes.append(outcome)
+            slopes.append(memory.transfer.lipschitz)
+            if episode + 1 < len(table):
+                counts = np.concatenate([outcome.trials, outcome.totals, outcome.scatter])
+                memory.add(memory.next_name(), counts, urgent=outcome.misfit[0] > SURPRISING)
+            if progress:
+                progress()
+        return outcomes, slopes
+
+    workers = min(_threads(threads), len(words)) if isinstance(chosen, Compiled) else 1
+    if workers == 1:
+        results = list(map(run, words))
+    else:
+        with ThreadPoolExecutor(workers) as pool:
+            results = list(pool.map(run, words))
+    regret, trials, totals = (
+        np.array([[getattr(outcome, field)[0] for outcome in outcomes] for outcomes, _ in results])
+        for field in ("regret", "trials", "totals")
+    )
+    lipschitz = np.array([slopes for _, slopes in results])
+    return Replay(regret.sum(axis=(1, 2)), regret[:, :, 0], trials.astype(np.int64), totals, lipschitz)
+
+
+def _words(seed: int | None, runs: int, episodes: int) -> Words:
+    """A seed for each run and episode. More runs leave the earlier ones as they were."""
+    words = checks.seed_sequence(seed).generate_state(runs * episodes, np.uint64)
+    return np.asarray(words, np.uint64).reshape(runs, episodes)
+
+
+def _threads(threads: int | None) -> int:
+    return thread_count() if threads is None else checks.whole(threads, "threads", 1)
+
+
+def _true_variance(arms: Arms, variance: float | None) -> float:
+    if variance is not None and arms.family != "gaussian":
+        raise InputError(f"variance applies to the gaussian family only, not to {arms.family}")
+    return arms.variance or 1.0 if variance is None else checks.positive(variance, "variance")

@@ -1,0 +1,1 @@
+"""Deciding for real: Bandit, Study and Fleet."""

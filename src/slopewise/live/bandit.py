@@ -1,0 +1,229 @@
+"""One decision maker, in memory."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise.live import allocation
+from slopewise.live.estimates import Estimates
+from slopewise.live.explanation import Explanation, explain
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms, mask_of
+from slopewise.model.errors import TransferWarning
+from slopewise.model.history import History, checked_outcome, matched
+from slopewise.model.transfer import Transfer
+from slopewise.model.types import AnyName, Bools, Name
+from slopewise.policies import pending
+from slopewise.policies.base import Policy
+from slopewise.policies.player import Player
+from slopewise.policies.posterior import misfit
+from slopewise.policies.registry import as_policy
+from slopewise.transfer.contradiction import SURPRISING, contradiction
+from slopewise.transfer.memory import Memory
+from slopewise.transfer.registry import Source, source_for
+
+_NO_ARM: Any = object()
+_ONE = 1
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
+FIRST_CHECK = 64  # trials before the episode is first held against its transfer; then at each doubling
+
+
+class Bandit:
+    """Chooses arms, one episode after another, and learns from each episode for the next.
+
+    Args:
+        arms: the problem.
+        policy: "auto", "imed", "del", "thompson", "klucb", "ossb", "cklucb", "light", or a Policy.
+        transfer: a learner (a name, an object or a function of a History), applied again as
+            episodes finish; or a fixed transfer.
+        history: past episodes, matched to `arms` by name.
+        seed: makes the choices repeatable within one release.
+
+    A Bandit is not safe to share between threads.
+
+    >>> bandit = Bandit(Arms([1, 2, 3]), seed=0)
+    >>> for _ in range(200):
+    ...     arm = bandit.choose()
+    ...     bandit.record(arm, arm == 2)
+    >>> bandit.best()
+    2
+    """
+
+    def __init__(
+        self,
+        arms: Arms,
+        *,
+        policy: str | Policy = "auto",
+        transfer: str | Source = "auto",
+        history: History | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._arms, self._policy = checked_arms(arms), as_policy(policy)
+        self._rng = np.random.default_rng(checks.seed_sequence(seed))
+        self._memory = Memory(matched(history, arms), source_for(transfer, self._policy, arms))
+        self._everything = np.ones(len(arms), np.bool_)
+        self._patience = pending.PATIENCE
+        self._begin()
+
+    def __repr__(self) -> str:
+        return f"<Bandit {self._policy.name} over {len(self._arms)} arms, in episode {self._episode!r}>"
+
+    @property
+    def arms(self) -> Arms:
+        return self._arms
+
+    @property
+    def episode(self) -> int:
+        """The present episode's name, which `record(..., episode=)` takes after it has ended."""
+        return self._episode
+
+    @property
+    def history(self) -> History:
+        """The finished episodes, starting with any that were handed in."""
+        return self._memory.history()
+
+    @property
+    def transfer(self) -> Transfer:
+        """What the present episode inherited."""
+        return self._player.transfer
+
+    def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
+        """The name of the arm to try next, among `allowed` if given. It is pending until recorded."""
+        if self._choices_left and allowed is None:
+            self._choices_left -= 1
+            return self._held
+        return self._decide(allowed)
+
+    def record(
+        self, arm: Name, reward: float, *, trials: int = 1, episode: Name | None = None, squares: float | None = None
+    ) -> None:
+        """Report an outcome, before payoff; with `trials`, the sum of that many.
+
+        Outcomes may come late, in any order, for arms that were not chosen, and for an earlier
+        `episode`. A Gaussian sum needs `squares`, the sum of squared rewards, unless the arms state a variance.
+        """
+        # Most outcomes answer the arm being held, and need only be added up until the hold ends.
+        if (
+            self._records_left
+            and type(reward) in _PLAIN_NUMBERS
+            and 0 <= reward <= 1
+            and trials is _ONE
+            and episode is None
+            and squares is None
+            and (arm is self._held or (type(arm) is type(self._held) and arm == self._held))
+        ):
+            self._records_left -= 1
+            self._sum += reward
+        else:
+            self._record(arm, reward, trials, episode, squares)
+
+    def next_episode(self) -> None:
+        """Keep what was learned and start a new task. Choices still pending are let go."""
+        self._settle()
+        player, tally = self._player, self._player.tally
+        row = np.array([tally.trials, tally.totals, tally.scatter])
+        self._memory.add(self._episode, row, urgent=misfit(player.setup.prior, player.state.posterior) > SURPRISING)
+        self._begin()
+
+    def best(self) -> AnyName:
+        """The arm of best estimated value. Asking does not count as a choice."""
+        self._flush()
+        return self._arms.names[Estimates(self._player).best(self._everything)]
+
+    def allocate(
+        self,
+        n: int,
+        *,
+        min_share: float = 0,
+        max_share: float = 1,
+        caps: Mapping[Name, int] | None = None,
+        allowed: Iterable[Name] | None = None,
+    ) -> dict[AnyName, int]:
+        """Whole trials for each arm that sum to `n`. Like choices, they are pending until recorded.
+
+        `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
+        """
+        mask = self._everything if allowed is None else mask_of(self._arms, allowed)
+        floor, most = allocation.limits(self._player, n, min_share, max_share, caps, mask)
+        self._settle()
+        self._latest = split = allocation.split(self._player, int(n), floor, most, mask)
+        self._player.tally.pending[:] += split.trials
+        self._patience = max(pending.PATIENCE, pending.BATCHES_OF_PATIENCE * float(n))
+        self._warn_if_contradicted()
+        return dict(zip(self._arms.names, split.trials.tolist(), strict=True))
+
+    def explain(self) -> Explanation:
+        """The latest `choose` or `allocate`, with the estimates as they now stand."""
+        self._flush()
+        latest = allocation.single(len(self._arms), *self._latest) if isinstance(self._latest, tuple) else self._latest
+        return explain(self._player, latest, self._everything)
+
+    def _begin(self) -> None:
+        self._episode = self._memory.next_name()
+        self._player = Player(self._arms, self._policy, self._memory.transfer, int(self._rng.integers(2**63)))
+        self._latest: allocation.Split | tuple[int, int, Bools] | None = None
+        self._held: AnyName = _NO_ARM
+        self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0
+        self._sum = self._recorded = 0.0
+        self._next_check = float(FIRST_CHECK)
+
+    def _decide(self, allowed: Iterable[Name] | None) -> AnyName:
+        mask = self._everything if allowed is None else mask_of(self._arms, allowed)
+        self._settle()
+        if allowed is None:
+            arm, hold, reason = self._player.decide()
+        else:
+            self._player.tally.allowed[:] = mask
+            try:
+                (arm, _, reason), hold = self._player.decide(), 1
+            finally:
+                self._player.tally.allowed[:] = True
+        if self._recorded >= self._next_check:
+            self._warn_if_contradicted()
+        self._latest, self._held_at, self._held = (arm, reason, mask), arm, self._arms.names[arm]
+        self._choices, self._choices_left = hold, hold - 1
+        self._records = self._records_left = hold if self._arms.family == "bernoulli" else 0
+        return self._held
+
+    def _record(self, name: Name, reward: object, trials: object, episode: Name | None, squares: object) -> None:
+        arm = self._arms.position(name)
+        count, total, scatter = checked_outcome(self._arms, reward, trials, squares)
+        if episode is not None and episode != self._episode:
+            self._memory.amend(episode, arm, count, total, scatter)
+            return
+        # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
+        if arm == self._held_at and count == 1 and (self._records_left or self._arms.family != "bernoulli"):
+            self._flush()
+            self._records = self._records_left = max(self._records_left - 1, 0)
+        else:
+            self._settle()
+        self._take(arm, count, total, scatter)
+
+    def _flush(self) -> None:
+        """Move the hold's choices and outcomes so far into the tally."""
+        chosen, answered = self._choices - self._choices_left, self._records - self._records_left
+        self._choices, self._records = self._choices_left, self._records_left
+        if chosen:
+            self._player.tally.pending[self._held_at] += chosen
+        if answered:
+            self._take(self._held_at, answered, float(self._sum), 0.0)
+            self._sum = 0.0
+
+    def _settle(self) -> None:
+        """End the hold."""
+        self._flush()
+        self._choices = self._choices_left = self._records = self._records_left = 0
+
+    def _take(self, arm: int, trials: int, total: float, scatter: float) -> None:
+        self._player.add(arm, trials, total, scatter)
+        pending.answer(self._player.tally.pending, arm, float(trials), self._patience)
+        self._recorded += trials
+
+    def _warn_if_contradicted(self) -> None:
+        if self._next_check < float("inf"):
+            conflict = contradiction(self._player)
+            self._next_check = float("inf") if conflict else 2 * self._recorded
+            if conflict:
+                warnings.warn(f"slopewise: {conflict}", TransferWarning, stacklevel=4)

@@ -1,0 +1,160 @@
+"""Why a decision came out as it did, as data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.live.allocation import Split
+from slopewise.live.estimates import Estimates
+from slopewise.model.arms import gains
+from slopewise.model.evidence import evidence
+from slopewise.model.transfer import NOTHING, has_bounds
+from slopewise.model.types import AnyName, Bools, Floats
+from slopewise.policies.player import Player
+from slopewise.policies.state import GUARD, UNTRIED
+from slopewise.transfer.contradiction import contradiction
+
+SETTLED = 0.95
+
+
+@dataclass(frozen=True)
+class ArmExplanation:
+    """One arm's part in a decision. A figure is NaN where nothing is known.
+
+    Attributes:
+        estimate, low, high: its mean, with a 95% interval.
+        value: payoff × estimate.
+        without_history: the estimate from this episode alone.
+        chance_best: the probability that it is the best allowed arm.
+        planned, share: the trials that the decision gave it, and their share of the whole.
+        reason: why it got them.
+    """
+
+    arm: AnyName
+    trials: float
+    total: float
+    pending: float
+    estimate: float
+    low: float
+    high: float
+    value: float
+    without_history: float
+    chance_best: float
+    planned: int
+    share: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The latest choice or split, beside the estimates as they stand. Print it for a table.
+
+    Attributes:
+        arms: one row per arm.
+        best: the arm of best estimated value.
+        settled: whether `best` is the best with a probability of 95% or more.
+        verdict: the same in words.
+        history: what history contributed, in words.
+        warning: how this episode contradicts history, or None.
+    """
+
+    arms: tuple[ArmExplanation, ...]
+    best: AnyName
+    settled: bool
+    verdict: str
+    history: str
+    warning: str | None
+
+    def __str__(self) -> str:
+        rows = [("arm", "trials", "estimate", "95% interval", "value", "best?", "share", "why")]
+        rows += [
+            (
+                str(a.arm),
+                f"{a.trials:,.0f}",
+                f"{a.estimate:.4g}",
+                f"{a.low:.4g} to {a.high:.4g}",
+                f"{a.value:.4g}",
+                f"{a.chance_best:.0%}",
+                f"{a.share:.1%}",
+                a.reason,
+            )
+            for a in self.arms
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, self.verdict, self.history, *([f"Warning: {self.warning}."] if self.warning else [])])
+
+
+def explain(player: Player, decision: Split | None, allowed: Bools) -> Explanation:
+    arms, tally = player.arms, player.tally
+    belief, alone = Estimates(player), Estimates(player, NOTHING)
+    means, unaided, draws, best = belief.means(), alone.means(), belief.draws(), belief.best(allowed)
+    lows, highs = np.quantile(draws, [0.025, 0.975], axis=0)
+    chances = _chances_of_best(gains(arms) * draws, allowed)
+    planned = np.zeros(len(arms), np.int64) if decision is None else decision.trials
+    rows = tuple(
+        ArmExplanation(
+            name,
+            *map(float, (tally.trials[i], tally.totals[i], tally.pending[i], means[i], lows[i], highs[i])),
+            *map(float, (arms.payoff[i] * means[i], unaided[i], chances[i])),
+            int(planned[i]),
+            float(planned[i] / max(planned.sum(), 1)),
+            _reason(decision, i, i == best, chances[i]),
+        )
+        for i, name in enumerate(arms.names)
+    )
+    known = not np.isnan(draws[:, allowed]).any() and (tally.trials.any() or allowed.sum() == 1)
+    settled = bool(known and chances[best] >= SETTLED)
+    verdict = (
+        f"The winner is {'settled' if settled else 'not settled'}: "
+        f"{arms.names[best]} is the best with a probability of {min(chances[best], 0.99):.0%}"
+        f"{' or more' if chances[best] > 0.99 else ''}."
+    )
+    history = _contribution(belief, alone, highs - lows)
+    return Explanation(rows, arms.names[best], settled, verdict, history, contradiction(belief.own))
+
+
+def _chances_of_best(values: Floats, allowed: Bools) -> Floats:
+    unknown = allowed & np.isnan(values).any(axis=0)
+    values = np.where(allowed & ~unknown, values, -math.inf)
+    wins = allowed & (values == values.max(axis=1, keepdims=True))
+    # An arm of which nothing is known has an even share of the chance.
+    even = 1 / allowed.sum()
+    chances = (wins / wins.sum(axis=1, keepdims=True)).mean(axis=0) * (1 - even * unknown.sum())
+    return np.where(unknown, even, chances)
+
+
+def _reason(decision: Split | None, arm: int, is_best: bool, chance: float) -> str:
+    if decision is None:
+        return "nothing has been decided yet"
+    if not decision.allowed[arm]:
+        return "not on offer"
+    if decision.capped[arm]:
+        return "held to its cap"
+    if decision.reasons[arm] < 0:
+        if decision.floor:
+            return "the minimum share"
+        return "unlikely to be the best" if chance < 0.02 else "others were more worth trying"
+    if decision.reasons[arm] == GUARD:
+        return "a check: its own trials have not ruled it out"
+    if decision.reasons[arm] == UNTRIED:
+        return "too few trials to judge"
+    return "the best estimated value" if is_best else "uncertain enough to be worth trying"
+
+
+def _contribution(belief: Estimates, alone: Estimates, widths: Floats) -> str:
+    player = belief.own
+    transfer, tally = player.transfer, player.tally
+    notes = " ".join(transfer.notes)
+    if belief.has_history:
+        trust = f"Given this episode so far, that prior has a weight of {belief.weights[0]:.0%}"
+        ratios = widths / np.ptp(np.quantile(alone.draws(), [0.025, 0.975], axis=0), axis=0).clip(1e-300)
+        if np.isnan(ratios).all():
+            return f"{notes} {trust}."
+        return f"{notes} {trust}, and intervals are {np.nanmedian(ratios):.0%} as wide as without it."
+    if has_bounds(transfer) and tally.trials.any():
+        counts = tally.trials, np.nan_to_num(belief.means()), belief.variance
+        helped, unhelped = (int((evidence(player.arms, t, *counts) > 3).sum()) for t in (transfer, NOTHING))
+        return f"{notes} With its bounds {helped} arm(s) look ruled out; without, {unhelped}.".lstrip()
+    return notes or "Nothing was carried over from history."

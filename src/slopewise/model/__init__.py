@@ -1,0 +1,1 @@
+"""The vocabulary: arms, histories, reward families, transfers, slopes and evidence."""

@@ -1,0 +1,32 @@
+"""What slopewise raises and warns."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the caller supplied cannot be used. Nothing was changed."""
+
+
+class StorageError(InputError):
+    """A file or database could not be read or written: the disk is full, say, or the server is down."""
+
+
+class TransferWarning(UserWarning):
+    """The present episode contradicts what was carried over from history."""
+
+
+def unknown(what: str, given: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    known = list(known)
+    spelt = {str(name).casefold(): name for name in known}
+    near = difflib.get_close_matches(str(given).casefold(), spelt, n=1)
+    hint = f" Did you mean {spelt[near[0]]!r}?" if near else ""
+    return InputError(f"unknown {what} {given!r}.{hint} Choose from: {some(known) or '(there are none)'}")
+
+
+def some(items: Iterable[object], most: int = 12) -> str:
+    """The first few items, for a message."""
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + more

@@ -1,0 +1,87 @@
+"""Evidence: how strongly counts speak against an arm being the best, given a structure."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.model.arms import Arms, family_code, gains
+from slopewise.model.families import divergence
+from slopewise.model.jit import kernel
+from slopewise.model.transfer import Transfer, slack_of
+from slopewise.model.types import Floats
+
+
+class Structure(NamedTuple):
+    """Arms and their rise bounds, as kernels take them."""
+
+    family: int
+    sign: float  # 1 to maximise, −1 to minimise
+    gains: Floats  # (K,) sign × payoff
+    slack: Floats  # (K, K), see `slack_of`; (0, 0) for no structure
+
+
+def structure_of(arms: Arms, transfer: Transfer) -> Structure:
+    return Structure(family_code(arms), 1.0 if arms.goal == "max" else -1.0, gains(arms), slack_of(arms, transfer))
+
+
+@kernel
+def needed_mean(structure: Structure, rival: int, best: float) -> float:
+    """The mean at which `rival` would be worth `best`."""
+    gain = structure.gains[rival]
+    return best / gain if gain != 0 else structure.sign * math.inf
+
+
+@kernel
+def shortfall(structure: Structure, mean: float, reach: float, variance: float) -> float:
+    """Evidence, per trial, that an arm averaging `mean` does not truly attain `reach`."""
+    if structure.sign * (reach - mean) > 0:
+        return divergence(structure.family, mean, reach, variance)
+    return 0.0
+
+
+@kernel
+def testimony(structure: Structure, means: Floats, variance: float, rival: int, needed: float, arm: int) -> float:
+    """Evidence, per pull of `arm`, against `rival` having the mean `needed`: KL(p[i] ‖ ν[j, i])."""
+    if arm != rival:
+        if len(structure.slack) == 0:
+            return 0.0
+        needed -= structure.sign * structure.slack[rival, arm]
+    return shortfall(structure, means[arm], needed, variance)
+
+
+@kernel
+def evidence_against(
+    structure: Structure, trials: Floats, means: Floats, variance: float, rival: int, needed: float, enough: float
+) -> tuple[float, float]:
+    """The evidence against `rival` having the mean `needed`, and the pulls of the arms that give it.
+
+    Summing stops once the evidence reaches `enough`.
+    """
+    if math.isinf(needed):
+        return math.inf, trials[rival]
+    total, pulls = 0.0, trials[rival]
+    if pulls > 0:
+        total = pulls * shortfall(structure, means[rival], needed, variance)
+    for arm in range(len(structure.slack)):
+        if total >= enough:
+            break
+        if arm != rival and trials[arm] > 0:
+            rate = testimony(structure, means, variance, rival, needed, arm)
+            if rate > 0:
+                total += trials[arm] * rate
+                pulls += trials[arm]
+    return total, pulls
+
+
+def evidence(arms: Arms, transfer: Transfer, trials: Floats, means: Floats, variance: float = 1.0) -> Floats:
+    """The evidence, in nats, against each arm being the best; 0 for the leaders."""
+    structure, trials, means = structure_of(arms, transfer), np.array(trials, float), np.array(means, float)
+    result, tried = np.zeros(len(arms)), trials > 0
+    if tried.any():
+        values = structure.gains * means
+        best = float(values[tried].max())
+        for rival in np.flatnonzero(~(tried & (values == best))).tolist():
+            needed = needed_mean(structure, rival, best)
+            result[rival] = evidence_against(structure, trials, means, variance, rival, needed, math.inf)[0]
+    return result

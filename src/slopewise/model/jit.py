@@ -1,0 +1,92 @@
+"""The `kernel` decorator: Numba, with a disk cache that cannot go stale."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import config, event
+
+F = TypeVar("F", bound=Callable[..., Any])
+_PACKAGE = Path(__file__).parent.parent
+_COMPILED_LAYERS = ("model", "theory", "policies", "engine")
+_config: Any = config  # its settings are made at run time
+
+
+@cache
+def cache_folder() -> Path | None:
+    """A writable folder named after the kernels' source, or None if there is none.
+
+    Numba notices a change to a kernel's own file only, and would keep running an old callee.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {_config.BOUNDSCHECK}".encode())
+    for layer in _COMPILED_LAYERS:
+        for path in sorted((_PACKAGE / layer).glob("*.py")):
+            digest.update(path.read_bytes())
+    for root in (_config.CACHE_DIR, platformdirs.user_cache_dir("slopewise"), _PACKAGE / "__pycache__"):
+        if not root:
+            continue
+        folder = Path(root) / f"kernels-{digest.hexdigest()[:16]}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        return folder
+    return None
+
+
+def kernel(function: F) -> F:
+    """Compile on first call. A kernel may not allocate; in return it pays for no reference counts."""
+    return _compile(function, fastmath=False)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered, so that they run in vector registers."""
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: F, fastmath: bool | set[str]) -> F:
+    folder, users_folder = cache_folder(), _config.CACHE_DIR
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    njit: Any = numba.njit
+    # Numba reads the folder while decorating, so other code's caches stay where they were.
+    _config.CACHE_DIR = os.fspath(folder or "")
+    try:
+        return cast(F, njit(cache=folder is not None, fastmath=fastmath, **options)(function))
+    finally:
+        _config.CACHE_DIR = users_folder
+
+
+def thread_count() -> int:
+    """Threads to spread work over: NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
+    return int(numba.get_num_threads())
+
+
+class _Notice(event.Listener):
+    """Explains the pause, once, when a kernel really is compiled."""
+
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        module = event.data["dispatcher"].py_func.__module__ or ""
+        if not self.given and module.startswith("slopewise."):
+            self.given = True
+            later = (
+                "later runs reuse them"
+                if cache_folder()
+                else "no cache folder is writable, so set NUMBA_CACHE_DIR to keep them"
+            )
+            print(f"slopewise: compiling kernels, under a minute; {later}.", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        """Finishing needs no word."""
+
+
+event.register("numba:compile", _Notice())

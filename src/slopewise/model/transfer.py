@@ -1,0 +1,126 @@
+"""What one episode inherits from the ones before it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.model import checks
+from slopewise.model.arms import Arms, falling_order
+from slopewise.model.errors import InputError, some
+from slopewise.model.types import Floats
+
+
+class Mixture(NamedTuple):
+    """Gaussians over the arms' latent means. Part c has covariance factors[c] factors[c]ᵀ + diag(nuggets[c]).
+
+    The last part is always the broad one, which stands for "this episode is unlike the others".
+    """
+
+    log_weights: Floats  # (parts,)
+    centres: Floats  # (parts, K)
+    factors: Floats  # (parts, K, rank)
+    nuggets: Floats  # (parts, K)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transfer:
+    """What `learn` returns. Printing it says what was learned, and why.
+
+    Attributes:
+        method: the learner's name.
+        lipschitz: a bound on the slope of the means, or `math.inf`.
+        rise: learned `(K, K)` bounds, `mean[j] ≤ mean[i] + rise[i, j]`, or None.
+        arms: the arms it was learned on, or None if it was stated by hand.
+        notes: the lines of its explanation.
+        details: the figures behind them.
+    """
+
+    method: str
+    lipschitz: float = math.inf
+    rise: Floats | None = None
+    arms: Arms | None = None
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, float | str | None] = field(default_factory=dict)
+    _prior: Mixture | None = None
+    _horizon: float = 0.0  # trials in a usual episode; 0 if unknown
+    _variance: float = 0.0  # of Gaussian rewards in the past; 0 if unknown
+
+    def __repr__(self) -> str:
+        return f"<Transfer {self.method}, lipschitz={self.lipschitz:.4g}>"
+
+    def __str__(self) -> str:
+        slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
+        return "\n".join([f"Transfer by {self.method}. Lipschitz constant: {slope}.", *self.notes])
+
+    def _noting(self, *lines: str) -> "Transfer":
+        return replace(self, notes=(*self.notes, *lines))
+
+    @property
+    def distances(self) -> Floats:
+        """`(K, K)` learned distances: how far apart two arms' means may be, in either direction."""
+        if self.rise is None:
+            raise InputError(f"the {self.method!r} transfer has no learned distances; learn with 'pairwise'")
+        return np.asarray(np.maximum(self.rise, self.rise.T))
+
+    def embedding(self, dimensions: int = 2) -> Floats:
+        """`(K, dimensions)` points whose distances approximate `distances` (classical scaling)."""
+        dimensions, apart = checks.whole(dimensions, "dimensions", 1), self.distances
+        known = np.isfinite(apart)
+        squared = np.where(known, apart, apart[known].max() or 1.0) ** 2
+        squared -= squared.mean(axis=0)
+        squared -= squared.mean(axis=1, keepdims=True)
+        sizes, axes = np.linalg.eigh(-squared / 2)
+        points = (axes * np.sqrt(np.maximum(sizes, 0)))[:, ::-1][:, :dimensions]
+        return np.pad(points, ((0, 0), (0, dimensions - points.shape[1])))
+
+
+class Lipschitz(Transfer):
+    """A slope stated by hand: |mean[i] − mean[j]| ≤ constant × distance. `math.inf` is no structure."""
+
+    def __init__(self, constant: float) -> None:
+        super().__init__("stated", checks.number(constant, "the Lipschitz constant", 0, finite=False))
+
+
+NOTHING = Transfer("none")
+ONLINE = Transfer("online", notes=("The slope is estimated again each round, within the episode.",))
+
+
+def has_bounds(transfer: Transfer) -> bool:
+    return transfer.rise is not None or transfer.lipschitz < math.inf or transfer.method == "online"
+
+
+def check_fits(transfer: Transfer, arms: Arms) -> None:
+    learned = transfer.arms
+    if learned is None or learned is arms or (transfer.rise is None and transfer._prior is None):
+        return
+    if learned.names != arms.names or learned.family != arms.family:
+        raise InputError(
+            f"this transfer was learned on other arms ({some(learned.names)}; {learned.family}). "
+            "Pass the history instead, which is matched by name"
+        )
+
+
+def rise_bounds(arms: Arms, transfer: Transfer) -> Floats | None:
+    """The slope, the learned bounds and the arms' trend as one matrix; None if there is no structure."""
+    parts = [] if transfer.rise is None else [transfer.rise]
+    if transfer.lipschitz < math.inf:
+        parts.append(transfer.lipschitz * arms.distances)
+    if arms.trend is not None:
+        rank = np.argsort(falling_order(arms))
+        parts.append(np.where(rank[:, None] <= rank, 0.0, math.inf))
+    if not parts:
+        return None
+    rise: Floats = np.minimum.reduce(parts)
+    np.fill_diagonal(rise, 0)
+    return rise
+
+
+def slack_of(arms: Arms, transfer: Transfer) -> Floats:
+    """slack[j, i]: how much worse than arm j's mean arm i's may be. Empty without a structure."""
+    rise = rise_bounds(arms, transfer)
+    if rise is None:
+        return np.zeros((0, 0))
+    return np.array(rise.T if arms.goal == "max" else rise, order="C")

@@ -1,0 +1,1 @@
+"""Counts and a transfer in, the next arm out. One file per policy."""

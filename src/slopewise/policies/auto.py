@@ -1,0 +1,79 @@
+"""The default policy: the highest upper bound under a learned prior, guarded."""
+
+import math
+from dataclasses import dataclass
+
+from slopewise.model.families import from_latent, latent_noise
+from slopewise.model.jit import kernel
+from slopewise.model.types import Floats
+from slopewise.policies.base import AUTO, Compiled
+from slopewise.policies.guard import neglected_arm
+from slopewise.policies.posterior import belief, refresh
+from slopewise.policies.state import GUARD, PROMISING, Decision, Setup, State, highest_score, usual_hold
+
+OPTIMISM = 1.2
+DOUBT = 30.0  # the broad part keeps a weight of at least 1 / (DOUBT × K), however well history fits
+LEAST_AHEAD = 0.3  # rounds thought to remain, as a share of those played, once the usual episode is over
+
+
+@dataclass(frozen=True)
+class Auto(Compiled):
+    """The default. Given rise bounds and no prior, it plays the evidence index."""
+
+    code = AUTO
+    uses_bounds = True
+    uses_prior = True
+
+
+@kernel
+def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, tally = setup.structure, state.tally
+    guarded = neglected_arm(structure, tally, variance)
+    if guarded >= 0:
+        return guarded, usual_hold(tally.pulls[guarded]), GUARD
+    refresh(structure.family, setup.prior, state.posterior, tally, state.memory, variance)
+    ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50)
+    _hopes(setup, state, ahead / (4 * latent_noise(structure.family, variance)), tally.scores)
+    _follow_trend(setup, tally.scores)
+    for arm in range(len(tally.scores)):
+        hope = structure.sign * tally.scores[arm]
+        # The second term orders arms whose hopes all lie past the end of the reward's range.
+        tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, hope) + 1e-9 * hope)
+    chosen = highest_score(tally)
+    return chosen, usual_hold(tally.pulls[chosen]), PROMISING
+
+
+@kernel
+def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
+    """Fill `hopes` with the best that each arm's latent mean may be, times the goal's sign.
+
+    The bound widens with the rounds left to profit in and narrows with the arm's precision, as
+    finite-horizon optimal indices do. An unlikely part of the prior has its odds taken off the width.
+    """
+    log_weights, sign = state.posterior.log_weights, setup.structure.sign
+    top = -math.inf
+    for log_weight in log_weights:
+        top = max(top, log_weight)
+    for arm in range(len(hopes)):
+        hopes[arm] = -math.inf
+    for part in range(len(log_weights)):
+        odds = top - log_weights[part]
+        if part == len(log_weights) - 1:
+            odds = min(odds, math.log(DOUBT * len(hopes)))
+        least = math.expm1(min(odds, 700.0))
+        for arm in range(len(hopes)):
+            centre, spread = belief(setup.prior, state.posterior, part, arm)
+            if stakes * spread >= least:
+                width = OPTIMISM * max(math.log(1 + stakes * spread) - odds, 0.0)
+                hopes[arm] = max(hopes[arm], sign * centre + math.sqrt(width * spread))
+
+
+@kernel
+def _follow_trend(setup: Setup, hopes: Floats) -> None:
+    """No arm may hope for more than one that the trend puts before it."""
+    count, ceiling = len(setup.falling), math.inf
+    for place in range(count):
+        arm = setup.falling[place if setup.structure.sign > 0 else count - 1 - place]
+        if hopes[arm] > ceiling:
+            hopes[arm] = ceiling - 1e-6 * (hopes[arm] - ceiling) / (place + 1)
+        ceiling = hopes[arm]

@@ -1,0 +1,35 @@
+"""The guard: a floor under each arm's own evidence, which no transfer can lift."""
+
+import math
+
+from slopewise.model.evidence import Structure, needed_mean, shortfall
+from slopewise.model.jit import kernel
+from slopewise.policies.state import Tally
+
+GRACE = 4000.0  # pulls of the leader before the guard wakes, and...
+GRACE_PER_ARM = 50.0  # ...per arm, so that short episodes over many arms do not pay a pull for each
+RAMP = 2.5
+NEAR_TIE = 30.0  # pulls beyond this count as evidence too, or a tied arm would never be let go
+
+
+@kernel
+def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
+    """The arm whose own pulls have ruled it out least, if that is under the floor; else −1."""
+    leader, most = -1, max(GRACE, GRACE_PER_ARM * len(tally.trials))
+    for arm in range(len(tally.trials)):
+        if tally.allowed[arm] and tally.trials[arm] > most:
+            leader, most = arm, tally.trials[arm]
+    if leader < 0:
+        return -1
+    floor = min(RAMP * math.log(most / GRACE), math.log(most / (GRACE_PER_ARM * len(tally.trials))))
+    best, chosen = structure.gains[leader] * tally.means[leader], -1
+    for arm in range(len(tally.trials)):
+        if arm == leader or not tally.allowed[arm] or structure.gains[arm] == 0:
+            continue
+        rate = shortfall(structure, tally.means[arm], needed_mean(structure, arm, best), variance)
+        own = rate * tally.pulls[arm] if tally.pulls[arm] > 0 or rate < math.inf else math.inf
+        if own < floor:
+            own += math.log1p(tally.pulls[arm] / NEAR_TIE)
+            if own < floor:
+                chosen, floor = arm, own
+    return chosen

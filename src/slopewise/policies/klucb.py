@@ -1,0 +1,78 @@
+"""KL-UCB (Garivier and Cappé): pull the arm with the highest mean that its evidence still permits."""
+
+import math
+from dataclasses import dataclass
+
+from slopewise.model import checks
+from slopewise.model.arms import BERNOULLI
+from slopewise.model.evidence import Structure, evidence_against, needed_mean
+from slopewise.model.families import reward_variance
+from slopewise.model.jit import kernel
+from slopewise.model.types import Floats
+from slopewise.policies.base import KLUCB_CODE, Compiled
+from slopewise.policies.state import (
+    PROMISING,
+    UNTRIED,
+    Decision,
+    Tally,
+    find_leader,
+    highest_score,
+    least_pulled,
+    log_floor,
+)
+
+BISECTIONS = 32
+
+
+@dataclass(frozen=True)
+class KLUCB(Compiled):
+    """Evidence may reach log t + c log log t. It uses no transfer and no trend."""
+
+    c: float = 0.0
+
+    code = KLUCB_CODE
+
+    def __post_init__(self) -> None:
+        checks.number(self.c, "c", 0)
+
+
+@kernel
+def confidence_level(c: float, rounds: float) -> float:
+    return log_floor(rounds) + c * log_floor(log_floor(rounds))
+
+
+@kernel
+def permits(structure: Structure, tally: Tally, variance: float, arm: int, mean: float, level: float) -> bool:
+    """Whether the evidence against `arm` having this mean is under `level`."""
+    return evidence_against(structure, tally.pulls, tally.means, variance, arm, mean, level)[0] < level
+
+
+@kernel
+def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, level: float) -> float:
+    """The best value of `arm` that the evidence permits, and never less than its average."""
+    near = tally.means[arm]
+    step = structure.sign
+    if structure.family != BERNOULLI:
+        step *= math.sqrt(reward_variance(structure.family, near, variance)) or 1.0
+        while abs(step) < 1e300 and permits(structure, tally, variance, arm, near + step, level):
+            step *= 2
+    for _ in range(BISECTIONS):
+        step /= 2
+        if permits(structure, tally, variance, arm, near + step, level):
+            near += step
+    return float(structure.gains[arm] * near)
+
+
+@kernel
+def klucb_step(structure: Structure, options: Floats, tally: Tally, variance: float, rounds: float) -> Decision:
+    rarest = least_pulled(tally)
+    if tally.pulls[rarest] <= 0:
+        return rarest, 1, UNTRIED
+    level, leader = confidence_level(options[0], rounds), find_leader(structure, tally)
+    bar = upper_value(structure, tally, variance, leader, level)
+    for arm in range(len(tally.pulls)):
+        tally.scores[arm] = bar if arm == leader else -math.inf
+        # One look at the leader's bound spares most arms their bisection.
+        if arm != leader and permits(structure, tally, variance, arm, needed_mean(structure, arm, bar), level):
+            tally.scores[arm] = upper_value(structure, tally, variance, arm, level)
+    return highest_score(tally), 1, PROMISING

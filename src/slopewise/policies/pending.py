@@ -1,0 +1,19 @@
+"""Choices whose outcomes are still out."""
+
+import math
+
+from slopewise.model.jit import kernel
+from slopewise.model.types import Floats
+
+PATIENCE = 1000.0  # an unanswered choice fades by a factor e with this many later outcomes...
+BATCHES_OF_PATIENCE = 4  # ...or this many batches of them, if that is more
+FORGOTTEN = 0.05
+
+
+@kernel
+def answer(pending: Floats, arm: int, trials: float, patience: float) -> None:
+    """Outcomes of `arm` have come in: they are no longer pending, and the rest have waited longer."""
+    pending[arm] = max(pending[arm] - trials, 0.0)
+    kept = math.exp(-trials / patience)
+    for other in range(len(pending)):
+        pending[other] = pending[other] * kept if pending[other] > FORGOTTEN else 0.0

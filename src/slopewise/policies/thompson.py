@@ -1,0 +1,38 @@
+"""Thompson sampling: pull the best arm of one draw from a flat prior's posterior."""
+
+import math
+from dataclasses import dataclass
+
+from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON
+from slopewise.model.evidence import Structure
+from slopewise.model.jit import kernel
+from slopewise.model.rng import gamma, normal
+from slopewise.policies.base import THOMPSON, Compiled
+from slopewise.policies.state import PROMISING, Decision, Tally, highest_score
+
+
+@dataclass(frozen=True)
+class Thompson(Compiled):
+    """Plain Thompson sampling, weighted by payoff. It uses no transfer."""
+
+    code = THOMPSON
+
+
+@kernel
+def thompson_step(structure: Structure, tally: Tally, variance: float) -> Decision:
+    for arm in range(len(tally.trials)):
+        trials, total = tally.trials[arm], tally.totals[arm]
+        if structure.family == BERNOULLI:
+            wins = gamma(tally.rng, 1 + total)
+            mean = wins / (wins + gamma(tally.rng, 1 + max(trials - total, 0.0)))
+        elif trials <= 0:  # a flat prior on an unbounded mean cannot be drawn from
+            tally.scores[arm] = math.inf
+            continue
+        elif structure.family == GAUSSIAN:
+            mean = total / trials + math.sqrt(variance / trials) * normal(tally.rng)
+        elif structure.family == POISSON:
+            mean = gamma(tally.rng, 1 + total) / trials
+        else:
+            mean = total / gamma(tally.rng, max(trials, 1.0))
+        tally.scores[arm] = structure.gains[arm] * mean
+    return highest_score(tally), 1, PROMISING

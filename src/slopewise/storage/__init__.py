@@ -1,0 +1,1 @@
+"""Reading tables, the study database, and snapshots."""

@@ -1,0 +1,1 @@
+"""The lower bound, its simplex, and the guarantees."""

@@ -1,0 +1,89 @@
+"""Theorem 1's lower bound on regret, and Property 1's ceiling on it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms, checked_means, gaps
+from slopewise.model.errors import InputError
+from slopewise.model.evidence import structure_of
+from slopewise.model.transfer import NOTHING, Lipschitz, rise_bounds
+from slopewise.model.types import Floats
+from slopewise.theory.rates import exploration_rates
+from slopewise.theory.simplex import empty_program
+
+
+@dataclass(frozen=True)
+class LowerBound:
+    """No sound policy has regret below `constant × log T` in the limit.
+
+    Attributes:
+        constant: C(means, L), in units of value.
+        rates: `(K,)` pulls per unit of log T that attain it; 0 for the best arms, which cost nothing.
+        ceiling: Property 1's bound on the constant, or None outside the paper's setting
+            (Bernoulli rewards, equal payoffs, coordinates within a unit cube).
+    """
+
+    constant: float
+    rates: Floats
+    ceiling: float | None
+
+
+def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> LowerBound:
+    """Theorem 1. A trend on the arms is part of the structure.
+
+    Raises InputError if the means break `lipschitz` or the trend.
+
+    >>> round(lower_bound(Arms([0, 1]), [0.5, 0.4], math.inf).constant, 3)
+    4.966
+    """
+    means = checked_means(checked_arms(arms), means, 1)
+    transfer = lipschitz if isinstance(lipschitz, Lipschitz) else Lipschitz(lipschitz)
+    if arms.family == "gaussian" and arms.variance is None:
+        raise InputError("the bound for Gaussian rewards needs the variance: Arms(..., variance=...)")
+    check_structure(arms, means, transfer.lipschitz)
+    rates, everything = np.zeros(len(arms)), np.ones(len(arms), np.bool_)
+    constant = exploration_rates(
+        structure_of(arms, transfer), means, arms.variance or 1.0, everything, empty_program(len(arms)), rates
+    )
+    rates[np.isinf(rates)] = 0
+    return LowerBound(constant, rates, _ceiling(arms, means, transfer.lipschitz))
+
+
+def check_structure(arms: Arms, means: Floats, lipschitz: float) -> None:
+    """Refuse means outside the set that the theorems speak of."""
+    climb = means - means[:, None] - 1e-12 * np.abs(means).max()
+    if lipschitz < math.inf and (climb > lipschitz * arms.distances * (1 + 1e-9)).any():
+        slopes = climb / np.where(arms.distances > 0, arms.distances, 1)
+        i, j = np.unravel_index(slopes.argmax(), slopes.shape)
+        raise InputError(
+            f"the means break the Lipschitz condition |mean[i] − mean[j]| ≤ L × distance for L = {lipschitz:g}: "
+            f"the slope between arms {arms.names[i]!r} and {arms.names[j]!r} is {slopes.max():.6g}"
+        )
+    trend = rise_bounds(arms, NOTHING)
+    if trend is not None and (climb > trend).any():
+        i, j = np.argwhere(climb > trend)[0]
+        raise InputError(f"the means break the {arms.trend} trend between arms {arms.names[i]!r} and {arms.names[j]!r}")
+
+
+def bound_curve(arms: Arms, means: Floats, slopes: Floats) -> Floats:
+    """The constant at each slope: what knowing L is worth."""
+    return np.array([lower_bound(arms, means, checks.number(s, "a slope", 0, finite=False)).constant for s in slopes])
+
+
+def _ceiling(arms: Arms, means: Floats, lipschitz: float) -> float | None:
+    if arms.family != "bernoulli" or np.ptp(arms.payoff) > 0:
+        return None
+    losses = gaps(arms, means)
+    if not losses.any():
+        return 0.0
+    gap, cells = losses[losses > 0].min() / arms.payoff[0], float(len(arms))
+    if arms.points is not None and lipschitz < math.inf:
+        if np.ptp(arms.points, axis=0).max() > 1:
+            return None
+        axes = arms.points.shape[1]
+        cells = math.exp(min(math.log(cells), axes * math.log(8 * lipschitz * math.sqrt(axes) / gap + 1)))
+    return float(arms.payoff[0] * 8 / gap**2 * cells)

@@ -1,0 +1,125 @@
+"""A dense simplex for covering programs: minimise costs·x where table x ≥ 1 and x ≥ 0.
+
+Costs are positive and the table is not negative, so the dual (maximise Σy where tableᵀ y ≤ costs)
+starts feasible at y = 0 and needs no first phase. x is read off the dual's reduced costs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.model.jit import kernel
+from slopewise.model.types import Floats, Ints
+
+LEAST_PIVOT = 1e-11  # rows and columns are scaled to 1 first, so tolerances are relative
+LEAST_GAIN = 1e-12
+STALLS_BEFORE_BLAND = 20
+
+
+class Program(NamedTuple):
+    """Room for a program of up to `size` constraints and variables, reused from solve to solve."""
+
+    table: Floats  # (size, size): constraints × variables
+    costs: Floats
+    solution: Floats
+    tableau: Floats  # (size + 1, size + 1): the dual, one row per variable, then the objective
+    labels: Ints  # (2, size): which unknown each row and each column of the tableau stands for
+
+
+def empty_program(size: int) -> Program:
+    return Program(
+        np.zeros((size, size)),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros((size + 1, size + 1)),
+        np.zeros((2, size), np.int64),
+    )
+
+
+@kernel
+def solve(program: Program, constraints: int, variables: int) -> float:
+    """Solve the top left corner of `program` into `program.solution`, and return the least cost.
+
+    The cost is infinite if some constraint has no positive entry.
+    """
+    tableau, labels = program.tableau, program.labels
+    unit = _load(program, constraints, variables)
+    if math.isinf(unit):
+        return math.inf
+    stalls = 0
+    for _ in range(100 * (constraints + variables) + 100):
+        column = _entering(tableau, labels, variables, constraints, stalls > STALLS_BEFORE_BLAND)
+        row = _leaving(tableau, labels, variables, constraints, column) if column >= 0 else -1
+        if row < 0:
+            break
+        stalls = stalls + 1 if tableau[row, constraints] <= LEAST_PIVOT else 0
+        _pivot(tableau, variables, constraints, row, column)
+        labels[0, row], labels[1, column] = labels[1, column], labels[0, row]
+    for column in range(constraints):
+        variable = labels[1, column] - constraints
+        if variable >= 0:
+            program.solution[variable] = max(tableau[variables, column], 0.0) * unit / program.costs[variable]
+    return float(tableau[variables, constraints] * unit)
+
+
+@kernel
+def _load(program: Program, constraints: int, variables: int) -> float:
+    """Fill the tableau, scaled so that each column's largest entry is 1. Returns the objective's unit."""
+    tableau, unit = program.tableau, 0.0
+    for i in range(variables):
+        program.solution[i], program.labels[0, i], tableau[i, constraints] = 0.0, constraints + i, 1.0
+    for j in range(constraints):
+        largest = 0.0
+        for i in range(variables):
+            tableau[i, j] = program.table[j, i] / program.costs[i]
+            largest = max(largest, tableau[i, j])
+        if largest <= 0:
+            return math.inf
+        scale = 1 / largest
+        for i in range(variables):
+            tableau[i, j] *= scale
+        tableau[variables, j], program.labels[1, j], unit = -scale, j, max(unit, scale)
+    for j in range(constraints):
+        tableau[variables, j] /= unit
+    tableau[variables, constraints] = 0.0
+    return unit
+
+
+@kernel
+def _entering(tableau: Floats, labels: Ints, rows: int, columns: int, bland: bool) -> int:
+    """The column that gains most or, under Bland's rule, which cannot cycle, the first that gains."""
+    chosen = -1
+    for j in range(columns):
+        if tableau[rows, j] < -LEAST_GAIN and (
+            chosen < 0 or (labels[1, j] < labels[1, chosen] if bland else tableau[rows, j] < tableau[rows, chosen])
+        ):
+            chosen = j
+    return chosen
+
+
+@kernel
+def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int) -> int:
+    chosen, least = -1, math.inf
+    for i in range(rows):
+        if tableau[i, column] > LEAST_PIVOT:
+            ratio = max(tableau[i, columns], 0.0) / tableau[i, column]
+            if ratio < least or (ratio == least and labels[0, i] < labels[0, chosen]):
+                chosen, least = i, ratio
+    return chosen
+
+
+@kernel
+def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
+    pivot_row = tableau[row]
+    inverse = 1 / pivot_row[column]
+    pivot_row[column] = 1.0
+    for j in range(columns + 1):
+        pivot_row[j] *= inverse
+    for i in range(rows + 1):
+        other = tableau[i]
+        factor = other[column]
+        if i != row and factor != 0:
+            other[column] = 0.0
+            for j in range(columns + 1):
+                other[j] -= factor * pivot_row[j]

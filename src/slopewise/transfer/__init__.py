@@ -1,0 +1,1 @@
+"""A History in, a Transfer out. One file per learner."""

@@ -1,0 +1,94 @@
+"""The paper's estimator, and the largest slope that it is compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.model import checks
+from slopewise.model.errors import InputError
+from slopewise.model.history import History
+from slopewise.model.slopes import steepest_slopes
+from slopewise.model.transfer import Transfer
+from slopewise.model.types import Floats
+from slopewise.theory.guarantees import required_history
+from slopewise.transfer.base import Learner, comparable, rank_from_top, upper_quantile
+
+
+def empirical_slopes(history: History) -> Floats:
+    """Each comparable episode's steepest slope over all pairs of the arms that it tried."""
+    return steepest_slopes(history.arms, comparable(history).means)
+
+
+@dataclass(frozen=True)
+class Quantile(Learner):
+    """Equation 5: the ⌈beta × M⌉-th largest of the M episodes' slopes, plus `margin`.
+
+    `alpha` and `epsilon` (Assumption 1's α and ε_α) serve only the check against Theorem 3. By
+    default they are the values for which Remark 1 would choose this `beta` and `margin`.
+    """
+
+    beta: float = 0.3
+    margin: float = 0.05
+    alpha: float | None = None
+    epsilon: float | None = None
+
+    method = "quantile"
+    needs_coords = True
+    fitted = False
+
+    def __post_init__(self) -> None:
+        checks.positive(self.beta, "beta", 1)
+        checks.number(self.margin, "margin", 0)
+        if self.alpha is not None:
+            checks.positive(self.alpha, "alpha", 1)
+        if self.epsilon is not None:
+            checks.number(self.epsilon, "epsilon", 0)
+
+    def _learn(self, history: History) -> Transfer:
+        slopes = empirical_slopes(history)
+        if not len(slopes):
+            return Transfer(self.method, arms=history.arms, notes=("No episode tried two arms.",))
+        verdict, figures = self._against_theorem(history)
+        summary = (
+            f"Number {rank_from_top(self.beta, len(slopes))} from the top of {len(slopes):,} episodes' slopes "
+            f"({slopes.min():.3g} to {slopes.max():.3g}), plus a margin of {self.margin:g}."
+        )
+        constant = upper_quantile(slopes, self.beta) + self.margin
+        details = {"beta": self.beta, "margin": self.margin, **figures}
+        return Transfer(self.method, constant, None, history.arms, (summary, verdict), details)
+
+    def _against_theorem(self, history: History) -> tuple[str, dict[str, float]]:
+        alpha = min(2 * self.beta, 1) if self.alpha is None else self.alpha
+        epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
+        horizon, fewest = int(np.median(history.trials.sum(axis=1))), int(history.trials.min())
+        try:
+            need = required_history(history.arms, horizon, alpha=alpha, epsilon=epsilon, beta=self.beta, margin=self.margin)
+        except InputError as error:
+            return f"Theorem 3 does not apply: {error}.", {"meets_theorem3": False}
+        met = fewest >= need.pulls and len(history) >= need.episodes
+        verdict = (
+            f"The history {'meets' if met else 'falls short of'} Theorem 3, which for α = {alpha:g} and "
+            f"ε_α = {epsilon:g} asks for {need.pulls:,} pulls of every arm in each of {need.episodes:,} episodes. "
+            f"It has {len(history):,} episodes, and its fewest pulls are {fewest:,}."
+        )
+        return verdict, {"meets_theorem3": met, "required_pulls": need.pulls, "required_episodes": need.episodes}
+
+
+@dataclass(frozen=True)
+class Max(Learner):
+    """The steepest slope of any episode, plus `margin`. It only grows, and mostly by noise."""
+
+    margin: float = 0.0
+
+    method = "max"
+    needs_coords = True
+    fitted = False
+
+    def __post_init__(self) -> None:
+        checks.number(self.margin, "margin", 0)
+
+    def _learn(self, history: History) -> Transfer:
+        slopes = empirical_slopes(history)
+        note = f"The steepest of {len(slopes):,} episodes' slopes, plus a margin of {self.margin:g}."
+        constant = upper_quantile(slopes, 0) + self.margin
+        return Transfer(self.method, constant, None, history.arms, (note,), {"margin": self.margin})
