@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,17 @@ class Split:
     allowed: Bools
     capped: Bools
     floor: int = 0
+
+    def stored(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any], count: int) -> "Split":
+        """Arms that were added since count as not on offer."""
+        trials, reasons, allowed, capped = (
+            np.pad(stored[name], (0, count - len(stored[name]))) for name in ("trials", "reasons", "allowed", "capped")
+        )
+        return cls(trials, reasons, allowed, capped, stored["floor"])
 
 
 def single(count: int, arm: int, reason: int, allowed: Bools) -> Split:

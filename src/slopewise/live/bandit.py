@@ -1,21 +1,22 @@
 """One decision maker, in memory."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from slopewise.live import allocation
+from slopewise.live import allocation, saving
 from slopewise.live.estimates import Estimates
 from slopewise.live.explanation import Explanation, explain
-from slopewise.model import checks
+from slopewise.live.tracker import Tracker
+from slopewise.model import checks, pending
 from slopewise.model.arms import Arms, checked_arms, mask_of
 from slopewise.model.errors import TransferWarning
 from slopewise.model.history import History, checked_outcome, matched
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import AnyName, Bools, Name
-from slopewise.policies import pending
 from slopewise.policies.base import Policy
 from slopewise.policies.player import Player
 from slopewise.policies.posterior import misfit
@@ -40,6 +41,7 @@ class Bandit:
             episodes finish; or a fixed transfer.
         history: past episodes, matched to `arms` by name.
         seed: makes the choices repeatable within one release.
+        detect_changes: forget slowly, and end the episode when the rewards jump.
 
     A Bandit is not safe to share between threads.
 
@@ -59,12 +61,15 @@ class Bandit:
         transfer: str | Source = "auto",
         history: History | None = None,
         seed: int | None = None,
+        detect_changes: bool = False,
     ) -> None:
         self._arms, self._policy = checked_arms(arms), as_policy(policy)
         self._rng = np.random.default_rng(checks.seed_sequence(seed))
         self._memory = Memory(matched(history, arms), source_for(transfer, self._policy, arms))
         self._everything = np.ones(len(arms), np.bool_)
-        self._patience = pending.PATIENCE
+        self._patience, self._asked = pending.PATIENCE, transfer
+        self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
+        self._adds_up = arms.family == "bernoulli" and not detect_changes  # a hold's outcomes can wait in one sum
         self._begin()
 
     def __repr__(self) -> str:
@@ -123,7 +128,7 @@ class Bandit:
         """Keep what was learned and start a new task. Choices still pending are let go."""
         self._settle()
         player, tally = self._player, self._player.tally
-        row = np.array([tally.trials, tally.totals, tally.scatter])
+        row = self._tracker.whole if self._tracker else np.array([tally.trials, tally.totals, tally.scatter])
         self._memory.add(self._episode, row, urgent=misfit(player.setup.prior, player.state.posterior) > SURPRISING)
         self._begin()
 
@@ -157,13 +162,25 @@ class Bandit:
     def explain(self) -> Explanation:
         """The latest `choose` or `allocate`, with the estimates as they now stand."""
         self._flush()
-        latest = allocation.single(len(self._arms), *self._latest) if isinstance(self._latest, tuple) else self._latest
-        return explain(self._player, latest, self._everything)
+        return explain(self._player, self._latest_split(), self._everything)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
+        saving.save(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, policy: Policy | None = None, transfer: Source | None = None) -> "Bandit":
+        """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
+        return saving.load(cls, path, policy, transfer)
+
+    def _latest_split(self) -> allocation.Split | None:
+        return allocation.single(len(self._arms), *self._latest) if isinstance(self._latest, tuple) else self._latest
 
     def _begin(self) -> None:
         self._episode = self._memory.next_name()
         self._player = Player(self._arms, self._policy, self._memory.transfer, int(self._rng.integers(2**63)))
         self._latest: allocation.Split | tuple[int, int, Bools] | None = None
+        self._tracker = Tracker(len(self._arms)) if self._detect else None
         self._held: AnyName = _NO_ARM
         self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0
         self._sum = self._recorded = 0.0
@@ -184,7 +201,7 @@ class Bandit:
             self._warn_if_contradicted()
         self._latest, self._held_at, self._held = (arm, reason, mask), arm, self._arms.names[arm]
         self._choices, self._choices_left = hold, hold - 1
-        self._records = self._records_left = hold if self._arms.family == "bernoulli" else 0
+        self._records = self._records_left = hold if self._adds_up else 0
         return self._held
 
     def _record(self, name: Name, reward: object, trials: object, episode: Name | None, squares: object) -> None:
@@ -193,8 +210,12 @@ class Bandit:
         if episode is not None and episode != self._episode:
             self._memory.amend(episode, arm, count, total, scatter)
             return
+        if self._tracker and count:
+            if self._tracker.sees_change(self._player, arm, count, total):
+                self.next_episode()
+            self._tracker.take(self._player, arm, count, total, scatter)
         # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
-        if arm == self._held_at and count == 1 and (self._records_left or self._arms.family != "bernoulli"):
+        if arm == self._held_at and count == 1 and (self._records_left or not self._adds_up):
             self._flush()
             self._records = self._records_left = max(self._records_left - 1, 0)
         else:
@@ -222,7 +243,7 @@ class Bandit:
         self._recorded += trials
 
     def _warn_if_contradicted(self) -> None:
-        if self._next_check < float("inf"):
+        if self._next_check < float("inf") and not self._detect:
             conflict = contradiction(self._player)
             self._next_check = float("inf") if conflict else 2 * self._recorded
             if conflict:

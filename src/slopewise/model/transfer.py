@@ -45,6 +45,7 @@ class Transfer:
     notes: tuple[str, ...] = ()
     details: Mapping[str, float | str | None] = field(default_factory=dict)
     _prior: Mixture | None = None
+    _chain: Floats | None = None
     _horizon: float = 0.0  # trials in a usual episode; 0 if unknown
     _variance: float = 0.0  # of Gaussian rewards in the past; 0 if unknown
 
@@ -94,7 +95,7 @@ def has_bounds(transfer: Transfer) -> bool:
 
 def check_fits(transfer: Transfer, arms: Arms) -> None:
     learned = transfer.arms
-    if learned is None or learned is arms or (transfer.rise is None and transfer._prior is None):
+    if learned is None or learned is arms or all(part is None for part in (transfer.rise, transfer._prior, transfer._chain)):
         return
     if learned.names != arms.names or learned.family != arms.family:
         raise InputError(

@@ -71,9 +71,9 @@ def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
 @kernel
 def _follow_trend(setup: Setup, hopes: Floats) -> None:
     """No arm may hope for more than one that the trend puts before it."""
-    count, ceiling = len(setup.falling), math.inf
+    count, ceiling = len(setup.order), math.inf
     for place in range(count):
-        arm = setup.falling[place if setup.structure.sign > 0 else count - 1 - place]
+        arm = setup.order[place if setup.structure.sign > 0 else count - 1 - place]
         if hopes[arm] > ceiling:
             hopes[arm] = ceiling - 1e-6 * (hopes[arm] - ceiling) / (place + 1)
         ceiling = hopes[arm]

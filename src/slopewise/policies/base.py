@@ -59,6 +59,7 @@ class Compiled(Policy):
 
     code: ClassVar[int]
     uses_prior: ClassVar[bool] = False
+    uses_chain: ClassVar[bool] = False
     solves_programs: ClassVar[bool] = False
 
     @property

@@ -6,15 +6,18 @@ It switches on an integer because Numba cannot cache a loop that takes a kernel 
 import math
 
 from slopewise.model.jit import kernel
+from slopewise.model.rng import STRIDE
 from slopewise.model.slopes import steepest
 from slopewise.policies.auto import auto_step
-from slopewise.policies.base import AUTO, CKLUCB_CODE, DEL_CODE, KLUCB_CODE, OSSB_CODE, THOMPSON
+from slopewise.policies.base import AUTO, CKLUCB_CODE, DEL_CODE, KLUCB_CODE, LIGHT, OSSB_CODE, THOMPSON
 from slopewise.policies.cklucb import cklucb_step
 from slopewise.policies.directed import del_step
 from slopewise.policies.imed import imed_step
 from slopewise.policies.klucb import klucb_step
+from slopewise.policies.light import Rates, light_step
 from slopewise.policies.ossb import ossb_step
 from slopewise.policies.state import (
+    PROMISING,
     SLOPE_SLOT,
     UNTRIED,
     Decision,
@@ -50,6 +53,11 @@ def step(setup: Setup, state: State) -> Decision:
         return ossb_step(structure, options, state, variance, rounds)
     if setup.policy == CKLUCB_CODE:
         return cklucb_step(structure, options, tally, variance, rounds)
+    if setup.policy == LIGHT:
+        tally.rng[0] += STRIDE
+        rates = Rates(structure.sign, structure.gains, setup.order, setup.chain, state.posterior.seen)
+        arm, hold = light_step(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
+        return arm, hold, PROMISING
     return imed_step(structure, tally, variance)
 
 

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from slopewise.model.arms import Arms, falling_order
+from slopewise.model.chain import chain_order
 from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.history import between
 from slopewise.model.smoothness import broad_prior
 from slopewise.model.transfer import NOTHING, Mixture, Transfer, check_fits, has_bounds
-from slopewise.policies.base import AUTO, IMED_CODE, Compiled, Policy, View
+from slopewise.policies.base import AUTO, IMED_CODE, LIGHT, Compiled, Policy, View
 from slopewise.policies.dispatch import step
 from slopewise.model.types import Floats
+from slopewise.policies.light import rates_of
 from slopewise.policies.posterior import refresh
 from slopewise.policies.registry import uses_prior
 from slopewise.policies.state import NOISE_SLOT, PROMISING, SLOTS, Decision, Posterior, Setup, State, Tally, variance_now
@@ -42,7 +44,8 @@ def setup_of(arms: Arms, policy: Policy, transfer: Transfer) -> Setup:
         code,
         np.array(list(policy.options().values()) if isinstance(policy, Compiled) else [], dtype=float),
         structure._replace(slack=np.zeros((len(arms), len(arms)))) if online else structure,
-        falling_order(arms),
+        chain_order(arms) if code == LIGHT else falling_order(arms),
+        rates_of(arms, transfer._chain).chain if code == LIGHT else np.zeros((0, 0)),
         np.array(arms.distances) if online else np.zeros((0, 0)),
         NO_PRIOR if prior is None else prior,
         transfer._horizon or UNKNOWN_HORIZON,
@@ -86,6 +89,11 @@ class Player:
         if not (isinstance(hold, numbers.Integral) and int(hold) >= 1):
             raise InputError(f"the policy {self.policy.name} asked to hold for {hold!r} rounds; that must be 1 or more")
         return int(arm), int(hold), PROMISING
+
+    def load_kernels(self) -> None:
+        """Compile, or read from the cache, what `decide` needs. It uses up a decision's random numbers."""
+        if self._generator is None:
+            self.decide()
 
     def add(self, arm: int, trials: float, total: float, scatter: float = 0.0) -> None:
         tally = self.tally

@@ -8,11 +8,12 @@ from slopewise.policies.cklucb import CKLUCB
 from slopewise.policies.directed import DEL
 from slopewise.policies.imed import IMED
 from slopewise.policies.klucb import KLUCB
+from slopewise.policies.light import Light
 from slopewise.policies.ossb import OSSB
 from slopewise.policies.thompson import Thompson
 
 POLICIES: dict[str, type[Compiled]] = {
-    kind.__name__.lower(): kind for kind in (Auto, DEL, IMED, Thompson, KLUCB, OSSB, CKLUCB)
+    kind.__name__.lower(): kind for kind in (Auto, DEL, IMED, Thompson, KLUCB, OSSB, CKLUCB, Light)
 }
 
 

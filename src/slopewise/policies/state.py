@@ -23,7 +23,8 @@ class Setup(NamedTuple):
     policy: int  # which step to run
     options: Floats  # the policy's own, in the order of its fields
     structure: Structure
-    falling: Ints  # arms in the trend's order; empty without a trend
+    order: Ints  # arms along the trend or the chain; empty if there is neither
+    chain: Floats  # the light policy's prior
     distances: Floats  # (K, K) if the slope is estimated each round, else empty
     prior: Mixture
     horizon: float  # trials in a usual episode
@@ -54,7 +55,7 @@ class Posterior(NamedTuple):
     precisions: Floats  # each arm's counts, as one Gaussian reading of that share
     readings: Floats
     covariance: Floats  # (parts, rank + 1, rank), of the factors' weights; the last row is scratch
-    seen: Floats  # (3, K): the trials, totals and pending pulls already taken in
+    seen: Floats  # (3, K): the trials, totals and pending pulls already taken in; the light policy's scratch
 
 
 class State(NamedTuple):

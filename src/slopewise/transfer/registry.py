@@ -9,10 +9,11 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.history import History, matched
 from slopewise.model.transfer import NOTHING, ONLINE, Transfer, check_fits, has_bounds
-from slopewise.policies.base import Policy
+from slopewise.policies.base import Compiled, Policy
 from slopewise.policies.registry import uses_prior
 from slopewise.transfer.auto import AutoTransfer
 from slopewise.transfer.base import Learner
+from slopewise.transfer.chain import Chain
 from slopewise.transfer.denoised import Denoised
 from slopewise.transfer.pairwise import Pairwise
 from slopewise.transfer.prior import Prior
@@ -53,9 +54,12 @@ def learn(history: History, method: str | Learner = "auto", **options: object) -
 
 def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
     """What a `transfer=` argument means for this policy. Refuses one that the policy would ignore."""
+    chained = isinstance(policy, Compiled) and policy.uses_chain
     if isinstance(transfer, str):
         if transfer not in (*LEARNERS, "online"):
             raise unknown("transfer", transfer, [*LEARNERS, "online"])
+        if transfer == "auto" and chained:
+            return Chain()
         if transfer == "none" or (transfer == "auto" and not policy.uses_bounds and not uses_prior(policy)):
             return NOTHING
         if transfer == "auto":
@@ -73,8 +77,10 @@ def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
         raise InputError(f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}")
     name = getattr(transfer, "method", "given")
     if (bounds or prior) and not (bounds and policy.uses_bounds) and not (prior and uses_prior(policy)):
-        takes = "rise bounds only" if policy.uses_bounds else "no transfer"
+        takes = "rise bounds only" if policy.uses_bounds else '"auto" or "none"' if chained else "no transfer"
         raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer: it takes {takes}")
+    if isinstance(transfer, Transfer) and transfer._chain is not None and not chained:
+        raise InputError(f"the policy {policy.name!r} cannot use the light policy's transfer")
     if sloped and arms.points is None:
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
     return transfer

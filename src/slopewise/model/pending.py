@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from slopewise.model.jit import kernel
 from slopewise.model.types import Floats
 
@@ -17,3 +19,9 @@ def answer(pending: Floats, arm: int, trials: float, patience: float) -> None:
     kept = math.exp(-trials / patience)
     for other in range(len(pending)):
         pending[other] = pending[other] * kept if pending[other] > FORGOTTEN else 0.0
+
+
+def answered(pending: Floats, trials: Floats, patience: float) -> Floats:
+    """What is left pending after outcomes for several arms at once; a study's writers need no kernel for it."""
+    left = np.maximum(pending - trials, 0)
+    return np.where(left > FORGOTTEN, left * math.exp(-trials.sum() / patience), 0.0)

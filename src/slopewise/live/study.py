@@ -1,0 +1,213 @@
+"""Many episodes over one set of arms, kept in a database."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slopewise.live import roster, settings
+from slopewise.live.episode import Episode
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, scatter_of
+from slopewise.model.transfer import Transfer
+from slopewise.model.types import AnyName, Name
+from slopewise.policies.base import Policy
+from slopewise.policies.registry import as_policy
+from slopewise.storage import merging
+from slopewise.storage.database import Database
+from slopewise.storage.encoding import encode_name
+from slopewise.storage.ledger import Counts, Ledger, create_study, study_names
+from slopewise.transfer.registry import Source, apply, source_for
+
+KEPT_TRANSFERS = 32
+
+
+class Study:
+    """Creates the study `name` in `storage`, or resumes it. Several processes and threads may share one.
+
+    Args:
+        arms: needed to create it. On resuming they must be the study's own, or None.
+        storage: the path of a SQLite file, or a `postgresql://` URL.
+        policy, transfer, seed: as for a Bandit. They are stored at creation; given again on
+            resuming, they apply to this object only.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        arms: Arms | None = None,
+        *,
+        storage: str | os.PathLike[str],
+        policy: str | Policy | None = None,
+        transfer: str | Source | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not encode_name(name).strip():
+            raise InputError(f"a study's name must be text, not {name!r}")
+        self.name, entropy = name, checks.seed_sequence(seed).entropy
+        chosen, asked = as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer
+        kept = None if arms is None else roster.frozen(checked_arms(arms))
+        if kept is not None:
+            source_for(asked, chosen, kept)  # refuse a bad pair before any file is made
+        self._database = Database(storage, create=kept is not None)
+        if kept is not None:
+            first = {"policy": settings.encode_policy(chosen), "transfer": settings.encode_transfer(asked), "seed": str(entropy)}
+            with self._database.writing() as connection:
+                if name not in study_names(connection):
+                    create_study(connection, name, kept, first)
+        with self._reading() as ledger:
+            if arms is not None and (found := roster.differences(ledger.arms, arms)):
+                raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
+            self._stored, self._given_policy, self._given_transfer = ledger.settings, policy, transfer
+            self._seed = int(ledger.settings["seed"]) if seed is None else int(seed)
+            if policy is not None or transfer is not None:
+                self._strategy(ledger.arms)
+        self._transfers: dict[tuple[int, int, int], Transfer] = {}
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r} in {self._database.label}>"
+
+    @property
+    def arms(self) -> Arms:
+        """Every arm, retired ones too."""
+        with self._reading() as ledger:
+            return ledger.arms
+
+    @property
+    def retired(self) -> tuple[AnyName, ...]:
+        with self._reading() as ledger:
+            return tuple(name for name, active in zip(ledger.arms.names, ledger.active, strict=True) if not active)
+
+    @property
+    def history(self) -> History:
+        """Every episode, open or closed, in the order in which they were created."""
+        with self._reading() as ledger:
+            return ledger.history()
+
+    @property
+    def open_episodes(self) -> tuple[AnyName, ...]:
+        with self._reading() as ledger:
+            return tuple(row.name for row in ledger.episodes() if not row.closed)
+
+    def episode(self, name: Name) -> Episode:
+        """Get or create. Names that read the same, such as 5 and "5", are one episode."""
+        with self._reading() as ledger:
+            row = ledger.find(name)
+        if row is None:
+            with self._writing() as ledger:
+                row = ledger.find_or_add(name)
+        return Episode(self, row.name)
+
+    def add_arm(self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None) -> None:
+        """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
+        with self._writing() as ledger:
+            place, arms = roster.find(ledger.arms, name), ledger.arms
+            if place is None:
+                ledger.set_arms(roster.with_arm(arms, name, coords, payoff), np.append(ledger.active, True))
+            elif payoff is not None and payoff != arms.payoff[place]:
+                raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
+            elif coords is not None and (arms.coords is None or not np.array_equal(np.ravel(coords), arms.coords[place])):
+                raise InputError(f"arm {name!r} is already in the study, at other coordinates")
+            else:
+                ledger.set_arms(arms, ledger.active | (np.arange(len(arms)) == place))
+
+    def retire_arm(self, name: Name) -> None:
+        """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
+        with self._writing() as ledger:
+            active = ledger.active & (np.arange(len(ledger.arms)) != roster.position(ledger.arms, name))
+            if not active.any():
+                raise InputError(f"{name!r} is the last arm on offer, and cannot be retired")
+            ledger.set_arms(ledger.arms, active)
+
+    def import_history(
+        self, history: History, *, batch: Name | None = None, replace: bool = False, add_arms: bool = False
+    ) -> int:
+        """Store a history, all of it or none, and return the trials gained.
+
+        Without `batch` it is taken as the totals so far, so the same file again, or one that has
+        grown, counts nothing twice. With `batch` it is added under that name, as by `record`.
+        """
+        if not isinstance(history, History):
+            raise InputError(f"history must be a History, not a {type(history).__name__}")
+        scatter, gained, seen = scatter_of(history), 0, set()
+        with self._writing() as ledger:
+            places = _places(ledger, history, add_arms)
+            for m, name in enumerate(history.episodes):
+                cells: dict[int, Counts] = {}
+                for i in np.flatnonzero(history.trials[m]):
+                    counts = Counts(int(history.trials[m, i]), float(history.totals[m, i]), float(scatter[m, i]))
+                    cells[places[i]] = cells.get(places[i], Counts()).plus(counts)
+                row = ledger.find_or_add(name)
+                if row.id in seen:
+                    raise InputError(f"two episodes read as {name!r}, so a study cannot tell them apart")
+                seen.add(row.id)
+                if batch is None:
+                    gained += merging.bring_up_to(ledger, row, cells, replace)
+                else:
+                    gained += merging.add(ledger, row, cells, batch, replace)
+        return gained
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back."""
+        from slopewise.storage.export import export_history
+
+        self._database.protect(path)
+        export_history(self.history, path)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Ledger]:
+        with self._database.reading() as connection:
+            yield Ledger(connection, self.name)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Ledger]:
+        with self._database.writing() as connection:
+            yield Ledger(connection, self.name)
+
+    def _strategy(self, arms: Arms) -> tuple[Policy, Source]:
+        """Only deciding needs these, so a study made with a user's own code can be read without it."""
+        policy: Any = self._given_policy
+        policy = settings.decode_policy(self._stored["policy"]) if policy is None else as_policy(policy)
+        transfer = self._given_transfer
+        return policy, source_for(settings.decode_transfer(self._stored["transfer"]) if transfer is None else transfer, policy, arms)
+
+    def _inherited(self, episode: Name) -> tuple[Arms, Policy, Transfer]:
+        """What an episode learns from the others. The fit runs outside any lock, and is kept until they change."""
+        with self._reading() as ledger:
+            row, arms = ledger.episode(episode), ledger.arms
+            key = row.id, ledger.revision - row.revision, len(arms)
+            transfer = self._transfers.get(key)
+            others = ledger.history(other for other in ledger.episodes() if other.id != row.id) if transfer is None else None
+        policy, source = self._strategy(arms)
+        if transfer is None:
+            transfer = apply(source, others, arms)
+            self._transfers = dict([*self._transfers.items(), (key, transfer)][-KEPT_TRANSFERS:])
+        return arms, policy, transfer
+
+
+def _places(ledger: Ledger, history: History, add_arms: bool) -> list[int]:
+    """Where each of a history's arms stands in the study."""
+    theirs, places = history.arms, []
+    if theirs.family != ledger.arms.family:
+        raise InputError(f"the history has {theirs.family} rewards, but the study has {ledger.arms.family}")
+    if history.squares is None and theirs.variance is not None and ledger.arms.variance is None:
+        raise InputError("the study estimates its Gaussian variance, so the history needs `squares`")
+    paid = (theirs.payoff != 1).any()
+    for i, name in enumerate(theirs.names):
+        place = roster.find(ledger.arms, name)
+        if place is None:
+            if not add_arms:
+                raise InputError(f"arm {name!r} is not in the study; add it first, or import with `add_arms`")
+            coords = None if theirs.coords is None or ledger.arms.coords is None else theirs.coords[i]
+            arms = roster.with_arm(ledger.arms, name, coords, theirs.payoff[i] if paid else None)
+            place = len(ledger.arms)
+            ledger.set_arms(arms, np.append(ledger.active, True))
+        elif paid and not np.isclose(theirs.payoff[i], ledger.arms.payoff[place], rtol=1e-9, atol=0):
+            raise InputError(f"arm {name!r} has a payoff of {theirs.payoff[i]:g}, but {ledger.arms.payoff[place]:g} in the study")
+        places.append(place)
+    return places

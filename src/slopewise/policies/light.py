@@ -1,0 +1,89 @@
+"""The policy of a Fleet: an upper bound under a chain prior, in two passes and with no state of its own."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.model.arms import BERNOULLI, Arms, gains
+from slopewise.model.chain import chain_order, first_chain
+from slopewise.model.families import from_latent
+from slopewise.model.jit import kernel, vector_kernel
+from slopewise.model.rng import uniform_at
+from slopewise.model.types import Bools, Floats, Ints
+from slopewise.policies.base import LIGHT, Compiled
+
+WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
+GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
+HOLD_SHARE = 1 / 30
+NOISE = 0.25
+
+
+@dataclass(frozen=True)
+class Light(Compiled):
+    """What a Fleet runs, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
+
+    code = LIGHT
+    uses_chain = True
+
+
+class Rates(NamedTuple):
+    """What all links share."""
+
+    sign: float
+    gains: Floats  # (K,)
+    order: Ints  # (K,) the arm at each place of the chain
+    chain: Floats  # (3, K)
+    scratch: Floats  # (3, K), one per thread
+
+
+def rates_of(arms: Arms, chain: Floats | None) -> Rates:
+    chain = first_chain(arms) if chain is None else chain
+    return Rates(1.0 if arms.goal == "max" else -1.0, gains(arms), chain_order(arms), chain, np.zeros((3, len(arms))))
+
+
+@kernel
+def light_step(
+    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
+) -> tuple[int, int]:
+    """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""
+    log_t = math.log(1 + _smooth(rates, trials, totals, pulls))
+    width = rates.sign * WIDTH * math.sqrt(1 + log_t)
+    guard = WIDTH * math.sqrt(NOISE * max(log_t - GUARD_START, 0.0))
+    chosen, best = -1, -math.inf
+    for place in range(len(trials) - 1, -1, -1):
+        arm = rates.order[place]
+        if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
+            continue
+        hope = rates.scratch[0, place] + width * math.sqrt(max(rates.scratch[1, place], 0.0))
+        if guard > 0:
+            own = rates.scratch[2, place] + rates.sign * guard / math.sqrt(pulls[arm] + 1e-9)
+            hope = max(hope, own) if rates.sign > 0 else min(hope, own)
+        value = rates.gains[arm] * (from_latent(BERNOULLI, hope) + 1e-9 * (uniform_at(word, arm) - 1))
+        if chosen < 0 or value > best:
+            chosen, best = arm, value
+    return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
+
+
+@vector_kernel
+def _smooth(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
+    """Fill the scratch rows with each place's posterior mean, variance and own reading. Returns all pulls."""
+    chain, scratch = rates.chain, rates.scratch
+    mean = variance = total = 0.0
+    for place in range(len(trials)):  # Kalman's filter
+        arm = rates.order[place]
+        mean = chain[0, place] + chain[1, place] * mean
+        variance = chain[2, place] + chain[1, place] ** 2 * variance
+        own = math.asin(math.sqrt(min(totals[arm] / trials[arm], 1.0))) if trials[arm] > 0 else mean
+        mean += (own - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
+        variance *= NOISE / (variance * pulls[arm] + NOISE)
+        scratch[0, place], scratch[1, place], scratch[2, place] = mean, variance, own
+        total += pulls[arm]
+    for place in range(len(trials) - 1, 0, -1):  # Rauch, Tung and Striebel's smoother
+        mean, variance, slope = scratch[0, place - 1], scratch[1, place - 1], chain[1, place]
+        ahead = chain[2, place] + slope**2 * variance
+        gain = slope * variance / ahead
+        scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)
+        scratch[1, place - 1] += gain**2 * (scratch[1, place] - ahead)
+    return total

@@ -1,0 +1,60 @@
+"""Names, arms and settings as JSON values, for what is stored. Nothing is pickled."""
+
+import dataclasses
+import datetime
+import json
+import math
+from decimal import Decimal
+from typing import Any
+
+from slopewise.model.arms import Arms, plain
+from slopewise.model.errors import InputError
+from slopewise.model.types import AnyName
+
+_TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
+
+
+def encode_name(name: AnyName) -> Any:
+    name = plain(name)
+    if type(name) is tuple:
+        return [encode_name(part) for part in name]
+    for tag, kind in _TAGGED.items():
+        if type(name) is kind:
+            return {tag: str(name)}
+    if type(name) in (int, bool) or (type(name) is float and math.isfinite(name)):
+        return name
+    if type(name) is str and "\0" not in name and name.encode(errors="replace").decode() == name:
+        return name
+    raise InputError(f"the name {name!r} cannot be stored: use text, a number, a date, or a tuple of those")
+
+
+def decode_name(value: Any) -> AnyName:
+    if isinstance(value, dict):
+        ((tag, text),) = value.items()
+        return getattr(_TAGGED[tag], "fromisoformat", _TAGGED[tag])(text)
+    return tuple(map(decode_name, value)) if isinstance(value, list) else value
+
+
+def text_of(name: AnyName) -> str:
+    """A name as it is typed on the command line and written in an export."""
+    name = plain(name)
+    if isinstance(name, tuple):
+        return " / ".join(map(text_of, name))
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+
+
+def encode_arms(arms: Arms) -> dict[str, Any]:
+    return arms.arguments() | {"names": list(map(encode_name, arms.names))}
+
+
+def decode_arms(value: dict[str, Any]) -> Arms:
+    return Arms(**value | {"names": list(map(decode_name, value["names"]))})
+
+
+def encode_options(options: Any) -> dict[str, Any]:
+    """The fields of a built-in policy or learner."""
+    return {name: plain(value) for name, value in dataclasses.asdict(options).items()}
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), default=float)

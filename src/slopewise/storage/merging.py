@@ -1,0 +1,101 @@
+"""The rules by which outcomes enter a study once, and only once."""
+
+import hashlib
+
+import numpy as np
+
+from slopewise.model.errors import InputError
+from slopewise.model.history import between
+from slopewise.model.types import AnyName, Floats
+from slopewise.model import pending
+from slopewise.storage.encoding import encode_name, text_of
+from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRow, Ledger
+
+
+def batch_key(batch: AnyName) -> str:
+    encode_name(batch)
+    return NAMED + text_of(batch)
+
+
+def padded(values: list[float] | list[int], count: int) -> Floats:
+    """Values by position, with zeros for arms that were added since."""
+    return np.array([*values, *[0.0] * (count - len(values))], dtype=float)
+
+
+def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool) -> int:
+    """Add outcomes, under a batch's name unless that is None. Returns the trials gained."""
+    key = UNNAMED if batch is None else batch_key(batch)
+    stored = ledger.cells(row, key)
+    if batch is None:
+        return _store(ledger, row, key, stored, {arm: stored.get(arm, Counts()).plus(new) for arm, new in cells.items()})
+    for arm, new in cells.items():
+        if arm in stored and not stored[arm].same(new) and not replace:
+            raise InputError(
+                f"batch {text_of(batch)!r} of episode {row.name!r} already has {_said(stored[arm])} for arm "
+                f"{ledger.arms.names[arm]!r}, not {_said(new)}; to overwrite it, ask to `replace`"
+            )
+    fresh = {arm: new for arm, new in cells.items() if replace or arm not in stored}
+    return _store(ledger, row, key, stored, fresh)
+
+
+def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], replace: bool) -> int:
+    """Take an episode's totals so far, as a cumulative export has them. Returns the trials gained."""
+    digest = hashlib.sha256(repr(sorted((arm, c.trials, f"{c.total:.10g}") for arm, c in totals.items())).encode()).hexdigest()[:16]
+    if digest in row.progress.imports and not replace:
+        return 0
+    stored, imported, changed = ledger.cells(row), ledger.cells(row, IMPORTED), {}
+    for arm in stored.keys() | totals.keys():
+        old, new, earlier = (cells.get(arm, Counts()) for cells in (stored, totals, imported))
+        if new.same(old) or (new.same(earlier) and not replace) or (arm not in totals and not replace):
+            continue
+        where = f"episode {row.name!r}, arm {ledger.arms.names[arm]!r}: the study has {_said(old)} and the import {_said(new)}"
+        if not replace and not old.same(earlier):
+            raise InputError(
+                f"{where}, which may or may not include what was recorded directly. Give the import a `batch` "
+                "name to add it, or ask to `replace` the study's totals with it"
+            )
+        if not replace and not _contains(ledger, new, old):
+            raise InputError(
+                f"{where}, so it is not the same export grown. Give the import a `batch` name to add it, "
+                "or ask to `replace` the study's totals with it"
+            )
+        direct = _minus(old, earlier)
+        if not _contains(ledger, new, direct):
+            raise InputError(f"{where}, which cannot hold the {_said(direct)} that were recorded directly")
+        changed[arm] = _minus(new, direct)
+    row.progress.imports = [*row.progress.imports, digest]
+    return _store(ledger, row, IMPORTED, imported, changed)
+
+
+def _store(ledger: Ledger, row: EpisodeRow, key: str, before: dict[int, Counts], cells: dict[int, Counts]) -> int:
+    cells = {arm: counts for arm, counts in cells.items() if counts != before.get(arm)}
+    gained = {arm: counts.trials - before.get(arm, Counts()).trials for arm, counts in cells.items()}
+    progress, answers = row.progress, np.zeros(len(ledger.arms))
+    answers[list(gained)] = list(gained.values())
+    if any(progress.pending):
+        waiting = padded(progress.pending, len(answers))
+        progress.pending = pending.answered(waiting, answers.clip(0), max(progress.patience, pending.PATIENCE)).tolist()
+    if cells:
+        ledger.put(row, key, cells)
+        ledger.save(row)
+    return sum(gained.values())
+
+
+def _contains(ledger: Ledger, whole: Counts, part: Counts) -> bool:
+    """Whether more trials could have turned `part` into `whole`."""
+    trials, total, slack = whole.trials - part.trials, whole.total - part.total, 1e-9 * (1 + abs(whole.total))
+    if trials <= 0:
+        return whole.same(part)
+    family = ledger.arms.family
+    return (family == "gaussian" or total >= -slack) and (family != "bernoulli" or total <= trials + slack)
+
+
+def _minus(whole: Counts, part: Counts) -> Counts:
+    trials, total = whole.trials - part.trials, whole.total - part.total
+    if not trials:
+        return Counts()
+    return Counts(trials, total, max(whole.scatter - part.scatter - float(between(part.trials, part.total, trials, total)), 0))
+
+
+def _said(counts: Counts) -> str:
+    return f"{counts.total:.10g} from {counts.trials:,} trials"

@@ -1,0 +1,1 @@
+"""Alembic migrations of the study database. A released one is never edited."""

@@ -1,0 +1,95 @@
+"""Numbers as people write them: with currency signs, percent signs, and either decimal mark."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from slopewise.model import checks
+from slopewise.storage.table import Table
+
+_PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
+_CODE = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr\.?|zł|Kč)"
+_WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
+
+
+def trimmed(cells: pl.Series) -> pl.Series:
+    return cells.fill_null("").str.replace_all(_PADDING, "")
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    """Cells without what surrounds the digits. A percent sign becomes an exponent, which loses no digits."""
+    cells = trimmed(cells).str.replace(r"^'", "").str.replace(r'^="(.*)"$', "$1").str.replace_all("[−–]", "-")
+    cells = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(rf"^([-+]?)\s*{_CODE}\s*", "$1")
+    return cells.str.replace(rf"\s*{_CODE}$", "").str.replace(r"\s*%$", "e-2")
+
+
+def _read(bare: pl.Series, decimal: str) -> pl.Series:
+    """Floats under one decimal mark; null where a cell does not fit it."""
+    mark, group = ("\\.", ",") if decimal == "." else (",", "\\.")
+    group = rf"[{group}\s'’]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    fits = bare.str.contains(rf"^[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$")
+    values = bare.str.replace_all(group, "").str.replace(mark, ".").cast(pl.Float64, strict=False)
+    return values.set(~(fits & values.is_finite()).fill_null(False), None)
+
+
+class NumberReader:
+    """Reads a table's numeric columns, settling each one's decimal mark from the cells themselves."""
+
+    def __init__(self, table: Table, decimal: str | None, counts: Collection[str] = ()) -> None:
+        self.table, self.counts = table, counts  # `counts` are the columns of whole numbers
+        self.stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
+        self.marks: dict[str, str] = {}
+
+    def survey(self, batch: pl.DataFrame, columns: Collection[str]) -> None:
+        """Note the decimal mark of each column that has a cell which only one mark can explain."""
+        for column in columns:
+            if self.stated or column in self.marks:
+                continue
+            cells = batch[column].unique()
+            bare = _bare(cells.filter(cells.str.contains("[.,]")))
+            point, comma = _read(bare, "."), _read(bare, ",")
+            fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
+            if column in self.counts:
+                fit_point = (point % 1 == 0).fill_null(False)
+                fit_comma = (comma % 1 == 0).fill_null(False) & ~fit_point | (comma.is_not_null() & bare.str.contains(r"\."))
+            votes = {".": (fit_point & ~fit_comma).sum(), ",": (fit_comma & ~fit_point).sum()}
+            if column in self.counts and self.table.separator != ";" and bare.str.contains(r"^\d+\.\d+$").any():
+                votes[","] = 0  # 12.345 trials is as likely a mistake as twelve thousand
+            if any(votes.values()):
+                self.marks[column] = max(votes, key=lambda mark: votes[mark])
+
+    def attempt(self, batch: pl.DataFrame, column: str, *, words: bool = False) -> pl.Series:
+        """The column as floats, null where a cell is no number. Refuses a cell that could be two numbers."""
+        cells = batch[column].fill_null("")
+        distinct = cells.unique()
+        bare = _bare(distinct.str.to_lowercase().str.strip_chars().replace_strict(_WORDS, default=distinct) if words else distinct)
+        mark = self.stated or self.marks.get(column) or self._borrowed_mark(batch, column, distinct, bare)
+        return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
+
+    def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
+        values = self.attempt(batch, column, words=words)
+        if values.has_nulls():
+            first = batch.filter(values.is_null()).head(1)
+            self.table.refuse(first, trimmed(first[column]) == "", column, "the cell is empty")
+            mark = self.stated or self.marks.get(column)
+            if mark and _read(_bare(first[column]), "," if mark == "." else ".")[0] is not None:
+                hint = f" where {mark!r} is the decimal mark, as it is {'stated to be' if self.stated else 'in other rows'}"
+            self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
+        return values
+
+    def _borrowed_mark(self, batch: pl.DataFrame, column: str, distinct: pl.Series, bare: pl.Series) -> str:
+        """The mark for a column whose own cells do not settle it."""
+        torn = distinct.filter((_read(bare, ".") != _read(bare, ",")).fill_null(False))
+        if torn.is_empty():
+            return "."
+        points, others = torn.str.contains(r"\.").all(), set(self.marks.values())
+        if points and self.table.separator is None and column not in self.counts:
+            return "."  # the cells were stored as numbers, whatever the text in other columns
+        if len(others) == 1:
+            return others.pop()
+        if points and not others and self.table.separator != ";" and column not in self.counts:
+            return "."
+        problem = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
+        self.table.refuse(batch, batch[column].is_in(torn.implode()), column, problem)
+        raise AssertionError("a torn cell is in the batch")
