@@ -43,10 +43,11 @@ _HOMES = {
     "live.fleet": ["Fleet"],
     "live.study": ["Study"],
     "lab.backtest": ["backtest"],
+    "lab.scenarios": ["scenario"],
     "lab.simulation": ["replay", "simulate"],
 }
 _HOME = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME)  # noqa: PLE0605
+__all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.arms import BERNOULLI, GAUSSIAN, Arms, family_code, gaps
+from slopewise.model.arms import BERNOULLI, GAUSSIAN, Arms, family_code, gains
 from slopewise.model.families import draw
 from slopewise.model.jit import kernel
 from slopewise.model.rng import scramble, uniform_at
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats, Ints, Words
+from slopewise.model.types import Bools, Floats, Ints, Words
 from slopewise.policies.base import Policy
 from slopewise.policies.dispatch import step
 from slopewise.policies.player import Player, setup_of
@@ -27,6 +27,7 @@ class World(NamedTuple):
     variance: float
     means: Floats  # (runs, K)
     gaps: Floats  # (runs, K)
+    allowed: Bools  # (K,) the arms on offer
     words: Words  # (runs,) each run's seed
     checkpoints: Ints  # rising rounds; the last is the horizon
 
@@ -40,9 +41,14 @@ class Outcome(NamedTuple):
     misfit: Floats  # (runs,), see `posterior.misfit`
 
 
-def world_of(arms: Arms, means: Floats, words: Words, checkpoints: Ints, variance: float) -> World:
+def world_of(
+    arms: Arms, means: Floats, words: Words, checkpoints: Ints, variance: float, allowed: Bools | None = None
+) -> World:
     means = np.array(np.broadcast_to(means, (len(words), len(arms))), order="C")
-    return World(family_code(arms), variance, means, gaps(arms, means), np.array(words), checkpoints)
+    allowed = np.ones(len(arms), np.bool_) if allowed is None else np.array(allowed)
+    values = gains(arms) * means
+    gaps = values[:, allowed].max(axis=1, keepdims=True) - values
+    return World(family_code(arms), variance, means, gaps, allowed, np.array(words), np.array(checkpoints))
 
 
 def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Outcome:
@@ -77,6 +83,7 @@ def _play_runs(setup: Setup, state: State, world: World, outcome: Outcome, start
     for run in range(start, stop):
         for arm in range(len(tally.trials)):
             tally.trials[arm] = tally.totals[arm] = tally.scatter[arm] = 0.0
+            tally.allowed[arm] = world.allowed[arm]
         for slot in range(len(state.memory)):
             state.memory[slot] = 0.0
         tally.rng[0] = world.words[run]
@@ -94,6 +101,7 @@ def _play_runs(setup: Setup, state: State, world: World, outcome: Outcome, start
 
 
 def _play_in_python(player: Player, world: World, outcome: Outcome, run: int) -> None:
+    player.tally.allowed[:] = world.allowed
     played = arm = hold = 0
     for mark, checkpoint in enumerate(world.checkpoints.tolist()):
         while played < checkpoint:

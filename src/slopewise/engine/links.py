@@ -33,7 +33,9 @@ class Closed(NamedTuple):
 
 
 @kernel
-def choose_links(rates: Rates, links: Links, ids: Ints, allowed: Bools, masked: bool, picks: Ints, low: int, high: int) -> None:
+def choose_links(
+    rates: Rates, links: Links, ids: Ints, allowed: Bools, masked: bool, picks: Ints, low: int, high: int
+) -> None:
     """`allowed` has a row per id, or one for them all."""
     for place in range(len(ids)):
         link = ids[place]
@@ -49,7 +51,15 @@ def choose_links(rates: Rates, links: Links, ids: Ints, allowed: Bools, masked: 
 
 @kernel
 def record_links(
-    links: Links, ids: Ints, picks: Ints, rewards: Floats, trials: Floats, detect: bool, closed: Closed, low: int, high: int
+    links: Links,
+    ids: Ints,
+    picks: Ints,
+    rewards: Floats,
+    trials: Floats,
+    detect: bool,
+    closed: Closed,
+    low: int,
+    high: int,
 ) -> int:
     """`trials` has an entry per id, or one for them all. Returns how many episodes were closed."""
     count, arms = 0, links.counts.shape[2]

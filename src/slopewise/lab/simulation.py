@@ -93,10 +93,12 @@ def simulate(
     horizon, runs = checks.whole(horizon, "horizon", 1), checks.whole(runs, "runs", 1)
     inherited = apply(source_for(transfer, chosen, arms), matched(history, arms), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
-    world = world_of(arms, truth, _words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
+    world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
     outcome = play(arms, chosen, inherited, world, _threads(threads))
     slopes = outcome.slopes if inherited.method == "online" else np.full(outcome.slopes.shape, inherited.lipschitz)
-    return Simulation(outcome.regret[:, -1], outcome.trials.astype(np.int64), outcome.totals, rounds, outcome.regret, slopes)
+    return Simulation(
+        outcome.regret[:, -1], outcome.trials.astype(np.int64), outcome.totals, rounds, outcome.regret, slopes
+    )
 
 
 def replay(
@@ -121,12 +123,14 @@ def replay(
     ends = np.array([checks.whole(horizon, "horizon", 1)])
     source, past = source_for(transfer, chosen, arms), matched(history, arms)
     first, noise = apply(source, past, arms), _true_variance(arms, variance)
-    words = _words(seed, checks.whole(runs, "runs", 1), len(table))
+    words = run_words(seed, checks.whole(runs, "runs", 1), len(table))
 
     def run(row: Words) -> tuple[list[Outcome], list[float]]:
         memory, outcomes, slopes = Memory(past, source, first), [], []
         for episode, truth in enumerate(table):
-            outcome = play(arms, chosen, memory.transfer, world_of(arms, truth, row[episode : episode + 1], ends, noise))
+            outcome = play(
+                arms, chosen, memory.transfer, world_of(arms, truth, row[episode : episode + 1], ends, noise)
+            )
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
@@ -150,7 +154,7 @@ def replay(
     return Replay(regret.sum(axis=(1, 2)), regret[:, :, 0], trials.astype(np.int64), totals, lipschitz)
 
 
-def _words(seed: int | None, runs: int, episodes: int) -> Words:
+def run_words(seed: int | None, runs: int, episodes: int) -> Words:
     """A seed for each run and episode. More runs leave the earlier ones as they were."""
     words = checks.seed_sequence(seed).generate_state(runs * episodes, np.uint64)
     return np.asarray(words, np.uint64).reshape(runs, episodes)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.model import checks
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.types import Bools, Ints, Name
 from slopewise.policies.player import Player
@@ -43,10 +44,10 @@ def single(count: int, arm: int, reason: int, allowed: Bools) -> Split:
 
 
 def limits(
-    player: Player, n: int, min_share: float, max_share: float, caps: Mapping[Name, int] | None, allowed: Bools
+    arms: Arms, n: int, min_share: float, max_share: float, caps: Mapping[Name, int] | None, allowed: Bools
 ) -> tuple[int, Ints]:
     """The floor for every allowed arm and each arm's cap, in trials. Refuses limits that cannot all be met."""
-    arms, count = player.arms, int(allowed.sum())
+    count = int(allowed.sum())
     n, min_share = checks.whole(n, "n"), checks.number(min_share, "min_share", 0, 1)
     if min_share * count > 1 + 1e-9:
         raise InputError(f"min_share {min_share:g} for each of {count} arms is more than the whole")

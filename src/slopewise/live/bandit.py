@@ -53,6 +53,8 @@ class Bandit:
     2
     """
 
+    _latest: allocation.Split | tuple[int, int, Bools] | None  # a single choice is kept as (arm, reason, mask)
+
     def __init__(
         self,
         arms: Arms,
@@ -151,7 +153,7 @@ class Bandit:
         `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
         """
         mask = self._everything if allowed is None else mask_of(self._arms, allowed)
-        floor, most = allocation.limits(self._player, n, min_share, max_share, caps, mask)
+        floor, most = allocation.limits(self._arms, n, min_share, max_share, caps, mask)
         self._settle()
         self._latest = split = allocation.split(self._player, int(n), floor, most, mask)
         self._player.tally.pending[:] += split.trials
@@ -169,7 +171,9 @@ class Bandit:
         saving.save(self, path)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, policy: Policy | None = None, transfer: Source | None = None) -> "Bandit":
+    def load(
+        cls, path: str | os.PathLike[str], *, policy: Policy | None = None, transfer: Source | None = None
+    ) -> "Bandit":
         """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
         return saving.load(cls, path, policy, transfer)
 
@@ -179,7 +183,7 @@ class Bandit:
     def _begin(self) -> None:
         self._episode = self._memory.next_name()
         self._player = Player(self._arms, self._policy, self._memory.transfer, int(self._rng.integers(2**63)))
-        self._latest: allocation.Split | tuple[int, int, Bools] | None = None
+        self._latest = None
         self._tracker = Tracker(len(self._arms)) if self._detect else None
         self._held: AnyName = _NO_ARM
         self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0

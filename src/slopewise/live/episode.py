@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slopewise.live import allocation, roster
+from slopewise.live import allocation
 from slopewise.live.estimates import Estimates
 from slopewise.live.explanation import Explanation, explain
 from slopewise.model import pending
@@ -52,7 +52,9 @@ class Episode:
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm to try next. It is stored as pending, so other processes allow for it."""
-        split = self._decide(lambda player, mask: allocation.split(player, 1, 0, mask.astype(np.int64), mask), allowed, None)
+        split = self._decide(
+            lambda player, mask: allocation.split(player, 1, 0, mask.astype(np.int64), mask), allowed, None
+        )
         return max(split, key=split.__getitem__)
 
     def allocate(
@@ -68,7 +70,7 @@ class Episode:
         """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
 
         def plan(player: Player, mask: Bools) -> allocation.Split:
-            floor, most = allocation.limits(player, n, min_share, max_share, caps, mask)
+            floor, most = allocation.limits(player.arms, n, min_share, max_share, caps, mask)
             return allocation.split(player, int(n), floor, most, mask)
 
         return self._decide(plan, allowed, batch)
@@ -88,11 +90,9 @@ class Episode:
 
         Repeating a `batch` and arm changes nothing. With other numbers it is refused, unless `replace`.
         """
-        if replace and batch is None:
-            raise InputError("`replace` needs the `batch` to replace")
-        with self._study._writing() as ledger:
-            cell = {roster.position(ledger.arms, arm): Counts(*checked_outcome(ledger.arms, reward, trials, squares))}
-            merging.add(ledger, ledger.episode(self.name if episode is None else episode), cell, batch, replace)
+        (self if episode is None else Episode(self._study, episode))._record(
+            arm, reward, trials, squares, batch, replace
+        )
 
     def best(self) -> AnyName:
         """The arm on offer of best estimated value."""
@@ -111,6 +111,34 @@ class Episode:
             row = ledger.episode(self.name)
             row.closed, row.progress.pending = True, []
             ledger.save(row)
+
+    def _record(
+        self,
+        arm: Name,
+        reward: float,
+        trials: int,
+        squares: float | None,
+        batch: Name | None,
+        replace: bool,
+        create: bool = False,
+    ) -> int:
+        if replace and batch is None:
+            raise InputError("`replace` needs the `batch` to replace")
+        with self._study._writing() as ledger:
+            cell = {ledger.arms.position(arm): Counts(*checked_outcome(ledger.arms, reward, trials, squares))}
+            return merging.add(
+                ledger, ledger.find_or_add(self.name) if create else ledger.episode(self.name), cell, batch, replace
+            )
+
+    def _outlook(self, n: int) -> tuple[Explanation, bool]:
+        """The latest split if it is still mostly unreported (True); else one of `n` trials that is not stored."""
+        player, row, active = self._look()
+        latest = row.progress.latest
+        split = None if latest is None else allocation.Split.restored(latest, len(active))
+        waiting = split is not None and player.tally.pending.sum() > split.trials.sum() / 2 > 1
+        if not waiting:
+            split = allocation.split(player, n, 0, active * n, active)
+        return explain(player, split, active), bool(waiting)
 
     def _player(self, ledger: Ledger, row: EpisodeRow, policy: Policy, transfer: Transfer) -> Player:
         mixed = np.random.SeedSequence([self._study._seed, row.progress.decisions, *str(row.name).encode()])
@@ -158,4 +186,8 @@ class Episode:
                 ledger.save(row)
             if conflict := contradiction(player):
                 warnings.warn(f"slopewise: {conflict}", TransferWarning, stacklevel=3)
-            return {name: int(count) for name, count, offered in zip(arms.names, split.trials, active, strict=True) if offered}
+            return {
+                name: int(count)
+                for name, count, offered in zip(arms.names, split.trials, active, strict=True)
+                if offered
+            }

@@ -13,6 +13,7 @@ from slopewise.model.transfer import NOTHING, has_bounds
 from slopewise.model.types import AnyName, Bools, Floats
 from slopewise.policies.player import Player
 from slopewise.policies.state import GUARD, UNTRIED
+from slopewise.storage.encoding import text_of
 from slopewise.transfer.contradiction import contradiction
 
 SETTLED = 0.95
@@ -67,23 +68,29 @@ class Explanation:
     warning: str | None
 
     def __str__(self) -> str:
-        rows = [("arm", "trials", "estimate", "95% interval", "value", "best?", "share", "why")]
-        rows += [
-            (
-                str(a.arm),
-                f"{a.trials:,.0f}",
-                f"{a.estimate:.4g}",
-                f"{a.low:.4g} to {a.high:.4g}",
-                f"{a.value:.4g}",
-                f"{a.chance_best:.0%}",
-                f"{a.share:.1%}",
-                a.reason,
-            )
-            for a in self.arms
-        ]
+        rows = self._table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, self.verdict, self.history, *([f"Warning: {self.warning}."] if self.warning else [])])
+        return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *self._remarks()])
+
+    def _table(self) -> list[tuple[str, ...]]:
+        return [
+            ("arm", "tried", "estimate (95%)", "value", "best?", "planned", "why"),
+            *(
+                (
+                    text_of(a.arm),
+                    f"{a.trials:,.0f}",
+                    "unknown" if math.isnan(a.estimate) else f"{a.estimate:.3g} ({a.low:.3g} to {a.high:.3g})",
+                    "" if math.isnan(a.value) else f"{a.value:.4g}",
+                    f"{a.chance_best:.0%}",
+                    f"{a.planned:,}",
+                    a.reason,
+                )
+                for a in self.arms
+            ),
+        ]
+
+    def _remarks(self) -> list[str]:
+        return [self.verdict, self.history, *([f"Warning: {self.warning}."] if self.warning else [])]
 
 
 def explain(player: Player, decision: Split | None, allowed: Bools) -> Explanation:
@@ -93,14 +100,15 @@ def explain(player: Player, decision: Split | None, allowed: Bools) -> Explanati
     lows, highs = np.quantile(draws, [0.025, 0.975], axis=0)
     chances = _chances_of_best(gains(arms) * draws, allowed)
     planned = np.zeros(len(arms), np.int64) if decision is None else decision.trials
+    figures = {"trials": tally.trials, "total": tally.totals, "pending": tally.pending, "estimate": means}
+    figures |= {"low": lows, "high": highs, "value": arms.payoff * means, "without_history": unaided}
+    figures |= {"chance_best": chances, "share": planned / max(planned.sum(), 1)}
     rows = tuple(
         ArmExplanation(
             name,
-            *map(float, (tally.trials[i], tally.totals[i], tally.pending[i], means[i], lows[i], highs[i])),
-            *map(float, (arms.payoff[i] * means[i], unaided[i], chances[i])),
-            int(planned[i]),
-            float(planned[i] / max(planned.sum(), 1)),
-            _reason(decision, i, i == best, chances[i]),
+            planned=int(planned[i]),
+            reason=_reason(decision, i, i == best, chances[i]),
+            **{field: float(values[i]) for field, values in figures.items()},
         )
         for i, name in enumerate(arms.names)
     )
@@ -122,7 +130,7 @@ def _chances_of_best(values: Floats, allowed: Bools) -> Floats:
     # An arm of which nothing is known has an even share of the chance.
     even = 1 / allowed.sum()
     chances = (wins / wins.sum(axis=1, keepdims=True)).mean(axis=0) * (1 - even * unknown.sum())
-    return np.where(unknown, even, chances)
+    return np.asarray(np.where(unknown, even, chances))
 
 
 def _reason(decision: Split | None, arm: int, is_best: bool, chance: float) -> str:

@@ -120,7 +120,9 @@ class Fleet:
 
         closed = _spread(work, links, threads)
         if self._share and any(closed):
-            parts = [(ring.counts[:count], ring.places[:count]) for ring, count in zip(self._closed, closed, strict=False)]
+            parts = [
+                (ring.counts[:count], ring.places[:count]) for ring, count in zip(self._closed, closed, strict=False)
+            ]
             counts, places = map(np.concatenate, zip(*parts, strict=True))
             self._learn(counts[places.argsort()])
 
@@ -128,7 +130,13 @@ class Fleet:
         """End these links' episodes. What they saw is shared, and they start again from the common prior."""
         links = np.unique(_indices(ids, "ids", len(self)))
         finished = self._links.counts[links[self._links.counts[links, 0].any(axis=1)][-SHARED_EPISODES:]]
-        for values in (self._links.counts, self._links.sums, self._links.unforgotten, self._links.hold, self._links.changes):
+        for values in (
+            self._links.counts,
+            self._links.sums,
+            self._links.unforgotten,
+            self._links.hold,
+            self._links.changes,
+        ):
             values[links] = 0
         if self._share:
             self._learn(finished)
@@ -150,7 +158,7 @@ class Fleet:
                 snapshot.fill(values, arrays[name])
                 checks.array(values, name)
             _indices(fleet._links.held, "held", len(arms))
-            fleet._finished, fleet._next_fit = checks.whole(header["finished"], "finished"), int(header["next_fit"])
+            fleet._finished, fleet._next_fit = (checks.whole(header["finished"], "finished"), int(header["next_fit"]))
         return fleet
 
     def _arrays(self) -> dict[str, Any]:
@@ -169,9 +177,10 @@ class Fleet:
         mask, count = _array(allowed, "allowed"), len(self._arms)
         if mask.dtype != bool or mask.shape not in ((count,), (len(links), count)):
             raise InputError(
-                f"allowed must be booleans of shape ({count},) or ({len(links)}, {count}), not {mask.dtype} of shape {mask.shape}"
+                f"allowed must be booleans of shape ({count},) or ({len(links)}, {count}), "
+                f"not {mask.dtype} of shape {mask.shape}"
             )
-        rows: Bools = np.require(mask.reshape(-1, count), requirements="CWAE")
+        rows: Bools = np.require(mask.reshape(-1, count), requirements=("C", "W"))
         if not (some := rows.any(axis=1)).all():
             raise InputError(f"allowed allows nothing{f' for link {links[some.argmin()]}' if mask.ndim == 2 else ''}")
         return rows

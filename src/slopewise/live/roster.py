@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from slopewise.model import checks
-from slopewise.model.arms import Arms, plain
+from slopewise.model.arms import Arms, plain, revised
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.model.types import Name
+from slopewise.model.types import AnyName, Name
 from slopewise.storage.encoding import encode_name, text_of
 
 
@@ -20,11 +20,13 @@ def frozen(arms: Arms) -> Arms:
         if not text_of(name).strip():
             raise InputError("an arm's name cannot be blank in a study")
         if texts.setdefault(text_of(name), name) is not name:
-            raise InputError(f"arms {texts[text_of(name)]!r} and {name!r} read the same as text, so a study cannot tell them apart")
+            raise InputError(
+                f"arms {texts[text_of(name)]!r} and {name!r} read the same as text, so a study cannot tell them apart"
+            )
     if arms.bounds is None:
         return arms
     bounds = [[low, high if high > low else low + max(abs(low), 1)] for low, high in arms.bounds.tolist()]
-    return Arms(**arms.arguments() | {"bounds": bounds})
+    return revised(arms, bounds=bounds)
 
 
 def differences(stored: Arms, given: Arms) -> list[str]:
@@ -36,12 +38,14 @@ def differences(stored: Arms, given: Arms) -> list[str]:
         found.append(f"the study lacks {some(extra)}")
     ours, theirs = stored.arguments(), given.arguments()
     options = ["scale", "trend", "family", "goal", "variance"]
-    if given.coords is not None and theirs["bounds"] != Arms(**theirs | {"bounds": None}).arguments()["bounds"]:
+    if given.coords is not None and theirs["bounds"] != revised(given, bounds=None).arguments()["bounds"]:
         options.append("bounds")
     found += [f"its {key} is {ours[key]!r}, not {theirs[key]!r}" for key in options if ours[key] != theirs[key]]
     for key in ("coords", "payoff"):
         for name in (name for name in stored.names if name not in missing):
-            mine, other = (side[key] and side[key][arms.position(name)] for side, arms in ((ours, stored), (theirs, given)))
+            mine, other = (
+                side[key] and side[key][arms.position(name)] for side, arms in ((ours, stored), (theirs, given))
+            )
             if mine != other:
                 found.append(f"arm {name!r} has {key} {mine}, not {other}")
                 break
@@ -79,8 +83,8 @@ def find(arms: Arms, name: Name) -> int | None:
     return None
 
 
-def position(arms: Arms, name: Name) -> int:
+def find_name(arms: Arms, name: Name) -> AnyName:
     place = find(arms, name)
     if place is None:
         raise unknown("arm", name, arms.names)
-    return place
+    return arms.names[place]

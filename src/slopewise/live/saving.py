@@ -43,7 +43,9 @@ def save(bandit: "Bandit", path: object) -> None:
         "hold": {name: getattr(bandit, f"_{name}") for name in _COUNTERS + _MEASURES},
     }
     learned = {"rise": transfer.rise, "chain": transfer._chain}
-    learned |= {f"prior_{name}": values for name, values in (transfer._prior._asdict() if transfer._prior else {}).items()}
+    learned |= {
+        f"prior_{name}": values for name, values in (transfer._prior._asdict() if transfer._prior else {}).items()
+    }
     arrays = {"history": np.stack([history.trials, history.totals, scatter_of(history)]), **_working_arrays(bandit)}
     snapshot.write_snapshot(path, "bandit", header, arrays | {name: v for name, v in learned.items() if v is not None})
 

@@ -50,13 +50,17 @@ class Study:
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name, entropy = name, checks.seed_sequence(seed).entropy
-        chosen, asked = as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer
+        chosen, asked = (as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer)
         kept = None if arms is None else roster.frozen(checked_arms(arms))
         if kept is not None:
             source_for(asked, chosen, kept)  # refuse a bad pair before any file is made
         self._database = Database(storage, create=kept is not None)
         if kept is not None:
-            first = {"policy": settings.encode_policy(chosen), "transfer": settings.encode_transfer(asked), "seed": str(entropy)}
+            first = {
+                "policy": settings.encode_policy(chosen),
+                "transfer": settings.encode_transfer(asked),
+                "seed": str(entropy),
+            }
             with self._database.writing() as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
@@ -111,7 +115,9 @@ class Study:
                 ledger.set_arms(roster.with_arm(arms, name, coords, payoff), np.append(ledger.active, True))
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
-            elif coords is not None and (arms.coords is None or not np.array_equal(np.ravel(coords), arms.coords[place])):
+            elif coords is not None and (
+                arms.coords is None or not np.array_equal(np.ravel(coords), arms.coords[place])
+            ):
                 raise InputError(f"arm {name!r} is already in the study, at other coordinates")
             else:
                 ledger.set_arms(arms, ledger.active | (np.arange(len(arms)) == place))
@@ -119,7 +125,9 @@ class Study:
     def retire_arm(self, name: Name) -> None:
         """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
         with self._writing() as ledger:
-            active = ledger.active & (np.arange(len(ledger.arms)) != roster.position(ledger.arms, name))
+            active = ledger.active & (
+                np.arange(len(ledger.arms)) != ledger.arms.position(roster.find_name(ledger.arms, name))
+            )
             if not active.any():
                 raise InputError(f"{name!r} is the last arm on offer, and cannot be retired")
             ledger.set_arms(ledger.arms, active)
@@ -174,7 +182,9 @@ class Study:
         policy: Any = self._given_policy
         policy = settings.decode_policy(self._stored["policy"]) if policy is None else as_policy(policy)
         transfer = self._given_transfer
-        return policy, source_for(settings.decode_transfer(self._stored["transfer"]) if transfer is None else transfer, policy, arms)
+        return policy, source_for(
+            settings.decode_transfer(self._stored["transfer"]) if transfer is None else transfer, policy, arms
+        )
 
     def _inherited(self, episode: Name) -> tuple[Arms, Policy, Transfer]:
         """What an episode learns from the others. The fit runs outside any lock, and is kept until they change."""
@@ -182,7 +192,9 @@ class Study:
             row, arms = ledger.episode(episode), ledger.arms
             key = row.id, ledger.revision - row.revision, len(arms)
             transfer = self._transfers.get(key)
-            others = ledger.history(other for other in ledger.episodes() if other.id != row.id) if transfer is None else None
+            others = (
+                ledger.history(other for other in ledger.episodes() if other.id != row.id) if transfer is None else None
+            )
         policy, source = self._strategy(arms)
         if transfer is None:
             transfer = apply(source, others, arms)
@@ -208,6 +220,8 @@ def _places(ledger: Ledger, history: History, add_arms: bool) -> list[int]:
             place = len(ledger.arms)
             ledger.set_arms(arms, np.append(ledger.active, True))
         elif paid and not np.isclose(theirs.payoff[i], ledger.arms.payoff[place], rtol=1e-9, atol=0):
-            raise InputError(f"arm {name!r} has a payoff of {theirs.payoff[i]:g}, but {ledger.arms.payoff[place]:g} in the study")
+            raise InputError(
+                f"arm {name!r} has a payoff of {theirs.payoff[i]:g}, but {ledger.arms.payoff[place]:g} in the study"
+            )
         places.append(place)
     return places

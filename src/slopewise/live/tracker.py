@@ -15,7 +15,9 @@ class Tracker:
 
     def sees_change(self, player: Player, arm: int, trials: int, total: float) -> bool:
         tally, family = player.tally, player.setup.structure.family
-        return changed(family, player.variance(), tally.trials[arm], tally.totals[arm], self.sums[arm], float(trials), total)
+        return changed(
+            family, player.variance(), tally.trials[arm], tally.totals[arm], self.sums[arm], float(trials), total
+        )
 
     def take(self, player: Player, arm: int, trials: int, total: float, scatter: float) -> None:
         """Call before the player adds these outcomes."""

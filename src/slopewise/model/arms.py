@@ -137,6 +137,10 @@ class Arms:
                 raise InputError(f"arms {seen[point]!r} and {name!r} lie at the same point")
 
 
+def revised(arms: Arms, **changes: Any) -> Arms:
+    return Arms(**arms.arguments() | changes)
+
+
 def family_code(arms: Arms) -> int:
     return FAMILIES.index(arms.family)
 

@@ -16,9 +16,7 @@ T = TypeVar("T")
 MOST_TRIALS = 2**53  # counts are exact in a float up to here
 
 
-def number(
-    value: object, what: str, low: float = -math.inf, high: float = math.inf, *, finite: bool = True
-) -> float:
+def number(value: object, what: str, low: float = -math.inf, high: float = math.inf, *, finite: bool = True) -> float:
     """`value` as a float in [low, high]."""
     if not isinstance(value, numbers.Real | np.bool_ | Decimal):
         raise InputError(f"{what} must be a number, not {value!r}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from slopewise.model.arms import Arms, family_code, gains
 from slopewise.model.families import divergence
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.transfer import Transfer, slack_of
 from slopewise.model.types import Floats
 
@@ -32,7 +32,7 @@ def needed_mean(structure: Structure, rival: int, best: float) -> float:
     return best / gain if gain != 0 else structure.sign * math.inf
 
 
-@kernel
+@inner
 def shortfall(structure: Structure, mean: float, reach: float, variance: float) -> float:
     """Evidence, per trial, that an arm averaging `mean` does not truly attain `reach`."""
     if structure.sign * (reach - mean) > 0:
@@ -40,7 +40,7 @@ def shortfall(structure: Structure, mean: float, reach: float, variance: float) 
     return 0.0
 
 
-@kernel
+@inner
 def testimony(structure: Structure, means: Floats, variance: float, rival: int, needed: float, arm: int) -> float:
     """Evidence, per pull of `arm`, against `rival` having the mean `needed`: KL(p[i] ‖ ν[j, i])."""
     if arm != rival:

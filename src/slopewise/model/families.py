@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, POISSON
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.rng import normal_from, uniform_at
 from slopewise.model.types import Floats
 
@@ -36,7 +36,7 @@ def divergence(family: int, mean: float, other: float, variance: float) -> float
     return result
 
 
-@kernel
+@inner
 def _excess(ratio: float, change: float) -> float:
     """change − log(ratio), where ratio = 1 + change."""
     if abs(change) < 1e-3:
@@ -44,7 +44,7 @@ def _excess(ratio: float, change: float) -> float:
     return change - math.log(ratio)
 
 
-@kernel
+@inner
 def reward_variance(family: int, mean: float, variance: float) -> float:
     if family == BERNOULLI:
         return mean * (1 - mean)
@@ -53,7 +53,7 @@ def reward_variance(family: int, mean: float, variance: float) -> float:
     return mean if family == POISSON else mean * mean
 
 
-@kernel
+@inner
 def to_latent(family: int, mean: float) -> float:
     if family == BERNOULLI:
         return math.asin(math.sqrt(min(max(mean, 0.0), 1.0)))
@@ -62,7 +62,7 @@ def to_latent(family: int, mean: float) -> float:
     return math.sqrt(max(mean, 0.0)) if family == POISSON else math.log(max(mean, TINY))
 
 
-@kernel
+@inner
 def from_latent(family: int, latent: float) -> float:
     if family == BERNOULLI:
         return math.sin(clip_latent(family, latent)) ** 2
@@ -71,14 +71,14 @@ def from_latent(family: int, latent: float) -> float:
     return max(latent, 0.0) ** 2 if family == POISSON else math.exp(min(latent, 700.0))
 
 
-@kernel
+@inner
 def clip_latent(family: int, latent: float) -> float:
     if family == BERNOULLI:
         return min(max(latent, 0.0), math.pi / 2)
     return max(latent, 0.0) if family == POISSON else latent
 
 
-@kernel
+@inner
 def latent_noise(family: int, variance: float) -> float:
     """The variance of one trial on the latent scale."""
     if family == GAUSSIAN:
@@ -86,7 +86,7 @@ def latent_noise(family: int, variance: float) -> float:
     return 1.0 if family == EXPONENTIAL else 0.25
 
 
-@kernel
+@inner
 def observe(family: int, centre: float, worth: float, trials: float, total: float) -> float:
     """How far counts move a latent belief that sits at `centre` and is as sure as `worth` trials.
 
@@ -97,7 +97,7 @@ def observe(family: int, centre: float, worth: float, trials: float, total: floa
     return to_latent(family, (worth * mean + total) / (worth + trials)) - centre
 
 
-@kernel
+@inner
 def surprise(family: int, mean: float, worth: float, trials: float, total: float, variance: float) -> float:
     """Minus the log chance of counts under a belief in `mean` that is as sure as `worth` trials.
 
@@ -121,7 +121,7 @@ def draw(family: int, mean: float, variance: float, stream: np.uint64, place: in
     return _poisson(mean, u) if family == POISSON else -mean * math.log(u)
 
 
-@kernel
+@inner
 def _poisson(mean: float, u: float) -> float:
     """Inversion, outward from the mode, so that a large mean neither underflows nor takes long."""
     if mean <= 0:
@@ -161,9 +161,7 @@ def means_of(family: int, latents: Floats) -> Floats:
 
 
 @kernel
-def observe_all(
-    family: int, centres: Floats, worths: Floats, trials: Floats, totals: Floats, readings: Floats
-) -> None:
+def observe_all(family: int, centres: Floats, worths: Floats, trials: Floats, totals: Floats, readings: Floats) -> None:
     """Fill `readings` with the latent observation that stands for each cell's counts."""
     for m in range(trials.shape[0]):
         for i in range(trials.shape[1]):

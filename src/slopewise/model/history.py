@@ -142,8 +142,8 @@ def matched(history: object, arms: Arms) -> History:
     scatter = scatter_of(history)
     if history._scatter is None and history.arms.variance is not None:
         scatter = np.maximum(history.trials - 1, 0) * history.arms.variance
-    trials, totals, scatter = (t[:, columns] * (columns >= 0) for t in (history.trials, history.totals, scatter))
-    return from_scatter(arms, trials, totals, scatter, history.episodes)
+    trials, totals, spread = np.array([history.trials, history.totals, scatter])[:, :, columns] * (columns >= 0)
+    return from_scatter(arms, trials, totals, spread, history.episodes)
 
 
 def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> tuple[int, float, float]:

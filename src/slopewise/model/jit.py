@@ -44,24 +44,30 @@ def cache_folder() -> Path | None:
 
 def kernel(function: F) -> F:
     """Compile on first call. A kernel may not allocate; in return it pays for no reference counts."""
-    return _compile(function, fastmath=False)
-
-
-def vector_kernel(function: F) -> F:
-    """A kernel whose sums may be reordered, so that they run in vector registers."""
-    return _compile(function, fastmath={"reassoc", "contract"})
-
-
-def _compile(function: F, fastmath: bool | set[str]) -> F:
     folder, users_folder = cache_folder(), _config.CACHE_DIR
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    njit: Any = numba.njit
     # Numba reads the folder while decorating, so other code's caches stay where they were.
     _config.CACHE_DIR = os.fspath(folder or "")
     try:
-        return cast(F, njit(cache=folder is not None, fastmath=fastmath, **options)(function))
+        return _compile(function, cache=folder is not None)
     finally:
         _config.CACHE_DIR = users_folder
+
+
+def inner(function: F) -> F:
+    """A kernel that only other kernels call. Leaving out its Python wrapper saves much of the compile time."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def vector_inner(function: F) -> F:
+    """An inner kernel whose sums may be reordered, so that they run in vector registers."""
+    return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: F, **options: object) -> F:
+    njit: Any = numba.njit
+    # Stated outright, because a callee would otherwise inherit its first caller's setting.
+    options = {"fastmath": False, **options}
+    return cast(F, njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)(function))
 
 
 def thread_count() -> int:

@@ -8,43 +8,43 @@ import math
 
 import numpy as np
 
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Words
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
+@inner
 def scramble(word: np.uint64) -> np.uint64:
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
 
 
-@kernel
+@inner
 def uniform_at(stream: np.uint64, place: int) -> float:
     """Number `place` of a stream, strictly between 0 and 1."""
     return (float(np.int64(scramble(stream + np.uint64(place) * STRIDE) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
-@kernel
+@inner
 def uniform(rng: Words) -> float:
     rng[0] += STRIDE
     return uniform_at(rng[0], 0)
 
 
-@kernel
+@inner
 def normal_from(radius: float, angle: float) -> float:
     """A standard normal from two uniforms (Box and Muller)."""
     return math.sqrt(-2 * math.log(radius)) * math.cos(2 * math.pi * angle)
 
 
-@kernel
+@inner
 def normal(rng: Words) -> float:
     return normal_from(uniform(rng), uniform(rng))
 
 
-@kernel
+@inner
 def gamma(rng: Words, shape: float) -> float:
     """A gamma variate of unit scale, for shape ≥ 1 (Marsaglia and Tsang)."""
     centre = shape - 1 / 3
@@ -59,7 +59,7 @@ def gamma(rng: Words, shape: float) -> float:
             return centre * cube
 
 
-@kernel
+@inner
 def takes_tie(rng: Words, ties: int) -> bool:
     """Whether the latest of `ties` equal candidates replaces the one held, so that all are equally likely."""
     return ties == 1 or uniform(rng) * ties < 1

@@ -95,7 +95,11 @@ def has_bounds(transfer: Transfer) -> bool:
 
 def check_fits(transfer: Transfer, arms: Arms) -> None:
     learned = transfer.arms
-    if learned is None or learned is arms or all(part is None for part in (transfer.rise, transfer._prior, transfer._chain)):
+    if (
+        learned is None
+        or learned is arms
+        or all(part is None for part in (transfer.rise, transfer._prior, transfer._chain))
+    ):
         return
     if learned.names != arms.names or learned.family != arms.family:
         raise InputError(

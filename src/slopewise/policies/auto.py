@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model.families import from_latent, latent_noise
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import AUTO, Compiled
 from slopewise.policies.guard import neglected_arm
@@ -25,7 +25,7 @@ class Auto(Compiled):
     uses_prior = True
 
 
-@kernel
+@inner
 def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
     structure, tally = setup.structure, state.tally
     guarded = neglected_arm(structure, tally, variance)
@@ -43,7 +43,7 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
     return chosen, usual_hold(tally.pulls[chosen]), PROMISING
 
 
-@kernel
+@inner
 def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
     """Fill `hopes` with the best that each arm's latent mean may be, times the goal's sign.
 
@@ -68,7 +68,7 @@ def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
                 hopes[arm] = max(hopes[arm], sign * centre + math.sqrt(width * spread))
 
 
-@kernel
+@inner
 def _follow_trend(setup: Setup, hopes: Floats) -> None:
     """No arm may hope for more than one that the trend puts before it."""
     count, ceiling = len(setup.order), math.inf

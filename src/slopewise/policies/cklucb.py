@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from slopewise.model import checks
 from slopewise.model.evidence import Structure, needed_mean
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import CKLUCB_CODE, Compiled
 from slopewise.policies.klucb import confidence_level, permits, upper_value
@@ -35,7 +35,7 @@ class CKLUCB(Compiled):
         checks.number(self.c, "c", 0)
 
 
-@kernel
+@inner
 def cklucb_step(structure: Structure, options: Floats, tally: Tally, variance: float, rounds: float) -> Decision:
     rarest = least_pulled(tally)
     if tally.pulls[rarest] < log_floor(log_floor(rounds)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, evidence_against, needed_mean
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import DEL_CODE, Compiled
 from slopewise.policies.state import (
@@ -54,9 +54,15 @@ class DEL(Compiled):
         checks.one_of(self.settle, "settle", (True, False))
 
 
-@kernel
+@inner
 def del_step(
-    structure: Structure, options: Floats, tally: Tally, program: Program, variance: float, rounds: float, may_hold: bool
+    structure: Structure,
+    options: Floats,
+    tally: Tally,
+    program: Program,
+    variance: float,
+    rounds: float,
+    may_hold: bool,
 ) -> Decision:
     margin, forcing, cap, cap_all, settle = 1 + options[0], options[1], options[2], options[3], options[4]
     log_t, fewest = log_floor(rounds), math.inf
@@ -81,7 +87,7 @@ def del_step(
     return (leader, 1, BEST) if settle and tally.scores[chosen] <= 0 else (chosen, 1, PROMISING)
 
 
-@kernel
+@inner
 def _all_ruled_out(structure: Structure, tally: Tally, variance: float, best: float, only: int, level: float) -> bool:
     """Whether the evidence against every arm worth less than `best` reaches `level`.
 
@@ -99,7 +105,7 @@ def _all_ruled_out(structure: Structure, tally: Tally, variance: float, best: fl
     return True
 
 
-@kernel
+@inner
 def _sure_hold(structure: Structure, tally: Tally, leader: int, rounds: float, margin: float, fewest: float) -> int:
     """How many rounds Algorithm 1 is sure to exploit `leader`, even if every one of them goes badly."""
     if structure.family != BERNOULLI:
@@ -110,7 +116,9 @@ def _sure_hold(structure: Structure, tally: Tally, leader: int, rounds: float, m
         log_t = log_floor(rounds + 4 * hold)
         worst = (tally.means[leader] * pulls + (0 if structure.sign > 0 else 4 * hold)) / (pulls + 4 * hold)
         best = structure.gains[leader] * worst
-        if fewest <= log_t / log_floor(log_t) or not _all_ruled_out(structure, tally, 1.0, best, leader, margin * log_t):
+        if fewest <= log_t / log_floor(log_t) or not _all_ruled_out(
+            structure, tally, 1.0, best, leader, margin * log_t
+        ):
             break
         hold *= 4
     tally.pulls[leader] = pulls

@@ -5,7 +5,7 @@ It switches on an integer because Numba cannot cache a loop that takes a kernel 
 
 import math
 
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.rng import STRIDE
 from slopewise.model.slopes import steepest
 from slopewise.policies.auto import auto_step
@@ -61,7 +61,7 @@ def step(setup: Setup, state: State) -> Decision:
     return imed_step(structure, tally, variance)
 
 
-@kernel
+@inner
 def _arm_to_repeat(tally: Tally) -> int:
     """An unknown variance shows only in repeated pulls of one arm."""
     for arm in range(len(tally.pulls)):
@@ -70,7 +70,7 @@ def _arm_to_repeat(tally: Tally) -> int:
     return least_pulled(tally)
 
 
-@kernel
+@inner
 def _follow_own_slope(setup: Setup, tally: Tally) -> float:
     """Set the structure from this episode's steepest empirical slope, and return that."""
     tried, count = tally.scores, 0

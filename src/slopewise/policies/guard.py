@@ -3,7 +3,7 @@
 import math
 
 from slopewise.model.evidence import Structure, needed_mean, shortfall
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.policies.state import Tally
 
 GRACE = 4000.0  # pulls of the leader before the guard wakes, and...
@@ -12,7 +12,7 @@ RAMP = 2.5
 NEAR_TIE = 30.0  # pulls beyond this count as evidence too, or a tied arm would never be let go
 
 
-@kernel
+@inner
 def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
     """The arm whose own pulls have ruled it out least, if that is under the floor; else −1."""
     leader, most = -1, max(GRACE, GRACE_PER_ARM * len(tally.trials))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model.evidence import Structure, evidence_against, needed_mean
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.policies.base import IMED_CODE, Compiled
 from slopewise.policies.guard import neglected_arm
 from slopewise.policies.state import (
@@ -29,7 +29,7 @@ class IMED(Compiled):
     uses_bounds = True
 
 
-@kernel
+@inner
 def imed_step(structure: Structure, tally: Tally, variance: float) -> Decision:
     guarded = neglected_arm(structure, tally, variance)
     if guarded >= 0:

@@ -7,7 +7,7 @@ from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, evidence_against, needed_mean
 from slopewise.model.families import reward_variance
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import KLUCB_CODE, Compiled
 from slopewise.policies.state import (
@@ -36,18 +36,18 @@ class KLUCB(Compiled):
         checks.number(self.c, "c", 0)
 
 
-@kernel
+@inner
 def confidence_level(c: float, rounds: float) -> float:
     return log_floor(rounds) + c * log_floor(log_floor(rounds))
 
 
-@kernel
+@inner
 def permits(structure: Structure, tally: Tally, variance: float, arm: int, mean: float, level: float) -> bool:
     """Whether the evidence against `arm` having this mean is under `level`."""
     return evidence_against(structure, tally.pulls, tally.means, variance, arm, mean, level)[0] < level
 
 
-@kernel
+@inner
 def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, level: float) -> float:
     """The best value of `arm` that the evidence permits, and never less than its average."""
     near = tally.means[arm]
@@ -63,7 +63,7 @@ def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, l
     return float(structure.gains[arm] * near)
 
 
-@kernel
+@inner
 def klucb_step(structure: Structure, options: Floats, tally: Tally, variance: float, rounds: float) -> Decision:
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:

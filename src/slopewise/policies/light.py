@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.model.arms import BERNOULLI, Arms, gains
 from slopewise.model.chain import chain_order, first_chain
 from slopewise.model.families import from_latent
-from slopewise.model.jit import kernel, vector_kernel
+from slopewise.model.jit import inner, vector_inner
 from slopewise.model.rng import uniform_at
 from slopewise.model.types import Bools, Floats, Ints
 from slopewise.policies.base import LIGHT, Compiled
@@ -43,7 +43,7 @@ def rates_of(arms: Arms, chain: Floats | None) -> Rates:
     return Rates(1.0 if arms.goal == "max" else -1.0, gains(arms), chain_order(arms), chain, np.zeros((3, len(arms))))
 
 
-@kernel
+@inner
 def light_step(
     rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
 ) -> tuple[int, int]:
@@ -66,7 +66,7 @@ def light_step(
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
 
 
-@vector_kernel
+@vector_inner
 def _smooth(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
     """Fill the scratch rows with each place's posterior mean, variance and own reading. Returns all pulls."""
     chain, scratch = rates.chain, rates.scratch

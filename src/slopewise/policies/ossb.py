@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from slopewise.model import checks
 from slopewise.model.evidence import Structure
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import OSSB_CODE, Compiled
 from slopewise.policies.state import (
@@ -44,7 +44,7 @@ class OSSB(Compiled):
         checks.number(self.gamma, "gamma", 0)
 
 
-@kernel
+@inner
 def ossb_step(structure: Structure, options: Floats, state: State, variance: float, rounds: float) -> Decision:
     tally = state.tally
     rarest = least_pulled(tally)

@@ -12,13 +12,23 @@ from slopewise.model.evidence import structure_of
 from slopewise.model.history import between
 from slopewise.model.smoothness import broad_prior
 from slopewise.model.transfer import NOTHING, Mixture, Transfer, check_fits, has_bounds
+from slopewise.model.types import Floats
 from slopewise.policies.base import AUTO, IMED_CODE, LIGHT, Compiled, Policy, View
 from slopewise.policies.dispatch import step
-from slopewise.model.types import Floats
 from slopewise.policies.light import rates_of
 from slopewise.policies.posterior import refresh
 from slopewise.policies.registry import uses_prior
-from slopewise.policies.state import NOISE_SLOT, PROMISING, SLOTS, Decision, Posterior, Setup, State, Tally, variance_now
+from slopewise.policies.state import (
+    NOISE_SLOT,
+    PROMISING,
+    SLOTS,
+    Decision,
+    Posterior,
+    Setup,
+    State,
+    Tally,
+    variance_now,
+)
 from slopewise.theory.simplex import empty_program
 
 UNKNOWN_HORIZON = 2000.0
@@ -63,11 +73,25 @@ class Player:
         count, (parts, _, rank) = len(arms), self.setup.prior.factors.shape
         trials, totals, scatter, pending, pulls, means, scores = np.zeros((7, count))
         self.tally = Tally(
-            trials, totals, scatter, pending, np.ones(count, np.bool_), np.array([word], np.uint64), pulls, means, scores
+            trials,
+            totals,
+            scatter,
+            pending,
+            np.ones(count, np.bool_),
+            np.array([word], np.uint64),
+            pulls,
+            means,
+            scores,
         )
         centres, spreads, precisions, readings = np.zeros((4, parts, count))
         posterior = Posterior(
-            self.setup.prior.log_weights.copy(), centres, spreads, precisions, readings, np.zeros((parts, rank + 1, rank)), np.zeros((3, count))
+            self.setup.prior.log_weights.copy(),
+            centres,
+            spreads,
+            precisions,
+            readings,
+            np.zeros((parts, rank + 1, rank)),
+            np.zeros((3, count)),
         )
         solves = isinstance(policy, Compiled) and policy.solves_programs
         self.state = State(self.tally, posterior, empty_program(count if solves else 0), np.zeros(SLOTS))
@@ -85,7 +109,9 @@ class Player:
         answer = self.policy.choose(view)
         arm, hold = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, 1)
         if not (isinstance(arm, numbers.Integral) and 0 <= int(arm) < len(self.arms) and tally.allowed[int(arm)]):
-            raise InputError(f"the policy {self.policy.name} chose {arm!r}, which is not the position of an allowed arm")
+            raise InputError(
+                f"the policy {self.policy.name} chose {arm!r}, which is not the position of an allowed arm"
+            )
         if not (isinstance(hold, numbers.Integral) and int(hold) >= 1):
             raise InputError(f"the policy {self.policy.name} asked to hold for {hold!r} rounds; that must be 1 or more")
         return int(arm), int(hold), PROMISING

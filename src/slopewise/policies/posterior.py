@@ -5,7 +5,7 @@ as one Gaussian reading, so a change to them is a rank-one update, which costs K
 """
 
 from slopewise.model.families import clip_latent, from_latent, latent_noise, observe, surprise
-from slopewise.model.jit import kernel, vector_kernel
+from slopewise.model.jit import inner, kernel, vector_inner
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
 from slopewise.policies.state import NOISE_SLOT, Posterior, Tally
@@ -14,9 +14,7 @@ NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before the be
 
 
 @kernel
-def refresh(
-    family: int, prior: Mixture, posterior: Posterior, tally: Tally, memory: Floats, variance: float
-) -> None:
+def refresh(family: int, prior: Mixture, posterior: Posterior, tally: Tally, memory: Floats, variance: float) -> None:
     """Take in whatever has changed in `tally`. A zero in the noise slot asks for a rebuild."""
     seen = posterior.seen
     rebuild = not memory[NOISE_SLOT] / NOISE_DRIFT < variance < memory[NOISE_SLOT] * NOISE_DRIFT
@@ -32,7 +30,7 @@ def refresh(
                 seen[0, arm], seen[1, arm], seen[2, arm] = trials, total, pending
 
 
-@kernel
+@inner
 def belief(prior: Mixture, posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
     """The mean and variance of an arm's latent mean under one part."""
     nugget, centre = prior.nuggets[part, arm], posterior.centres[part, arm]
@@ -49,7 +47,7 @@ def misfit(prior: Mixture, posterior: Posterior) -> float:
     return float(posterior.log_weights[-1] - prior.log_weights[-1] - posterior.log_weights[0] + prior.log_weights[0])
 
 
-@vector_kernel
+@vector_inner
 def _start(prior: Mixture, posterior: Posterior) -> None:
     parts, arms, rank = prior.factors.shape
     for part in range(parts):
@@ -66,7 +64,7 @@ def _start(prior: Mixture, posterior: Posterior) -> None:
                 posterior.covariance[part, k, other] = 1.0 if k == other else 0.0
 
 
-@kernel
+@inner
 def _absorb(
     family: int,
     prior: Mixture,
@@ -112,7 +110,7 @@ def _absorb(
     )
 
 
-@vector_kernel
+@vector_inner
 def _spread_update(
     factors: Floats, covariance: Floats, centres: Floats, spreads: Floats, arm: int, shift: float, shrink: float
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.rng import takes_tie
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Bools, Floats, Ints, Words
@@ -70,7 +70,7 @@ class State(NamedTuple):
 NOISE_SLOT, EXPLORED_SLOT, SLOPE_SLOT, SLOTS = range(4)
 
 
-@kernel
+@inner
 def summarise(tally: Tally) -> float:
     """Fill `pulls` and `means`, and return the round's number.
 
@@ -107,7 +107,7 @@ def variance_now(setup: Setup, tally: Tally) -> float:
     return max(scatter / freedom * (1 + 4 / freedom), 1e-200) if freedom >= 4 else math.nan
 
 
-@kernel
+@inner
 def least_pulled(tally: Tally) -> int:
     chosen, ties, least = 0, 0, math.inf
     for arm in range(len(tally.pulls)):
@@ -119,7 +119,7 @@ def least_pulled(tally: Tally) -> int:
     return chosen
 
 
-@kernel
+@inner
 def highest_score(tally: Tally) -> int:
     """The allowed arm with the highest score; among equals the least pulled, and then one at random."""
     chosen, ties = -1, 0
@@ -136,7 +136,7 @@ def highest_score(tally: Tally) -> int:
     return chosen
 
 
-@kernel
+@inner
 def find_leader(structure: Structure, tally: Tally) -> int:
     """The least pulled of the empirically best allowed arms. Leaves the values in `scores`."""
     for arm in range(len(tally.means)):
@@ -147,12 +147,12 @@ def find_leader(structure: Structure, tally: Tally) -> int:
     return highest_score(tally)
 
 
-@kernel
+@inner
 def usual_hold(pulls: float) -> int:
     return 1 + int(pulls * HOLD_SHARE)
 
 
-@kernel
+@inner
 def log_floor(value: float) -> float:
     """max(1, log), which keeps log t and log log t positive in the first rounds."""
     return math.log(value) if value > math.e else 1.0

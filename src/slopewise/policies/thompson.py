@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON
 from slopewise.model.evidence import Structure
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner
 from slopewise.model.rng import gamma, normal
 from slopewise.policies.base import THOMPSON, Compiled
 from slopewise.policies.state import PROMISING, Decision, Tally, highest_score
@@ -18,7 +18,7 @@ class Thompson(Compiled):
     code = THOMPSON
 
 
-@kernel
+@inner
 def thompson_step(structure: Structure, tally: Tally, variance: float) -> Decision:
     for arm in range(len(tally.trials)):
         trials, total = tally.trials[arm], tally.totals[arm]

@@ -90,7 +90,8 @@ class Database:
         version = str(connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}")))
         if version not in {path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py")}:
             raise StorageError(
-                f"{self.label} has format {version}, from a newer slopewise than this one ({schema.VERSION}); upgrade to open it"
+                f"{self.label} has format {version}, from a newer slopewise than this one ({schema.VERSION}); "
+                "upgrade to open it"
             )
         whole = not self._sqlite or connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok"
         if not whole or (version == schema.VERSION and schema.metadata.tables.keys() - tables):

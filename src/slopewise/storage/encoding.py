@@ -48,7 +48,8 @@ def encode_arms(arms: Arms) -> dict[str, Any]:
 
 
 def decode_arms(value: dict[str, Any]) -> Arms:
-    return Arms(**value | {"names": list(map(decode_name, value["names"]))})
+    arguments: dict[str, Any] = value | {"names": list(map(decode_name, value["names"]))}
+    return Arms(**arguments)
 
 
 def encode_options(options: Any) -> dict[str, Any]:

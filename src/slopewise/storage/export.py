@@ -31,7 +31,13 @@ def export_history(history: History, path: object) -> None:
         return name if type(name) in (int, float) else text_of(name)
 
     rows = (
-        [cell(episode), cell(arm), *coords[i], arms.payoff[i], *(t[m, i] for t in (history.trials, history.totals, *extra))]
+        [
+            cell(episode),
+            cell(arm),
+            *coords[i],
+            arms.payoff[i],
+            *(t[m, i] for t in (history.trials, history.totals, *extra)),
+        ]
         for m, episode in enumerate(history.episodes)
         for i, arm in enumerate(arms.names)
     )

@@ -79,12 +79,14 @@ def arm_names(keys: Keys, column: str, rename: Mapping[str, str], numbers: Numbe
     if numbers.attempt(cells, column).null_count() * 2 > len(texts):
         return list(texts)
     values = numbers.read(cells, column, hint=", as other arms are; if the arms are only names, say so with `labels`")
-    if values.abs().max() >= 2**53:  # type: ignore[operator]
+    if (values.abs() >= 2**53).any():
         return list(texts)  # long ids would collide as floats
     return list(values.cast(pl.Int64) if (values % 1 == 0).all() else values)
 
 
 def check_renamed(rename: Mapping[str, str], *all_keys: Keys) -> None:
-    cells = {cell for keys in all_keys for column in keys.columns for cell in trimmed(keys.seen[column])} if rename else ()
+    cells = (
+        {cell for keys in all_keys for column in keys.columns for cell in trimmed(keys.seen[column])} if rename else ()
+    )
     if unused := [old for old in rename if old not in cells]:
         raise InputError(f"rename names {some(unused)}, which no episode or arm is called")

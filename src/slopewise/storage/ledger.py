@@ -62,7 +62,13 @@ def study_names(connection: sa.Connection) -> list[str]:
 
 
 def create_study(connection: sa.Connection, name: str, arms: Arms, settings: dict[str, Any]) -> None:
-    values = {"name": name, "arms": dumps(encode_arms(arms)), "retired": "[]", "settings": dumps(settings), "revision": 0}
+    values = {
+        "name": name,
+        "arms": dumps(encode_arms(arms)),
+        "retired": "[]",
+        "settings": dumps(settings),
+        "revision": 0,
+    }
     connection.execute(studies.insert(), values)
 
 
@@ -92,7 +98,9 @@ class Ledger:
         query = sa.select(episodes).where(episodes.c.study == self._id, *where).order_by(episodes.c.id)
         try:
             return [
-                EpisodeRow(r.id, decode_name(json.loads(r.name)), r.closed, r.revision, Progress(**json.loads(r.progress)))
+                EpisodeRow(
+                    r.id, decode_name(json.loads(r.name)), r.closed, r.revision, Progress(**json.loads(r.progress))
+                )
                 for r in self._connection.execute(query)
             ]
         except (ValueError, TypeError, KeyError) as error:

@@ -74,10 +74,14 @@ def read_history(
     for option in arm_options.keys() - known:
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
     episode_columns, arm_columns = _columns(episode, "episode"), _columns(arm, "arm")
-    traits = ([] if payoff is None else _columns(payoff, "payoff")) + ([] if coords is None else _columns(coords, "coords"))
+    traits = ([] if payoff is None else _columns(payoff, "payoff")) + (
+        [] if coords is None else _columns(coords, "coords")
+    )
     outcomes = _outcome_columns(reward, rate, trials, squares, success, percent, arm_options)
     measures = [name for name in (outcomes.column, trials, squares) if name is not None]
-    wanted = list(dict.fromkeys([*episode_columns, *arm_columns, *traits, *_columns(measures, "reward, trials or squares")]))
+    wanted = list(
+        dict.fromkeys([*episode_columns, *arm_columns, *traits, *_columns(measures, "reward, trials or squares")])
+    )
     table = open_table(source, wanted, separator=separator, encoding=encoding, sheet=sheet)
     numbers = NumberReader(table, decimal, [] if trials is None else [trials])
     episode_keys, arm_keys = Keys(table, episode_columns), Keys(table, arm_columns + traits)
@@ -98,8 +102,10 @@ def read_history(
     spelt_arms = _joined([arm_names(arm_keys, c, rename, None if labels else numbers) for c in arm_columns], arm)
     rows = {name: row for row, name in enumerate(dict.fromkeys(spelt_episodes))}
     _check_size(table.label, episode_columns, len(rows), arm_columns, len(set(spelt_arms)), 1)
-    found = _arms(arm_keys, numbers, spelt_arms, payoff, None if coords is None else _columns(coords, "coords"), arm_options)
-    row_of, column_of = np.array([rows[n] for n in spelt_episodes]), np.array([found.position(n) for n in spelt_arms])
+    found = _arms(
+        arm_keys, numbers, spelt_arms, payoff, None if coords is None else _columns(coords, "coords"), arm_options
+    )
+    row_of, column_of = (np.array([rows[n] for n in spelt_episodes]), np.array([found.position(n) for n in spelt_arms]))
     return from_scatter(found, *_gathered(pieces, row_of, column_of, (len(rows), len(found))), rows)
 
 
@@ -144,7 +150,8 @@ def _check_size(label: str, episode: list[str], episodes: int, arm: list[str], a
         )
     if episodes > MOST_EPISODES or episodes * arms > MOST_CELLS * slack:
         raise InputError(
-            f"{label}: at least {episodes:,} episodes (column {some(episode)}) × {arms:,} arms (column {some(arm)}) is over "
+            f"{label}: at least {episodes:,} episodes (column {some(episode)}) × "
+            f"{arms:,} arms (column {some(arm)}) is over "
             f"the limit of {MOST_CELLS:,} cells or {MOST_EPISODES:,} episodes. Is one of them a column of unique ids?"
         )
 
@@ -163,7 +170,9 @@ def _summed(episodes: Ints, arms: Ints, trials: Floats, totals: Floats, scatter:
     return _Cells((cells // width).astype(np.int32), (cells % width).astype(np.int16), counts, sums, scatters)  # type: ignore[arg-type]
 
 
-def _gathered(pieces: list[_Cells], rows: Ints, columns: Ints, shape: tuple[int, int]) -> tuple[Floats, Floats, Floats | None]:
+def _gathered(
+    pieces: list[_Cells], rows: Ints, columns: Ints, shape: tuple[int, int]
+) -> tuple[Floats, Floats, Floats | None]:
     spread = pieces[0].scatter is not None
     trials, totals, scatter = np.zeros(shape), np.zeros(shape), np.zeros(shape) if spread else None
     while pieces:
@@ -185,7 +194,9 @@ def _arms(
         for name, value, row in zip(spelt, numbers.read(keys.seen, column), keys.seen[ROW], strict=True):
             earlier, earlier_row = values.setdefault(name, (value, row))
             if earlier != value:
-                raise keys.table.fault(row, column, f"arm {name!r} has {value:g} here but {earlier:g} in row {earlier_row}")
+                raise keys.table.fault(
+                    row, column, f"arm {name!r} has {value:g} here but {earlier:g} in row {earlier_row}"
+                )
             if value < 0 and column == payoff:
                 raise keys.table.fault(row, column, f"the payoff {value:g} is negative")
         return {name: value for name, (value, _) in values.items()}

@@ -21,13 +21,15 @@ def read_means(source: object, **arm_options: Any) -> tuple[Arms, Floats]:
     batches = [batch for batch in table.batches if not batch.is_empty()]
     if not batches:
         raise InputError(f"{table.label} has no rows under its header")
-    rows, numbers, family = pl.concat(batches), NumberReader(table, None), arm_options.get("family", "bernoulli")
+    rows, numbers, family = (pl.concat(batches), NumberReader(table, None), arm_options.get("family", "bernoulli"))
     axes = [axis for axis in AXES if axis in rows.columns]
     numbers.survey(rows, [column for column in rows.columns if column in (*axes, "mean", "payoff")])
     values, (low, high) = numbers.read(rows, "mean"), mean_range(family)
     table.refuse(rows, (values < low) | (values > high), "mean", f"{{}} is outside the range of a {family} mean")
     payoff = "payoff" if "payoff" in rows.columns else None
-    history = read_history(source, episode="episode", arm="arm", reward="mean", payoff=payoff, coords=axes or None, **arm_options)
+    history = read_history(
+        source, episode="episode", arm="arm", reward="mean", payoff=payoff, coords=axes or None, **arm_options
+    )
     if (history.trials != 1).any():
         row, column = np.argwhere(history.trials != 1)[0]
         raise InputError(

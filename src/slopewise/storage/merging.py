@@ -4,10 +4,10 @@ import hashlib
 
 import numpy as np
 
+from slopewise.model import pending
 from slopewise.model.errors import InputError
 from slopewise.model.history import between
 from slopewise.model.types import AnyName, Floats
-from slopewise.model import pending
 from slopewise.storage.encoding import encode_name, text_of
 from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRow, Ledger
 
@@ -27,7 +27,9 @@ def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyNam
     key = UNNAMED if batch is None else batch_key(batch)
     stored = ledger.cells(row, key)
     if batch is None:
-        return _store(ledger, row, key, stored, {arm: stored.get(arm, Counts()).plus(new) for arm, new in cells.items()})
+        return _store(
+            ledger, row, key, stored, {arm: stored.get(arm, Counts()).plus(new) for arm, new in cells.items()}
+        )
     for arm, new in cells.items():
         if arm in stored and not stored[arm].same(new) and not replace:
             raise InputError(
@@ -40,7 +42,9 @@ def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyNam
 
 def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], replace: bool) -> int:
     """Take an episode's totals so far, as a cumulative export has them. Returns the trials gained."""
-    digest = hashlib.sha256(repr(sorted((arm, c.trials, f"{c.total:.10g}") for arm, c in totals.items())).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(
+        repr(sorted((arm, c.trials, f"{c.total:.10g}") for arm, c in totals.items())).encode()
+    ).hexdigest()[:16]
     if digest in row.progress.imports and not replace:
         return 0
     stored, imported, changed = ledger.cells(row), ledger.cells(row, IMPORTED), {}
@@ -48,7 +52,8 @@ def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], repl
         old, new, earlier = (cells.get(arm, Counts()) for cells in (stored, totals, imported))
         if new.same(old) or (new.same(earlier) and not replace) or (arm not in totals and not replace):
             continue
-        where = f"episode {row.name!r}, arm {ledger.arms.names[arm]!r}: the study has {_said(old)} and the import {_said(new)}"
+        where = f"episode {row.name!r}, arm {ledger.arms.names[arm]!r}"
+        where += f": the study has {_said(old)} and the import {_said(new)}"
         if not replace and not old.same(earlier):
             raise InputError(
                 f"{where}, which may or may not include what was recorded directly. Give the import a `batch` "
@@ -94,7 +99,9 @@ def _minus(whole: Counts, part: Counts) -> Counts:
     trials, total = whole.trials - part.trials, whole.total - part.total
     if not trials:
         return Counts()
-    return Counts(trials, total, max(whole.scatter - part.scatter - float(between(part.trials, part.total, trials, total)), 0))
+    return Counts(
+        trials, total, max(whole.scatter - part.scatter - float(between(part.trials, part.total, trials, total)), 0)
+    )
 
 
 def _said(counts: Counts) -> str:

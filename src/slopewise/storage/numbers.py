@@ -52,7 +52,9 @@ class NumberReader:
             fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
             if column in self.counts:
                 fit_point = (point % 1 == 0).fill_null(False)
-                fit_comma = (comma % 1 == 0).fill_null(False) & ~fit_point | (comma.is_not_null() & bare.str.contains(r"\."))
+                fit_comma = (comma % 1 == 0).fill_null(False) & ~fit_point | (
+                    comma.is_not_null() & bare.str.contains(r"\.")
+                )
             votes = {".": (fit_point & ~fit_comma).sum(), ",": (fit_comma & ~fit_point).sum()}
             if column in self.counts and self.table.separator != ";" and bare.str.contains(r"^\d+\.\d+$").any():
                 votes[","] = 0  # 12.345 trials is as likely a mistake as twelve thousand
@@ -63,7 +65,11 @@ class NumberReader:
         """The column as floats, null where a cell is no number. Refuses a cell that could be two numbers."""
         cells = batch[column].fill_null("")
         distinct = cells.unique()
-        bare = _bare(distinct.str.to_lowercase().str.strip_chars().replace_strict(_WORDS, default=distinct) if words else distinct)
+        bare = _bare(
+            distinct.str.to_lowercase().str.strip_chars().replace_strict(_WORDS, default=distinct)
+            if words
+            else distinct
+        )
         mark = self.stated or self.marks.get(column) or self._borrowed_mark(batch, column, distinct, bare)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
@@ -74,7 +80,7 @@ class NumberReader:
             self.table.refuse(first, trimmed(first[column]) == "", column, "the cell is empty")
             mark = self.stated or self.marks.get(column)
             if mark and _read(_bare(first[column]), "," if mark == "." else ".")[0] is not None:
-                hint = f" where {mark!r} is the decimal mark, as it is {'stated to be' if self.stated else 'in other rows'}"
+                hint = f" where {mark!r} is the decimal mark, as {'stated' if self.stated else 'in other rows'}"
             self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
         return values
 

@@ -34,7 +34,12 @@ class OutcomeColumns:
         if self.trials is not None:
             trials = numbers.read(batch, self.trials)
             refuse(batch, trials < 0, self.trials, "{} trials is negative")
-            refuse(batch, (trials % 1 != 0) | (trials > checks.MOST_TRIALS), self.trials, "{} is not a whole number of trials")
+            refuse(
+                batch,
+                (trials % 1 != 0) | (trials > checks.MOST_TRIALS),
+                self.trials,
+                "{} is not a whole number of trials",
+            )
         totals = self._totals(batch, numbers, trials)
         if self.family != "gaussian":
             refuse(batch, totals < 0, column, f"{{}} is negative, which a {self.family} reward cannot be")
@@ -53,13 +58,15 @@ class OutcomeColumns:
     def finish(self, label: str) -> None:
         """The checks that need the whole table."""
         if absent := [word for word in self.success or () if word.strip().casefold() not in self._answers]:
-            message = f"{label}, column {self.column!r}: `success` names {some(absent)}, but it has {some(sorted(self._answers))}"
+            message = f"{label}, column {self.column!r}: `success` names {some(absent)}"
+            message += f", but it has {some(sorted(self._answers))}"
             if len(absent) == len(self.success or ()):
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         if self._fractions_of_many and self._largest <= 1 and self.family == "bernoulli":
             warnings.warn(
-                f"{label}, column {self.column!r} is read as sums, yet never exceeds 1; if it is a share, give it as `rate`",
+                f"{label}, column {self.column!r} is read as sums, yet never exceeds 1; "
+                "if it is a share, give it as `rate`",
                 stacklevel=3,
             )
 
@@ -70,13 +77,15 @@ class OutcomeColumns:
             refuse(batch, answers == "", column, "the cell is empty")
             self._answers.update(answers.unique())
             return answers.is_in([word.strip().lower() for word in self.success]).cast(pl.Float64) * trials
-        values = numbers.read(batch, column, words=True, hint="; if it is an answer, list those that mean yes as `success`")
+        values = numbers.read(
+            batch, column, words=True, hint="; if it is an answer, list those that mean yes as `success`"
+        )
         signed = batch[column].str.contains("%", literal=True)
         if self.is_rate:
             totals = values.zip_with(signed, values / (100 if self.percent else 1)) * trials
             return totals.round().zip_with((totals - totals.round()).abs() < 1e-9 * trials, totals)
         refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
-        self._largest = max(self._largest, values.max() or 0.0)  # type: ignore[type-var,assignment]
+        self._largest = max(self._largest, float(values.to_numpy().max()))
         self._fractions_of_many |= bool(((values % 1 != 0) & (trials >= 10)).any())
         return values
 

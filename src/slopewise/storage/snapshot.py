@@ -14,7 +14,17 @@ from slopewise.storage.encoding import dumps
 from slopewise.storage.files import as_path, replacing
 
 VERSION = 1
-_DAMAGE = (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    ValueError,
+    KeyError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def write_snapshot(path: object, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -35,7 +45,9 @@ def read_snapshot(path: object, kind: str) -> tuple[dict[str, Any], dict[str, An
     if found != f"slopewise {kind}":
         raise StorageError(f"{path} holds a {found}, not a slopewise {kind}")
     if version > VERSION:
-        raise StorageError(f"{path} has format {version}, from a newer slopewise than this one ({VERSION}); upgrade to open it")
+        raise StorageError(
+            f"{path} has format {version}, from a newer slopewise than this one ({VERSION}); upgrade to open it"
+        )
     return header, arrays
 
 

@@ -88,5 +88,7 @@ def batches_of_rows(
                 )
             chunk[k] = row = (row + [""] * width)[:width]
             kept[k] = any(cell.strip() for cell in row) and list(map(header_key, row)) != list(map(header_key, header))
-        columns = {name: pl.Series(list(map(itemgetter(place), chunk)), dtype=pl.String) for name, place in places.items()}
+        columns = {
+            name: pl.Series(list(map(itemgetter(place), chunk)), dtype=pl.String) for name, place in places.items()
+        }
         yield pl.DataFrame({**columns, ROW: numbers}).filter(pl.Series(kept))

@@ -106,10 +106,14 @@ def _rows(label: str, lines: Iterator[str], separator: str, *, strict: bool, ski
         list(islice(titles, skip))
         yield from reader
     except csv.Error as error:
-        raise InputError(f"{label}, line {titles.line_num + reader.line_num}: a quote is misplaced or left open ({error})") from None
+        raise InputError(
+            f"{label}, line {titles.line_num + reader.line_num}: a quote is misplaced or left open ({error})"
+        ) from None
 
 
-def _json_batches(label: str, lines: Iterator[str], wanted: Sequence[str], optional: Sequence[str]) -> Iterator[pl.DataFrame]:
+def _json_batches(
+    label: str, lines: Iterator[str], wanted: Sequence[str], optional: Sequence[str]
+) -> Iterator[pl.DataFrame]:
     records = ((number, _record(label, number, line)) for number, line in enumerate(lines, 1) if line.strip())
     first = next(records)
     names = list(locate(label, list(first[1]), wanted, optional))

@@ -43,7 +43,8 @@ def _check_size(path: Path) -> None:
         size = sum(item.file_size for item in archive.infolist())
         if size > MOST_UNPACKED_BYTES:
             raise InputError(
-                f"{path} unpacks to {size / 1e6:,.0f} MB, over the limit of {MOST_UNPACKED_BYTES // 10**6} MB; save it as CSV"
+                f"{path} unpacks to {size / 1e6:,.0f} MB, "
+                f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB; save it as CSV"
             )
         for name in archive.namelist():
             with archive.open(name) as part:

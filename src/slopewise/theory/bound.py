@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means, gaps
 from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
@@ -67,11 +66,6 @@ def check_structure(arms: Arms, means: Floats, lipschitz: float) -> None:
     if trend is not None and (climb > trend).any():
         i, j = np.argwhere(climb > trend)[0]
         raise InputError(f"the means break the {arms.trend} trend between arms {arms.names[i]!r} and {arms.names[j]!r}")
-
-
-def bound_curve(arms: Arms, means: Floats, slopes: Floats) -> Floats:
-    """The constant at each slope: what knowing L is worth."""
-    return np.array([lower_bound(arms, means, checks.number(s, "a slope", 0, finite=False)).constant for s in slopes])
 
 
 def _ceiling(arms: Arms, means: Floats, lipschitz: float) -> float | None:

@@ -3,7 +3,7 @@
 import math
 
 from slopewise.model.evidence import Structure, needed_mean, testimony
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.types import Bools, Floats
 from slopewise.theory.simplex import Program, solve
 
@@ -30,7 +30,9 @@ def exploration_rates(
     constraints = 0
     for rival in range(len(means)):
         if allowed[rival] and rates[rival] == 0:
-            constraints += _fill_row(structure, means, variance, allowed, rates, rival, best, program.table[constraints])
+            constraints += _fill_row(
+                structure, means, variance, allowed, rates, rival, best, program.table[constraints]
+            )
     constant = solve(program, constraints, variables)
     variable = 0
     for arm in range(len(means)):
@@ -40,7 +42,7 @@ def exploration_rates(
     return constant
 
 
-@kernel
+@inner
 def _fill_row(
     structure: Structure,
     means: Floats,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel
 from slopewise.model.types import Floats, Ints
 
 LEAST_PIVOT = 1e-11  # rows and columns are scaled to 1 first, so tolerances are relative
@@ -63,7 +63,7 @@ def solve(program: Program, constraints: int, variables: int) -> float:
     return float(tableau[variables, constraints] * unit)
 
 
-@kernel
+@inner
 def _load(program: Program, constraints: int, variables: int) -> float:
     """Fill the tableau, scaled so that each column's largest entry is 1. Returns the objective's unit."""
     tableau, unit = program.tableau, 0.0
@@ -86,7 +86,7 @@ def _load(program: Program, constraints: int, variables: int) -> float:
     return unit
 
 
-@kernel
+@inner
 def _entering(tableau: Floats, labels: Ints, rows: int, columns: int, bland: bool) -> int:
     """The column that gains most or, under Bland's rule, which cannot cycle, the first that gains."""
     chosen = -1
@@ -98,7 +98,7 @@ def _entering(tableau: Floats, labels: Ints, rows: int, columns: int, bland: boo
     return chosen
 
 
-@kernel
+@inner
 def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int) -> int:
     chosen, least = -1, math.inf
     for i in range(rows):
@@ -109,7 +109,7 @@ def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int
     return chosen
 
 
-@kernel
+@inner
 def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
     pivot_row = tableau[row]
     inverse = 1 / pivot_row[column]

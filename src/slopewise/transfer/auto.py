@@ -92,7 +92,9 @@ def _log_chances(history: History, priors: list[Mixture], variance: float) -> Fl
     """`(episodes, priors)`: how well each prior predicts each episode, as the policy itself would score it."""
     mixture = joined(priors, [1.0] * len(priors))
     player = Player(history.arms, Auto(), Transfer("trial", _prior=mixture), 0)
-    return np.array([player.weigh(trials, totals, variance) for trials, totals in zip(history.trials, history.totals, strict=True)])
+    return np.array(
+        [player.weigh(trials, totals, variance) for trials, totals in zip(history.trials, history.totals, strict=True)]
+    )
 
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:

@@ -15,7 +15,11 @@ LEAST_BROAD_WEIGHT = 0.05
 
 def broad_part(history: History) -> Mixture:
     """The belief that stands for an episode unlike the others. Only Bernoulli means bring their own range."""
-    return broad_prior(history.arms) if history.arms.family == "bernoulli" else broad_prior(history.arms, *units_of(history))
+    return (
+        broad_prior(history.arms)
+        if history.arms.family == "bernoulli"
+        else broad_prior(history.arms, *units_of(history))
+    )
 
 
 def inherited(method: str, history: History, learned: Mixture | None, unlike: float = 0.0) -> Transfer:

@@ -62,7 +62,9 @@ class Quantile(Learner):
         epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
         horizon, fewest = int(np.median(history.trials.sum(axis=1))), int(history.trials.min())
         try:
-            need = required_history(history.arms, horizon, alpha=alpha, epsilon=epsilon, beta=self.beta, margin=self.margin)
+            need = required_history(
+                history.arms, horizon, alpha=alpha, epsilon=epsilon, beta=self.beta, margin=self.margin
+            )
         except InputError as error:
             return f"Theorem 3 does not apply: {error}.", {"meets_theorem3": False}
         met = fewest >= need.pulls and len(history) >= need.episodes

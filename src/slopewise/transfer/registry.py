@@ -74,7 +74,9 @@ def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
     elif callable(transfer) and not isinstance(transfer, type):
         bounds, prior, sloped = True, True, False
     else:
-        raise InputError(f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}")
+        raise InputError(
+            f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"
+        )
     name = getattr(transfer, "method", "given")
     if (bounds or prior) and not (bounds and policy.uses_bounds) and not (prior and uses_prior(policy)):
         takes = "rise bounds only" if policy.uses_bounds else '"auto" or "none"' if chained else "no transfer"

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Option
+
+from slopewise.cli.learn import Log
+from slopewise.cli.options import Columns, Problem, grouped
+from slopewise.cli.output import Json, Seed, emit, items, progress
+
+
+@grouped
+def backtest(
+    log: Log,
+    columns: Columns,
+    problem: Problem,
+    method: Annotated[list[str] | None, Option(help="Methods to try; by default all that apply.")] = None,
+    horizon: Annotated[int | None, Option(help="Rounds in a replay; by default the episode's own.")] = None,
+    runs: Annotated[int, Option(help="Replays of each episode.")] = 10,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Would this history have helped? Replay each episode with the others as its past."""
+    from slopewise.lab.backtest import backtest as run
+
+    history = columns.read(log, **problem.given())
+    with progress("Replaying") as step:
+        result = run(history, methods=items(method) or None, horizon=horizon, runs=runs, seed=seed, progress=step)
+    rows = [
+        (name, f"{result.regret[name].value:,.4g}", "" if name == "none" else s.text(".0%"))
+        for name, s in result.saving.items()
+    ]
+    emit(
+        as_json,
+        vars(result),
+        f"{result.episodes} episodes, each replayed {runs} times.",
+        [("method", "regret per episode", "saved against none (95% interval)"), *rows],
+        *result.caveats,
+    )

@@ -1,0 +1,149 @@
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from slopewise.cli.options import Problem, grouped
+from slopewise.cli.output import Json, check_plot, emit, numbers
+from slopewise.model.errors import InputError
+
+if TYPE_CHECKING:
+    from slopewise.model.arms import Arms
+    from slopewise.model.types import Floats
+
+MOST_ROWS = 30
+
+
+@dataclass
+class Assumptions:
+    epsilon: Annotated[float | None, Option(help="Assumption 1's ε_α. Give it to get the guarantees.")] = None
+    alpha: Annotated[float | None, Option(help="Assumption 1's α; by default measured on TABLE.")] = None
+    beta: Annotated[float | None, Option(help="The estimator's β; by default Remark 1's.")] = None
+    margin: Annotated[float | None, Option(help="The estimator's ε_β; by default Remark 1's.")] = None
+    horizon: Annotated[int, Option(help="Rounds in an episode.")] = 10_000
+    pulls: Annotated[int | None, Option(help="τ for Lemma 1; by default Theorem 3's.")] = None
+    episodes: Annotated[int | None, Option(help="M for Lemma 1; by default Theorem 3's.")] = None
+
+
+@grouped
+def bound(
+    problem: Problem,
+    assumptions: Assumptions,
+    table: Annotated[
+        Path | None,
+        Argument(metavar="[TABLE]", help="A table of means, as for replay; the bound is of its last episode."),
+    ] = None,
+    means: Annotated[str | None, Option(help="In place of TABLE: the means, with commas.")] = None,
+    coords: Annotated[str | None, Option(help="Their coordinates; evenly spaced by default.")] = None,
+    payoff: Annotated[str | None, Option(help="Their payoffs.")] = None,
+    lipschitz: Annotated[float | None, Option(help="L, or inf; by default the least that the means allow.")] = None,
+    plot: Annotated[Path | None, Option(help="Save a plot of the bound against L.")] = None,
+    as_json: Json = False,
+) -> None:
+    """The paper's lower bound on regret, and its guarantees."""
+    from slopewise.lab.worth import worth_of_slope
+    from slopewise.model.slopes import steepest_slopes
+    from slopewise.storage.encoding import text_of
+    from slopewise.theory.bound import lower_bound
+
+    check_plot(plot)
+    arms, episodes = _instance(table, means, coords, payoff, problem)
+    if lipschitz is None:
+        lipschitz = math.inf if arms.points is None else float(steepest_slopes(arms, episodes).max())
+    found, unaided = lower_bound(arms, episodes[-1], lipschitz), lower_bound(arms, episodes[-1]).constant
+    guarantees, rows = _guarantees(arms, episodes, lipschitz, assumptions, table is not None)
+    if plot is not None:
+        from slopewise.report.plots import save_panels
+
+        save_panels([worth_of_slope(arms, episodes[-1])], plot)
+    rates = [
+        (text_of(name), f"{mean:.4g}", f"{rate:.4g}")
+        for name, mean, rate in zip(arms.names, episodes[-1], found.rates, strict=True)
+    ]
+    emit(
+        as_json,
+        {"lipschitz": lipschitz, **vars(found), "unstructured": unaided, **guarantees, "plot": plot},
+        f"Theorem 1: at L = {lipschitz:.6g}, regret is at least {found.constant:.6g} × log T in the limit; "
+        f"at L = ∞, {unaided:.6g}.",
+        "" if found.ceiling is None else f"Property 1: that constant is at most {found.ceiling:.6g}.",
+        [("arm", "mean", "pulls / log T"), *rates] if len(rates) <= MOST_ROWS else "",
+        [("result", "says"), *rows] if rows else "",
+        f"The plot is in {plot}." if plot else "",
+    )
+
+
+def _instance(
+    table: Path | None, means: str | None, coords: str | None, payoff: str | None, problem: Problem
+) -> tuple["Arms", "Floats"]:
+    from slopewise.model.arms import Arms, checked_means
+    from slopewise.storage.means import read_means
+
+    if (table is None) == (means is None) or (table and (coords or payoff)):
+        raise InputError("give either a TABLE, or --means (with --coords and --payoff if there are any)")
+    if table is not None:
+        return read_means(table, **problem.given())
+    values = numbers(means, "--means")
+    arms = Arms(
+        numbers(coords, "--coords") or range(len(values)), payoff=numbers(payoff, "--payoff") or None, **problem.given()
+    )
+    return arms, checked_means(arms, values, 1)[None]
+
+
+def _guarantees(
+    arms: "Arms", episodes: "Floats", lipschitz: float, given: Assumptions, tabled: bool
+) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    from slopewise.theory import guarantees
+
+    epsilon = given.epsilon
+    if epsilon is None:
+        if given != Assumptions():
+            raise InputError("the guarantees need Assumption 1's ε_α: give --epsilon")
+        return {}, []
+    if given.alpha is None and not tabled:
+        raise InputError("the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on")
+    alpha = guarantees.learnability(arms, episodes, lipschitz, epsilon=epsilon) if given.alpha is None else given.alpha
+    if alpha == 0:
+        raise InputError(
+            f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"
+        )
+    suggested = guarantees.suggested_settings(alpha=alpha, epsilon=epsilon)
+    beta, margin = (
+        own if own is not None else default for own, default in zip((given.beta, given.margin), suggested, strict=True)
+    )
+    settings = {"alpha": alpha, "epsilon": epsilon, "beta": beta, "margin": margin}
+    need = guarantees.required_history(arms, given.horizon, **settings)
+    pulls, count = (
+        need.pulls if given.pulls is None else given.pulls,
+        need.episodes if given.episodes is None else given.episodes,
+    )
+    constant = guarantees.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
+    failure = guarantees.failure_chance(arms, pulls, count, **settings)
+    order = guarantees.necessary_samples(
+        arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon
+    )
+    figures = {"suggested_beta": suggested[0], "suggested_margin": suggested[1], "required_pulls": need.pulls}
+    figures |= {
+        "required_episodes": need.episodes,
+        "regret_constant": constant,
+        "failure_chance": failure,
+        "necessary_samples": order,
+    }
+    return settings | figures, [
+        ("Assumption 1", f"α = {alpha:.4g} at ε_α = {epsilon:g}"),
+        (
+            "Remark 1",
+            f"choose β = {suggested[0]:.4g} and a margin of {suggested[1]:g}; in use are {beta:.4g} and {margin:g}",
+        ),
+        (
+            "Theorem 3",
+            f"{need.pulls:,} pulls of every arm in each of {need.episodes:,} episodes "
+            f"give regret ≤ {constant:.6g} × log T",
+        ),
+        (
+            "Lemma 1",
+            f"with {pulls:,} pulls and {count:,} episodes, the estimate fails with chance ≤ {min(failure, 1):.3g}",
+        ),
+        ("Theorem 5", f"any estimator as accurate needs pulls × episodes of order {order:,.0f}"),
+    ]

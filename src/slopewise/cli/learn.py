@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from slopewise.cli.options import Columns, Problem, grouped
+from slopewise.cli.output import Json, check_plot, emit
+
+Log = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, xlsx, Parquet or JSON Lines.")]
+MOST_ROWS = 40
+
+
+@grouped
+def learn(
+    log: Log,
+    columns: Columns,
+    problem: Problem,
+    method: Annotated[str, Option(help="auto, quantile, max, denoised, pairwise, prior or none.")] = "auto",
+    beta: Annotated[float | None, Option(help="The share of episodes that may exceed the bound.")] = None,
+    margin: Annotated[float | None, Option(help="Added to the bound.")] = None,
+    alpha: Annotated[float | None, Option(help="quantile: Assumption 1's α, to check Theorem 3.")] = None,
+    epsilon: Annotated[float | None, Option(help="quantile: Assumption 1's ε_α, likewise.")] = None,
+    plot: Annotated[Path | None, Option(help="Save a map of the learned distances between arms.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what carries over from a log of past episodes."""
+    from slopewise.model import checks
+    from slopewise.storage.encoding import text_of
+    from slopewise.transfer.registry import LEARNERS
+
+    options = {"beta": beta, "margin": margin, "alpha": alpha, "epsilon": epsilon}
+    learner = checks.build(
+        "method", method, LEARNERS, {name: value for name, value in options.items() if value is not None}
+    )
+    check_plot(plot)
+    history = columns.read(log, **problem.given())
+    transfer, arms = learner(history), history.arms
+    if plot is not None:
+        from slopewise.report.plots import save_map
+
+        save_map(transfer.embedding(), list(map(text_of, arms.names)), plot)
+    trials, totals = history.trials.sum(axis=0), history.totals.sum(axis=0)
+    counts = {"episodes": len(history), "arms": len(arms), "trials": int(trials.sum())}
+    per_arm = [
+        {"arm": name, "trials": n, "reward": total} for name, n, total in zip(arms.names, trials, totals, strict=True)
+    ]
+    rows = [
+        (text_of(a["arm"]), f"{a['trials']:,}", f"{a['reward'] / a['trials']:.4g}" if a["trials"] else "")
+        for a in per_arm
+    ]
+    emit(
+        as_json,
+        {
+            **counts,
+            "method": method,
+            "lipschitz": transfer.lipschitz,
+            **transfer.details,
+            "notes": transfer.notes,
+            "per_arm": per_arm,
+        },
+        ", ".join(f"{count:,} {what}" for what, count in counts.items()) + ".",
+        [("arm", "trials", "mean reward"), *rows] if len(rows) <= MOST_ROWS else "",
+        str(transfer),
+    )

@@ -1,0 +1,120 @@
+"""Groups of options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from slopewise.cli.output import items, numbers, pairs
+from slopewise.model.errors import InputError
+
+if TYPE_CHECKING:
+    from slopewise.model.history import History
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread each dataclass parameter of a command into one option per field."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+    }
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: kind(**{f.name: given.pop(f.name) for f in dataclasses.fields(kind)}) for name, kind in groups.items()
+        }
+        command(**given, **built)
+
+    spread = [
+        part.replace(kind=part.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for part in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+    vars(run)["__signature__"] = inspect.Signature(spread)
+    run.__annotations__ = {part.name: part.annotation for part in spread}
+    return run
+
+
+@dataclass
+class Problem:
+    """The options of Arms."""
+
+    scale: Annotated[str | None, Option(help="linear, log or none: how coordinates map to [0, 1].")] = None
+    bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="The ends of that map.")] = None
+    trend: Annotated[str | None, Option(help="increasing or decreasing, if the mean is known to be.")] = None
+    family: Annotated[str | None, Option(help="bernoulli (the default), gaussian, poisson or exponential.")] = None
+    goal: Annotated[str | None, Option(help="max (the default) or min.")] = None
+    variance: Annotated[float | None, Option(help="Of a Gaussian reward; estimated if left out.")] = None
+
+    def given(self) -> dict[str, Any]:
+        values = vars(self) | {"bounds": numbers(self.bounds, "--bounds") or None}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass
+class Columns:
+    """The options of read_history."""
+
+    episode: Annotated[list[str] | None, Option(metavar="COL", help="Names the episode; repeat for several.")] = None
+    arm: Annotated[list[str] | None, Option(metavar="COL", help="Names the arm; repeat for several.")] = None
+    reward: Annotated[str | None, Option(metavar="COL", help="The sum of the row's rewards.")] = None
+    rate: Annotated[str | None, Option(metavar="COL", help="In place of --reward: their average.")] = None
+    trials: Annotated[str | None, Option(metavar="COL", help="The row's trials; without it, one.")] = None
+    payoff: Annotated[str | None, Option(metavar="COL", help="What a unit of reward is worth on the arm.")] = None
+    squares: Annotated[str | None, Option(metavar="COL", help="The sum of squared Gaussian rewards.")] = None
+    coords: Annotated[list[str] | None, Option(metavar="COL", help="Coordinates, if not the arm itself.")] = None
+    success: Annotated[list[str] | None, Option(metavar="ANSWER", help="Answers in --reward that mean yes.")] = None
+    percent: Annotated[bool, Option("--percent", help="--rate is out of 100.")] = False
+    labels: Annotated[bool, Option("--labels", help="Arms are names, even if they look like numbers.")] = False
+    rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Join two spellings of a name.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    separator: Annotated[str | None, Option(help="The character between cells.")] = None
+    encoding: Annotated[str | None, Option(help="Such as cp1251.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+
+    def read(self, path: Path, **arm_options: Any) -> "History":
+        from slopewise.storage.logs import read_history
+
+        values: dict[str, Any] = vars(self) | {
+            "success": items(self.success) or None,
+            "rename": pairs(self.rename, "--rename"),
+        }
+        if not (self.episode or self.arm or self.reward or self.rate):
+            values |= _export_columns(path, self)
+        for name in ("episode", "arm"):
+            if not values[name]:
+                raise InputError(f"name the column of the {name} with --{name}")
+            values[name] = values[name][0] if len(values[name]) == 1 else values[name]
+        if values["squares"]:
+            arm_options = {"family": "gaussian"} | arm_options
+        return read_history(path, **values, **arm_options)
+
+
+def _export_columns(path: Path, given: Columns) -> dict[str, Any]:
+    """With no column named, a file is taken to have those that `study export` writes."""
+    from slopewise.storage.means import AXES
+    from slopewise.storage.sources import open_table
+
+    optional = ["trials", "payoff", "squares"]
+    try:
+        table = open_table(
+            path,
+            ["episode", "arm", "reward"],
+            [*optional, *AXES],
+            separator=given.separator,
+            encoding=given.encoding,
+            sheet=given.sheet,
+        )
+    except InputError as error:
+        hint = ". Name the file's columns with --episode, --arm and --reward" if "unknown column" in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    present = next((batch.columns for batch in table.batches), [])
+    found: dict[str, Any] = {name: getattr(given, name) or name for name in optional if name in present}
+    coords = given.coords or [axis for axis in AXES if axis in present] or None
+    return found | {"episode": ["episode"], "arm": ["arm"], "reward": "reward", "coords": coords}

@@ -1,0 +1,105 @@
+"""Printing: results to standard output, and everything else to standard error."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from slopewise.model.errors import InputError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
+Plot = Annotated[Path, typer.Option("--plot", "--out", help="Where to save the plot: .png, .svg or .pdf.")]
+
+
+def emit(as_json: bool, result: Mapping[str, Any], *blocks: str | Sequence[Sequence[object]]) -> None:
+    """`result` as JSON, or else the blocks: lines of text, and tables whose first row is the header."""
+    if as_json:
+        print(json.dumps(_plain(result), allow_nan=False))
+        return
+    for block in filter(None, blocks):
+        if isinstance(block, str):
+            print(block)
+        else:
+            _print_table(block)
+
+
+def _print_table(rows: Sequence[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(Text(str(name)), overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows[1:]:
+        table.add_row(*(Text(str(cell)) for cell in row))  # Text, so that brackets in a name are not markup
+    Console(width=None if sys.stdout.isatty() else 250).print(table)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+@contextmanager
+def progress(label: str, steps: float = 1) -> Iterator[Callable[..., None]]:
+    """Yields a function to call after each step, or with the share done."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=steps)
+        yield (
+            lambda share=None: (
+                bar.update(task, advance=1) if share is None else bar.update(task, completed=share * steps)
+            )
+        )
+        bar.update(task, completed=steps)
+
+
+def check_plot(path: Path | None) -> None:
+    """Refuse now what would otherwise fail after the work is done."""
+    if path is not None:
+        from slopewise.report.plots import image_kind
+
+        image_kind(path)
+        if not path.expanduser().parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def items(texts: Iterable[str] | str | None) -> list[str]:
+    """The values of an option that may be repeated, or given once with commas."""
+    texts = [texts] if isinstance(texts, str) else list(texts or ())
+    return [item.strip() for item in texts[0].split(",")] if len(texts) == 1 else texts
+
+
+def numbers(texts: Iterable[str] | str | None, option: str) -> list[float]:
+    try:
+        return list(map(float, items(texts)))
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers with commas between them ({error})") from None
+
+
+def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
+    found = [text.rpartition("=") for text in texts or ()]
+    for left, sign, right in found:
+        if not left or not sign:
+            raise InputError(f"{option} takes NAME=VALUE, not {left + sign + right!r}")
+    return {left: right for left, _, right in found}

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from slopewise.cli.output import Json, Seed, emit, progress
+
+
+def reproduce(
+    figure: Annotated[str, Argument(metavar="FIGURE", help="fig1, fig3, fig4, fig5, fig6 or all.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the images and CSV files go.")],
+    quick: Annotated[
+        bool, Option("--quick", help="A tenth of the runs and rounds: too few to judge claims by.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Redraw the paper's figures, and test its claims."""
+    from slopewise.lab import paper
+    from slopewise.report.plots import save_numbers, save_panels
+    from slopewise.storage.export import write_csv
+    from slopewise.storage.files import make_folder
+
+    figures = paper.reproduce(figure, quick=quick, seed=seed)
+    out, claims = make_folder(out), []
+    with progress("Simulating", len(paper.FIGURES) if figure == "all" else 1) as step:
+        for made in figures:
+            save_panels(made.panels, out / f"{made.name}.png", lettered=True)
+            for panel in made.panels:
+                save_numbers(panel, out / f"{made.name}-{panel.name}.csv")
+            claims += [(made.name, claim) for claim in made.claims]
+            step()
+    fields = ["figure", "claim", "measure", "value", "low", "high", "needs", "held", "verdict"]
+    records = [(name, c.text, c.measure, *c.measured, c.needs, c.held, c.verdict) for name, c in claims]
+    write_csv(out / f"claims-{figure}.csv", fields, records)
+    rows = [(name, c.text, c.measure, c.measured.text(".4g"), c.needs, c.verdict) for name, c in claims]
+    emit(
+        as_json,
+        {"quick": quick, "out": out, "claims": [dict(zip(fields, record, strict=True)) for record in records]},
+        [("figure", "claim", "measure", "value (95% interval)", "needs", "verdict"), *rows],
+        f"{sum(c.held for _, c in claims)} of {len(claims)} claims held{', at reduced size' if quick else ''}. "
+        f"The figures are in {out}.",
+    )

@@ -1,0 +1,39 @@
+"""Finding the study and episode that a command means."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from slopewise.model.errors import InputError, some
+
+if TYPE_CHECKING:
+    from slopewise.live.episode import Episode
+    from slopewise.live.study import Study
+
+Storage = Annotated[str, Argument(metavar="STUDY", help="A SQLite file, or a postgresql:// URL.")]
+Name = Annotated[str | None, Option("--name", help="Which study, if the database has several.")]
+EpisodeName = Annotated[str, Argument(metavar="EPISODE")]
+Batch = Annotated[str | None, Option(help="A name for these outcomes, so that repeating them counts nothing twice.")]
+Replace = Annotated[bool, Option("--replace", help="Overwrite what is stored, where it differs.")]
+
+
+def open_study(storage: str, name: str | None) -> "Study":
+    from slopewise.live.study import Study
+    from slopewise.storage.database import Database
+    from slopewise.storage.ledger import study_names
+
+    if name is None:
+        database = Database(storage, create=False)
+        with database.reading() as connection:
+            names = study_names(connection)
+        if len(names) != 1:
+            raise InputError(f"{database.label} has {len(names)} studies ({some(names)}); say which with --name")
+        name = names[0]
+    return Study(name, storage=storage)
+
+
+def existing(study: "Study", episode: str) -> "Episode":
+    """Looking at an episode must not create it."""
+    with study._reading() as ledger:
+        name = ledger.episode(episode).name
+    return study.episode(name)

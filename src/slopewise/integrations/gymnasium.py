@@ -1,0 +1,49 @@
+"""The synthetic scenarios as Gymnasium environments. Importing this registers `slopewise/Radio-v0` and the like."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from slopewise.lab.scenarios import SCENARIOS
+from slopewise.lab.scenarios import scenario as make_scenario
+from slopewise.model import checks
+from slopewise.model.errors import InputError
+
+__all__ = ["ScenarioEnv"]
+
+
+class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
+    """Each `reset` draws a new episode of the scenario, which is cut off after `horizon` steps.
+
+    An action is a position in `arms`, and the observation is always 0. The reward is payoff × outcome;
+    `info` has the "outcome" alone, and the step's expected "regret".
+    """
+
+    def __init__(self, scenario: str = "radio", horizon: int = 2000) -> None:
+        self.arms = make_scenario(scenario, 1, 0)[0]
+        self._draw, self._horizon = SCENARIOS[scenario], checks.whole(horizon, "horizon", 1)
+        self.action_space = gymnasium.spaces.Discrete(len(self.arms))
+        self.observation_space = gymnasium.spaces.Discrete(1)
+        self._means: list[float] = []
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.int64, dict[str, Any]]:
+        super().reset(seed=seed)
+        means = self._draw(1, self.np_random)[1][0]
+        self._means, self._best, self._steps = means.tolist(), float((means * self.arms.payoff).max()), 0
+        return np.int64(0), {}
+
+    def step(self, action: np.int64) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
+        if not self._means:
+            raise InputError("call reset() before step()")
+        arm = checks.whole(np.asarray(action).item(), "the action", 0, len(self.arms) - 1)
+        outcome, payoff = float(self.np_random.random() < self._means[arm]), float(self.arms.payoff[arm])
+        self._steps += 1
+        info = {"outcome": outcome, "regret": self._best - payoff * self._means[arm]}
+        return np.int64(0), payoff * outcome, False, self._steps >= self._horizon, info
+
+
+for _name in SCENARIOS:
+    gymnasium.register(f"slopewise/{_name.title()}-v0", f"{__name__}:ScenarioEnv", kwargs={"scenario": _name})

@@ -1,0 +1,65 @@
+"""slopewise as a river bandit policy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from river.bandit.base import Policy as RiverBase
+
+from slopewise.live.bandit import Bandit
+from slopewise.model.arms import Arms
+from slopewise.model.history import History
+from slopewise.policies.base import Policy
+from slopewise.transfer.registry import Source
+
+__all__ = ["RiverPolicy"]
+
+
+class RiverPolicy(RiverBase):
+    """A Bandit behind river's `pull` and `update`.
+
+    Args:
+        arms: named by river's arm ids. If None, the ids of the first `pull` become arms of `family`.
+        policy, transfer, history, seed: as for a Bandit.
+
+    `update` takes the outcome before payoff. river's `evaluate` clones a policy for each of its
+    episodes, so there nothing carries over but `history`; in your own loop, call `next_episode`.
+    """
+
+    def __init__(
+        self,
+        arms: Arms | None = None,
+        family: str = "bernoulli",
+        policy: str | Policy = "auto",
+        transfer: str | Source = "auto",
+        history: History | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.arms, self.family, self.policy = arms, family, policy
+        self.transfer, self.history, self.seed = transfer, history, seed
+        self._early: list[tuple[Any, float]] = []  # outcomes from before the arms were known
+        self._bandit = None if arms is None else self._start(arms)
+
+    def _start(self, arms: Arms) -> Bandit:
+        bandit = Bandit(arms, policy=self.policy, transfer=self.transfer, history=self.history, seed=self.seed)
+        for arm, reward in self._early:
+            bandit.record(arm, reward)
+        return bandit
+
+    def _pull(self, arm_ids: Sequence[Any]) -> Any:
+        if self._bandit is None:
+            self._bandit = self._start(Arms(None, names=arm_ids, family=self.family))
+        # A mask would end every hold, so none is passed when all arms are on offer.
+        return self._bandit.choose(None if tuple(arm_ids) == self._bandit.arms.names else arm_ids)
+
+    def update(self, arm_id: Any, reward: float) -> None:
+        if self._bandit is None:
+            self._early.append((arm_id, reward))
+        else:
+            self._bandit.record(arm_id, reward)
+        super().update(arm_id, reward)  # type: ignore[no-untyped-call]
+
+    def next_episode(self) -> None:
+        if self._bandit is not None:
+            self._bandit.next_episode()
+        super().__init__()

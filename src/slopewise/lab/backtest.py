@@ -1,0 +1,140 @@
+"""Would this history have helped? Each episode is replayed with the others as its past."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.engine.episode import play, world_of
+from slopewise.lab.intervals import Estimate, average, saving
+from slopewise.model import checks
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, noise_variance
+from slopewise.model.types import Floats, Ints
+from slopewise.policies.base import Policy
+from slopewise.policies.registry import as_policy
+from slopewise.transfer.registry import Source, apply, source_for
+
+METHODS = {
+    "none": ("auto", "none"),
+    "auto": ("auto", "auto"),
+    "prior": ("auto", "prior"),
+    "pairwise": ("auto", "pairwise"),
+    "denoised": ("auto", "denoised"),
+    "quantile": ("auto", "quantile"),
+    "max": ("auto", "max"),
+    "thompson": ("thompson", "none"),
+}
+SLOPES = ("denoised", "quantile", "max")
+MOST_FITS, MOST_EPISODES, MOST_ROUNDS = 50, 200, 20_000
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """What `backtest` returns. Print it for a table.
+
+    Attributes:
+        regret: each method's mean regret per episode, as (value, low, high).
+        saving: the share of the regret under "none" that each method avoided, likewise.
+        episodes: how many were replayed.
+        caveats: what the figures cannot speak for.
+    """
+
+    regret: dict[str, Estimate]
+    saving: dict[str, Estimate]
+    episodes: int
+    caveats: tuple[str, ...]
+
+    def __str__(self) -> str:
+        rows = [
+            f"{name:10} regret {self.regret[name].value:<10.4g} saved {s.text('.0%')}"
+            for name, s in self.saving.items()
+        ]
+        return "\n".join([*rows, *self.caveats])
+
+
+def backtest(
+    history: History,
+    *,
+    methods: Iterable[str] | None = None,
+    horizon: int | None = None,
+    runs: int = 10,
+    seed: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> Backtest:
+    """Leave each episode out, learn from the rest, and replay it with its observed means as the truth.
+
+    A replay offers only the arms that its episode tried. It lasts `horizon` rounds, by default as
+    many as the episode had. Intervals are over episodes. `progress` is given the share done.
+    """
+    if not isinstance(history, History):
+        raise InputError(f"history must be a History, not a {type(history).__name__}")
+    if methods is None:
+        methods = [name for name in METHODS if history.arms.points is not None or name not in SLOPES]
+    names = ["none", *([methods] if isinstance(methods, str) else methods)]
+    pairs = {name: METHODS[checks.one_of(name, "method", tuple(METHODS))] for name in names}
+    strategies = {n: (as_policy(p), source_for(t, as_policy(p), history.arms)) for n, (p, t) in pairs.items()}
+    return backtest_of(history, strategies, horizon, runs, seed, progress)
+
+
+def replayable(history: History) -> Ints:
+    return np.flatnonzero((history.trials > 0).sum(axis=1) > 1)
+
+
+def backtest_of(
+    history: History,
+    strategies: dict[str, tuple[Policy, Source]],
+    horizon: int | None,
+    runs: int,
+    seed: int | None,
+    progress: Callable[[float], object] | None = None,
+) -> Backtest:
+    usable, runs = replayable(history), checks.whole(runs, "runs", 1)
+    if len(usable) < 2:
+        raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
+    rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
+    lengths = history.trials.sum(axis=1)
+    rounds = (
+        lengths.clip(max=MOST_ROUNDS) if horizon is None else np.full(len(history), checks.whole(horizon, "horizon", 1))
+    )
+    words = np.asarray(checks.seed_sequence(seed).generate_state(len(rows) * runs, np.uint64), np.uint64).reshape(
+        -1, runs
+    )
+    arms, variance, tried = history.arms, noise_variance(history), history.trials > 0
+    regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
+    folds = min(len(rows), MOST_FITS)
+    for fold in range(folds):
+        others = history[np.setdiff1d(np.arange(len(history)), rows[fold::folds])]
+        for name, (policy, source) in strategies.items():
+            transfer = apply(source, others, arms)
+            for place in range(fold, len(rows), folds):
+                row = rows[place]
+                truth = history.totals[row] / np.maximum(history.trials[row], 1)
+                world = world_of(arms, truth, words[place], rounds[row : row + 1], variance, tried[row])
+                regrets[name][place] = play(arms, policy, transfer, world).regret.mean()
+        if progress:
+            progress((fold + 1) / folds)
+    capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())
+    return Backtest(
+        {name: average(values) for name, values in regrets.items()},
+        {name: saving(values, regrets["none"]) for name, values in regrets.items()},
+        len(rows),
+        _caveats(history, len(usable), rows, capped),
+    )
+
+
+def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[str, ...]:
+    trials = history.trials[rows]
+    untried, thin = int((trials == 0).sum()), float((trials[trials > 0] < 30).mean())
+    lines = {
+        "Each episode's observed means stand for its true ones, so their noise counts against transfer.": True,
+        f"{thin:.0%} of those means rest on fewer than 30 trials.": thin > 0,
+        f"{untried:,} of {trials.size:,} episode-arm pairs were never tried. Each replay offers only the arms that its "
+        "episode tried, so it cannot tell whether an untried one was better.": untried > 0,
+        f"{len(history) - usable:,} episode(s) tried fewer than two arms; they teach, but were not replayed.": usable
+        < len(history),
+        f"{len(rows)} evenly spaced episodes of {usable:,} were replayed.": len(rows) < usable,
+        f"Episodes were left out in {MOST_FITS} groups, to bound the number of fits.": len(rows) > MOST_FITS,
+        f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.": capped,
+    }
+    return tuple(line for line, applies in lines.items() if applies)

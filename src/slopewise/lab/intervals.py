@@ -1,0 +1,57 @@
+"""Figures with 95% intervals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from slopewise.model.types import Floats
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval, which is NaN when there is one observation."""
+
+    value: float
+    low: float
+    high: float
+
+    def text(self, form: str = ".3g") -> str:
+        if math.isnan(self.value):
+            return "n/a"
+        interval = "" if math.isnan(self.low) else f" ({self.low:{form}} to {self.high:{form}})"
+        return f"{self.value:{form}}{interval}"
+
+
+def half_width(values: Floats) -> Floats:
+    """Of Student's interval for the mean over the first axis."""
+    if len(values) < 2:
+        return np.full(values.shape[1:], math.nan)
+    return np.asarray(stdtrit(len(values) - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(len(values)))
+
+
+def average(values: Floats) -> Estimate:
+    mean, half = float(values.mean()), float(half_width(values))
+    return Estimate(mean, mean - half, mean + half)
+
+
+def ratio(values: Floats, baseline: Floats) -> Estimate:
+    """The ratio of the means of paired values, by the delta method."""
+    if not baseline.any():
+        return Estimate(math.nan, math.nan, math.nan)
+    share = values.mean() / baseline.mean()
+    return average(share + (values - share * baseline) / baseline.mean())
+
+
+def saving(regret: Floats, baseline: Floats) -> Estimate:
+    """The share of the baseline's regret that was avoided."""
+    value, low, high = ratio(regret, baseline)
+    return Estimate(1 - value, 1 - high, min(1 - low, 1.0))
+
+
+def proportion(hits: int, count: int) -> Estimate:
+    """Wilson's interval."""
+    z2 = 1.96**2
+    centre = (hits + z2 / 2) / (count + z2)
+    half = math.sqrt(z2 * (hits * (count - hits) / count + z2 / 4)) / (count + z2)
+    return Estimate(hits / count, max(centre - half, 0.0), min(centre + half, 1.0))

@@ -1,0 +1,26 @@
+"""The paper's experiments: its figures as numbers, and its claims put to the test."""
+
+from collections.abc import Iterator
+
+from slopewise.lab.paper import estimators, risk
+from slopewise.lab.paper.claims import Figure
+from slopewise.model import checks
+
+FIGURES = ("fig1", "fig3", "fig4", "fig5", "fig6")
+
+
+def reproduce(which: str, *, quick: bool = False, seed: int = 0) -> Iterator[Figure]:
+    """One figure, or "all". Figures that share an experiment run it once."""
+    checks.one_of(which, "figure", (*FIGURES, "all"))
+    spike = risk.Spike(10 if quick else 100, 5_000 if quick else 50_000, seed)
+    steep, gentle = (
+        estimators.Walks(slope, 40 if quick else 400, 1_000 if quick else 10_000, seed) for slope in (5, 0.5)
+    )
+    makers = {
+        "fig1": lambda: risk.figure1(spike),
+        "fig3": lambda: estimators.figure3(steep),
+        "fig4": lambda: risk.figure4(spike),
+        "fig5": lambda: estimators.figure5(gentle, steep),
+        "fig6": lambda: estimators.figure6(gentle, steep),
+    }
+    return (make() for name, make in makers.items() if which in (name, "all"))  # type: ignore[no-untyped-call]

@@ -1,0 +1,47 @@
+"""A claim of the paper, and the rule by which it is judged."""
+
+import math
+from dataclasses import dataclass
+
+from slopewise.lab.intervals import Estimate
+from slopewise.lab.panels import Panel
+
+
+@dataclass(frozen=True)
+class Claim:
+    """It holds only if the whole interval lies between `least` and `most`; one inside the noise fails."""
+
+    text: str
+    measure: str
+    measured: Estimate
+    least: float = -math.inf
+    most: float = math.inf
+    exact: bool = False  # the paper gives a figure, `least`, which the interval has to cover
+
+    @property
+    def held(self) -> bool:
+        if self.exact:
+            return self.measured.low <= self.least <= self.measured.high
+        return self.least <= self.measured.low and self.measured.high <= self.most
+
+    @property
+    def verdict(self) -> str:
+        if self.held:
+            return "held"
+        unclear = not self.exact and self.measured.high >= self.least and self.measured.low <= self.most
+        return "failed: within noise" if unclear else "failed"
+
+    @property
+    def needs(self) -> str:
+        if self.exact:
+            return f"covers {self.least:g}"
+        if math.isinf(self.least):
+            return f"≤ {self.most:g}"
+        return f"≥ {self.least:g}" if math.isinf(self.most) else f"{self.least:g} to {self.most:g}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    panels: list[Panel]
+    claims: list[Claim]

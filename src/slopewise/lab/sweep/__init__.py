@@ -1,0 +1,1 @@
+"""Grids of experiments, run on local cores or a Dask cluster."""

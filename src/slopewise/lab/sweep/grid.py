@@ -1,0 +1,130 @@
+"""Reading a grid from TOML into its cells."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slopewise.lab.scenarios import scenario
+from slopewise.lab.sweep.cell import Cell, Choice
+from slopewise.model import checks
+from slopewise.model.arms import Arms, distinct_names, revised
+from slopewise.model.errors import InputError, unknown
+from slopewise.model.types import Floats
+from slopewise.storage.means import read_means
+from slopewise.transfer.registry import source_for
+
+DEFAULT_EPISODES, DEFAULT_HORIZON, DEFAULT_SEEDS = 20, 2000, 5
+ARM_OPTIONS = ("scale", "trend", "family", "goal", "variance")
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: list[Cell]
+    baseline: tuple[str, str]  # the labels of the policy and learner that the others are held against
+    skipped: list[str]  # pairs that cannot go together, and why
+
+
+def read_grid(path: Path) -> Grid:
+    try:
+        return _grid(tomllib.loads(path.read_text("utf-8-sig")), path.resolve().parent)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _grid(top: dict[str, Any], folder: Path) -> Grid:
+    _check_keys(top, "key", ("scenarios", "policies", "learners", "seeds", "horizon", "episodes", "baseline"))
+    given = top.get("seeds", DEFAULT_SEEDS)
+    seeds = (
+        [checks.whole(s, "a seed") for s in given]
+        if isinstance(given, list)
+        else range(checks.whole(given, "seeds", 1))
+    )
+    if not seeds:
+        raise InputError("seeds is empty")
+    policies = _choices(_entries(top, "policies", ("name", "options")), folder)
+    learners = _choices(_entries({"learners": ["auto"]} | top, "learners", ("name", "options")), folder)
+    scenarios = _entries(top, "scenarios", ("name", "table", "horizon", "episodes", *ARM_OPTIONS))
+    names = [str(entry.get("name") or Path(str(entry.get("table"))).stem) for entry in scenarios]
+    for what, labels in (
+        ("seed", seeds),
+        ("scenario", names),
+        ("contender", [(p.label, t.label) for p, t in product(policies, learners)]),
+    ):
+        distinct_names(labels, what)
+    cells, skipped = [], []
+    for name, entry in zip(names, scenarios, strict=True):
+        horizon = checks.whole(entry.get("horizon", top.get("horizon", DEFAULT_HORIZON)), "horizon", 1)
+        worlds = list(_worlds(entry, entry.get("episodes", top.get("episodes")), seeds, folder))
+        for policy, learner in product(policies, learners):
+            built = learner.learner(), policy.policy()
+            try:
+                source_for(*built, worlds[0][0])
+            except InputError as error:
+                skipped.append(f"{name}, {policy.label} + {learner.label}: {error}")
+                continue
+            cells += [
+                Cell(name, *world, horizon, policy, learner, seed) for seed, world in zip(seeds, worlds, strict=True)
+            ]
+    if not cells:
+        raise InputError(f"the grid has no cell that can run. {' '.join(skipped[:1])}")
+    pairs = list(dict.fromkeys((cell.policy.label, cell.learner.label) for cell in cells))
+    wanted = top.get("baseline", pairs[0][0])
+    baseline = next((pair for pair in pairs if wanted in (pair[0], " + ".join(pair))), None)
+    if baseline is None:
+        raise unknown("baseline", wanted, map(" + ".join, pairs))
+    return Grid(cells, baseline, skipped)
+
+
+def _check_keys(table: dict[str, Any], what: str, known: Sequence[str]) -> None:
+    for key in table:
+        if key not in known:
+            raise unknown(what, key, known)
+
+
+def _entries(top: dict[str, Any], section: str, known: Sequence[str]) -> list[dict[str, Any]]:
+    """A section's entries as tables; a bare string is short for its name."""
+    given = top.get(section)
+    if not isinstance(given, list) or not given or not all(isinstance(entry, str | dict) for entry in given):
+        raise InputError(f"{section} must be a list of names or tables, and not empty")
+    entries = [{"name": entry} if isinstance(entry, str) else entry for entry in given]
+    for entry in entries:
+        _check_keys(entry, f"key in {section}", known)
+        if not isinstance(entry.get("name", entry.get("table")), str):
+            raise InputError(f"each of the {section} needs a name")
+    return entries
+
+
+def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
+    """An option that is a list gives one choice per value."""
+    choices = []
+    for entry in entries:
+        options = entry.get("options", {})
+        if not isinstance(options, dict) or [] in options.values():
+            raise InputError(
+                f"the options of {entry['name']!r} must be a table of values, or of lists that are not empty"
+            )
+        axes = [values if isinstance(values, list) else [values] for values in options.values()]
+        choices += [
+            Choice(entry["name"], dict(zip(options, values, strict=True)), str(folder)) for values in product(*axes)
+        ]
+    return choices
+
+
+def _worlds(entry: dict[str, Any], episodes: Any, seeds: Sequence[int], folder: Path) -> Iterator[tuple[Arms, Floats]]:
+    """For each seed: fresh synthetic episodes, or a table's in a fresh order."""
+    options = {key: entry[key] for key in ARM_OPTIONS if key in entry}
+    count = None if episodes is None else checks.whole(episodes, "episodes", 1)
+    if "table" in entry:
+        arms, means = read_means(folder / str(entry["table"]), **options)
+        yield from ((arms, np.random.default_rng(seed).permutation(means)[:count]) for seed in seeds)
+        return
+    for seed in seeds:
+        arms, means = scenario(entry["name"], count or DEFAULT_EPISODES, seed)
+        yield revised(arms, **options), means

@@ -1,0 +1,71 @@
+"""Running cells on local processes or on Dask. Both yield (key, regrets) as cells finish."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+
+from slopewise.lab.scenarios import scenario
+from slopewise.lab.simulation import simulate
+from slopewise.lab.sweep.cell import Cell, run_cell
+from slopewise.model.errors import InputError
+
+FRUITLESS_RESTARTS = 3
+CONNECT_SECONDS = 15
+
+
+def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, list[float]]]:
+    if workers == 1:
+        yield from ((key, run_cell(cell)) for key, cell in cells.items())
+        return
+    arms, means = scenario("spike", 1)
+    simulate(arms, means[0], 1)  # compile once here, not once in each worker
+    left, fruitless = dict(cells), 0
+    while left:
+        pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), _die_with_parent)
+        try:
+            futures = {pool.submit(run_cell, cell): key for key, cell in left.items()}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+                del left[futures[future]]
+                fruitless = 0
+        except BrokenProcessPool:
+            fruitless += 1
+            if fruitless > FRUITLESS_RESTARTS:
+                raise InputError(
+                    f"workers keep dying, at or soon after the cell {next(iter(left.values())).label}"
+                ) from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _die_with_parent() -> None:
+    """A sweep that is killed must not leave its workers behind."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def on_dask(cells: dict[str, Cell], address: str) -> Iterator[tuple[str, list[float]]]:
+    """The scheduler itself gives a dead worker's cells to the others."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("a scheduler needs Dask: install slopewise with its `dask` extra") from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        futures = {client.submit(run_cell, cell, pure=False): key for key, cell in cells.items()}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield futures[future], future.result()
+            except distributed.KilledWorker:
+                raise InputError(f"workers keep dying at the cell {cells[futures[future]].label}") from None
