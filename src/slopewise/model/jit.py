@@ -12,11 +12,14 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import config, event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
 _COMPILED_LAYERS = ("model", "theory", "policies", "engine")
 _config: Any = config  # its settings are made at run time
+_jitable: Any = register_jitable
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -48,26 +51,19 @@ def kernel(function: F) -> F:
     # Numba reads the folder while decorating, so other code's caches stay where they were.
     _config.CACHE_DIR = os.fspath(folder or "")
     try:
-        return _compile(function, cache=folder is not None)
+        return cast(F, numba.njit(cache=folder is not None, nogil=True, fastmath=False, **_OPTIONS)(function))
     finally:
         _config.CACHE_DIR = users_folder
 
 
 def inner(function: F) -> F:
-    """A kernel that only other kernels call. Leaving out its Python wrapper saves much of the compile time."""
-    return _compile(function, no_cpython_wrapper=True)
+    """Compiled into the kernels that call it, and plain Python otherwise, which saves compiling a wrapper."""
+    return cast(F, _jitable(fastmath=False, **_OPTIONS)(function))
 
 
 def vector_inner(function: F) -> F:
-    """An inner kernel whose sums may be reordered, so that they run in vector registers."""
-    return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
-
-
-def _compile(function: F, **options: object) -> F:
-    njit: Any = numba.njit
-    # Stated outright, because a callee would otherwise inherit its first caller's setting.
-    options = {"fastmath": False, **options}
-    return cast(F, njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)(function))
+    """An inner function whose sums may be reordered, so that they run in vector registers."""
+    return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
 def thread_count() -> int:
