@@ -21,7 +21,7 @@ def backtest(
     """Would this history have helped? Replay each episode with the others as its past."""
     from slopewise.lab.backtest import backtest as run
 
-    history = columns.read(log, **problem.given())
+    history = columns.read(log, **problem.given()).history
     with progress("Replaying") as step:
         result = run(history, methods=items(method) or None, horizon=horizon, runs=runs, seed=seed, progress=step)
     rows = [

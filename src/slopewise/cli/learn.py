@@ -33,7 +33,7 @@ def learn(
         "method", method, LEARNERS, {name: value for name, value in options.items() if value is not None}
     )
     check_plot(plot)
-    history = columns.read(log, **problem.given())
+    history = columns.read(log, **problem.given()).history
     transfer, arms = learner(history), history.arms
     if plot is not None:
         from slopewise.report.plots import save_map

@@ -14,7 +14,7 @@ from slopewise.cli.output import items, numbers, pairs
 from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
-    from slopewise.model.history import History
+    from slopewise.storage.export import Export
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -78,43 +78,25 @@ class Columns:
     encoding: Annotated[str | None, Option(help="Such as cp1251.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
 
-    def read(self, path: Path, **arm_options: Any) -> "History":
+    def read(self, path: Path, **arm_options: Any) -> "Export":
+        """With no column named, the file is taken to have those that `study export` writes."""
+        import numpy as np
+
+        from slopewise.storage.export import Export, read_export
         from slopewise.storage.logs import read_history
 
-        values: dict[str, Any] = vars(self) | {
-            "success": items(self.success) or None,
-            "rename": pairs(self.rename, "--rename"),
-        }
+        values: dict[str, Any] = vars(self) | {"success": items(self.success), "rename": pairs(self.rename, "--rename")}
+        values = {name: value for name, value in values.items() if value} | arm_options
         if not (self.episode or self.arm or self.reward or self.rate):
-            values |= _export_columns(path, self)
+            try:
+                return read_export(path, **values)
+            except InputError as error:
+                if "unknown column" not in str(error):
+                    raise
+                raise InputError(f"{error}. Name the file's columns with --episode, --arm and --reward") from None
         for name in ("episode", "arm"):
-            if not values[name]:
+            if name not in values:
                 raise InputError(f"name the column of the {name} with --{name}")
             values[name] = values[name][0] if len(values[name]) == 1 else values[name]
-        if values["squares"]:
-            arm_options = {"family": "gaussian"} | arm_options
-        return read_history(path, **values, **arm_options)
-
-
-def _export_columns(path: Path, given: Columns) -> dict[str, Any]:
-    """With no column named, a file is taken to have those that `study export` writes."""
-    from slopewise.storage.means import AXES
-    from slopewise.storage.sources import open_table
-
-    optional = ["trials", "payoff", "squares"]
-    try:
-        table = open_table(
-            path,
-            ["episode", "arm", "reward"],
-            [*optional, *AXES],
-            separator=given.separator,
-            encoding=given.encoding,
-            sheet=given.sheet,
-        )
-    except InputError as error:
-        hint = ". Name the file's columns with --episode, --arm and --reward" if "unknown column" in str(error) else ""
-        raise InputError(f"{error}{hint}") from None
-    present = next((batch.columns for batch in table.batches), [])
-    found: dict[str, Any] = {name: getattr(given, name) or name for name in optional if name in present}
-    coords = given.coords or [axis for axis in AXES if axis in present] or None
-    return found | {"episode": ["episode"], "arm": ["arm"], "reward": "reward", "coords": coords}
+        history = read_history(path, **values)
+        return Export(history, np.zeros(len(history.arms), bool), np.zeros(len(history), bool))

@@ -1,21 +1,24 @@
 """The loop that plays episodes against known means."""
 
+import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.model.arms import BERNOULLI, GAUSSIAN, Arms, family_code, gains
 from slopewise.model.families import draw
-from slopewise.model.jit import kernel
+from slopewise.model.jit import inner, kernel, kernel_for
 from slopewise.model.rng import scramble, uniform_at
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import Bools, Floats, Ints, Words
 from slopewise.policies.base import Policy
-from slopewise.policies.dispatch import step
-from slopewise.policies.player import Player, setup_of
+from slopewise.policies.player import Player, setup_of, step_of
 from slopewise.policies.posterior import misfit
-from slopewise.policies.state import SLOPE_SLOT, Setup, State, Tally
+from slopewise.policies.state import SLOPE_SLOT, Setup, State, Step, Tally
+from slopewise.policies.stepping import prepare, warm_up
 
 ROUNDS_PER_CALL = 1_000_000  # a compiled call cannot be interrupted, so each does a bounded share
 
@@ -56,17 +59,18 @@ def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: 
     runs, marks = len(world.words), len(world.checkpoints)
     trials, totals, scatter = np.zeros((3, runs, len(arms)))
     outcome = Outcome(trials, totals, scatter, np.zeros((runs, marks)), np.zeros((runs, marks)), np.zeros(runs))
-    setup = setup_of(arms, policy, transfer)
-    if setup.policy < 0:
+    setup, step = setup_of(arms, policy, transfer), step_of(arms, policy, transfer)
+    if step is None:
         for run in range(runs):
             _play_in_python(Player(arms, policy, transfer, int(world.words[run]), setup), world, outcome, run)
         return outcome
+    play_runs = _loop_for(step)
     share = max(min(ROUNDS_PER_CALL // int(world.checkpoints[-1]), runs // (4 * threads)), 1)
 
     def play_share(start: int) -> None:
         # An online slope is written into the setup, so threads cannot share that one.
         player = Player(arms, policy, transfer, 0, None if len(setup.distances) else setup)
-        _play_runs(player.setup, player.state, world, outcome, start, min(start + share, runs))
+        play_runs(player.setup, player.state, world, outcome, start, min(start + share, runs))
 
     if threads == 1 or runs == 1:
         for start in range(0, runs, share):
@@ -77,27 +81,38 @@ def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: 
     return outcome
 
 
-@kernel
-def _play_runs(setup: Setup, state: State, world: World, outcome: Outcome, start: int, stop: int) -> None:
+@cache
+def _loop_for(step: Step) -> Callable[[Setup, State, World, Outcome, int, int], None]:
+    @kernel_for(step)
+    def play_runs(setup: Setup, state: State, world: World, outcome: Outcome, start: int, stop: int) -> None:
+        tally = state.tally
+        for run in range(start, stop):
+            _start_run(state, world, run)
+            played = arm = hold = 0
+            for mark in range(len(world.checkpoints)):
+                while played < world.checkpoints[mark]:
+                    if hold == 0:
+                        variance, rounds = prepare(setup, state)
+                        arm, hold, _ = warm_up(tally) if math.isnan(variance) else step(setup, state, variance, rounds)
+                    count = min(hold, world.checkpoints[mark] - played)
+                    pull(world, tally, run, arm, count)
+                    played, hold = played + count, hold - count
+                _take_stock(world, tally, outcome, run, mark)
+                outcome.slopes[run, mark] = state.memory[SLOPE_SLOT]
+            outcome.misfit[run] = misfit(setup.prior, state.posterior)
+
+    return play_runs
+
+
+@inner
+def _start_run(state: State, world: World, run: int) -> None:
     tally = state.tally
-    for run in range(start, stop):
-        for arm in range(len(tally.trials)):
-            tally.trials[arm] = tally.totals[arm] = tally.scatter[arm] = 0.0
-            tally.allowed[arm] = world.allowed[arm]
-        for slot in range(len(state.memory)):
-            state.memory[slot] = 0.0
-        tally.rng[0] = world.words[run]
-        played = arm = hold = 0
-        for mark in range(len(world.checkpoints)):
-            while played < world.checkpoints[mark]:
-                if hold == 0:
-                    arm, hold, _ = step(setup, state)
-                count = min(hold, world.checkpoints[mark] - played)
-                pull(world, tally, run, arm, count)
-                played, hold = played + count, hold - count
-            _take_stock(world, tally, outcome, run, mark)
-            outcome.slopes[run, mark] = state.memory[SLOPE_SLOT]
-        outcome.misfit[run] = misfit(setup.prior, state.posterior)
+    for arm in range(len(tally.trials)):
+        tally.trials[arm] = tally.totals[arm] = tally.scatter[arm] = 0.0
+        tally.allowed[arm] = world.allowed[arm]
+    for slot in range(len(state.memory)):
+        state.memory[slot] = 0.0
+    tally.rng[0] = world.words[run]
 
 
 def _play_in_python(player: Player, world: World, outcome: Outcome, run: int) -> None:

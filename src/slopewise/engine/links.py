@@ -10,7 +10,7 @@ from slopewise.model.arms import BERNOULLI
 from slopewise.model.jit import kernel
 from slopewise.model.rng import STRIDE
 from slopewise.model.types import Bools, Floats, Ints, Words
-from slopewise.policies.light import Rates, light_step
+from slopewise.policies.light import Rates, light_choice
 
 
 class Links(NamedTuple):
@@ -44,7 +44,7 @@ def choose_links(
                 links.words[link] += STRIDE
                 trials, totals = links.counts[link, 0], links.counts[link, 1]
                 mask = allowed[place if len(allowed) > 1 else 0]
-                arm, hold = light_step(rates, trials, totals, trials, mask, links.words[link])
+                arm, hold = light_choice(rates, trials, totals, trials, mask, links.words[link])
                 links.held[link], links.hold[link] = arm, 0 if masked else hold
             picks[place] = links.held[link]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.live.estimates import Estimates
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
@@ -25,6 +26,7 @@ class Split:
     allowed: Bools
     capped: Bools
     floor: int = 0
+    favourite: int | None = None  # the arm that looked best at the time
 
     def stored(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
@@ -35,7 +37,7 @@ class Split:
         trials, reasons, allowed, capped = (
             np.pad(stored[name], (0, count - len(stored[name]))) for name in ("trials", "reasons", "allowed", "capped")
         )
-        return cls(trials, reasons, allowed, capped, stored["floor"])
+        return cls(trials, reasons, allowed, capped, stored["floor"], stored["favourite"])
 
 
 def single(count: int, arm: int, reason: int, allowed: Bools) -> Split:
@@ -52,7 +54,10 @@ def limits(
     if min_share * count > 1 + 1e-9:
         raise InputError(f"min_share {min_share:g} for each of {count} arms is more than the whole")
     floor = min(math.ceil(min_share * n - 1e-9), n // count)
-    most = np.where(allowed, math.floor(checks.number(max_share, "max_share", 0, 1) * n + 1e-9), 0)
+    ceiling = math.floor(checks.number(max_share, "max_share", 0, 1) * n + 1e-9)
+    if max_share * count >= 1 - 1e-9:  # only rounding stands in the way
+        ceiling = max(ceiling, -(-n // count))
+    most = np.where(allowed, ceiling, 0)
     if caps is not None and not isinstance(caps, Mapping):
         raise InputError(f"caps must map arms to their most trials, not {caps!r}")
     for name, cap in (caps or {}).items():
@@ -81,4 +86,6 @@ def split(player: Player, n: int, floor: int, most: Ints, allowed: Bools) -> Spl
             left -= more
     finally:
         tally.pending[:], tally.allowed[:] = before, True
-    return Split(trials, reasons, allowed, allowed & (trials == most) & (most < n), floor)
+    return Split(
+        trials, reasons, allowed, allowed & (trials == most) & (most < n), floor, Estimates(player).best(allowed)
+    )

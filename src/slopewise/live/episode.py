@@ -131,13 +131,16 @@ class Episode:
             )
 
     def _outlook(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if it is still mostly unreported (True); else one of `n` trials that is not stored."""
+        """The latest split if it still stands (True); else one of `n` trials with its floor, which is not stored."""
         player, row, active = self._look()
         latest = row.progress.latest
         split = None if latest is None else allocation.Split.restored(latest, len(active))
-        waiting = split is not None and player.tally.pending.sum() > split.trials.sum() / 2 > 1
+        planned = 0 if split is None else split.trials.sum()
+        unreported = 0 if split is None else np.minimum(player.tally.pending, split.trials)[active].sum()
+        waiting = split is not None and unreported > 0.9 * planned > 1 and not split.trials[~active].any()
         if not waiting:
-            split = allocation.split(player, n, 0, active * n, active)
+            floor = min(split.floor * n // max(planned, 1), n // active.sum()) if split else 0
+            split = allocation.split(player, n, int(floor), active * n, active)
         return explain(player, split, active), bool(waiting)
 
     def _player(self, ledger: Ledger, row: EpisodeRow, policy: Policy, transfer: Transfer) -> Player:

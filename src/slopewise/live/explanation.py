@@ -26,7 +26,7 @@ class ArmExplanation:
     Attributes:
         estimate, low, high: its mean, with a 95% interval.
         value: payoff × estimate.
-        without_history: the estimate from this episode alone.
+        without_history: the estimate from this episode alone, for an arm that it has tried.
         chance_best: the probability that it is the best allowed arm.
         planned, share: the trials that the decision gave it, and their share of the whole.
         reason: why it got them.
@@ -101,13 +101,18 @@ def explain(player: Player, decision: Split | None, allowed: Bools) -> Explanati
     chances = _chances_of_best(gains(arms) * draws, allowed)
     planned = np.zeros(len(arms), np.int64) if decision is None else decision.trials
     figures = {"trials": tally.trials, "total": tally.totals, "pending": tally.pending, "estimate": means}
-    figures |= {"low": lows, "high": highs, "value": arms.payoff * means, "without_history": unaided}
+    figures |= {
+        "low": lows,
+        "high": highs,
+        "value": arms.payoff * means,
+        "without_history": np.where(tally.trials > 0, unaided, math.nan),
+    }
     figures |= {"chance_best": chances, "share": planned / max(planned.sum(), 1)}
     rows = tuple(
         ArmExplanation(
             name,
             planned=int(planned[i]),
-            reason=_reason(decision, i, i == best, chances[i]),
+            reason=_reason(decision, i, best),
             **{field: float(values[i]) for field, values in figures.items()},
         )
         for i, name in enumerate(arms.names)
@@ -133,7 +138,7 @@ def _chances_of_best(values: Floats, allowed: Bools) -> Floats:
     return np.asarray(np.where(unknown, even, chances))
 
 
-def _reason(decision: Split | None, arm: int, is_best: bool, chance: float) -> str:
+def _reason(decision: Split | None, arm: int, best: int) -> str:
     if decision is None:
         return "nothing has been decided yet"
     if not decision.allowed[arm]:
@@ -141,13 +146,12 @@ def _reason(decision: Split | None, arm: int, is_best: bool, chance: float) -> s
     if decision.capped[arm]:
         return "held to its cap"
     if decision.reasons[arm] < 0:
-        if decision.floor:
-            return "the minimum share"
-        return "unlikely to be the best" if chance < 0.02 else "others were more worth trying"
+        return "the minimum share" if decision.floor else "others were more worth trying"
     if decision.reasons[arm] == GUARD:
         return "a check: its own trials have not ruled it out"
     if decision.reasons[arm] == UNTRIED:
         return "too few trials to judge"
+    is_best = arm == (best if decision.favourite is None else decision.favourite)
     return "the best estimated value" if is_best else "uncertain enough to be worth trying"
 
 

@@ -1,6 +1,7 @@
 """Many episodes over one set of arms, kept in a database."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -68,7 +69,7 @@ class Study:
             if arms is not None and (found := roster.differences(ledger.arms, arms)):
                 raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
             self._stored, self._given_policy, self._given_transfer = ledger.settings, policy, transfer
-            self._seed = int(ledger.settings["seed"]) if seed is None else int(seed)
+            self._seed = ledger.seed if seed is None else int(seed)
             if policy is not None or transfer is not None:
                 self._strategy(ledger.arms)
         self._transfers: dict[tuple[int, int, int], Transfer] = {}
@@ -139,10 +140,11 @@ class Study:
 
         Without `batch` it is taken as the totals so far, so the same file again, or one that has
         grown, counts nothing twice. With `batch` it is added under that name, as by `record`.
+        `replace` makes it the whole truth for each of its episodes, or for that batch of them.
         """
         if not isinstance(history, History):
             raise InputError(f"history must be a History, not a {type(history).__name__}")
-        scatter, gained, seen = scatter_of(history), 0, set()
+        scatter, gained, seen, novel = scatter_of(history), 0, set(), False
         with self._writing() as ledger:
             places = _places(ledger, history, add_arms)
             for m, name in enumerate(history.episodes):
@@ -157,15 +159,19 @@ class Study:
                 if batch is None:
                     gained += merging.bring_up_to(ledger, row, cells, replace)
                 else:
-                    gained += merging.add(ledger, row, cells, batch, replace)
+                    more, repeated = merging.add_import(ledger, row, cells, batch, replace)
+                    gained, novel = gained + more, novel or (more > 0 and not repeated)
+        if batch is not None and gained > 0 and not novel and not replace:
+            warnings.warn(f"the same counts were imported before, and now count again as batch {batch!r}", stacklevel=2)
         return gained
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back."""
-        from slopewise.storage.export import export_history
+        from slopewise.storage.export import Export, write_export
 
-        self._database.protect(path)
-        export_history(self.history, path)
+        with self._reading() as ledger:
+            whole = Export(ledger.history(), ~ledger.active, np.array([row.closed for row in ledger.episodes()]))
+        write_export(whole, path)
 
     @contextmanager
     def _reading(self) -> Iterator[Ledger]:

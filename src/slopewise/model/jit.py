@@ -19,7 +19,8 @@ _PACKAGE = Path(__file__).parent.parent
 _COMPILED_LAYERS = ("model", "theory", "policies", "engine")
 _config: Any = config  # its settings are made at run time
 _jitable: Any = register_jitable
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Without inlining, half of a step's time goes to copying tuples of arrays from call to call.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "forceinline": True}
 
 
 @cache
@@ -54,6 +55,16 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=folder is not None, nogil=True, fastmath=False, **_OPTIONS)(function))
     finally:
         _config.CACHE_DIR = users_folder
+
+
+def kernel_for(callee: Callable[..., Any]) -> Callable[[F], F]:
+    """`kernel`, for a closure over `callee`. It gets cache files of its own, which no other closure races for."""
+
+    def decorate(function: F) -> F:
+        function.__qualname__ = function.__name__ = f"{function.__name__}_{callee.__name__}"
+        return kernel(function)
+
+    return decorate
 
 
 def inner(function: F) -> F:

@@ -6,10 +6,21 @@ from dataclasses import dataclass
 from slopewise.model.families import from_latent, latent_noise
 from slopewise.model.jit import inner
 from slopewise.model.types import Floats
-from slopewise.policies.base import AUTO, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.guard import neglected_arm
 from slopewise.policies.posterior import belief, refresh
-from slopewise.policies.state import GUARD, PROMISING, Decision, Setup, State, highest_score, usual_hold
+from slopewise.policies.state import (
+    GUARD,
+    PROMISING,
+    UNTRIED,
+    Decision,
+    Setup,
+    State,
+    Step,
+    Tally,
+    highest_score,
+    usual_hold,
+)
 
 OPTIMISM = 1.2
 DOUBT = 30.0  # the broad part keeps a weight of at least 1 / (DOUBT × K), however well history fits
@@ -20,9 +31,11 @@ LEAST_AHEAD = 0.3  # rounds thought to remain, as a share of those played, once 
 class Auto(Compiled):
     """The default. Given rise bounds and no prior, it plays the evidence index."""
 
-    code = AUTO
     uses_bounds = True
     uses_prior = True
+
+    def step(self) -> Step:
+        return auto_step
 
 
 @inner
@@ -31,7 +44,12 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
     guarded = neglected_arm(structure, tally, variance)
     if guarded >= 0:
         return guarded, usual_hold(tally.pulls[guarded]), GUARD
-    refresh(structure.family, setup.prior, state.posterior, tally, state.memory, variance)
+    if len(setup.prior.log_weights) == 1 and rounds > 1 and _nothing_heard(tally):
+        # Not even the level of the means is known, so a first batch is spread evenly.
+        for arm in range(len(tally.scores)):
+            tally.scores[arm] = structure.sign if structure.gains[arm] != 0 else 0.0
+        return highest_score(tally), 1, UNTRIED
+    refresh(structure.family, structure.sign, setup.prior, state.posterior, tally, state.memory, variance)
     ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50)
     _hopes(setup, state, ahead / (4 * latent_noise(structure.family, variance)), tally.scores)
     _follow_trend(setup, tally.scores)
@@ -41,6 +59,14 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
         tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, hope) + 1e-9 * hope)
     chosen = highest_score(tally)
     return chosen, usual_hold(tally.pulls[chosen]), PROMISING
+
+
+@inner
+def _nothing_heard(tally: Tally) -> bool:
+    heard = 0.0
+    for trials in tally.trials:
+        heard += trials
+    return heard == 0
 
 
 @inner

@@ -11,6 +11,7 @@ from slopewise.model.checks import Configured
 from slopewise.model.evidence import evidence
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import Bools, Floats
+from slopewise.policies.state import Step
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,6 @@ class Policy(metaclass=Configured):
 class Compiled(Policy):
     """A built-in policy: a dataclass of numeric options for one compiled step."""
 
-    code: ClassVar[int]
     uses_prior: ClassVar[bool] = False
     uses_chain: ClassVar[bool] = False
     solves_programs: ClassVar[bool] = False
@@ -66,8 +66,8 @@ class Compiled(Policy):
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    def step(self) -> Step:
+        raise NotImplementedError
+
     def options(self) -> dict[str, float]:
         return dataclasses.asdict(self)  # type: ignore[call-overload,no-any-return]
-
-
-AUTO, IMED_CODE, THOMPSON, DEL_CODE, KLUCB_CODE, OSSB_CODE, CKLUCB_CODE, LIGHT = range(8)

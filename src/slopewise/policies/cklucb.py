@@ -4,17 +4,18 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model import checks
-from slopewise.model.evidence import Structure, needed_mean
+from slopewise.model.evidence import needed_mean
 from slopewise.model.jit import inner
-from slopewise.model.types import Floats
-from slopewise.policies.base import CKLUCB_CODE, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.klucb import confidence_level, permits, upper_value
 from slopewise.policies.state import (
     BEST,
     PROMISING,
     UNTRIED,
     Decision,
-    Tally,
+    Setup,
+    State,
+    Step,
     find_leader,
     highest_score,
     least_pulled,
@@ -28,15 +29,18 @@ class CKLUCB(Compiled):
 
     c: float = 0.0
 
-    code = CKLUCB_CODE
     uses_bounds = True
 
     def __post_init__(self) -> None:
         checks.number(self.c, "c", 0)
 
+    def step(self) -> Step:
+        return cklucb_step
+
 
 @inner
-def cklucb_step(structure: Structure, options: Floats, tally: Tally, variance: float, rounds: float) -> Decision:
+def cklucb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, options, tally = setup.structure, setup.options, state.tally
     rarest = least_pulled(tally)
     if tally.pulls[rarest] < log_floor(log_floor(rounds)):
         return rarest, 1, UNTRIED

@@ -7,21 +7,22 @@ from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, evidence_against, needed_mean
 from slopewise.model.jit import inner
-from slopewise.model.types import Floats
-from slopewise.policies.base import DEL_CODE, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.state import (
     BEST,
     PROMISING,
     UNTRIED,
     Decision,
+    Setup,
+    State,
+    Step,
     Tally,
     find_leader,
     highest_score,
     least_pulled,
     log_floor,
 )
-from slopewise.theory.rates import exploration_rates
-from slopewise.theory.simplex import Program
+from slopewise.theory.rates import Planner, exploration_rates, hear
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,6 @@ class DEL(Compiled):
     cap_all: bool = True
     settle: bool = False
 
-    code = DEL_CODE
     uses_bounds = True
     solves_programs = True
 
@@ -53,31 +53,29 @@ class DEL(Compiled):
         checks.one_of(self.cap_all, "cap_all", (True, False))
         checks.one_of(self.settle, "settle", (True, False))
 
+    def step(self) -> Step:
+        return del_step
+
 
 @inner
-def del_step(
-    structure: Structure,
-    options: Floats,
-    tally: Tally,
-    program: Program,
-    variance: float,
-    rounds: float,
-    may_hold: bool,
-) -> Decision:
+def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, options, tally, planner = setup.structure, setup.options, state.tally, state.planner
     margin, forcing, cap, cap_all, settle = 1 + options[0], options[1], options[2], options[3], options[4]
     log_t, fewest = log_floor(rounds), math.inf
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm]:
             fewest = min(fewest, tally.pulls[arm])
-    if fewest <= forcing * log_t / log_floor(log_t):
+    if fewest <= forcing * log_t and fewest <= forcing * log_t / log_floor(log_t):  # the first test spares a log
         return least_pulled(tally), 1, UNTRIED
     leader = find_leader(structure, tally)
     best = structure.gains[leader] * tally.means[leader]
-    if _all_ruled_out(structure, tally, variance, best, -1, margin * log_t):
-        hold = _sure_hold(structure, tally, leader, rounds, margin, fewest / forcing) if may_hold else 1
+    hear(structure, tally.means, best, variance, planner)
+    if _weakest_evidence(structure, tally, planner, best) >= margin * log_t:
+        online = len(setup.distances) > 0  # then the structure itself may move with the next pull
+        hold = 1 if online else _sure_hold(structure, tally, leader, rounds, margin, fewest / forcing)
         return leader, hold, BEST
     rates = tally.scores
-    exploration_rates(structure, tally.means, variance, tally.allowed, program, rates)
+    exploration_rates(structure.gains, tally.allowed, planner, rates)
     for arm in range(len(rates)):
         rate = margin * rates[arm]
         if cap_all or math.isinf(rate):
@@ -88,20 +86,28 @@ def del_step(
 
 
 @inner
-def _all_ruled_out(structure: Structure, tally: Tally, variance: float, best: float, only: int, level: float) -> bool:
-    """Whether the evidence against every arm worth less than `best` reaches `level`.
+def _weakest_evidence(structure: Structure, tally: Tally, planner: Planner, best: float) -> float:
+    weakest = math.inf
+    for rival in range(len(tally.pulls)):
+        if tally.allowed[rival] and structure.gains[rival] * tally.means[rival] < best:
+            total = 0.0
+            for arm in range(len(tally.pulls)):
+                if tally.pulls[arm] > 0:
+                    total += tally.pulls[arm] * planner.testimony[arm, rival]
+            weakest = min(weakest, total)
+    return weakest
 
-    If `only` is an arm, no other may be worth as much as `best`.
-    """
+
+@inner
+def _all_ruled_out(structure: Structure, tally: Tally, leader: int, best: float, level: float) -> bool:
+    """Whether, were the leader worth `best`, every other arm would be worth less, on evidence of `level`."""
     for arm in range(len(tally.pulls)):
-        if not tally.allowed[arm] or arm == only:
-            continue
-        if structure.gains[arm] * tally.means[arm] < best:
-            needed = needed_mean(structure, arm, best)
-            if evidence_against(structure, tally.pulls, tally.means, variance, arm, needed, level)[0] < level:
+        if tally.allowed[arm] and arm != leader:
+            if structure.gains[arm] * tally.means[arm] >= best:
                 return False
-        elif only >= 0:
-            return False
+            needed = needed_mean(structure, arm, best)
+            if evidence_against(structure, tally.pulls, tally.means, 1.0, arm, needed, level)[0] < level:
+                return False
     return True
 
 
@@ -116,9 +122,7 @@ def _sure_hold(structure: Structure, tally: Tally, leader: int, rounds: float, m
         log_t = log_floor(rounds + 4 * hold)
         worst = (tally.means[leader] * pulls + (0 if structure.sign > 0 else 4 * hold)) / (pulls + 4 * hold)
         best = structure.gains[leader] * worst
-        if fewest <= log_t / log_floor(log_t) or not _all_ruled_out(
-            structure, tally, 1.0, best, leader, margin * log_t
-        ):
+        if fewest <= log_t / log_floor(log_t) or not _all_ruled_out(structure, tally, leader, best, margin * log_t):
             break
         hold *= 4
     tally.pulls[leader] = pulls

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from slopewise.model.evidence import Structure, evidence_against, needed_mean
+from slopewise.model.evidence import evidence_against, needed_mean
 from slopewise.model.jit import inner
-from slopewise.policies.base import IMED_CODE, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.guard import neglected_arm
 from slopewise.policies.state import (
     BEST,
@@ -13,7 +13,9 @@ from slopewise.policies.state import (
     PROMISING,
     UNTRIED,
     Decision,
-    Tally,
+    Setup,
+    State,
+    Step,
     find_leader,
     highest_score,
     least_pulled,
@@ -25,12 +27,15 @@ from slopewise.policies.state import (
 class IMED(Compiled):
     """Indexed minimum empirical divergence (Honda and Takemura) on any rise bounds, guarded."""
 
-    code = IMED_CODE
     uses_bounds = True
+
+    def step(self) -> Step:
+        return imed_step
 
 
 @inner
-def imed_step(structure: Structure, tally: Tally, variance: float) -> Decision:
+def imed_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, tally = setup.structure, state.tally
     guarded = neglected_arm(structure, tally, variance)
     if guarded >= 0:
         return guarded, usual_hold(tally.pulls[guarded]), GUARD

@@ -8,12 +8,14 @@ from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, evidence_against, needed_mean
 from slopewise.model.families import reward_variance
 from slopewise.model.jit import inner
-from slopewise.model.types import Floats
-from slopewise.policies.base import KLUCB_CODE, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.state import (
     PROMISING,
     UNTRIED,
     Decision,
+    Setup,
+    State,
+    Step,
     Tally,
     find_leader,
     highest_score,
@@ -30,7 +32,8 @@ class KLUCB(Compiled):
 
     c: float = 0.0
 
-    code = KLUCB_CODE
+    def step(self) -> Step:
+        return klucb_step
 
     def __post_init__(self) -> None:
         checks.number(self.c, "c", 0)
@@ -64,7 +67,8 @@ def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, l
 
 
 @inner
-def klucb_step(structure: Structure, options: Floats, tally: Tally, variance: float, rounds: float) -> Decision:
+def klucb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, options, tally = setup.structure, setup.options, state.tally
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED

@@ -10,9 +10,10 @@ from slopewise.model.arms import BERNOULLI, Arms, gains
 from slopewise.model.chain import chain_order, first_chain
 from slopewise.model.families import from_latent
 from slopewise.model.jit import inner, vector_inner
-from slopewise.model.rng import uniform_at
+from slopewise.model.rng import STRIDE, uniform_at
 from slopewise.model.types import Bools, Floats, Ints
-from slopewise.policies.base import LIGHT, Compiled
+from slopewise.policies.base import Compiled
+from slopewise.policies.state import PROMISING, Decision, Setup, State, Step
 
 WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
 GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
@@ -24,8 +25,10 @@ NOISE = 0.25
 class Light(Compiled):
     """What a Fleet runs, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
 
-    code = LIGHT
     uses_chain = True
+
+    def step(self) -> Step:
+        return light_step
 
 
 class Rates(NamedTuple):
@@ -44,7 +47,17 @@ def rates_of(arms: Arms, chain: Floats | None) -> Rates:
 
 
 @inner
-def light_step(
+def light_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, tally = setup.structure, state.tally
+    tally.rng[0] += STRIDE
+    # It keeps no posterior, so that room is free for scratch.
+    rates = Rates(structure.sign, structure.gains, setup.order, setup.chain, state.posterior.seen)
+    arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
+    return arm, hold, PROMISING
+
+
+@inner
+def light_choice(
     rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
 ) -> tuple[int, int]:
     """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""

@@ -4,23 +4,23 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model import checks
-from slopewise.model.evidence import Structure
 from slopewise.model.jit import inner
-from slopewise.model.types import Floats
-from slopewise.policies.base import OSSB_CODE, Compiled
+from slopewise.policies.base import Compiled
 from slopewise.policies.state import (
     BEST,
     EXPLORED_SLOT,
     PROMISING,
     UNTRIED,
     Decision,
+    Setup,
     State,
+    Step,
     find_leader,
     highest_score,
     least_pulled,
     log_floor,
 )
-from slopewise.theory.rates import exploration_rates
+from slopewise.theory.rates import exploration_rates, hear
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ class OSSB(Compiled):
     epsilon: float = 0.0
     gamma: float = 0.0
 
-    code = OSSB_CODE
     uses_bounds = True
     solves_programs = True
 
@@ -43,20 +42,25 @@ class OSSB(Compiled):
         checks.number(self.epsilon, "epsilon", 0, 1)
         checks.number(self.gamma, "gamma", 0)
 
+    def step(self) -> Step:
+        return ossb_step
+
 
 @inner
-def ossb_step(structure: Structure, options: Floats, state: State, variance: float, rounds: float) -> Decision:
+def ossb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, options = setup.structure, setup.options
     tally = state.tally
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED
-    rates = tally.scores
-    exploration_rates(structure, tally.means, variance, tally.allowed, state.program, rates)
+    leader, rates = find_leader(structure, tally), tally.scores
+    hear(structure, tally.means, structure.gains[leader] * tally.means[leader], variance, state.planner)
+    exploration_rates(structure.gains, tally.allowed, state.planner, rates)
     for arm in range(len(rates)):
         tally.scores[arm] = -tally.pulls[arm] / rates[arm] if 0 < rates[arm] < math.inf else -math.inf
     behind = highest_score(tally)
     if -tally.scores[behind] >= (1 + options[1]) * log_floor(rounds):
-        return find_leader(structure, tally), 1, BEST
+        return leader, 1, BEST
     state.memory[EXPLORED_SLOT] += 1
     if tally.pulls[rarest] <= options[0] * state.memory[EXPLORED_SLOT]:
         return rarest, 1, UNTRIED

@@ -13,11 +13,11 @@ from slopewise.model.history import between
 from slopewise.model.smoothness import broad_prior
 from slopewise.model.transfer import NOTHING, Mixture, Transfer, check_fits, has_bounds
 from slopewise.model.types import Floats
-from slopewise.policies.base import AUTO, IMED_CODE, LIGHT, Compiled, Policy, View
-from slopewise.policies.dispatch import step
-from slopewise.policies.light import rates_of
+from slopewise.policies.auto import auto_step
+from slopewise.policies.base import Compiled, Policy, View
+from slopewise.policies.imed import imed_step
+from slopewise.policies.light import light_step, rates_of
 from slopewise.policies.posterior import refresh
-from slopewise.policies.registry import uses_prior
 from slopewise.policies.state import (
     NOISE_SLOT,
     PROMISING,
@@ -26,38 +26,43 @@ from slopewise.policies.state import (
     Posterior,
     Setup,
     State,
+    Step,
     Tally,
     variance_now,
 )
-from slopewise.theory.simplex import empty_program
+from slopewise.policies.stepping import entry_for
+from slopewise.theory.rates import empty_planner
 
 UNKNOWN_HORIZON = 2000.0
 NO_PRIOR = Mixture(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0)))
 
 
+def step_of(arms: Arms, policy: Policy, transfer: Transfer) -> Step | None:
+    """The compiled step that plays this policy here; None for a user's own."""
+    if not isinstance(policy, Compiled):
+        return None
+    # The default needs a prior, and only Bernoulli means have a range that is known before any reward.
+    if policy.uses_prior and transfer._prior is None and (has_bounds(transfer) or arms.family != "bernoulli"):
+        return imed_step
+    return policy.step()
+
+
 def setup_of(arms: Arms, policy: Policy, transfer: Transfer) -> Setup:
     check_fits(transfer, arms)
-    code = policy.code if isinstance(policy, Compiled) else -1
-    prior = transfer._prior if uses_prior(policy) else None
-    if code == AUTO and prior is None:
-        # Only Bernoulli means have a range that is known before any reward.
-        if has_bounds(transfer) or arms.family != "bernoulli":
-            code = IMED_CODE
-        else:
-            prior = broad_prior(arms)
+    step = step_of(arms, policy, transfer)
+    prior = (transfer._prior or broad_prior(arms)) if step is auto_step else NO_PRIOR
     online = transfer.method == "online"
-    if policy.uses_bounds and code != AUTO:
+    if policy.uses_bounds and step is not auto_step:
         structure = structure_of(arms, transfer)
     else:
         structure = structure_of(arms, NOTHING)._replace(slack=np.zeros((0, 0)))
     return Setup(
-        code,
         np.array(list(policy.options().values()) if isinstance(policy, Compiled) else [], dtype=float),
         structure._replace(slack=np.zeros((len(arms), len(arms)))) if online else structure,
-        chain_order(arms) if code == LIGHT else falling_order(arms),
-        rates_of(arms, transfer._chain).chain if code == LIGHT else np.zeros((0, 0)),
+        chain_order(arms) if step is light_step else falling_order(arms),
+        rates_of(arms, transfer._chain).chain if step is light_step else np.zeros((0, 0)),
         np.array(arms.distances) if online else np.zeros((0, 0)),
-        NO_PRIOR if prior is None else prior,
+        prior,
         transfer._horizon or UNKNOWN_HORIZON,
         arms.variance or 0.0,
         transfer._variance,
@@ -91,16 +96,19 @@ class Player:
             precisions,
             readings,
             np.zeros((parts, rank + 1, rank)),
-            np.zeros((3, count)),
+            np.zeros((4, count)),
         )
         solves = isinstance(policy, Compiled) and policy.solves_programs
-        self.state = State(self.tally, posterior, empty_program(count if solves else 0), np.zeros(SLOTS))
-        self._generator = None if self.setup.policy >= 0 else np.random.Generator(np.random.PCG64(word))
+        self.state = State(self.tally, posterior, empty_planner(count if solves else 0), np.zeros(SLOTS))
+        step = step_of(arms, policy, transfer)
+        self._entry = None if step is None else entry_for(step)
+        self._generator = None if step is not None else np.random.Generator(np.random.PCG64(word))
 
     def decide(self) -> Decision:
         """The next arm among `tally.allowed`, how long to hold it, and why."""
-        if self._generator is None:
-            return step(self.setup, self.state)
+        if self._entry is not None:
+            return self._entry(self.setup, self.state)
+        assert self._generator is not None
         tally = self.tally
         seen: list[Any] = [array.view() for array in (tally.trials, tally.totals, tally.pending, tally.allowed)]
         for array in seen:
@@ -138,8 +146,8 @@ class Player:
 
     def believe(self, variance: float) -> Posterior:
         """The posterior, brought up to date."""
-        state = self.state
-        refresh(self.setup.structure.family, self.setup.prior, state.posterior, self.tally, state.memory, variance)
+        state, structure = self.state, self.setup.structure
+        refresh(structure.family, structure.sign, self.setup.prior, state.posterior, self.tally, state.memory, variance)
         return state.posterior
 
     def random_state(self) -> Any:

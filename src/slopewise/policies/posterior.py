@@ -4,17 +4,22 @@ An arm's latent mean is a share that the factors explain plus a nugget of its ow
 as one Gaussian reading, so a change to them is a rank-one update, which costs K × rank.
 """
 
+import math
+
 from slopewise.model.families import clip_latent, from_latent, latent_noise, observe, surprise
 from slopewise.model.jit import inner, kernel, vector_inner
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
 from slopewise.policies.state import NOISE_SLOT, Posterior, Tally
 
+CAUTION = 0.5  # standard deviations
 NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before the belief is rebuilt
 
 
 @kernel
-def refresh(family: int, prior: Mixture, posterior: Posterior, tally: Tally, memory: Floats, variance: float) -> None:
+def refresh(
+    family: int, sign: float, prior: Mixture, posterior: Posterior, tally: Tally, memory: Floats, variance: float
+) -> None:
     """Take in whatever has changed in `tally`. A zero in the noise slot asks for a rebuild."""
     seen = posterior.seen
     rebuild = not memory[NOISE_SLOT] / NOISE_DRIFT < variance < memory[NOISE_SLOT] * NOISE_DRIFT
@@ -23,11 +28,35 @@ def refresh(family: int, prior: Mixture, posterior: Posterior, tally: Tally, mem
         _start(prior, posterior)
     for sweep in range(2 if rebuild else 1):  # a second sweep reads the first arms in the light of the last
         for arm in range(len(tally.trials)):
-            trials, total, pending = tally.trials[arm], tally.totals[arm], tally.pending[arm]
-            if trials != seen[0, arm] or total != seen[1, arm] or pending != seen[2, arm] or (sweep and trials):
+            trials, total = tally.trials[arm], tally.totals[arm]
+            if trials != seen[0, arm] or total != seen[1, arm] or (sweep and trials):
                 for part in range(len(prior.log_weights)):
-                    _absorb(family, prior, posterior, part, arm, trials, total, pending, memory[NOISE_SLOT])
-                seen[0, arm], seen[1, arm], seen[2, arm] = trials, total, pending
+                    _absorb(family, prior, posterior, part, arm, trials, total, True, memory[NOISE_SLOT])
+                seen[0, arm], seen[1, arm], seen[2, arm] = trials, total, 0.0
+    for arm in range(len(tally.trials)):
+        pending = tally.pending[arm]
+        if pending != seen[2, arm]:
+            if seen[2, arm] == 0:
+                seen[3, arm] = _imagined_mean(family, sign, prior, posterior, arm)
+            trials, total = tally.trials[arm] + pending, tally.totals[arm] + pending * seen[3, arm]
+            for part in range(len(prior.log_weights)):
+                _absorb(family, prior, posterior, part, arm, trials, total, False, memory[NOISE_SLOT])
+            seen[2, arm] = pending
+
+
+@inner
+def _imagined_mean(family: int, sign: float, prior: Mixture, posterior: Posterior, arm: int) -> float:
+    """What pending pulls are taken to return: a cautious estimate by the likeliest part.
+
+    All parts hear the same, or the broad one would keep hoping for a whole batch. Caution makes a
+    batch spread over the arms that are in doubt, rather than crowd onto the one that pays most.
+    """
+    likeliest = 0
+    for part in range(len(posterior.log_weights)):
+        if posterior.log_weights[part] > posterior.log_weights[likeliest]:
+            likeliest = part
+    centre, spread = belief(prior, posterior, likeliest, arm)
+    return from_latent(family, centre - sign * CAUTION * math.sqrt(spread))
 
 
 @inner
@@ -73,10 +102,10 @@ def _absorb(
     arm: int,
     trials: float,
     total: float,
-    pending: float,
+    real: bool,
     variance: float,
 ) -> None:
-    """Replace an arm's reading by one for its new counts."""
+    """Replace an arm's reading by one for its new counts. Only `real` ones move the parts' weights."""
     centre, spread = posterior.centres[part, arm], posterior.spreads[part, arm]
     old_precision, old_reading = posterior.precisions[part, arm], posterior.readings[part, arm]
     # What the other arms alone say of this one.
@@ -85,16 +114,14 @@ def _absorb(
     noise, nugget = latent_noise(family, variance), prior.nuggets[part, arm]
     worth = noise / (apart + nugget)
     old_trials, old_total = posterior.seen[0, arm], posterior.seen[1, arm]
-    if len(prior.log_weights) > 1 and (trials != old_trials or total != old_total):
+    if real and len(prior.log_weights) > 1 and (trials != old_trials or total != old_total):
         mean = from_latent(family, expected)
         posterior.log_weights[part] += surprise(family, mean, worth, old_trials, old_total, variance)
         posterior.log_weights[part] -= surprise(family, mean, worth, trials, total, variance)
-    # Pending pulls narrow the belief and leave its centre where it is.
-    pulls, reading, precision = trials + pending, expected, 0.0
-    if pulls > 0:
-        precision = 1 / (nugget + noise / pulls)
-        if trials > 0:
-            reading += observe(family, expected, worth, trials, total) * (1 + worth / pulls)
+    reading, precision = expected, 0.0
+    if trials > 0:
+        precision = 1 / (nugget + noise / trials)
+        reading += observe(family, expected, worth, trials, total) * (1 + worth / trials)
     posterior.precisions[part, arm], posterior.readings[part, arm] = precision, reading
     added = precision - old_precision
     scale = 1 / max(1 + added * spread, 1e-12)

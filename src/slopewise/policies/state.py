@@ -1,6 +1,7 @@
 """What a compiled step is given, and the small things that every step needs."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from slopewise.model.arms import GAUSSIAN
@@ -9,7 +10,7 @@ from slopewise.model.jit import inner, kernel
 from slopewise.model.rng import takes_tie
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Bools, Floats, Ints, Words
-from slopewise.theory.simplex import Program
+from slopewise.theory.rates import Planner
 
 Decision: TypeAlias = tuple[int, int, int]  # the arm, how many rounds to hold it, and why
 BEST, PROMISING, UNTRIED, GUARD = range(4)
@@ -20,7 +21,6 @@ PAST_VARIANCE_WORTH = 10.0  # in degrees of freedom
 class Setup(NamedTuple):
     """What stays fixed through an episode."""
 
-    policy: int  # which step to run
     options: Floats  # the policy's own, in the order of its fields
     structure: Structure
     order: Ints  # arms along the trend or the chain; empty if there is neither
@@ -55,7 +55,7 @@ class Posterior(NamedTuple):
     precisions: Floats  # each arm's counts, as one Gaussian reading of that share
     readings: Floats
     covariance: Floats  # (parts, rank + 1, rank), of the factors' weights; the last row is scratch
-    seen: Floats  # (3, K): the trials, totals and pending pulls already taken in; the light policy's scratch
+    seen: Floats  # (4, K): trials, totals and pending pulls taken in, and the mean imagined for those pending
 
 
 class State(NamedTuple):
@@ -63,10 +63,11 @@ class State(NamedTuple):
 
     tally: Tally
     posterior: Posterior
-    program: Program
+    planner: Planner
     memory: Floats  # see the slots below
 
 
+Step: TypeAlias = Callable[[Setup, State, float, float], Decision]  # also given the variance and the round
 NOISE_SLOT, EXPLORED_SLOT, SLOPE_SLOT, SLOTS = range(4)
 
 

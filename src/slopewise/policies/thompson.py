@@ -4,22 +4,23 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON
-from slopewise.model.evidence import Structure
 from slopewise.model.jit import inner
 from slopewise.model.rng import gamma, normal
-from slopewise.policies.base import THOMPSON, Compiled
-from slopewise.policies.state import PROMISING, Decision, Tally, highest_score
+from slopewise.policies.base import Compiled
+from slopewise.policies.state import PROMISING, Decision, Setup, State, Step, highest_score
 
 
 @dataclass(frozen=True)
 class Thompson(Compiled):
     """Plain Thompson sampling, weighted by payoff. It uses no transfer."""
 
-    code = THOMPSON
+    def step(self) -> Step:
+        return thompson_step
 
 
 @inner
-def thompson_step(structure: Structure, tally: Tally, variance: float) -> Decision:
+def thompson_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
+    structure, tally = setup.structure, state.tally
     for arm in range(len(tally.trials)):
         trials, total = tally.trials[arm], tally.totals[arm]
         if structure.family == BERNOULLI:

@@ -65,6 +65,7 @@ def write_page(report: Report, path: object) -> None:
         rows=[rows[arm] for arm in _order(arms)],
         best=rows[arms.position(report.explanation.best)],
         past_count=int(report.past.trials.any(axis=1).sum()),
+        informed=any(row.trials for row in rows) or (report.past.trials.any() and not math.isnan(rows[0].value)),
         rates=arms.family == "bernoulli",
         paid=bool((arms.payoff != 1).any()),
         wide=_chart(report, (8.4, 4)),
@@ -76,12 +77,16 @@ def write_page(report: Report, path: object) -> None:
 
 def _figure(value: float) -> str:
     if math.isnan(value):
-        return "unknown"
+        return "–"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
 
 
 def _percent(value: float) -> str:
-    return "unknown" if math.isnan(value) else f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+    return "–" if math.isnan(value) else f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:11]}…{name[-11:]}"
 
 
 def _order(arms: Arms) -> list[int]:
@@ -127,10 +132,10 @@ def _chart(report: Report, size: tuple[float, float]) -> str:
     )
     ticks = [0]
     for place in range(1, len(x)):  # as many as fit without touching
-        if x[place] - x[ticks[-1]] >= np.ptp(x) / (size[0] * 2):
+        if x[place] - x[ticks[-1]] >= np.ptp(x) / (size[0] * 2.2):
             ticks.append(place)
-    labels = [literal(text_of(rows[place].arm)[:24]) for place in ticks]
-    slanted = max(map(len, labels)) > 5
+    labels = [literal(_shortened(text_of(rows[place].arm))) for place in ticks]
+    slanted = max(map(len, labels)) * len(labels) > size[0] * 6
     axes.set_xticks(x[ticks], labels, rotation=35 * slanted, ha="right" if slanted else "center")
     axes.set_ylabel("value per trial")
     axes.spines[["top", "right"]].set_visible(False)

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from slopewise.model.errors import InputError, StorageError
 from slopewise.storage import schema
-from slopewise.storage.files import as_path
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 LOCK_WAIT_SECONDS = 120
@@ -23,9 +22,17 @@ class Database:
     def __init__(self, storage: object, *, create: bool) -> None:
         self._url = _url_of(storage)
         self._sqlite = self._url.get_backend_name() == "sqlite"
-        self.label = str(self._url.database) if self._sqlite else self._url.render_as_string(hide_password=True)
+        self.label = (
+            str(self._url.database) if self._sqlite else self._url.set(query={}).render_as_string(hide_password=True)
+        )
         if self._sqlite and not create and not Path(self.label).exists():
-            raise InputError(f"there is no study at {self.label}; creating one needs arms")
+            raise StorageError(f"there is no study at {self.label}; creating one needs arms")
+        if self._sqlite:
+            path = Path(self.label)
+            if not path.parent.is_dir():
+                raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
+            if path.is_file() and path.stat().st_size == 1:  # which SQLite would take for an empty file
+                raise StorageError(f"{path} is not a slopewise study")
         try:
             self._engine = sa.create_engine(
                 self._url,
@@ -40,15 +47,10 @@ class Database:
         with self.reading() as connection:
             version = self._checked_version(connection)
         if version is None and not create:
-            raise InputError(f"there is no study at {self.label}; creating one needs arms")
+            raise StorageError(f"there is no study at {self.label}; creating one needs arms")
         if version != schema.VERSION:
             with self.writing() as connection:
                 _migrate(connection)
-
-    def protect(self, path: object) -> None:
-        """Refuse to let an output file overwrite the database."""
-        if self._sqlite and as_path(path).resolve() == Path(self.label).resolve():
-            raise InputError(f"{path} is the study itself; write to another file")
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -88,6 +90,8 @@ class Database:
                 raise StorageError(f"{self.label} is a database, but not a slopewise study")
             return None
         version = str(connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}")))
+        if not version.isdigit():
+            raise StorageError(f"{self.label} is damaged; restore it from a backup")
         if version not in {path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py")}:
             raise StorageError(
                 f"{self.label} has format {version}, from a newer slopewise than this one ({schema.VERSION}); "

@@ -4,6 +4,8 @@ import dataclasses
 import datetime
 import json
 import math
+import re
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +13,7 @@ from slopewise.model.arms import Arms, plain
 from slopewise.model.errors import InputError
 from slopewise.model.types import AnyName
 
+_PADDED = re.compile(r"^(?:(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?)$")
 _TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
 
 
@@ -41,6 +44,16 @@ def text_of(name: AnyName) -> str:
     if isinstance(name, tuple):
         return " / ".join(map(text_of, name))
     return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+
+
+def canonical(text: str) -> str:
+    """One spelling for an episode's name, however a file format wrote it: 7.0 is 7, and midnight is its date."""
+    return _PADDED.sub(r"\1\2", unicodedata.normalize("NFC", text))
+
+
+def key_of(name: AnyName) -> str:
+    """What identifies an episode or a batch in a study."""
+    return " / ".join(canonical(part.strip()) for part in text_of(name).split(" / "))
 
 
 def encode_arms(arms: Arms) -> dict[str, Any]:

@@ -1,13 +1,27 @@
-"""Writing CSV that a spreadsheet opens safely and `read_history` reads back."""
+"""A study as CSV that a spreadsheet opens safely, and that reads back whole."""
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from slopewise.model.history import History
-from slopewise.storage.encoding import text_of
+import numpy as np
+
+from slopewise.model.arms import revised
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, from_scatter, scatter_of
+from slopewise.model.types import Bools
+from slopewise.storage.encoding import decode_name, dumps, encode_name, key_of, text_of
 from slopewise.storage.files import replacing
 from slopewise.storage.labels import marked
+from slopewise.storage.logs import read_history
+from slopewise.storage.means import AXES
+from slopewise.storage.snapshot import parsing
+from slopewise.storage.sources import open_table
+
+VERSION = 1
+NOTES = "slopewise"
 
 
 def write_csv(path: object, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -20,25 +34,73 @@ def write_csv(path: object, header: Sequence[str], rows: Iterable[Sequence[objec
         text.detach()
 
 
-def export_history(history: History, path: object) -> None:
-    """One row per episode and arm, untried ones too, so that every arm and episode comes back."""
-    arms = history.arms
+class Export(NamedTuple):
+    history: History
+    retired: Bools  # by arm
+    closed: Bools  # by episode
+
+
+def write_export(export: Export, path: object) -> None:
+    """One row per episode and arm, untried ones too. The last column holds what else the study needs to come back."""
+    history, arms = export.history, export.history.arms
     coords = [[]] * len(arms) if arms.coords is None else arms.coords.tolist()
-    extra = [] if history.squares is None else [history.squares]
-    header = ["episode", "arm", *(f"x{axis + 1}" for axis in range(len(coords[0]))), "payoff", "trials", "reward"]
+    tables = [history.trials, history.totals, *([] if history.squares is None else [history.squares])]
+    header = [
+        "episode",
+        "arm",
+        *AXES[1 : len(coords[0]) + 1],
+        "payoff",
+        *["trials", "reward", "squares"][: len(tables)],
+        NOTES,
+    ]
+    options = {name: value for name, value in arms.arguments().items() if name not in ("coords", "payoff", "names")}
 
     def cell(name: object) -> object:
         return name if type(name) in (int, float) else text_of(name)
 
-    rows = (
-        [
-            cell(episode),
-            cell(arm),
-            *coords[i],
-            arms.payoff[i],
-            *(t[m, i] for t in (history.trials, history.totals, *extra)),
-        ]
-        for m, episode in enumerate(history.episodes)
-        for i, arm in enumerate(arms.names)
+    def rows() -> Iterator[list[object]]:
+        for m, episode in enumerate(history.episodes):
+            for i, arm in enumerate(arms.names):
+                notes = {"version": VERSION, "options": options} if m == i == 0 else {}
+                notes |= {"arm": encode_name(arm), "retired": bool(export.retired[i])} if m == 0 else {}
+                notes |= {"episode": encode_name(episode), "closed": bool(export.closed[m])} if i == 0 else {}
+                counts = [table[m, i] for table in tables]
+                yield [cell(episode), cell(arm), *coords[i], arms.payoff[i], *counts, dumps(notes) if notes else ""]
+
+    if not len(history):
+        raise InputError("the study has no episodes to export")
+    write_csv(path, header, rows())
+
+
+def read_export(path: object, **options: Any) -> Export:
+    """A file with the columns that `write_export` writes; any but episode, arm and reward may be missing.
+
+    `options` are `read_history`'s, and outrank the file's own.
+    """
+    layout = {name: options[name] for name in ("separator", "encoding", "sheet") if name in options}
+    table = open_table(path, ["episode", "arm", "reward"], ["trials", "payoff", "squares", NOTES, *AXES], **layout)
+    present, notes = [], []
+    with parsing(path, "export"):
+        for batch in table.batches:
+            present = batch.columns
+            notes += [json.loads(text) for text in (batch[NOTES] if NOTES in present else ()) if text]
+        first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": VERSION, "options": {}})
+        newer = first["version"] > VERSION
+        arms = {decode_name(note["arm"]): note["retired"] for note in notes if "arm" in note}
+        episodes = {decode_name(note["episode"]): note["closed"] for note in notes if "episode" in note}
+    if newer:
+        raise InputError(f"{path} has format {first['version']}, from a newer slopewise; upgrade to read it")
+    found: dict[str, Any] = {name: name for name in ("trials", "payoff", "squares") if name in present}
+    found |= {"coords": [axis for axis in AXES if axis in present] or None, "labels": bool(arms)}
+    found |= {"family": "gaussian"} if "squares" in present else {}
+    read = read_history(path, episode="episode", arm="arm", reward="reward", **found | first["options"] | options)
+    # Names come back in the types that they had.
+    typed_arms = {text: name for name in arms for text in (str(name), text_of(name))}
+    typed_episodes = {key_of(name): name for name in episodes}
+    names = [typed_arms.get(name, name) for name in read.arms.names]
+    rows = [typed_episodes.get(key_of(name), name) for name in read.episodes]
+    return Export(
+        from_scatter(revised(read.arms, names=names), read.trials, read.totals, scatter_of(read), rows),
+        np.array([arms.get(name, False) for name in names]),
+        np.array([episodes.get(name, False) for name in rows]),
     )
-    write_csv(path, header + ["squares"] * len(extra), rows)

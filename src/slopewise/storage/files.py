@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +17,17 @@ def as_path(path: object, what: str = "path") -> Path:
     return Path(path).expanduser()
 
 
+def is_database(path: Path) -> bool:
+    """Whether a SQLite file is there. It looks through SQLite, as closing a plain handle would drop our locks."""
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as connection:
+            return bool(connection.execute("PRAGMA page_count").fetchone()[0])
+    except sqlite3.Error as error:
+        return error.sqlite_errorname == "SQLITE_CORRUPT"
+
+
 @contextmanager
 def replacing(path: object) -> Iterator[IO[bytes]]:
     target = as_path(path).resolve()
@@ -23,6 +35,8 @@ def replacing(path: object) -> Iterator[IO[bytes]]:
     try:
         if target.exists() and not target.is_file():
             raise StorageError(f"cannot write {path}: it is not a plain file")
+        if is_database(target):
+            raise StorageError(f"{path} is a database, perhaps a study; write to another file")
         with draft.open("xb") as file:
             yield file
             file.flush()

@@ -10,10 +10,14 @@ import polars as pl
 
 from slopewise.model.errors import InputError, some
 from slopewise.model.types import AnyName, Ints
+from slopewise.storage.encoding import canonical
 from slopewise.storage.numbers import NumberReader, trimmed
 from slopewise.storage.table import ROW, Table
 
-_NEEDS_MARK = re.compile(r"^['\s]*[=+\-@]|^'*\s|^'.*\s$|\s$", re.DOTALL)
+MISSING = r"nan|null|n/a|#n/a|#[a-z/0]+[!?]"
+_TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt"
+# What a spreadsheet would run, or a reader would trim or refuse.
+_NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?:{MISSING}|(?:{_TOTAL}):?)$", re.IGNORECASE)
 
 
 def marked(text: str) -> str:
@@ -49,10 +53,14 @@ class Keys:
     def texts(self, column: str, rename: Mapping[str, str]) -> list[str]:
         cells = self.seen[column]
         texts = [unicodedata.normalize("NFC", unmarked(*pair)) for pair in zip(cells, trimmed(cells), strict=True)]
+        for row, cell, text in zip(self.seen[ROW], cells, texts, strict=True):
+            if text not in rename and not cell.startswith("'") and (problem := self._not_a_name(text)):
+                raise self.table.fault(row, column, f"{text[:60]!r} {problem}; if it is a name, `rename` it to itself")
         texts = [rename.get(text, text) for text in texts]
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(texts):
-            if (other := spellings.setdefault(" ".join(text.casefold().split()), text)) != text:
+            loose = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:")
+            if (other := spellings.setdefault(loose, text)) != text:
                 warnings.warn(
                     f"{self.table.label}, column {column!r}: {other!r} and {text!r} are kept apart; "
                     "if they are one, join them with `rename`",
@@ -61,12 +69,21 @@ class Keys:
                 break
         return texts
 
+    def _not_a_name(self, text: str) -> str | None:
+        if re.fullmatch(MISSING, text, re.IGNORECASE):
+            return "stands for a missing value"
+        if re.fullmatch(f"(?:{_TOTAL}):?", text, re.IGNORECASE):
+            return "looks like a row of totals, which would count everything twice"
+        if "\n" in text and self.table.separator is not None and self.table.separator in text:
+            return "looks like several rows caught between stray quotes"
+        return None
+
 
 def episode_names(keys: Keys, column: str, rename: Mapping[str, str]) -> list[AnyName]:
     """Whole numbers if all are plainly so; else text, which keeps the zeros of 007."""
-    texts = keys.texts(column, rename)
-    if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.0+)?", text) for text in texts):
-        return [int(text.partition(".")[0]) for text in texts]
+    texts = list(map(canonical, keys.texts(column, rename)))
+    if all(re.fullmatch(r"0|-?[1-9]\d*", text) for text in texts):
+        return list(map(int, texts))
     return list(texts)
 
 
@@ -81,7 +98,10 @@ def arm_names(keys: Keys, column: str, rename: Mapping[str, str], numbers: Numbe
     values = numbers.read(cells, column, hint=", as other arms are; if the arms are only names, say so with `labels`")
     if (values.abs() >= 2**53).any():
         return list(texts)  # long ids would collide as floats
-    return list(values.cast(pl.Int64) if (values % 1 == 0).all() else values)
+    if (values % 1 == 0).all():
+        return list(values.cast(pl.Int64))
+    shortest = {f"{value:.13g}": value for value in sorted(values, key=lambda value: -len(repr(value)))}
+    return [shortest[f"{value:.13g}"] for value in values]  # 0.1 + 0.2 and 0.3 are one arm
 
 
 def check_renamed(rename: Mapping[str, str], *all_keys: Keys) -> None:

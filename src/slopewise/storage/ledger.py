@@ -15,7 +15,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError, unknown
 from slopewise.model.history import History, between, from_scatter
 from slopewise.model.types import AnyName, Bools, Floats
-from slopewise.storage.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name, text_of
+from slopewise.storage.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name, key_of
 from slopewise.storage.schema import episodes, records, studies
 
 # Records without a batch add up in one row per arm, and imported totals stand in another.
@@ -46,6 +46,7 @@ class Progress:
     latest: dict[str, Any] | None = None  # the last split
     plans: dict[str, list[int]] = field(default_factory=dict)  # splits made under a batch's name
     imports: list[str] = field(default_factory=list)  # digests of the totals that were imported
+    cumulative: bool = False  # imported totals are known to include what is recorded directly
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Ledger:
         self._id, self.revision = row.id, int(row.revision)
         try:
             self.arms, self.settings = _arms_from(row.arms), json.loads(row.settings)
+            self.seed = int(self.settings["seed"])
             self.active: Bools = ~np.isin(np.arange(len(self.arms)), json.loads(row.retired))
         except (ValueError, TypeError, KeyError) as error:
             raise StorageError(f"the study {name!r} is damaged ({error}); restore it from a backup") from None
@@ -108,7 +110,7 @@ class Ledger:
 
     def find(self, name: AnyName) -> EpisodeRow | None:
         encode_name(name)
-        return next(iter(self.episodes(episodes.c.key == text_of(name))), None)
+        return next(iter(self.episodes(episodes.c.key == key_of(name))), None)
 
     def episode(self, name: AnyName) -> EpisodeRow:
         row = self.find(name)
@@ -119,9 +121,9 @@ class Ledger:
     def find_or_add(self, name: AnyName) -> EpisodeRow:
         if (row := self.find(name)) is not None:
             return row
-        if not text_of(name).strip():
+        if not key_of(name):
             raise InputError("an episode's name cannot be blank")
-        values = {"study": self._id, "key": text_of(name), "name": dumps(encode_name(name))}
+        values = {"study": self._id, "key": key_of(name), "name": dumps(encode_name(name))}
         self._connection.execute(episodes.insert(), values | {"closed": False, "revision": 0, "progress": "{}"})
         return self.episode(name)
 
@@ -158,6 +160,8 @@ class Ledger:
         if len(rows) == 1:
             query = query.where(records.c.episode == rows[0].id)
         for episode, _, arm, *counts in self._connection.execute(query.order_by(records.c.episode, records.c.batch)):
+            if not 0 <= arm < len(self.arms):
+                raise StorageError("the study is damaged (a record has no arm); restore it from a backup")
             if episode in places:
                 cell = table[:, places[episode], arm]
                 cell[:] = Counts(*cell.tolist()).plus(Counts(*counts)) if cell[0] else counts

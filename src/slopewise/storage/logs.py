@@ -83,7 +83,7 @@ def read_history(
         dict.fromkeys([*episode_columns, *arm_columns, *traits, *_columns(measures, "reward, trials or squares")])
     )
     table = open_table(source, wanted, separator=separator, encoding=encoding, sheet=sheet)
-    numbers = NumberReader(table, decimal, [] if trials is None else [trials])
+    numbers = NumberReader(table, decimal, *outcomes.whole_columns())
     episode_keys, arm_keys = Keys(table, episode_columns), Keys(table, arm_columns + traits)
     pieces = []
     for batch in table.batches:

@@ -12,7 +12,7 @@ from slopewise.storage.logs import read_history
 from slopewise.storage.numbers import NumberReader
 from slopewise.storage.sources import open_table
 
-AXES = ("x", *(f"x{axis}" for axis in range(1, 10)))
+AXES = ("x", *(f"x{axis}" for axis in range(1, 100)))
 
 
 def read_means(source: object, **arm_options: Any) -> tuple[Arms, Floats]:

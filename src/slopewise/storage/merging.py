@@ -8,18 +8,34 @@ from slopewise.model import pending
 from slopewise.model.errors import InputError
 from slopewise.model.history import between
 from slopewise.model.types import AnyName, Floats
-from slopewise.storage.encoding import encode_name, text_of
+from slopewise.storage.encoding import encode_name, key_of, text_of
 from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRow, Ledger
 
 
 def batch_key(batch: AnyName) -> str:
     encode_name(batch)
-    return NAMED + text_of(batch)
+    return NAMED + key_of(batch)
 
 
 def padded(values: list[float] | list[int], count: int) -> Floats:
     """Values by position, with zeros for arms that were added since."""
     return np.array([*values, *[0.0] * (count - len(values))], dtype=float)
+
+
+def digest_of(cells: dict[int, Counts]) -> str:
+    rows = sorted((arm, counts.trials, f"{counts.total:.10g}") for arm, counts in cells.items())
+    return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+
+
+def add_import(
+    ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool
+) -> tuple[int, bool]:
+    """Add a file's counts as one batch. Returns the trials gained, and whether the same counts came in before."""
+    digest, stored = digest_of(cells), ledger.cells(row, batch_key(batch))
+    repeated = any(entry.endswith(digest) for entry in row.progress.imports)
+    if not repeated:
+        row.progress.imports = [*row.progress.imports, NAMED + digest]
+    return add(ledger, row, (dict.fromkeys(stored, Counts()) if replace else {}) | cells, batch, replace), repeated
 
 
 def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool) -> int:
@@ -42,9 +58,7 @@ def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyNam
 
 def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], replace: bool) -> int:
     """Take an episode's totals so far, as a cumulative export has them. Returns the trials gained."""
-    digest = hashlib.sha256(
-        repr(sorted((arm, c.trials, f"{c.total:.10g}") for arm, c in totals.items())).encode()
-    ).hexdigest()[:16]
+    digest = digest_of(totals)
     if digest in row.progress.imports and not replace:
         return 0
     stored, imported, changed = ledger.cells(row), ledger.cells(row, IMPORTED), {}
@@ -54,7 +68,7 @@ def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], repl
             continue
         where = f"episode {row.name!r}, arm {ledger.arms.names[arm]!r}"
         where += f": the study has {_said(old)} and the import {_said(new)}"
-        if not replace and not old.same(earlier):
+        if not replace and not old.same(earlier) and not row.progress.cumulative:
             raise InputError(
                 f"{where}, which may or may not include what was recorded directly. Give the import a `batch` "
                 "name to add it, or ask to `replace` the study's totals with it"
@@ -69,6 +83,7 @@ def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], repl
             raise InputError(f"{where}, which cannot hold the {_said(direct)} that were recorded directly")
         changed[arm] = _minus(new, direct)
     row.progress.imports = [*row.progress.imports, digest]
+    row.progress.cumulative |= replace
     return _store(ledger, row, IMPORTED, imported, changed)
 
 

@@ -8,8 +8,8 @@ from slopewise.model import checks
 from slopewise.storage.table import Table
 
 _PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
-_CODE = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr\.?|zł|Kč)"
-_WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
+_CODE = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|HUF|TRY|KRW|SGD|HKD|kr\.?|zł|Kč)"
+WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -20,7 +20,7 @@ def _bare(cells: pl.Series) -> pl.Series:
     """Cells without what surrounds the digits. A percent sign becomes an exponent, which loses no digits."""
     cells = trimmed(cells).str.replace(r"^'", "").str.replace(r'^="(.*)"$', "$1").str.replace_all("[−–]", "-")
     cells = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(rf"^([-+]?)\s*{_CODE}\s*", "$1")
-    return cells.str.replace(rf"\s*{_CODE}$", "").str.replace(r"\s*%$", "e-2")
+    return cells.str.replace(rf"\s*{_CODE}$", "").str.replace(r"\s*%$", "e-2").str.replace(r"(\d)[.,]--?$", "$1")
 
 
 def _read(bare: pl.Series, decimal: str) -> pl.Series:
@@ -36,15 +36,19 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
 class NumberReader:
     """Reads a table's numeric columns, settling each one's decimal mark from the cells themselves."""
 
-    def __init__(self, table: Table, decimal: str | None, counts: Collection[str] = ()) -> None:
-        self.table, self.counts = table, counts  # `counts` are the columns of whole numbers
+    def __init__(
+        self, table: Table, decimal: str | None, counts: Collection[str] = (), sums: Collection[str] = ()
+    ) -> None:
+        """`counts` are the columns that must be whole numbers, and `sums` those that mostly are."""
+        self.table, self.counts, self.sums = table, counts, sums
+        self.currencies: dict[str, str] = {}
         self.stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
         self.marks: dict[str, str] = {}
 
     def survey(self, batch: pl.DataFrame, columns: Collection[str]) -> None:
         """Note the decimal mark of each column that has a cell which only one mark can explain."""
         for column in columns:
-            if self.stated or column in self.marks:
+            if self.stated or column in self.marks or column in self.table.numeric:
                 continue
             cells = batch[column].unique()
             bare = _bare(cells.filter(cells.str.contains("[.,]")))
@@ -66,11 +70,9 @@ class NumberReader:
         cells = batch[column].fill_null("")
         distinct = cells.unique()
         bare = _bare(
-            distinct.str.to_lowercase().str.strip_chars().replace_strict(_WORDS, default=distinct)
-            if words
-            else distinct
+            distinct.str.to_lowercase().str.strip_chars().replace_strict(WORDS, default=distinct) if words else distinct
         )
-        mark = self.stated or self.marks.get(column) or self._borrowed_mark(batch, column, distinct, bare)
+        mark = "." if column in self.table.numeric else self.stated or self._mark(batch, column, distinct, bare)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
@@ -82,19 +84,29 @@ class NumberReader:
             if mark and _read(_bare(first[column]), "," if mark == "." else ".")[0] is not None:
                 hint = f" where {mark!r} is the decimal mark, as {'stated' if self.stated else 'in other rows'}"
             self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
+        self._check_currency(batch, column)
         return values
 
-    def _borrowed_mark(self, batch: pl.DataFrame, column: str, distinct: pl.Series, bare: pl.Series) -> str:
-        """The mark for a column whose own cells do not settle it."""
+    def _check_currency(self, batch: pl.DataFrame, column: str) -> None:
+        for sign in batch[column].unique(maintain_order=True).str.extract(_CODE, 0).drop_nulls():
+            if (first := self.currencies.setdefault(column, sign)) != sign and not (first + sign).isupper():
+                other = batch[column].str.extract(_CODE, 0) == sign
+                self.table.refuse(batch, other, column, f"{{}} is in another unit than the {first} of other rows")
+
+    def _mark(self, batch: pl.DataFrame, column: str, distinct: pl.Series, bare: pl.Series) -> str:
+        """The column's own decimal mark or, for cells like 1.250, the one that the rest of the file suggests."""
+        own, stored = self.marks.get(column), self.table.separator is None
         torn = distinct.filter((_read(bare, ".") != _read(bare, ",")).fill_null(False))
-        if torn.is_empty():
-            return "."
         points, others = torn.str.contains(r"\.").all(), set(self.marks.values())
-        if points and self.table.separator is None and column not in self.counts:
-            return "."  # the cells were stored as numbers, whatever the text in other columns
-        if len(others) == 1:
+        # Outside a text file, such a cell may be a true number among cells typed with commas.
+        if torn.is_empty() or (own and not (stored and own == "," and torn.str.contains(r"\.").any())):
+            return own or "."
+        if not own and len(others) == 1 and not (stored and points and others == {","}):
             return others.pop()
-        if points and not others and self.table.separator != ";" and column not in self.counts:
+        # Beside whole numbers, 1.200 is not how a fraction is written.
+        grouped = (~bare.str.contains(r"\.")).any() and (column in self.sums or torn.str.contains(r"\.\d\d0").any())
+        plain = self.table.separator != ";" and column not in self.counts and not grouped
+        if points and plain and not own and (stored or not others):
             return "."
         problem = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
         self.table.refuse(batch, batch[column].is_in(torn.implode()), column, problem)

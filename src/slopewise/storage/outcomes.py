@@ -8,7 +8,12 @@ import polars as pl
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some
 from slopewise.model.types import Floats
-from slopewise.storage.numbers import NumberReader, trimmed
+from slopewise.storage.labels import MISSING
+from slopewise.storage.numbers import WORDS, NumberReader, trimmed
+
+
+def _answers(cells: pl.Series) -> pl.Series:
+    return trimmed(cells).str.to_lowercase().str.replace(r"^(\d+)[.,]0+$", "$1")
 
 
 @dataclass
@@ -23,9 +28,14 @@ class OutcomeColumns:
     percent: bool
     family: str
     variance_stated: bool
-    _answers: set[str] = field(default_factory=set)
+    _heard: set[str] = field(default_factory=set)
     _largest: float = 0.0
     _fractions_of_many: bool = False
+
+    def whole_columns(self) -> tuple[list[str], list[str]]:
+        """The columns that must be whole numbers, and those that mostly are."""
+        counted = self.trials is not None and not self.is_rate and self.family in ("bernoulli", "poisson")
+        return [] if self.trials is None else [self.trials], [self.column] * counted
 
     def read(self, batch: pl.DataFrame, numbers: NumberReader) -> tuple[Floats, Floats, Floats]:
         """Each row's trials, total and scatter."""
@@ -57,9 +67,9 @@ class OutcomeColumns:
 
     def finish(self, label: str) -> None:
         """The checks that need the whole table."""
-        if absent := [word for word in self.success or () if word.strip().casefold() not in self._answers]:
+        if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._heard]:
             message = f"{label}, column {self.column!r}: `success` names {some(absent)}"
-            message += f", but it has {some(sorted(self._answers))}"
+            message += f", but it has {some(sorted(self._heard))}"
             if len(absent) == len(self.success or ()):
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
@@ -73,18 +83,26 @@ class OutcomeColumns:
     def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series) -> pl.Series:
         refuse, column = numbers.table.refuse, self.column
         if self.success is not None:
-            answers = trimmed(batch[column]).str.to_lowercase()
+            answers = _answers(batch[column])
             refuse(batch, answers == "", column, "the cell is empty")
-            self._answers.update(answers.unique())
-            return answers.is_in([word.strip().lower() for word in self.success]).cast(pl.Float64) * trials
+            refuse(batch, answers.str.contains(f"^(?:{MISSING})$"), column, "{} stands for a missing answer")
+            self._heard.update(answers.unique())
+            return answers.is_in(_answers(pl.Series(self.success)).implode()).cast(pl.Float64) * trials
+        if self.is_rate:  # no trials have no rate
+            batch = batch.with_columns(pl.when(trials == 0).then(pl.lit("0")).otherwise(pl.col(column)).alias(column))
         values = numbers.read(
             batch, column, words=True, hint="; if it is an answer, list those that mean yes as `success`"
         )
         signed = batch[column].str.contains("%", literal=True)
         if self.is_rate:
+            if signed.any() and not self.percent:
+                problem = "{} has no % sign, though other rates have; if it is out of 100 too, say so with `percent`"
+                refuse(batch, ~signed & (values != 0), column, problem)
             totals = values.zip_with(signed, values / (100 if self.percent else 1)) * trials
             return totals.round().zip_with((totals - totals.round()).abs() < 1e-9 * trials, totals)
         refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
+        if self.trials is not None:  # "yes" beside a count says yes for each of them
+            values = values.zip_with(~_answers(batch[column]).is_in(list(WORDS)), values * trials)
         self._largest = max(self._largest, float(values.to_numpy().max()))
         self._fractions_of_many |= bool(((values % 1 != 0) & (trials >= 10)).any())
         return values

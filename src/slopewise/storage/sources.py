@@ -13,7 +13,7 @@ from slopewise.model.errors import InputError
 from slopewise.storage.table import BATCH, ROW, Table, locate
 from slopewise.storage.text import read_text
 
-_UNREADABLE = (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def open_table(
@@ -25,18 +25,16 @@ def open_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _polars_table("the data frame", source.lazy(), wanted, optional)
-    if type(source).__module__.split(".")[0] == "pandas" and hasattr(source, "columns"):
-        return Table("the data frame", _pandas_batches(source, wanted, optional))
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"source must be a path or a pandas or Polars data frame, not a {type(source).__name__}")
-    path = Path(source).expanduser()
+    label = str(source) if isinstance(source, str | os.PathLike) else "the data frame"
     try:
-        with path.open("rb") as file:
-            start = file.read(4)
-        if start == b"PAR1":
-            table = _polars_table(str(path), pl.scan_parquet(path.resolve(), glob=False), wanted, optional)
+        if isinstance(source, pl.DataFrame | pl.LazyFrame):
+            table = _polars_table(label, source.lazy(), wanted, optional)
+        elif type(source).__module__.split(".")[0] == "pandas" and hasattr(source, "columns"):
+            table = _pandas_table(label, source, wanted, optional)
+        elif not isinstance(source, str | os.PathLike):
+            raise InputError(f"source must be a path or a pandas or Polars data frame, not a {type(source).__name__}")
+        elif (start := _start(path := Path(source).expanduser())) == b"PAR1":
+            table = _polars_table(label, pl.scan_parquet(path.resolve(), glob=False), wanted, optional)
         elif start == b"PK\x03\x04":
             from slopewise.storage.workbook import read_workbook
 
@@ -46,19 +44,26 @@ def open_table(
         else:
             table = read_text(path, wanted, optional, separator, encoding)
     except _UNREADABLE as error:
-        raise _cannot_read(path, error) from None
-    return replace(table, batches=_guarded(path, table.batches))
+        raise _cannot_read(label, error) from None
+    return replace(table, batches=_guarded(label, table.batches))
 
 
-def _cannot_read(path: Path, error: BaseException) -> InputError:
-    return InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or str(error).splitlines()[0]}")
+def _start(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file")  # a pipe could not be read twice
+    with path.open("rb") as file:
+        return file.read(4)
 
 
-def _guarded(path: Path, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _cannot_read(label: str, error: BaseException) -> InputError:
+    return InputError(f"cannot read {label}: {getattr(error, 'strerror', None) or str(error).partition(chr(10))[0]}")
+
+
+def _guarded(label: str, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     try:
         yield from batches
     except _UNREADABLE as error:
-        raise _cannot_read(path, error) from None
+        raise _cannot_read(label, error) from None
 
 
 def _polars_table(label: str, frame: pl.LazyFrame, wanted: Sequence[str], optional: Sequence[str]) -> Table:
@@ -75,14 +80,21 @@ def _polars_table(label: str, frame: pl.LazyFrame, wanted: Sequence[str], option
             batch = frame.slice(start, 5 * BATCH).select(*texts, blank).collect()
             yield batch.with_row_index(ROW, start + 1).filter(~pl.col("\0blank")).drop("\0blank")
 
-    return Table(label, batches())
+    return Table(
+        label, batches(), None, [name for name, place in places.items() if schema.dtypes()[place].is_numeric()]
+    )
 
 
-def _pandas_batches(frame: Any, wanted: Sequence[str], optional: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Column by column, since Polars' own conversion needs PyArrow."""
+def _pandas_table(label: str, frame: Any, wanted: Sequence[str], optional: Sequence[str]) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    places = locate("the data frame", list(frame.columns), wanted, optional)
+    places = locate(label, list(frame.columns), wanted, optional)
+    numeric = [name for name, place in places.items() if frame.dtypes.iloc[place].kind in "iuf"]
+    return Table(label, _pandas_batches(frame, places), None, numeric)
+
+
+def _pandas_batches(frame: Any, places: dict[str, int]) -> Iterator[pl.DataFrame]:
+    """Column by column, since Polars' own conversion needs PyArrow."""
     for start in range(0, len(frame), BATCH):
         part, columns = frame.iloc[start : start + BATCH], []
         for name, place in places.items():

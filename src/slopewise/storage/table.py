@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -24,6 +25,7 @@ class Table:
     label: str  # for messages
     batches: Iterator[pl.DataFrame]
     separator: str | None = None  # of a text file
+    numeric: Collection[str] = ()  # columns that were stored as numbers, whose decimal mark is beyond doubt
 
     def fault(self, row: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.label}, row {row}, column {column!r}: {problem}")
@@ -74,6 +76,7 @@ def batches_of_rows(
     """Batch the rows under a header. Blank rows and repeats of the header are the only ones passed over."""
     width, probe = len(header), next(iter(places.values()))
     heading, size = header[probe], max(min(BATCH, 1_000_000 // width), 1)
+    named, warned = max(place + 1 for place, name in enumerate(header) if name.strip()), False
     while chunk := list(islice(rows, size)):
         numbers = np.arange(first_row, first_row + len(chunk))
         first_row += len(chunk)
@@ -85,6 +88,11 @@ def batches_of_rows(
                 raise InputError(
                     f"{label}, row {numbers[k]}: {len(row)} cells under a header of {width}. "
                     "Put quotes around any cell that holds the separator"
+                )
+            if len(row) < named and any(row) and not warned:
+                warned = True
+                warnings.warn(
+                    f"{label}, row {numbers[k]}: only {len(row)} cells under a header of {named}", stacklevel=2
                 )
             chunk[k] = row = (row + [""] * width)[:width]
             kept[k] = any(cell.strip() for cell in row) and list(map(header_key, row)) != list(map(header_key, header))

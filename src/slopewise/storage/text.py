@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from slopewise.model.errors import InputError
 from slopewise.storage.table import BATCH, ROW, TITLE_ROWS, Table, batches_of_rows, header_row, locate, matches
 
 SEPARATORS = (",", ";", "\t", "|", " ")
+MOST_CELL_CHARACTERS = 10_000_000
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -34,6 +36,9 @@ def read_text(
     filled = [line for line in head if line.strip()]
     if not filled:
         raise InputError(f"{label} is empty")
+    if re.match(r"\s*\[\s*\{", "".join(filled[:2])):
+        raise InputError(f"{label} is a JSON array; save it as JSON Lines, with one object to a line")
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
     if separator is None and all(line.lstrip().startswith("{") for line in filled[:2]):
         return Table(label, _json_batches(label, _lines(path, encoding), wanted, optional))
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
@@ -69,7 +74,8 @@ def _encoding_of(path: Path) -> str:
                 return name
         if b"\0" in block:
             if block.count(0) < len(block) / 4:
-                raise InputError(f"{path} is not a table: it is neither text, nor a workbook, nor Parquet")
+                line = block[: block.index(0)].count(b"\n") + 1
+                raise InputError(f"{path} is not a workbook or Parquet, and not text: line {line} has a NUL byte")
             return "utf-16-le" if block[1::2].count(0) > block[::2].count(0) else "utf-16-be"
         decoder = codecs.getincrementaldecoder("utf-8")()
         try:
@@ -78,18 +84,29 @@ def _encoding_of(path: Path) -> str:
                 block = file.read(1 << 20)
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:
-            return _legacy_encoding(block)
+            return _legacy_encoding(path, block)
     return "utf-8"
 
 
-def _legacy_encoding(block: bytes) -> str:
-    """Lone accents are Western European; detectors guess poorly on so little, and are asked only about runs."""
-    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", block):
-        return "cp1252"
-    from charset_normalizer import from_bytes
+def _legacy_encoding(path: Path, block: bytes) -> str:
+    """Western European unless whole words are foreign to ASCII, since detectors guess poorly from a few accents."""
+    lines = [line for line in block.splitlines() if not line.isascii()]
+    if any(line.decode(errors="ignore").encode() == line for line in lines):
+        raise InputError(f"{path} mixes UTF-8 with another encoding; save it again, or name its `encoding`")
+    text, guess = b"\n".join(lines).decode("cp1252", "replace"), "cp1252"
+    words = [word for word in re.findall(r"[^\W\d_]+", text) if not word.isascii()]
+    foreign = sum(len(word) > 1 and not re.search("[A-Za-z]", word) for word in words)
+    if foreign * 2 > len(words) or "\ufffd" in text:
+        from charset_normalizer import from_bytes
 
-    guess = from_bytes(b"\n".join(line for line in block.splitlines() if not line.isascii())).best()
-    return guess.encoding if guess else "cp1252"
+        best = from_bytes(b"\n".join(lines)).best()
+        guess = best.encoding if best else guess
+    elif not re.search(r"[£¥¹³¿¼¾][^\W\d_]|[^\W\d_][£¥¹¿¼¾Ÿ]", text):  # what Central European letters turn into
+        return guess
+    warnings.warn(
+        f"{path} is not UTF-8, and is read as {guess}; if names look wrong, name its `encoding`", stacklevel=2
+    )
+    return guess
 
 
 def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, int]:

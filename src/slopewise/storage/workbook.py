@@ -1,6 +1,7 @@
 """Rows from an Excel workbook."""
 
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,9 +33,11 @@ def read_workbook(path: Path, wanted: Sequence[str], optional: Sequence[str], sh
         if len(fitting) > 1:
             raise InputError(f"{path}: sheets {some(fitting)} all have these columns; name one as `sheet`")
         rows = _rows(book, fitting[0], None, skip=at + 1)
+        body = book.load_sheet(fitting[0], header_row=None, skip_rows=at + 1, schema_sample_rows=None).to_polars()
+        numeric = [name for name, place in places.items() if place < body.width and body.dtypes[place].is_numeric()]
     except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
         raise InputError(f"{path} is not a readable xlsx workbook ({str(error).splitlines()[0]})") from None
-    return Table(label, batches_of_rows(label, top[at], rows, at + 2, places))
+    return Table(label, batches_of_rows(label, top[at], rows, at + 2, places), None, numeric)
 
 
 def _check_size(path: Path) -> None:
@@ -46,12 +49,22 @@ def _check_size(path: Path) -> None:
                 f"{path} unpacks to {size / 1e6:,.0f} MB, "
                 f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB; save it as CSV"
             )
+        if _has_uncalculated(archive):
+            warnings.warn(
+                f"{path} has formulas that were never calculated and read as 0; open and save it", stacklevel=2
+            )
         for name in archive.namelist():
             with archive.open(name) as part:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
             width = sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1])) if corner else 0
             if corner and width * int(corner[2]) > MOST_CELLS:
                 raise InputError(f"{path} has a sheet of more than {MOST_CELLS:,} cells; save it as CSV")
+
+
+def _has_uncalculated(archive: zipfile.ZipFile) -> bool:
+    """Programs that write formulas store 0 for each, and ask the spreadsheet to work them out on opening."""
+    asks = "xl/workbook.xml" in archive.namelist() and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    return asks and any(b"</f><v>0</v>" in archive.read(name) for name in archive.namelist() if "worksheets/" in name)
 
 
 def _rows(book: fastexcel.ExcelReader, sheet: str, most: int | None, skip: int = 0) -> Iterator[tuple[str, ...]]:

@@ -11,8 +11,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING, Lipschitz, rise_bounds
 from slopewise.model.types import Floats
-from slopewise.theory.rates import exploration_rates
-from slopewise.theory.simplex import empty_program
+from slopewise.theory.rates import empty_planner, exploration_rates, hear
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,9 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
         raise InputError("the bound for Gaussian rewards needs the variance: Arms(..., variance=...)")
     check_structure(arms, means, transfer.lipschitz)
     rates, everything = np.zeros(len(arms)), np.ones(len(arms), np.bool_)
-    constant = exploration_rates(
-        structure_of(arms, transfer), means, arms.variance or 1.0, everything, empty_program(len(arms)), rates
-    )
+    structure, planner = structure_of(arms, transfer), empty_planner(len(arms))
+    hear(structure, means, float((structure.gains * means).max()), arms.variance or 1.0, planner)
+    constant = exploration_rates(structure.gains, everything, planner, rates)
     rates[np.isinf(rates)] = 0
     return LowerBound(constant, rates, _ceiling(arms, means, transfer.lipschitz))
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,8 @@ from typer import Argument, Option
 from slopewise.cli.learn import Log
 from slopewise.cli.options import Columns, Problem, grouped
 from slopewise.cli.output import Json, emit, items, numbers
-from slopewise.cli.study.opening import Batch, EpisodeName, Name, Replace, Storage, open_study
-from slopewise.model.errors import InputError
+from slopewise.cli.study.opening import Batch, EpisodeName, Name, Replace, Storage, names_in, open_study
+from slopewise.model.errors import InputError, StorageError
 
 
 @grouped
@@ -38,8 +39,11 @@ def new(
 
     if (log is None) == (not arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
         raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
-    history = None if log is None else columns.read(log, **problem.given())
+    read = None if log is None else columns.read(log, **problem.given())
+    history = None if read is None else read.history
     if history is None:
+        if any(";" in arm for arm in arms or ()):
+            raise InputError("--arms takes commas between arms, and points in numbers")
         names: list[Any] = items(arms) if columns.labels else list(map(_typed, items(arms)))
         numeric = not any(isinstance(name, str) for name in names)
         paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
@@ -48,8 +52,18 @@ def new(
         )
     else:
         chosen = history.arms
+    with suppress(StorageError):
+        if (policy or transfer or seed is not None) and name in names_in(storage):
+            raise InputError(
+                f"the study {name!r} exists, and keeps the policy, transfer and seed that it was made with"
+            )
     study = Study(name, chosen, storage=storage, policy=policy, transfer=transfer, seed=seed)
     gained = 0 if history is None else study.import_history(history)
+    if read is not None:
+        for retired in compress(chosen.names, read.retired):
+            study.retire_arm(retired)
+        for closed in compress(read.history.episodes, read.closed):
+            study.episode(closed).close()
     result = {"name": name, "arms": len(chosen), "episodes": len(history or ()), "trials": gained}
     emit(
         as_json,
@@ -75,13 +89,13 @@ def import_log(
     study = open_study(storage, name)
     arms = study.arms
     columns.labels |= any(isinstance(arm, str) for arm in arms.names)
-    history = columns.read(log, family=arms.family, variance=arms.variance)
+    history = columns.read(log, family=arms.family, variance=arms.variance).history
     gained = study.import_history(history, batch=batch, replace=replace, add_arms=add_arms)
     read = int(history.trials.sum())
     emit(
         as_json,
         {"episodes": len(history), "trials": read, "gained": gained},
-        f"Read {read:,} trials in {len(history):,} episode(s); the study gained {gained:,}.",
+        f"Read {read:,} trials in {len(history):,} episode(s); the study {'gained' if gained >= 0 else 'lost'} {abs(gained):,}.",
     )
 
 
@@ -102,13 +116,15 @@ def record(
     from slopewise.live.episode import Episode
 
     study = open_study(storage, name)
+    with study._reading() as ledger:
+        fresh = ledger.find(episode) is None
     gained = Episode(study, episode)._record(
         roster.find_name(study.arms, arm), reward, trials, squares, batch, replace, create=True
     )
     emit(
         as_json,
         {"episode": episode, "arm": arm, "gained": gained},
-        f"The episode {episode!r} gained {gained:,} trial(s).",
+        f"The {'new ' * fresh}episode {episode!r} gained {gained:,} trial(s).",
     )
 
 

@@ -17,19 +17,22 @@ Batch = Annotated[str | None, Option(help="A name for these outcomes, so that re
 Replace = Annotated[bool, Option("--replace", help="Overwrite what is stored, where it differs.")]
 
 
-def open_study(storage: str, name: str | None) -> "Study":
-    from slopewise.live.study import Study
+def names_in(storage: str) -> list[str]:
     from slopewise.storage.database import Database
     from slopewise.storage.ledger import study_names
 
-    if name is None:
-        database = Database(storage, create=False)
-        with database.reading() as connection:
-            names = study_names(connection)
-        if len(names) != 1:
-            raise InputError(f"{database.label} has {len(names)} studies ({some(names)}); say which with --name")
-        name = names[0]
-    return Study(name, storage=storage)
+    database = Database(storage, create=False)
+    with database.reading() as connection:
+        return study_names(connection)
+
+
+def open_study(storage: str, name: str | None) -> "Study":
+    from slopewise.live.study import Study
+
+    names = names_in(storage) if name is None else [name]
+    if len(names) != 1:
+        raise InputError(f"the database has {len(names)} studies ({some(names)}); say which with --name")
+    return Study(names[0], storage=storage)
 
 
 def existing(study: "Study", episode: str) -> "Episode":

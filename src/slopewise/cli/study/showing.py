@@ -67,7 +67,6 @@ def report(
     from slopewise.report.page import gather, write_page
 
     study = open_study(storage, name)
-    study._database.protect(out)
     chosen = existing(study, episode)
     with progress("Replaying past episodes") as step:
         gathered = gather(study, chosen, trials, step)

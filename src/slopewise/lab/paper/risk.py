@@ -66,7 +66,10 @@ def figure1(spike: Spike) -> Figure:
             2 / 3,
             1.5,
         ),
-        *(Claim(f"{label} has logarithmic regret", share, late[label], most=LINEAR_ABOVE) for label in ("π(∞)", "π(200)")),
+        *(
+            Claim(f"{label} has logarithmic regret", share, late[label], most=LINEAR_ABOVE)
+            for label in ("π(∞)", "π(200)")
+        ),
         *(
             Claim(f"{label} has nearly linear regret", share, late[label], least=LINEAR_ABOVE)
             for label in ("π(0.1)", "π(online)")

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
-from slopewise.lab.scenarios import scenario
-from slopewise.lab.simulation import simulate
 from slopewise.lab.sweep.cell import Cell, run_cell
 from slopewise.model.errors import InputError
 
@@ -20,8 +18,6 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
     if workers == 1:
         yield from ((key, run_cell(cell)) for key, cell in cells.items())
         return
-    arms, means = scenario("spike", 1)
-    simulate(arms, means[0], 1)  # compile once here, not once in each worker
     left, fruitless = dict(cells), 0
     while left:
         pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), _die_with_parent)

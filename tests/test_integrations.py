@@ -1,0 +1,61 @@
+import pickle
+
+import gymnasium
+import numpy as np
+import optuna
+import pytest
+from gymnasium.utils.env_checker import check_env
+from river import bandit
+
+import slopewise as sw
+import slopewise.integrations.gymnasium
+from slopewise.integrations.optuna import SlopewiseSampler
+from slopewise.integrations.river import RiverPolicy
+from slopewise.lab.scenarios import SCENARIOS
+
+GRID = {"depth": list(range(10)), "kind": ["a", "b"]}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_environments_pass_the_checker(name):
+    env = gymnasium.make(f"slopewise/{name.title()}-v0", horizon=3)
+    check_env(env.unwrapped)
+    env.reset(seed=0)
+    assert [env.step(0)[3] for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "family"), [("slopewise/Steep-v0", "bernoulli"), ("river_bandits/KArmedTestbed-v0", "gaussian")]
+)
+def test_the_policy_works_in_rivers_own_loop(name, family):
+    policies = [RiverPolicy(family=family, seed=0), bandit.RandomPolicy(seed=0)]
+    rewards = np.zeros(2)
+    for step in bandit.evaluate(policies, gymnasium.make(name), n_episodes=3, seed=0):
+        rewards[step["policy_idx"]] += step["reward"]
+    assert rewards[0] > rewards[1] + 300
+
+
+def optimise(sampler, seed, sign=1):
+    rng = np.random.default_rng(seed)
+
+    def objective(trial):
+        loss = (trial.suggest_int("depth", 0, 9) - 6) ** 2 / 10 + (trial.suggest_categorical("kind", ["a", "b"]) == "a")
+        return sign * (loss + rng.normal(seed, 0.1))
+
+    study = optuna.create_study(direction="minimize" if sign > 0 else "maximize", sampler=sampler)
+    study.optimize(objective, 40)
+    return study
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_sampler_learns_from_earlier_studies(sign):
+    earlier = [optimise(optuna.samplers.RandomSampler(seed), seed % 2, sign) for seed in range(8)]
+    warm = pickle.loads(pickle.dumps(SlopewiseSampler(GRID, earlier=earlier, seed=0)))
+    helped, alone = optimise(warm, 0, sign), optimise(SlopewiseSampler(GRID, seed=0), 0, sign)
+    assert warm.best_params(helped) == {"depth": 6, "kind": "b"}
+    assert sum(sign * t.value for t in helped.trials) < sum(sign * t.value for t in alone.trials) / 2
+
+
+def test_a_parameter_off_the_grid_is_refused():
+    with pytest.raises(sw.InputError, match="unknown parameter 'kind'"):
+        optimise(SlopewiseSampler({"depth": range(10)}), 0)

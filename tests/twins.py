@@ -1,0 +1,202 @@
+"""Slow, obvious versions of the compiled kernels. They share no code with the package."""
+
+import math
+
+import numpy as np
+from scipy.optimize import linprog
+from scipy.special import rel_entr
+
+
+def kl(family, p, q, variance=1.0):
+    if p == q:
+        return 0.0
+    if family == "gaussian":
+        return (p - q) ** 2 / (2 * variance)
+    if q <= 0 or (family == "bernoulli" and q >= 1):
+        return math.inf
+    if family == "bernoulli":
+        return float(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
+    return float(rel_entr(p, q) - p + q) if family == "poisson" else p / q - 1 - math.log(p / q)
+
+
+def rise(arms, lipschitz):
+    count = len(arms)
+    bounds = np.full((count, count), math.inf)
+    for i, j in np.ndindex(count, count):
+        if lipschitz < math.inf:
+            bounds[i, j] = lipschitz * math.dist(arms.points[i], arms.points[j])
+        if i == j or (arms.trend and (arms.coords[j, 0] > arms.coords[i, 0]) == (arms.trend == "decreasing")):
+            bounds[i, j] = 0
+    return bounds
+
+
+def values(arms, means):
+    return arms.payoff * means * (1 if arms.goal == "max" else -1)
+
+
+def divergences(arms, means, bounds, best=None):
+    """[j, i]: KL(p[i] ‖ ν[j, i]), for arm j to be worth `best`."""
+    best = values(arms, means).max() if best is None else best
+    table = np.zeros(bounds.shape)
+    for j, i in np.ndindex(bounds.shape):
+        if arms.goal == "max":
+            moved = max(means[i], best / arms.payoff[j] - bounds[i, j])
+        else:
+            moved = min(means[i], -best / arms.payoff[j] + bounds[j, i])
+        table[j, i] = kl(arms.family, means[i], moved, arms.variance or 1.0)
+    return table
+
+
+def highs(costs, table):
+    """Minimise costs·x where table x ≥ 1. Scaled first, since HiGHS drops tiny entries."""
+    if not len(table):
+        return 0.0, np.zeros(len(costs))
+    table = table / costs
+    largest = table.max(axis=1)
+    unit = (1 / largest).max()
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    result = linprog(np.ones(len(costs)), -table / largest[:, None], -1 / largest / unit, options=options)
+    return result.fun * unit, result.x * unit / costs
+
+
+def lower_bound(arms, means, lipschitz):
+    gaps, table = values(arms, means).max() - values(arms, means), divergences(arms, means, rise(arms, lipschitz))
+    worse, rates = gaps > 0, np.zeros(len(arms))
+    open_rows = worse & np.isfinite(table).all(axis=1) & (table[:, ~worse] < 1e-14).all(axis=1)
+    constant, rates[worse] = highs(gaps[worse], table[open_rows][:, worse])
+    return constant, rates
+
+
+def evidence(arms, trials, means, lipschitz, best=None):
+    table = divergences(arms, means, rise(arms, lipschitz), best)
+    return np.array([sum(n * rate for n, rate in zip(trials, row, strict=True) if n) for row in table])
+
+
+def log(x):
+    return max(1.0, math.log(x))
+
+
+def best_of(scores):
+    """Every arm that ties for the top, since ties are broken at random."""
+    scores = np.asarray(scores, float)
+    return set(np.flatnonzero(np.isclose(scores, scores.max(), rtol=1e-7, atol=1e-7)).tolist())
+
+
+def leaders(arms, trials, means):
+    worth = values(arms, means)
+    return best_of(np.where(worth == worth.max(), -trials, -math.inf))
+
+
+def algorithm_1(arms, trials, totals, lipschitz, tolerance=0.1, forcing=1, cap=1, cap_all=True, settle=False):
+    log_t = log(trials.sum() + 1)
+    if trials.min() <= forcing * log_t / log(log_t):
+        return best_of(-trials)
+    means = totals / trials
+    worse = values(arms, means) < values(arms, means).max()
+    if (evidence(arms, trials, means, lipschitz)[worse] >= (1 + tolerance) * log_t).all():
+        return leaders(arms, trials, means)
+    rates = (1 + tolerance) * lower_bound(arms, means, lipschitz)[1]
+    rates = np.where(worse, np.minimum(rates, cap * log_t) if cap_all else rates, cap * log_t)
+    behind = rates * log_t - trials
+    return leaders(arms, trials, means) if settle and behind.max() <= 0 else best_of(behind)
+
+
+def ossb(arms, trials, totals, lipschitz):
+    if trials.min() == 0:
+        return best_of(-trials)
+    rates = lower_bound(arms, totals / trials, lipschitz)[1]
+    if (trials >= rates * log(trials.sum() + 1)).all():
+        return leaders(arms, trials, totals / trials)
+    return best_of(rates / trials)
+
+
+def upper_values(arms, trials, means, lipschitz):
+    bounds, level = [], log(trials.sum() + 1)
+    for j in range(len(arms)):
+        low, high = means[j], 1.0
+        for _ in range(32):
+            middle = (low + high) / 2
+            permitted = evidence(arms, trials, means, lipschitz, middle * arms.payoff[j])[j] < level
+            low, high = (middle, high) if permitted else (low, middle)
+        bounds.append(low * arms.payoff[j])
+    return np.array(bounds)
+
+
+def klucb(arms, trials, totals, lipschitz):
+    return best_of(-trials if trials.min() == 0 else upper_values(arms, trials, totals / trials, math.inf))
+
+
+def cklucb(arms, trials, totals, lipschitz):
+    if trials.min() < log(log(trials.sum() + 1)):
+        return best_of(-trials)
+    bounds, choices = upper_values(arms, trials, totals / trials, lipschitz), set()
+    for leader in leaders(arms, trials, totals / trials):
+        for slack in (-1e-8, 1e-8):
+            rivals = (bounds > bounds[leader] + slack) & (np.arange(len(arms)) != leader)
+            choices |= best_of(np.where(rivals, -trials, -math.inf)) if rivals.any() else {leader}
+    return choices
+
+
+def imed(arms, trials, totals, lipschitz):
+    means = totals / trials
+    speaks = (divergences(arms, means, rise(arms, lipschitz)) > 0) | np.eye(len(arms), dtype=bool)
+    return best_of(-evidence(arms, trials, means, lipschitz) - np.log(speaks @ trials))
+
+
+def steepest(arms, means):
+    pairs = [(i, j) for i in range(len(arms)) for j in range(i) if not math.isnan(means[i] + means[j])]
+    return max(abs(means[i] - means[j]) / math.dist(arms.points[i], arms.points[j]) for i, j in pairs)
+
+
+def gaussian_posterior(centre, covariance, readings, precisions):
+    """The textbook formula; a precision of 0 is no reading."""
+    posterior = np.linalg.inv(np.linalg.inv(covariance) + np.diag(precisions))
+    return centre + posterior @ (precisions * (readings - centre)), np.diag(posterior)
+
+
+def light(arms, chain, trials, totals):
+    """For arms already in the chain's order, each of them tried."""
+    steps = np.linalg.inv(np.eye(len(arms)) - np.diag(chain[1, 1:], -1))
+    own = np.arcsin(np.sqrt(totals / trials))
+    means, variances = gaussian_posterior(steps @ chain[0], steps @ np.diag(chain[2]) @ steps.T, own, 4 * trials)
+    log_t = math.log(1 + trials.sum())
+    hopes = means + 0.6 * np.sqrt((1 + log_t) * variances)
+    if log_t > 5.5:
+        hopes = np.maximum(hopes, own + 0.3 * np.sqrt((log_t - 5.5) / trials))
+    return best_of(arms.payoff * np.sin(hopes.clip(0, math.pi / 2)) ** 2)
+
+
+class WatchedLink:
+    """One link's counts, forgetting and CUSUMs."""
+
+    def __init__(self, arms):
+        self.trials, self.totals, self.rising, self.falling = np.zeros((4, arms))
+        self.unforgotten = self.changes = 0
+
+    def record(self, arm, wins, sent):
+        if seen := self.trials[arm]:
+            smoothed = (self.totals[arm] + 0.5) / (seen + 1)
+            z = (wins - sent * self.totals[arm] / seen) / math.sqrt(smoothed * (1 - smoothed) + 0.01)
+            shift = 0.15 + 2 / math.sqrt(seen + 1)
+            self.rising[arm] = max(0, self.rising[arm] + seen / (seen + sent) * shift * (z - sent * shift / 2))
+            self.falling[arm] = max(0, self.falling[arm] + seen / (seen + sent) * shift * (-z - sent * shift / 2))
+            if max(self.rising[arm], self.falling[arm]) > 6.5:
+                self.trials, self.totals, self.rising, self.falling = np.zeros((4, len(self.trials)))
+                self.changes += 1
+        self.unforgotten += sent
+        if self.unforgotten >= 32:
+            kept, self.unforgotten = 6000 / (6000 + self.unforgotten), 0
+            self.trials, self.totals = self.trials * kept, self.totals * kept
+        self.trials[arm] += sent
+        self.totals[arm] += wins
+
+
+def splitmix(state):
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    return state ^ state >> 31
+
+
+def bernoulli_wins(word, arm, mean, pulls):
+    stream = splitmix((splitmix(word) + arm) % 2**64)
+    return sum(((splitmix((stream + n * 0x9E3779B97F4A7C15) % 2**64) >> 12) + 0.5) / 2**52 < mean for n in range(pulls))
