@@ -53,7 +53,8 @@ EXPECTED = (("café", "tea"), (4.5, 1250), [4.5, 1250], [[1300, 900], [15000, 0]
         'Price tests, "spring\' 26"\n\n' + CLEAN.replace("product,price", " Product ,PRICE"),
         CLEAN.replace("1250", "1250.0").replace("4.5,100", "4.50,100"),
         CLEAN.replace("tea", "product,price,visitors,sales\n tea "),
-        "product;price;visitors;sales\ncafé;4,50 €;1.200;30\ncafé;1.250,00 €;900;2\ntea;4,50 €;15.000;1.100\ncafé;4,5;100;1\n",
+        "product;price;visitors;sales\ncafé;4,50 €;1.200;30\ncafé;1.250,00 €;900;2\n"
+        "tea;4,50 €;15.000;1.100\ncafé;4,5;100;1\n",
         'product,price,visitors,sales\ncafé,$4.50,"1,200",30\ncafé,"$1,250",900,2\ntea,$4.50,"15,000","1,100"\ncafé,4.5,100,1\n',
         "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
     ],

@@ -16,7 +16,9 @@ from slopewise.storage import schema
 from slopewise.storage.export import read_export
 
 ARMS = sw.Arms([5, 7, 9], payoff=[5, 7, 9])
-OPEN = "import sys, slopewise as sw; episode = sw.Study('s', sw.Arms([5, 7, 9], payoff=[5, 7, 9]), storage=sys.argv[1]).episode('e')\n"
+OPEN = """import sys, slopewise as sw
+episode = sw.Study("s", sw.Arms([5, 7, 9], payoff=[5, 7, 9]), storage=sys.argv[1]).episode("e")
+"""
 
 
 def history(trials, totals, episodes=("a",), arms=ARMS):

@@ -89,5 +89,6 @@ if __name__ == "__main__":
         exact = (time.perf_counter() - start) / (EPISODES * 40_000)
         for label in (label for label in rows if "OSSB" in label):
             print(
-                f"simulate with π(L), 6 arms: {exact * 1e9:.0f} ns a round, {rows[label][0]['seconds'] / exact:,.0f}× the rate of {label}"
+                f"simulate with π(L), 6 arms: {exact * 1e9:.0f} ns a round, "
+                f"{rows[label][0]['seconds'] / exact:,.0f}× the rate of {label}"
             )

@@ -95,7 +95,8 @@ def import_log(
     emit(
         as_json,
         {"episodes": len(history), "trials": read, "gained": gained},
-        f"Read {read:,} trials in {len(history):,} episode(s); the study {'gained' if gained >= 0 else 'lost'} {abs(gained):,}.",
+        f"Read {read:,} trials in {len(history):,} episode(s); "
+        f"the study {'gained' if gained >= 0 else 'lost'} {abs(gained):,}.",
     )
 
 
