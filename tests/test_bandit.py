@@ -149,6 +149,13 @@ def test_the_guard_finds_what_history_hid(transfer):
     assert (result.trials[:, 2] < 25_000).sum() <= 1
 
 
+@pytest.mark.parametrize("policy", ["auto", "imed", "light"])
+def test_a_wrong_trend_is_no_trap(policy):
+    arms = sw.Arms(range(4), trend="decreasing")
+    result = sw.simulate(arms, [0.4, 0.2, 0.1, 0.6], 100_000, policy=policy, runs=20, seed=0)
+    assert result.trials[:, 3].min() > 70_000
+
+
 @pytest.mark.parametrize("transfer", ["auto", sw.Lipschitz(0.1)])
 def test_a_contradiction_warns_once(transfer):
     history = misleading()

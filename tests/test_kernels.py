@@ -202,7 +202,7 @@ def test_guard(leader, rival, guarded):
 @given(seeds, st.sampled_from([None, "decreasing"]))
 def test_light(seed, trend):
     rng = np.random.default_rng(seed)
-    arms, trials = sw.Arms(range(6), payoff=rng.uniform(1, 2, 6), trend=trend), np.round(10 ** rng.uniform(0, 2.5, 6))
+    arms, trials = sw.Arms(range(6), payoff=rng.uniform(1, 2, 6), trend=trend), np.round(10 ** rng.uniform(0, 4.5, 6))
     totals = rng.binomial(trials.astype(int), rng.random(6))
     player = player_with(arms, sw.Light(), sw.Lipschitz(math.inf), trials, totals)
     assert player.decide()[0] in twins.light(arms, player.setup.chain, trials, totals)

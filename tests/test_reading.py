@@ -133,7 +133,7 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN.replace("1250", "12,50"), {}, "row 3: 5 cells"),
         (CLEAN.replace("tea", '"tea'), {}, "quote"),
         (CLEAN + "Total,,17200,1133\n", {}, "row 6, column 'price': the cell is empty"),
-        (CLEAN + "tea,n/a,1,1\n", {"payoff": None}, "row 6, column 'price'.*`labels`"),
+        (CLEAN + "tea,ask,1,1\n", {"payoff": None}, "row 6, column 'price'.*`labels`"),
         ("product;price;visitors;sales\na;1.250;10;1\n", {}, "row 2, column 'price'.*`decimal`"),
         (CLEAN + "Total,1263.5,17200,1133\n", {}, "row 6, column 'product'.*totals"),
         (CLEAN.replace("tea", "#N/A"), {}, "row 4, column 'product'.*missing"),

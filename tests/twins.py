@@ -162,7 +162,7 @@ def light(arms, chain, trials, totals):
     log_t = math.log(1 + trials.sum())
     hopes = means + 0.6 * np.sqrt((1 + log_t) * variances)
     if log_t > 5.5:
-        hopes = np.maximum(hopes, own + 0.3 * np.sqrt((log_t - 5.5) / trials))
+        hopes = np.maximum(hopes, own + np.sqrt((0.09 * (log_t - 5.5) + max(log_t - 8.8, 0)) / trials))
     return best_of(arms.payoff * np.sin(hopes.clip(0, math.pi / 2)) ** 2)
 
 

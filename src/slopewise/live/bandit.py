@@ -157,6 +157,7 @@ class Bandit:
         self._settle()
         self._latest = split = allocation.split(self._player, int(n), floor, most, mask)
         self._player.tally.pending[:] += split.trials
+        self._waiting = True
         self._patience = max(pending.PATIENCE, pending.BATCHES_OF_PATIENCE * float(n))
         self._warn_if_contradicted()
         return dict(zip(self._arms.names, split.trials.tolist(), strict=True))
@@ -189,6 +190,7 @@ class Bandit:
         self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0
         self._sum = self._recorded = 0.0
         self._next_check = float(FIRST_CHECK)
+        self._waiting = True  # False only when it is known that nothing is pending
 
     def _decide(self, allowed: Iterable[Name] | None) -> AnyName:
         mask = self._everything if allowed is None else mask_of(self._arms, allowed)
@@ -230,8 +232,12 @@ class Bandit:
         """Move the hold's choices and outcomes so far into the tally."""
         chosen, answered = self._choices - self._choices_left, self._records - self._records_left
         self._choices, self._records = self._choices_left, self._records_left
-        if chosen:
-            self._player.tally.pending[self._held_at] += chosen
+        if chosen == answered and not self._waiting:  # the usual case: all was answered at once
+            self._player.add(self._held_at, answered, self._sum)
+            self._recorded, self._sum = self._recorded + answered, 0.0
+            return
+        self._player.tally.pending[self._held_at] += chosen
+        self._waiting = True
         if answered:
             self._take(self._held_at, answered, float(self._sum), 0.0)
             self._sum = 0.0
@@ -243,7 +249,7 @@ class Bandit:
 
     def _take(self, arm: int, trials: int, total: float, scatter: float) -> None:
         self._player.add(arm, trials, total, scatter)
-        pending.answer(self._player.tally.pending, arm, float(trials), self._patience)
+        self._waiting = pending.answer(self._player.tally.pending, arm, float(trials), self._patience)
         self._recorded += trials
 
     def _warn_if_contradicted(self) -> None:

@@ -13,12 +13,13 @@ from slopewise.model.errors import InputError, unknown
 from slopewise.model.types import Floats
 
 T = TypeVar("T")
+_NUMBERS = (float, int, numbers.Real, np.bool_, Decimal)  # the plain ones first: an abstract test is slow
 MOST_TRIALS = 2**53  # counts are exact in a float up to here
 
 
 def number(value: object, what: str, low: float = -math.inf, high: float = math.inf, *, finite: bool = True) -> float:
     """`value` as a float in [low, high]."""
-    if not isinstance(value, numbers.Real | np.bool_ | Decimal):
+    if not isinstance(value, _NUMBERS):
         raise InputError(f"{what} must be a number, not {value!r}")
     try:
         result = float(value)

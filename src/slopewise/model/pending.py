@@ -13,12 +13,17 @@ FORGOTTEN = 0.05
 
 
 @kernel
-def answer(pending: Floats, arm: int, trials: float, patience: float) -> None:
-    """Outcomes of `arm` have come in: they are no longer pending, and the rest have waited longer."""
+def answer(pending: Floats, arm: int, trials: float, patience: float) -> bool:
+    """Outcomes of `arm` have come in: they are no longer pending, and the rest have waited longer.
+
+    Returns whether any is still pending.
+    """
     pending[arm] = max(pending[arm] - trials, 0.0)
-    kept = math.exp(-trials / patience)
+    kept, left = math.exp(-trials / patience), 0.0
     for other in range(len(pending)):
         pending[other] = pending[other] * kept if pending[other] > FORGOTTEN else 0.0
+        left += pending[other]
+    return left > 0
 
 
 def answered(pending: Floats, trials: Floats, patience: float) -> Floats:

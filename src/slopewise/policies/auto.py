@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from slopewise.model.families import from_latent, latent_noise
+from slopewise.model.families import from_latent, latent_noise, to_latent
 from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 from slopewise.policies.base import Compiled
@@ -24,6 +24,7 @@ from slopewise.policies.state import (
 
 OPTIMISM = 1.2
 DOUBT = 30.0  # the broad part keeps a weight of at least 1 / (DOUBT × K), however well history fits
+PROOF = 1.0  # standard errors by which an arm's own trials must break the trend
 LEAST_AHEAD = 0.3  # rounds thought to remain, as a share of those played, once the usual episode is over
 
 
@@ -51,8 +52,9 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
         return highest_score(tally), 1, UNTRIED
     refresh(structure.family, structure.sign, setup.prior, state.posterior, tally, state.memory, variance)
     ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50)
-    _hopes(setup, state, ahead / (4 * latent_noise(structure.family, variance)), tally.scores)
-    _follow_trend(setup, tally.scores)
+    noise = latent_noise(structure.family, variance)
+    _hopes(setup, state, ahead / (4 * noise), tally.scores)
+    _follow_trend(setup, tally, noise, tally.scores)
     for arm in range(len(tally.scores)):
         hope = structure.sign * tally.scores[arm]
         # The second term orders arms whose hopes all lie past the end of the reward's range.
@@ -95,11 +97,15 @@ def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
 
 
 @inner
-def _follow_trend(setup: Setup, hopes: Floats) -> None:
-    """No arm may hope for more than one that the trend puts before it."""
-    count, ceiling = len(setup.order), math.inf
+def _follow_trend(setup: Setup, tally: Tally, noise: float, hopes: Floats) -> None:
+    """No arm may hope for more than one that the trend puts before it, unless its own trials prove more."""
+    count, sign, ceiling = len(setup.order), setup.structure.sign, math.inf
     for place in range(count):
-        arm = setup.order[place if setup.structure.sign > 0 else count - 1 - place]
+        arm = setup.order[place if sign > 0 else count - 1 - place]
         if hopes[arm] > ceiling:
-            hopes[arm] = ceiling - 1e-6 * (hopes[arm] - ceiling) / (place + 1)
+            capped = ceiling - 1e-6 * (hopes[arm] - ceiling) / (place + 1)  # a tie goes to the arm that set the cap
+            if tally.trials[arm] > 0:
+                own = sign * to_latent(setup.structure.family, tally.means[arm])
+                capped = max(capped, min(own - PROOF * math.sqrt(noise / tally.trials[arm]), hopes[arm]))
+            hopes[arm] = capped
         ceiling = hopes[arm]

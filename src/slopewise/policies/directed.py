@@ -70,7 +70,7 @@ def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Deci
     leader = find_leader(structure, tally)
     best = structure.gains[leader] * tally.means[leader]
     hear(structure, tally.means, best, variance, planner)
-    if _weakest_evidence(structure, tally, planner, best) >= margin * log_t:
+    if _enough_evidence(structure, tally, planner, best, margin * log_t):
         online = len(setup.distances) > 0  # then the structure itself may move with the next pull
         hold = 1 if online else _sure_hold(structure, tally, leader, rounds, margin, fewest / forcing)
         return leader, hold, BEST
@@ -86,16 +86,16 @@ def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Deci
 
 
 @inner
-def _weakest_evidence(structure: Structure, tally: Tally, planner: Planner, best: float) -> float:
-    weakest = math.inf
+def _enough_evidence(structure: Structure, tally: Tally, planner: Planner, best: float, level: float) -> bool:
     for rival in range(len(tally.pulls)):
         if tally.allowed[rival] and structure.gains[rival] * tally.means[rival] < best:
             total = 0.0
             for arm in range(len(tally.pulls)):
                 if tally.pulls[arm] > 0:
                     total += tally.pulls[arm] * planner.testimony[arm, rival]
-            weakest = min(weakest, total)
-    return weakest
+            if total < level:
+                return False
+    return True
 
 
 @inner

@@ -17,6 +17,7 @@ from slopewise.policies.state import PROMISING, Decision, Setup, State, Step
 
 WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
 GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
+UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
 HOLD_SHARE = 1 / 30
 NOISE = 0.25
 
@@ -63,7 +64,7 @@ def light_choice(
     """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""
     log_t = math.log(1 + _smooth(rates, trials, totals, pulls))
     width = rates.sign * WIDTH * math.sqrt(1 + log_t)
-    guard = WIDTH * math.sqrt(NOISE * max(log_t - GUARD_START, 0.0))
+    guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
     chosen, best = -1, -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
