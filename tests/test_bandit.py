@@ -92,6 +92,8 @@ def test_bad_input_is_named_and_changes_nothing(mistake, cause):
         ({"policy": "thompson", "transfer": sw.Lipschitz(1)}, "cannot use"),
         ({"policy": "del", "transfer": "prior"}, "cannot use"),
         ({"transfer": 2.0}, "Lipschitz"),
+        ({"transfer": sw.Transfer("mine", rise=np.zeros((2, 2)))}, "must be 4 × 4"),
+        ({"policy": Sampler(), "transfer": "online"}, "built-in policies only"),
         ({"seed": -1}, "seed"),
     ],
 )

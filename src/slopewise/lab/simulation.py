@@ -91,7 +91,10 @@ def simulate(
     """
     truth, chosen = checked_means(checked_arms(arms), means, 1), as_policy(policy)
     horizon, runs = checks.whole(horizon, "horizon", 1), checks.whole(runs, "runs", 1)
-    inherited = apply(source_for(transfer, chosen, arms), matched(history, arms), arms)
+    source = source_for(transfer, chosen, arms)
+    if history is not None and isinstance(transfer, str) and transfer == "none":
+        raise InputError('history is of no use with transfer="none", which is the default here; pass transfer="auto"')
+    inherited = apply(source, matched(history, arms), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
     world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
     outcome = play(arms, chosen, inherited, world, _threads(threads))

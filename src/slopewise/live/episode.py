@@ -178,8 +178,11 @@ class Episode:
                     raise InputError("every allowed arm is retired")
                 player, progress = self._player(ledger, row, policy, transfer), row.progress
                 waiting = player.tally.pending
-                if key in progress.plans and not ledger.cells(row, key):
-                    waiting[:] = (waiting - merging.padded(progress.plans[key], len(arms))).clip(0)
+                if key in progress.plans:  # withdraw what is left of the earlier plan
+                    earlier = merging.padded(progress.plans[key], len(arms))
+                    for arm, counts in ledger.cells(row, key).items():
+                        earlier[arm] = max(earlier[arm] - counts.trials, 0)
+                    waiting[:] = (waiting - earlier).clip(0)
                 split = plan(player, mask)
                 if key is not None:
                     progress.plans[key] = split.trials.tolist()

@@ -8,8 +8,10 @@ from slopewise.live import settings
 from slopewise.live.allocation import Split
 from slopewise.model import checks
 from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
 from slopewise.model.history import from_scatter, scatter_of
 from slopewise.model.transfer import Mixture, Transfer
+from slopewise.policies.registry import as_policy
 from slopewise.storage import snapshot
 from slopewise.storage.encoding import decode_arms, decode_name, encode_arms, encode_name
 from slopewise.transfer.memory import Memory
@@ -59,6 +61,10 @@ def load(kind: type["Bandit"], path: object, policy: Any, transfer: Any) -> "Ban
         inherited, detect = _transfer(arms, header["transfer"], arrays), header["detect_changes"]
     if transfer is None:
         transfer = inherited if learner is None else settings.decode_transfer(learner)
+    if policy is not None and settings.encode_policy(as_policy(policy)) != stored_policy:
+        raise InputError(
+            f"{path} was saved with the policy {stored_policy.get('name') or stored_policy['own']}, not this one"
+        )
     policy = settings.decode_policy(stored_policy) if policy is None else policy
     bandit = kind(arms, policy=policy, transfer=transfer, detect_changes=detect)
     with snapshot.parsing(path, "bandit"):

@@ -95,6 +95,10 @@ def has_bounds(transfer: Transfer) -> bool:
 
 def check_fits(transfer: Transfer, arms: Arms) -> None:
     learned = transfer.arms
+    checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
+    count = len(learned or arms)
+    if transfer.rise is not None and (np.shape(transfer.rise) != (count, count) or np.isnan(transfer.rise).any()):
+        raise InputError(f"rise bounds for {count} arms must be {count} × {count}, without NaN")
     if (
         learned is None
         or learned is arms
@@ -128,4 +132,4 @@ def slack_of(arms: Arms, transfer: Transfer) -> Floats:
     rise = rise_bounds(arms, transfer)
     if rise is None:
         return np.zeros((0, 0))
-    return np.array(rise.T if arms.goal == "max" else rise, order="C")
+    return np.array(rise.T if arms.goal == "max" else rise, float, order="C")

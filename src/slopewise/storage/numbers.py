@@ -10,6 +10,7 @@ from slopewise.storage.table import Table
 _PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
 _ISO = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|HUF|TRY|KRW|SGD|HKD"
 _CODE = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_ISO}|kr\.?|zł|Kč)"
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,%-"}
 WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 
 
@@ -19,6 +20,7 @@ def trimmed(cells: pl.Series) -> pl.Series:
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Cells without what surrounds the digits. A percent sign becomes an exponent, which loses no digits."""
+    cells = cells.str.replace_many(list(_FULL_WIDTH), list(_FULL_WIDTH.values()))
     cells = trimmed(cells).str.replace(r"^'", "").str.replace(r'^="(.*)"$', "$1").str.replace_all("[−–]", "-")
     cells = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(rf"^([-+]?)\s*{_CODE}\s*", "$1")
     return cells.str.replace(rf"\s*{_CODE}$", "").str.replace(r"\s*%$", "e-2").str.replace(r"(\d)[.,]--?$", "$1")

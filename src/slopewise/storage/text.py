@@ -39,7 +39,7 @@ def read_text(
     if re.match(r"\s*\[\s*\{", "".join(filled[:2])):
         raise InputError(f"{label} is a JSON array; save it as JSON Lines, with one object to a line")
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    if separator is None and all(line.lstrip().startswith("{") for line in filled[:2]):
+    if separator is None and 2 * sum(line.lstrip().startswith("{") for line in filled) > len(filled):
         return Table(label, _json_batches(label, _lines(path, encoding), wanted, optional))
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise InputError(f"separator must be one character, not {separator!r}")

@@ -1,5 +1,6 @@
 """Rows from an Excel workbook."""
 
+import logging
 import re
 import warnings
 import zipfile
@@ -14,6 +15,8 @@ from slopewise.storage.table import TITLE_ROWS, Table, batches_of_rows, header_r
 
 MOST_UNPACKED_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
+# An empty column is no news to a user, and fastexcel logs a line for each.
+logging.getLogger("fastexcel.types.dtype").addFilter(lambda record: "determine dtype" not in record.getMessage())
 
 
 def read_workbook(path: Path, wanted: Sequence[str], optional: Sequence[str], sheet: str | None) -> Table:

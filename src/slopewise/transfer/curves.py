@@ -18,7 +18,7 @@ from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
 
 SMOOTH_PASSES, JOINT_PASSES = 4, 4
-SHRINK_EPISODES = 6.0  # the smooth fit counts as this many episodes in the joint one
+SHRINK_EPISODES = 3.0  # the smooth fit counts as this many episodes in the joint one
 FIRST_GUESS = 0.3  # each variance starts at this share of the broad prior's, worth one observation
 FIRST_NUGGET = 0.1 * BROAD_NUGGET
 

@@ -35,7 +35,7 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 
 
-def learn(history: History, method: str | Learner = "auto", **options: object) -> Transfer:
+def learn(history: History, method: str | Callable[[History], Transfer] = "auto", **options: object) -> Transfer:
     """What carries over from `history` to the next episode. Print the result to see why.
 
     `method` is "auto", "quantile" (the paper's), "max", "denoised", "pairwise", "prior" or "none";
@@ -45,7 +45,7 @@ def learn(history: History, method: str | Learner = "auto", **options: object) -
     >>> round(learn(history, "quantile", margin=0.1).lipschitz, 2)
     0.5
     """
-    if isinstance(method, Learner):
+    if callable(method) and not isinstance(method, type):
         if options:
             raise InputError(f"give options such as {next(iter(options))!r} to the learner object itself")
         return method(history)
@@ -68,6 +68,10 @@ def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
     if isinstance(transfer, Transfer):
         check_fits(transfer, arms)
         bounds, prior = has_bounds(transfer), transfer._prior is not None
+        if transfer.method == "online" and not isinstance(policy, Compiled):
+            raise InputError("the 'online' transfer works with built-in policies only")
+        if transfer.method == "auto" and (policy.uses_bounds and not bounds):
+            return transfer  # the history was too short for bounds, as it may be when "auto" is named
         sloped = transfer.method == "online" or transfer.lipschitz < float("inf")
     elif isinstance(transfer, Learner):
         bounds, prior, sloped = transfer.gives_bounds, transfer.gives_prior, transfer.needs_coords
