@@ -70,9 +70,7 @@ def _compare(
     takers = [name for name in policies if as_policy(name).uses_bounds or transfer == "none"] or policies
     contenders = {name: (name, transfer if name in takers else "auto") for name in policies}
     if transfer != "auto" and (others := [name for name in policies if name not in takers]):
-        warnings.warn(
-            f"{', '.join(others)} cannot use --transfer {transfer}, and will play as by default", stacklevel=1
-        )
+        warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)
     with progress("Playing", len(contenders) * runs * len(means)) as step:
         result = compare(arms, means, horizon, contenders, runs, seed, step)
     save_panels([result.panel("Regret over episodes")], plot)
