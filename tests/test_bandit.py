@@ -67,6 +67,7 @@ def test_a_users_policy_cannot_go_out_of_bounds(answer):
         (lambda b, arm: b.record([arm], 1), "unknown arm"),
         (lambda b, arm: b.record(arm, 1, episode=5), "unknown episode 5"),
         (lambda b, arm: b.choose([]), "empty"),
+        (lambda b, arm: b.choose([False, False, True, True]), "not a mask"),
         (lambda b, arm: b.choose([9]), "unknown arm 9"),
         (lambda b, arm: b.allocate(-1), "n must be"),
         (lambda b, arm: b.allocate(10, min_share=0.3), "more than the whole"),
@@ -129,6 +130,32 @@ def test_best_before_data_and_with_a_payoff_of_zero():
     bandit = sw.Bandit(sw.Arms([0, 1, 2], payoff=[0, 5, 1]), seed=0)
     assert bandit.best() == 1
     assert 0 not in play(bandit, [1, 0, 0], 300)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_ties_are_split_and_one_lucky_pull_is_not_best(policy):
+    first, later, best = Counter(), Counter(), Counter()
+    for seed in range(150):
+        first[sw.Bandit(sw.Arms([0, 1, 2]), policy=policy, seed=seed).choose()] += 1
+        bandit = sw.Bandit(sw.Arms([0, 1, 2]), policy=policy, seed=seed)
+        for arm in range(3):
+            bandit.record(arm, 50, trials=100)
+        best[bandit.best()] += 1
+        later[bandit.choose()] += 1
+    assert min(counter[arm] for counter in (first, later, best) for arm in range(3)) > 30
+    bandit = sw.Bandit(ARMS, policy=policy)
+    bandit.record(0, 1), bandit.record(1, 900, trials=1000)
+    assert bandit.best() == 1
+
+
+def test_an_arm_noisier_than_the_leader_is_not_lost():
+    for seed in range(5):
+        bandit, rng = sw.Bandit(sw.Arms([0, 1], family="gaussian"), seed=seed), np.random.default_rng(seed)
+        bandit.record(1, -3)
+        for noise in rng.normal(size=20_000).tolist():
+            arm = bandit.choose()
+            bandit.record(arm, 2 + 3 * noise if arm else 1 + noise / 10)
+        assert bandit.best() == 1
 
 
 def test_unanswered_choices_fade():

@@ -43,6 +43,10 @@ def test_history_starts_links_warm():
     assert sw.Fleet(ARMS, 3, history=history).choose([0, 1, 2]).tolist() == [1, 1, 1]
 
 
+def test_large_acknowledgements_do_not_unsettle_a_steady_link():
+    assert (send(sw.Fleet(ARMS, 16, seed=0), [0.9, 0.8, 0.4, 0.1], 500, frames=1000)[100:] == 1).mean() > 0.98
+
+
 def test_masks_end_with_the_call():
     fleet = sw.Fleet(ARMS, 4, seed=0)
     send(fleet, [1, 1, 1, 1], 500)

@@ -205,7 +205,7 @@ def test_light(seed, trend):
     arms, trials = sw.Arms(range(6), payoff=rng.uniform(1, 2, 6), trend=trend), np.round(10 ** rng.uniform(0, 4.5, 6))
     totals = rng.binomial(trials.astype(int), rng.random(6))
     player = player_with(arms, sw.Light(), sw.Lipschitz(math.inf), trials, totals)
-    assert player.decide()[0] in twins.light(arms, player.setup.chain, trials, totals)
+    assert player.decide()[0] in twins.light(arms, player.setup.chains, trials, totals)
 
 
 def test_fleet_records_and_chooses_as_single_links_would():
@@ -221,7 +221,7 @@ def test_fleet_records_and_chooses_as_single_links_would():
     assert fleet.changes.min() > 0
     assert fleet._links.counts == pytest.approx(np.array([[link.trials, link.totals] for link in links]))
     for pick, link in zip(fleet.choose([0, 1, 2], [True] * 3), links, strict=True):
-        assert pick in twins.light(arms, fleet._rates.chain, link.trials, link.totals)
+        assert pick in twins.light(arms, fleet._rates.chains, link.trials, link.totals)
 
 
 @pytest.mark.parametrize("policy", ["auto", "del", "imed", "thompson", "light"])

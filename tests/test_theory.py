@@ -61,6 +61,7 @@ def test_property_1_monotonicity_and_continuity(seed, axes):
 def test_arms_that_need_no_exploring():
     assert sw.lower_bound(sw.Arms([0, 1], payoff=[1, 10]), [0.9, 0.5], math.inf).constant == 0
     assert sw.lower_bound(sw.Arms([0, 1]), [0.4, 0.4], 1).constant == 0
+    assert sw.lower_bound(sw.Arms([0, 1], payoff=[1, 3]), [0.3, 0.1]).constant == 0  # 3 × 0.1 is not 0.3 in floats
     assert sw.lower_bound(sw.Arms([0]), [0.4], 1).constant == 0
 
 

@@ -154,14 +154,18 @@ def gaussian_posterior(centre, covariance, readings, precisions):
     return centre + posterior @ (precisions * (readings - centre)), np.diag(posterior)
 
 
-def light(arms, chain, trials, totals):
-    """For arms already in the chain's order, each of them tried."""
-    steps = np.linalg.inv(np.eye(len(arms)) - np.diag(chain[1, 1:], -1))
-    own = np.arcsin(np.sqrt(totals / trials))
+def chain_bounds(chain, own, trials, width):
+    steps = np.linalg.inv(np.eye(len(own)) - np.diag(chain[1, 1:], -1))
     means, variances = gaussian_posterior(steps @ chain[0], steps @ np.diag(chain[2]) @ steps.T, own, 4 * trials)
-    log_t = math.log(1 + trials.sum())
-    hopes = means + 0.6 * np.sqrt((1 + log_t) * variances)
+    return means + width * np.sqrt(variances)
+
+
+def light(arms, chains, trials, totals):
+    """For arms already in the chain's order, each of them tried."""
+    own, log_t = np.arcsin(np.sqrt(totals / trials)), math.log(1 + trials.sum())
+    hopes = chain_bounds(chains[0], own, trials, 0.6 * math.sqrt(1 + log_t))
     if log_t > 5.5:
+        hopes = np.maximum(hopes, chain_bounds(chains[1], own, trials, 0.36 * math.sqrt(1 + log_t)))
         hopes = np.maximum(hopes, own + np.sqrt((0.09 * (log_t - 5.5) + max(log_t - 8.8, 0)) / trials))
     return best_of(arms.payoff * np.sin(hopes.clip(0, math.pi / 2)) ** 2)
 
@@ -183,7 +187,7 @@ class WatchedLink:
             if max(self.rising[arm], self.falling[arm]) > 6.5:
                 self.trials, self.totals, self.rising, self.falling = np.zeros((4, len(self.trials)))
                 self.changes += 1
-        self.unforgotten += sent
+        self.unforgotten += min(sent, 16)
         if self.unforgotten >= 32:
             kept, self.unforgotten = 6000 / (6000 + self.unforgotten), 0
             self.trials, self.totals = self.trials * kept, self.totals * kept

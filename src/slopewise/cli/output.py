@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -82,6 +83,8 @@ def check_plot(path: Path | None) -> None:
         image_kind(path)
         if not path.expanduser().parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+        if not os.access(path.expanduser().parent, os.W_OK):
+            raise InputError(f"cannot write {path}: its folder is read-only; name another place with --plot")
 
 
 def items(texts: Iterable[str] | str | None) -> list[str]:

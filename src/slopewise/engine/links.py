@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.engine.watch import changed, kept_share
+from slopewise.engine.watch import MOST_AGEING, changed, kept_share
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.jit import kernel
 from slopewise.model.rng import STRIDE
@@ -79,7 +79,7 @@ def record_links(
                 closed.places[slot], links.hold[link] = place, 0.0
                 links.changes[link] += 1
                 count += 1
-            links.unforgotten[link] += sent
+            links.unforgotten[link] += min(sent, MOST_AGEING)
             kept = kept_share(links.unforgotten[link])
             if kept < 1:
                 links.unforgotten[link] = 0.0

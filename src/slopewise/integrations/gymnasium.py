@@ -8,6 +8,7 @@ import numpy as np
 from slopewise.lab.scenarios import SCENARIOS
 from slopewise.lab.scenarios import scenario as make_scenario
 from slopewise.model import checks
+from slopewise.model.arms import revised
 from slopewise.model.errors import InputError
 
 __all__ = ["ScenarioEnv"]
@@ -16,12 +17,13 @@ __all__ = ["ScenarioEnv"]
 class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
     """Each `reset` draws a new episode of the scenario, which is cut off after `horizon` steps.
 
-    An action is a position in `arms`, and the observation is always 0. The reward is payoff × outcome;
-    `info` has the "outcome" alone, and the step's expected "regret".
+    An action is one of `arms`, which are named 0, 1, 2, …, and the observation is always 0. The reward is
+    payoff × outcome; `info` has the "outcome" alone, and the step's expected "regret".
     """
 
     def __init__(self, scenario: str = "radio", horizon: int = 2000) -> None:
-        self.arms = make_scenario(scenario, 1, 0)[0]
+        arms = make_scenario(scenario, 1, 0)[0]
+        self.arms = revised(arms, names=range(len(arms)))
         self._draw, self._horizon = SCENARIOS[scenario], checks.whole(horizon, "horizon", 1)
         self.action_space = gymnasium.spaces.Discrete(len(self.arms))
         self.observation_space = gymnasium.spaces.Discrete(1)

@@ -44,6 +44,8 @@ class SlopewiseSampler(BaseSampler):
         variance: float | None = None,
         seed: int | None = None,
     ) -> None:
+        if not isinstance(grid, Mapping) or not all(isinstance(values, Iterable) for values in grid.values()):
+            raise InputError("grid must map each parameter to a list of its values")
         self._grid = {name: list(values) for name, values in grid.items()}
         if not self._grid or not 0 < (size := math.prod(map(len, self._grid.values()))) <= MOST_ARMS:
             raise InputError(f"the grid must have from 1 to {MOST_ARMS:,} points, not {size if self._grid else 0:,}")
@@ -89,7 +91,6 @@ class SlopewiseSampler(BaseSampler):
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         with self._lock:
             if self._bandit is not None and study.study_name == self._study:
-                self._chosen.pop(trial.number, None)
                 self._take(self._bandit, trial, state, values)
 
     def _follow(self, study: Study) -> Bandit:
@@ -126,7 +127,9 @@ class SlopewiseSampler(BaseSampler):
         if trial.number in self._recorded or state != TrialState.COMPLETE or not values:
             return
         self._recorded.add(trial.number)
-        point = tuple(trial.params.get(name) for name in self._grid)
+        # A conditional objective asks for only some of the point that it was dealt.
+        params = self._chosen.pop(trial.number, {}) | trial.params
+        point = tuple(params.get(name) for name in self._grid)
         if point in bandit.arms.names and math.isfinite(values[0]):
             bandit.record(point, values[0])
         else:

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from slopewise.model.arms import gains
-from slopewise.model.families import means_of
+from slopewise.model.families import latent_noise, latents_of, means_of
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import Bools, Floats
 from slopewise.policies.player import Player
@@ -21,6 +20,7 @@ class Estimates:
         self.own = own = Player(player.arms, player.policy, transfer or player.transfer, 0, setup)
         own.tally.scatter[:] = player.tally.scatter
         own.tally.trials[:], own.tally.totals[:] = player.tally.trials, player.tally.totals
+        self._word = int(player.tally.rng[0]) >> 8  # breaks ties by the seed, and draws nothing
         self.variance, parts = own.variance(), len(own.setup.prior.log_weights)
         self.has_prior, self.has_history = parts > 0, parts > 1
         if self.has_prior:
@@ -35,12 +35,23 @@ class Estimates:
         return np.asarray(self.weights @ self._with_nuggets(self.own.state.posterior.centres, 0.0, slice(None)))
 
     def best(self, allowed: Bools) -> int:
-        """The arm of best estimated value. Only history can speak for an arm that was not tried."""
-        values, tried = gains(self.own.arms) * self.means(), allowed & (self.own.tally.trials > 0)
-        if not tried.any() and not self.has_prior:
-            values = gains(self.own.arms)
-        candidates = np.flatnonzero(tried if tried.any() and not self.has_history else allowed)
-        return int(candidates[values[candidates].argmax()])
+        """The arm of best estimated value.
+
+        Only history can speak for an arm that was not tried. Without it, each average loses a standard
+        error, so that one lucky pull does not win.
+        """
+        tally, structure = self.own.tally, self.own.setup.structure
+        tried, means = allowed & (tally.trials > 0), np.ones(len(allowed))
+        if self.has_history:
+            means = self.means()
+        elif tried.any():
+            trials, allowed = np.where(tried, tally.trials, 1), tried
+            errors = np.sqrt(latent_noise(structure.family, float(np.nan_to_num(self.variance))) / trials)
+            latents = latents_of(structure.family, tally.totals / trials) - structure.sign * errors
+            means = means_of(structure.family, latents) + 1e-9 * (tally.totals / trials)
+        values = np.where(allowed, structure.gains * means, -math.inf)
+        tied = np.flatnonzero(values == values.max())
+        return int(tied[self._word % len(tied)])
 
     def draws(self) -> Floats:
         """`(DRAWS, K)` plausible means, the same on every call; NaN where nothing is known."""

@@ -162,7 +162,7 @@ class Fleet:
         return fleet
 
     def _arrays(self) -> dict[str, Any]:
-        return {**self._links._asdict(), "ring": self._ring, "chain": self._rates.chain}
+        return {**self._links._asdict(), "ring": self._ring, "chain": self._rates.chains[0]}
 
     def _learn(self, episodes: Floats) -> None:
         episodes = episodes[-SHARED_EPISODES:]
@@ -171,7 +171,7 @@ class Fleet:
         if self._finished >= self._next_fit:
             self._next_fit = self._finished + min(self._finished, max(SHARED_EPISODES, len(self) // 2))
             kept = self._ring[: self._finished]
-            self._rates.chain[:] = fit_chain(self._arms, kept[:, 0], kept[:, 1])
+            self._rates.chains[0] = fit_chain(self._arms, kept[:, 0], kept[:, 1])
 
     def _mask(self, allowed: ArrayLike, links: Ints) -> Bools:
         mask, count = _array(allowed, "allowed"), len(self._arms)

@@ -62,9 +62,8 @@ def load(kind: type["Bandit"], path: object, policy: Any, transfer: Any) -> "Ban
     if transfer is None:
         transfer = inherited if learner is None else settings.decode_transfer(learner)
     if policy is not None and settings.encode_policy(as_policy(policy)) != stored_policy:
-        raise InputError(
-            f"{path} was saved with the policy {stored_policy.get('name') or stored_policy['own']}, not this one"
-        )
+        name = stored_policy.get("name") or stored_policy["own"]
+        raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
     policy = settings.decode_policy(stored_policy) if policy is None else policy
     bandit = kind(arms, policy=policy, transfer=transfer, detect_changes=detect)
     with snapshot.parsing(path, "bandit"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slopewise.engine.watch import FORGET_EVERY, changed, kept_share
+from slopewise.engine.watch import FORGET_EVERY, MOST_AGEING, changed, kept_share
 from slopewise.model.history import between
 from slopewise.policies.player import Player
 
@@ -26,7 +26,7 @@ class Tracker:
             whole[2, arm] += scatter + between(whole[0, arm], whole[1, arm], trials, total)
         whole[0, arm] += trials
         whole[1, arm] += total
-        self.unforgotten[0] += trials
+        self.unforgotten[0] += min(trials, MOST_AGEING)
         if self.unforgotten[0] >= FORGET_EVERY:
             kept, self.unforgotten[0] = kept_share(self.unforgotten[0]), 0.0
             for counts in (player.tally.trials, player.tally.totals, player.tally.scatter):

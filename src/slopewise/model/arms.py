@@ -167,7 +167,8 @@ def falling_order(arms: Arms) -> Ints:
 def mask_of(arms: Arms, allowed: Iterable[Name]) -> Bools:
     if isinstance(allowed, str | bytes) or not isinstance(allowed, Iterable):
         raise InputError(f"allowed must be a collection of arm names, not {allowed!r}")
-    if isinstance(allowed, np.ndarray) and allowed.dtype == bool:
+    allowed = list(allowed)
+    if allowed and isinstance(allowed[0], bool | np.bool_) and not isinstance(arms.names[0], bool):
         raise InputError("allowed takes arm names, not a mask of booleans")
     mask = np.zeros(len(arms), dtype=np.bool_)
     mask[[arms.position(name) for name in allowed]] = True

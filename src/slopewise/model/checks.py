@@ -64,6 +64,7 @@ def array(values: object, what: str) -> Floats:
 
 
 def one_of(value: object, what: str, known: tuple[T, ...]) -> T:
+    value = value.item() if isinstance(value, np.generic) else value
     for option in known:
         if isinstance(value, type(option)) and value == option:
             return option

@@ -11,6 +11,7 @@ from slopewise.model.arms import Arms, checked_arms, distinct_names
 from slopewise.model.errors import InputError, some
 from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
+LARGEST = 1e140  # of a reward, so that squares stay finite
 ROUNDING = 1e-9  # the relative slack that sums of floats are given
 
 
@@ -57,6 +58,7 @@ class History:
         self.squares = None if squares is None else self._table(squares, "squares", counts.shape)
         self._scatter: Floats | None = None
         if self.squares is not None:
+            self._refuse((counts == 0) & (self.squares != 0), "there are squares but no trial")
             least = self.totals**2 / np.maximum(counts, 1)
             self._refuse(self.squares < least * (1 - 1e-6), "squares is below totals² / trials")
             self._scatter = np.maximum(self.squares - least, 0)
@@ -148,7 +150,7 @@ def matched(history: object, arms: Arms) -> History:
 
 def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> tuple[int, float, float]:
     """One record as (trials, total, scatter)."""
-    count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward")
+    count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward", -LARGEST, LARGEST)
     if arms.family != "gaussian" and total < 0:
         raise InputError(f"a {arms.family} reward cannot be negative: {total:g}")
     if count == 0 and total != 0:

@@ -93,9 +93,17 @@ def has_bounds(transfer: Transfer) -> bool:
     return transfer.rise is not None or transfer.lipschitz < math.inf or transfer.method == "online"
 
 
+def _units(arms: Arms) -> object:
+    return arms.scale, None if arms.scale == "none" or arms.bounds is None else arms.bounds.tolist()
+
+
 def check_fits(transfer: Transfer, arms: Arms) -> None:
     learned = transfer.arms
     checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
+    if learned and transfer.lipschitz < math.inf and _units(learned) != _units(arms):
+        raise InputError(
+            "this slope was learned on arms of another scale or bounds, which set its units. Pass the history instead"
+        )
     count = len(learned or arms)
     if transfer.rise is not None and (np.shape(transfer.rise) != (count, count) or np.isnan(transfer.rise).any()):
         raise InputError(f"rise bounds for {count} arms must be {count} × {count}, without NaN")

@@ -12,13 +12,14 @@ from slopewise.policies.posterior import belief, refresh
 from slopewise.policies.state import (
     GUARD,
     PROMISING,
-    UNTRIED,
     Decision,
     Setup,
     State,
     Step,
     Tally,
     highest_score,
+    nothing_to_go_by,
+    spread_evenly,
     usual_hold,
 )
 
@@ -42,14 +43,11 @@ class Auto(Compiled):
 @inner
 def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
     structure, tally = setup.structure, state.tally
-    guarded = neglected_arm(structure, tally, variance)
+    guarded = neglected_arm(setup, tally, variance)
     if guarded >= 0:
         return guarded, usual_hold(tally.pulls[guarded]), GUARD
-    if len(setup.prior.log_weights) == 1 and rounds > 1 and _nothing_heard(tally):
-        # Not even the level of the means is known, so a first batch is spread evenly.
-        for arm in range(len(tally.scores)):
-            tally.scores[arm] = structure.sign if structure.gains[arm] != 0 else 0.0
-        return highest_score(tally), 1, UNTRIED
+    if nothing_to_go_by(setup, tally, rounds):
+        return spread_evenly(structure, tally)
     refresh(structure.family, structure.sign, setup.prior, state.posterior, tally, state.memory, variance)
     ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50)
     noise = latent_noise(structure.family, variance)
@@ -61,14 +59,6 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
         tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, hope) + 1e-9 * hope)
     chosen = highest_score(tally)
     return chosen, usual_hold(tally.pulls[chosen]), PROMISING
-
-
-@inner
-def _nothing_heard(tally: Tally) -> bool:
-    heard = 0.0
-    for trials in tally.trials:
-        heard += trials
-    return heard == 0
 
 
 @inner

@@ -36,7 +36,7 @@ class IMED(Compiled):
 @inner
 def imed_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
     structure, tally = setup.structure, state.tally
-    guarded = neglected_arm(structure, tally, variance)
+    guarded = neglected_arm(setup, tally, variance)
     if guarded >= 0:
         return guarded, usual_hold(tally.pulls[guarded]), GUARD
     leader = find_leader(structure, tally)

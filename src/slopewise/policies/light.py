@@ -13,11 +13,12 @@ from slopewise.model.jit import inner, vector_inner
 from slopewise.model.rng import STRIDE, uniform_at
 from slopewise.model.types import Bools, Floats, Ints
 from slopewise.policies.base import Compiled
-from slopewise.policies.state import PROMISING, Decision, Setup, State, Step
+from slopewise.policies.state import PROMISING, Decision, Setup, State, Step, nothing_to_go_by, spread_evenly
 
 WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
 GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
 UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
+DOUBT = 0.6  # the share of that width which the unlearned chain gets
 HOLD_SHARE = 1 / 30
 NOISE = 0.25
 
@@ -38,21 +39,24 @@ class Rates(NamedTuple):
     sign: float
     gains: Floats  # (K,)
     order: Ints  # (K,) the arm at each place of the chain
-    chain: Floats  # (3, K)
-    scratch: Floats  # (3, K), one per thread
+    chains: Floats  # (2, 3, K): the learned chain, and the one from before anything was learned
+    scratch: Floats  # (4, K), one per thread
 
 
 def rates_of(arms: Arms, chain: Floats | None) -> Rates:
-    chain = first_chain(arms) if chain is None else chain
-    return Rates(1.0 if arms.goal == "max" else -1.0, gains(arms), chain_order(arms), chain, np.zeros((3, len(arms))))
+    first = first_chain(arms)
+    chains = np.array([first if chain is None else chain, first])
+    return Rates(1.0 if arms.goal == "max" else -1.0, gains(arms), chain_order(arms), chains, np.zeros((4, len(arms))))
 
 
 @inner
 def light_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
     structure, tally = setup.structure, state.tally
+    if nothing_to_go_by(setup, tally, rounds):
+        return spread_evenly(structure, tally)
     tally.rng[0] += STRIDE
     # It keeps no posterior, so that room is free for scratch.
-    rates = Rates(structure.sign, structure.gains, setup.order, setup.chain, state.posterior.seen)
+    rates = Rates(structure.sign, structure.gains, setup.order, setup.chains, state.posterior.seen)
     arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
     return arm, hold, PROMISING
 
@@ -62,42 +66,58 @@ def light_choice(
     rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
 ) -> tuple[int, int]:
     """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""
-    log_t = math.log(1 + _smooth(rates, trials, totals, pulls))
-    width = rates.sign * WIDTH * math.sqrt(1 + log_t)
+    log_t = math.log(1 + _read(rates, trials, totals, pulls))
+    width = WIDTH * math.sqrt(1 + log_t)
     guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
+    for place in range(len(trials)):
+        arm, hope = rates.order[place], -math.inf
+        if guard > 0:
+            own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
+            hope = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
+        rates.scratch[3, place] = hope
+    _raise_hopes(rates, rates.chains[0], trials, pulls, width)
+    if guard > 0:  # by now a link can afford to ask what it would think without the others
+        _raise_hopes(rates, rates.chains[1], trials, pulls, DOUBT * width)
     chosen, best = -1, -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
             continue
-        hope = rates.scratch[0, place] + width * math.sqrt(max(rates.scratch[1, place], 0.0))
-        if guard > 0:
-            own = rates.scratch[2, place] + rates.sign * guard / math.sqrt(pulls[arm] + 1e-9)
-            hope = max(hope, own) if rates.sign > 0 else min(hope, own)
+        hope = rates.sign * rates.scratch[3, place]
         value = rates.gains[arm] * (from_latent(BERNOULLI, hope) + 1e-9 * (uniform_at(word, arm) - 1))
         if chosen < 0 or value > best:
             chosen, best = arm, value
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
 
 
+@inner
+def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
+    """Fill the third row of scratch with each place's own arcsin √p, and return all pulls."""
+    total = 0.0
+    for place in range(len(trials)):
+        arm = rates.order[place]
+        rates.scratch[2, place] = math.asin(math.sqrt(min(totals[arm] / trials[arm], 1.0))) if trials[arm] > 0 else 0.0
+        total += pulls[arm]
+    return total
+
+
 @vector_inner
-def _smooth(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
-    """Fill the scratch rows with each place's posterior mean, variance and own reading. Returns all pulls."""
-    chain, scratch = rates.chain, rates.scratch
-    mean = variance = total = 0.0
+def _raise_hopes(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, width: float) -> None:
+    """Raise the last row of scratch to each place's bound under `chain`. The first two hold means and variances."""
+    scratch, mean, variance = rates.scratch, 0.0, 0.0
     for place in range(len(trials)):  # Kalman's filter
         arm = rates.order[place]
         mean = chain[0, place] + chain[1, place] * mean
         variance = chain[2, place] + chain[1, place] ** 2 * variance
-        own = math.asin(math.sqrt(min(totals[arm] / trials[arm], 1.0))) if trials[arm] > 0 else mean
-        mean += (own - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
+        mean += (scratch[2, place] - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
         variance *= NOISE / (variance * pulls[arm] + NOISE)
-        scratch[0, place], scratch[1, place], scratch[2, place] = mean, variance, own
-        total += pulls[arm]
+        scratch[0, place], scratch[1, place] = mean, variance
     for place in range(len(trials) - 1, 0, -1):  # Rauch, Tung and Striebel's smoother
         mean, variance, slope = scratch[0, place - 1], scratch[1, place - 1], chain[1, place]
         ahead = chain[2, place] + slope**2 * variance
         gain = slope * variance / ahead
         scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)
         scratch[1, place - 1] += gain**2 * (scratch[1, place] - ahead)
-    return total
+    for place in range(len(trials)):
+        bound = rates.sign * scratch[0, place] + width * math.sqrt(max(scratch[1, place], 0.0))
+        scratch[3, place] = max(scratch[3, place], bound)

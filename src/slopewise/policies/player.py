@@ -59,8 +59,10 @@ def setup_of(arms: Arms, policy: Policy, transfer: Transfer) -> Setup:
     return Setup(
         np.array(list(policy.options().values()) if isinstance(policy, Compiled) else [], dtype=float),
         structure._replace(slack=np.zeros((len(arms), len(arms)))) if online else structure,
+        arms.trend is not None,
+        transfer._prior is not None or transfer._chain is not None,
         chain_order(arms) if step is light_step else falling_order(arms),
-        rates_of(arms, transfer._chain).chain if step is light_step else np.zeros((0, 0)),
+        rates_of(arms, transfer._chain).chains if step is light_step else np.zeros((0, 0, 0)),
         np.array(arms.distances) if online else np.zeros((0, 0)),
         prior,
         transfer._horizon or UNKNOWN_HORIZON,

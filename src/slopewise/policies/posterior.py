@@ -12,7 +12,7 @@ from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
 from slopewise.policies.state import NOISE_SLOT, Posterior, Tally
 
-CAUTION = 0.5  # standard deviations
+CAUTION = 0.25  # standard deviations
 NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before the belief is rebuilt
 
 

@@ -23,8 +23,10 @@ class Setup(NamedTuple):
 
     options: Floats  # the policy's own, in the order of its fields
     structure: Structure
+    trended: bool
+    learned: bool  # whether the prior or the chain comes from history
     order: Ints  # arms along the trend or the chain; empty if there is neither
-    chain: Floats  # the light policy's prior
+    chains: Floats  # the light policy's priors
     distances: Floats  # (K, K) if the slope is estimated each round, else empty
     prior: Mixture
     horizon: float  # trials in a usual episode
@@ -146,6 +148,30 @@ def find_leader(structure: Structure, tally: Tally) -> int:
         if structure.gains[arm] == 0 and structure.sign > 0:
             tally.scores[arm] = -1e-300  # it cannot pay, so it loses a tie with an arm that has not yet
     return highest_score(tally)
+
+
+@inner
+def nothing_to_go_by(setup: Setup, tally: Tally, rounds: float) -> bool:
+    """Whether only a prior that was never learned could tell the arms apart.
+
+    That is so while all choices are still pending, and when the arms are alike in payoff and counts.
+    """
+    if setup.learned:
+        return False
+    silent, alike, gains = rounds > 1, not setup.trended, setup.structure.gains
+    for arm in range(len(gains)):
+        silent &= tally.trials[arm] == 0
+        alike &= (
+            gains[arm] == gains[0] and tally.trials[arm] == tally.trials[0] and tally.totals[arm] == tally.totals[0]
+        )
+    return silent or alike
+
+
+@inner
+def spread_evenly(structure: Structure, tally: Tally) -> Decision:
+    for arm in range(len(tally.scores)):
+        tally.scores[arm] = structure.sign if structure.gains[arm] != 0 else 0.0
+    return highest_score(tally), 1, UNTRIED
 
 
 @inner

@@ -11,7 +11,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING, Lipschitz, rise_bounds
 from slopewise.model.types import Floats
-from slopewise.theory.rates import empty_planner, exploration_rates, hear
+from slopewise.theory.rates import ROUNDING, empty_planner, exploration_rates, hear
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ def _ceiling(arms: Arms, means: Floats, lipschitz: float) -> float | None:
     if arms.family != "bernoulli" or np.ptp(arms.payoff) > 0:
         return None
     losses = gaps(arms, means)
+    losses[losses <= ROUNDING * arms.payoff[0] * means.max()] = 0
     if not losses.any():
         return 0.0
     gap, cells = losses[losses > 0].min() / arms.payoff[0], float(len(arms))

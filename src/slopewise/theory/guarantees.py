@@ -66,7 +66,7 @@ def necessary_samples(arms: Arms, horizon: int, *, alpha: float, epsilon: float,
 
 def suggested_settings(*, alpha: float, epsilon: float) -> tuple[float, float]:
     """Remark 1's (beta, margin): α / 2 and 2ε_α."""
-    return checks.positive(alpha, "alpha", 1) / 2, 2 * checks.positive(epsilon, "epsilon")
+    return checks.positive(alpha, "alpha", 1) / 2, 2 * checks.number(epsilon, "epsilon", 0)
 
 
 def learnability(arms: Arms, means: ArrayLike, lipschitz: float, *, epsilon: float) -> float:
@@ -101,4 +101,5 @@ def _resolution(arms: Arms, epsilon: float, margin: float) -> float:
         raise InputError("the guarantees need at least two arms")
     if arms.family != "bernoulli":
         raise InputError(f"the guarantees rest on rewards in [0, 1], and these are {arms.family}")
-    return float(arms.distances[arms.distances > 0].min() * _headroom(epsilon, margin)) ** 2
+    difference = float(arms.distances[arms.distances > 0].min() * _headroom(epsilon, margin))
+    return checks.number(difference, "the least distance between arms × (margin − epsilon)", 1e-100, 1e100) ** 2

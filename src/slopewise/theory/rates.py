@@ -10,7 +10,7 @@ from slopewise.model.jit import inner, kernel
 from slopewise.model.types import Bools, Floats, Ints
 from slopewise.theory.simplex import Program, empty_program, solve
 
-ROUNDING = 1e-14  # evidence this small is a tie that rounding has broken
+ROUNDING = 1e-14  # a relative gap, or evidence, this small is a tie that rounding has broken
 
 
 class Planner(NamedTuple):
@@ -54,6 +54,7 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
     variables = constraints = 0
     for arm in range(count):
         gap = planner.known[count] - gains[arm] * planner.known[arm]
+        gap = gap if gap > ROUNDING * abs(planner.known[count]) else 0.0
         rates[arm] = math.inf if gap <= 0 and allowed[arm] else 0.0
         if gap > 0 and allowed[arm]:
             planner.members[0, variables], program.costs[variables] = arm, gap

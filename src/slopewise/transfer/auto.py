@@ -79,7 +79,7 @@ def _trial(past: History, held: History) -> tuple[str, float, Floats]:
     fit, broad = CurveFit(past), broad_part(past)
     variances = broad.nuggets + (broad.factors**2).sum(axis=2)
     unrelated = broad._replace(factors=np.zeros_like(broad.factors), nuggets=variances * 0.65)
-    scores = _log_chances(held, [fit.prior(), fit.free().prior(), unrelated, broad], noise_variance(past))
+    scores = _log_chances(held, [fit.prior(0), fit.free().prior(0), unrelated, broad], noise_variance(past))
     baseline = scores[:, 2 + scores[:, 2:].sum(axis=0).argmax()]
     # The policy hedges with the broad part, so one strange episode costs a prior only so much.
     gained = np.logaddexp(scores[:, :2] - baseline[:, None] + math.log(0.9), math.log(0.1))

@@ -19,6 +19,8 @@ from slopewise.model.types import Floats
 
 SMOOTH_PASSES, JOINT_PASSES = 4, 4
 SHRINK_EPISODES = 3.0  # the smooth fit counts as this many episodes in the joint one
+# A prior for play has this share of the smooth fit added, so that a peak where none was seen before is still sought.
+WIDENING = 0.6
 FIRST_GUESS = 0.3  # each variance starts at this share of the broad prior's, worth one observation
 FIRST_NUGGET = 0.1 * BROAD_NUGGET
 
@@ -70,10 +72,10 @@ class CurveFit:
             self._improve(joint=True)
         return self
 
-    def prior(self) -> Mixture:
+    def prior(self, widening: float = WIDENING) -> Mixture:
         """The belief about a new episode, with the doubt about the usual curve added in."""
-        root = np.linalg.cholesky(self.covariance + self.usual_doubt)
-        nuggets = self.nuggets + self.offset_doubt
+        root = np.linalg.cholesky(self.covariance + self.usual_doubt + widening * np.diag(self.band_variances))
+        nuggets = self.nuggets + self.offset_doubt + widening * self.nuggets.mean()
         return Mixture(np.zeros(1), self._usual()[None], (self.shapes @ root)[None], nuggets[None])
 
     def curves(self, errors: float = 0.0) -> Floats:

@@ -51,7 +51,7 @@ class Memory:
         try:
             row = self.rows[name]
         except (KeyError, TypeError):
-            raise unknown("episode", name, self.rows) from None
+            raise unknown("episode", name, [*self.rows, self.next_name()]) from None
         if trials and not row[0].any():
             self._telling.append(name)
         row[:, arm] += trials, total, scatter + between(row[0, arm], row[1, arm], trials, total)

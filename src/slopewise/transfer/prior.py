@@ -11,7 +11,6 @@ from slopewise.transfer.base import Learner
 from slopewise.transfer.curves import CurveFit, units_of
 
 LEAST_BROAD_WEIGHT = 0.05
-WIDENING = 1.5  # of variances: real curves have longer tails than a Gaussian, and a missed peak costs most
 
 
 def broad_part(history: History) -> Mixture:
@@ -26,8 +25,6 @@ def broad_part(history: History) -> Mixture:
 def inherited(method: str, history: History, learned: Mixture | None, unlike: float = 0.0) -> Transfer:
     """A transfer of `learned`, hedged with the broad part; `unlike` is the share of episodes that it fails."""
     weight = min(LEAST_BROAD_WEIGHT + 0.5 / (len(history) + 1) + unlike, 0.5)
-    if learned is not None:
-        learned = learned._replace(factors=learned.factors * WIDENING**0.5, nuggets=learned.nuggets * WIDENING)
     return Transfer(
         method,
         arms=history.arms,

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -54,7 +55,8 @@ class Choice(NamedTuple):
     def _module(self) -> Any:
         if self.folder not in sys.path:
             sys.path.insert(0, self.folder)
-        return importlib.import_module(self.name.partition(":")[0])
+        with redirect_stdout(sys.stderr):
+            return importlib.import_module(self.name.partition(":")[0])
 
     def _own(self) -> Any:
         try:
@@ -99,7 +101,10 @@ def run_cell(cell: Cell) -> list[float]:
     """The regret of each episode."""
     try:
         policy, learner = cell.policy.policy(), cell.learner.learner()
-        result = replay(cell.arms, cell.means, cell.horizon, policy=policy, transfer=learner, seed=cell.seed, threads=1)
+        with redirect_stdout(sys.stderr):  # a user's prints must not land in --json
+            result = replay(
+                cell.arms, cell.means, cell.horizon, policy=policy, transfer=learner, seed=cell.seed, threads=1
+            )
     except Exception as error:
         if ":" not in cell.policy.name + cell.learner.name and not isinstance(error, InputError):
             raise
