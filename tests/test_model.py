@@ -70,6 +70,7 @@ def test_a_gaussian_history_needs_a_variance():
 
 def test_history_is_matched_by_name():
     history = sw.History(sw.Arms([3, 2, 9]), [[30, 20, 90]], [[3, 2, 9]])
-    assert sw.Bandit(sw.Arms([1, 2, 3]), history=history).history.trials.tolist() == [[0, 20, 30]]
+    with pytest.warns(UserWarning, match="trials of 9 are not used"):
+        assert sw.Bandit(sw.Arms([1, 2, 3]), history=history).history.trials.tolist() == [[0, 20, 30]]
     with pytest.raises(sw.InputError, match="share no name"):
         sw.Bandit(sw.Arms([7, 8]), history=history)

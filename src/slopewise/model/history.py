@@ -1,5 +1,6 @@
 """What past episodes saw, as counts."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -127,7 +128,7 @@ def noise_variance(history: History) -> float:
 def matched(history: object, arms: Arms) -> History:
     """`history` with its columns in the order of `arms`, matched by name.
 
-    Arms that only the history knows have no column here; the caller's own object keeps them.
+    Arms that only the history knows have no column here, and a warning says so.
     """
     if history is None:
         return History(arms, np.zeros((0, len(arms))), np.zeros((0, len(arms))))
@@ -141,6 +142,8 @@ def matched(history: object, arms: Arms) -> History:
     columns = np.array([theirs.get(name, -1) for name in arms.names])
     if (columns < 0).all():
         raise InputError(f"the history's arms ({some(theirs)}) share no name with these ({some(arms.names)})")
+    if left := [name for name, column in theirs.items() if column not in columns and history.trials[:, column].any()]:
+        warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
     scatter = scatter_of(history)
     if history._scatter is None and history.arms.variance is not None:
         scatter = np.maximum(history.trials - 1, 0) * history.arms.variance
