@@ -186,6 +186,8 @@ class Bandit:
         self._player = Player(self._arms, self._policy, self._memory.transfer, int(self._rng.integers(2**63)))
         self._latest = None
         self._tracker = Tracker(len(self._arms)) if self._detect else None
+        if self._detect:
+            self._player.setup = self._player.setup._replace(horizon=0.0)
         self._held: AnyName = _NO_ARM
         self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0
         self._sum = self._recorded = 0.0

@@ -26,6 +26,7 @@ from slopewise.policies.state import (
 OPTIMISM = 1.2
 DOUBT = 30.0  # the broad part keeps a weight of at least 1 / (DOUBT × K), however well history fits
 PROOF = 1.0  # standard errors by which an arm's own trials must break the trend
+FADING_AHEAD = 400.0  # when counts fade, exploring never ends, so it has to be thriftier
 LEAST_AHEAD = 0.3  # rounds thought to remain, as a share of those played, once the usual episode is over
 
 
@@ -49,7 +50,7 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
     if nothing_to_go_by(setup, tally, rounds):
         return spread_evenly(structure, tally)
     refresh(structure.family, structure.sign, setup.prior, state.posterior, tally, state.memory, variance)
-    ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50)
+    ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50) if setup.horizon > 0 else FADING_AHEAD
     noise = latent_noise(structure.family, variance)
     _hopes(setup, state, ahead / (4 * noise), tally.scores)
     _follow_trend(setup, tally, noise, tally.scores)

@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     chains: Floats  # the light policy's priors
     distances: Floats  # (K, K) if the slope is estimated each round, else empty
     prior: Mixture
-    horizon: float  # trials in a usual episode
+    horizon: float  # trials in a usual episode; 0 if counts fade, so that there is no horizon
     variance: float  # of a Gaussian reward, if stated; else 0
     past_variance: float  # the same as history had it, or 0
 
