@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
 _COMPILED_LAYERS = ("model", "theory", "policies", "engine")
 _config: Any = config  # its settings are made at run time
+_decorating = threading.Lock()  # threads make kernels on first use, and the setting is global
 _jitable: Any = register_jitable
 # Without inlining, half of a step's time goes to copying tuples of arrays from call to call.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "forceinline": True}
@@ -48,13 +50,14 @@ def cache_folder() -> Path | None:
 
 def kernel(function: F) -> F:
     """Compile on first call. A kernel may not allocate; in return it pays for no reference counts."""
-    folder, users_folder = cache_folder(), _config.CACHE_DIR
     # Numba reads the folder while decorating, so other code's caches stay where they were.
-    _config.CACHE_DIR = os.fspath(folder or "")
-    try:
-        return cast(F, numba.njit(cache=folder is not None, nogil=True, fastmath=False, **_OPTIONS)(function))
-    finally:
-        _config.CACHE_DIR = users_folder
+    with _decorating:
+        folder, users_folder = cache_folder(), _config.CACHE_DIR
+        _config.CACHE_DIR = os.fspath(folder or "")
+        try:
+            return cast(F, numba.njit(cache=folder is not None, nogil=True, fastmath=False, **_OPTIONS)(function))
+        finally:
+            _config.CACHE_DIR = users_folder
 
 
 def kernel_for(callee: Callable[..., Any]) -> Callable[[F], F]:
