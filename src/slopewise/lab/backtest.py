@@ -7,12 +7,14 @@ import numpy as np
 
 from slopewise.engine.episode import play, world_of
 from slopewise.lab.intervals import Estimate, average, saving
+from slopewise.lab.simulation import run_words
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, noise_variance
 from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
+from slopewise.transfer.base import comparable_rows
 from slopewise.transfer.registry import Source, apply, source_for
 
 METHODS = {
@@ -77,10 +79,6 @@ def backtest(
     return backtest_of(history, strategies, horizon, runs, seed, progress)
 
 
-def replayable(history: History) -> Ints:
-    return np.flatnonzero((history.trials > 0).sum(axis=1) > 1)
-
-
 def backtest_of(
     history: History,
     strategies: dict[str, tuple[Policy, Source]],
@@ -89,7 +87,7 @@ def backtest_of(
     seed: int | None,
     progress: Callable[[float], object] | None = None,
 ) -> Backtest:
-    usable, runs = replayable(history), checks.whole(runs, "runs", 1)
+    usable, runs = comparable_rows(history), checks.whole(runs, "runs", 1)
     if len(usable) < 2:
         raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
     rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
@@ -97,9 +95,7 @@ def backtest_of(
     rounds = (
         lengths.clip(max=MOST_ROUNDS) if horizon is None else np.full(len(history), checks.whole(horizon, "horizon", 1))
     )
-    words = np.asarray(checks.seed_sequence(seed).generate_state(len(rows) * runs, np.uint64), np.uint64).reshape(
-        -1, runs
-    )
+    words = run_words(seed, len(rows), runs)
     arms, variance, tried = history.arms, noise_variance(history), history.trials > 0
     regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
     folds = min(len(rows), MOST_FITS)

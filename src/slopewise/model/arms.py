@@ -145,9 +145,14 @@ def family_code(arms: Arms) -> int:
     return FAMILIES.index(arms.family)
 
 
+def sign_of(arms: Arms) -> float:
+    """1 to maximise, −1 to minimise."""
+    return 1.0 if arms.goal == "max" else -1.0
+
+
 def gains(arms: Arms) -> Floats:
     """Payoffs, signed so that the larger gain × mean is always the better."""
-    return arms.payoff * (1.0 if arms.goal == "max" else -1.0)
+    return arms.payoff * sign_of(arms)
 
 
 def gaps(arms: Arms, means: Floats) -> Floats:

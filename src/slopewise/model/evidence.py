@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.arms import Arms, family_code, gains
+from slopewise.model.arms import Arms, family_code, gains, sign_of
 from slopewise.model.families import divergence
 from slopewise.model.jit import inner, kernel
 from slopewise.model.transfer import Transfer, slack_of
@@ -21,8 +21,10 @@ class Structure(NamedTuple):
     slack: Floats  # (K, K), see `slack_of`; (0, 0) for no structure
 
 
-def structure_of(arms: Arms, transfer: Transfer) -> Structure:
-    return Structure(family_code(arms), 1.0 if arms.goal == "max" else -1.0, gains(arms), slack_of(arms, transfer))
+def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
+    """With None there are no rise bounds at all, not even the trend's."""
+    slack = np.zeros((0, 0)) if transfer is None else slack_of(arms, transfer)
+    return Structure(family_code(arms), sign_of(arms), gains(arms), slack)
 
 
 @kernel

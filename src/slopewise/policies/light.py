@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.arms import BERNOULLI, Arms, gains
+from slopewise.model.arms import BERNOULLI, Arms, gains, sign_of
 from slopewise.model.chain import chain_order, first_chain
 from slopewise.model.families import from_latent
 from slopewise.model.jit import inner, vector_inner
@@ -46,7 +46,7 @@ class Rates(NamedTuple):
 def rates_of(arms: Arms, chain: Floats | None) -> Rates:
     first = first_chain(arms)
     chains = np.array([first if chain is None else chain, first])
-    return Rates(1.0 if arms.goal == "max" else -1.0, gains(arms), chain_order(arms), chains, np.zeros((4, len(arms))))
+    return Rates(sign_of(arms), gains(arms), chain_order(arms), chains, np.zeros((4, len(arms))))
 
 
 @inner

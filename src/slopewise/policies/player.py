@@ -11,7 +11,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.history import between
 from slopewise.model.smoothness import broad_prior
-from slopewise.model.transfer import NOTHING, Mixture, Transfer, check_fits, has_bounds
+from slopewise.model.transfer import Mixture, Transfer, check_fits, has_bounds
 from slopewise.model.types import Floats
 from slopewise.policies.auto import auto_step
 from slopewise.policies.base import Compiled, Policy, View
@@ -52,10 +52,7 @@ def setup_of(arms: Arms, policy: Policy, transfer: Transfer) -> Setup:
     step = step_of(arms, policy, transfer)
     prior = (transfer._prior or broad_prior(arms)) if step is auto_step else NO_PRIOR
     online = transfer.method == "online"
-    if policy.uses_bounds and step is not auto_step:
-        structure = structure_of(arms, transfer)
-    else:
-        structure = structure_of(arms, NOTHING)._replace(slack=np.zeros((0, 0)))
+    structure = structure_of(arms, transfer if policy.uses_bounds and step is not auto_step else None)
     return Setup(
         np.array(list(policy.options().values()) if isinstance(policy, Compiled) else [], dtype=float),
         structure._replace(slack=np.zeros((len(arms), len(arms)))) if online else structure,

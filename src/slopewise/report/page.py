@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from slopewise.lab.backtest import Backtest, backtest_of, replayable
+from slopewise.lab.backtest import Backtest, backtest_of
 from slopewise.live.episode import Episode
 from slopewise.live.explanation import Explanation
 from slopewise.live.study import Study
@@ -23,6 +23,7 @@ from slopewise.policies.base import Policy
 from slopewise.report.plots import literal
 from slopewise.storage.encoding import text_of
 from slopewise.storage.files import replacing
+from slopewise.transfer.base import comparable_rows
 from slopewise.transfer.registry import Source
 
 MOST_PAST_CURVES, REPLAYS = 60, 20
@@ -44,7 +45,7 @@ def gather(study: Study, episode: Episode, trials: int, progress: Callable[[floa
     (explanation, waiting), past = episode._outlook(trials), episode.history
     policy, source = study._strategy(past.arms)
     strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
-    saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if len(replayable(past)) > 1 else None
+    saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if len(comparable_rows(past)) > 1 else None
     note = (
         "The latest plan, whose outcomes are not in yet."
         if waiting

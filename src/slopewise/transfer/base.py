@@ -10,7 +10,7 @@ from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
 from slopewise.model.history import History
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats
+from slopewise.model.types import Floats, Ints
 
 WINDOW = 200  # episodes that a fitted learner reads
 
@@ -53,6 +53,11 @@ def upper_quantile(values: Floats, beta: float) -> float:
     return float(np.sort(values)[-rank_from_top(beta, len(values))]) if len(values) else math.inf
 
 
+def comparable_rows(history: History) -> Ints:
+    """The positions of the episodes that tried two arms or more."""
+    return np.flatnonzero((history.trials > 0).sum(axis=1) > 1)
+
+
 def comparable(history: History) -> History:
     """The episodes that tried two arms or more, and so say something of a slope."""
-    return history[np.flatnonzero((history.trials > 0).sum(axis=1) > 1)]
+    return history[comparable_rows(history)]
