@@ -20,7 +20,7 @@ from slopewise.policies.auto import DOUBT, OPTIMISM
 from slopewise.policies.player import Player
 from slopewise.policies.posterior import belief
 from slopewise.policies.registry import as_policy
-from slopewise.policies.state import GUARD
+from slopewise.policies.state import BEST, GUARD
 from slopewise.theory.simplex import empty_program, solve
 
 seeds = st.integers(0, 2**32)
@@ -130,6 +130,28 @@ def test_del_is_algorithm_1_round_for_round(lipschitz, payoff, options, seed):
         bandit.record(arm, reward)
         trials[arm] += 1
         totals[arm] += reward
+
+
+@pytest.mark.parametrize("goal", ["max", "min"])
+@pytest.mark.parametrize("lipschitz", [0.5, math.inf])
+def test_del_holds_only_rounds_that_the_worst_outcomes_would_exploit(goal, lipschitz):
+    rng, holds = np.random.default_rng(0), []
+    for case in range(150):
+        arms = sw.Arms(rng.random(4), payoff=rng.uniform(1, 3, 4) if case % 2 else None, goal=goal)
+        trials = np.round(10 ** rng.uniform(0.7, 3, 4))
+        totals = trials * rng.uniform(0.02, 0.98, 4)
+        leader, hold, reason = player_with(arms, sw.DEL(), sw.Lipschitz(lipschitz), trials, totals).decide()
+        if hold > 1:
+            holds.append(hold)
+            trials[leader] += hold - 1
+            totals[leader] += (hold - 1) * (goal == "min")
+            level, others = math.log(trials.sum() + 1), np.arange(4) != leader
+            assert reason == BEST
+            assert twins.leaders(arms, trials, totals / trials) == {leader}
+            assert trials.min() > level / math.log(level)
+            assert (twins.evidence(arms, trials, totals / trials, lipschitz)[others] >= 1.1 * level).all()
+    assert len(holds) > 20
+    assert np.median(holds) > 4
 
 
 @given(

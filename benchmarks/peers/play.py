@@ -142,5 +142,6 @@ def play(start, episodes, horizon):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     job = json.load(sys.stdin)
-    results = {label: play(start, job["means"], job["horizon"]) for label, start in globals()[job["peer"].lower()]()}
+    makers = globals()[job["peer"].lower()]()
+    results = {label: play(start, job["means"], job["horizon"]) for label, start in makers if job["label"] in label}
     print("\n" + json.dumps(results))

@@ -37,12 +37,31 @@ def python_for(peer, folder):
     return python
 
 
-def measure(python, peer, means):
-    job = json.dumps({"peer": peer, "means": means.tolist(), "horizon": HORIZON})
+def measure(python, peer, means, horizon=HORIZON, label=""):
+    job = json.dumps({"peer": peer, "means": means.tolist(), "horizon": horizon, "label": label})
     done = subprocess.run(
         [python, Path(__file__).with_name("play.py")], input=job, stdout=subprocess.PIPE, text=True, check=True
     )
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def exact_policy(python, hills):
+    """π(L) in `simulate` beside OSSB, episode by episode so that both meet the same load on the machine."""
+    print("\n| 6 arms, 10,000 rounds | π(L), ns a round | OSSB, µs a round | × OSSB's rate |\n|---|---|---|---|")
+    for name, (arms, episodes), lipschitz in (
+        ("the paper's episodes", sw.scenario("steep", EPISODES, 0), 5),
+        ("the paper's episodes", sw.scenario("gentle", EPISODES, 0), 0.5),
+        ("hills", (sw.Arms(range(6)), hills), 3),
+    ):
+        ours = theirs = 0.0
+        sw.simulate(arms, episodes[0], 10, policy="del")
+        for means in episodes:
+            start = time.perf_counter()
+            sw.simulate(arms, means, 10_000, policy="del", transfer=sw.Lipschitz(lipschitz), runs=50, threads=1, seed=0)
+            ours += (time.perf_counter() - start) / 500_000 / EPISODES
+            (result,) = measure(python, "SMPyBandits", means[None], 10_000, "OSSB").values()
+            theirs += result["seconds"] / EPISODES
+        print(f"| {name}, L = {lipschitz} | {ours * 1e9:.0f} | {theirs * 1e6:.0f} | {theirs / ours:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -81,14 +100,4 @@ if __name__ == "__main__":
         print(f"| {label} | {' | '.join(cells)} |")
     print("A peer wins:", "; ".join(wins) or "nowhere")
     if "SMPyBandits" in given.only:
-        arms = sw.Arms(range(6))
-        sw.simulate(arms, problems[0][0], 10, policy="del")
-        start = time.perf_counter()
-        for means in problems[0]:
-            sw.simulate(arms, means, 10_000, policy="del", transfer=sw.Lipschitz(3), runs=4, threads=1)
-        exact = (time.perf_counter() - start) / (EPISODES * 40_000)
-        for label in (label for label in rows if "OSSB" in label):
-            print(
-                f"simulate with π(L), 6 arms: {exact * 1e9:.0f} ns a round, "
-                f"{rows[label][0]['seconds'] / exact:,.0f}× the rate of {label}"
-            )
+        exact_policy(python_for("SMPyBandits", given.environments), problems[0])

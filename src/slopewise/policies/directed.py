@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI
-from slopewise.model.evidence import Structure, evidence_against, needed_mean
+from slopewise.model.evidence import Structure
+from slopewise.model.families import TINY
 from slopewise.model.jit import inner
 from slopewise.policies.base import Compiled
 from slopewise.policies.state import (
@@ -71,9 +72,12 @@ def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Deci
     best = structure.gains[leader] * tally.means[leader]
     hear(structure, tally.means, best, variance, planner)
     if _enough_evidence(structure, tally, planner, best, margin * log_t):
-        online = len(setup.distances) > 0  # then the structure itself may move with the next pull
-        hold = 1 if online else _sure_hold(structure, tally, leader, rounds, margin, fewest / forcing)
-        return leader, hold, BEST
+        # An online structure may move with the next pull, and one unbounded reward may unseat the leader.
+        if len(setup.distances) > 0 or structure.family != BERNOULLI or tally.trials[leader] <= 0:
+            return leader, 1, BEST
+        unforced = rounds * (fewest / forcing - log_t / log_floor(log_t))  # that threshold grows by under 1 / t a round
+        sure = min(unforced, _sure_rounds(structure, tally, planner, leader, margin * log_t, margin / rounds))
+        return leader, 1 + int(max(sure - 1e-6, 0.0)), BEST
     rates = tally.scores
     exploration_rates(structure.gains, tally.allowed, planner, rates)
     for arm in range(len(rates)):
@@ -87,8 +91,13 @@ def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Deci
 
 @inner
 def _enough_evidence(structure: Structure, tally: Tally, planner: Planner, best: float, level: float) -> bool:
+    """Every allowed arm has been pulled by now."""
     for rival in range(len(tally.pulls)):
-        if tally.allowed[rival] and structure.gains[rival] * tally.means[rival] < best:
+        if (
+            tally.pulls[rival] * planner.testimony[rival, rival] < level
+            and tally.allowed[rival]
+            and structure.gains[rival] * tally.means[rival] < best
+        ):
             total = 0.0
             for arm in range(len(tally.pulls)):
                 if tally.pulls[arm] > 0:
@@ -99,31 +108,32 @@ def _enough_evidence(structure: Structure, tally: Tally, planner: Planner, best:
 
 
 @inner
-def _all_ruled_out(structure: Structure, tally: Tally, leader: int, best: float, level: float) -> bool:
-    """Whether, were the leader worth `best`, every other arm would be worth less, on evidence of `level`."""
-    for arm in range(len(tally.pulls)):
-        if tally.allowed[arm] and arm != leader:
-            if structure.gains[arm] * tally.means[arm] >= best:
-                return False
-            needed = needed_mean(structure, arm, best)
-            if evidence_against(structure, tally.pulls, tally.means, 1.0, arm, needed, level)[0] < level:
-                return False
-    return True
+def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: int, level: float, rise: float) -> float:
+    """How many Bernoulli outcomes of `leader`, however bad, leave every other arm ruled out.
 
-
-@inner
-def _sure_hold(structure: Structure, tally: Tally, leader: int, rounds: float, margin: float, fewest: float) -> int:
-    """How many rounds Algorithm 1 is sure to exploit `leader`, even if every one of them goes badly."""
-    if structure.family != BERNOULLI:
-        return 1
-    pulls, hold = tally.pulls[leader], 1
-    tally.pulls[leader] = 0.0  # its own evidence could move either way, so the proof does without
-    while hold < pulls:
-        log_t = log_floor(rounds + 4 * hold)
-        worst = (tally.means[leader] * pulls + (0 if structure.sign > 0 else 4 * hold)) / (pulls + 4 * hold)
-        best = structure.gains[leader] * worst
-        if fewest <= log_t / log_floor(log_t) or not _all_ruled_out(structure, tally, leader, best, margin * log_t):
-            break
-        hold *= 4
-    tally.pulls[leader] = pulls
-    return hold
+    Evidence is convex in the leader's value, so its tangent is a floor under it. `level` grows by at
+    most `rise` a round. The leader's own testimony could move either way, so the proof does without.
+    """
+    sign, mean = structure.sign, tally.means[leader]
+    best = structure.gains[leader] * mean
+    fall = abs(structure.gains[leader]) * (mean if sign > 0 else 1 - mean) / tally.trials[leader] + TINY  # a round
+    sure = tally.trials[leader]
+    for rival in range(len(tally.pulls)):
+        if rival == leader or not tally.allowed[rival]:
+            continue
+        sure = min(sure, (best - structure.gains[rival] * tally.means[rival]) / fall)
+        if structure.gains[rival] == 0:
+            continue
+        total = slope = beyond = 0.0
+        for arm in range(len(tally.pulls)):
+            rate = planner.testimony[arm, rival]
+            if rate > 0 and arm != leader and tally.pulls[arm] > 0:
+                reach = planner.needed[rival] - (sign * structure.slack[rival, arm] if arm != rival else 0.0)
+                if rate == math.inf:
+                    beyond = max(beyond, reach - 1, -reach)
+                else:
+                    total += tally.pulls[arm] * rate
+                    slope += tally.pulls[arm] * abs(reach - tally.means[arm]) / (reach * (1 - reach))
+        step = fall / abs(structure.gains[rival])
+        sure = min(sure, max(beyond / step, (total - level) / (slope * step + rise)))
+    return sure

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.evidence import Structure, needed_mean, testimony
+from slopewise.model.evidence import Structure, needed_mean, shortfall, testimony
 from slopewise.model.jit import inner, kernel
 from slopewise.model.types import Bools, Floats, Ints
 from slopewise.theory.simplex import Program, empty_program, solve
 
 ROUNDING = 1e-14  # a relative gap, or evidence, this small is a tie that rounding has broken
+WORSE, OPEN, LINKED = 1, 2, 4  # an arm costs regret; it has to be ruled out; it shares a constraint with another
 
 
 class Planner(NamedTuple):
@@ -18,29 +19,47 @@ class Planner(NamedTuple):
 
     testimony: Floats  # [i, j]: evidence per pull of arm i against arm j
     known: Floats  # the means that `testimony` is for, then the best value and the variance
-    members: Ints  # (2, K) scratch: the arms that are the program's variables, and its constraints
+    needed: Floats  # the mean at which each arm would be the best
+    accuses: Bools  # whether an arm testifies against any other
+    members: Ints  # (3, K) scratch: the arms that are the program's variables, its constraints, and every arm's role
     program: Program
 
 
 def empty_planner(size: int) -> Planner:
     return Planner(
-        np.zeros((size, size)), np.full(size + 2, math.nan), np.zeros((2, size), np.int64), empty_program(size)
+        np.zeros((size, size)),
+        np.full(size + 2, math.nan),
+        np.zeros(size),
+        np.zeros(size, np.bool_),
+        np.zeros((3, size), np.int64),
+        empty_program(size),
     )
 
 
 @kernel
 def hear(structure: Structure, means: Floats, best: float, variance: float, planner: Planner) -> None:
     """Bring `planner.testimony` up to date. A NaN in `planner.known` asks for all of it anew."""
-    count, known = len(means), planner.known
+    count, known, sign = len(means), planner.known, structure.sign
     stale = best != known[count] or variance != known[count + 1]
-    known[count], known[count + 1] = best, variance
+    if stale:
+        known[count], known[count + 1] = best, variance
+        for rival in range(count):
+            planner.needed[rival] = needed_mean(structure, rival, best)
     for arm in range(count):
-        if stale or means[arm] != known[arm]:
-            known[arm] = means[arm]
-            for rival in range(count):
-                needed = needed_mean(structure, rival, best)
-                rate = math.inf if math.isinf(needed) else testimony(structure, means, variance, rival, needed, arm)
-                planner.testimony[arm, rival] = rate if rate > ROUNDING or arm == rival else 0.0
+        mean = means[arm]
+        if stale or mean != known[arm]:
+            known[arm], accuses = mean, False
+            for rival in range(len(structure.slack)):
+                rate = 0.0
+                if rival != arm and sign * (planner.needed[rival] - mean) > structure.slack[rival, arm]:
+                    rate = testimony(structure, means, variance, rival, planner.needed[rival], arm)
+                    rate = rate if rate > ROUNDING else 0.0
+                    accuses |= rate > 0
+                planner.testimony[arm, rival] = rate
+            planner.accuses[arm], needed = accuses, planner.needed[arm]
+            planner.testimony[arm, arm] = (
+                math.inf if math.isinf(needed) else shortfall(structure, mean, needed, variance)
+            )
 
 
 @kernel
@@ -48,53 +67,68 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
     """Fill `rates` with η, the pulls per unit of log t, and return the regret Σ gap × η.
 
     It solves for the means last given to `hear`. Best arms get an infinite rate, and arms that are
-    not allowed take no part.
+    not allowed take no part. An arm that is its own only witness, and no other's, needs no program.
     """
-    count, program, heard = len(rates), planner.program, planner.testimony
+    count, heard, roles = len(rates), planner.testimony, planner.members[2]
+    best, constant, coupled = planner.known[count], 0.0, False
+    for arm in range(count):
+        gap, own = best - gains[arm] * planner.known[arm], heard[arm, arm]
+        coupled |= planner.accuses[arm]
+        if not allowed[arm]:
+            rates[arm], roles[arm] = 0.0, 0
+        elif gap <= ROUNDING * abs(best):
+            rates[arm], roles[arm] = math.inf, 0
+        else:
+            rates[arm], roles[arm] = 1 / own if own > 0 else 0.0, WORSE | OPEN if own < math.inf else WORSE
+            constant += gap * rates[arm]
+    if not coupled:
+        return constant
+    _link(allowed, planner, rates)
+    _solve_linked(gains, planner, rates)
+    constant = 0.0
+    for arm in range(count):
+        if roles[arm]:
+            constant += (best - gains[arm] * planner.known[arm]) * rates[arm]
+    return constant
+
+
+@inner
+def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
+    """Close the arms that one pull rules out, or a best arm, whose pulls cost nothing; link the rest to witnesses."""
+    count, heard, roles = len(rates), planner.testimony, planner.members[2]
+    for arm in range(count):
+        if planner.accuses[arm] and allowed[arm]:
+            free = math.inf if roles[arm] else ROUNDING
+            for rival in range(count):
+                if heard[arm, rival] >= free and roles[rival]:
+                    rates[rival], roles[rival] = 0.0, WORSE
+    for arm in range(count):
+        if planner.accuses[arm] and roles[arm]:
+            for rival in range(count):
+                if heard[arm, rival] > 0 and roles[rival] & OPEN and rival != arm:
+                    roles[arm] |= LINKED
+                    roles[rival] |= LINKED
+
+
+@inner
+def _solve_linked(gains: Floats, planner: Planner, rates: Floats) -> None:
+    count, program, members = len(rates), planner.program, planner.members
     variables = constraints = 0
     for arm in range(count):
-        gap = planner.known[count] - gains[arm] * planner.known[arm]
-        gap = gap if gap > ROUNDING * abs(planner.known[count]) else 0.0
-        rates[arm] = math.inf if gap <= 0 and allowed[arm] else 0.0
-        if gap > 0 and allowed[arm]:
-            planner.members[0, variables], program.costs[variables] = arm, gap
+        if members[2, arm] & LINKED:
+            members[0, variables], program.costs[variables] = (
+                arm,
+                planner.known[count] - gains[arm] * planner.known[arm],
+            )
             variables += 1
-    coupled = False
-    for variable in range(variables):
-        rival, witnesses = planner.members[0, variable], 0
-        for arm in range(count):
-            if allowed[arm] and heard[arm, rival] > 0:
-                # It is ruled out for free by one pull, or by a best arm, whose pulls cost nothing.
-                witnesses += -count if math.isinf(heard[arm, rival]) or rates[arm] > 0 else 1
-        if witnesses > 0:
-            planner.members[1, constraints] = variable
-            constraints += 1
-            coupled |= witnesses > 1 or heard[rival, rival] <= 0
-    return (
-        _solve_coupled(planner, constraints, variables, rates) if coupled else _solve_apart(planner, constraints, rates)
-    )
-
-
-@inner
-def _solve_apart(planner: Planner, constraints: int, rates: Floats) -> float:
-    """Where each arm is its own only witness, the program is diagonal."""
-    constant = 0.0
+            if members[2, arm] & OPEN:
+                members[1, constraints] = arm
+                constraints += 1
+    if constraints == 0:
+        return
     for row in range(constraints):
-        variable = planner.members[1, row]
-        arm = planner.members[0, variable]
-        rates[arm] = 1 / planner.testimony[arm, arm]
-        constant += rates[arm] * planner.program.costs[variable]
-    return constant
-
-
-@inner
-def _solve_coupled(planner: Planner, constraints: int, variables: int, rates: Floats) -> float:
-    program, arms = planner.program, planner.members[0]
-    for row in range(constraints):
-        rival = arms[planner.members[1, row]]
         for variable in range(variables):
-            program.table[row, variable] = planner.testimony[arms[variable], rival]
-    constant = solve(program, constraints, variables)
+            program.table[row, variable] = planner.testimony[members[0, variable], members[1, row]]
+    solve(program, constraints, variables)
     for variable in range(variables):
-        rates[arms[variable]] = program.solution[variable]
-    return constant
+        rates[members[0, variable]] = program.solution[variable]
