@@ -72,7 +72,8 @@ def test_other_sources(tmp_path):
         for number, row in enumerate([["Price tests"], [], HEADER, *ROWS], 1):
             sheet.write_row(number, 1, row)
     indexed = pd.DataFrame(ROWS, columns=HEADER).set_index("product")
-    for source in (frame, frame.lazy(), indexed, tmp_path / "log.parquet", tmp_path / "log.xlsx"):
+    twice = type("Mine", (pd.DataFrame,), {})(indexed.set_index("price", drop=False, append=True))
+    for source in (frame, frame.lazy(), indexed, twice, tmp_path / "log.parquet", tmp_path / "log.xlsx"):
         assert contents(sw.read_history(source, **COLUMNS)) == EXPECTED
 
 
@@ -135,6 +136,13 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN + "Total,,17200,1133\n", {}, "row 6, column 'price': the cell is empty"),
         (CLEAN + "tea,ask,1,1\n", {"payoff": None}, "row 6, column 'price'.*`labels`"),
         ("product;price;visitors;sales\na;1.250;10;1\n", {}, "row 2, column 'price'.*`decimal`"),
+        ("product,price,visitors,sales\na,1.299 €,10,1\na,9 €,10,1\n", {}, "row 2, column 'price'.*`decimal`"),
+        ("product,price,visitors,sales\na,1.299,10,1\na,999,10,1\n", {}, "row 2, column 'price'.*`decimal`"),
+        ("product;price;visitors;sales\na;4,990;100,000;12,000\n", {}, "row 2, column 'visitors'.*`decimal`"),
+        ("product,price,visitors,sales,note\na,5,900,10,\na,4,99,80,10,\n", {}, "row 3: 6 cells"),
+        (CLEAN, {"payoff": ["price"]}, "payoff must be one column"),
+        (CLEAN, {"rename": ["tea"]}, "rename must map"),
+        (CLEAN, {"separator": 5}, "`separator` must be text"),
         (CLEAN + "Total,1263.5,17200,1133\n", {}, "row 6, column 'product'.*totals"),
         (CLEAN.replace("tea", "#N/A"), {}, "row 4, column 'product'.*missing"),
         (CLEAN.replace("4.5", "$4.5").replace("1250", "99¢"), {}, "row 3, column 'price'.*another unit"),
@@ -154,6 +162,17 @@ def test_gaussian_rows_give_squares(read):
 def test_faults_are_named(read, content, options, cause):
     with pytest.raises(sw.InputError, match=cause):
         read(content, **options)
+
+
+def test_what_may_be_a_slip_is_warned_about(read):
+    with pytest.warns(UserWarning, match="row 1: this looks like data"):
+        assert contents(read("apron,4.5,10,1\n" + CLEAN)) == EXPECTED
+    with pytest.warns(UserWarning, match="'1250' and '1250.0' are kept apart"):
+        read(CLEAN + "tea,1250.0,1,1\n", labels=True)
+
+
+def test_names_in_braces_are_not_json(read):
+    assert read(CLEAN.replace("café", "{3F25-04E0}")).episodes == ("{3F25-04E0}", "tea")
 
 
 def test_limits(tmp_path, monkeypatch):

@@ -58,7 +58,7 @@ def test_bad_files_are_refused(kind, tmp_path, monkeypatch):
     whole = path.read_bytes()
     flipped = bytearray(whole)
     flipped[200] ^= 1
-    for content in (b"", b"hello", whole[: len(whole) // 2], whole[:-1], flipped):
+    for content in (b"", b"hello", whole[: len(whole) // 2], whole[:-1], flipped, whole.replace(b"), }", b" , }")):
         path.write_bytes(content)
         with pytest.raises(sw.InputError, match="cut short or damaged"):
             kind.load(path)

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -79,6 +80,45 @@ def test_imports_count_once_and_fail_whole(storage):
     with pytest.warns(UserWarning, match="imported before"):
         assert [study.import_history(first, batch="extra") for _ in range(2)] == [20, 0]
     assert study.import_history(history([[0, 0, 7]], [[0, 0, 1]]), batch="extra", replace=True) == 7 - 20
+
+
+def test_what_was_replaced_can_come_back(storage):
+    study = sw.Study("s", ARMS, storage=storage)
+    first, grown = history([[10, 10, 0]], [[3, 2, 0]]), history([[20, 20, 0]], [[6, 4, 0]])
+    steps = [(first, False), (grown, False), (first, True), (grown, False)]
+    assert [study.import_history(h, replace=replace) for h, replace in steps] == [20, 20, -20, 20]
+    study.import_history(history([[5, 5, 0]], [[1, 1, 0]], ["b"]), batch="monday")
+    study.import_history(history([[5, 0, 0]], [[1, 0, 0]], ["b"]), batch="monday", replace=True)
+    study.episode("b").record(7, 2, trials=4, batch="monday")
+    assert study.history.trials[1].tolist() == [5, 4, 0]
+
+
+def test_a_replace_that_changes_no_count_still_says_that_imports_include_records(tmp_path):
+    study = sw.Study("s", ARMS, storage=tmp_path / "s.db")
+    study.episode("a").record(5, 3, trials=10)
+    assert study.import_history(history([[10, 0, 0]], [[3, 0, 0]]), replace=True) == 0
+    assert study.import_history(history([[15, 0, 0]], [[4, 0, 0]])) == 5
+
+
+def test_one_repeated_episode_among_new_ones_is_warned_about(tmp_path):
+    study = sw.Study("s", ARMS, storage=tmp_path / "s.db")
+    study.import_history(history([[10, 10, 0]], [[3, 2, 0]]))
+    with pytest.warns(UserWarning, match="imported before for 'a',"):
+        study.import_history(history([[10, 10, 0], [9, 9, 9]], [[3, 2, 0], [1, 1, 1]], ["a", "b"]), batch="x")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["2026-01-01 10:00:00", "2026-01-01 10:00:00.000000", "2026-01-01T10:00"],
+        [pd.Timestamp("2026-01-01 10:00:00.25"), np.datetime64("2026-01-01T10:00:00.250"), "2026-01-01 10:00:00.25"],
+        [np.datetime64("2026-01-01"), pd.Timestamp("2026-01-01"), "2026-01-01"],
+        [True, "true", "TRUE"],
+    ],
+)
+def test_times_and_booleans_are_one_episode_in_every_format(names, tmp_path):
+    study = sw.Study("s", ARMS, storage=tmp_path / "s.db")
+    assert [study.import_history(history([[1, 0, 0]], [[1, 0, 0]], [name])) for name in names] == [1, 0, 0]
 
 
 def test_an_episode_is_one_however_its_name_was_saved(tmp_path):
@@ -163,7 +203,7 @@ except sw.StorageError as error: print(k, error)"""
     assert sw.Study("s", storage=tmp_path / "s.db").history.trials.sum() == int(stored)
 
 
-@pytest.mark.parametrize("fault", ["newer", "foreign", "text", "cut", "scribbled"])
+@pytest.mark.parametrize("fault", ["newer", "foreign", "text", "cut", "nicked", "scribbled"])
 def test_other_files_are_refused_untouched(fault, tmp_path):
     path = tmp_path / "s.db"
     shutil.copy(Path(__file__).parent / "fixtures/study-0001.db", path)
@@ -175,11 +215,12 @@ def test_other_files_are_refused_untouched(fault, tmp_path):
         with closing(sqlite3.connect(path, isolation_level=None)) as connection:
             connection.execute(statements[fault])
     whole = path.read_bytes()
-    content = {"text": b"\n", "cut": whole[:-5000], "scribbled": whole[:-4096] + b"\xff" * 4096}.get(fault, whole)
+    damaged = {"cut": whole[:-5000], "nicked": whole[:-1], "scribbled": whole[:-4096] + b"\xff" * 4096}
+    content = {"text": b"\n", **damaged}.get(fault, whole)
     path.write_bytes(content)
     with pytest.raises(
         sw.StorageError,
-        match={"newer": "newer", "cut": "damaged", "scribbled": "damaged"}.get(fault, "not a slopewise"),
+        match="damaged" if fault in damaged else "newer" if fault == "newer" else "not a slopewise",
     ):
         sw.Study("s", ARMS, storage=path)
     assert path.read_bytes() == content

@@ -37,7 +37,9 @@ def encode_transfer(transfer: object) -> dict[str, Any]:
 
 def decode_transfer(value: dict[str, Any]) -> Any:
     if "own" in value:
-        raise InputError(f"this was made with your own transfer, {value['own']}; pass it again as `transfer`")
+        raise InputError(
+            f"this was made with the transfer {value['own']}, which is not stored; pass it again as `transfer`"
+        )
     if "lipschitz" in value:
         return Lipschitz(math.inf if value["lipschitz"] is None else value["lipschitz"])
     return checks.build("method", value["name"], LEARNERS, value["options"]) if "options" in value else value["name"]

@@ -13,7 +13,7 @@ from slopewise.live import roster, settings
 from slopewise.live.episode import Episode
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, scatter_of
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import AnyName, Name
@@ -144,7 +144,8 @@ class Study:
         """
         if not isinstance(history, History):
             raise InputError(f"history must be a History, not a {type(history).__name__}")
-        scatter, gained, seen, novel = scatter_of(history), 0, set(), False
+        merging.check_distinct(history.episodes)
+        scatter, gained, again = scatter_of(history), 0, []
         with self._writing() as ledger:
             places = _places(ledger, history, add_arms)
             for m, name in enumerate(history.episodes):
@@ -153,16 +154,17 @@ class Study:
                     counts = Counts(int(history.trials[m, i]), float(history.totals[m, i]), float(scatter[m, i]))
                     cells[places[i]] = cells.get(places[i], Counts()).plus(counts)
                 row = ledger.find_or_add(name)
-                if row.id in seen:
-                    raise InputError(f"two episodes read as {name!r}, so a study cannot tell them apart")
-                seen.add(row.id)
                 if batch is None:
                     gained += merging.bring_up_to(ledger, row, cells, replace)
                 else:
                     more, repeated = merging.add_import(ledger, row, cells, batch, replace)
-                    gained, novel = gained + more, novel or (more > 0 and not repeated)
-        if batch is not None and gained > 0 and not novel and not replace:
-            warnings.warn(f"the same counts were imported before, and now count again as batch {batch!r}", stacklevel=2)
+                    gained += more
+                    again += [name] * (more > 0 and repeated and not replace)
+        if again:
+            warnings.warn(
+                f"the same counts were imported before for {some(again)}, and now count again as batch {batch!r}",
+                stacklevel=2,
+            )
         return gained
 
     def export(self, path: str | os.PathLike[str]) -> None:

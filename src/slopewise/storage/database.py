@@ -25,14 +25,8 @@ class Database:
         self.label = (
             str(self._url.database) if self._sqlite else self._url.set(query={}).render_as_string(hide_password=True)
         )
-        if self._sqlite and not create and not Path(self.label).exists():
-            raise StorageError(f"there is no study at {self.label}; creating one needs arms")
         if self._sqlite:
-            path = Path(self.label)
-            if not path.parent.is_dir():
-                raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
-            if path.is_file() and path.stat().st_size == 1:  # which SQLite would take for an empty file
-                raise StorageError(f"{path} is not a slopewise study")
+            _check_path(Path(self.label), create)
         try:
             self._engine = sa.create_engine(
                 self._url,
@@ -97,7 +91,7 @@ class Database:
                 f"{self.label} has format {version}, from a newer slopewise than this one ({schema.VERSION}); "
                 "upgrade to open it"
             )
-        whole = not self._sqlite or connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok"
+        whole = not self._sqlite or _is_whole(connection, Path(self.label))
         if not whole or (version == schema.VERSION and schema.metadata.tables.keys() - tables):
             raise StorageError(f"{self.label} is damaged; restore it from a backup")
         return version
@@ -114,6 +108,28 @@ class Database:
         if code.startswith("SQLITE_CORRUPT"):
             return StorageError(f"{self.label} is damaged; restore it from a backup")
         return StorageError(f"cannot use {self.label}: {cause}")
+
+
+def _check_path(path: Path, create: bool) -> None:
+    try:
+        found, placed, size = path.exists(), path.parent.is_dir(), path.stat().st_size if path.is_file() else 0
+    except OSError as error:
+        raise StorageError(f"cannot use {path}: {error.strerror}") from None
+    if not create and not found:
+        raise StorageError(f"there is no study at {path}; creating one needs arms")
+    if not placed:
+        raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
+    if size == 1:  # which SQLite would take for an empty file
+        raise StorageError(f"{path} is not a slopewise study")
+
+
+def _is_whole(connection: sa.Connection, path: Path) -> bool:
+    """SQLite pads a last page that was cut short with zeros, and its own check can pass on them."""
+    ask = connection.exec_driver_sql
+    return (
+        ask("PRAGMA integrity_check(1)").scalar() == "ok"
+        and path.stat().st_size % ask("PRAGMA page_size").scalar_one() == 0
+    )
 
 
 def _dispose(engine: sa.Engine, owner: int) -> None:

@@ -9,11 +9,14 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from slopewise.model.arms import Arms, plain
 from slopewise.model.errors import InputError
 from slopewise.model.types import AnyName
 
 _PADDED = re.compile(r"^(?:(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?)$")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?(?:(\.\d*[1-9])0*|\.0+)?(Z|[-+]\d\d:\d\d)?")
 _TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
 
 
@@ -21,8 +24,10 @@ def encode_name(name: AnyName) -> Any:
     name = plain(name)
     if type(name) is tuple:
         return [encode_name(part) for part in name]
+    if isinstance(name, np.datetime64) and not np.isnat(name):
+        name = name.astype("datetime64[D]" if name == name.astype("datetime64[D]") else "datetime64[us]").item()
     for tag, kind in _TAGGED.items():
-        if type(name) is kind:
+        if isinstance(name, kind) and name == name:  # a missing time or number does not equal itself
             return {tag: str(name)}
     if type(name) in (int, bool) or (type(name) is float and math.isfinite(name)):
         return name
@@ -53,7 +58,15 @@ def canonical(text: str) -> str:
 
 def key_of(name: AnyName) -> str:
     """What identifies an episode or a batch in a study."""
-    return " / ".join(canonical(part.strip()) for part in text_of(name).split(" / "))
+    return " / ".join(_key_part(canonical(part.strip())) for part in text_of(name).split(" / "))
+
+
+def _key_part(text: str) -> str:
+    """Each file format has its own way to write a time or a boolean."""
+    if moment := _MOMENT.fullmatch(text):
+        day, minute, second, fraction, zone = moment.groups("")
+        return f"{day} {minute}{second or ':00'}{fraction}{zone.replace('Z', '+00:00')}"
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def encode_arms(arms: Arms) -> dict[str, Any]:

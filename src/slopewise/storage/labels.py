@@ -56,10 +56,13 @@ class Keys:
         for row, cell, text in zip(self.seen[ROW], cells, texts, strict=True):
             if text not in rename and not cell.startswith("'") and (problem := self._not_a_name(text)):
                 raise self.table.fault(row, column, f"{text[:60]!r} {problem}; if it is a name, `rename` it to itself")
-        texts = [rename.get(text, text) for text in texts]
+        return [rename.get(text, text) for text in texts]
+
+    def as_labels(self, column: str, texts: list[str]) -> list[AnyName]:
+        """The texts as names, with a warning if two are nearly the same."""
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(texts):
-            loose = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:")
+            loose = canonical(" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:"))
             if (other := spellings.setdefault(loose, text)) != text:
                 warnings.warn(
                     f"{self.table.label}, column {column!r}: {other!r} and {text!r} are kept apart; "
@@ -67,7 +70,7 @@ class Keys:
                     stacklevel=2,
                 )
                 break
-        return texts
+        return list(texts)
 
     def _not_a_name(self, text: str) -> str | None:
         if re.fullmatch(MISSING, text, re.IGNORECASE):
@@ -84,17 +87,17 @@ def episode_names(keys: Keys, column: str, rename: Mapping[str, str]) -> list[An
     texts = list(map(canonical, keys.texts(column, rename)))
     if all(re.fullmatch(r"0|-?[1-9]\d*", text) for text in texts):
         return list(map(int, texts))
-    return list(texts)
+    return keys.as_labels(column, texts)
 
 
 def arm_names(keys: Keys, column: str, rename: Mapping[str, str], numbers: NumberReader | None) -> list[AnyName]:
     """Numbers if the column is of numbers, else text. Without a reader, always text."""
     texts = keys.texts(column, rename)
     if numbers is None:
-        return list(texts)
+        return keys.as_labels(column, texts)
     cells = keys.seen.with_columns(pl.Series(column, texts))
     if numbers.attempt(cells, column).null_count() * 2 > len(texts):
-        return list(texts)
+        return keys.as_labels(column, texts)
     values = numbers.read(cells, column, hint=", as other arms are; if the arms are only names, say so with `labels`")
     if (values.abs() >= 2**53).any():
         return list(texts)  # long ids would collide as floats

@@ -74,14 +74,17 @@ def read_history(
     for option in arm_options.keys() - known:
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
     episode_columns, arm_columns = _columns(episode, "episode"), _columns(arm, "arm")
-    traits = ([] if payoff is None else _columns(payoff, "payoff")) + (
-        [] if coords is None else _columns(coords, "coords")
-    )
+    single = {"reward": reward, "rate": rate, "trials": trials, "squares": squares, "payoff": payoff}
+    for option, column in single.items():
+        if column is not None and not isinstance(column, str):
+            raise InputError(f"{option} must be one column's name, not {column!r}")
+    if rename is not None and not isinstance(rename, Mapping):
+        raise InputError(f"rename must map spellings to the ones to use, not {rename!r}")
+    axes = None if coords is None else _columns(coords, "coords")
+    traits = ([] if payoff is None else [payoff]) + (axes or [])
     outcomes = _outcome_columns(reward, rate, trials, squares, success, percent, arm_options)
     measures = [name for name in (outcomes.column, trials, squares) if name is not None]
-    wanted = list(
-        dict.fromkeys([*episode_columns, *arm_columns, *traits, *_columns(measures, "reward, trials or squares")])
-    )
+    wanted = list(dict.fromkeys([*episode_columns, *arm_columns, *traits, *measures]))
     table = open_table(source, wanted, separator=separator, encoding=encoding, sheet=sheet)
     numbers = NumberReader(table, decimal, *outcomes.whole_columns())
     episode_keys, arm_keys = Keys(table, episode_columns), Keys(table, arm_columns + traits)
@@ -102,9 +105,7 @@ def read_history(
     spelt_arms = _joined([arm_names(arm_keys, c, rename, None if labels else numbers) for c in arm_columns], arm)
     rows = {name: row for row, name in enumerate(dict.fromkeys(spelt_episodes))}
     _check_size(table.label, episode_columns, len(rows), arm_columns, len(set(spelt_arms)), 1)
-    found = _arms(
-        arm_keys, numbers, spelt_arms, payoff, None if coords is None else _columns(coords, "coords"), arm_options
-    )
+    found = _arms(arm_keys, numbers, spelt_arms, payoff, axes, arm_options)
     row_of, column_of = (np.array([rows[n] for n in spelt_episodes]), np.array([found.position(n) for n in spelt_arms]))
     return from_scatter(found, *_gathered(pieces, row_of, column_of, (len(rows), len(found))), rows)
 

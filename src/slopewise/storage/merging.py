@@ -1,6 +1,7 @@
 """The rules by which outcomes enter a study once, and only once."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRo
 def batch_key(batch: AnyName) -> str:
     encode_name(batch)
     return NAMED + key_of(batch)
+
+
+def check_distinct(episodes: Iterable[AnyName]) -> None:
+    """Refuse names that a study cannot store, or cannot tell apart."""
+    seen: dict[str, AnyName] = {}
+    for name in episodes:
+        encode_name(name)
+        if (other := seen.setdefault(key_of(name), name)) is not name:
+            raise InputError(f"two episodes, {other!r} and {name!r}, read the same, so a study cannot tell them apart")
 
 
 def padded(values: list[float] | list[int], count: int) -> Floats:
@@ -41,7 +51,7 @@ def add_import(
 def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool) -> int:
     """Add outcomes, under a batch's name unless that is None. Returns the trials gained."""
     key = UNNAMED if batch is None else batch_key(batch)
-    stored = ledger.cells(row, key)
+    stored = {arm: counts for arm, counts in ledger.cells(row, key).items() if counts.trials}
     if batch is None:
         return _store(
             ledger, row, key, stored, {arm: stored.get(arm, Counts()).plus(new) for arm, new in cells.items()}
@@ -82,8 +92,11 @@ def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], repl
         if not _contains(ledger, new, direct):
             raise InputError(f"{where}, which cannot hold the {_said(direct)} that were recorded directly")
         changed[arm] = _minus(new, direct)
+    if replace:  # earlier totals are then remembered as a batch's are: for a warning, and no longer to skip them
+        row.progress.imports = [NAMED + entry.removeprefix(NAMED) for entry in row.progress.imports]
     row.progress.imports = [*row.progress.imports, digest]
     row.progress.cumulative |= replace
+    ledger.save(row)
     return _store(ledger, row, IMPORTED, imported, changed)
 
 

@@ -59,9 +59,9 @@ class NumberReader:
             fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
             if column in self.counts:
                 fit_point = (point % 1 == 0).fill_null(False)
-                fit_comma = (comma % 1 == 0).fill_null(False) & ~fit_point | (
-                    comma.is_not_null() & bare.str.contains(r"\.")
-                )
+                # 100,000 is a hundred only where commas may well be decimal marks.
+                fit_comma = (comma % 1 == 0).fill_null(False) & (~fit_point | (self.table.separator == ";"))
+                fit_comma |= comma.is_not_null() & bare.str.contains(r"\.")
             votes = {".": (fit_point & ~fit_comma).sum(), ",": (fit_comma & ~fit_point).sum()}
             if column in self.counts and self.table.separator != ";" and bare.str.contains(r"^\d+\.\d+$").any():
                 votes[","] = 0  # 12.345 trials is as likely a mistake as twelve thousand
@@ -106,8 +106,13 @@ class NumberReader:
             return own or "."
         if not own and len(others) == 1 and not (stored and points and others == {","}):
             return others.pop()
-        # Beside whole numbers, 1.200 is not how a fraction is written.
-        grouped = (~bare.str.contains(r"\.")).any() and (column in self.sums or torn.str.contains(r"\.\d\d0").any())
+        # Beside whole numbers, 1.200 is not how a fraction is written; nor is 1.299 € or 1.299 beside 999.
+        wholes = bare.filter(~bare.str.contains(r"\."))
+        grouped = len(wholes) and (
+            column in self.sums
+            or torn.str.contains(rf"\.\d\d0|{_CODE}").any()
+            or wholes.str.contains(r"^[1-9]\d\d$").any()
+        )
         plain = self.table.separator != ";" and column not in self.counts and not grouped
         if points and plain and not own and (stored or not others):
             return "."

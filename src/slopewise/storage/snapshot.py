@@ -1,6 +1,7 @@
 """Snapshots: a JSON header and plain arrays in one NumPy archive, whose checksums show any damage."""
 
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,8 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     RuntimeError,
+    SyntaxError,  # NumPy parses an array's header before the archive checks its sum
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )

@@ -1,6 +1,7 @@
 """Opening a file or a data frame as a Table. A file's kind is told from its content, not its name."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,10 +27,13 @@ def open_table(
     sheet: str | None = None,
 ) -> Table:
     label = str(source) if isinstance(source, str | os.PathLike) else "the data frame"
+    for option, value in {"separator": separator, "encoding": encoding, "sheet": sheet}.items():
+        if value is not None and not isinstance(value, str):
+            raise InputError(f"`{option}` must be text, not {value!r}")
     try:
         if isinstance(source, pl.DataFrame | pl.LazyFrame):
             table = _polars_table(label, source.lazy(), wanted, optional)
-        elif type(source).__module__.split(".")[0] == "pandas" and hasattr(source, "columns"):
+        elif "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
             table = _pandas_table(label, source, wanted, optional)
         elif not isinstance(source, str | os.PathLike):
             raise InputError(f"source must be a path or a pandas or Polars data frame, not a {type(source).__name__}")
@@ -86,8 +90,8 @@ def _polars_table(label: str, frame: pl.LazyFrame, wanted: Sequence[str], option
 
 
 def _pandas_table(label: str, frame: Any, wanted: Sequence[str], optional: Sequence[str]) -> Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
+    if levels := [k for k, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels, allow_duplicates=True)
     places = locate(label, list(frame.columns), wanted, optional)
     numeric = [name for name, place in places.items() if frame.dtypes.iloc[place].kind in "iuf"]
     return Table(label, _pandas_batches(frame, places), None, numeric)

@@ -63,11 +63,26 @@ def locate(label: str, header: Sequence[object], wanted: Sequence[str], optional
     return places
 
 
-def header_row(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> int:
-    """The first row with the most of the wanted names; with none anywhere, the first of the widest."""
+def find_header(
+    label: str, rows: Sequence[Sequence[str]], wanted: Sequence[str], optional: Sequence[str]
+) -> tuple[int, dict[str, int]]:
+    """The header's position among `rows`, and the columns' in it.
+
+    It is the first row with the most of the wanted names; with none anywhere, the first of the widest.
+    """
     scores = [(matches(row, wanted), sum(map(bool, row))) for row in rows]
     best = max(scores)
-    return next(place for place, score in enumerate(scores) if (score[0] == best[0] if best[0] else score == best))
+    at = next(place for place, score in enumerate(scores) if (score[0] == best[0] if best[0] else score == best))
+    places = locate(label, rows[at], wanted, optional)
+    for number, row in enumerate(rows[:at], 1):
+        cells = [row[places[name]].strip() for name in wanted] if len(row) == len(rows[at]) else []
+        if all(cells) and any(re.fullmatch(r"\W*\d[\d.,\s]*\W*", cell) for cell in cells):
+            warnings.warn(
+                f"{label}, row {number}: this looks like data, but rows above the header (row {at + 1}) are not read",
+                stacklevel=2,
+            )
+            break
+    return at, places
 
 
 def batches_of_rows(
@@ -82,9 +97,12 @@ def batches_of_rows(
         first_row += len(chunk)
         odd = [k for k, row in enumerate(chunk) if len(row) != width or row[probe] == heading or not row[probe].strip()]
         kept = np.ones(len(chunk), np.bool_)
+        # A stray separator may push nothing but an empty last cell out of the row.
+        longer = any(len(chunk[k]) > width for k in odd)
+        inside = width - 1 if longer and any(len(row) == width and not row[-1] for row in chunk) else width
         for k in odd:
             row = list(chunk[k])
-            if any(cell.strip() for cell in row[width:]):
+            if len(row) > width and any(cell.strip() for cell in row[inside:]):
                 raise InputError(
                     f"{label}, row {numbers[k]}: {len(row)} cells under a header of {width}. "
                     "Put quotes around any cell that holds the separator"

@@ -15,10 +15,11 @@ from typing import IO, Any, cast
 import polars as pl
 
 from slopewise.model.errors import InputError
-from slopewise.storage.table import BATCH, ROW, TITLE_ROWS, Table, batches_of_rows, header_row, locate, matches
+from slopewise.storage.table import BATCH, ROW, TITLE_ROWS, Table, batches_of_rows, find_header, locate, matches
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 MOST_CELL_CHARACTERS = 10_000_000
+_JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name, such as a GUID
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -39,15 +40,14 @@ def read_text(
     if re.match(r"\s*\[\s*\{", "".join(filled[:2])):
         raise InputError(f"{label} is a JSON array; save it as JSON Lines, with one object to a line")
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    if separator is None and 2 * sum(line.lstrip().startswith("{") for line in filled) > len(filled):
+    if separator is None and 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled):
         return Table(label, _json_batches(label, _lines(path, encoding), wanted, optional))
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise InputError(f"separator must be one character, not {separator!r}")
     separator = separator or max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
     rows = _rows(label, _lines(path, encoding), separator, strict=False)
     top = list(islice(rows, TITLE_ROWS))
-    at = header_row(top, wanted)
-    places = locate(label, top[at], wanted, optional)
+    at, places = find_header(label, top, wanted, optional)
     rows = _rows(label, _lines(path, encoding), separator, strict=True, skip=at + 1)
     return Table(label, batches_of_rows(label, top[at], rows, at + 2, places), separator)
 

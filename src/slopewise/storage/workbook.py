@@ -11,7 +11,7 @@ import fastexcel
 import polars as pl
 
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.storage.table import TITLE_ROWS, Table, batches_of_rows, header_row, locate, matches
+from slopewise.storage.table import TITLE_ROWS, Table, batches_of_rows, find_header, matches
 
 MOST_UNPACKED_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
@@ -31,8 +31,7 @@ def read_workbook(path: Path, wanted: Sequence[str], optional: Sequence[str], sh
             raise InputError(f"{path} is empty")
         fitting = [name for name, fit in fits.items() if fit == max(fits.values())]
         label, top = f"{path}, sheet {fitting[0]!r}", tops[fitting[0]]
-        at = header_row(top, wanted)
-        places = locate(label, top[at], wanted, optional)
+        at, places = find_header(label, top, wanted, optional)
         if len(fitting) > 1:
             raise InputError(f"{path}: sheets {some(fitting)} all have these columns; name one as `sheet`")
         rows = _rows(book, fitting[0], None, skip=at + 1)
