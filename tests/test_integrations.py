@@ -59,3 +59,25 @@ def test_the_sampler_learns_from_earlier_studies(sign):
 def test_a_parameter_off_the_grid_is_refused():
     with pytest.raises(sw.InputError, match="unknown parameter 'kind'"):
         optimise(SlopewiseSampler({"depth": range(10)}), 0)
+
+
+def test_studies_that_share_a_name_are_told_apart():
+    rng, sampler, studies = np.random.default_rng(0), SlopewiseSampler({"x": range(8)}, seed=0), []
+    for best in (1, 6):
+        studies.append(optuna.create_study(study_name="tune", sampler=sampler))
+        studies[-1].optimize(lambda t, best=best: (t.suggest_int("x", 0, 7) - best) ** 2 + rng.normal(0, 0.1), 40)
+    assert [sampler.best_params(study)["x"] for study in studies * 2] == [1, 6, 1, 6]
+    fresh = optuna.create_study(study_name="tune")
+    assert SlopewiseSampler({"x": range(8)}, earlier=studies[1], seed=0).best_params(fresh) == {"x": 6}
+
+
+def test_the_river_policy_takes_rewards_after_payoff():
+    env = gymnasium.make("slopewise/Radio-v0", horizon=500)
+    policies, rewards = [RiverPolicy(env.unwrapped.arms, seed=0), bandit.RandomPolicy(seed=0)], np.zeros(2)
+    for step in bandit.evaluate(policies, env, n_episodes=2, seed=0):
+        rewards[step["policy_idx"]] += step["reward"]
+    assert rewards[0] > 1.3 * rewards[1]
+    with pytest.raises(sw.InputError, match="outside"):
+        RiverPolicy().update(0, 5.0)
+    with pytest.raises(sw.InputError, match="state it in the arms"):
+        RiverPolicy(env.unwrapped.arms, family="gaussian")

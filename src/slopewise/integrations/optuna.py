@@ -4,6 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -15,10 +16,14 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from slopewise.live.bandit import Bandit
+from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, revised
 from slopewise.model.errors import InputError, unknown
+from slopewise.model.history import checked_outcome, from_scatter
+from slopewise.model.types import Floats
 
 __all__ = ["SlopewiseSampler"]
+KEPT_BANDITS = 8  # each holds a copy of history, so older ones are rebuilt when asked for
 
 
 class SlopewiseSampler(BaseSampler):
@@ -52,11 +57,13 @@ class SlopewiseSampler(BaseSampler):
         points = list(product(*map(_axis, self._grid.values())))
         names = list(product(*self._grid.values()))
         self._arms = Arms([np.concatenate(point) for point in points], names=names, family=family, variance=variance)
-        self._earlier, self._seed, self._lock = list(earlier), seed, threading.Lock()
-        self._bandit: Bandit | None = None
-        self._study, self._open_from = "", 0
-        self._recorded: set[int] = set()
-        self._chosen: dict[int, dict[str, Any]] = {}
+        self._earlier = [earlier] if isinstance(earlier, Study) else list(earlier)
+        if not all(isinstance(past, Study) for past in self._earlier):
+            raise InputError("earlier must be a list of Optuna studies")
+        self._seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
+        self._goal: str | None = None
+        self._episodes: dict[tuple[str, object], _Episode] = {}
+        self._live: list[_Episode] = []
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -67,7 +74,7 @@ class SlopewiseSampler(BaseSampler):
     def best_params(self, study: Study) -> dict[str, Any]:
         """The point of best estimated mean, all trials and earlier studies considered."""
         with self._lock:
-            return dict(zip(self._grid, self._follow(study).best(), strict=True))
+            return dict(zip(self._grid, self._bandit_for(study)[1].best(), strict=True))
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return {}
@@ -83,60 +90,87 @@ class SlopewiseSampler(BaseSampler):
         if param_name not in self._grid:
             raise unknown("parameter", param_name, self._grid)
         with self._lock:
-            if study.study_name != self._study or trial.number not in self._chosen:
-                point = self._follow(study).choose()
-                self._chosen[trial.number] = dict(zip(self._grid, point, strict=True))
-            return self._chosen[trial.number][param_name]
+            episode, bandit = self._bandit_for(study)
+            if trial.number not in episode.chosen:
+                episode.chosen[trial.number] = dict(zip(self._grid, bandit.choose(), strict=True))
+            return episode.chosen[trial.number][param_name]
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         with self._lock:
-            if self._bandit is not None and study.study_name == self._study:
-                self._take(self._bandit, trial, state, values)
+            self._take(self._catch_up(study), trial, state, values)
 
-    def _follow(self, study: Study) -> Bandit:
-        """The bandit, in this study's episode and told of every finished trial, other workers' too."""
+    def _bandit_for(self, study: Study) -> tuple["_Episode", Bandit]:
+        """This study's bandit, which has every other study as its history."""
         if len(study.directions) > 1:
             raise InputError("the sampler takes one objective, and this study has several")
         goal = "max" if study.direction == StudyDirection.MAXIMIZE else "min"
-        if self._bandit is None:
-            bandit = Bandit(revised(self._arms, goal=goal), seed=self._seed)
-            for past in self._earlier:
-                if past.study_name != study.study_name:
-                    self._begin(bandit, past)
-                    self._catch_up(bandit, past)
-            self._bandit, self._earlier = bandit, []
-        if goal != self._bandit.arms.goal:
+        if goal != (self._goal or goal):
             raise InputError(f"the study {study.study_name!r} has the opposite direction to the sampler's earlier ones")
-        if study.study_name != self._study:
-            self._begin(self._bandit, study)
-        self._catch_up(self._bandit, study)
-        return self._bandit
+        for past in self._earlier:
+            self._catch_up(past)
+        self._goal, self._earlier, episode = goal, [], self._catch_up(study)
+        if episode.bandit is None:
+            arms, episodes = revised(self._arms, goal=goal), list(self._episodes.values())
+            others = [other.counts(len(arms)) for other in episodes if other is not episode and other.places]
+            history = from_scatter(arms, *np.stack(others, axis=1)) if others else None
+            seed = None if self._seed is None else self._seed + episodes.index(episode)
+            episode.bandit = Bandit(arms, history=history, seed=seed)
+            for place, value in zip(episode.places, episode.values, strict=True):
+                episode.bandit.record(arms.names[place], value)
+            self._live.append(episode)
+            if len(self._live) > KEPT_BANDITS:
+                self._live.pop(0).bandit = None
+        return episode, episode.bandit
 
-    def _begin(self, bandit: Bandit, study: Study) -> None:
-        if self._recorded:
-            bandit.next_episode()
-        self._study, self._open_from, self._recorded, self._chosen = study.study_name, 0, set(), {}
-
-    def _catch_up(self, bandit: Bandit, study: Study) -> None:
-        for trial in study.get_trials(deepcopy=False)[self._open_from :]:
+    def _catch_up(self, study: Study) -> "_Episode":
+        """Take in every finished trial, other workers' too."""
+        trials = study.get_trials(deepcopy=False)
+        # A name is unique only within one storage.
+        key = study.study_name, trials[0].datetime_start if trials else None
+        episode = self._episodes.setdefault(key, _Episode(study.study_name))
+        for trial in trials[episode.open_from :]:
             if trial.state.is_finished():
-                self._take(bandit, trial, trial.state, trial.values)
-                self._open_from += trial.number == self._open_from
+                self._take(episode, trial, trial.state, trial.values)
+                episode.open_from += trial.number == episode.open_from
+        return episode
 
-    def _take(self, bandit: Bandit, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        if trial.number in self._recorded or state != TrialState.COMPLETE or not values:
+    def _take(self, episode: "_Episode", trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        if trial.number in episode.recorded or state != TrialState.COMPLETE or not values:
             return
-        self._recorded.add(trial.number)
+        episode.recorded.add(trial.number)
         # A conditional objective asks for only some of the point that it was dealt.
-        params = self._chosen.pop(trial.number, {}) | trial.params
+        params = episode.chosen.pop(trial.number, {}) | trial.params
         point = tuple(params.get(name) for name in self._grid)
-        if point in bandit.arms.names and math.isfinite(values[0]):
-            bandit.record(point, values[0])
-        else:
+        if point not in self._arms.names or not math.isfinite(values[0]):
             warnings.warn(
-                f"the study {self._study!r} has trials that are off the grid or infinite; they are not learned from",
+                f"the study {episode.name!r} has trials that are off the grid or infinite; they are not learned from",
                 stacklevel=2,
             )
+            return
+        checked_outcome(self._arms, values[0], 1, None)
+        episode.places.append(self._arms.position(point))
+        episode.values.append(values[0])
+        if episode.bandit is not None:
+            episode.bandit.record(point, values[0])
+
+
+@dataclass(eq=False)
+class _Episode:
+    """What has been seen of one study."""
+
+    name: str
+    places: list[int] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    recorded: set[int] = field(default_factory=set)
+    chosen: dict[int, dict[str, Any]] = field(default_factory=dict)  # by trial, until it finishes
+    open_from: int = 0  # every trial before this one has been taken in
+    bandit: Bandit | None = None
+
+    def counts(self, arms: int) -> Floats:
+        """Trials, totals and scatter."""
+        trials, totals = np.bincount(self.places, None, arms), np.bincount(self.places, self.values, arms)
+        apart = np.array(self.values) - (totals / np.maximum(trials, 1))[self.places]
+        return np.array([trials, totals, np.bincount(self.places, apart**2, arms)])
 
 
 def _axis(values: list[Any]) -> list[Any]:

@@ -6,8 +6,10 @@ from typing import Any
 from river.bandit.base import Policy as RiverBase
 
 from slopewise.live.bandit import Bandit
-from slopewise.model.arms import Arms
-from slopewise.model.history import History
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, checked_outcome
 from slopewise.policies.base import Policy
 from slopewise.transfer.registry import Source
 
@@ -21,7 +23,7 @@ class RiverPolicy(RiverBase):
         arms: named by river's arm ids. If None, the ids of the first `pull` become arms of `family`.
         policy, transfer, history, seed: as for a Bandit.
 
-    `update` takes the outcome before payoff. river's `evaluate` clones a policy for each of its
+    `update` takes what the arm paid, payoff × outcome. river's `evaluate` clones a policy for each of its
     episodes, so there nothing carries over but `history`; in your own loop, call `next_episode`.
     """
 
@@ -35,6 +37,8 @@ class RiverPolicy(RiverBase):
         seed: int | None = None,
     ) -> None:
         super().__init__()
+        if arms is not None and family not in ("bernoulli", checked_arms(arms).family):
+            raise InputError(f"family is {family!r}, but the arms have {arms.family} rewards; state it in the arms")
         self.arms, self.family, self.policy = arms, family, policy
         self.transfer, self.history, self.seed = transfer, history, seed
         self._early: list[tuple[Any, float]] = []  # outcomes from before the arms were known
@@ -54,9 +58,11 @@ class RiverPolicy(RiverBase):
 
     def update(self, arm_id: Any, reward: float) -> None:
         if self._bandit is None:
+            checked_outcome(Arms(None, names=[arm_id], family=self.family), reward, 1, None)
             self._early.append((arm_id, reward))
         else:
-            self._bandit.record(arm_id, reward)
+            payoff = 1 if self.arms is None else self.arms.payoff[self.arms.position(arm_id)]
+            self._bandit.record(arm_id, reward if payoff in (0, 1) else checks.number(reward, "the reward") / payoff)
         super().update(arm_id, reward)  # type: ignore[no-untyped-call]
 
     def next_episode(self) -> None:
