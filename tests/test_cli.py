@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,25 @@ def test_a_mistake_is_one_message(run, examples, command, cause):
     ]
     assert cause in run(*parts, status=2).splitlines()[-1]
     assert not list(Path().iterdir())
+
+
+def test_own_policies_by_import_path(run, examples, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("first_arm.py").write_text(
+        "import slopewise as sw\nclass First(sw.Policy):\n    def choose(self, view): return int(view.allowed.argmax())"
+    )
+    own = "--policy", "first_arm:First"
+    played = run("replay", examples / "link_trace.csv", *own, "--horizon", 10, "--episodes", 2, "--json")
+    assert list(json.loads(played)["policies"]) == ["first_arm:First"]
+    run("study", "new", "s.db", "--arms", "1,2", *own)
+    assert "pass it again as --policy" in run("study", "plan", "s.db", "mug", "-n", 10, status=2)
+    assert json.loads(run("study", "show", "s.db", "--json"))["episodes"] == []
+    assert json.loads(run("study", "plan", "s.db", "mug", "-n", 10, *own, "--json"))["split"] == {"1": 10, "2": 0}
+    Path("faulty.py").write_text("undefined")
+    assert "NameError" in run("replay", examples / "link_trace.csv", "--policy", "faulty:Policy", status=2)
+
+
+def test_a_refused_log_creates_no_study(run):
+    Path("log.csv").write_text("episode,arm,reward\na / b,1,1\na  / b,2,0\n")
+    assert "cannot tell them apart" in run("study", "new", "s.db", "--from", "log.csv", status=2)
+    assert not Path("s.db").exists()

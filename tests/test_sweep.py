@@ -15,6 +15,7 @@ scenarios = ["steep"]
 policies = ["thompson", { name = "del", options = { settle = [false, true] } }, "mine:Fragile"]
 learners = ["auto", "quantile"]
 """
+RESULT_COLUMNS = ["scenario", "policy", "learner", "seed", "horizon", "episode", "regret"]
 MINE = """
 import os, pathlib, time
 import slopewise as sw
@@ -36,7 +37,8 @@ def sweep(run, tmp_path):
     (tmp_path / "grid.toml").write_text(GRID)
     (tmp_path / "mine.py").write_text(MINE)
     yield lambda out, *more: json.loads(run("sweep", "grid.toml", "--out", out, *more, "--json"))
-    sys.modules.pop("mine", None)
+    for name in ("mine", "front"):
+        sys.modules.pop(name, None)
     sys.path[:] = [entry for entry in sys.path if entry != str(tmp_path)]
 
 
@@ -53,6 +55,7 @@ def test_results_are_tidy_and_paired(sweep):
     totals = pl.read_parquet("out/results.parquet").group_by("policy", "learner").agg(pl.col("regret").mean(), pl.len())
     means = {(policy, learner): regret for policy, learner, regret, _ in totals.rows()}
     assert set(totals["len"]) == {9}
+    assert pl.read_parquet("out/results.parquet").columns == RESULT_COLUMNS
     for row in result["summary"]:
         assert row["difference"] == pytest.approx(
             means[row["policy"], row["learner"]] - means["thompson", "auto"], abs=1e-9
@@ -99,6 +102,20 @@ def test_a_changed_grid_reuses_only_what_is_unchanged(sweep):
     Path("grid.toml").write_text(GRID.replace("200", "100"))
     assert sweep("out", "--workers", 1)["reused"] == 0
     assert set(pl.read_parquet("out/results.parquet")["horizon"]) == {100}
+
+
+def test_own_code_counts_by_where_it_is_defined(sweep):
+    Path("front.py").write_text("from mine import Fragile")
+    Path("grid.toml").write_text(GRID.replace("mine:", "front:"))
+    sweep("out", "--workers", 1)
+    Path("mine.py").write_text(MINE + "# edited")
+    assert sweep("out", "--workers", 1)["ran"] == 3
+
+
+def test_format_1_opens():
+    results = Path(__file__).parent / "fixtures/sweep-1.parquet"
+    assert pl.read_parquet_metadata(results)["slopewise_format"] == "1"
+    assert pl.read_parquet(results).columns == RESULT_COLUMNS
 
 
 @pytest.mark.parametrize(

@@ -100,3 +100,10 @@ class Columns:
             values[name] = values[name][0] if len(values[name]) == 1 else values[name]
         history = read_history(path, **values)
         return Export(history, np.zeros(len(history.arms), bool), np.zeros(len(history), bool))
+
+
+def own_code(name: str | None) -> Any:
+    """A policy or learner of the user's own, if `name` is `module:attribute`; else the name."""
+    from slopewise.lab.choice import Choice
+
+    return Choice(name, {}, str(Path.cwd())).own() if name and ":" in name else name

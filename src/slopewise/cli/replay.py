@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from slopewise.cli.options import Problem, grouped
+from slopewise.cli.options import Problem, grouped, own_code
 from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, items, progress
 from slopewise.model.errors import InputError
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def replay(
     table: Annotated[Path, Argument(metavar="TABLE", help="Columns episode, arm, mean; and x1, x2, …, payoff if any.")],
     problem: Problem,
-    policy: Annotated[list[str] | None, Option(help="Repeat to compare; auto and thompson by default.")] = None,
+    policy: Annotated[
+        list[str] | None, Option(help="A name or module:Class; repeat to compare. auto and thompson by default.")
+    ] = None,
     transfer: Annotated[str, Option(help="The learner, for each policy that can use one.")] = "auto",
     horizon: Annotated[int | None, Option(help="Rounds per row: 5,000, or 1,000 with --drift.")] = None,
     episodes: Annotated[int | None, Option(min=1, help="Play only the first so many.")] = None,
@@ -67,8 +69,9 @@ def _compare(
     from slopewise.policies.registry import as_policy
     from slopewise.report.plots import save_panels
 
-    takers = [name for name in policies if as_policy(name).uses_bounds or transfer == "none"] or policies
-    contenders = {name: (name, transfer if name in takers else "auto") for name in policies}
+    chosen = {name: as_policy(own_code(name)) for name in policies}
+    takers = [name for name in policies if chosen[name].uses_bounds or transfer == "none"] or policies
+    contenders = {name: (chosen[name], own_code(transfer) if name in takers else "auto") for name in policies}
     if transfer != "auto" and (others := [name for name in policies if name not in takers]):
         warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)
     with progress("Playing", len(contenders) * runs * len(means)) as step:

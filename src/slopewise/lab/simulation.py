@@ -123,6 +123,8 @@ def replay(
     `progress` is called after each episode of each run. The other arguments are `simulate`'s.
     """
     table, chosen = checked_means(checked_arms(arms), means, 2), as_policy(policy)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function to call after each episode, not {progress!r}")
     ends = np.array([checks.whole(horizon, "horizon", 1)])
     source, past = source_for(transfer, chosen, arms), matched(history, arms)
     first, noise = apply(source, past, arms), _true_variance(arms, variance)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from slopewise.cli.output import Json, emit, numbers, pairs
-from slopewise.cli.study.opening import EpisodeName, Name, Storage, existing, open_study
+from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, existing, open_study
 from slopewise.cli.study.showing import explanation_blocks
 
 
@@ -20,6 +20,8 @@ def plan(
     batch: Annotated[
         str | None, Option(help="The plan's name, today's date by default. Planning it again replaces it.")
     ] = None,
+    policy: UsePolicy = None,
+    transfer: UseTransfer = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
@@ -28,7 +30,7 @@ def plan(
     from slopewise.live.episode import Episode
     from slopewise.storage.encoding import text_of
 
-    study = open_study(storage, name)
+    study = open_study(storage, name, policy, transfer)
     arms, batch = study.arms, datetime.date.today().isoformat() if batch is None else batch
     caps = {roster.find_name(arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     with study._reading() as ledger:
@@ -36,6 +38,7 @@ def plan(
     if fresh:  # a plan that cannot be made must not leave a new episode behind
         from slopewise.live.allocation import limits
 
+        study._strategy(arms)
         limits(arms, trials, min_share, max_share, caps, active)  # type: ignore[arg-type]
     chosen: Episode = study.episode(episode)
     split = chosen.allocate(trials, min_share=min_share, max_share=max_share, caps=caps, batch=batch)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from slopewise.cli.learn import Log
-from slopewise.cli.options import Columns, Problem, grouped
+from slopewise.cli.options import Columns, Problem, grouped, own_code
 from slopewise.cli.output import Json, emit, items, numbers
 from slopewise.cli.study.opening import Batch, EpisodeName, Name, Replace, Storage, names_in, open_study
 from slopewise.model.errors import InputError, StorageError
@@ -36,6 +36,7 @@ def new(
     """Create a study, from a log or from a list of arms."""
     from slopewise.live.study import Study
     from slopewise.model.arms import Arms
+    from slopewise.storage.merging import check_distinct
 
     if (log is None) == (not arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
         raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
@@ -51,13 +52,14 @@ def new(
             names if numeric else None, names=names if numeric else items(arms), payoff=paid, **problem.given()
         )
     else:
+        check_distinct(history.episodes)  # before any file is made
         chosen = history.arms
     with suppress(StorageError):
         if (policy or transfer or seed is not None) and name in names_in(storage):
             raise InputError(
                 f"the study {name!r} exists, and keeps the policy, transfer and seed that it was made with"
             )
-    study = Study(name, chosen, storage=storage, policy=policy, transfer=transfer, seed=seed)
+    study = Study(name, chosen, storage=storage, policy=own_code(policy), transfer=own_code(transfer), seed=seed)
     gained = 0 if history is None else study.import_history(history)
     if read is not None:
         for retired in compress(chosen.names, read.retired):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from slopewise.cli.options import own_code
 from slopewise.model.errors import InputError, some
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ Storage = Annotated[str, Argument(metavar="STUDY", help="A SQLite file, or a pos
 Name = Annotated[str | None, Option("--name", help="Which study, if the database has several.")]
 EpisodeName = Annotated[str, Argument(metavar="EPISODE")]
 Batch = Annotated[str | None, Option(help="A name for these outcomes, so that repeating them counts nothing twice.")]
+UsePolicy = Annotated[str | None, Option(help="A name or module:Class, in place of the study's own.")]
+UseTransfer = Annotated[str | None, Option(help="A name or module:function, in place of the study's own.")]
 Replace = Annotated[bool, Option("--replace", help="Overwrite what is stored, where it differs.")]
 
 
@@ -26,13 +29,13 @@ def names_in(storage: str) -> list[str]:
         return study_names(connection)
 
 
-def open_study(storage: str, name: str | None) -> "Study":
+def open_study(storage: str, name: str | None, policy: str | None = None, transfer: str | None = None) -> "Study":
     from slopewise.live.study import Study
 
     names = names_in(storage) if name is None else [name]
     if len(names) != 1:
         raise InputError(f"the database has {len(names)} studies ({some(names)}); say which with --name")
-    return Study(names[0], storage=storage)
+    return Study(names[0], storage=storage, policy=own_code(policy), transfer=own_code(transfer))
 
 
 def existing(study: "Study", episode: str) -> "Episode":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slopewise.cli.output import Json, emit, progress
-from slopewise.cli.study.opening import EpisodeName, Name, Storage, existing, open_study
+from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, existing, open_study
 
 if TYPE_CHECKING:
     from slopewise.live.explanation import Explanation
@@ -20,13 +20,15 @@ def explanation_blocks(explanation: "Explanation") -> list[str | Sequence[Sequen
 def show(
     storage: Storage,
     episode: Annotated[str | None, Argument(metavar="[EPISODE]", help="Explain this one.")] = None,
+    policy: UsePolicy = None,
+    transfer: UseTransfer = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """List the episodes, or explain one's estimates and latest plan."""
     from slopewise.storage.encoding import text_of
 
-    study = open_study(storage, name)
+    study = open_study(storage, name, policy, transfer)
     if episode is not None:
         explanation = existing(study, episode).explain()
         emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation))
@@ -60,13 +62,15 @@ def report(
     episode: EpisodeName,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
     trials: Annotated[int, Option(min=1, help="The size of the split to show, if no plan is waiting.")] = 1000,
+    policy: UsePolicy = None,
+    transfer: UseTransfer = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page on an episode."""
     from slopewise.report.page import gather, write_page
 
-    study = open_study(storage, name)
+    study = open_study(storage, name, policy, transfer)
     chosen = existing(study, episode)
     with progress("Replaying past episodes") as step:
         gathered = gather(study, chosen, trials, step)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.lab.choice import Choice
 from slopewise.lab.scenarios import scenario
-from slopewise.lab.sweep.cell import Cell, Choice
+from slopewise.lab.sweep.cell import Cell
 from slopewise.model import checks
 from slopewise.model.arms import Arms, distinct_names, revised
 from slopewise.model.errors import InputError, unknown
