@@ -252,3 +252,59 @@ def test_a_bandit_loads_no_heavy_library():
         "print(sorted({'polars', 'matplotlib', 'sqlalchemy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("policy", ["auto", "thompson"])
+@pytest.mark.parametrize(
+    ("thin", "thick", "winner"),
+    [
+        ((1, 1), (80, 100), "thick"),
+        ((2, 2), (8500, 10_000), "thick"),
+        ((0, 1), (5, 5000), "thick"),
+        ((20, 20), (80, 100), "thin"),
+    ],
+)
+def test_a_few_pulls_do_not_win_by_luck(policy, thin, thick, winner):
+    bandit = sw.Bandit(sw.Arms(None, names=["thin", "thick"]), policy=policy, seed=0)
+    for arm, (reward, trials) in {"thin": thin, "thick": thick}.items():
+        bandit.record(arm, reward, trials=trials)
+    explanation = bandit.explain()
+    top = max(explanation.arms, key=lambda row: row.value).arm
+    assert bandit.best() == explanation.best == winner
+    assert (f"{top} has a better estimate" in explanation.verdict) == (top != winner)
+
+
+@pytest.mark.parametrize("policy", ["auto", "imed"])
+def test_a_trend_that_the_counts_break_is_warned_about(policy):
+    bandit = sw.Bandit(sw.Arms([1, 2, 3], trend="decreasing"), policy=policy)
+    bandit.record(1, 100, trials=1000)
+    bandit.record(3, 110, trials=1000)
+    assert bandit.explain().warning is None
+    bandit.record(3, 900, trials=1000)
+    with pytest.warns(sw.TransferWarning, match="arm 3 lies above that of arm 1, against the stated decreasing trend"):
+        bandit.choose()
+
+
+def test_less_noise_does_not_mean_more_regret():
+    means, regrets = (np.linspace(0, 1, 100) - 0.6) ** 2, []
+    for noise in (0.01, 0.0001):
+        arms = sw.Arms(range(100), family="gaussian", goal="min", variance=noise**2)
+        history = sw.History(arms, np.ones((30, 100)), np.random.default_rng(0).normal(means, noise, (30, 100)))
+        regrets.append(sw.simulate(arms, means, 100, transfer="auto", history=history, runs=10, seed=0).regret.mean())
+    assert regrets[1] < regrets[0] < 0.1 * means.sum()
+
+
+def test_own_policies_may_name_themselves_but_not_override_a_compiled_one():
+    class Named(sw.Policy):
+        def __init__(self):
+            self.name = "mine"
+
+        def choose(self, view):
+            return 0
+
+    class Variant(sw.Thompson):
+        choose = Named.choose
+
+    assert "mine" in repr(sw.Bandit(ARMS, policy=Named()))
+    with pytest.raises(sw.InputError, match="would never call"):
+        sw.Bandit(ARMS, policy=Variant())

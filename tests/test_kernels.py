@@ -206,7 +206,7 @@ def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
     assert np.diff(player.state.posterior.log_weights) == pytest.approx(np.diff(scores), abs=1e-7)
     odds, hopes = max(scores) - np.array(scores), []
     for (means, variances), against in zip(beliefs, [odds[0], min(odds[1], math.log(DOUBT * count))], strict=True):
-        widths = OPTIMISM * (np.log1p((5000 - trials.sum() - 1) * variances / 2) - against)
+        widths = OPTIMISM * (np.log1p((5000 - trials.sum() - 1) * np.minimum(variances / 2, 1)) - against)
         hopes.append(np.where(widths >= 0, means + np.sqrt(np.abs(widths) * variances), -np.inf))
     assert chosen in twins.best_of(np.max(hopes, axis=0))
 

@@ -108,3 +108,14 @@ def test_chain_recovers_its_slope():
 def test_bad_options(method, options, cause):
     with pytest.raises(sw.InputError, match=cause):
         sw.learn(sampled(sw.Arms([0, 1]), [[0.5, 0.5]], 5), method, **options)
+
+
+def test_episodes_that_tried_one_arm_give_no_bounds():
+    arms, trials = sw.Arms(range(6)), np.array([500, 0, 0, 0, 0, 0])
+    learned = sw.learn(sampled(arms, np.full((20, 6), 0.4), trials))
+    assert (learned.lipschitz, learned.rise) == (math.inf, None)
+
+
+def test_a_prior_that_could_not_be_judged_says_so():
+    learned = sw.learn(sampled(sw.Arms(range(6)), np.random.default_rng(0).random((8, 6)), 200))
+    assert "too few episodes could be held out" in str(learned)

@@ -187,7 +187,7 @@ class WatchedLink:
             if max(self.rising[arm], self.falling[arm]) > 6.5:
                 self.trials, self.totals, self.rising, self.falling = np.zeros((4, len(self.trials)))
                 self.changes += 1
-        self.unforgotten += min(sent, 16)
+        self.unforgotten += min(sent, 32)
         if self.unforgotten >= 32:
             kept, self.unforgotten = 6000 / (6000 + self.unforgotten), 0
             self.trials, self.totals = self.trials * kept, self.totals * kept

@@ -13,7 +13,7 @@ from slopewise.model.types import Floats
 
 MEMORY = 6000.0  # trials over which counts fall by a factor e
 FORGET_EVERY = 32.0
-MOST_AGEING = 16.0  # trials that one record may age the counts by, since a probe costs a whole record however large
+MOST_AGEING = 32.0  # trials that one record may age the counts by, since a probe costs a whole record however large
 THRESHOLD = 6.5  # the log likelihood ratio that counts as a change
 SHIFT = 0.15  # the change sought, in standard deviations of one trial...
 RARE_SHIFT = 2.0  # ...plus this over √trials, since a rarely pulled arm can show only a large one

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from slopewise.model.arms import BERNOULLI
 from slopewise.model.families import latent_noise, latents_of, means_of
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import Bools, Floats
@@ -37,21 +38,30 @@ class Estimates:
     def best(self, allowed: Bools) -> int:
         """The arm of best estimated value.
 
-        Only history can speak for an arm that was not tried. Without it, each average loses a standard
-        error, so that one lucky pull does not win.
+        Only history can speak for an arm that was not tried. Without it, an arm's own trials must bear
+        its estimate out, so that one lucky pull does not win.
         """
-        tally, structure = self.own.tally, self.own.setup.structure
-        tried, means = allowed & (tally.trials > 0), np.ones(len(allowed))
+        gains, tried = self.own.setup.structure.gains, allowed & (self.own.tally.trials > 0)
         if self.has_history:
-            means = self.means()
+            values = gains * self.means()
         elif tried.any():
-            trials, allowed = np.where(tried, tally.trials, 1), tried
-            errors = np.sqrt(latent_noise(structure.family, float(np.nan_to_num(self.variance))) / trials)
-            latents = latents_of(structure.family, tally.totals / trials) - structure.sign * errors
-            means = means_of(structure.family, latents) + 1e-9 * (tally.totals / trials)
-        values = np.where(allowed, structure.gains * means, -math.inf)
+            shown, sure = gains * self._cautious_means(0), gains * self._cautious_means(1)
+            allowed = tried & (shown >= sure[tried].max())
+            values = gains * self.means() if self.has_prior else sure
+        else:
+            values = gains
+        values = np.where(allowed, values, -math.inf)
         tied = np.flatnonzero(values == values.max())
         return int(tied[self._word % len(tied)])
+
+    def _cautious_means(self, errors: float) -> Floats:
+        """Each average, worse by this many standard errors and, in [0, 1], by one more bad outcome."""
+        tally, structure = self.own.tally, self.own.setup.structure
+        trials = np.where(tally.trials > 0, tally.trials, 1)
+        bad = structure.family == BERNOULLI
+        latents = latents_of(structure.family, (tally.totals + (bad and structure.sign < 0)) / (trials + bad))
+        error = np.sqrt(latent_noise(structure.family, float(np.nan_to_num(self.variance))) / trials)
+        return means_of(structure.family, latents - structure.sign * errors * error) + 1e-9 * tally.totals / trials
 
     def draws(self) -> Floats:
         """`(DRAWS, K)` plausible means, the same on every call; NaN where nothing is known."""

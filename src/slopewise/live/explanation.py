@@ -53,7 +53,7 @@ class Explanation:
 
     Attributes:
         arms: one row per arm.
-        best: the arm of best estimated value.
+        best: the arm of best estimated value, among those with the trials or history to bear it out.
         settled: whether `best` is the best with a probability of 95% or more.
         verdict: the same in words.
         history: what history contributed, in words.
@@ -124,6 +124,9 @@ def explain(player: Player, decision: Split | None, allowed: Bools) -> Explanati
         f"{arms.names[best]} is the best with a probability of {min(chances[best], 0.99):.0%}"
         f"{' or more' if chances[best] > 0.99 else ''}."
     )
+    values = np.where(allowed & ~np.isnan(means), gains(arms) * means, -math.inf)
+    if tally.trials.any() and values.max() > values[best] + 1e-3 * abs(values[best]):
+        verdict += f" {arms.names[values.argmax()]} has a better estimate, but too few trials to bear it out."
     history = _contribution(belief, alone, highs - lows)
     return Explanation(rows, arms.names[best], settled, verdict, history, contradiction(belief.own))
 
@@ -152,7 +155,7 @@ def _reason(decision: Split | None, arm: int, best: int) -> str:
     if decision.reasons[arm] == UNTRIED:
         return "too few trials to judge"
     is_best = arm == (best if decision.favourite is None else decision.favourite)
-    return "the best estimated value" if is_best else "uncertain enough to be worth trying"
+    return "the best so far" if is_best else "uncertain enough to be worth trying"
 
 
 def _contribution(belief: Estimates, alone: Estimates, widths: Floats) -> str:

@@ -27,6 +27,7 @@ OPTIMISM = 1.2
 DOUBT = 30.0  # the broad part keeps a weight of at least 1 / (DOUBT × K), however well history fits
 PROOF = 1.0  # standard errors by which an arm's own trials must break the trend
 FADING_AHEAD = 400.0  # when counts fade, exploring never ends, so it has to be thriftier
+MOST_NEWS = 4.0  # a belief's variance over a trial's; past this one pull tells all, and less noise is no reason to hope
 LEAST_AHEAD = 0.3  # rounds thought to remain, as a share of those played, once the usual episode is over
 
 
@@ -52,7 +53,7 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
     refresh(structure.family, structure.sign, setup.prior, state.posterior, tally, state.memory, variance)
     ahead = max(setup.horizon - rounds, LEAST_AHEAD * rounds + 50) if setup.horizon > 0 else FADING_AHEAD
     noise = latent_noise(structure.family, variance)
-    _hopes(setup, state, ahead / (4 * noise), tally.scores)
+    _hopes(setup, state, ahead / 4, noise, tally.scores)
     _follow_trend(setup, tally, noise, tally.scores)
     for arm in range(len(tally.scores)):
         hope = structure.sign * tally.scores[arm]
@@ -63,13 +64,13 @@ def auto_step(setup: Setup, state: State, variance: float, rounds: float) -> Dec
 
 
 @inner
-def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
+def _hopes(setup: Setup, state: State, stakes: float, noise: float, hopes: Floats) -> None:
     """Fill `hopes` with the best that each arm's latent mean may be, times the goal's sign.
 
     The bound widens with the rounds left to profit in and narrows with the arm's precision, as
     finite-horizon optimal indices do. An unlikely part of the prior has its odds taken off the width.
     """
-    log_weights, sign = state.posterior.log_weights, setup.structure.sign
+    log_weights, sign, clarity = state.posterior.log_weights, setup.structure.sign, 1 / noise
     top = -math.inf
     for log_weight in log_weights:
         top = max(top, log_weight)
@@ -82,8 +83,9 @@ def _hopes(setup: Setup, state: State, stakes: float, hopes: Floats) -> None:
         least = math.expm1(min(odds, 700.0))
         for arm in range(len(hopes)):
             centre, spread = belief(setup.prior, state.posterior, part, arm)
-            if stakes * spread >= least:
-                width = OPTIMISM * max(math.log(1 + stakes * spread) - odds, 0.0)
+            worth = stakes * min(spread * clarity, MOST_NEWS)
+            if worth >= least:
+                width = OPTIMISM * max(math.log(1 + worth) - odds, 0.0)
                 hopes[arm] = max(hopes[arm], sign * centre + math.sqrt(width * spread))
 
 

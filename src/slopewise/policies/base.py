@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -50,7 +51,7 @@ class Policy(metaclass=Configured):
         """The position of an allowed arm, or that and how many rounds to hold it."""
         raise NotImplementedError(f"{type(self).__name__} must define choose(view)")
 
-    @property
+    @cached_property  # unlike a plain property, this lets a subclass assign its own
     def name(self) -> str:
         return type(self).__name__
 
@@ -62,7 +63,7 @@ class Compiled(Policy):
     uses_chain: ClassVar[bool] = False
     solves_programs: ClassVar[bool] = False
 
-    @property
+    @cached_property
     def name(self) -> str:
         return type(self).__name__.lower()
 

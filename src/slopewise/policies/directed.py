@@ -136,4 +136,4 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
                     slope += tally.pulls[arm] * abs(reach - tally.means[arm]) / (reach * (1 - reach))
         step = fall / abs(structure.gains[rival])
         sure = min(sure, max(beyond / step, (total - level) / (slope * step + rise)))
-    return sure
+    return float(sure)

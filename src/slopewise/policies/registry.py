@@ -21,6 +21,11 @@ def as_policy(policy: object) -> Policy:
     if isinstance(policy, Policy):
         if not isinstance(policy, Compiled) and type(policy).choose is Policy.choose:
             raise InputError(f"the policy {policy.name} must define choose(view)")
+        if isinstance(policy, Compiled) and type(policy).choose is not Policy.choose:
+            raise InputError(
+                f"{type(policy).__name__} extends a built-in policy, which is compiled and would never call its "
+                "choose(view); extend slopewise.Policy instead"
+            )
         return policy
     if isinstance(policy, str):
         return checks.build("policy", policy, POLICIES, {})

@@ -86,7 +86,7 @@ def _balance(alpha: float, beta: float) -> float:
     alpha, beta = checks.positive(alpha, "alpha", 1), checks.number(beta, "beta")
     if not 0 < beta < alpha:
         raise InputError(f"Theorem 3 needs 0 < β < α, but beta is {beta:g} and alpha is {alpha:g}")
-    return min(beta, alpha - beta)
+    return checks.number(min(beta, alpha - beta), "the lesser of beta and alpha − beta", 1e-100)
 
 
 def _headroom(epsilon: float, margin: float) -> float:

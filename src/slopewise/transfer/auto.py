@@ -14,7 +14,7 @@ from slopewise.model.transfer import Mixture, Transfer
 from slopewise.model.types import Bools, Floats
 from slopewise.policies.auto import Auto
 from slopewise.policies.player import Player
-from slopewise.transfer.base import Learner, upper_quantile
+from slopewise.transfer.base import Learner, comparable_rows, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
@@ -57,7 +57,11 @@ class AutoTransfer(Learner):
             result = f"{gain:+.2f} ± {error:.2f} nats an episode against no transfer, over {len(gained)} held out"
             if len(gained) >= FEWEST_TO_JUDGE and gain <= error:
                 return _declined(history, f"past episodes do not predict one another ({result})")
-            why = f"Of the forms tried, it predicted unseen episodes best: {result}."
+            why = (
+                f"Of the forms tried, it predicted unseen episodes best: {result}."
+                if len(gained) >= FEWEST_TO_JUDGE
+                else f"It is held loosely, since too few episodes could be held out to judge it: {result}."
+            )
         fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
         transfer = replace(
             inherited(self.method, history, fit.prior(), unlike),
@@ -66,7 +70,7 @@ class AutoTransfer(Learner):
         )
         if history.arms.trend:
             transfer = transfer._noting(f"The stated {history.arms.trend} trend is applied as well.")
-        return _with_bounds(transfer, history, fit, held) if self.bounds and held.any() else transfer
+        return _with_bounds(transfer, history, fit, held) if self.bounds else transfer
 
 
 def _declined(history: History, reason: str) -> Transfer:
@@ -99,7 +103,11 @@ def _log_chances(history: History, priors: list[Mixture], variance: float) -> Fl
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:
     arms, details = history.arms, dict(transfer.details)
-    lows, highs, curves = fit.curves(-ERRORS)[~held], fit.curves(ERRORS)[~held], fit.curves()[held]
+    telling = np.isin(np.arange(len(history)), comparable_rows(history))
+    kept, held = telling & ~held, telling & held
+    if not (kept.any() and held.any()):
+        return transfer
+    lows, highs, curves = fit.curves(-ERRORS)[kept], fit.curves(ERRORS)[kept], fit.curves()[held]
     # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
     winners = (gains(arms) * curves).argmax(axis=1)
     if arms.goal == "min":
@@ -111,11 +119,11 @@ def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bool
     note = f"Evidence policies get pairwise rise bounds (β = {beta:g}, margin {margin:.3g})"
     if arms.points is not None:
         slopes = denoised_slopes(history, fit)
-        beta, margin = _calibrated(lambda beta: np.array(upper_quantile(slopes[~held], beta)), slopes[held, None])
-        slope = upper_quantile(slopes, beta) + margin
+        beta, margin = _calibrated(lambda beta: np.array(upper_quantile(slopes[kept], beta)), slopes[held, None])
+        slope = upper_quantile(slopes[telling], beta) + margin
         details |= {"beta": beta, "margin": margin}
         note += f" and the slope (β = {beta:g}, margin {margin:.3g})"
-    note += f": the tightest that held in {1 - MISSES:.0%} of the held-out episodes."
+    note += f": the tightest that held in {1 - MISSES:.0%} of {held.sum()} held-out episode(s)."
     return replace(transfer, lipschitz=slope, rise=rise, details=details)._noting(note)
 
 

@@ -9,7 +9,7 @@ from slopewise.model import checks
 from slopewise.model.history import History
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import Floats
-from slopewise.transfer.base import Learner, comparable, rank_from_top
+from slopewise.transfer.base import Learner, comparable, comparable_rows, rank_from_top
 from slopewise.transfer.curves import CurveFit
 
 ERRORS = 0.7  # doubt widens a bound, so an arm that goes untried is not ruled out ever more firmly
@@ -23,8 +23,9 @@ def rise_quantiles(lows: Floats, highs: Floats, beta: float) -> Floats:
 
 
 def pairwise_rise(history: History, fit: CurveFit, beta: float, margin: float) -> Floats:
-    rise = rise_quantiles(fit.curves(-ERRORS), fit.curves(ERRORS), beta) + margin
-    unseen = ~history.trials.any(axis=0)
+    rows = comparable_rows(history)
+    rise = rise_quantiles(fit.curves(-ERRORS)[rows], fit.curves(ERRORS)[rows], beta) + margin
+    unseen = ~history.trials[rows].any(axis=0)
     rise[unseen] = rise[:, unseen] = math.inf
     np.fill_diagonal(rise, 0)
     return rise
