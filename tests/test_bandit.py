@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 import subprocess
 import sys
 import warnings
@@ -283,6 +285,13 @@ def test_a_trend_that_the_counts_break_is_warned_about(policy):
     bandit.record(3, 900, trials=1000)
     with pytest.warns(sw.TransferWarning, match="arm 3 lies above that of arm 1, against the stated decreasing trend"):
         bandit.choose()
+
+
+def test_a_copy_of_a_bandit_that_has_chosen_goes_on_alike():
+    bandit = sw.Bandit(ARMS, seed=0)
+    play(bandit, [0.2, 0.5, 0.4, 0.1], 50)
+    twins = [bandit, copy.deepcopy(bandit), pickle.loads(pickle.dumps(bandit))]
+    assert len({tuple(play(twin, [0.2, 0.5, 0.4, 0.1], 200)) for twin in twins}) == 1
 
 
 def test_less_noise_does_not_mean_more_regret():

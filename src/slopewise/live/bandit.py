@@ -115,7 +115,7 @@ class Bandit:
         if (
             self._records_left
             and type(reward) in _PLAIN_NUMBERS
-            and 0 <= reward <= 1
+            and 0.0 <= reward <= 1.0
             and trials is _ONE
             and episode is None
             and squares is None

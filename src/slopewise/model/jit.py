@@ -80,6 +80,16 @@ def vector_inner(function: F) -> F:
     return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
+def unchecked(function: F) -> F:
+    """A kernel that has just been called, for further calls with arguments of the very same types.
+
+    Numba's check of a tuple of arrays takes ten times as long as a decision. It only picks among
+    the compiled versions, so with one version there is nothing to pick.
+    """
+    versions = list(getattr(function, "overloads", {}).values())
+    return cast(F, versions[0].entry_point) if len(versions) == 1 else function
+
+
 def thread_count() -> int:
     """Threads to spread work over: NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
     return int(numba.get_num_threads())

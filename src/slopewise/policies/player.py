@@ -1,6 +1,7 @@
 """A policy bound to arms and a transfer, with the arrays that its step works on."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from slopewise.model.chain import chain_order
 from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.history import between
+from slopewise.model.jit import unchecked
 from slopewise.model.smoothness import broad_prior
 from slopewise.model.transfer import Mixture, Transfer, check_fits, has_bounds
 from slopewise.model.types import Floats
@@ -99,15 +101,20 @@ class Player:
         )
         solves = isinstance(policy, Compiled) and policy.solves_programs
         self.state = State(self.tally, posterior, empty_planner(count if solves else 0), np.zeros(SLOTS))
-        step = step_of(arms, policy, transfer)
-        self._entry = None if step is None else entry_for(step)
-        self._generator = None if step is not None else np.random.Generator(np.random.PCG64(word))
+        self._entry: Callable[[Setup, State], Decision] | None = None  # found at the first decision
+        self._generator = None if isinstance(policy, Compiled) else np.random.Generator(np.random.PCG64(word))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_entry": None}  # machine code cannot be copied or sent to another process
 
     def decide(self) -> Decision:
         """The next arm among `tally.allowed`, how long to hold it, and why."""
         if self._entry is not None:
             return self._entry(self.setup, self.state)
-        assert self._generator is not None
+        if self._generator is None:
+            entry = entry_for(step_of(self.arms, self.policy, self.transfer))
+            decision, self._entry = entry(self.setup, self.state), unchecked(entry)
+            return decision
         tally = self.tally
         seen: list[Any] = [array.view() for array in (tally.trials, tally.totals, tally.pending, tally.allowed)]
         for array in seen:
