@@ -71,9 +71,10 @@ def simulator():
             f"simulate, {label}",
             f"{cost * 1e9:.0f} ns a round: {river / cost:.0f}× river's rate, {cost / floor:.0f}× one NumPy draw",
         )
-    for policy, runs in (("auto", 4000), ("del", 200)):
-        one, two = (each(means[:1], runs=runs, threads=threads, policy=policy) for threads in (1, 2))
-        print_row(f"two threads against one, {policy}", f"{one / two:.2f}×")
+    for policy, runs in (("auto", 4000), ("del", 1000)):
+        # In turns, so that a change in the machine's load falls on both.
+        pairs = [[each(means[:1], runs=runs, threads=threads, policy=policy) for threads in (1, 2)] for _ in range(7)]
+        print_row(f"two threads against one, {policy}", f"{statistics.median(one / two for one, two in pairs):.2f}×")
     base = each(means[:5])
     print_row("ten times the rounds", f"{10 * each(means[:5], horizon=100_000) / base:.1f}× the time")
     print_row("ten times the runs", f"{10 * each(means[:5], runs=200) / base:.1f}× the time")

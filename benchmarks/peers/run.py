@@ -89,7 +89,7 @@ if __name__ == "__main__":
             worse = (
                 sum(theirs["regrets"]) / sum(mine["regrets"][: len(theirs["regrets"])]) if theirs["regrets"] else None
             )
-            cut = f", {len(theirs['regrets'])} episodes" if 0 < len(theirs["regrets"]) < EPISODES else ""
+            cut = f", {len(theirs['regrets'])} of {EPISODES}" if 0 < len(theirs["regrets"]) < EPISODES else ""
             regret = "too slow" if worse is None else f"{np.mean(theirs['regrets']):.0f} ({worse:.1f}×{cut})"
             cells.append(f"{theirs['seconds'] * 1e6:,.1f} ({slower:,.1f}×); {regret}")
             wins += [
