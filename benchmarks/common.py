@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import slopewise as sw
-from slopewise.storage.means import read_means
+from slopewise.reading.means import read_means
 
 warnings.simplefilter("ignore", sw.TransferWarning)
 

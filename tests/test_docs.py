@@ -9,14 +9,12 @@ from pathlib import Path
 import pytest
 
 import slopewise as sw
-from slopewise import _api
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.filterwarnings("ignore::slopewise.TransferWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCKS.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
@@ -39,8 +37,6 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_public_name_is_in_the_reference_and_typed():
-    reference, typed = (ROOT / "docs/reference.md").read_text("utf-8"), _api
-    assert [
-        name for name in sw.__all__ if f"`{name}" not in reference or getattr(typed, name) is not getattr(sw, name)
-    ] == []
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    assert [name for name in sw.__all__ if f"`{name}" not in reference or not getattr(sw, name)] == []

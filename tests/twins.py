@@ -35,7 +35,7 @@ def values(arms, means):
 
 
 def divergences(arms, means, bounds, best=None):
-    """[j, i]: KL(p[i] ‖ ν[j, i]), for arm j to be worth `best`."""
+    """[j, i]: KL(p[i] ‖ ν[j, i]), for arm j to be value `best`."""
     best = values(arms, means).max() if best is None else best
     table = np.zeros(bounds.shape)
     for j, i in np.ndindex(bounds.shape):
@@ -83,8 +83,8 @@ def best_of(scores):
 
 
 def leaders(arms, trials, means):
-    worth = values(arms, means)
-    return best_of(np.where(worth == worth.max(), -trials, -math.inf))
+    value = values(arms, means)
+    return best_of(np.where(value == value.max(), -trials, -math.inf))
 
 
 def algorithm_1(arms, trials, totals, lipschitz, tolerance=0.1, forcing=1, cap=1, cap_all=True, settle=False):
@@ -163,11 +163,11 @@ def chain_bounds(chain, own, trials, width):
 def light(arms, chains, trials, totals):
     """For arms already in the chain's order, each of them tried."""
     own, log_t = np.arcsin(np.sqrt(totals / trials)), math.log(1 + trials.sum())
-    hopes = chain_bounds(chains[0], own, trials, 0.6 * math.sqrt(1 + log_t))
+    bounds = chain_bounds(chains[0], own, trials, 0.6 * math.sqrt(1 + log_t))
     if log_t > 5.5:
-        hopes = np.maximum(hopes, chain_bounds(chains[1], own, trials, 0.36 * math.sqrt(1 + log_t)))
-        hopes = np.maximum(hopes, own + np.sqrt((0.09 * (log_t - 5.5) + max(log_t - 8.8, 0)) / trials))
-    return best_of(arms.payoff * np.sin(hopes.clip(0, math.pi / 2)) ** 2)
+        bounds = np.maximum(bounds, chain_bounds(chains[1], own, trials, 0.36 * math.sqrt(1 + log_t)))
+        bounds = np.maximum(bounds, own + np.sqrt((0.09 * (log_t - 5.5) + max(log_t - 8.8, 0)) / trials))
+    return best_of(arms.payoff * np.sin(bounds.clip(0, math.pi / 2)) ** 2)
 
 
 class WatchedLink:

@@ -1,65 +1,18 @@
 """Bandits that learn from past episodes how alike their arms are.
 
-Names load on first use, so that importing the package, or asking the command for help, is quick.
+The names in `__init__.pyi` load on first use, so that importing the package, or asking the command for help, is quick.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from slopewise._api import *  # noqa: F403
+import lazy_loader
 
-_HOMES = {
-    "model.arms": ["Arms"],
-    "model.errors": ["InputError", "StorageError", "TransferWarning"],
-    "model.history": ["History"],
-    "model.transfer": ["Lipschitz", "Transfer"],
-    "theory.bound": ["lower_bound"],
-    "theory.guarantees": [
-        "failure_chance",
-        "learnability",
-        "necessary_samples",
-        "regret_constant",
-        "required_history",
-        "suggested_settings",
-    ],
-    "policies.auto": ["Auto"],
-    "policies.base": ["Policy", "View"],
-    "policies.cklucb": ["CKLUCB"],
-    "policies.directed": ["DEL"],
-    "policies.imed": ["IMED"],
-    "policies.klucb": ["KLUCB"],
-    "policies.light": ["Light"],
-    "policies.ossb": ["OSSB"],
-    "policies.thompson": ["Thompson"],
-    "transfer.auto": ["AutoTransfer"],
-    "transfer.denoised": ["Denoised"],
-    "transfer.pairwise": ["Pairwise"],
-    "transfer.prior": ["Prior"],
-    "transfer.quantile": ["Max", "Quantile"],
-    "transfer.registry": ["learn"],
-    "storage.logs": ["read_history"],
-    "live.bandit": ["Bandit"],
-    "live.fleet": ["Fleet"],
-    "live.study": ["Study"],
-    "lab.backtest": ["backtest"],
-    "lab.scenarios": ["scenario"],
-    "lab.simulation": ["replay", "simulate"],
-}
-_HOME = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME)
+_load, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name != "testing"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return import_module("slopewise.testing")
-    if name == "__version__":
-        return import_module("importlib.metadata").version("slopewise")
-    if name not in _HOME:
-        raise AttributeError(f"module 'slopewise' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"slopewise.{_HOME[name]}"), name)
+    value = import_module("importlib.metadata").version(__name__) if name == "__version__" else _load(name)
+    globals()[name] = value
     return value
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -43,9 +43,9 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """The paper's lower bound on regret, and its guarantees."""
-    from slopewise.lab.worth import worth_of_slope
+    from slopewise.lab.bound_curve import bound_against_slope
+    from slopewise.model.names import text_of
     from slopewise.model.slopes import steepest_slopes
-    from slopewise.storage.encoding import text_of
     from slopewise.theory.bound import lower_bound
 
     check_plot(plot)
@@ -57,7 +57,7 @@ def bound(
     if plot is not None:
         from slopewise.report.plots import save_panels
 
-        save_panels([worth_of_slope(arms, episodes[-1])], plot)
+        save_panels([bound_against_slope(arms, episodes[-1])], plot)
     rates = [
         (text_of(name), f"{mean:.4g}", f"{rate:.4g}")
         for name, mean, rate in zip(arms.names, episodes[-1], found.rates, strict=True)
@@ -78,7 +78,7 @@ def _instance(
     table: Path | None, means: str | None, coords: str | None, payoff: str | None, problem: Problem
 ) -> tuple["Arms", "Floats"]:
     from slopewise.model.arms import Arms, checked_means
-    from slopewise.storage.means import read_means
+    from slopewise.reading.means import read_means
 
     if (table is None) == (means is None) or (table and (coords or payoff)):
         raise InputError("give either a TABLE, or --means (with --coords and --payoff if there are any)")

@@ -25,7 +25,7 @@ def learn(
 ) -> None:
     """Say what carries over from a log of past episodes."""
     from slopewise.model import checks
-    from slopewise.storage.encoding import text_of
+    from slopewise.model.names import text_of
     from slopewise.transfer.registry import LEARNERS
 
     options = {"beta": beta, "margin": margin, "alpha": alpha, "epsilon": epsilon}

@@ -82,8 +82,8 @@ class Columns:
         """With no column named, the file is taken to have those that `study export` writes."""
         import numpy as np
 
+        from slopewise.reading.logs import read_history
         from slopewise.storage.export import Export, read_export
-        from slopewise.storage.logs import read_history
 
         values: dict[str, Any] = vars(self) | {"success": items(self.success), "rename": pairs(self.rename, "--rename")}
         values = {name: value for name, value in values.items() if value} | arm_options

@@ -32,7 +32,7 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Play policies through a table of true means, in its order."""
-    from slopewise.storage.means import read_means
+    from slopewise.reading.means import read_means
 
     check_plot(plot)
     arms, means = read_means(table, **problem.given())

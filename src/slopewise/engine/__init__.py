@@ -1,1 +1,1 @@
-"""Compiled loops that play episodes."""
+"""Compiled loops over decisions, episodes and links."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.engine.watch import MOST_AGEING, changed, kept_share
+from slopewise.engine.changes import changed, forget
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.jit import kernel
 from slopewise.model.rng import STRIDE
@@ -16,7 +16,7 @@ from slopewise.policies.light import Rates, light_choice
 class Links(NamedTuple):
     """One row per link."""
 
-    counts: Floats  # (links, 2, K) trials and totals, slowly forgotten
+    counts: Floats  # (links, 3, K), slowly forgotten
     sums: Floats  # (links, K, 2) the CUSUMs
     unforgotten: Floats
     held: NDArray[np.int32]
@@ -28,7 +28,7 @@ class Links(NamedTuple):
 class Closed(NamedTuple):
     """The last episodes that a thread closed in one call, as a ring."""
 
-    counts: Floats  # (room, 2, K)
+    counts: Floats  # (room, 3, K)
     places: Ints  # where in the call each was closed
 
 
@@ -79,13 +79,7 @@ def record_links(
                 closed.places[slot], links.hold[link] = place, 0.0
                 links.changes[link] += 1
                 count += 1
-            links.unforgotten[link] += min(sent, MOST_AGEING)
-            kept = kept_share(links.unforgotten[link])
-            if kept < 1:
-                links.unforgotten[link] = 0.0
-                for other in range(arms):
-                    counts[0, other] *= kept
-                    counts[1, other] *= kept
+            links.unforgotten[link] = forget(counts, links.unforgotten[link], sent)
         counts[0, arm] += sent
         counts[1, arm] += rewards[place]
     return count

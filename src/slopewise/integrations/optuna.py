@@ -19,7 +19,7 @@ from slopewise.live.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, revised
 from slopewise.model.errors import InputError, unknown
-from slopewise.model.history import checked_outcome, from_scatter
+from slopewise.model.history import checked_outcome, from_counts
 from slopewise.model.types import Floats
 
 __all__ = ["SlopewiseSampler"]
@@ -112,7 +112,7 @@ class SlopewiseSampler(BaseSampler):
         if episode.bandit is None:
             arms, episodes = revised(self._arms, goal=goal), list(self._episodes.values())
             others = [other.counts(len(arms)) for other in episodes if other is not episode and other.places]
-            history = from_scatter(arms, *np.stack(others, axis=1)) if others else None
+            history = from_counts(arms, np.stack(others, axis=1)) if others else None
             seed = None if self._seed is None else self._seed + episodes.index(episode)
             episode.bandit = Bandit(arms, history=history, seed=seed)
             for place, value in zip(episode.places, episode.values, strict=True):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.engine.episode import play, world_of
+from slopewise.engine.simulator import play, world_of
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, noise_variance
+from slopewise.model.history import History, checked_history, noise_variance
 from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
@@ -69,8 +69,7 @@ def backtest(
     A replay offers only the arms that its episode tried. It lasts `horizon` rounds, by default as
     many as the episode had. Intervals are over episodes. `progress` is given the share done.
     """
-    if not isinstance(history, History):
-        raise InputError(f"history must be a History, not a {type(history).__name__}")
+    checked_history(history)
     if methods is None:
         methods = [name for name in METHODS if history.arms.points is not None or name not in SLOPES]
     names = ["none", *([methods] if isinstance(methods, str) else methods)]

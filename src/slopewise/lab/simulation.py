@@ -1,22 +1,23 @@
 """Playing policies against known means."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.engine.episode import Outcome, play, world_of
+from slopewise.engine.player import Player
+from slopewise.engine.simulator import Outcome, play, world_of
+from slopewise.episode.core import is_surprising
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, matched
-from slopewise.model.jit import thread_count
+from slopewise.model.threads import in_threads, thread_count
+from slopewise.model.transfer import OnlineSlope
 from slopewise.model.types import Floats, Ints, Words
 from slopewise.policies.base import Compiled, Policy
 from slopewise.policies.registry import as_policy
-from slopewise.transfer.contradiction import SURPRISING
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, apply, source_for
 
@@ -98,9 +99,14 @@ def simulate(
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
     world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
     outcome = play(arms, chosen, inherited, world, _threads(threads))
-    slopes = outcome.slopes if inherited.method == "online" else np.full(outcome.slopes.shape, inherited.lipschitz)
+    slopes = outcome.slopes if OnlineSlope in inherited.parts else np.full(outcome.slopes.shape, inherited.lipschitz)
     return Simulation(
-        outcome.regret[:, -1], outcome.trials.astype(np.int64), outcome.totals, rounds, outcome.regret, slopes
+        outcome.regret[:, -1],
+        outcome.counts[:, 0].astype(np.int64),
+        outcome.counts[:, 1],
+        rounds,
+        outcome.regret,
+        slopes,
     )
 
 
@@ -139,24 +145,16 @@ def replay(
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
-                counts = np.concatenate([outcome.trials, outcome.totals, outcome.scatter])
-                memory.add(memory.next_name(), counts, urgent=outcome.misfit[0] > SURPRISING)
+                memory.add(outcome.counts, is_surprising(Player(arms, chosen, memory.transfer, 0, outcome.counts[0])))
             if progress:
                 progress()
         return outcomes, slopes
 
-    workers = min(_threads(threads), len(words)) if isinstance(chosen, Compiled) else 1
-    if workers == 1:
-        results = list(map(run, words))
-    else:
-        with ThreadPoolExecutor(workers) as pool:
-            results = list(pool.map(run, words))
-    regret, trials, totals = (
-        np.array([[getattr(outcome, field)[0] for outcome in outcomes] for outcomes, _ in results])
-        for field in ("regret", "trials", "totals")
-    )
+    results = in_threads(run, list(words), _threads(threads) if isinstance(chosen, Compiled) else 1)
+    regret = np.array([[outcome.regret[0, 0] for outcome in outcomes] for outcomes, _ in results])
+    counts = np.array([[outcome.counts[0] for outcome in outcomes] for outcomes, _ in results])
     lipschitz = np.array([slopes for _, slopes in results])
-    return Replay(regret.sum(axis=(1, 2)), regret[:, :, 0], trials.astype(np.int64), totals, lipschitz)
+    return Replay(regret.sum(axis=1), regret, counts[:, :, 0].astype(np.int64), counts[:, :, 1], lipschitz)
 
 
 def run_words(seed: int | None, runs: int, episodes: int) -> Words:

@@ -1,34 +1,28 @@
 """One decision maker, in memory."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
-from slopewise.live import allocation, saving
-from slopewise.live.estimates import Estimates
-from slopewise.live.explanation import Explanation, explain
-from slopewise.live.tracker import Tracker
-from slopewise.model import checks, pending
+from slopewise.episode.contradiction import warn_of
+from slopewise.episode.core import EpisodeCore, is_surprising
+from slopewise.episode.explanation import Explanation
+from slopewise.episode.state import EpisodeState, fresh_state
+from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, mask_of
-from slopewise.model.errors import TransferWarning
 from slopewise.model.history import History, checked_outcome, matched
+from slopewise.model.rng import derived
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import AnyName, Bools, Name
+from slopewise.model.types import AnyName, Name
 from slopewise.policies.base import Policy
-from slopewise.policies.player import Player
-from slopewise.policies.posterior import misfit
 from slopewise.policies.registry import as_policy
-from slopewise.transfer.contradiction import SURPRISING, contradiction
+from slopewise.storage.bandits import SavedBandit, read_bandit, write_bandit
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, source_for
 
-_NO_ARM: Any = object()
 _ONE = 1
-_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
-FIRST_CHECK = 64  # trials before the episode is first held against its transfer; then at each doubling
+_PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.int64})
 
 
 class Bandit:
@@ -53,8 +47,6 @@ class Bandit:
     2
     """
 
-    _latest: allocation.Split | tuple[int, int, Bools] | None  # a single choice is kept as (arm, reason, mask)
-
     def __init__(
         self,
         arms: Arms,
@@ -66,13 +58,9 @@ class Bandit:
         detect_changes: bool = False,
     ) -> None:
         self._arms, self._policy = checked_arms(arms), as_policy(policy)
-        self._rng = np.random.default_rng(checks.seed_sequence(seed))
+        self._seed, self._asked = checks.entropy(seed), transfer
         self._memory = Memory(matched(history, arms), source_for(transfer, self._policy, arms))
-        self._everything = np.ones(len(arms), np.bool_)
-        self._patience, self._asked = pending.PATIENCE, transfer
-        self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
-        self._adds_up = arms.family == "bernoulli" and not detect_changes  # a hold's outcomes can wait in one sum
-        self._begin()
+        self._begin(fresh_state(len(arms), checks.one_of(detect_changes, "detect_changes", (True, False))))
 
     def __repr__(self) -> str:
         return f"<Bandit {self._policy.name} over {len(self._arms)} arms, in episode {self._episode!r}>"
@@ -94,14 +82,17 @@ class Bandit:
     @property
     def transfer(self) -> Transfer:
         """What the present episode inherited."""
-        return self._player.transfer
+        return self._core.transfer
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The name of the arm to try next, among `allowed` if given. It is pending until recorded."""
-        if self._choices_left and allowed is None:
-            self._choices_left -= 1
-            return self._held
-        return self._decide(allowed)
+        hold = self._hold
+        if hold.choices_left and allowed is None:
+            hold.choices_left -= 1
+            return hold.name
+        name = self._core.choose(mask_of(self._arms, allowed))
+        warn_of(self._core.new_contradiction())
+        return name
 
     def record(
         self, arm: Name, reward: float, *, trials: int = 1, episode: Name | None = None, squares: float | None = None
@@ -111,33 +102,37 @@ class Bandit:
         Outcomes may come late, in any order, for arms that were not chosen, and for an earlier
         `episode`. A Gaussian sum needs `squares`, the sum of squared rewards, unless the arms state a variance.
         """
-        # Most outcomes answer the arm being held, and need only be added up until the hold ends.
+        hold = self._hold
         if (
-            self._records_left
-            and type(reward) in _PLAIN_NUMBERS
-            and 0.0 <= reward <= 1.0
+            hold.records_left
+            and (arm is hold.name or (type(arm) is type(hold.name) and arm == hold.name))
+            and (type(reward) is float or type(reward) in _PLAIN_NUMBERS)
+            and reward >= 0.0
+            and reward <= 1.0
             and trials is _ONE
             and episode is None
             and squares is None
-            and (arm is self._held or (type(arm) is type(self._held) and arm == self._held))
         ):
-            self._records_left -= 1
-            self._sum += reward
-        else:
-            self._record(arm, reward, trials, episode, squares)
+            hold.records_left -= 1
+            hold.total += reward
+            return
+        place, outcome = self._arms.position(arm), checked_outcome(self._arms, reward, trials, squares)
+        if episode is not None and episode != self._episode:
+            self._memory.amend(episode, place, *outcome)
+            return
+        if self._core.sees_change(place, *outcome[:2]):
+            self.next_episode()
+        self._core.record(place, *outcome)
 
     def next_episode(self) -> None:
         """Keep what was learned and start a new task. Choices still pending are let go."""
-        self._settle()
-        player, tally = self._player, self._player.tally
-        row = self._tracker.whole if self._tracker else np.array([tally.trials, tally.totals, tally.scatter])
-        self._memory.add(self._episode, row, urgent=misfit(player.setup.prior, player.state.posterior) > SURPRISING)
-        self._begin()
+        state = self._core.current_state()
+        self._memory.add([state.counts], is_surprising(self._core.player))
+        self._begin(fresh_state(len(self._arms), state.watch is not None))
 
-    def best(self) -> AnyName:
-        """The arm of best estimated value. Asking does not count as a choice."""
-        self._flush()
-        return self._arms.names[Estimates(self._player).best(self._everything)]
+    def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
+        """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
+        return self._arms.names[self._core.best(mask_of(self._arms, allowed))]
 
     def allocate(
         self,
@@ -152,111 +147,40 @@ class Bandit:
 
         `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
         """
-        mask = self._everything if allowed is None else mask_of(self._arms, allowed)
-        floor, most = allocation.limits(self._arms, n, min_share, max_share, caps, mask)
-        self._settle()
-        self._latest = split = allocation.split(self._player, int(n), floor, most, mask)
-        self._player.tally.pending[:] += split.trials
-        self._waiting = True
-        self._patience = max(pending.PATIENCE, pending.BATCHES_OF_PATIENCE * float(n))
-        self._warn_if_contradicted()
-        return dict(zip(self._arms.names, split.trials.tolist(), strict=True))
+        decision = self._core.split(n, min_share, max_share, caps, mask_of(self._arms, allowed))
+        self._core.state.expect(decision)
+        warn_of(self._core.new_contradiction(now=True))
+        return dict(zip(self._arms.names, decision.trials.tolist(), strict=True))
 
-    def explain(self) -> Explanation:
-        """The latest `choose` or `allocate`, with the estimates as they now stand."""
-        self._flush()
-        return explain(self._player, self._latest_split(), self._everything)
+    def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
+        """The latest `choose` or `allocate`, with the estimates as they now stand.
+
+        The winner is sought among `allowed`, by default the arms that the decision was allowed.
+        """
+        return self._core.explain(mask_of(self._arms, allowed))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
-        saving.save(self, path)
+        write_bandit(path, SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core))
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], *, policy: Policy | None = None, transfer: Source | None = None
     ) -> "Bandit":
         """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
-        return saving.load(cls, path, policy, transfer)
+        saved = read_bandit(path, policy, transfer)
+        watched = saved.core.state.watch is not None
+        bandit = cls(
+            saved.core.arms, policy=saved.policy, transfer=saved.asked, seed=saved.seed, detect_changes=watched
+        )
+        bandit._resume(saved)
+        return bandit
 
-    def _latest_split(self) -> allocation.Split | None:
-        return allocation.single(len(self._arms), *self._latest) if isinstance(self._latest, tuple) else self._latest
+    def _resume(self, saved: SavedBandit) -> None:
+        self._arms, self._memory, self._episode = saved.core.arms, saved.memory, saved.memory.next_name()
+        self._core, self._hold = saved.core, saved.core.hold
 
-    def _begin(self) -> None:
-        self._episode = self._memory.next_name()
-        self._player = Player(self._arms, self._policy, self._memory.transfer, int(self._rng.integers(2**63)))
-        self._latest = None
-        self._tracker = Tracker(len(self._arms)) if self._detect else None
-        if self._detect:
-            self._player.setup = self._player.setup._replace(horizon=0.0)
-        self._held: AnyName = _NO_ARM
-        self._held_at = self._choices = self._choices_left = self._records = self._records_left = 0
-        self._sum = self._recorded = 0.0
-        self._next_check = float(FIRST_CHECK)
-        self._waiting = True  # False only when it is known that nothing is pending
-
-    def _decide(self, allowed: Iterable[Name] | None) -> AnyName:
-        mask = self._everything if allowed is None else mask_of(self._arms, allowed)
-        self._settle()
-        if allowed is None:
-            arm, hold, reason = self._player.decide()
-        else:
-            self._player.tally.allowed[:] = mask
-            try:
-                (arm, _, reason), hold = self._player.decide(), 1
-            finally:
-                self._player.tally.allowed[:] = True
-        if self._recorded >= self._next_check:
-            self._warn_if_contradicted()
-        self._latest, self._held_at, self._held = (arm, reason, mask), arm, self._arms.names[arm]
-        self._choices, self._choices_left = hold, hold - 1
-        self._records = self._records_left = hold if self._adds_up else 0
-        return self._held
-
-    def _record(self, name: Name, reward: object, trials: object, episode: Name | None, squares: object) -> None:
-        arm = self._arms.position(name)
-        count, total, scatter = checked_outcome(self._arms, reward, trials, squares)
-        if episode is not None and episode != self._episode:
-            self._memory.amend(episode, arm, count, total, scatter)
-            return
-        if self._tracker and count:
-            if self._tracker.sees_change(self._player, arm, count, total):
-                self.next_episode()
-            self._tracker.take(self._player, arm, count, total, scatter)
-        # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
-        if arm == self._held_at and count == 1 and (self._records_left or not self._adds_up):
-            self._flush()
-            self._records = self._records_left = max(self._records_left - 1, 0)
-        else:
-            self._settle()
-        self._take(arm, count, total, scatter)
-
-    def _flush(self) -> None:
-        """Move the hold's choices and outcomes so far into the tally."""
-        chosen, answered = self._choices - self._choices_left, self._records - self._records_left
-        self._choices, self._records = self._choices_left, self._records_left
-        if chosen == answered and not self._waiting:  # the usual case: all was answered at once
-            self._player.add(self._held_at, answered, self._sum)
-            self._recorded, self._sum = self._recorded + answered, 0.0
-            return
-        self._player.tally.pending[self._held_at] += chosen
-        self._waiting = True
-        if answered:
-            self._take(self._held_at, answered, float(self._sum), 0.0)
-            self._sum = 0.0
-
-    def _settle(self) -> None:
-        """End the hold."""
-        self._flush()
-        self._choices = self._choices_left = self._records = self._records_left = 0
-
-    def _take(self, arm: int, trials: int, total: float, scatter: float) -> None:
-        self._player.add(arm, trials, total, scatter)
-        self._waiting = pending.answer(self._player.tally.pending, arm, float(trials), self._patience)
-        self._recorded += trials
-
-    def _warn_if_contradicted(self) -> None:
-        if self._next_check < float("inf") and not self._detect:
-            conflict = contradiction(self._player)
-            self._next_check = float("inf") if conflict else 2 * self._recorded
-            if conflict:
-                warnings.warn(f"slopewise: {conflict}", TransferWarning, stacklevel=4)
+    def _begin(self, state: EpisodeState) -> None:
+        self._episode, word = self._memory.next_name(), derived(self._seed, self._memory.finished)
+        self._core = EpisodeCore(self._arms, self._policy, self._memory.transfer, state, word)
+        self._hold = self._core.hold

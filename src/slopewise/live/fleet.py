@@ -15,15 +15,16 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, matched
-from slopewise.model.jit import thread_count
+from slopewise.model.threads import thread_count
+from slopewise.model.transfer import Transfer
 from slopewise.model.types import Bools, Floats, Ints
-from slopewise.policies.light import rates_of
-from slopewise.storage import snapshot
-from slopewise.storage.encoding import decode_arms, encode_arms
-from slopewise.transfer.chain import FEWEST_EPISODES, fit_chain
+from slopewise.policies.light import Light, rates_of
+from slopewise.storage.fleets import SavedFleet, read_fleet, write_fleet
+from slopewise.transfer.memory import Memory
+from slopewise.transfer.registry import source_for
 
 T = TypeVar("T")
-SHARED_EPISODES = 256
+SHARED_EPISODES = 256  # that the common prior is fitted to: more are steadier, and follow the fleet more slowly
 LINKS_PER_THREAD = 4096  # fewer are done sooner than a thread wakes
 
 
@@ -56,11 +57,10 @@ class Fleet:
         self._arms, size, count = checked_arms(arms), checks.whole(size, "size", 1), len(arms)
         self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
         self._share = checks.one_of(share, "share", (True, False))
-        past = matched(history, arms)
-        self._rates = rates_of(arms, None)
+        self._remember(matched(history, arms), None, size)
         words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
         self._links = Links(
-            np.zeros((size, 2, count)),
+            np.zeros((size, 3, count)),
             np.zeros((size, count, 2)),
             np.zeros(size),
             np.zeros(size, np.int32),
@@ -70,8 +70,6 @@ class Fleet:
         )
         self._everything = np.ones((1, count), np.bool_)
         self._closed: list[Closed] = []
-        self._ring, self._finished, self._next_fit = np.zeros((SHARED_EPISODES, 2, count)), 0, FEWEST_EPISODES
-        self._learn(np.stack([past.trials, past.totals], axis=1)[past.trials.any(axis=1)])
 
     def __len__(self) -> int:
         return len(self._links.held)
@@ -113,7 +111,9 @@ class Fleet:
             checks.number(won[place], f"rewards[{place}], out of {count} trial(s),", 0, count)
         threads = _threads_for(links)
         while len(self._closed) < threads:
-            self._closed.append(Closed(np.zeros_like(self._ring), np.zeros(SHARED_EPISODES, np.int64)))
+            self._closed.append(
+                Closed(np.zeros((SHARED_EPISODES, 3, len(self._arms))), np.zeros(SHARED_EPISODES, np.int64))
+            )
 
         def work(thread: int, low: int, high: int) -> int:
             return record_links(self._links, links, arms, won, sent, self._detect, self._closed[thread], low, high)
@@ -143,35 +143,31 @@ class Fleet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
-        header = {"arms": encode_arms(self._arms), "detect_changes": self._detect, "share": self._share}
-        header |= {"finished": self._finished, "next_fit": self._next_fit}
-        snapshot.write_snapshot(path, "fleet", header, self._arrays())
+        write_fleet(path, SavedFleet(self._detect, self._share, self._links, self._memory))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fleet":
         """The fleet that was saved at `path`. It goes on exactly as that one would have."""
-        header, arrays = snapshot.read_snapshot(path, "fleet")
-        with snapshot.parsing(path, "fleet"):
-            arms = decode_arms(header["arms"])
-            fleet = cls(arms, len(arrays["held"]), detect_changes=header["detect_changes"], share=header["share"])
-            for name, values in fleet._arrays().items():
-                snapshot.fill(values, arrays[name])
-                checks.array(values, name)
-            _indices(fleet._links.held, "held", len(arms))
-            fleet._finished, fleet._next_fit = (checks.whole(header["finished"], "finished"), int(header["next_fit"]))
+        saved = read_fleet(path)
+        fleet = cls(saved.memory.arms, len(saved.links.held), detect_changes=saved.detect_changes, share=saved.share)
+        fleet._resume(saved)
         return fleet
 
-    def _arrays(self) -> dict[str, Any]:
-        return {**self._links._asdict(), "ring": self._ring, "chain": self._rates.chains[0]}
+    def _resume(self, saved: SavedFleet) -> None:
+        self._links, kept = saved.links, saved.memory
+        self._remember(kept.history(), kept.transfer, len(self))
+        self._memory.finished, self._memory.unlearned = kept.finished, kept.unlearned
+
+    def _remember(self, past: History, transfer: Transfer | None, size: int) -> None:
+        source = source_for("auto", Light(), self._arms)
+        self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, size // 2))
+        self._rates = rates_of(self._arms, self._memory.transfer)
 
     def _learn(self, episodes: Floats) -> None:
-        episodes = episodes[-SHARED_EPISODES:]
-        self._ring[(self._finished + np.arange(len(episodes))) % SHARED_EPISODES] = episodes
-        self._finished += len(episodes)
-        if self._finished >= self._next_fit:
-            self._next_fit = self._finished + min(self._finished, max(SHARED_EPISODES, len(self) // 2))
-            kept = self._ring[: self._finished]
-            self._rates.chains[0] = fit_chain(self._arms, kept[:, 0], kept[:, 1])
+        before = self._memory.transfer
+        self._memory.add(episodes[-SHARED_EPISODES:])
+        if self._memory.transfer is not before:
+            self._rates = rates_of(self._arms, self._memory.transfer)
 
     def _mask(self, allowed: ArrayLike, links: Ints) -> Bools:
         mask, count = _array(allowed, "allowed"), len(self._arms)

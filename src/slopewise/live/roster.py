@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from slopewise.model import checks
-from slopewise.model.arms import Arms, plain, revised
+from slopewise.model.arms import Arms, revised
 from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.names import plain, text_of
 from slopewise.model.types import AnyName, Name
-from slopewise.storage.encoding import encode_name, text_of
+from slopewise.storage.encoding import encode_name
 
 
 def frozen(arms: Arms) -> Arms:

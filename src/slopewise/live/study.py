@@ -2,30 +2,25 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.live import roster, settings
+from slopewise.live import roster
 from slopewise.live.episode import Episode
+from slopewise.live.store import Store
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError, some
-from slopewise.model.history import History, scatter_of
-from slopewise.model.transfer import Transfer
+from slopewise.model.history import History, checked_history
 from slopewise.model.types import AnyName, Name
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
-from slopewise.storage import merging
+from slopewise.storage import merging, settings
 from slopewise.storage.database import Database
 from slopewise.storage.encoding import encode_name
 from slopewise.storage.ledger import Counts, Ledger, create_study, study_names
-from slopewise.transfer.registry import Source, apply, source_for
-
-KEPT_TRANSFERS = 32
+from slopewise.transfer.registry import Source, source_for
 
 
 class Study:
@@ -50,67 +45,79 @@ class Study:
     ) -> None:
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
-        self.name, entropy = name, checks.seed_sequence(seed).entropy
+        self.name, entropy = name, checks.entropy(seed)
         chosen, asked = (as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer)
         kept = None if arms is None else roster.frozen(checked_arms(arms))
         if kept is not None:
             source_for(asked, chosen, kept)  # refuse a bad pair before any file is made
-        self._database = Database(storage, create=kept is not None)
+        database = Database(storage, create=kept is not None)
         if kept is not None:
             first = {
                 "policy": settings.encode_policy(chosen),
                 "transfer": settings.encode_transfer(asked),
                 "seed": str(entropy),
             }
-            with self._database.writing() as connection:
+            with database.writing() as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
-        with self._reading() as ledger:
-            if arms is not None and (found := roster.differences(ledger.arms, arms)):
-                raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
-            self._stored, self._given_policy, self._given_transfer = ledger.settings, policy, transfer
-            self._seed = ledger.seed if seed is None else int(seed)
-            if policy is not None or transfer is not None:
-                self._strategy(ledger.arms)
-        self._transfers: dict[tuple[int, int, int], Transfer] = {}
+        self._store = Store(database, name, policy, transfer, seed)
+        if arms is not None and (found := roster.differences(self.arms, arms)):
+            raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
+
+    def __contains__(self, episode: Name) -> bool:
+        with self._store.reading() as ledger:
+            return ledger.find(episode) is not None
+
+    def __getitem__(self, episode: Name) -> Episode:
+        """An episode that exists. Raises InputError for any other."""
+        with self._store.reading() as ledger:
+            return Episode(self._store, ledger.episode(episode).name)
 
     def __repr__(self) -> str:
-        return f"<Study {self.name!r} in {self._database.label}>"
+        return f"<Study {self.name!r} in {self._store.database.label}>"
 
     @property
     def arms(self) -> Arms:
         """Every arm, retired ones too."""
-        with self._reading() as ledger:
+        with self._store.reading() as ledger:
             return ledger.arms
 
     @property
     def retired(self) -> tuple[AnyName, ...]:
-        with self._reading() as ledger:
+        with self._store.reading() as ledger:
             return tuple(name for name, active in zip(ledger.arms.names, ledger.active, strict=True) if not active)
 
     @property
     def history(self) -> History:
         """Every episode, open or closed, in the order in which they were created."""
-        with self._reading() as ledger:
+        with self._store.reading() as ledger:
             return ledger.history()
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
-        with self._reading() as ledger:
+        with self._store.reading() as ledger:
             return tuple(row.name for row in ledger.episodes() if not row.closed)
 
-    def episode(self, name: Name) -> Episode:
-        """Get or create. Names that read the same, such as 5 and "5", are one episode."""
-        with self._reading() as ledger:
+    @property
+    def strategy(self) -> tuple[Policy, Source]:
+        """The policy in use, and the learner or fixed transfer."""
+        return self._store.strategy(self.arms)
+
+    def episode(self, name: Name, *, defer: bool = False) -> Episode:
+        """Get or create. Names that read the same, such as 5 and "5", are one episode.
+
+        With `defer`, a new one is stored only by its first decision or record, and not if that is refused.
+        """
+        with self._store.reading() as ledger:
             row = ledger.find(name)
-        if row is None:
-            with self._writing() as ledger:
+        if row is None and not defer:
+            with self._store.writing() as ledger:
                 row = ledger.find_or_add(name)
-        return Episode(self, row.name)
+        return Episode(self._store, name if row is None else row.name)
 
     def add_arm(self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None) -> None:
         """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
-        with self._writing() as ledger:
+        with self._store.writing() as ledger:
             place, arms = roster.find(ledger.arms, name), ledger.arms
             if place is None:
                 ledger.set_arms(roster.with_arm(arms, name, coords, payoff), np.append(ledger.active, True))
@@ -125,7 +132,7 @@ class Study:
 
     def retire_arm(self, name: Name) -> None:
         """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
-        with self._writing() as ledger:
+        with self._store.writing() as ledger:
             active = ledger.active & (
                 np.arange(len(ledger.arms)) != ledger.arms.position(roster.find_name(ledger.arms, name))
             )
@@ -142,11 +149,9 @@ class Study:
         grown, counts nothing twice. With `batch` it is added under that name, as by `record`.
         `replace` makes it the whole truth for each of its episodes, or for that batch of them.
         """
-        if not isinstance(history, History):
-            raise InputError(f"history must be a History, not a {type(history).__name__}")
-        merging.check_distinct(history.episodes)
-        scatter, gained, again = scatter_of(history), 0, []
-        with self._writing() as ledger:
+        merging.check_distinct(checked_history(history).episodes)
+        scatter, gained, again = history.scatter, 0, []
+        with self._store.writing() as ledger:
             places = _places(ledger, history, add_arms)
             for m, name in enumerate(history.episodes):
                 cells: dict[int, Counts] = {}
@@ -171,43 +176,9 @@ class Study:
         """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back."""
         from slopewise.storage.export import Export, write_export
 
-        with self._reading() as ledger:
+        with self._store.reading() as ledger:
             whole = Export(ledger.history(), ~ledger.active, np.array([row.closed for row in ledger.episodes()]))
         write_export(whole, path)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Ledger]:
-        with self._database.reading() as connection:
-            yield Ledger(connection, self.name)
-
-    @contextmanager
-    def _writing(self) -> Iterator[Ledger]:
-        with self._database.writing() as connection:
-            yield Ledger(connection, self.name)
-
-    def _strategy(self, arms: Arms) -> tuple[Policy, Source]:
-        """Only deciding needs these, so a study made with a user's own code can be read without it."""
-        policy: Any = self._given_policy
-        policy = settings.decode_policy(self._stored["policy"]) if policy is None else as_policy(policy)
-        transfer = self._given_transfer
-        return policy, source_for(
-            settings.decode_transfer(self._stored["transfer"]) if transfer is None else transfer, policy, arms
-        )
-
-    def _inherited(self, episode: Name) -> tuple[Arms, Policy, Transfer]:
-        """What an episode learns from the others. The fit runs outside any lock, and is kept until they change."""
-        with self._reading() as ledger:
-            row, arms = ledger.episode(episode), ledger.arms
-            key = row.id, ledger.revision - row.revision, len(arms)
-            transfer = self._transfers.get(key)
-            others = (
-                ledger.history(other for other in ledger.episodes() if other.id != row.id) if transfer is None else None
-            )
-        policy, source = self._strategy(arms)
-        if transfer is None:
-            transfer = apply(source, others, arms)
-            self._transfers = dict([*self._transfers.items(), (key, transfer)][-KEPT_TRANSFERS:])
-        return arms, policy, transfer
 
 
 def _places(ledger: Ledger, history: History, add_arms: bool) -> list[int]:

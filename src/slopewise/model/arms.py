@@ -1,7 +1,6 @@
 """The problem: which arms there are, where they lie, and what each pays."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.names import distinct_names
 from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
@@ -84,7 +84,7 @@ class Arms:
         return f"<Arms {some(self.names, 8)}; {self.family}{trend}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Arms) and self.arguments() == other.arguments()
+        return other is self or (isinstance(other, Arms) and self.arguments() == other.arguments())
 
     def __hash__(self) -> int:
         return hash(self.names)
@@ -169,7 +169,9 @@ def falling_order(arms: Arms) -> Ints:
     return np.array(order if arms.trend == "decreasing" else order[::-1], dtype=np.int64)
 
 
-def mask_of(arms: Arms, allowed: Iterable[Name]) -> Bools:
+def mask_of(arms: Arms, allowed: Iterable[Name] | None) -> Bools | None:
+    if allowed is None:
+        return None
     if isinstance(allowed, str | bytes) or not isinstance(allowed, Iterable):
         raise InputError(f"allowed must be a collection of arm names, not {allowed!r}")
     allowed = list(allowed)
@@ -211,28 +213,6 @@ def _coordinates(given: ArrayLike) -> Floats:
     if coords.ndim not in (1, 2) or not coords.size:
         raise InputError(f"coords must have shape (arms,) or (arms, axes) and not be empty, not {coords.shape}")
     return coords.reshape(len(coords), -1)
-
-
-def plain(name: Any) -> Any:
-    """A name without NumPy's wrappers, and with tuples for lists."""
-    if isinstance(name, np.ndarray | np.number | np.bool_ | np.str_):
-        name = name.tolist()
-    return tuple(map(plain, name)) if isinstance(name, list) or type(name) is tuple else name
-
-
-def distinct_names(given: Any, what: str) -> tuple[Name, ...]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise InputError(f"{what} names must be a list, not {given!r}")
-    names = tuple(map(plain, given))
-    try:
-        counts = Counter(names)
-    except TypeError as error:
-        raise InputError(f"{what} names must be hashable ({error})") from None
-    if len(counts) < len(names):
-        raise InputError(f"two {what}s have the name {counts.most_common(1)[0][0]!r}")
-    if any(name != name for name in names):
-        raise InputError(f"an {what} cannot be named NaN")
-    return names
 
 
 def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tuple[Name, ...]:

@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from slopewise.model.types import Floats
 
 T = TypeVar("T")
 _NUMBERS = (float, int, numbers.Real, np.bool_, Decimal)  # the plain ones first: an abstract test is slow
-MOST_TRIALS = 2**53  # counts are exact in a float up to here
+MOST_TRIALS = 2**53 - 1  # counts are exact in a float up to here, and a larger one never rounds down to it
 
 
 def number(value: object, what: str, low: float = -math.inf, high: float = math.inf, *, finite: bool = True) -> float:
@@ -77,6 +77,11 @@ def seed_sequence(seed: object) -> np.random.SeedSequence:
     if not isinstance(seed, numbers.Integral) or int(seed) < 0:
         raise InputError(f"seed must be None or a whole number from 0 up, not {seed!r}")
     return np.random.SeedSequence(int(seed))
+
+
+def entropy(seed: object) -> int:
+    """The seed as a number; for None, a fresh one."""
+    return cast(int, seed_sequence(seed).entropy)
 
 
 class Configured(type):

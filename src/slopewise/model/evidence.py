@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.model.arms import Arms, family_code, gains, sign_of
 from slopewise.model.families import divergence
 from slopewise.model.jit import inner, kernel
-from slopewise.model.transfer import Transfer, slack_of
+from slopewise.model.transfer import NOTHING, Bounds, OnlineSlope, Transfer, slack_of
 from slopewise.model.types import Floats
 
 
@@ -19,12 +19,14 @@ class Structure(NamedTuple):
     sign: float  # 1 to maximise, −1 to minimise
     gains: Floats  # (K,) sign × payoff
     slack: Floats  # (K, K), see `slack_of`; (0, 0) for no structure
+    online: bool  # whether `slack` is rewritten before every step
 
 
 def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
     """With None there are no rise bounds at all, not even the trend's."""
-    slack = np.zeros((0, 0)) if transfer is None else slack_of(arms, transfer)
-    return Structure(family_code(arms), sign_of(arms), gains(arms), slack)
+    online = transfer is not None and OnlineSlope in transfer.parts
+    slack = np.zeros((len(arms) * online,) * 2) if transfer is None or online else slack_of(arms, transfer)
+    return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online)
 
 
 @kernel
@@ -43,7 +45,7 @@ def shortfall(structure: Structure, mean: float, reach: float, variance: float) 
 
 
 @inner
-def testimony(structure: Structure, means: Floats, variance: float, rival: int, needed: float, arm: int) -> float:
+def pull_divergence(structure: Structure, means: Floats, variance: float, rival: int, needed: float, arm: int) -> float:
     """Evidence, per pull of `arm`, against `rival` having the mean `needed`: KL(p[i] ‖ ν[j, i])."""
     if arm != rival:
         if len(structure.slack) == 0:
@@ -69,7 +71,7 @@ def evidence_against(
         if total >= enough:
             break
         if arm != rival and trials[arm] > 0:
-            rate = testimony(structure, means, variance, rival, needed, arm)
+            rate = pull_divergence(structure, means, variance, rival, needed, arm)
             if rate > 0:
                 total += trials[arm] * rate
                 pulls += trials[arm]
@@ -78,7 +80,11 @@ def evidence_against(
 
 def evidence(arms: Arms, transfer: Transfer, trials: Floats, means: Floats, variance: float = 1.0) -> Floats:
     """The evidence, in nats, against each arm being the best; 0 for the leaders."""
-    structure, trials, means = structure_of(arms, transfer), np.array(trials, float), np.array(means, float)
+    structure, trials, means = (
+        structure_of(arms, transfer if Bounds in transfer.parts else NOTHING),
+        np.array(trials, float),
+        np.array(means, float),
+    )
     result, tried = np.zeros(len(arms)), trials > 0
     if tried.any():
         values = structure.gains * means

@@ -87,27 +87,30 @@ def latent_noise(family: int, variance: float) -> float:
 
 
 @inner
-def observe(family: int, centre: float, worth: float, trials: float, total: float) -> float:
-    """How far counts move a latent belief that sits at `centre` and is as sure as `worth` trials.
+def observe(family: int, centre: float, prior_trials: float, trials: float, total: float) -> float:
+    """How far counts move a latent belief that sits at `centre` and is as sure as `prior_trials`.
 
     The belief is treated as conjugate, which stays right for one trial and for means near 0 or 1,
     where transforming the raw average does not.
     """
     mean = from_latent(family, centre)
-    return to_latent(family, (worth * mean + total) / (worth + trials)) - centre
+    return to_latent(family, (prior_trials * mean + total) / (prior_trials + trials)) - centre
 
 
 @inner
-def surprise(family: int, mean: float, worth: float, trials: float, total: float, variance: float) -> float:
-    """Minus the log chance of counts under a belief in `mean` that is as sure as `worth` trials.
+def surprise(family: int, mean: float, prior_trials: float, trials: float, total: float, variance: float) -> float:
+    """Minus the log chance of counts under a belief in `mean` that is as sure as `prior_trials`.
 
     This is Laplace's approximation, less terms that do not depend on the belief.
     """
     if trials <= 0:
         return 0.0
-    pooled = (worth * mean + total) / (worth + trials)
+    pooled = (prior_trials * mean + total) / (prior_trials + trials)
     misfit = trials * divergence(family, total / trials, pooled, variance)
-    return min(misfit + worth * divergence(family, mean, pooled, variance), 1e12) + math.log1p(trials / worth) / 2
+    return (
+        min(misfit + prior_trials * divergence(family, mean, pooled, variance), 1e12)
+        + math.log1p(trials / prior_trials) / 2
+    )
 
 
 @kernel
@@ -158,14 +161,3 @@ def means_of(family: int, latents: Floats) -> Floats:
     result = np.array(latents, dtype=np.float64, order="C")
     _map_latent(family, False, result.reshape(-1))
     return result
-
-
-@kernel
-def observe_all(family: int, centres: Floats, worths: Floats, trials: Floats, totals: Floats, readings: Floats) -> None:
-    """Fill `readings` with the latent observation that stands for each cell's counts."""
-    for m in range(trials.shape[0]):
-        for i in range(trials.shape[1]):
-            readings[m, i] = clip_latent(family, centres[m, i])
-            if trials[m, i] > 0:
-                move = observe(family, readings[m, i], worths[m, i], trials[m, i], totals[m, i])
-                readings[m, i] += move * (1 + worths[m, i] / trials[m, i])

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms, distinct_names
+from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError, some
+from slopewise.model.names import distinct_names
 from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
 LARGEST = 1e140  # of a reward, so that squares stay finite
@@ -57,12 +57,12 @@ class History:
             self._refuse(self.totals > counts * (1 + ROUNDING), "there are more successes than trials")
             np.minimum(self.totals, counts, out=self.totals)
         self.squares = None if squares is None else self._table(squares, "squares", counts.shape)
-        self._scatter: Floats | None = None
+        self.scatter = np.zeros(counts.shape)
         if self.squares is not None:
             self._refuse((counts == 0) & (self.squares != 0), "there are squares but no trial")
             least = self.totals**2 / np.maximum(counts, 1)
             self._refuse(self.squares < least * (1 - 1e-6), "squares is below totals² / trials")
-            self._scatter = np.maximum(self.squares - least, 0)
+            self.scatter = np.maximum(self.squares - least, 0)
         elif arms.family == "gaussian" and arms.variance is None and (counts > 1).any():
             raise InputError("Gaussian totals need `squares`, or a variance stated on the arms")
 
@@ -76,8 +76,7 @@ class History:
         """The episodes at these positions."""
         picked = np.atleast_1d(np.arange(len(self))[rows]) if not isinstance(rows, slice) else rows
         names = self.episodes[picked] if isinstance(picked, slice) else [self.episodes[row] for row in picked]
-        scatter = None if self._scatter is None else self._scatter[picked]
-        return from_scatter(self.arms, self.trials[picked], self.totals[picked], scatter, names)
+        return from_counts(self.arms, counts_of(self)[:, picked], names)
 
     @property
     def means(self) -> Floats:
@@ -99,27 +98,26 @@ class History:
             raise InputError(f"episode {self.episodes[row]!r}, arm {self.arms.names[column]!r}: {problem}")
 
 
-def from_scatter(
-    arms: Arms, trials: Any, totals: Floats, scatter: Floats | None, episodes: Iterable[Name] | None = None
-) -> History:
-    """A history from sums of squares about the mean, which keep their digits under a large offset."""
-    if scatter is None or arms.family != "gaussian":
+def from_counts(arms: Arms, counts: Floats, episodes: Iterable[Name] | None = None) -> History:
+    """A history from `(3, episodes, K)` counts. Trials that have faded are rounded up, and keep their mean."""
+    trials = np.ceil(counts[0])
+    totals = counts[1] * np.divide(trials, counts[0], out=np.ones(trials.shape), where=counts[0] > 0)
+    if arms.family != "gaussian":
         return History(arms, trials, totals, episodes=episodes)
-    squares = scatter + totals**2 / np.maximum(trials, 1)
-    history = History(arms, trials, totals, squares=squares, episodes=episodes)
-    history._scatter = np.array(scatter)
+    history = History(arms, trials, totals, squares=counts[2] + totals**2 / np.maximum(trials, 1), episodes=episodes)
+    history.scatter = np.array(counts[2])
     return history
 
 
-def scatter_of(history: History) -> Floats:
-    return np.zeros(history.trials.shape) if history._scatter is None else history._scatter
+def counts_of(history: History) -> Floats:
+    return np.array([history.trials, history.totals, history.scatter])
 
 
 def noise_variance(history: History) -> float:
     """The variance of a Gaussian reward: as stated, else pooled. 1 for the other families, which ignore it."""
     if history.arms.family != "gaussian" or history.arms.variance is not None:
         return history.arms.variance or 1.0
-    pooled = scatter_of(history).sum() / max(np.maximum(history.trials - 1, 0).sum(), 1)
+    pooled = history.scatter.sum() / max(np.maximum(history.trials - 1, 0).sum(), 1)
     spread = float(np.nanvar(history.means)) if history.trials.any() else 0.0
     # Without repeats all of the spread may be noise; rewards that never vary still need a positive variance.
     return float(pooled or (spread * 1e-6 if (history.trials > 1).any() else spread) or 1.0)
@@ -132,8 +130,7 @@ def matched(history: object, arms: Arms) -> History:
     """
     if history is None:
         return History(arms, np.zeros((0, len(arms))), np.zeros((0, len(arms))))
-    if not isinstance(history, History):
-        raise InputError(f"history must be a History, not a {type(history).__name__}")
+    history = checked_history(history)
     if history.arms.family != arms.family:
         raise InputError(f"the history has {history.arms.family} rewards, but the arms have {arms.family}")
     if history.arms is arms:
@@ -144,14 +141,19 @@ def matched(history: object, arms: Arms) -> History:
         raise InputError(f"the history's arms ({some(theirs)}) share no name with these ({some(arms.names)})")
     if left := [name for name, column in theirs.items() if column not in columns and history.trials[:, column].any()]:
         warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
-    scatter = scatter_of(history)
-    if history._scatter is None and history.arms.variance is not None:
-        scatter = np.maximum(history.trials - 1, 0) * history.arms.variance
-    trials, totals, spread = np.array([history.trials, history.totals, scatter])[:, :, columns] * (columns >= 0)
-    return from_scatter(arms, trials, totals, spread, history.episodes)
+    counts = counts_of(history)
+    if history.squares is None and history.arms.variance is not None:
+        counts[2] = np.maximum(history.trials - 1, 0) * history.arms.variance
+    return from_counts(arms, counts[:, :, columns] * (columns >= 0), history.episodes)
 
 
-def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> tuple[int, float, float]:
+def checked_history(history: object) -> History:
+    if not isinstance(history, History):
+        raise InputError(f"history must be a History, not a {type(history).__name__}")
+    return history
+
+
+def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> tuple[float, float, float]:
     """One record as (trials, total, scatter)."""
     count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward", -LARGEST, LARGEST)
     if arms.family != "gaussian" and total < 0:
@@ -165,12 +167,6 @@ def checked_outcome(arms: Arms, reward: object, trials: object, squares: object)
     if squares is None:
         if count > 1 and arms.family == "gaussian" and arms.variance is None:
             raise InputError("a Gaussian sum of several trials needs `squares`, or a variance stated on the arms")
-        return count, total, 0.0
+        return float(count), total, 0.0
     least = total**2 / max(count, 1)
-    return count, total, max(checks.number(squares, "squares", least * (1 - 1e-6)) - least, 0.0)
-
-
-def between(trials: Any, total: Any, more_trials: Any, more_total: Any) -> Any:
-    """What pooling two samples adds to their scatters (Chan's update). Takes numbers or arrays."""
-    difference = total / np.maximum(trials, 1) - more_total / np.maximum(more_trials, 1)
-    return difference**2 * trials * more_trials / np.maximum(trials + more_trials, 1)
+    return float(count), total, max(checks.number(squares, "squares", least * (1 - 1e-6)) - least, 0.0)

@@ -12,12 +12,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import config, event
+from numba.core import caching, config, event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_LAYERS = ("model", "theory", "policies", "engine")
+_COMPILED_LAYERS = ("model", "theory", "beliefs", "policies", "engine")
 _config: Any = config  # its settings are made at run time
 _decorating = threading.Lock()  # threads make kernels on first use, and the setting is global
 _jitable: Any = register_jitable
@@ -48,6 +48,17 @@ def cache_folder() -> Path | None:
     return None
 
 
+class _ForgivingCache(caching.FunctionCache):
+    """A file that a crash or a full disk has damaged is compiled again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # unpickling can raise anything
+            self.flush()
+            return None
+
+
 def kernel(function: F) -> F:
     """Compile on first call. A kernel may not allocate; in return it pays for no reference counts."""
     # Numba reads the folder while decorating, so other code's caches stay where they were.
@@ -55,7 +66,10 @@ def kernel(function: F) -> F:
         folder, users_folder = cache_folder(), _config.CACHE_DIR
         _config.CACHE_DIR = os.fspath(folder or "")
         try:
-            return cast(F, numba.njit(cache=folder is not None, nogil=True, fastmath=False, **_OPTIONS)(function))
+            compiled: Any = numba.njit(nogil=True, fastmath=False, **_OPTIONS)(function)
+            if folder is not None:
+                compiled._cache = _ForgivingCache(function)  # noqa: SLF001  Numba has no public way to set a cache
+            return cast(F, compiled)
         finally:
             _config.CACHE_DIR = users_folder
 
@@ -80,19 +94,24 @@ def vector_inner(function: F) -> F:
     return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
+def vector_call(function: F) -> F:
+    """The same, compiled once and called, since each inlined copy of a large function takes time to compile."""
+    return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS | {"forceinline": False})(function))
+
+
 def unchecked(function: F) -> F:
-    """A kernel that has just been called, for further calls with arguments of the very same types.
+    """A kernel that is only ever called with arguments of the very same types and layouts.
 
     Numba's check of a tuple of arrays takes ten times as long as a decision. It only picks among
     the compiled versions, so with one version there is nothing to pick.
     """
-    versions = list(getattr(function, "overloads", {}).values())
-    return cast(F, versions[0].entry_point) if len(versions) == 1 else function
+    versions = getattr(function, "overloads", {})
+    return cast(F, _only_version(function)) if len(versions) == 1 else function
 
 
-def thread_count() -> int:
-    """Threads to spread work over: NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
-    return int(numba.get_num_threads())
+@cache
+def _only_version(function: Any) -> Any:
+    return next(iter(function.overloads.values())).entry_point
 
 
 class _Notice(event.Listener):

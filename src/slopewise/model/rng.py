@@ -4,6 +4,7 @@ The generator is SplitMix64. Its whole state is one word, which is cheap to pass
 n-th output can be had directly, which is how compared policies face the same rewards.
 """
 
+import hashlib
 import math
 
 import numpy as np
@@ -19,6 +20,11 @@ def scramble(word: np.uint64) -> np.uint64:
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
+
+
+def derived(word: int, number: int) -> int:
+    """A word for the `number`-th thing that `word` seeds."""
+    return int.from_bytes(hashlib.blake2b(f"{word} {number}".encode(), digest_size=8).digest())
 
 
 @inner

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +25,40 @@ class Mixture(NamedTuple):
     nuggets: Floats  # (parts, K)
 
 
+class Bounds(NamedTuple):
+    """How far one arm's mean may lie above another's."""
+
+    lipschitz: float
+    rise: Floats | None
+
+
+class OnlineSlope(NamedTuple):
+    """The slope is estimated again each round, within the episode."""
+
+
+class CurvePrior(NamedTuple):
+    """A prior over the whole curve of means."""
+
+    mixture: Mixture
+
+
+class ChainPrior(NamedTuple):
+    """How each arm follows its neighbour; see `beliefs.chain`."""
+
+    chain: Floats
+
+
+class Typical(NamedTuple):
+    """What a usual episode is like. Every policy may read this part."""
+
+    horizon: float = 0.0  # its trials; 0 if unknown
+    variance: float = 0.0  # of its Gaussian rewards; 0 if unknown
+
+
+Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | ChainPrior | Typical
+P = TypeVar("P", bound=Part)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Transfer:
     """What `learn` returns. Printing it says what was learned, and why.
@@ -36,6 +70,7 @@ class Transfer:
         arms: the arms it was learned on, or None if it was stated by hand.
         notes: the lines of its explanation.
         details: the figures behind them.
+        learned: its parts, other than the bounds above.
     """
 
     method: str
@@ -44,10 +79,7 @@ class Transfer:
     arms: Arms | None = None
     notes: tuple[str, ...] = ()
     details: Mapping[str, float | str | None] = field(default_factory=dict)
-    _prior: Mixture | None = None
-    _chain: Floats | None = None
-    _horizon: float = 0.0  # trials in a usual episode; 0 if unknown
-    _variance: float = 0.0  # of Gaussian rewards in the past; 0 if unknown
+    learned: tuple[Part, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Transfer {self.method}, lipschitz={self.lipschitz:.4g}>"
@@ -56,8 +88,15 @@ class Transfer:
         slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
         return "\n".join([f"Transfer by {self.method}. Lipschitz constant: {slope}.", *self.notes])
 
-    def _noting(self, *lines: str) -> "Transfer":
-        return replace(self, notes=(*self.notes, *lines))
+    @property
+    def parts(self) -> dict[type, Part]:
+        parts: list[Part] = [*self.learned, *[OnlineSlope()] * (self.method == "online")]
+        if self.rise is not None or self.lipschitz < math.inf:
+            parts.append(Bounds(self.lipschitz, self.rise))
+        return {type(part): part for part in parts}
+
+    def part(self, kind: type[P]) -> P | None:
+        return cast(P | None, self.parts.get(kind))
 
     @property
     def distances(self) -> Floats:
@@ -89,8 +128,12 @@ NOTHING = Transfer("none")
 ONLINE = Transfer("online", notes=("The slope is estimated again each round, within the episode.",))
 
 
+def noting(transfer: Transfer, *lines: str) -> Transfer:
+    return replace(transfer, notes=(*transfer.notes, *lines))
+
+
 def has_bounds(transfer: Transfer) -> bool:
-    return transfer.rise is not None or transfer.lipschitz < math.inf or transfer.method == "online"
+    return bool(transfer.parts.keys() & {Bounds, OnlineSlope})
 
 
 def _units(arms: Arms) -> object:
@@ -107,11 +150,8 @@ def check_fits(transfer: Transfer, arms: Arms) -> None:
     count = len(learned or arms)
     if transfer.rise is not None and (np.shape(transfer.rise) != (count, count) or np.isnan(transfer.rise).any()):
         raise InputError(f"rise bounds for {count} arms must be {count} × {count}, without NaN")
-    if (
-        learned is None
-        or learned is arms
-        or all(part is None for part in (transfer.rise, transfer._prior, transfer._chain))
-    ):
+    by_arm = transfer.rise is not None or transfer.parts.keys() & {CurvePrior, ChainPrior}
+    if learned is None or learned is arms or not by_arm:
         return
     if learned.names != arms.names or learned.family != arms.family:
         raise InputError(

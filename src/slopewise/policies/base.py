@@ -1,18 +1,20 @@
 """The interface that every policy has."""
 
-import dataclasses
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from slopewise.model.arms import Arms
 from slopewise.model.checks import Configured
-from slopewise.model.evidence import evidence
-from slopewise.model.transfer import Transfer
+from slopewise.model.evidence import Structure, evidence
+from slopewise.model.jit import inner
+from slopewise.model.transfer import Bounds, Mixture, OnlineSlope, Transfer
 from slopewise.model.types import Bools, Floats
-from slopewise.policies.state import Step
+from slopewise.policies.picks import Pick
+from slopewise.policies.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Policy(metaclass=Configured):
 
     uses_bounds: ClassVar[bool] = False
 
+    @property
+    def usable_parts(self) -> Set[type]:
+        """The parts of a transfer that it can use."""
+        return {Bounds} if self.uses_bounds else set()
+
     def choose(self, view: View) -> int | tuple[int, int]:
         """The position of an allowed arm, or that and how many rounds to hold it."""
         raise NotImplementedError(f"{type(self).__name__} must define choose(view)")
@@ -56,19 +63,38 @@ class Policy(metaclass=Configured):
         return type(self).__name__
 
 
-class Compiled(Policy):
-    """A built-in policy: a dataclass of numeric options for one compiled step."""
+EVIDENCE_PARTS = frozenset({Bounds, OnlineSlope})
+Step: TypeAlias = Callable[[Structure, Any, Tally, float, float], Pick]  # also given the variance and the round
 
-    uses_prior: ClassVar[bool] = False
-    uses_chain: ClassVar[bool] = False
-    solves_programs: ClassVar[bool] = False
+
+@inner
+def stateless(own: Any) -> None:
+    """Nothing is kept from one run to the next."""
+
+
+class Routine(NamedTuple):
+    """A built-in policy, ready to play one episode."""
+
+    step: Step
+    own: Any  # a named tuple of all that only this step reads or keeps
+    structure: Structure
+    restart: Callable[[Any], None] = stateless  # clears `own` for a new run
+    prior: Mixture | None = None  # what it believes before any count
+    kept: Mapping[str, Floats] = {}  # the arrays of `own` that counts alone would not rebuild
+
+
+class Compiled(Policy):
+    """A built-in policy: a dataclass of options for one compiled step."""
+
+    usable_parts: ClassVar[Set[type]] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        cls.uses_bounds = Bounds in cls.usable_parts
 
     @cached_property
     def name(self) -> str:
         return type(self).__name__.lower()
 
-    def step(self) -> Step:
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        """`fading` says that counts are forgotten, so that the episode has no horizon."""
         raise NotImplementedError
-
-    def options(self) -> dict[str, float]:
-        return dataclasses.asdict(self)  # type: ignore[call-overload,no-any-return]

@@ -4,23 +4,14 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model import checks
-from slopewise.model.evidence import needed_mean
+from slopewise.model.arms import Arms
+from slopewise.model.evidence import Structure, needed_mean, structure_of
 from slopewise.model.jit import inner
-from slopewise.policies.base import Compiled
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.klucb import confidence_level, permits, upper_value
-from slopewise.policies.state import (
-    BEST,
-    PROMISING,
-    UNTRIED,
-    Decision,
-    Setup,
-    State,
-    Step,
-    find_leader,
-    highest_score,
-    least_pulled,
-    log_floor,
-)
+from slopewise.policies.picks import BEST, PROMISING, UNTRIED, Pick
+from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, log_floor
 
 
 @dataclass(frozen=True)
@@ -29,22 +20,21 @@ class CKLUCB(Compiled):
 
     c: float = 0.0
 
-    uses_bounds = True
+    usable_parts = EVIDENCE_PARTS
 
     def __post_init__(self) -> None:
         checks.number(self.c, "c", 0)
 
-    def step(self) -> Step:
-        return cklucb_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(cklucb_step, float(self.c), structure_of(arms, transfer))
 
 
 @inner
-def cklucb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, options, tally = setup.structure, setup.options, state.tally
+def cklucb_step(structure: Structure, c: float, tally: Tally, variance: float, rounds: float) -> Pick:
     rarest = least_pulled(tally)
     if tally.pulls[rarest] < log_floor(log_floor(rounds)):
         return rarest, 1, UNTRIED
-    level, leader = confidence_level(options[0], rounds), find_leader(structure, tally)
+    level, leader = confidence_level(c, rounds), find_leader(structure, tally)
     bar = upper_value(structure, tally, variance, leader, level)
     for arm in range(len(tally.pulls)):
         rival = arm != leader and permits(structure, tally, variance, arm, needed_mean(structure, arm, bar), level)

@@ -2,28 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from slopewise.model import checks
-from slopewise.model.arms import BERNOULLI
-from slopewise.model.evidence import Structure
+from slopewise.model.arms import BERNOULLI, Arms
+from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import TINY
 from slopewise.model.jit import inner
-from slopewise.policies.base import Compiled
-from slopewise.policies.state import (
-    BEST,
-    PROMISING,
-    UNTRIED,
-    Decision,
-    Setup,
-    State,
-    Step,
-    Tally,
-    find_leader,
-    highest_score,
-    least_pulled,
-    log_floor,
-)
-from slopewise.theory.rates import Planner, exploration_rates, hear
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
+from slopewise.policies.picks import BEST, PROMISING, UNTRIED, Pick
+from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, log_floor
+from slopewise.theory.rates import Planner, empty_planner, exploration_rates, update_divergences
+
+
+class Directing(NamedTuple):
+    margin: float  # 1 + λ
+    forcing: float
+    cap: float
+    cap_all: bool
+    settle: bool
+    planner: Planner
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class DEL(Compiled):
     cap_all: bool = True
     settle: bool = False
 
-    uses_bounds = True
-    solves_programs = True
+    usable_parts = EVIDENCE_PARTS
 
     def __post_init__(self) -> None:
         checks.number(self.tolerance, "tolerance", 0)
@@ -54,14 +52,14 @@ class DEL(Compiled):
         checks.one_of(self.cap_all, "cap_all", (True, False))
         checks.one_of(self.settle, "settle", (True, False))
 
-    def step(self) -> Step:
-        return del_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        options = 1 + float(self.tolerance), float(self.forcing), float(self.cap), bool(self.cap_all), bool(self.settle)
+        return Routine(del_step, Directing(*options, empty_planner(len(arms))), structure_of(arms, transfer))
 
 
 @inner
-def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, options, tally, planner = setup.structure, setup.options, state.tally, state.planner
-    margin, forcing, cap, cap_all, settle = 1 + options[0], options[1], options[2], options[3], options[4]
+def del_step(structure: Structure, own: Directing, tally: Tally, variance: float, rounds: float) -> Pick:
+    margin, forcing, cap, cap_all, settle, planner = own
     log_t, fewest = log_floor(rounds), math.inf
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm]:
@@ -70,10 +68,10 @@ def del_step(setup: Setup, state: State, variance: float, rounds: float) -> Deci
         return least_pulled(tally), 1, UNTRIED
     leader = find_leader(structure, tally)
     best = structure.gains[leader] * tally.means[leader]
-    hear(structure, tally.means, best, variance, planner)
+    update_divergences(structure, tally.means, best, variance, planner)
     if _enough_evidence(structure, tally, planner, best, margin * log_t):
         # An online structure may move with the next pull, and one unbounded reward may unseat the leader.
-        if len(setup.distances) > 0 or structure.family != BERNOULLI or tally.trials[leader] <= 0:
+        if structure.online or structure.family != BERNOULLI or tally.trials[leader] <= 0:
             return leader, 1, BEST
         unforced = rounds * (fewest / forcing - log_t / log_floor(log_t))  # that threshold grows by under 1 / t a round
         sure = min(unforced, _sure_rounds(structure, tally, planner, leader, margin * log_t, margin / rounds))
@@ -94,14 +92,14 @@ def _enough_evidence(structure: Structure, tally: Tally, planner: Planner, best:
     """Every allowed arm has been pulled by now."""
     for rival in range(len(tally.pulls)):
         if (
-            tally.pulls[rival] * planner.testimony[rival, rival] < level
+            tally.pulls[rival] * planner.divergences[rival, rival] < level
             and tally.allowed[rival]
             and structure.gains[rival] * tally.means[rival] < best
         ):
             total = 0.0
             for arm in range(len(tally.pulls)):
                 if tally.pulls[arm] > 0:
-                    total += tally.pulls[arm] * planner.testimony[arm, rival]
+                    total += tally.pulls[arm] * planner.divergences[arm, rival]
             if total < level:
                 return False
     return True
@@ -112,7 +110,7 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
     """How many Bernoulli outcomes of `leader`, however bad, leave every other arm ruled out.
 
     Evidence is convex in the leader's value, so its tangent is a floor under it. `level` grows by at
-    most `rise` a round. The leader's own testimony could move either way, so the proof does without.
+    most `rise` a round. The leader's own evidence could move either way, so the proof does without.
     """
     sign, mean = structure.sign, tally.means[leader]
     best = structure.gains[leader] * mean
@@ -126,7 +124,7 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
             continue
         total = slope = beyond = 0.0
         for arm in range(len(tally.pulls)):
-            rate = planner.testimony[arm, rival]
+            rate = planner.divergences[arm, rival]
             if rate > 0 and arm != leader and tally.pulls[arm] > 0:
                 reach = planner.needed[rival] - (sign * structure.slack[rival, arm] if arm != rival else 0.0)
                 if rate == math.inf:

@@ -3,21 +3,21 @@
 import math
 
 from slopewise.model.arms import GAUSSIAN
-from slopewise.model.evidence import needed_mean, shortfall
+from slopewise.model.evidence import Structure, needed_mean, shortfall
 from slopewise.model.jit import inner
-from slopewise.policies.state import Setup, Tally
+from slopewise.policies.tally import Tally
 
+# An earlier or steeper guard escapes a misleading history sooner, and costs every long episode more pulls.
 GRACE = 4000.0  # pulls of the leader before the guard wakes, and...
 GRACE_PER_ARM = 50.0  # ...per arm, so that short episodes over many arms do not pay a pull for each
-RAMP = 2.5
+RAMP = 2.5  # nats of floor per e-fold of those pulls
 MOST_PER_PULL = 0.25  # nats, under an estimated variance: an arm may be far noisier than the leader that set it
 NEAR_TIE = 30.0  # pulls beyond this count as evidence too, or a tied arm would never be let go
 
 
 @inner
-def neglected_arm(setup: Setup, tally: Tally, variance: float) -> int:
+def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
     """The arm whose own pulls have ruled it out least, if that is under the floor; else −1."""
-    structure = setup.structure
     leader, most = -1, max(GRACE, GRACE_PER_ARM * len(tally.trials))
     for arm in range(len(tally.trials)):
         if tally.allowed[arm] and tally.trials[arm] > most:
@@ -30,7 +30,7 @@ def neglected_arm(setup: Setup, tally: Tally, variance: float) -> int:
         if arm == leader or not tally.allowed[arm] or structure.gains[arm] == 0:
             continue
         rate = shortfall(structure, tally.means[arm], needed_mean(structure, arm, best), variance)
-        if structure.family == GAUSSIAN and setup.variance == 0:
+        if structure.family == GAUSSIAN and tally.stated_variance == 0:
             rate = min(rate, MOST_PER_PULL)
         own = rate * tally.pulls[arm] if tally.pulls[arm] > 0 or rate < math.inf else math.inf
         if own < floor:

@@ -3,40 +3,29 @@
 import math
 from dataclasses import dataclass
 
-from slopewise.model.evidence import evidence_against, needed_mean
+from slopewise.model.arms import Arms
+from slopewise.model.evidence import Structure, evidence_against, needed_mean, structure_of
 from slopewise.model.jit import inner
-from slopewise.policies.base import Compiled
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.guard import neglected_arm
-from slopewise.policies.state import (
-    BEST,
-    GUARD,
-    PROMISING,
-    UNTRIED,
-    Decision,
-    Setup,
-    State,
-    Step,
-    find_leader,
-    highest_score,
-    least_pulled,
-    usual_hold,
-)
+from slopewise.policies.picks import BEST, GUARD, PROMISING, UNTRIED, Pick
+from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, usual_hold
 
 
 @dataclass(frozen=True)
 class IMED(Compiled):
     """Indexed minimum empirical divergence (Honda and Takemura) on any rise bounds, guarded."""
 
-    uses_bounds = True
+    usable_parts = EVIDENCE_PARTS
 
-    def step(self) -> Step:
-        return imed_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(imed_step, None, structure_of(arms, transfer))
 
 
 @inner
-def imed_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, tally = setup.structure, state.tally
-    guarded = neglected_arm(setup, tally, variance)
+def imed_step(structure: Structure, own: None, tally: Tally, variance: float, rounds: float) -> Pick:
+    guarded = neglected_arm(structure, tally, variance)
     if guarded >= 0:
         return guarded, usual_hold(tally.pulls[guarded]), GUARD
     leader = find_leader(structure, tally)

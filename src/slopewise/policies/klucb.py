@@ -4,26 +4,16 @@ import math
 from dataclasses import dataclass
 
 from slopewise.model import checks
-from slopewise.model.arms import BERNOULLI
-from slopewise.model.evidence import Structure, evidence_against, needed_mean
+from slopewise.model.arms import BERNOULLI, Arms
+from slopewise.model.evidence import Structure, evidence_against, needed_mean, structure_of
 from slopewise.model.families import reward_variance
 from slopewise.model.jit import inner
-from slopewise.policies.base import Compiled
-from slopewise.policies.state import (
-    PROMISING,
-    UNTRIED,
-    Decision,
-    Setup,
-    State,
-    Step,
-    Tally,
-    find_leader,
-    highest_score,
-    least_pulled,
-    log_floor,
-)
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import Compiled, Routine
+from slopewise.policies.picks import PROMISING, UNTRIED, Pick
+from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, log_floor
 
-BISECTIONS = 32
+BISECTIONS = 32  # the precision of a bound, against its time
 
 
 @dataclass(frozen=True)
@@ -32,8 +22,8 @@ class KLUCB(Compiled):
 
     c: float = 0.0
 
-    def step(self) -> Step:
-        return klucb_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(klucb_step, float(self.c), structure_of(arms, None))
 
     def __post_init__(self) -> None:
         checks.number(self.c, "c", 0)
@@ -67,12 +57,11 @@ def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, l
 
 
 @inner
-def klucb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, options, tally = setup.structure, setup.options, state.tally
+def klucb_step(structure: Structure, c: float, tally: Tally, variance: float, rounds: float) -> Pick:
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED
-    level, leader = confidence_level(options[0], rounds), find_leader(structure, tally)
+    level, leader = confidence_level(c, rounds), find_leader(structure, tally)
     bar = upper_value(structure, tally, variance, leader, level)
     for arm in range(len(tally.pulls)):
         tally.scores[arm] = bar if arm == leader else -math.inf

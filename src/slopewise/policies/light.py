@@ -6,31 +6,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.beliefs.chain import chain_order, first_chain
 from slopewise.model.arms import BERNOULLI, Arms, gains, sign_of
-from slopewise.model.chain import chain_order, first_chain
+from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import from_latent
 from slopewise.model.jit import inner, vector_inner
 from slopewise.model.rng import STRIDE, uniform_at
+from slopewise.model.transfer import ChainPrior, Transfer
 from slopewise.model.types import Bools, Floats, Ints
-from slopewise.policies.base import Compiled
-from slopewise.policies.state import PROMISING, Decision, Setup, State, Step, nothing_to_go_by, spread_evenly
+from slopewise.policies.base import Compiled, Routine
+from slopewise.policies.picks import PROMISING, Pick
+from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly
 
+# Wider bounds and earlier guards find a better rate sooner, and send more packets at worse ones.
 WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
 GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
 UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
-DOUBT = 0.6  # the share of that width which the unlearned chain gets
-HOLD_SHARE = 1 / 30
-NOISE = 0.25
+UNLEARNED_WIDTH = 0.6  # the share of that width which the unlearned chain gets
+HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
+NOISE = 0.25  # one trial's variance on the scale arcsin √p
 
 
 @dataclass(frozen=True)
 class Light(Compiled):
     """What a Fleet runs, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
 
-    uses_chain = True
+    usable_parts = frozenset({ChainPrior})
 
-    def step(self) -> Step:
-        return light_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(light_step, rates_of(arms, transfer), structure_of(arms, None))
 
 
 class Rates(NamedTuple):
@@ -40,23 +44,23 @@ class Rates(NamedTuple):
     gains: Floats  # (K,)
     order: Ints  # (K,) the arm at each place of the chain
     chains: Floats  # (2, 3, K): the learned chain, and the one from before anything was learned
+    learned: bool
+    trended: bool
     scratch: Floats  # (4, K), one per thread
 
 
-def rates_of(arms: Arms, chain: Floats | None) -> Rates:
-    first = first_chain(arms)
-    chains = np.array([first if chain is None else chain, first])
-    return Rates(sign_of(arms), gains(arms), chain_order(arms), chains, np.zeros((4, len(arms))))
+def rates_of(arms: Arms, transfer: Transfer) -> Rates:
+    first, learned = first_chain(arms), transfer.part(ChainPrior)
+    chains = np.array([first if learned is None else learned.chain, first])
+    flags = learned is not None, arms.trend is not None
+    return Rates(sign_of(arms), gains(arms), chain_order(arms), chains, *flags, np.zeros((4, len(arms))))
 
 
 @inner
-def light_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, tally = setup.structure, state.tally
-    if nothing_to_go_by(setup, tally, rounds):
+def light_step(structure: Structure, rates: Rates, tally: Tally, variance: float, rounds: float) -> Pick:
+    if not rates.learned and nothing_to_go_by(structure, tally, rates.trended, rounds):
         return spread_evenly(structure, tally)
     tally.rng[0] += STRIDE
-    # It keeps no posterior, so that room is free for scratch.
-    rates = Rates(structure.sign, structure.gains, setup.order, setup.chains, state.posterior.seen)
     arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
     return arm, hold, PROMISING
 
@@ -70,21 +74,21 @@ def light_choice(
     width = WIDTH * math.sqrt(1 + log_t)
     guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
     for place in range(len(trials)):
-        arm, hope = rates.order[place], -math.inf
+        arm, upper = rates.order[place], -math.inf
         if guard > 0:
             own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
-            hope = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
-        rates.scratch[3, place] = hope
-    _raise_hopes(rates, rates.chains[0], trials, pulls, width)
+            upper = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
+        rates.scratch[3, place] = upper
+    _raise_bounds(rates, rates.chains[0], trials, pulls, width)
     if guard > 0:  # by now a link can afford to ask what it would think without the others
-        _raise_hopes(rates, rates.chains[1], trials, pulls, DOUBT * width)
+        _raise_bounds(rates, rates.chains[1], trials, pulls, UNLEARNED_WIDTH * width)
     chosen, best = -1, -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
             continue
-        hope = rates.sign * rates.scratch[3, place]
-        value = rates.gains[arm] * (from_latent(BERNOULLI, hope) + 1e-9 * (uniform_at(word, arm) - 1))
+        upper = rates.sign * rates.scratch[3, place]
+        value = rates.gains[arm] * (from_latent(BERNOULLI, upper) + 1e-9 * (uniform_at(word, arm) - 1))
         if chosen < 0 or value > best:
             chosen, best = arm, value
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
@@ -102,7 +106,7 @@ def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
 
 
 @vector_inner
-def _raise_hopes(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, width: float) -> None:
+def _raise_bounds(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, width: float) -> None:
     """Raise the last row of scratch to each place's bound under `chain`. The first two hold means and variances."""
     scratch, mean, variance = rates.scratch, 0.0, 0.0
     for place in range(len(trials)):  # Kalman's filter

@@ -2,25 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from slopewise.model import checks
+from slopewise.model.arms import Arms
+from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.jit import inner
-from slopewise.policies.base import Compiled
-from slopewise.policies.state import (
-    BEST,
-    EXPLORED_SLOT,
-    PROMISING,
-    UNTRIED,
-    Decision,
-    Setup,
-    State,
-    Step,
-    find_leader,
-    highest_score,
-    least_pulled,
-    log_floor,
-)
-from slopewise.theory.rates import exploration_rates, hear
+from slopewise.model.transfer import Transfer
+from slopewise.model.types import Floats
+from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
+from slopewise.policies.picks import BEST, PROMISING, UNTRIED, Pick
+from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, log_floor
+from slopewise.theory.rates import Planner, empty_planner, exploration_rates, update_divergences
+
+
+class Tracking(NamedTuple):
+    epsilon: float
+    gamma: float
+    planner: Planner
+    explored: Floats  # (1,) the rounds that did not exploit
 
 
 @dataclass(frozen=True)
@@ -35,33 +37,36 @@ class OSSB(Compiled):
     epsilon: float = 0.0
     gamma: float = 0.0
 
-    uses_bounds = True
-    solves_programs = True
+    usable_parts = EVIDENCE_PARTS
 
     def __post_init__(self) -> None:
         checks.number(self.epsilon, "epsilon", 0, 1)
         checks.number(self.gamma, "gamma", 0)
 
-    def step(self) -> Step:
-        return ossb_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        own = Tracking(float(self.epsilon), float(self.gamma), empty_planner(len(arms)), np.zeros(1))
+        return Routine(ossb_step, own, structure_of(arms, transfer), _restart, kept={"explored": own.explored})
 
 
 @inner
-def ossb_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, options = setup.structure, setup.options
-    tally = state.tally
+def _restart(own: Tracking) -> None:
+    own.explored[0] = 0.0
+
+
+@inner
+def ossb_step(structure: Structure, own: Tracking, tally: Tally, variance: float, rounds: float) -> Pick:
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED
     leader, rates = find_leader(structure, tally), tally.scores
-    hear(structure, tally.means, structure.gains[leader] * tally.means[leader], variance, state.planner)
-    exploration_rates(structure.gains, tally.allowed, state.planner, rates)
+    update_divergences(structure, tally.means, structure.gains[leader] * tally.means[leader], variance, own.planner)
+    exploration_rates(structure.gains, tally.allowed, own.planner, rates)
     for arm in range(len(rates)):
         tally.scores[arm] = -tally.pulls[arm] / rates[arm] if 0 < rates[arm] < math.inf else -math.inf
     behind = highest_score(tally)
-    if -tally.scores[behind] >= (1 + options[1]) * log_floor(rounds):
+    if -tally.scores[behind] >= (1 + own.gamma) * log_floor(rounds):
         return leader, 1, BEST
-    state.memory[EXPLORED_SLOT] += 1
-    if tally.pulls[rarest] <= options[0] * state.memory[EXPLORED_SLOT]:
+    own.explored[0] += 1
+    if tally.pulls[rarest] <= own.epsilon * own.explored[0]:
         return rarest, 1, UNTRIED
     return behind, 1, PROMISING

@@ -32,7 +32,3 @@ def as_policy(policy: object) -> Policy:
     if isinstance(policy, type) and issubclass(policy, Policy):
         raise InputError(f"policy must be an object, not a class: pass {policy.__name__}()")
     raise InputError(f"policy must be a name or an instance of a slopewise.Policy subclass, not {policy!r}")
-
-
-def uses_prior(policy: Policy) -> bool:
-    return isinstance(policy, Compiled) and policy.uses_prior

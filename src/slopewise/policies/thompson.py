@@ -3,24 +3,26 @@
 import math
 from dataclasses import dataclass
 
-from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON
+from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON, Arms
+from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.jit import inner
 from slopewise.model.rng import gamma, normal
-from slopewise.policies.base import Compiled
-from slopewise.policies.state import PROMISING, Decision, Setup, State, Step, highest_score
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import Compiled, Routine
+from slopewise.policies.picks import PROMISING, Pick
+from slopewise.policies.tally import Tally, highest_score
 
 
 @dataclass(frozen=True)
 class Thompson(Compiled):
     """Plain Thompson sampling, weighted by payoff. It uses no transfer."""
 
-    def step(self) -> Step:
-        return thompson_step
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(thompson_step, None, structure_of(arms, None))
 
 
 @inner
-def thompson_step(setup: Setup, state: State, variance: float, rounds: float) -> Decision:
-    structure, tally = setup.structure, state.tally
+def thompson_step(structure: Structure, own: None, tally: Tally, variance: float, rounds: float) -> Pick:
     for arm in range(len(tally.trials)):
         trials, total = tally.trials[arm], tally.totals[arm]
         if structure.family == BERNOULLI:

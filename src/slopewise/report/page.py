@@ -12,16 +12,16 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from slopewise.episode.explanation import Explanation
 from slopewise.lab.backtest import Backtest, backtest_of
 from slopewise.live.episode import Episode
-from slopewise.live.explanation import Explanation
 from slopewise.live.study import Study
 from slopewise.model.arms import Arms
 from slopewise.model.history import History
+from slopewise.model.names import text_of
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.base import Policy
 from slopewise.report.plots import literal
-from slopewise.storage.encoding import text_of
 from slopewise.storage.files import replacing
 from slopewise.transfer.base import comparable_rows
 from slopewise.transfer.registry import Source
@@ -42,8 +42,8 @@ class Report:
 
 def gather(study: Study, episode: Episode, trials: int, progress: Callable[[float], object] | None = None) -> Report:
     """`trials` is the size of the split to show if no plan is waiting. The study is not changed."""
-    (explanation, waiting), past = episode._outlook(trials), episode.history
-    policy, source = study._strategy(past.arms)
+    (explanation, waiting), past = episode.preview(trials), episode.history
+    policy, source = study.strategy
     strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
     saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if len(comparable_rows(past)) > 1 else None
     note = (

@@ -1,1 +1,1 @@
-"""Reading tables, the study database, and snapshots."""
+"""The study database, snapshots and exports."""

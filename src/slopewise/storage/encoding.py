@@ -4,19 +4,16 @@ import dataclasses
 import datetime
 import json
 import math
-import re
-import unicodedata
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from slopewise.model.arms import Arms, plain
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
+from slopewise.model.names import plain
 from slopewise.model.types import AnyName
 
-_PADDED = re.compile(r"^(?:(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?)$")
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?(?:(\.\d*[1-9])0*|\.0+)?(Z|[-+]\d\d:\d\d)?")
 _TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
 
 
@@ -41,32 +38,6 @@ def decode_name(value: Any) -> AnyName:
         ((tag, text),) = value.items()
         return getattr(_TAGGED[tag], "fromisoformat", _TAGGED[tag])(text)
     return tuple(map(decode_name, value)) if isinstance(value, list) else value
-
-
-def text_of(name: AnyName) -> str:
-    """A name as it is typed on the command line and written in an export."""
-    name = plain(name)
-    if isinstance(name, tuple):
-        return " / ".join(map(text_of, name))
-    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
-
-
-def canonical(text: str) -> str:
-    """One spelling for an episode's name, however a file format wrote it: 7.0 is 7, and midnight is its date."""
-    return _PADDED.sub(r"\1\2", unicodedata.normalize("NFC", text))
-
-
-def key_of(name: AnyName) -> str:
-    """What identifies an episode or a batch in a study."""
-    return " / ".join(_key_part(canonical(part.strip())) for part in text_of(name).split(" / "))
-
-
-def _key_part(text: str) -> str:
-    """Each file format has its own way to write a time or a boolean."""
-    if moment := _MOMENT.fullmatch(text):
-        day, minute, second, fraction, zone = moment.groups("")
-        return f"{day} {minute}{second or ':00'}{fraction}{zone.replace('Z', '+00:00')}"
-    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def encode_arms(arms: Arms) -> dict[str, Any]:

@@ -10,15 +10,16 @@ import numpy as np
 
 from slopewise.model.arms import revised
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, from_scatter, scatter_of
+from slopewise.model.history import History, counts_of, from_counts
+from slopewise.model.names import key_of, text_of
 from slopewise.model.types import Bools
-from slopewise.storage.encoding import decode_name, dumps, encode_name, key_of, text_of
+from slopewise.reading.labels import marked
+from slopewise.reading.logs import read_history
+from slopewise.reading.means import AXES
+from slopewise.reading.sources import open_table
+from slopewise.storage.encoding import decode_name, dumps, encode_name
 from slopewise.storage.files import replacing
-from slopewise.storage.labels import marked
-from slopewise.storage.logs import read_history
-from slopewise.storage.means import AXES
 from slopewise.storage.snapshot import parsing
-from slopewise.storage.sources import open_table
 
 VERSION = 1
 NOTES = "slopewise"
@@ -100,7 +101,7 @@ def read_export(path: object, **options: Any) -> Export:
     names = [typed_arms.get(name, name) for name in read.arms.names]
     rows = [typed_episodes.get(key_of(name), name) for name in read.episodes]
     return Export(
-        from_scatter(revised(read.arms, names=names), read.trials, read.totals, scatter_of(read), rows),
+        from_counts(revised(read.arms, names=names), counts_of(read), rows),
         np.array([arms.get(name, False) for name in names]),
         np.array([episodes.get(name, False) for name in rows]),
     )

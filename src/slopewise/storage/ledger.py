@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from slopewise.episode.state import EpisodeState
 from slopewise.model.arms import Arms
+from slopewise.model.counts import PATIENCE, between
 from slopewise.model.errors import InputError, StorageError, unknown
-from slopewise.model.history import History, between, from_scatter
+from slopewise.model.history import History, counts_of, from_counts
+from slopewise.model.names import key_of
 from slopewise.model.types import AnyName, Bools, Floats
-from slopewise.storage.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name, key_of
+from slopewise.storage.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
+from slopewise.storage.progress import decode_decision, encode_decision
 from slopewise.storage.schema import episodes, records, studies
 
 # Records without a batch add up in one row per arm, and imported totals stand in another.
@@ -127,7 +131,26 @@ class Ledger:
         self._connection.execute(episodes.insert(), values | {"closed": False, "revision": 0, "progress": "{}"})
         return self.episode(name)
 
-    def save(self, row: EpisodeRow) -> None:
+    def position(self, row: EpisodeRow) -> int:
+        """How many of the study's episodes came before it."""
+        query = sa.select(sa.func.count()).where(episodes.c.study == self._id, episodes.c.id < row.id)
+        return self._connection.execute(query).scalar_one()
+
+    def state(self, row: EpisodeRow) -> EpisodeState:
+        kept, count = row.progress, len(self.arms)
+        counts, pending = (
+            counts_of(self.history([row]))[:, 0].copy(),
+            np.pad(np.array(kept.pending, float), (0, count - len(kept.pending))),
+        )
+        return EpisodeState(
+            counts, pending, max(kept.patience, PATIENCE), kept.decisions, latest=decode_decision(kept.latest, count)
+        )
+
+    def save(self, row: EpisodeRow, state: EpisodeState | None = None) -> None:
+        if state is not None:
+            kept = row.progress
+            kept.pending, kept.patience, kept.decisions = state.pending.tolist(), state.patience, state.decisions
+            kept.latest = encode_decision(state.latest)
         values = {"closed": row.closed, "revision": row.revision, "progress": dumps(dataclasses.asdict(row.progress))}
         self._connection.execute(episodes.update().where(episodes.c.id == row.id), values)
 
@@ -165,7 +188,7 @@ class Ledger:
             if episode in places:
                 cell = table[:, places[episode], arm]
                 cell[:] = Counts(*cell.tolist()).plus(Counts(*counts)) if cell[0] else counts
-        return from_scatter(self.arms, table[0], table[1], table[2], [row.name for row in rows])
+        return from_counts(self.arms, table, [row.name for row in rows])
 
     def _update(self, **values: object) -> None:
         self._connection.execute(studies.update().where(studies.c.id == self._id), values)

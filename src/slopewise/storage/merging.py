@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from slopewise.model import pending
+from slopewise.model.counts import between
 from slopewise.model.errors import InputError
-from slopewise.model.history import between
+from slopewise.model.names import key_of, text_of
 from slopewise.model.types import AnyName, Floats
-from slopewise.storage.encoding import encode_name, key_of, text_of
+from slopewise.storage.encoding import encode_name
 from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRow, Ledger
 
 
@@ -103,14 +103,12 @@ def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], repl
 def _store(ledger: Ledger, row: EpisodeRow, key: str, before: dict[int, Counts], cells: dict[int, Counts]) -> int:
     cells = {arm: counts for arm, counts in cells.items() if counts != before.get(arm)}
     gained = {arm: counts.trials - before.get(arm, Counts()).trials for arm, counts in cells.items()}
-    progress, answers = row.progress, np.zeros(len(ledger.arms))
-    answers[list(gained)] = list(gained.values())
-    if any(progress.pending):
-        waiting = padded(progress.pending, len(answers))
-        progress.pending = pending.answered(waiting, answers.clip(0), max(progress.patience, pending.PATIENCE)).tolist()
     if cells:
+        state = ledger.state(row)
+        for arm, trials in gained.items():
+            state.take(arm, max(float(trials), 0.0), 0.0, 0.0)
         ledger.put(row, key, cells)
-        ledger.save(row)
+        ledger.save(row, state)
     return sum(gained.values())
 
 

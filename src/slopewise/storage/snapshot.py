@@ -1,20 +1,23 @@
 """Snapshots: a JSON header and plain arrays in one NumPy archive, whose checksums show any damage."""
 
 import json
+import math
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.model.arms import Arms
 from slopewise.model.errors import StorageError
+from slopewise.model.history import from_counts
 from slopewise.storage.encoding import dumps
 from slopewise.storage.files import as_path, replacing
 
-VERSION = 1
+VERSION = 2
 _DAMAGE = (
     ValueError,
     KeyError,
@@ -30,13 +33,39 @@ _DAMAGE = (
 )
 
 
+class Snapshot(NamedTuple):
+    """What a file holds. Kernels check nothing, so every array is checked on its way out of here."""
+
+    header: dict[str, Any]
+    arrays: dict[str, Any]
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self.header["version"] == VERSION)
+
+    def array(self, name: str, *shape: int, least: float = -math.inf, finite: bool = True, dtype: type = float) -> Any:
+        values = self.arrays[name]
+        fits = values.shape == shape and values.dtype.kind == np.dtype(dtype).kind
+        if not (fits and (values >= least).all() and (np.isfinite(values).all() or not finite)):
+            raise ValueError(f"the array {name} does not fit")
+        return np.array(values, dtype, order="C")
+
+    def counts(self, name: str, arms: Arms, *rows: int) -> Any:
+        """`(3, *rows, K)` counts that rewards of this family can have given."""
+        counts = self.array(name, 3, *rows, len(arms))
+        if (counts[0] < 0).any():
+            raise ValueError(f"the array {name} has negative trials")
+        from_counts(arms, counts.reshape(3, -1, len(arms)))
+        return counts
+
+
 def write_snapshot(path: object, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     text = dumps({"format": f"slopewise {kind}", "version": VERSION, **header})
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def read_snapshot(path: object, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_snapshot(path: object, kind: str) -> Snapshot:
     source = as_path(path)
     try:
         with parsing(path, kind), source.open("rb") as file, np.load(file, allow_pickle=False) as archive:
@@ -51,7 +80,7 @@ def read_snapshot(path: object, kind: str) -> tuple[dict[str, Any], dict[str, An
         raise StorageError(
             f"{path} has format {version}, from a newer slopewise than this one ({VERSION}); upgrade to open it"
         )
-    return header, arrays
+    return Snapshot(header, arrays)
 
 
 @contextmanager
@@ -61,10 +90,3 @@ def parsing(path: object, kind: str) -> Iterator[None]:
         yield
     except _DAMAGE:
         raise StorageError(f"{path} is not a saved slopewise {kind}, or is cut short or damaged") from None
-
-
-def fill(target: Any, saved: Any) -> None:
-    """Copy a saved array into one of the shape that the kernels rely on."""
-    if saved.shape != target.shape or saved.dtype.kind != target.dtype.kind:
-        raise ValueError("a saved array does not fit")
-    target[...] = saved

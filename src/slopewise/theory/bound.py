@@ -11,7 +11,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING, Lipschitz, rise_bounds
 from slopewise.model.types import Floats
-from slopewise.theory.rates import ROUNDING, empty_planner, exploration_rates, hear
+from slopewise.theory.rates import ROUNDING, empty_planner, exploration_rates, update_divergences
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
     check_structure(arms, means, transfer.lipschitz)
     rates, everything = np.zeros(len(arms)), np.ones(len(arms), np.bool_)
     structure, planner = structure_of(arms, transfer), empty_planner(len(arms))
-    hear(structure, means, float((structure.gains * means).max()), arms.variance or 1.0, planner)
+    update_divergences(structure, means, float((structure.gains * means).max()), arms.variance or 1.0, planner)
     constant = exploration_rates(structure.gains, everything, planner, rates)
     rates[np.isinf(rates)] = 0
     return LowerBound(constant, rates, _ceiling(arms, means, transfer.lipschitz))

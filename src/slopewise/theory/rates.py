@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.evidence import Structure, needed_mean, shortfall, testimony
+from slopewise.model.evidence import Structure, needed_mean, pull_divergence, shortfall
 from slopewise.model.jit import inner, kernel
 from slopewise.model.types import Bools, Floats, Ints
 from slopewise.theory.simplex import Program, empty_program, solve
@@ -17,10 +17,10 @@ WORSE, OPEN, LINKED = 1, 2, 4  # an arm costs regret; it has to be ruled out; it
 class Planner(NamedTuple):
     """The program's entries, kept from round to round because one pull changes few of them."""
 
-    testimony: Floats  # [i, j]: evidence per pull of arm i against arm j
-    known: Floats  # the means that `testimony` is for, then the best value and the variance
+    divergences: Floats  # [i, j]: evidence per pull of arm i against arm j
+    known: Floats  # the means that `divergences` is for, then the best value and the variance
     needed: Floats  # the mean at which each arm would be the best
-    accuses: Bools  # whether an arm testifies against any other
+    informs: Bools  # whether an arm's pulls are evidence against any other
     members: Ints  # (3, K) scratch: the arms that are the program's variables, its constraints, and every arm's role
     program: Program
 
@@ -37,10 +37,10 @@ def empty_planner(size: int) -> Planner:
 
 
 @kernel
-def hear(structure: Structure, means: Floats, best: float, variance: float, planner: Planner) -> None:
-    """Bring `planner.testimony` up to date. A NaN in `planner.known` asks for all of it anew."""
+def update_divergences(structure: Structure, means: Floats, best: float, variance: float, planner: Planner) -> None:
+    """Bring `planner.divergences` up to date."""
     count, known, sign = len(means), planner.known, structure.sign
-    stale = best != known[count] or variance != known[count + 1]
+    stale = structure.online or best != known[count] or variance != known[count + 1]
     if stale:
         known[count], known[count + 1] = best, variance
         for rival in range(count):
@@ -48,16 +48,16 @@ def hear(structure: Structure, means: Floats, best: float, variance: float, plan
     for arm in range(count):
         mean = means[arm]
         if stale or mean != known[arm]:
-            known[arm], accuses = mean, False
+            known[arm], informs = mean, False
             for rival in range(len(structure.slack)):
                 rate = 0.0
                 if rival != arm and sign * (planner.needed[rival] - mean) > structure.slack[rival, arm]:
-                    rate = testimony(structure, means, variance, rival, planner.needed[rival], arm)
+                    rate = pull_divergence(structure, means, variance, rival, planner.needed[rival], arm)
                     rate = rate if rate > ROUNDING else 0.0
-                    accuses |= rate > 0
-                planner.testimony[arm, rival] = rate
-            planner.accuses[arm], needed = accuses, planner.needed[arm]
-            planner.testimony[arm, arm] = (
+                    informs |= rate > 0
+                planner.divergences[arm, rival] = rate
+            planner.informs[arm], needed = informs, planner.needed[arm]
+            planner.divergences[arm, arm] = (
                 math.inf if math.isinf(needed) else shortfall(structure, mean, needed, variance)
             )
 
@@ -66,14 +66,14 @@ def hear(structure: Structure, means: Floats, best: float, variance: float, plan
 def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Floats) -> float:
     """Fill `rates` with η, the pulls per unit of log t, and return the regret Σ gap × η.
 
-    It solves for the means last given to `hear`. Best arms get an infinite rate, and arms that are
+    It solves for the means last given to `update_divergences`. Best arms get an infinite rate, and arms that are
     not allowed take no part. An arm that is its own only witness, and no other's, needs no program.
     """
-    count, heard, roles = len(rates), planner.testimony, planner.members[2]
+    count, divergences, roles = len(rates), planner.divergences, planner.members[2]
     best, constant, coupled = planner.known[count], 0.0, False
     for arm in range(count):
-        gap, own = best - gains[arm] * planner.known[arm], heard[arm, arm]
-        coupled |= planner.accuses[arm]
+        gap, own = best - gains[arm] * planner.known[arm], divergences[arm, arm]
+        coupled |= planner.informs[arm]
         if not allowed[arm]:
             rates[arm], roles[arm] = 0.0, 0
         elif gap <= ROUNDING * abs(best):
@@ -95,17 +95,17 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
 @inner
 def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
     """Close the arms that one pull rules out, or a best arm, whose pulls cost nothing; link the rest to witnesses."""
-    count, heard, roles = len(rates), planner.testimony, planner.members[2]
+    count, divergences, roles = len(rates), planner.divergences, planner.members[2]
     for arm in range(count):
-        if planner.accuses[arm] and allowed[arm]:
+        if planner.informs[arm] and allowed[arm]:
             free = math.inf if roles[arm] else ROUNDING
             for rival in range(count):
-                if heard[arm, rival] >= free and roles[rival]:
+                if divergences[arm, rival] >= free and roles[rival]:
                     rates[rival], roles[rival] = 0.0, WORSE
     for arm in range(count):
-        if planner.accuses[arm] and roles[arm]:
+        if planner.informs[arm] and roles[arm]:
             for rival in range(count):
-                if heard[arm, rival] > 0 and roles[rival] & OPEN and rival != arm:
+                if divergences[arm, rival] > 0 and roles[rival] & OPEN and rival != arm:
                     roles[arm] |= LINKED
                     roles[rival] |= LINKED
 
@@ -128,7 +128,7 @@ def _solve_linked(gains: Floats, planner: Planner, rates: Floats) -> None:
         return
     for row in range(constraints):
         for variable in range(variables):
-            program.table[row, variable] = planner.testimony[members[0, variable], members[1, row]]
+            program.table[row, variable] = planner.divergences[members[0, variable], members[1, row]]
     solve(program, constraints, variables)
     for variable in range(variables):
         rates[members[0, variable]] = program.solution[variable]

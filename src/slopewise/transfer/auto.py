@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from slopewise.beliefs.belief import Belief
+from slopewise.beliefs.broad import joined
 from slopewise.model import checks
 from slopewise.model.arms import gains
-from slopewise.model.history import History, noise_variance
-from slopewise.model.smoothness import joined
-from slopewise.model.transfer import Mixture, Transfer
+from slopewise.model.history import History, counts_of, noise_variance
+from slopewise.model.transfer import Bounds, CurvePrior, Mixture, Transfer, noting
 from slopewise.model.types import Bools, Floats
-from slopewise.policies.auto import Auto
-from slopewise.policies.player import Player
-from slopewise.transfer.base import Learner, comparable_rows, upper_quantile
+from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
 from slopewise.transfer.prior import broad_part, inherited
 
+# Holding out more judges a transfer more surely, and leaves less to fit it to.
 EVERY, MOST_HELD = 4, 24  # every fourth episode is held out, counting back from the latest
 FEWEST_TO_JUDGE = 4  # held-out episodes
 BETAS = (0.05, 0.1, 0.2, 0.3)
-MISSES = 0.15  # the share of held-out episodes that a bound may fail
+MISSES = 0.15  # the share of held-out episodes that a bound may fail: more gives tighter, riskier bounds
 FORMS = {"smooth": "the usual curve, with smooth departures", "joint": "the usual curve, and how arms move together"}
 
 
@@ -38,7 +38,7 @@ class AutoTransfer(Learner):
     bounds: bool = True
 
     method = "auto"
-    gives_prior = True
+    gives = frozenset({Bounds, CurvePrior})
 
     def __post_init__(self) -> None:
         checks.one_of(self.bounds, "bounds", (True, False))
@@ -47,21 +47,18 @@ class AutoTransfer(Learner):
         if len(history.arms) == 1:
             return _declined(history, "there is only one arm")
         held = np.zeros(len(history), np.bool_)
-        if len(history) >= EVERY:
-            held[::-EVERY][:MOST_HELD] = True
+        whole = np.flatnonzero(information(history.trials.sum(axis=1)) == 1)
+        if len(whole) >= EVERY:
+            held[whole[::-EVERY][:MOST_HELD]] = True
         form, unlike, gain = "joint", 0.0, None
-        why = f"With {len(history)} episode(s), too few to test it on, it is held loosely."
-        if held.any():
+        why = "It is held loosely, since too few episodes could be held out to judge it."
+        if held.sum() >= FEWEST_TO_JUDGE:
             form, unlike, gained = _trial(history[np.flatnonzero(~held)], history[np.flatnonzero(held)])
             gain, error = float(gained.mean()), float(gained.std() / math.sqrt(len(gained)))
             result = f"{gain:+.2f} ± {error:.2f} nats an episode against no transfer, over {len(gained)} held out"
-            if len(gained) >= FEWEST_TO_JUDGE and gain <= error:
+            if gain <= error:
                 return _declined(history, f"past episodes do not predict one another ({result})")
-            why = (
-                f"Of the forms tried, it predicted unseen episodes best: {result}."
-                if len(gained) >= FEWEST_TO_JUDGE
-                else f"It is held loosely, since too few episodes could be held out to judge it: {result}."
-            )
+            why = f"Of the forms tried, it predicted unseen episodes best: {result}."
         fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
         transfer = replace(
             inherited(self.method, history, fit.prior(), unlike),
@@ -69,7 +66,7 @@ class AutoTransfer(Learner):
             details={"chosen": "prior", "form": form, "gain": gain},
         )
         if history.arms.trend:
-            transfer = transfer._noting(f"The stated {history.arms.trend} trend is applied as well.")
+            transfer = noting(transfer, f"The stated {history.arms.trend} trend is applied as well.")
         return _with_bounds(transfer, history, fit, held) if self.bounds else transfer
 
 
@@ -94,11 +91,8 @@ def _trial(past: History, held: History) -> tuple[str, float, Floats]:
 
 def _log_chances(history: History, priors: list[Mixture], variance: float) -> Floats:
     """`(episodes, priors)`: how well each prior predicts each episode, as the policy itself would score it."""
-    mixture = joined(priors, [1.0] * len(priors))
-    player = Player(history.arms, Auto(), Transfer("trial", _prior=mixture), 0)
-    return np.array(
-        [player.weigh(trials, totals, variance) for trials, totals in zip(history.trials, history.totals, strict=True)]
-    )
+    mixture, episodes = joined(priors, [1.0] * len(priors)), counts_of(history).swapaxes(0, 1)
+    return np.array([Belief(history.arms, mixture, counts, variance).log_evidence for counts in episodes])
 
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:
@@ -124,7 +118,7 @@ def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bool
         details |= {"beta": beta, "margin": margin}
         note += f" and the slope (β = {beta:g}, margin {margin:.3g})"
     note += f": the tightest that held in {1 - MISSES:.0%} of {held.sum()} held-out episode(s)."
-    return replace(transfer, lipschitz=slope, rise=rise, details=details)._noting(note)
+    return noting(replace(transfer, lipschitz=slope, rise=rise, details=details), note)
 
 
 def _calibrated(bounds_at: Callable[[float], Floats], seen: Floats) -> tuple[float, float]:

@@ -1,46 +1,70 @@
 """What the learners have in common."""
 
 import math
+from collections.abc import Set
 from typing import ClassVar
 
 import numpy as np
 
+from slopewise.beliefs.broad import RANK
+from slopewise.model.arms import Arms
 from slopewise.model.blas import one_thread
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
-from slopewise.model.history import History
-from slopewise.model.transfer import Transfer
+from slopewise.model.history import History, checked_history
+from slopewise.model.transfer import Bounds, Transfer, noting
 from slopewise.model.types import Floats, Ints
 
-WINDOW = 200  # episodes that a fitted learner reads
+# A larger fit knows the usual curve better, and takes longer.
+LEAST_ROOM, WORK = 200, 900_000  # episodes in any fit; and, where that allows more, multiplications in a pass
 
 
 class Learner(metaclass=Configured):
     """A pure function from a History to a Transfer, with its options as fields."""
 
     method: ClassVar[str]
-    gives_prior: ClassVar[bool] = False
-    gives_bounds: ClassVar[bool] = True
+    gives: ClassVar[Set[type]] = frozenset({Bounds})  # the parts that it may learn
     needs_coords: ClassVar[bool] = False
     fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
 
     def __call__(self, history: History) -> Transfer:
-        if not isinstance(history, History):
-            raise InputError(f"history must be a History, not a {type(history).__name__}")
-        if self.needs_coords and history.arms.points is None:
+        arms, lengths = checked_history(history).arms, history.trials.sum(axis=1)
+        if self.needs_coords and arms.points is None:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
-        rows = np.flatnonzero(history.trials.any(axis=1))
-        if not len(rows):
-            return Transfer(self.method, arms=history.arms, notes=("There is no history to learn from yet.",))
+        if not lengths.any():
+            return Transfer(self.method, arms=arms, notes=("There is no history to learn from yet.",))
+        rows = window(arms, lengths) if self.fitted else np.flatnonzero(lengths)
         with one_thread():
-            transfer = self._learn(history[rows[-WINDOW:] if self.fitted else rows])
-        if self.fitted and len(rows) > WINDOW:
-            return transfer._noting(f"It rests on the latest {WINDOW} of {len(rows):,} episodes.")
+            transfer = self._learn(history if len(rows) == len(history) else history[rows])
+        if len(rows) < (count := np.count_nonzero(lengths)):
+            return noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
         return transfer
 
     def _learn(self, history: History) -> Transfer:
         """`history` has at least one episode, and none that is empty."""
         raise NotImplementedError
+
+
+def usual_length(lengths: Ints | Floats) -> float:
+    """The length of the episode that the median trial belongs to, which barely started ones do not move."""
+    ordered = np.sort(lengths).astype(float)
+    return float(ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)])
+
+
+def information(lengths: Ints | Floats) -> Floats:
+    """How much each episode tells, from 0 to 1, which half of the usual length reaches."""
+    return np.minimum(lengths / max(usual_length(lengths) / 2, 1), 1)
+
+
+def window(arms: Arms, lengths: Ints | Floats, span: float = math.inf) -> Ints:
+    """The rows to fit: the latest that tell as much as `span` whole episodes, thinned to what a fit can hold."""
+    rank = min(len(arms), RANK)
+    room = max(LEAST_ROOM, WORK // (rank * (rank + len(arms))))
+    if len(lengths) <= min(span, room):
+        return np.flatnonzero(lengths)
+    told = information(lengths)
+    rows = np.flatnonzero((told > 0) & (told[::-1].cumsum()[::-1] <= min(span, room)))
+    return np.sort(rows[np.argsort(told[rows], kind="stable")[-room:]])
 
 
 def rank_from_top(beta: float, count: int) -> int:

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.beliefs.chain import chain_order, first_chain
 from slopewise.model.arms import Arms
-from slopewise.model.chain import chain_order, first_chain
 from slopewise.model.history import History
-from slopewise.model.transfer import Transfer
+from slopewise.model.transfer import ChainPrior, Transfer
 from slopewise.model.types import Floats
 from slopewise.policies.light import NOISE
 from slopewise.transfer.base import Learner
 
+# Raising these trusts few episodes less: safer, and slower to gain.
 FEWEST_EPISODES = 4
-FIRST_WORTH = 3.0  # episodes that the unlearned chain's spread counts as
+FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's spread counts as
 START, PASSES = (0.1, 0.85, 0.03), 20
 LEAST_SPREAD = 0.002
 
@@ -46,7 +47,7 @@ def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
         slopes[1:] = covariance / variance[:-1]
         offsets[:] = centres - slopes * np.roll(centres, 1)
         spreads[:] = np.maximum(variance - slopes * np.append(0, covariance), LEAST_SPREAD)
-    spreads[:] = (len(trials) * spreads + FIRST_WORTH * np.maximum(first[2], spreads)) / (len(trials) + FIRST_WORTH)
+    spreads[:] = (len(trials) * spreads + FIRST_WEIGHT * np.maximum(first[2], spreads)) / (len(trials) + FIRST_WEIGHT)
     return chain
 
 
@@ -55,9 +56,9 @@ class Chain(Learner):
     """What "auto" means for the light policy."""
 
     method = "chain"
-    gives_bounds = False
+    gives = frozenset({ChainPrior})
 
     def _learn(self, history: History) -> Transfer:
         chain = fit_chain(history.arms, history.trials.astype(float), history.totals)
         note = f"How each arm follows its neighbour, from {len(history):,} episodes."
-        return Transfer(self.method, arms=history.arms, notes=(note,), _chain=chain)
+        return Transfer(self.method, arms=history.arms, notes=(note,), learned=(ChainPrior(chain),))

@@ -1,37 +1,38 @@
-"""A Gaussian model of the episodes' latent curves, fitted to ragged and noisy counts.
+"""The usual curve of past episodes, and how they depart from it.
 
-An episode's curve is the usual curve, plus shapes with weights w ~ N(0, W), plus a nugget per arm.
 The *smooth* fit learns one variance per band of shapes, which a few episodes can afford. The *joint*
-fit then frees all of W, shrunk toward the smooth one. Both use MacKay's fixed-point updates, which
-need far fewer passes than EM when most arms were barely tried.
+fit then frees their whole covariance, shrunk toward the smooth one.
 """
 
 import math
 
 import numpy as np
 
+from slopewise.beliefs.broad import BROAD_NUGGET, RANK, Basis, banded, smooth_basis
+from slopewise.beliefs.fitting import Cells, Offsets, Shapes, improve
 from slopewise.model.arms import family_code
-from slopewise.model.families import latent_noise, latents_of, means_of, observe_all
+from slopewise.model.families import from_latent, latent_noise, latents_of, means_of
 from slopewise.model.history import History, noise_variance
-from slopewise.model.smoothness import BROAD_NUGGET, RANK, Basis, banded, smooth_basis
+from slopewise.model.jit import unchecked
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
+from slopewise.transfer.base import information
 
-SMOOTH_PASSES, JOINT_PASSES = 4, 4
-SHRINK_EPISODES = 3.0  # the smooth fit counts as this many episodes in the joint one
+SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time
 # A prior for play has this share of the smooth fit added, so that a peak where none was seen before is still sought.
+# More costs pulls in the episodes that are like the past.
 WIDENING = 0.6
-FIRST_GUESS = 0.3  # each variance starts at this share of the broad prior's, worth one observation
 FIRST_NUGGET = 0.1 * BROAD_NUGGET
 
 
 def units_of(history: History) -> tuple[float, float]:
     """Where latent means lie, and on what scale; 1 is that of Bernoulli means around a half."""
-    means = history.means[history.trials > 0]
-    average, family = float(means.mean()), history.arms.family
+    tried, family = history.trials > 0, history.arms.family
+    means, weights = history.means[tried], (tried * information(history.trials.sum(axis=1))[:, None])[tried]
+    average = float(means @ weights / weights.sum())
     if family == "gaussian":
         noise = noise_variance(history) / history.trials.max()
-        return average, 4 * math.sqrt(means.var() + noise)
+        return average, 4 * math.sqrt((means - average) ** 2 @ weights / weights.sum() + noise)
     least = 1 / (history.trials.sum() + 2)
     if family == "bernoulli":
         average = min(max(average, least), 1 - least)
@@ -45,135 +46,61 @@ class CurveFit:
     """The smooth fit to a history with no empty episode; `free()` carries it on to the joint fit."""
 
     def __init__(self, history: History, *, coords: bool = True) -> None:
-        self.family, self.totals = family_code(history.arms), np.array(history.totals, order="C")
-        self.trials = np.array(history.trials, dtype=float, order="C")
-        self.noise = latent_noise(self.family, noise_variance(history))
-        self.centre, self.scale = units_of(history)
-        episodes, arms = self.trials.shape
+        self.family, (self.centre, self.scale) = family_code(history.arms), units_of(history)
+        self.noise, self.first_nugget = latent_noise(self.family, noise_variance(history)), FIRST_NUGGET * self.scale**2
+        self.cells = cells = Cells(*np.zeros((8, *history.trials.shape)))
+        cells.trials[:], cells.totals[:], cells.variances[:] = history.trials, history.totals, 0.05 * self.scale**2
+        level = (cells.totals.sum(axis=1) + from_latent(self.family, self.centre)) / (cells.trials.sum(axis=1) + 1)
+        cells.expected[:] = latents_of(self.family, level)[:, None]
+        self.own = Offsets(*map(np.zeros, [len(history.arms)] * 6 + [1]))
+        self.own.usual[:] = self.centre
+        self.own.nuggets[:] = self.own.spread[:] = 3 * self.first_nugget
         self.placed = coords and history.arms.points is not None
-        self._use(smooth_basis(history.arms) if self.placed else banded(np.zeros((arms, 0))))
-        self.first_nugget = FIRST_NUGGET * self.scale**2
-        self.nuggets = np.full(arms, 3 * self.first_nugget)
-        self.band_variances = self.broad_variances.copy()
-        self.covariance = np.diag(self.band_variances)
-        # The usual curve has the same form as an episode's: weights on the shapes, and an offset per arm.
-        self.usual_weights, self.usual_variances = np.zeros(len(self.bands)), self.broad_variances.copy()
-        self.offsets, self.offset_variance = np.zeros(arms), 3 * self.first_nugget
-        own = (self.totals.sum(axis=1) + means_of(self.family, np.array([self.centre]))) / (self.trials.sum(axis=1) + 1)
-        self.expected = np.repeat(latents_of(self.family, own)[:, None], arms, axis=1)
-        self.doubt = np.full((episodes, arms), 0.05 * self.scale**2)
+        basis = smooth_basis(history.arms) if self.placed else banded(np.zeros((len(history.arms), 0)))
+        self._use(basis, basis.variances * self.scale**2)
         for _ in range(SMOOTH_PASSES):
-            self._improve(joint=False)
+            unchecked(improve)(self.family, self.noise, self.first_nugget, False, cells, self.shapes, self.own)
 
     def free(self) -> "CurveFit":
-        if not self.placed and len(self.nuggets) > 1:
+        if not self.placed and len(self.own.nuggets) > 1:
             self._adopt_shapes_from_data()
         for _ in range(JOINT_PASSES):
-            self._improve(joint=True)
+            unchecked(improve)(self.family, self.noise, self.first_nugget, True, self.cells, self.shapes, self.own)
         return self
 
     def prior(self, widening: float = WIDENING) -> Mixture:
-        """The belief about a new episode, with the doubt about the usual curve added in."""
-        root = np.linalg.cholesky(self.covariance + self.usual_doubt + widening * np.diag(self.band_variances))
-        nuggets = self.nuggets + self.offset_doubt + widening * self.nuggets.mean()
-        return Mixture(np.zeros(1), self._usual()[None], (self.shapes @ root)[None], nuggets[None])
+        """The belief about a new episode, with the uncertainty about the usual curve added in."""
+        shapes, own = self.shapes, self.own
+        covariance = shapes.root @ shapes.root.T
+        root = np.linalg.cholesky(covariance + shapes.usual_covariance + widening * np.diag(shapes.band_variances))
+        nuggets = own.nuggets + own.offset_variances + widening * own.nuggets.mean()
+        return Mixture(np.zeros(1), np.array([own.usual]), (shapes.curves @ root)[None], nuggets[None])
 
     def curves(self, errors: float = 0.0) -> Floats:
         """`(episodes, K)` fitted means, moved by this many standard errors."""
-        own = self.doubt * self.trials / (self.doubt * self.trials + self.noise)
-        latents = self.expected + own * (self._readings() - self.expected)
-        return means_of(self.family, latents + errors * np.sqrt(self.doubt * (1 - own)))
+        cells, shapes, nuggets = self.cells, self.shapes, self.own.nuggets
+        shared = self.own.usual + shapes.weights @ shapes.curves.T
+        products = (shapes.curves[:, :, None] * shapes.curves[:, None, :]).reshape(len(nuggets), -1)
+        spreads = np.maximum(shapes.covariances.reshape(len(shared), -1) @ products.T, 0)
+        own = nuggets * cells.trials / (nuggets * cells.trials + self.noise)
+        latents = shared + own * (cells.readings - shared)
+        return means_of(self.family, latents + errors * np.sqrt((1 - own) * ((1 - own) * spreads + nuggets)))
 
-    def _use(self, basis: Basis) -> None:
-        self.shapes, self.bands = basis.shapes, basis.bands
-        self.broad_variances = basis.variances * self.scale**2
-        self.products = (self.shapes[:, :, None] * self.shapes[:, None, :]).reshape(len(self.shapes), -1)
-
-    def _usual(self) -> Floats:
-        return self.centre + self.shapes @ self.usual_weights + self.offsets
-
-    def _readings(self) -> Floats:
-        readings = np.zeros(self.trials.shape)
-        observe_all(self.family, self.expected, self.noise / self.doubt, self.trials, self.totals, readings)
-        return readings
-
-    def _improve(self, *, joint: bool) -> None:
-        episodes, rank = len(self.trials), len(self.bands)
-        readings = self._readings()
-        precisions = self.trials / (self.noise + self.trials * self.nuggets)
-        inverse = np.linalg.inv(self.covariance)
-        doubts = np.linalg.inv((precisions @ self.products).reshape(episodes, rank, rank) + inverse)
-        spreads = np.maximum(doubts.reshape(episodes, -1) @ self.products.T, 0)
-        freedom = np.maximum(1 - precisions * spreads, 1e-9)
-        doubt_sum = doubts.sum(axis=0)
-
-        def explain() -> tuple[Floats, Floats]:
-            departures = readings - self._usual()
-            weights = (doubts @ ((precisions * departures) @ self.shapes)[:, :, None])[:, :, 0]
-            return weights, departures - weights @ self.shapes.T
-
-        self._move_usual_curve(episodes * inverse - inverse @ doubt_sum @ inverse, precisions * explain()[1])
-        self._move_offsets(precisions, freedom, precisions * explain()[1])
-        weights, residuals = explain()
-        # The usual curve was fitted to these episodes, and took one episode's worth of their spread.
-        kept = max(episodes - 1, 0.5) / episodes
-        if joint:
-            self._fit_covariance(weights, doubt_sum, kept)
-        else:
-            known = (episodes - np.diag(doubt_sum) / self.band_variances) * kept
-            self.band_variances = self._pooled_by_band((weights**2).sum(axis=0), known)
-            self.covariance = np.diag(self.band_variances)
-        squares = ((self.nuggets * precisions * residuals) ** 2).sum(axis=0)
-        known = self.nuggets * (precisions * freedom).sum(axis=0) * kept
-        common = (squares.sum() + self.first_nugget) / (known.sum() + 1)
-        own = (squares + SHRINK_EPISODES * common) / (known + SHRINK_EPISODES)
-        self.nuggets = own if joint else np.full(len(own), common)
-        # What the other arms of its episode say of each arm, for the next pass to read its counts against.
-        self.expected = readings - residuals / freedom
-        self.doubt = spreads / freedom + self.nuggets
-
-    def _pooled_by_band(self, squares: Floats, known: Floats) -> Floats:
-        shares = np.bincount(self.bands, squares / self.broad_variances) + FIRST_GUESS
-        return (shares / (np.bincount(self.bands, np.maximum(known, 0)) + 1))[self.bands] * self.broad_variances
-
-    def _move_usual_curve(self, precision: Floats, pulls: Floats) -> None:
-        doubt = np.linalg.inv(precision + np.diag(1 / self.usual_variances))
-        self.usual_doubt = (doubt + doubt.T) / 2
-        self.usual_weights += doubt @ (pulls.sum(axis=0) @ self.shapes - self.usual_weights / self.usual_variances)
-        self.usual_variances = self._pooled_by_band(self.usual_weights**2, 1 - np.diag(doubt) / self.usual_variances)
-        self.usual_variances[0] = self.broad_variances[0]
-
-    def _move_offsets(self, precisions: Floats, freedom: Floats, pulls: Floats) -> None:
-        prior = 1 / self.offset_variance
-        self.offsets += (pulls.sum(axis=0) - prior * self.offsets) / (precisions.sum(axis=0) + prior)
-        self.offset_doubt = 1 / ((precisions * freedom).sum(axis=0) + prior)
-        # Where the shapes span an arm they claim its mean first, and leave the offset nothing to know.
-        outside = np.clip(1 - (self.shapes**2).sum(axis=1) / len(self.shapes), 0, 1)
-        known = (1 - prior * self.offset_doubt) @ outside
-        self.offset_variance = (self.offsets @ self.offsets + self.first_nugget) / (known + 1)
-        self.offset_doubt *= outside
-
-    def _fit_covariance(self, weights: Floats, doubt_sum: Floats, kept: float) -> None:
-        """MacKay's ratio of squared weights to well-determined weights, as matrices."""
-        root = np.linalg.cholesky(self.covariance)
-        whiten, identity = np.linalg.inv(root), np.eye(len(root))
-        squares = whiten @ (weights.T @ weights + SHRINK_EPISODES * np.diag(self.band_variances)) @ whiten.T
-        known = (len(weights) * identity - whiten @ doubt_sum @ whiten.T) * kept + SHRINK_EPISODES * identity
-        sizes, axes = np.linalg.eigh(known)
-        half = root @ (axes / np.sqrt(sizes)) @ axes.T
-        self.covariance = half @ squares @ half.T
+    def _use(self, basis: Basis, variances: Floats) -> None:
+        episodes, rank, broad = len(self.cells.trials), len(variances), basis.variances * self.scale**2
+        vectors = [broad, variances, np.zeros(rank), broad.copy(), np.zeros(rank), np.zeros(rank)]
+        matrices = [np.zeros((episodes, rank)), np.zeros((episodes, rank, rank)), np.diag(variances**0.5)]
+        arrays = *vectors, *matrices, *np.zeros((4, rank, rank))
+        self.shapes = Shapes(np.array(basis.shapes, order="C"), basis.bands, *arrays)
 
     def _adopt_shapes_from_data(self) -> None:
         """Without coordinates, take the shapes from the fitted curves, and hand them half of the nugget."""
-        arms, usual = len(self.nuggets), self._usual() - self.centre
-        curves = latents_of(self.family, self.curves())
+        own, curves = self.own, latents_of(self.family, self.curves())
+        arms, usual = len(own.nuggets), own.usual - self.centre
         curves -= curves.mean(axis=1, keepdims=True)
         axes = np.linalg.eigh(curves.T @ curves / self.scale**2 - 1 / arms)[1][:, ::-1]
-        basis = banded(axes[:, : min(arms, RANK) - 1] * math.sqrt(arms))
-        rank, share = len(basis.bands), self.nuggets[0] / 2 / arms
-        self._use(basis)
-        self.band_variances = np.concatenate([self.band_variances, np.full(rank - 1, share)])
-        self.covariance = np.diag(self.band_variances)
-        self.nuggets = self.nuggets - share * (self.shapes[:, 1:] ** 2).sum(axis=1)
-        self.usual_weights, self.usual_variances = usual @ self.shapes / arms, self.broad_variances.copy()
-        self.offsets = usual - self.shapes @ self.usual_weights
+        basis, share = banded(axes[:, : min(arms, RANK) - 1] * math.sqrt(arms)), own.nuggets[0] / 2 / arms
+        self._use(basis, np.concatenate([self.shapes.band_variances, np.full(len(basis.bands) - 1, share)]))
+        own.nuggets[:] -= share * (basis.shapes[:, 1:] ** 2).sum(axis=1)
+        self.shapes.usual_weights[:] = usual @ basis.shapes / arms
+        own.offsets[:] = usual - basis.shapes @ self.shapes.usual_weights

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.beliefs.belief import own_interval
 from slopewise.model import checks
-from slopewise.model.arms import family_code
-from slopewise.model.families import latent_noise, latents_of, means_of
 from slopewise.model.history import History, noise_variance
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Transfer
@@ -16,20 +15,12 @@ from slopewise.transfer.base import Learner, comparable, upper_quantile
 from slopewise.transfer.curves import CurveFit
 
 
-def own_interval(history: History, errors: float) -> tuple[Floats, Floats]:
-    """Each cell's mean, this many standard errors down and up, from its own counts; NaN where untried."""
-    family, trials = family_code(history.arms), np.maximum(history.trials, 1)
-    latents = latents_of(family, history.totals / trials)
-    # The added term covers the lumpiness of a handful of trials.
-    lumps = 1 if history.arms.family == "gaussian" else 1 + 1 / trials
-    width = errors * np.sqrt(latent_noise(family, noise_variance(history)) / trials) * lumps
-    untried = np.where(history.trials > 0, 0, np.nan)
-    return means_of(family, latents - width) + untried, means_of(family, latents + width) + untried
-
-
 def denoised_slopes(history: History, fit: CurveFit) -> Floats:
     """Each episode's slope: that of its fitted curve, or any steeper one that its counts prove."""
-    lows, highs = own_interval(history, math.sqrt(2 * math.log(len(history.arms))))
+    errors = math.sqrt(2 * math.log(len(history.arms)))
+    lows, highs = own_interval(
+        history.arms, history.trials.astype(float), history.totals, noise_variance(history), errors
+    )
     return np.maximum(steepest_slopes(history.arms, fit.curves()), steepest_slopes(history.arms, lows, highs))
 
 

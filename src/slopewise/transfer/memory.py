@@ -1,66 +1,87 @@
-"""Finished episodes, and the transfer that is kept up from them."""
+"""Finished episodes, the transfer that is kept up from them, and when to learn it again."""
+
+from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
+from slopewise.episode.state import check_room
+from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import unknown
-from slopewise.model.history import History, between, from_scatter, scatter_of
+from slopewise.model.history import History, counts_of, from_counts
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import AnyName, Floats, Name
-from slopewise.transfer.base import WINDOW, Learner
+from slopewise.transfer.base import Learner, window
 from slopewise.transfer.registry import Source, apply
 
-REFIT_GROWTH, LONGEST_WAIT = 0.15, 24  # a fit is renewed when history has grown by this share, or this many
+# Fitting sooner, and to fewer episodes, follows a drifting world better; it takes more time, and is noisier.
+REFIT_GROWTH, LONGEST_WAIT = 0.15, 24  # a fit is renewed when history has grown by this share, or this many episodes
+SPAN = 200  # whole episodes that such a fit reads
 
 
 class Memory:
-    """Adding an episode costs the same however many there are."""
+    """With `keep`, only that many of the latest episodes stay."""
 
-    def __init__(self, history: History, source: Source, transfer: Transfer | None = None) -> None:
-        self.arms, self.source = history.arms, source
-        self.rows: dict[AnyName, Floats] = dict(  # trials, totals and scatter
-            zip(history.episodes, np.stack([history.trials, history.totals, scatter_of(history)], axis=1), strict=True)
+    def __init__(
+        self,
+        history: History,
+        source: Source,
+        transfer: Transfer | None = None,
+        keep: int | None = None,
+        longest_wait: int = LONGEST_WAIT,
+    ) -> None:
+        self.arms, self.source, self.keep, self.longest_wait = history.arms, source, keep, longest_wait
+        self.rows: dict[AnyName, Floats] = dict(
+            zip(history.episodes, counts_of(history).swapaxes(0, 1).copy(), strict=True)
         )
-        self._telling = [name for name, row in self.rows.items() if row[0].any()]
-        self.unlearned = 0.0  # episodes' worth of news since the last fit
+        self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.trials.sum(axis=1).tolist(), strict=True))
+        self.finished, self.unlearned = len(history), 0.0  # episodes ever added, and those changed since the last fit
         self.transfer = apply(source, history, self.arms) if transfer is None else transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
         names = list(self.rows) if names is None else names
         table = np.array([self.rows[name] for name in names]).reshape(len(names), 3, len(self.arms))
-        return from_scatter(self.arms, table[:, 0], table[:, 1], table[:, 2], names)
+        return from_counts(self.arms, table.swapaxes(0, 1), names)
 
     def next_name(self) -> int:
-        name = len(self.rows)
+        name = self.finished
         while name in self.rows:
             name += 1
         return name
 
-    def add(self, name: Name, row: Floats, *, urgent: bool = False) -> None:
-        """Keep an episode, and learn again if that is due; `urgent` says that the transfer failed it."""
-        telling = bool(row[0].any())
-        self.rows[name] = row
-        self._telling += [name] * telling
+    def add(self, episodes: Sequence[Floats] | Floats, urgent: bool = False) -> None:
+        """Keep these counts, and learn again if that is due; `urgent` says that the transfer failed them."""
+        before = self.finished, self.unlearned
+        for counts in episodes:
+            name, length = self.next_name(), float(counts[0].sum())
+            self.rows[name], self._lengths[name] = counts.copy(), length
+            self.finished, self.unlearned = self.finished + 1, self.unlearned + (length > 0)
         try:
-            self._renew(self.unlearned + telling, urgent)
+            self._renew(urgent)
         except BaseException:
-            del self.rows[name], self._telling[len(self._telling) - telling :]
+            self.finished, self.unlearned = before
+            for _ in episodes:
+                del self._lengths[self.rows.popitem()[0]]
             raise
+        for name in list(islice(self.rows, max(len(self.rows) - (self.keep or len(self.rows)), 0))):
+            del self.rows[name], self._lengths[name]
 
     def amend(self, name: Name, arm: int, trials: float, total: float, scatter: float) -> None:
         """Add a late outcome. It is learned from at the next fit."""
         try:
-            row = self.rows[name]
+            counts = self.rows[name]
         except (KeyError, TypeError):
             raise unknown("episode", name, [*self.rows, self.next_name()]) from None
-        if trials and not row[0].any():
-            self._telling.append(name)
-        row[:, arm] += trials, total, scatter + between(row[0, arm], row[1, arm], trials, total)
-        self.unlearned += trials / max(row[0].sum(), self.transfer._horizon, 1.0)
+        check_room(counts[0, arm], trials)
+        add_outcomes(counts, arm, trials, total, scatter)
+        self._lengths[name] += trials
+        self.unlearned += trials / max(self._lengths[name], 1.0)
 
-    def _renew(self, unlearned: float, urgent: bool) -> None:
+    def _renew(self, urgent: bool) -> None:
         fitted = isinstance(self.source, Learner) and self.source.fitted
-        wait = min(REFIT_GROWTH * len(self._telling), LONGEST_WAIT) if fitted else 0
-        if unlearned > 0 and (urgent or unlearned >= wait) and not isinstance(self.source, Transfer):
-            self.transfer = apply(self.source, self.history(self._telling[-WINDOW:] if fitted else None), self.arms)
-            unlearned = 0.0
-        self.unlearned = unlearned
+        wait = min(REFIT_GROWTH * self.finished, self.longest_wait) if fitted else 0
+        if self.unlearned > 0 and (urgent or self.unlearned >= wait) and not isinstance(self.source, Transfer):
+            names = list(self.rows)
+            if fitted:
+                names = [names[row] for row in window(self.arms, np.fromiter(self._lengths.values(), float), SPAN)]
+            self.transfer, self.unlearned = apply(self.source, self.history(names), self.arms), 0.0

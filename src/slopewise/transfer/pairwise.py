@@ -12,7 +12,7 @@ from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, comparable, comparable_rows, rank_from_top
 from slopewise.transfer.curves import CurveFit
 
-ERRORS = 0.7  # doubt widens a bound, so an arm that goes untried is not ruled out ever more firmly
+ERRORS = 0.7  # standard errors that widen a bound: fewer gain more, but rule an untried arm out ever more firmly
 FEWEST_EPISODES = 3
 
 

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from slopewise.beliefs.broad import broad_prior, joined
 from slopewise.model.history import History, noise_variance
-from slopewise.model.smoothness import broad_prior, joined
-from slopewise.model.transfer import Mixture, Transfer
-from slopewise.transfer.base import Learner
+from slopewise.model.transfer import CurvePrior, Mixture, Transfer, Typical, noting
+from slopewise.transfer.base import Learner, information, usual_length
 from slopewise.transfer.curves import CurveFit, units_of
 
-LEAST_BROAD_WEIGHT = 0.05
+LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
 
 
 def broad_part(history: History) -> Mixture:
@@ -24,14 +22,11 @@ def broad_part(history: History) -> Mixture:
 
 def inherited(method: str, history: History, learned: Mixture | None, unlike: float = 0.0) -> Transfer:
     """A transfer of `learned`, hedged with the broad part; `unlike` is the share of episodes that it fails."""
-    weight = min(LEAST_BROAD_WEIGHT + 0.5 / (len(history) + 1) + unlike, 0.5)
-    return Transfer(
-        method,
-        arms=history.arms,
-        _prior=None if learned is None else joined([learned, broad_part(history)], [1 - weight, weight]),
-        _horizon=float(np.median(history.trials.sum(axis=1))),
-        _variance=noise_variance(history) if history.arms.family == "gaussian" else 0.0,
-    )
+    lengths = history.trials.sum(axis=1)
+    weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(lengths).sum() + 1) + unlike, 0.5)
+    typical = Typical(usual_length(lengths), noise_variance(history) if history.arms.family == "gaussian" else 0.0)
+    prior = () if learned is None else (CurvePrior(joined([learned, broad_part(history)], [1 - weight, weight])),)
+    return Transfer(method, arms=history.arms, learned=(typical, *prior))
 
 
 @dataclass(frozen=True)
@@ -39,9 +34,8 @@ class Prior(Learner):
     """The usual curve and its covariance, shrunk toward smoothness while history is short."""
 
     method = "prior"
-    gives_prior = True
-    gives_bounds = False
+    gives = frozenset({CurvePrior})
 
     def _learn(self, history: History) -> Transfer:
         note = f"A prior from {len(history):,} episodes: the usual curve, and how the arms move together."
-        return inherited(self.method, history, CurveFit(history).free().prior())._noting(note)
+        return noting(inherited(self.method, history, CurveFit(history).free().prior()), note)

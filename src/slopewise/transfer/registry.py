@@ -1,16 +1,26 @@
 """Learners by name, and which of them a policy can use."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from slopewise.model import checks
 from slopewise.model.arms import Arms
-from slopewise.model.errors import InputError, unknown
+from slopewise.model.errors import InputError
 from slopewise.model.history import History, matched
-from slopewise.model.transfer import NOTHING, ONLINE, Transfer, check_fits, has_bounds
+from slopewise.model.transfer import (
+    NOTHING,
+    ONLINE,
+    Bounds,
+    ChainPrior,
+    CurvePrior,
+    OnlineSlope,
+    Transfer,
+    Typical,
+    check_fits,
+)
 from slopewise.policies.base import Compiled, Policy
-from slopewise.policies.registry import uses_prior
 from slopewise.transfer.auto import AutoTransfer
 from slopewise.transfer.base import Learner
 from slopewise.transfer.chain import Chain
@@ -33,6 +43,9 @@ class NoTransfer(Learner):
 LEARNERS: dict[str, type[Learner]] = {
     kind.method: kind for kind in (AutoTransfer, Quantile, Max, Denoised, Pairwise, Prior, NoTransfer)
 }
+# What "auto" means for a policy: the learner of the first of these parts that it can use.
+AUTO: dict[type, Source] = {CurvePrior: AutoTransfer(bounds=False), ChainPrior: Chain(), Bounds: AutoTransfer()}
+PART_NAMES = {CurvePrior: "a prior", ChainPrior: '"auto" or "none"', Bounds: "rise bounds"}
 
 
 def learn(history: History, method: str | Callable[[History], Transfer] = "auto", **options: object) -> Transfer:
@@ -54,39 +67,30 @@ def learn(history: History, method: str | Callable[[History], Transfer] = "auto"
 
 def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
     """What a `transfer=` argument means for this policy. Refuses one that the policy would ignore."""
-    chained = isinstance(policy, Compiled) and policy.uses_chain
+    usable = policy.usable_parts
     if isinstance(transfer, str):
-        if transfer not in (*LEARNERS, "online"):
-            raise unknown("transfer", transfer, [*LEARNERS, "online"])
-        if transfer == "auto" and chained:
-            return Chain()
-        if transfer == "none" or (transfer == "auto" and not policy.uses_bounds and not uses_prior(policy)):
-            return NOTHING
-        if transfer == "auto":
-            return AutoTransfer(bounds=not uses_prior(policy))
+        if checks.one_of(transfer, "transfer", (*LEARNERS, "online")) in ("auto", "none"):
+            return next((source for part, source in AUTO.items() if part in usable and transfer == "auto"), NOTHING)
         transfer = ONLINE if transfer == "online" else LEARNERS[transfer]()
     if isinstance(transfer, Transfer):
         check_fits(transfer, arms)
-        bounds, prior = has_bounds(transfer), transfer._prior is not None
-        if transfer.method == "online" and not isinstance(policy, Compiled):
-            raise InputError("the 'online' transfer works with built-in policies only")
-        if transfer.method == "auto" and (policy.uses_bounds and not bounds):
+        if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        sloped = transfer.method == "online" or transfer.lipschitz < float("inf")
+        gives: Set[type] = transfer.parts.keys() - {Typical}
+        sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
-        bounds, prior, sloped = transfer.gives_bounds, transfer.gives_prior, transfer.needs_coords
+        gives, sloped = transfer.gives, transfer.needs_coords
     elif callable(transfer) and not isinstance(transfer, type):
-        bounds, prior, sloped = True, True, False
+        gives, sloped = {Bounds, CurvePrior}, False
     else:
         raise InputError(
             f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"
         )
     name = getattr(transfer, "method", "given")
-    if (bounds or prior) and not (bounds and policy.uses_bounds) and not (prior and uses_prior(policy)):
-        takes = "rise bounds only" if policy.uses_bounds else '"auto" or "none"' if chained else "no transfer"
-        raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer: it takes {takes}")
-    if isinstance(transfer, Transfer) and transfer._chain is not None and not chained:
-        raise InputError(f"the policy {policy.name!r} cannot use the light policy's transfer")
+    if gives and not gives & usable:
+        takes = " or ".join(text for part, text in PART_NAMES.items() if part in usable) or "no transfer"
+        only = ", which works with built-in policies only" * (OnlineSlope in gives and not isinstance(policy, Compiled))
+        raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer{only}: it takes {takes}")
     if sloped and arms.points is None:
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
     return transfer

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from slopewise.cli.output import Json, emit, numbers, pairs
-from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, existing, open_study
+from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
 
 
@@ -27,20 +27,12 @@ def plan(
 ) -> None:
     """Split the next trials between the arms. They count as unreported until recorded."""
     from slopewise.live import roster
-    from slopewise.live.episode import Episode
-    from slopewise.storage.encoding import text_of
+    from slopewise.model.names import text_of
 
     study = open_study(storage, name, policy, transfer)
     arms, batch = study.arms, datetime.date.today().isoformat() if batch is None else batch
     caps = {roster.find_name(arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
-    with study._reading() as ledger:
-        fresh, active = ledger.find(episode) is None, ledger.active
-    if fresh:  # a plan that cannot be made must not leave a new episode behind
-        from slopewise.live.allocation import limits
-
-        study._strategy(arms)
-        limits(arms, trials, min_share, max_share, caps, active)  # type: ignore[arg-type]
-    chosen: Episode = study.episode(episode)
+    fresh, chosen = episode not in study, study.episode(episode, defer=True)
     split = chosen.allocate(trials, min_share=min_share, max_share=max_share, caps=caps, batch=batch)  # type: ignore[arg-type]
     explanation = chosen.explain()
     emit(
@@ -58,5 +50,5 @@ def plan(
 
 def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Json = False) -> None:
     """End an episode. It still takes late outcomes."""
-    existing(open_study(storage, name), episode).close()
+    open_study(storage, name)[episode].close()
     emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.")

@@ -116,14 +116,11 @@ def record(
 ) -> None:
     """Store one arm's outcomes."""
     from slopewise.live import roster
-    from slopewise.live.episode import Episode
 
     study = open_study(storage, name)
-    with study._reading() as ledger:
-        fresh = ledger.find(episode) is None
-    gained = Episode(study, episode)._record(
-        roster.find_name(study.arms, arm), reward, trials, squares, batch, replace, create=True
-    )
+    fresh, chosen = episode not in study, study.episode(episode, defer=True)
+    tried = roster.find_name(study.arms, arm)
+    gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace)
     emit(
         as_json,
         {"episode": episode, "arm": arm, "gained": gained},

@@ -8,7 +8,6 @@ from slopewise.cli.options import own_code
 from slopewise.model.errors import InputError, some
 
 if TYPE_CHECKING:
-    from slopewise.live.episode import Episode
     from slopewise.live.study import Study
 
 Storage = Annotated[str, Argument(metavar="STUDY", help="A SQLite file, or a postgresql:// URL.")]
@@ -36,10 +35,3 @@ def open_study(storage: str, name: str | None, policy: str | None = None, transf
     if len(names) != 1:
         raise InputError(f"the database has {len(names)} studies ({some(names)}); say which with --name")
     return Study(names[0], storage=storage, policy=own_code(policy), transfer=own_code(transfer))
-
-
-def existing(study: "Study", episode: str) -> "Episode":
-    """Looking at an episode must not create it."""
-    with study._reading() as ledger:
-        name = ledger.episode(episode).name
-    return study.episode(name)

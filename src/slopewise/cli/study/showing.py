@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slopewise.cli.output import Json, emit, progress
-from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, existing, open_study
+from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 
 if TYPE_CHECKING:
-    from slopewise.live.explanation import Explanation
+    from slopewise.episode.explanation import Explanation
 
 
 def explanation_blocks(explanation: "Explanation") -> list[str | Sequence[Sequence[object]]]:
-    return [explanation._table(), *explanation._remarks()]
+    return [explanation.table(), *explanation.remarks()]
 
 
 def show(
@@ -26,11 +26,11 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the episodes, or explain one's estimates and latest plan."""
-    from slopewise.storage.encoding import text_of
+    from slopewise.model.names import text_of
 
     study = open_study(storage, name, policy, transfer)
     if episode is not None:
-        explanation = existing(study, episode).explain()
+        explanation = study[episode].explain()
         emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation))
         return
     history, retired, still_open = study.history, study.retired, set(study.open_episodes)
@@ -71,7 +71,7 @@ def report(
     from slopewise.report.page import gather, write_page
 
     study = open_study(storage, name, policy, transfer)
-    chosen = existing(study, episode)
+    chosen = study[episode]
     with progress("Replaying past episodes") as step:
         gathered = gather(study, chosen, trials, step)
     write_page(gathered, out)

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
 
-from slopewise.engine.episode import Outcome, play, world_of
+from slopewise.engine.simulator import Outcome, play, world_of
 from slopewise.lab.intervals import Estimate, average, ratio
 from slopewise.lab.panels import Panel, Series, histogram
 from slopewise.lab.paper.claims import Claim, Figure
 from slopewise.lab.scenarios import random_walks
 from slopewise.lab.simulation import replay, run_words
-from slopewise.model.jit import thread_count
 from slopewise.model.slopes import steepest_slopes
+from slopewise.model.threads import in_threads, thread_count
 from slopewise.model.transfer import Lipschitz
 from slopewise.model.types import Floats
 from slopewise.policies.directed import DEL
@@ -44,7 +43,7 @@ class Walks:
     @cached_property
     def slopes(self) -> Floats:
         """What π(∞) measured, which all estimators read, as in the paper."""
-        return steepest_slopes(self.arms, np.concatenate([o.totals / o.trials for o in self.unstructured]))
+        return steepest_slopes(self.arms, np.concatenate([o.counts[:, 1] / o.counts[:, 0] for o in self.unstructured]))
 
     @cached_property
     def estimates(self) -> dict[str, Floats]:
@@ -100,8 +99,7 @@ class Walks:
                 world_of(self.arms, self.means[m], words[m : m + 1], ends, 1.0),
             )
 
-        with ThreadPoolExecutor(thread_count()) as pool:
-            return list(pool.map(episode, range(len(self.means))))
+        return in_threads(episode, range(len(self.means)), thread_count())
 
 
 def figure3(walks: Walks) -> Figure:

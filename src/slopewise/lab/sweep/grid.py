@@ -13,10 +13,11 @@ from slopewise.lab.choice import Choice
 from slopewise.lab.scenarios import scenario
 from slopewise.lab.sweep.cell import Cell
 from slopewise.model import checks
-from slopewise.model.arms import Arms, distinct_names, revised
+from slopewise.model.arms import Arms, revised
 from slopewise.model.errors import InputError, unknown
+from slopewise.model.names import distinct_names
 from slopewise.model.types import Floats
-from slopewise.storage.means import read_means
+from slopewise.reading.means import read_means
 from slopewise.transfer.registry import source_for
 
 DEFAULT_EPISODES, DEFAULT_HORIZON, DEFAULT_SEEDS = 20, 2000, 5

@@ -1,0 +1,1 @@
+"""What a prior and counts say of the arms."""

@@ -1,0 +1,35 @@
+"""A prior small enough for thousands of links: each arm leans on its neighbour alone.
+
+In the order of `chain_order`, on the scale y = arcsin √p,
+
+    y[k] = offset[k] + slope[k] × y[k − 1] + noise of variance spread[k]
+
+and a chain is the `(3, K)` array of those rows.
+"""
+
+import math
+
+import numpy as np
+
+from slopewise.model.arms import Arms, falling_order
+from slopewise.model.errors import InputError
+from slopewise.model.types import Floats, Ints
+
+# (offset, slope, spread) before anything is learned. A larger spread tries more rates, and trusts a neighbour less.
+FIRST_OF_TREND = (1.0, 0.0, 0.2)
+ALONG_TREND = (-0.03, 1.0, 0.15**2)  # a random walk that leans, so a slightly wrong trend rules nothing out
+UNRELATED = (math.pi / 4, 0.0, 0.3)
+
+
+def chain_order(arms: Arms) -> Ints:
+    if arms.trend is not None:
+        return falling_order(arms)
+    return np.arange(len(arms)) if arms.points is None else np.lexsort(arms.points.T[::-1])
+
+
+def first_chain(arms: Arms) -> Floats:
+    """The chain before anything is learned."""
+    if arms.family != "bernoulli":
+        raise InputError(f"Fleet and the light policy take rewards in [0, 1], not the {arms.family} family")
+    links = [FIRST_OF_TREND] + [ALONG_TREND] * (len(arms) - 1) if arms.trend else [UNRELATED] * len(arms)
+    return np.array(np.transpose(links), order="C")

@@ -1,0 +1,1 @@
+"""The episode core: it takes records, and gives decisions and explanations."""

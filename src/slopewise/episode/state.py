@@ -1,0 +1,79 @@
+"""All that an episode remembers, as plain data, and what a record does to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.episode.decision import Decision
+from slopewise.model.checks import MOST_TRIALS
+from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, add_outcomes, answer
+from slopewise.model.errors import InputError
+from slopewise.model.types import AnyName, Bools, Floats, Ints
+
+FIRST_CHECK = 64.0  # trials before an episode is first held against its transfer; then at each doubling
+
+
+@dataclass(slots=True)
+class Watch:
+    """What following changes needs."""
+
+    faded: Floats  # (3, K) the counts that the policy goes by
+    sums: Floats  # (K, 2) the CUSUMs
+    unforgotten: float = 0.0
+
+
+@dataclass(slots=True)
+class EpisodeState:
+    """Taking an outcome needs no policy and no transfer, so those rules are here."""
+
+    counts: Floats  # (3, K) of every outcome
+    pending: Floats  # (K,)
+    patience: float = PATIENCE
+    decisions: int = 0  # how many splits were made
+    next_check: float = FIRST_CHECK  # infinite once a contradiction was warned of
+    latest: Decision | None = None
+    watch: Watch | None = None
+
+    def take(self, arm: int, trials: float, total: float, scatter: float) -> bool:
+        """Add outcomes, and say whether any trial is still pending."""
+        check_room(self.counts[0, arm], trials)
+        add_outcomes(self.counts, arm, trials, total, scatter)
+        return answer(self.pending, arm, trials, self.patience)
+
+    def expect(self, decision: Decision) -> None:
+        self.pending += decision.trials
+        self.patience = max(self.patience, BATCHES_OF_PATIENCE * float(decision.trials.sum()))
+        self.decisions, self.latest = self.decisions + 1, decision
+
+    def withdraw(self, trials: Floats | Ints) -> None:
+        """These trials will not be reported after all."""
+        self.pending[:] = np.maximum(self.pending - trials, 0)
+
+
+@dataclass(slots=True)
+class Hold:
+    """A choice that stands for several rounds. A driver may use it up without asking the core.
+
+    It counts down `choices_left` for each choice, and `records_left` for each single reward in
+    [0, 1] on this arm, which it adds to `total`.
+    """
+
+    name: AnyName = None
+    arm: int = 0
+    choices: int = 0  # what the two counts were when the core last took stock
+    records: int = 0
+    choices_left: int = 0
+    records_left: int = 0
+    total: float = 0.0
+    reason: int = -1  # −1 once the choice is in the state as its latest decision
+    allowed: Bools | None = None
+
+
+def fresh_state(arms: int, watched: bool = False) -> EpisodeState:
+    watch = Watch(np.zeros((3, arms)), np.zeros((arms, 2))) if watched else None
+    return EpisodeState(np.zeros((3, arms)), np.zeros(arms), watch=watch)
+
+
+def check_room(trials: float, more: float) -> None:
+    if trials + more > MOST_TRIALS:
+        raise InputError(f"an arm can have at most {MOST_TRIALS:,} trials in an episode, and these would pass that")

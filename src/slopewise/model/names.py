@@ -1,0 +1,63 @@
+"""The names of arms, episodes and batches: as values, and as text."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from slopewise.model.errors import InputError
+from slopewise.model.types import AnyName, Name
+
+_PADDED = re.compile(r"^(?:(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?)$")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?(?:(\.\d*[1-9])0*|\.0+)?(Z|[-+]\d\d:\d\d)?")
+
+
+def plain(name: Any) -> Any:
+    """A name without NumPy's wrappers, and with tuples for lists."""
+    if isinstance(name, np.ndarray | np.number | np.bool_ | np.str_):
+        name = name.tolist()
+    return tuple(map(plain, name)) if isinstance(name, list) or type(name) is tuple else name
+
+
+def distinct_names(given: Any, what: str) -> tuple[Name, ...]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"{what} names must be a list, not {given!r}")
+    names = tuple(map(plain, given))
+    try:
+        counts = Counter(names)
+    except TypeError as error:
+        raise InputError(f"{what} names must be hashable ({error})") from None
+    if len(counts) < len(names):
+        raise InputError(f"two {what}s have the name {counts.most_common(1)[0][0]!r}")
+    if any(name != name for name in names):
+        raise InputError(f"an {what} cannot be named NaN")
+    return names
+
+
+def text_of(name: AnyName) -> str:
+    """A name as it is typed on the command line and written in an export."""
+    name = plain(name)
+    if isinstance(name, tuple):
+        return " / ".join(map(text_of, name))
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+
+
+def canonical(text: str) -> str:
+    """One spelling for an episode's name, however a file format wrote it: 7.0 is 7, and midnight is its date."""
+    return _PADDED.sub(r"\1\2", unicodedata.normalize("NFC", text))
+
+
+def key_of(name: AnyName) -> str:
+    """What identifies an episode or a batch in a study."""
+    return " / ".join(_key_part(canonical(part.strip())) for part in text_of(name).split(" / "))
+
+
+def _key_part(text: str) -> str:
+    """Each file format has its own way to write a time or a boolean."""
+    if moment := _MOMENT.fullmatch(text):
+        day, minute, second, fraction, zone = moment.groups("")
+        return f"{day} {minute}{second or ':00'}{fraction}{zone.replace('Z', '+00:00')}"
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -1,0 +1,39 @@
+"""Spreading work over threads, in a way that Ctrl-C can stop."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+from numba.np.ufunc import parallel
+
+T = TypeVar("T")
+R = TypeVar("R")
+_worker = threading.local()
+
+
+def thread_count() -> int:
+    """NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
+    try:
+        parallel.threading_layer()
+    except ValueError:  # asking would start Numba's threads, which fixes the start method and makes a fork unsafe
+        return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+    return int(numba.get_num_threads())
+
+
+def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`work` on each item. After an error or Ctrl-C, the threads end at their next `checkpoint`."""
+    if threads == 1 or len(items) <= 1:
+        return list(map(work, items))
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "stop", stop)) as pool:
+        try:
+            return list(pool.map(work, items))
+        finally:
+            stop.set()
+
+
+def checkpoint() -> None:
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError

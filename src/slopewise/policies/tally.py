@@ -1,0 +1,140 @@
+"""The counts that a compiled step is given, and the small things that every step needs."""
+
+import math
+from typing import NamedTuple
+
+from slopewise.model.arms import GAUSSIAN
+from slopewise.model.evidence import Structure
+from slopewise.model.jit import inner, kernel
+from slopewise.model.rng import takes_tie
+from slopewise.model.types import Bools, Floats, Words
+from slopewise.policies.picks import UNTRIED, Pick
+
+HOLD_SHARE = 1 / 10  # an arm is held for this share of its pulls so far: more is faster, and reacts later
+PAST_VARIANCE_FREEDOM = 10.0  # what history's variance counts as: more is steadier, and slower to see a noisier episode
+
+
+class Tally(NamedTuple):
+    """The counts that a policy goes by, and what follows from them. Every array but `rng` is `(K,)`."""
+
+    trials: Floats
+    totals: Floats
+    scatter: Floats  # Gaussian sums of squares about each mean
+    pending: Floats
+    allowed: Bools
+    rng: Words
+    pulls: Floats  # trials + pending
+    means: Floats
+    scores: Floats  # what `highest_score` picks by
+    stated_variance: float  # of a Gaussian reward; 0 if it is not stated
+    past_variance: float  # the same as history had it, or 0
+
+
+@inner
+def summarise(tally: Tally) -> float:
+    """Fill `pulls` and `means`, and return the round's number.
+
+    Pending pulls count as if they had returned the arm's present mean, or, where it has none yet,
+    the average of the others.
+    """
+    rounds, tried, average = 1.0, 0, 0.0
+    for arm in range(len(tally.trials)):
+        tally.pulls[arm] = tally.trials[arm] + tally.pending[arm]
+        rounds += tally.pulls[arm]
+        if tally.trials[arm] > 0:
+            tally.means[arm] = tally.totals[arm] / tally.trials[arm]
+            tried += 1
+            average += tally.means[arm]
+    if tried < len(tally.trials):
+        for arm in range(len(tally.trials)):
+            if tally.trials[arm] <= 0:
+                tally.means[arm] = average / max(tried, 1)
+    return rounds
+
+
+@kernel
+def variance_now(family: int, tally: Tally) -> float:
+    """The variance of a Gaussian reward, padded while it is uncertain; NaN until it can be told."""
+    if family != GAUSSIAN:
+        return 1.0
+    if tally.stated_variance > 0:
+        return tally.stated_variance
+    freedom = PAST_VARIANCE_FREEDOM if tally.past_variance > 0 else 0.0
+    scatter = freedom * tally.past_variance
+    for arm in range(len(tally.trials)):
+        freedom += max(tally.trials[arm] - 1, 0.0)
+        scatter += tally.scatter[arm]
+    return max(scatter / freedom * (1 + 4 / freedom), 1e-200) if freedom >= 4 else math.nan
+
+
+@inner
+def least_pulled(tally: Tally) -> int:
+    chosen, ties, least = 0, 0, math.inf
+    for arm in range(len(tally.pulls)):
+        if tally.allowed[arm] and tally.pulls[arm] <= least:
+            ties = ties + 1 if tally.pulls[arm] == least else 1
+            least = tally.pulls[arm]
+            if takes_tie(tally.rng, ties):
+                chosen = arm
+    return chosen
+
+
+@inner
+def highest_score(tally: Tally) -> int:
+    """The allowed arm with the highest score; among equals the least pulled, and then one at random."""
+    chosen, ties = -1, 0
+    scores, pulls = tally.scores, tally.pulls
+    for arm in range(len(scores)):
+        if not tally.allowed[arm]:
+            continue
+        if chosen < 0 or scores[arm] > scores[chosen] or (scores[arm] == scores[chosen] and pulls[arm] < pulls[chosen]):
+            chosen, ties = arm, 1
+        elif scores[arm] == scores[chosen] and pulls[arm] == pulls[chosen]:
+            ties += 1
+            if takes_tie(tally.rng, ties):
+                chosen = arm
+    return chosen
+
+
+@inner
+def find_leader(structure: Structure, tally: Tally) -> int:
+    """The least pulled of the empirically best allowed arms. Leaves the values in `scores`."""
+    for arm in range(len(tally.means)):
+        known = tally.trials[arm] > 0 or structure.gains[arm] == 0
+        tally.scores[arm] = structure.gains[arm] * tally.means[arm] if known else -math.inf
+        if structure.gains[arm] == 0 and structure.sign > 0:
+            tally.scores[arm] = -1e-300  # it cannot pay, so it loses a tie with an arm that has not yet
+    return highest_score(tally)
+
+
+@inner
+def nothing_to_go_by(structure: Structure, tally: Tally, trended: bool, rounds: float) -> bool:
+    """Whether nothing but a prior could tell the arms apart.
+
+    That is so while all choices are still pending, and when the arms are alike in payoff and counts.
+    """
+    silent, alike, gains = rounds > 1, not trended, structure.gains
+    for arm in range(len(gains)):
+        silent &= tally.trials[arm] == 0
+        alike &= (
+            gains[arm] == gains[0] and tally.trials[arm] == tally.trials[0] and tally.totals[arm] == tally.totals[0]
+        )
+    return silent or alike
+
+
+@inner
+def spread_evenly(structure: Structure, tally: Tally) -> Pick:
+    for arm in range(len(tally.scores)):
+        tally.scores[arm] = structure.sign if structure.gains[arm] != 0 else 0.0
+    return highest_score(tally), 1, UNTRIED
+
+
+@inner
+def usual_hold(pulls: float) -> int:
+    return 1 + int(pulls * HOLD_SHARE)
+
+
+@inner
+def log_floor(value: float) -> float:
+    """max(1, log), which keeps log t and log log t positive in the first rounds."""
+    return math.log(value) if value > math.e else 1.0

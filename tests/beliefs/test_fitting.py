@@ -1,0 +1,58 @@
+"""A compiled pass of the curve fit, against the same pass in dense matrices."""
+
+import copy
+
+import numpy as np
+import pytest
+from helpers import seeds
+from hypothesis import given
+from hypothesis import strategies as st
+
+import slopewise as sw
+from slopewise.beliefs.fitting import improve
+from slopewise.transfer.curves import CurveFit
+
+
+def slow_pass(fit, joint):
+    """For Gaussian rewards, whose readings are the averages. Returns the usual curve, W and the nuggets."""
+    cells, shapes, own = copy.deepcopy((fit.cells, fit.shapes, fit.own))
+    basis, w, count = shapes.curves, shapes.root @ shapes.root.T, len(cells.trials)
+    readings = cells.totals / np.maximum(cells.trials, 1)
+    precisions = cells.trials / (fit.noise + cells.trials * own.nuggets)
+    covariances = np.array([np.linalg.inv(basis.T @ np.diag(p) @ basis + np.linalg.inv(w)) for p in precisions])
+    freedom = 1 - precisions * np.array([np.diag(basis @ c @ basis.T) for c in covariances])
+
+    def explain(usual):
+        weights = np.array([c @ basis.T @ s for c, s in zip(covariances, precisions * (readings - usual), strict=True)])
+        return weights, precisions * (readings - usual - weights @ basis.T)
+
+    known = count * w - covariances.sum(axis=0)
+    curvature = np.linalg.inv(w) @ known @ np.linalg.inv(w) + np.diag(1 / shapes.usual_variances)
+    slope = explain(own.usual)[1].sum(axis=0) @ basis - shapes.usual_weights / shapes.usual_variances
+    usual = own.usual + basis @ np.linalg.solve(curvature, slope)
+    usual += (explain(usual)[1].sum(axis=0) - own.offsets / own.spread) / (precisions.sum(axis=0) + 1 / own.spread)
+    (weights, pulls), kept = explain(usual), (count - 1) / count
+    if joint:
+        root = shapes.root @ np.linalg.inv(np.linalg.cholesky(known * kept + 3 * w))
+        w = root @ (weights.T @ weights + 3 * np.diag(shapes.band_variances)) @ root.T
+    else:
+        shares = np.bincount(shapes.bands, (weights**2).sum(axis=0) / shapes.broad_variances) + 0.3
+        shares /= np.bincount(shapes.bands, np.diag(known) / np.diag(w) * kept) + 1
+        w = np.diag(shares[shapes.bands] * shapes.broad_variances)
+    squares, known = ((own.nuggets * pulls) ** 2).sum(axis=0), own.nuggets * (precisions * freedom).sum(axis=0) * kept
+    common = (squares.sum() + fit.first_nugget) / (known.sum() + 1)
+    return usual, w, (squares + 3 * common) / (known + 3) if joint else np.full(len(usual), common)
+
+
+@given(seeds, st.sampled_from([3, 7, 40]), st.booleans())
+def test_a_pass_is_mackays_update(seed, count, joint):
+    rng = np.random.default_rng(seed)
+    arms, trials = sw.Arms(rng.random(count), family="gaussian", variance=0.5), rng.choice([0, 2, 50], (6, count))
+    trials[:, 0] += 1
+    fit = CurveFit(sw.History(arms, trials, trials * rng.normal(rng.random(count), 0.3, trials.shape)))
+    expected = slow_pass(fit.free() if joint else fit, joint)
+    improve(fit.family, fit.noise, fit.first_nugget, joint, fit.cells, fit.shapes, fit.own)
+    for ours, theirs in zip(
+        (fit.own.usual, fit.shapes.root @ fit.shapes.root.T, fit.own.nuggets), expected, strict=True
+    ):
+        assert ours == pytest.approx(theirs, rel=1e-6, abs=1e-9)

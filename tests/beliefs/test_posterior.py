@@ -1,0 +1,48 @@
+import math
+
+import numpy as np
+import pytest
+import twins
+from helpers import seeds
+from hypothesis import given
+from scipy import stats
+
+import slopewise as sw
+from slopewise.beliefs.broad import broad_prior, joined
+from slopewise.beliefs.posterior import marginal
+from slopewise.engine.player import Player
+from slopewise.model.counts import add_outcomes
+from slopewise.model.transfer import CurvePrior, Typical
+from slopewise.policies.auto import BROAD_ODDS_PER_ARM, OPTIMISM
+
+
+@given(seeds)
+def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
+    """For Gaussian rewards nothing is approximated, so all of it can be held to dense formulas."""
+    rng, count = np.random.default_rng(seed), 7
+    arms = sw.Arms(rng.random(count), family="gaussian", variance=0.5)
+    prior = joined([broad_prior(arms, 0.3, 0.7), broad_prior(arms, 0, 3)], [0.9, 0.1])
+    player = Player(arms, sw.Auto(), sw.Transfer("test", learned=(CurvePrior(prior), Typical(5000))), 0)
+    for arm in rng.integers(count - 1, size=12):
+        add_outcomes(player.counts, arm, float(trials := rng.integers(1, 30)), trials * rng.normal(0.3, 0.3), 0.0)
+        chosen = player.decide()[0]
+    trials, tried = player.tally.trials, player.tally.trials > 0
+    readings, scores, beliefs = player.tally.totals / np.maximum(trials, 1), [], []
+    for part in range(2):
+        covariance = prior.factors[part] @ prior.factors[part].T + np.diag(prior.nuggets[part])
+        beliefs.append(twins.gaussian_posterior(prior.centres[part], covariance, readings, trials / 0.5))
+        found = [marginal(player.routine.own.posterior, part, arm) for arm in range(count)]
+        assert np.transpose(found) == pytest.approx(np.array(beliefs[-1]), abs=1e-8)
+        seen = covariance[np.ix_(tried, tried)] + np.diag(0.5 / trials[tried])
+        scores.append(
+            prior.log_weights[part]
+            + stats.multivariate_normal(prior.centres[part][tried], seen).logpdf(readings[tried])
+        )
+    assert np.diff(player.routine.own.posterior.log_weights) == pytest.approx(np.diff(scores), abs=1e-7)
+    odds, bounds = max(scores) - np.array(scores), []
+    for (means, variances), against in zip(
+        beliefs, [odds[0], min(odds[1], math.log(BROAD_ODDS_PER_ARM * count))], strict=True
+    ):
+        widths = OPTIMISM * (np.log1p((5000 - trials.sum() - 1) * np.minimum(variances / 2, 1)) - against)
+        bounds.append(np.where(widths >= 0, means + np.sqrt(np.abs(widths) * variances), -np.inf))
+    assert chosen in twins.best_of(np.max(bounds, axis=0))

@@ -1,0 +1,137 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+from helpers import FIXTURES
+
+GRID = """
+horizon = 200
+episodes = 3
+seeds = 3
+scenarios = ["steep"]
+policies = ["thompson", { name = "del", options = { settle = [false, true] } }, "mine:Fragile"]
+learners = ["auto", "quantile"]
+"""
+
+RESULT_COLUMNS = ["scenario", "policy", "learner", "seed", "horizon", "episode", "regret"]
+
+MINE = """
+import os, pathlib, time
+import slopewise as sw
+HERE = pathlib.Path(__file__).parent
+
+class Fragile(sw.Policy):
+    def choose(self, view):
+        try:
+            (HERE / "die").unlink()
+            os._exit(1)
+        except FileNotFoundError:
+            time.sleep(60 if (HERE / "stall").exists() else 0)
+        return view.rng.integers(6), 50
+"""
+
+
+@pytest.fixture
+def sweep(run, tmp_path):
+    (tmp_path / "grid.toml").write_text(GRID)
+    (tmp_path / "mine.py").write_text(MINE)
+    yield lambda out, *more: json.loads(run("sweep", "grid.toml", "--out", out, *more, "--json"))
+    for name in ("mine", "front"):
+        sys.modules.pop(name, None)
+    sys.path[:] = [entry for entry in sys.path if entry != str(tmp_path)]
+
+
+def same(first, second):
+    return all(
+        pl.read_parquet(f"{first}/{name}.parquet").equals(pl.read_parquet(f"{second}/{name}.parquet"))
+        for name in ("results", "summary")
+    )
+
+
+def test_results_are_tidy_and_paired(sweep):
+    result = sweep("out", "--workers", 1)
+    assert (result["ran"], len(result["skipped"])) == (18, 2)
+    totals = pl.read_parquet("out/results.parquet").group_by("policy", "learner").agg(pl.col("regret").mean(), pl.len())
+    means = {(policy, learner): regret for policy, learner, regret, _ in totals.rows()}
+    assert set(totals["len"]) == {9}
+    assert pl.read_parquet("out/results.parquet").columns == RESULT_COLUMNS
+    for row in result["summary"]:
+        assert row["difference"] == pytest.approx(
+            means[row["policy"], row["learner"]] - means["thompson", "auto"], abs=1e-9
+        )
+
+
+def test_a_worker_that_dies_costs_only_time(sweep):
+    sweep("one", "--workers", 1)
+    Path("die").touch()
+    sweep("two", "--workers", 2)
+    assert not Path("die").exists()
+    assert same("one", "two")
+
+
+def test_dask_with_a_worker_that_dies(sweep):
+    distributed = pytest.importorskip("distributed")
+    sweep("local", "--workers", 1)
+    Path("die").touch()
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        sweep("dask", "--scheduler", cluster.scheduler_address)
+    assert not Path("die").exists()
+    assert same("local", "dask")
+
+
+def test_a_killed_sweep_resumes(sweep):
+    Path("stall").touch()
+    with subprocess.Popen(
+        [sys.executable, "-m", "slopewise", "sweep", "grid.toml", "--out", "out", "--workers", "2"]
+    ) as process:
+        while len(list(Path("out/cells").glob("*.parquet"))) < 15 and process.poll() is None:
+            time.sleep(0.1)
+        process.kill()
+    Path("stall").unlink()
+    result = sweep("out", "--workers", 1)
+    assert (result["ran"], result["reused"]) == (3, 15)
+
+
+def test_a_changed_grid_reuses_only_what_is_unchanged(sweep):
+    sweep("out", "--workers", 1)
+    Path("mine.py").write_text(MINE + "# edited")
+    assert sweep("out", "--workers", 1)["ran"] == 3
+    Path("grid.toml").write_text(GRID.replace("200", "100"))
+    assert sweep("out", "--workers", 1)["reused"] == 0
+    assert set(pl.read_parquet("out/results.parquet")["horizon"]) == {100}
+
+
+def test_own_code_counts_by_where_it_is_defined(sweep):
+    Path("front.py").write_text("from mine import Fragile")
+    Path("grid.toml").write_text(GRID.replace("mine:", "front:"))
+    sweep("out", "--workers", 1)
+    Path("mine.py").write_text(MINE + "# edited")
+    assert sweep("out", "--workers", 1)["ran"] == 3
+
+
+def test_format_1_opens():
+    results = FIXTURES / "sweep-1.parquet"
+    assert pl.read_parquet_metadata(results)["slopewise_format"] == "1"
+    assert pl.read_parquet(results).columns == RESULT_COLUMNS
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("horizon", "horizn", "Did you mean 'horizon'"),
+        ("settle", "setle", "Did you mean 'settle'"),
+        ("options", "option", "Did you mean 'options'"),
+        ("mine:", "absent:", "cannot load"),
+        ("= 3", "=", "line 3"),
+    ],
+)
+def test_a_bad_grid(sweep, run, old, new, cause):
+    Path("grid.toml").write_text(GRID.replace(old, new))
+    assert cause in run("sweep", "grid.toml", "--out", "out", status=2)
+    assert not Path("out").exists()
