@@ -36,7 +36,7 @@ def slow_pass(fit, joint):
         root = shapes.root @ np.linalg.inv(np.linalg.cholesky(known * kept + 3 * w))
         w = root @ (weights.T @ weights + 3 * np.diag(shapes.band_variances)) @ root.T
     else:
-        shares = np.bincount(shapes.bands, (weights**2).sum(axis=0) / shapes.broad_variances) + 0.3
+        shares = np.bincount(shapes.bands, (weights**2).sum(axis=0) / shapes.broad_variances) + 0.7
         shares /= np.bincount(shapes.bands, np.diag(known) / np.diag(w) * kept) + 1
         w = np.diag(shares[shapes.bands] * shapes.broad_variances)
     squares, known = ((own.nuggets * pulls) ** 2).sum(axis=0), own.nuggets * (precisions * freedom).sum(axis=0) * kept

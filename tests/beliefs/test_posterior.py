@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import twins
@@ -13,7 +11,7 @@ from slopewise.beliefs.posterior import marginal
 from slopewise.engine.player import Player
 from slopewise.model.counts import add_outcomes
 from slopewise.model.transfer import CurvePrior, Typical
-from slopewise.policies.auto import BROAD_ODDS_PER_ARM, OPTIMISM
+from slopewise.policies.auto import MOST_VARIANCE_RATIO, OPTIMISM, STAKE
 
 
 @given(seeds)
@@ -22,7 +20,10 @@ def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
     rng, count = np.random.default_rng(seed), 7
     arms = sw.Arms(rng.random(count), family="gaussian", variance=0.5)
     prior = joined([broad_prior(arms, 0.3, 0.7), broad_prior(arms, 0, 3)], [0.9, 0.1])
-    player = Player(arms, sw.Auto(), sw.Transfer("test", learned=(CurvePrior(prior), Typical(5000))), 0)
+    # No arm is thought able to jump, so that none is checked.
+    player = Player(
+        arms, sw.Auto(), sw.Transfer("test", learned=(CurvePrior(prior, np.full(count, -1.0)), Typical(5000))), 0
+    )
     for arm in rng.integers(count - 1, size=12):
         add_outcomes(player.counts, arm, float(trials := rng.integers(1, 30)), trials * rng.normal(0.3, 0.3), 0.0)
         chosen = player.decide()[0]
@@ -40,9 +41,9 @@ def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
         )
     assert np.diff(player.routine.own.posterior.log_weights) == pytest.approx(np.diff(scores), abs=1e-7)
     odds, bounds = max(scores) - np.array(scores), []
-    for (means, variances), against in zip(
-        beliefs, [odds[0], min(odds[1], math.log(BROAD_ODDS_PER_ARM * count))], strict=True
-    ):
-        widths = OPTIMISM * (np.log1p((5000 - trials.sum() - 1) * np.minimum(variances / 2, 1)) - against)
+    for (means, variances), against in zip(beliefs, odds, strict=True):
+        widths = OPTIMISM * (
+            np.log1p(STAKE * (5000 - trials.sum() - 1) * np.minimum(variances / 0.5, MOST_VARIANCE_RATIO)) - against
+        )
         bounds.append(np.where(widths >= 0, means + np.sqrt(np.abs(widths) * variances), -np.inf))
     assert chosen in twins.best_of(np.max(bounds, axis=0))

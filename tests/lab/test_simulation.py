@@ -54,7 +54,7 @@ def test_gaussian_units_do_not_matter(shift, scale, stated):
 
     def regret(shift, scale):
         arms = sw.Arms(range(6), family="gaussian", variance=scale**2 if stated else None)
-        return sw.replay(arms, shift + scale * means, 1000, variance=scale**2, runs=3, seed=0).regret.sum() / scale
+        return sw.replay(arms, shift + scale * means, 1000, variance=scale**2, runs=12, seed=0).regret.sum() / scale
 
     assert regret(shift, scale) == pytest.approx(regret(0, 1), rel=0.05)
 

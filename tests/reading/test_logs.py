@@ -8,8 +8,10 @@ import pytest
 import xlsxwriter
 
 import slopewise as sw
-from slopewise.reading import logs, table, workbook
+from slopewise.model.arms import MOST_ARMS
+from slopewise.reading import text, workbook
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is not Unicode")
 COLUMNS = {"episode": "product", "arm": "price", "trials": "visitors", "reward": "sales", "payoff": "price"}
 
 HEADER = ["product", "price", "visitors", "sales"]
@@ -80,9 +82,9 @@ def test_other_sources(tmp_path):
         assert contents(sw.read_history(source, **COLUMNS)) == EXPECTED
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 100])
+@pytest.mark.parametrize("size", [1, 20, 45, 1000])
 def test_batches_do_not_change_the_result(read, monkeypatch, size):
-    monkeypatch.setattr(table, "BATCH", size)
+    monkeypatch.setattr(text, "BLOCK", size)
     untidy = "Title\n" + CLEAN.replace("tea", "\nproduct,price,visitors,sales\n tea ").replace("4.5,100", "4.50,100")
     assert contents(read(untidy)) == EXPECTED
     with pytest.raises(sw.InputError, match="row 7, column 'visitors'"):
@@ -113,14 +115,14 @@ def test_stored_numbers_ignore_the_decimal_mark():
 
 
 def test_names(read):
-    text = "product,site,price,size,sales\n007,x,5,S,1\n7,x,5,L,0\n"
-    history = read(text, episode=["product", "site"], arm=["price", "size"], trials=None)
+    log = "product,site,price,size,sales\n007,x,5,S,1\n7,x,5,L,0\n"
+    history = read(log, episode=["product", "site"], arm=["price", "size"], trials=None)
     assert (history.episodes, history.arms.names, history.arms.coords) == (
         (("007", "x"), ("7", "x")),
         ((5, "S"), (5, "L")),
         None,
     )
-    assert read(text, trials=None, labels=True).arms.names == ("5",)
+    assert read(log, trials=None, labels=True).arms.names == ("5",)
 
 
 def test_gaussian_rows_give_squares(read):
@@ -154,9 +156,9 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN.replace("tea", "#N/A"), {}, "row 4, column 'product'.*missing"),
         (CLEAN.replace("4.5", "$4.5").replace("1250", "99¢"), {}, "row 3, column 'price'.*another unit"),
         (CLEAN.replace("1100", "1.100").replace(",", "\t").replace("4.5", "4"), {}, "row 4, column 'sales'.*`decimal`"),
-        (CLEAN.encode() + "café,4.5,1,1".encode("cp1252"), {}, "mixes UTF-8"),
+        (CLEAN.encode() + "café,4.5,1,1".encode("cp1252"), {"encoding": "utf-8"}, "cannot be read as utf-8"),
         (CLEAN, {"reward": "sale"}, "Did you mean 'sales'"),
-        (CLEAN, {"payoff": "visitors"}, "row 4, column 'visitors': arm 4.5 has 15000 here but 1200 in row 2"),
+        (CLEAN, {"payoff": "visitors"}, "row 5, column 'visitors': arm 4.5 of episode 'café' has '100' .*row 2"),
         (CLEAN, {"trials": None}, "name the `trials` column"),
         (CLEAN, {"trnd": "decreasing"}, "Did you mean 'trend'"),
         (CLEAN.replace("visitors", "price"), {"trials": None}, "both named"),
@@ -183,7 +185,7 @@ def test_names_in_braces_are_not_json(read):
 
 
 def test_limits(tmp_path, monkeypatch):
-    ids = pl.DataFrame({"id": range(logs.MOST_ARMS * 4), "group": 1, "won": 0})
+    ids = pl.DataFrame({"id": range(MOST_ARMS * 4), "group": 1, "won": 0})
     with pytest.raises(sw.InputError, match="unique ids"):
         sw.read_history(ids, episode="group", arm="id", reward="won")
     with pytest.raises(sw.InputError, match="cells"):

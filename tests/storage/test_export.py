@@ -18,7 +18,7 @@ def test_an_export_keeps_types_and_settings(tmp_path):
     for path in (tmp_path / "out.csv", FIXTURES / "export-1.csv"):
         back = read_export(path)
         assert (back.history.arms, back.history.episodes) == (arms, (("x", 1), "Total"))
-        assert (back.retired.tolist(), back.closed.tolist()) == ([False, False, True], [False, True])
+        assert (back.retired, back.closed) == ([2.0], ["Total"])
         assert back.history.totals.tolist() == [[0, 12, 0], [0, 0, 0]]
 
 

@@ -13,7 +13,7 @@ from slopewise.model.linalg import cholesky, dot, invert
 from slopewise.model.types import Floats, Ints
 
 SHRINK_EPISODES = 3.0  # what the smooth fit counts as in the joint one: more is steadier, and less free
-FIRST_GUESS = 0.3  # the share of the broad prior's variance that each starts at, as one observation
+FIRST_GUESS = 0.7  # the share of the broad prior's variance that each starts at, as one observation
 
 
 class Cells(NamedTuple):
@@ -27,6 +27,7 @@ class Cells(NamedTuple):
     precisions: Floats
     freedom: Floats  # the share of a reading that the shapes do not explain
     residuals: Floats
+    shifts: Floats  # of its own episode's usual curve
 
 
 class Shapes(NamedTuple):
@@ -134,14 +135,14 @@ def _explain(cells: Cells, shapes: Shapes, own: Offsets) -> None:
         for k in range(rank):
             scores[k] = 0.0
         for arm in range(arms):
-            pull = cells.precisions[m, arm] * (cells.readings[m, arm] - own.usual[arm])
+            pull = cells.precisions[m, arm] * (cells.readings[m, arm] - own.usual[arm] - cells.shifts[m, arm])
             for k in range(rank if pull else 0):
                 scores[k] += pull * shapes.curves[arm, k]
         for k in range(rank):
             shapes.weights[m, k] = dot(shapes.covariances[m, k], scores)
         for arm in range(arms):
             if cells.trials[m, arm] > 0:
-                fitted = own.usual[arm] + dot(shapes.weights[m], shapes.curves[arm])
+                fitted = own.usual[arm] + cells.shifts[m, arm] + dot(shapes.weights[m], shapes.curves[arm])
                 cells.residuals[m, arm] = cells.readings[m, arm] - fitted
                 own.pulls[arm] += cells.precisions[m, arm] * cells.residuals[m, arm]
 

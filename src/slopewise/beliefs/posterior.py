@@ -77,12 +77,17 @@ def _imagined_mean(posterior: Posterior, arm: int) -> float:
 
     All parts are told the same, or the broad one would keep a high bound for a whole batch.
     """
+    centre, spread = marginal(posterior, likeliest_part(posterior), arm)
+    return from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread))
+
+
+@inner
+def likeliest_part(posterior: Posterior) -> int:
     likeliest = 0
     for part in range(len(posterior.log_weights)):
         if posterior.log_weights[part] > posterior.log_weights[likeliest]:
             likeliest = part
-    centre, spread = marginal(posterior, likeliest, arm)
-    return from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread))
+    return likeliest
 
 
 @inner

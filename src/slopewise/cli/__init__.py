@@ -48,6 +48,10 @@ def _tell(kind: str, message: object) -> None:
 def main(arguments: list[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):  # a console may lack π or a user's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    given = sys.argv[1:] if arguments is None else arguments
+    # Beside --wide, --rate is a flag, which the parser cannot be told.
+    bare = [word == "--rate" and after[:2] == "--" for word, after in zip(given, [*given[1:], "--"], strict=False)]
+    arguments = ["--rate=true" if flag and "--wide" in given else word for word, flag in zip(given, bare, strict=True)]
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell("Warning", message)
         try:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from slopewise.cli.options import Columns, Problem, grouped
 from slopewise.cli.output import Json, check_plot, emit
 
-Log = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, xlsx, Parquet or JSON Lines.")]
+Log = Annotated[list[Path], Argument(metavar="LOG...", help="CSV, TSV, workbooks, Parquet or JSON.")]
 MOST_ROWS = 40
 
 

@@ -58,48 +58,65 @@ class Problem:
 
 
 @dataclass
-class Columns:
+class Format:
+    """What cannot be told from a file."""
+
+    wide: Annotated[bool, Option("--wide", help="Each column that is not named is an arm.")] = False
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    separator: Annotated[str | None, Option(help="The character between cells.")] = None
+    encoding: Annotated[str | None, Option(help="Such as cp1251.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook; '*' for all.")] = None
+
+
+@dataclass
+class Columns(Format):
     """The options of read_history."""
 
-    episode: Annotated[list[str] | None, Option(metavar="COL", help="Names the episode; repeat for several.")] = None
+    episode: Annotated[list[str] | None, Option(metavar="COL", help="Names the episode; else each file is one.")] = None
     arm: Annotated[list[str] | None, Option(metavar="COL", help="Names the arm; repeat for several.")] = None
     reward: Annotated[str | None, Option(metavar="COL", help="The sum of the row's rewards.")] = None
-    rate: Annotated[str | None, Option(metavar="COL", help="In place of --reward: their average.")] = None
-    trials: Annotated[str | None, Option(metavar="COL", help="The row's trials; without it, one.")] = None
+    rate: Annotated[str | None, Option(metavar="COL", help="Their average instead; with --wide, no COL.")] = None
+    trials: Annotated[str | None, Option(metavar="COL", help="The row's trials, or a number; else one.")] = None
     payoff: Annotated[str | None, Option(metavar="COL", help="What a unit of reward is worth on the arm.")] = None
-    squares: Annotated[str | None, Option(metavar="COL", help="The sum of squared Gaussian rewards.")] = None
+    squares: Annotated[str | None, Option(metavar="COL", help="The sum of squared rewards.")] = None
     coords: Annotated[list[str] | None, Option(metavar="COL", help="Coordinates, if not the arm itself.")] = None
+    period: Annotated[str | None, Option(metavar="COL", help="Names the day; or COL:day, :week or :month.")] = None
+    features: Annotated[list[str] | None, Option(metavar="COL", help="What is known of each episode.")] = None
     success: Annotated[list[str] | None, Option(metavar="ANSWER", help="Answers in --reward that mean yes.")] = None
     percent: Annotated[bool, Option("--percent", help="--rate is out of 100.")] = False
     labels: Annotated[bool, Option("--labels", help="Arms are names, even if they look like numbers.")] = False
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Join two spellings of a name.")] = None
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
-    separator: Annotated[str | None, Option(help="The character between cells.")] = None
-    encoding: Annotated[str | None, Option(help="Such as cp1251.")] = None
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    missing: Annotated[str | None, Option(help="error (the default), or skip rows that lack a value.")] = None
+    missing_values: Annotated[list[str] | None, Option(metavar="TEXT", help="The spellings that mean missing.")] = None
+    no_header: Annotated[bool, Option("--no-header", help="Columns go by number, from 1.")] = False
+    dayfirst: Annotated[bool | None, Option("--dayfirst/--no-dayfirst", help="Is 03/04 the third of April?")] = None
 
-    def read(self, path: Path, **arm_options: Any) -> "Export":
+    def read(self, paths: list[Path], **arm_options: Any) -> "Export":
         """With no column named, the file is taken to have those that `study export` writes."""
-        import numpy as np
-
         from slopewise.reading.logs import read_history
         from slopewise.storage.export import Export, read_export
 
-        values: dict[str, Any] = vars(self) | {"success": items(self.success), "rename": pairs(self.rename, "--rename")}
-        values = {name: value for name, value in values.items() if value} | arm_options
-        if not (self.episode or self.arm or self.reward or self.rate):
+        values: dict[str, Any] = {
+            name: items(getattr(self, name)) for name in ("features", "success", "missing_values")
+        }
+        values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None}
+        values = {name: value for name, value in values.items() if value} | arm_options | {"dayfirst": self.dayfirst}
+        values |= (
+            {"header": False} if self.no_header else {"trials": int(n)} if (n := self.trials or "").isdecimal() else {}
+        )
+        values |= {"rate": True} if self.wide and (self.rate or "").lower() == "true" else {}
+        if not (self.episode or self.arm or self.reward or self.rate or self.wide):
             try:
-                return read_export(path, **values)
+                return read_export(paths, **values)
             except InputError as error:
                 if "unknown column" not in str(error):
                     raise
                 raise InputError(f"{error}. Name the file's columns with --episode, --arm and --reward") from None
-        for name in ("episode", "arm"):
-            if name not in values:
-                raise InputError(f"name the column of the {name} with --{name}")
-            values[name] = values[name][0] if len(values[name]) == 1 else values[name]
-        history = read_history(path, **values)
-        return Export(history, np.zeros(len(history.arms), bool), np.zeros(len(history), bool))
+        if not self.episode and len(paths) == 1 and self.sheet != "*":
+            raise InputError("name the column of the episode with --episode, or give a file for each episode")
+        values |= {name: values[name][0] for name in ("episode", "arm") if len(values.get(name, ())) == 1}
+        values.setdefault("episode", None)
+        return Export(read_history(paths, **values))
 
 
 def own_code(name: str | None) -> Any:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,11 @@ Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
 Plot = Annotated[Path, typer.Option("--plot", "--out", help="Where to save the plot: .png, .svg or .pdf.")]
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def emit(as_json: bool, result: Mapping[str, Any], *blocks: str | Sequence[Sequence[object]]) -> None:
     """`result` as JSON, or else the blocks: lines of text, and tables whose first row is the header."""
     if as_json:
@@ -26,7 +32,7 @@ def emit(as_json: bool, result: Mapping[str, Any], *blocks: str | Sequence[Seque
         return
     for block in filter(None, blocks):
         if isinstance(block, str):
-            print(block)
+            print("\n".join(map(printable, block.split("\n"))))
         else:
             _print_table(block)
 
@@ -37,9 +43,10 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    table = Table(*(Column(Text(str(name)), overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows[1:]:
-        table.add_row(*(Text(str(cell)) for cell in row))  # Text, so that brackets in a name are not markup
+    header, *body = ([Text(printable(str(cell))) for cell in row] for row in rows)  # brackets in a name are not markup
+    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in body:
+        table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else 250).print(table)
 
 
@@ -81,10 +88,17 @@ def check_plot(path: Path | None) -> None:
         from slopewise.report.plots import image_kind
 
         image_kind(path)
-        if not path.expanduser().parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-        if not os.access(path.expanduser().parent, os.W_OK):
-            raise InputError(f"cannot write {path}: its folder is read-only; name another place with --plot")
+        check_writable(path)
+
+
+def check_writable(path: Path) -> None:
+    from slopewise.storage.files import check_target
+
+    if not path.expanduser().parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path.expanduser().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: its folder is read-only; name another place with --out or --plot")
+    check_target(path)
 
 
 def items(texts: Iterable[str] | str | None) -> list[str]:

@@ -18,8 +18,8 @@ def reproduce(
     """Redraw the paper's figures, and test its claims."""
     from slopewise.lab import paper
     from slopewise.report.plots import save_numbers, save_panels
-    from slopewise.storage.export import write_csv
     from slopewise.storage.files import make_folder
+    from slopewise.storage.sheets import write_csv
 
     figures = paper.reproduce(figure, quick=quick, seed=seed)
     out, claims = make_folder(out), []

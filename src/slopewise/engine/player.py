@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.engine.stepping import Workspace, entry_for
+from slopewise.engine.stepping import Split, Workspace, entry_for, grant, open_split, split_for
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.errors import InputError
 from slopewise.model.jit import unchecked
 from slopewise.model.transfer import Transfer, Typical, check_fits
-from slopewise.model.types import Floats
-from slopewise.policies.base import Compiled, Policy, View
+from slopewise.model.types import Floats, Ints
+from slopewise.policies.base import Compiled, Policy, Routine, View
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.tally import Tally, variance_now
 
@@ -29,6 +29,7 @@ class Player:
         counts: Floats | None = None,
         pending: Floats | None = None,
         fading: bool = False,
+        routine: Routine | None = None,
     ) -> None:
         """It plays on `counts` and `pending` themselves, so their owner's changes show at once."""
         check_fits(transfer, arms)
@@ -40,7 +41,9 @@ class Player:
         variances = arms.variance or 0.0, (transfer.part(Typical) or Typical()).variance
         trials, totals, scatter = self.counts
         self.tally = Tally(trials, totals, scatter, pending, allowed, words, pulls, means, scores, *variances)
-        self.routine = routine = policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
+        self.routine = routine = routine or (
+            policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
+        )
         self.generator = np.random.Generator(np.random.PCG64(word)) if routine is None else None
         self._entry: Callable[[Workspace], Pick] | None = None  # found at the first decision
         if routine is not None:
@@ -67,8 +70,24 @@ class Player:
         pick, self._entry = entry(self.work), unchecked(entry)
         return pick
 
+    def for_batches(self) -> "Player":
+        """A player of its own, with its own counts, so that a split depends on nothing but what it is given."""
+        make = self.routine and self.routine.for_batches
+        return Player(self.arms, self.policy, self.transfer, 0, routine=make() if make else None)
+
+    def split(self, trials: Ints, most: Ints, n: int) -> Ints:
+        """Bring `trials` up to `n`, and return the policy's last reason for each arm, or −1."""
+        split = Split(n, trials, most, np.full(len(most), -1))
+        if self.routine is not None:
+            unchecked(split_for(self.routine.step))(self.work, split)
+        else:
+            left = open_split(self.tally, split)
+            while left > 0:
+                left = grant(self.tally, split, self._ask(), left)
+        return split.picked
+
     def variance(self) -> float:
-        return variance_now(family_code(self.arms), self.tally) if self.arms.family == "gaussian" else 1.0
+        return reward_variance_of(self.arms, self.transfer, self.counts)
 
     def reseed(self, word: int) -> None:
         self.tally.rng[0] = word
@@ -89,3 +108,10 @@ class Player:
         if not (isinstance(hold, numbers.Integral) and int(hold) >= 1):
             raise InputError(f"the policy {name} asked to hold for {hold!r} rounds; that must be 1 or more")
         return int(arm), int(hold), PROMISING
+
+
+def reward_variance_of(arms: Arms, transfer: Transfer, counts: Floats) -> float:
+    if arms.family != "gaussian":
+        return 1.0
+    past = (transfer.part(Typical) or Typical()).variance
+    return variance_now(family_code(arms), arms.variance or 0.0, past, counts[0], counts[2])

@@ -21,7 +21,7 @@ def contradiction(belief: Belief, transfer: Transfer, policy: Policy) -> str | N
     """A sentence on how the counts conflict with the transfer or the trend, or None if they do not."""
     if belief.misfit > DECISIVE:
         return "this episode is unlike the past ones, so their prior is being set aside"
-    arms, bounded = belief.arms, belief.posterior is None and Bounds in transfer.parts
+    arms, bounded = belief.arms, belief.prior is None and Bounds in transfer.parts
     trended = arms.trend is not None and policy.uses_bounds
     if not (bounded or trended) or math.isnan(belief.variance):
         return None

@@ -1,26 +1,34 @@
 """One episode: records in, decisions and explanations out. A Bandit and a Study both drive this."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from slopewise.beliefs.adjusted import independent, unadjusted
 from slopewise.beliefs.belief import Belief
+from slopewise.beliefs.effects import Adjusted
 from slopewise.engine.changes import changed, forget
-from slopewise.engine.player import Player
+from slopewise.engine.player import Player, reward_variance_of
 from slopewise.episode.contradiction import contradiction
-from slopewise.episode.decision import Decision, limits, reasons_of
+from slopewise.episode.decision import Decision, Request, limits, reasons_of
 from slopewise.episode.explanation import Explanation, explain
+from slopewise.episode.outcomes import add_faded
+from slopewise.episode.periods import compared
+from slopewise.episode.splitting import Splitter
 from slopewise.episode.state import EpisodeState, Hold
+from slopewise.episode.verdict import judge
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
+from slopewise.model.history import Outcome
+from slopewise.model.periods import START
 from slopewise.model.rng import derived
-from slopewise.model.transfer import NOTHING, Transfer
-from slopewise.model.types import AnyName, Bools, Name
+from slopewise.model.transfer import NOTHING, CurvePrior, Mixture, Transfer
+from slopewise.model.types import AnyName, Bools
 from slopewise.policies.base import Policy
 
-MOST_STEPS = 1000  # picks in one split: its grain, against its time
+REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
 
 
@@ -35,19 +43,21 @@ class EpisodeCore:
         state: EpisodeState,
         word: int,
         offered: Bools | None = None,
+        compared_already: Adjusted | None = None,
     ) -> None:
         self.arms, self.transfer, self.state, self.word, self.hold = arms, transfer, state, word, Hold()
         self.offered = np.ones(len(arms), np.bool_) if offered is None else offered
-        watch = state.watch
-        counts = state.counts if watch is None else watch.faded
-        self.player = Player(arms, policy, transfer, word, counts, state.pending, fading=watch is not None)
-        self._adds_up = arms.family == "bernoulli" and watch is None  # a hold's outcomes can wait in one sum
+        self._adds_up = arms.family == "bernoulli" and state.watch is None  # a hold's outcomes can wait in one sum
         self._waiting = True  # False only when it is known that nothing is pending
-        self._recorded = float(state.counts[0].sum())
+        self._recorded, self._compared = float(state.counts[0].sum()), compared_already
+        self._believed: Belief | None = None
+        self._bind(policy)
 
     def choose(self, allowed: Bools | None) -> AnyName:
         """Start a hold. A mask may not outlast its call, so with one the hold is of one round."""
         self._end_hold()
+        if self._by_period and self.state.log.unfitted > REFIT_SHARE * self.state.log.fitted:
+            self._compare()
         hold, tally = self.hold, self.player.tally
         if allowed is None:
             arm, rounds, hold.reason = self.player.decide()
@@ -62,75 +72,78 @@ class EpisodeCore:
         hold.records = hold.records_left = rounds if self._adds_up else 0
         return hold.name
 
-    def split(
-        self, n: int, min_share: float, max_share: float, caps: Mapping[Name, int] | None, allowed: Bools | None
-    ) -> Decision:
-        """Share out `n` trials: the policy picks again and again, with its earlier picks pending.
-
-        Nothing is pending until the state is told to `expect` the decision.
-        """
-        offered = self._among(allowed)
-        floor, most = limits(self.arms, n, min_share, max_share, caps, offered)
-        self._end_hold()
+    def single(self, allowed: Bools | None) -> Decision:
+        """One choice, for a driver that keeps no core between calls. Nothing is pending until it is expected."""
         self.player.reseed(derived(self.word, self.state.decisions))
-        if self.player.routine and self.player.routine.prior:  # a posterior that is kept up depends on its path
-            self.player.routine.restart(self.player.routine.own)
-        tally, before = self.player.tally, self.state.pending.copy()
-        trials, picked = np.where(offered, floor, 0), np.full(len(most), -1)
-        left, portion = int(n - trials.sum()), math.ceil(n / MOST_STEPS)
-        try:
-            while left:
-                tally.pending[:], tally.allowed[:] = before + trials, trials < most
-                arm, _, picked_for = self.player.decide()
-                picked[arm], more = picked_for, min(portion, left, int(most[arm] - trials[arm]))
-                trials[arm] += more
-                left -= more
-        finally:
-            tally.pending[:], tally.allowed[:] = before, True
-        self._waiting, self.hold.reason = True, -1
-        reasons = reasons_of(picked, offered, (trials == most) & (most < n), floor)
-        excluded = np.zeros_like(offered) if allowed is None else ~allowed
-        return Decision(trials, reasons, excluded, floor, self.best(allowed))
+        self.choose(self._among(allowed))
+        self.hold.choices, self.hold.allowed = 0, allowed
+        latest = self.current_state().latest
+        assert latest is not None
+        return latest
 
-    def sees_change(self, arm: int, trials: float, total: float) -> bool:
-        """Whether these outcomes belong to a new episode. Ask once, before they are recorded."""
-        watch = self.state.watch
-        if watch is None or not trials:
+    def split(self, request: Request, allowed: Bools | None) -> Decision:
+        """Nothing is pending until the state is told to `expect` the decision."""
+        offered = self._among(allowed)
+        limits(self.arms, request, offered)  # refuse before anything changes
+        self._end_hold()
+        self._fade()
+        splitter = Splitter(self.player.policy, self._adjusted())
+        excluded = np.zeros_like(offered) if allowed is None else ~allowed
+        decision = splitter.split(0, self.arms, self.transfer, self.state, self.word, request, offered, excluded)
+        self._waiting, self.hold.reason = True, -1
+        return replace(decision, favourite=self.best(allowed))
+
+    def sees_change(self, arm: int, trials: float, total: float, period: AnyName) -> bool:
+        """Whether these outcomes belong to a new episode. Ask once, before they are recorded.
+
+        Among periods a jump may be the day's, so there it only makes the earlier periods fade.
+        """
+        watch, log = self.state.watch, self.state.log
+        if watch is None or not trials or log.count or period is not None or log.open != START:
             return False
         seen = watch.faded[0, arm], watch.faded[1, arm]
         return changed(family_code(self.arms), self.player.variance(), *seen, watch.sums[arm], trials, total)
 
-    def record(self, arm: int, trials: float, total: float, scatter: float) -> None:
-        hold, watch = self.hold, self.state.watch
+    def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
+        hold, watch, log = self.hold, self.state.watch, self.state.log
         self._flush()
-        self._take(arm, trials, total, scatter)
+        if period is not None and outcome[0] and log.find(period) is None:
+            self._fade()
+        periods = log.count
+        self._take(arm, outcome, period)
         # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
-        if arm == hold.arm and trials == 1 and (hold.records_left or not self._adds_up):
+        if arm == hold.arm and outcome[0] == 1 and (hold.records_left or not self._adds_up) and log.count == periods:
             hold.records = hold.records_left = max(hold.records_left - 1, 0)
         else:
             self._end_hold()
-        if watch is not None:
-            watch.unforgotten = forget(watch.faded, watch.unforgotten, trials)
-            add_outcomes(watch.faded, arm, trials, total, scatter)
+        if watch is not None and not log.count:
+            watch.unforgotten = forget(watch.faded, watch.unforgotten, outcome[0])
+            add_faded(self.arms, watch.faded, self.state.counts, arm, outcome)
 
     def belief(self) -> Belief:
         """Pending trials do not count, and looking never disturbs the policy."""
         self._flush()
-        return belief_of(self.player)
+        if self._believed is None or not self._by_period:
+            self._believed = self._belief(self.player.routine and self.player.routine.prior, self.transfer)
+        return self._believed
+
+    def is_surprising(self) -> bool:
+        """Whether the transfer failed this episode so badly that it should be learned again at once."""
+        return CurvePrior in self.transfer.parts and self.belief().misfit > SURPRISING
 
     def best(self, allowed: Bools | None = None) -> int:
         return self.belief().best(self._among(allowed), self.word >> 8)
 
     def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
         """Of `decision`, by default the latest, and among the arms that it was allowed."""
-        state = self.current_state()
+        state, policy = self.current_state(), self.player.policy
         decision, belief = decision or state.latest, self.belief()
         if allowed is None and decision is not None and (self.offered & ~decision.excluded).any():
             allowed = ~decision.excluded
-        among, player = self._among(allowed), self.player
-        alone = belief_of(Player(self.arms, player.policy, NOTHING, 0, player.counts))
-        conflict = contradiction(belief, self.transfer, player.policy)
-        return explain(belief, alone, self.transfer, state.pending, decision, among, self.best(among), conflict)
+        among, unaided = self._among(allowed), Player(self.arms, policy, NOTHING, 0).routine
+        verdict = judge(belief, self._adjusted(), among, belief.best(among, self.word >> 8))
+        alone, conflict = self._belief(unaided and unaided.prior, NOTHING), contradiction(belief, self.transfer, policy)
+        return explain(state, decision, belief, alone, self.transfer, verdict, conflict)
 
     def new_contradiction(self, now: bool = False) -> str | None:
         """How the counts conflict with the transfer, once an episode. Unless asked `now`, it looks at doublings."""
@@ -148,7 +161,8 @@ class EpisodeCore:
         if hold.reason >= 0:
             chosen, allowed = np.arange(len(self.arms)) == hold.arm, self._among(hold.allowed)
             reasons = reasons_of(np.where(chosen, hold.reason, -1), allowed, np.zeros_like(chosen), 0)
-            self.state.latest, hold.reason = Decision(chosen.astype(np.int64), reasons, ~allowed), -1
+            excluded = np.zeros_like(chosen) if hold.allowed is None else ~hold.allowed
+            self.state.latest, hold.reason = Decision(chosen.astype(np.int64), reasons, excluded), -1
         return self.state
 
     def _among(self, allowed: Bools | None) -> Bools:
@@ -157,16 +171,53 @@ class EpisodeCore:
             raise InputError("every allowed arm is retired")
         return among
 
+    def _bind(self, policy: Policy) -> None:
+        """Without periods the policy plays on the counts themselves; with them, on counts that `_compare` restates."""
+        state, self._by_period = self.state, self.state.log.count > 0
+        counts = state.counts if state.watch is None else state.watch.faded
+        counts = np.zeros_like(counts) if self._by_period else counts
+        self.player = Player(
+            self.arms, policy, self.transfer, self.word, counts, state.pending, state.watch is not None
+        )
+        state.log.unfitted = math.inf
+
+    def _adjusted(self) -> Adjusted:
+        self._flush()
+        if not self._by_period:
+            return unadjusted(self.arms, self.player.counts, self.player.variance())
+        if self._compared is None:
+            self._compared = compared(self.arms, [self.state.log])
+        return self._compared
+
+    def _compare(self) -> None:
+        if self._by_period:
+            log, self.player.counts[:] = self.state.log, independent(self.arms, self._adjusted())[0]
+            log.unfitted, log.fitted = 0.0, log.periods[log.count - 1].counts[0].sum()
+
+    def _fade(self) -> None:
+        if self.state.watch is not None and self._by_period:
+            belief = self.belief()
+            self.state.log.fade(self.arms, belief.means, belief.variance)
+            self._compared = self._believed = None
+
+    def _belief(self, prior: Mixture | None, transfer: Transfer) -> Belief:
+        if not self._by_period and self.arms.family == "bernoulli":  # nothing can have been adjusted
+            return Belief(self.arms, prior, self.player.counts, 1.0)
+        restated = self._adjusted()
+        counts = restated.counts[0]
+        variance = reward_variance_of(self.arms, transfer, counts if self._by_period else self.player.counts)
+        return Belief(self.arms, prior, counts, variance, restated)
+
     def _flush(self) -> None:
         """Move the hold's choices and outcomes so far into the state."""
         hold = self.hold
         chosen, answered = hold.choices - hold.choices_left, hold.records - hold.records_left
         hold.choices, hold.records = hold.choices_left, hold.records_left
-        if chosen != answered or self._waiting:
+        if chosen != answered or self._waiting or self._by_period:
             self.state.pending[hold.arm] += chosen
             self._waiting = True
             if answered:
-                self._take(hold.arm, float(answered), float(hold.total), 0.0)
+                self._take(hold.arm, (float(answered), float(hold.total), 0.0), None)
         elif answered:  # the usual case: all was answered at once
             add_outcomes(self.state.counts, hold.arm, float(answered), float(hold.total), 0.0)
             self._recorded += answered
@@ -177,16 +228,16 @@ class EpisodeCore:
         hold = self.hold
         hold.choices = hold.choices_left = hold.records = hold.records_left = 0
 
-    def _take(self, arm: int, trials: float, total: float, scatter: float) -> None:
-        self._waiting = self.state.take(arm, trials, total, scatter)
-        self._recorded += trials
-
-
-def belief_of(player: Player) -> Belief:
-    """Under the prior that the policy itself plays by."""
-    return Belief(player.arms, player.routine and player.routine.prior, player.counts, player.variance())
-
-
-def is_surprising(player: Player) -> bool:
-    """Whether the transfer failed this episode so badly that it should be learned again at once."""
-    return belief_of(player).misfit > SURPRISING
+    def _take(self, arm: int, outcome: Outcome, period: AnyName) -> None:
+        log, periods = self.state.log, self.state.log.count
+        self._waiting = self.state.take(self.arms, arm, outcome, period) or log.open != START
+        self._recorded += outcome[0]
+        if log.count:
+            if not self._by_period:
+                self._bind(self.player.policy)
+            if log.count > periods:
+                log.fold(self.arms)
+            self._compared = self._believed = None
+            log.unfitted += outcome[0] if outcome[0] and log.count == periods else math.inf
+            if outcome[0]:
+                add_outcomes(self.player.counts, arm, *outcome)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.types import Bools, Floats, Ints, Name
 
-PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED = range(4, 8)  # reasons beyond a policy's own
+PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN = range(4, 10)  # reasons beyond a policy's own
 
 
 @dataclass(frozen=True)
@@ -36,27 +37,48 @@ def reasons_of(picked: Ints, offered: Bools, capped: Bools, floor: int) -> Ints:
     return np.where(offered, np.where(capped, CAPPED, np.where(picked < 0, unpicked, picked)), NOT_OFFERED)
 
 
-def limits(
-    arms: Arms, n: int, min_share: float, max_share: float, caps: Mapping[Name, int] | None, allowed: Bools
-) -> tuple[int, Ints]:
-    """The floor for every allowed arm and each arm's cap, in trials. Refuses limits that cannot all be met."""
-    count = int(allowed.sum())
-    n, min_share = checks.whole(n, "n"), checks.number(min_share, "min_share", 0, 1)
-    if min_share * count > 1 + 1e-9:
-        raise InputError(f"min_share {min_share:g} for each of {count} arms is more than the whole")
-    floor = min(math.ceil(min_share * n - 1e-9), n // count)
-    ceiling = math.floor(checks.number(max_share, "max_share", 0, 1) * n + 1e-9)
+class Request(NamedTuple):
+    """A batch to share out."""
+
+    n: int
+    min_share: float = 0
+    max_share: float = 1
+    caps: Mapping[Name, int] | None = None
+    control: int | None = None  # its position
+    holdout: float = 0
+    max_loss: float | None = None
+
+
+def limits(arms: Arms, request: Request, offered: Bools) -> tuple[int, Ints, Ints]:
+    """The floor of an arm on offer, and each arm's least and most trials. Refuses limits that cannot all be met."""
+    count, n, control = int(np.count_nonzero(offered)), checks.whole(request.n, "n"), request.control
+    min_share, max_share = (
+        checks.number(request.min_share, "min_share", 0, 1),
+        checks.number(request.max_share, "max_share", 0, 1),
+    )
+    holdout = checks.number(request.holdout, "holdout", 0, 1)
+    if min_share * count + max(holdout - min_share, 0) > 1 + 1e-9:
+        beside = ", with the holdout," * (holdout > 0)
+        raise InputError(f"min_share {min_share:g} for each of {count} arms{beside} is more than the whole")
+    held, floor = math.ceil(holdout * n - 1e-9), min(math.ceil(min_share * n - 1e-9), n // count)
+    floor = min(floor, (n - held) // max(count - 1, 1)) if held > floor else floor
+    ceiling = math.floor(max_share * n + 1e-9)
     if max_share * count >= 1 - 1e-9:  # only rounding stands in the way
         ceiling = max(ceiling, -(-n // count))
-    most = np.where(allowed, ceiling, 0)
-    if caps is not None and not isinstance(caps, Mapping):
-        raise InputError(f"caps must map arms to their most trials, not {caps!r}")
-    for name, cap in (caps or {}).items():
+    least, most = offered * floor, offered * ceiling
+    if holdout or request.max_loss is not None:
+        if control is None or not offered[control]:
+            raise InputError("`holdout` and `max_loss` need a control arm that is on offer")
+        least[control], most[control] = max(floor, held), max(ceiling, held)
+    if request.caps is not None and not isinstance(request.caps, Mapping):
+        raise InputError(f"caps must map arms to their most trials, not {request.caps!r}")
+    for name, cap in (request.caps or {}).items():
         arm = arms.position(name)
         most[arm] = min(most[arm], checks.whole(cap, f"the cap of arm {name!r}"))
-    if (tight := allowed & (most < floor)).any():
+    if (tight := most < least).any():
         arm = int(tight.argmax())
-        raise InputError(f"arm {arms.names[arm]!r} is capped at {most[arm]} trials, but min_share asks for {floor}")
+        asker = "min_share" if least[arm] == floor else "the holdout"
+        raise InputError(f"arm {arms.names[arm]!r} is capped at {most[arm]} trials, but {asker} asks for {least[arm]}")
     if most.sum(dtype=float) < n:
         raise InputError(f"the caps leave room for {most.sum():,} trials, not {n:,}")
-    return floor, most
+    return floor, least, most

@@ -1,25 +1,30 @@
 """Why a decision came out as it did, as data."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from slopewise.beliefs.belief import Belief
-from slopewise.episode.decision import CAPPED, FLOOR, NOT_OFFERED, PASSED_OVER, Decision
+from slopewise.episode.decision import CAPPED, FLOOR, HOLDOUT, NOT_OFFERED, PASSED_OVER, WITHDRAWN, Decision
+from slopewise.episode.state import EpisodeState
+from slopewise.episode.verdict import GO_ON, WINS, Verdict
 from slopewise.model.arms import gains
 from slopewise.model.evidence import evidence
 from slopewise.model.names import text_of
 from slopewise.model.transfer import NOTHING, Transfer, has_bounds
-from slopewise.model.types import AnyName, Bools, Floats
+from slopewise.model.types import AnyName, Floats
 from slopewise.policies.picks import GUARD, UNTRIED
 
-SETTLED = 0.95
+NOTABLE_DISPERSION, NOTABLE_SPREAD = 1.5, 0.1  # from which a sentence is spent on them
 REASONS = {
     NOT_OFFERED: "not on offer",
     CAPPED: "held to its cap",
     FLOOR: "the minimum share",
     PASSED_OVER: "others were more worth trying",
+    HOLDOUT: "the control's holdout",
+    WITHDRAWN: "withdrawn: likely to earn too much less than the control",
     GUARD: "a check: its own trials have not ruled it out",
     UNTRIED: "too few trials to judge",
 }
@@ -36,6 +41,7 @@ class ArmExplanation:
         chance_best: the probability that it is the best allowed arm.
         planned, share: the trials that the decision gave it, and their share of the whole.
         reason: why it got them.
+        difference, difference_low, difference_high: its value less that of the best arm, with a 95% interval.
     """
 
     arm: AnyName
@@ -51,6 +57,9 @@ class ArmExplanation:
     planned: int
     share: float
     reason: str
+    difference: float
+    difference_low: float
+    difference_high: float
 
 
 @dataclass(frozen=True)
@@ -60,10 +69,14 @@ class Explanation:
     Attributes:
         arms: one row per arm.
         best: the arm of best estimated value, among those with the trials or history to bear it out.
-        settled: whether `best` is the best with a probability of 95% or more.
-        verdict: the same in words.
+        settled: whether `best` really is the best. It is safe to ask after every batch.
+        verdict: what to do now, in words.
         history: what history contributed, in words.
         warning: how this episode contradicts history, or None.
+        outcome: "wins", "stop" (little is left to gain) or "go on".
+        expected_loss: the share of the best value that stopping now with `best` is expected to give up.
+        more_trials: about how many more bring that under 1%; None unless the outcome is "go on".
+        details: the technical figures behind the words.
     """
 
     arms: tuple[ArmExplanation, ...]
@@ -72,6 +85,10 @@ class Explanation:
     verdict: str
     history: str
     warning: str | None
+    outcome: str
+    expected_loss: float
+    more_trials: int | None
+    details: Mapping[str, float | str | None]
 
     def __str__(self) -> str:
         rows = self.table()
@@ -100,59 +117,81 @@ class Explanation:
 
 
 def explain(
+    state: EpisodeState,
+    decision: Decision | None,
     belief: Belief,
     alone: Belief,
     transfer: Transfer,
-    pending: Floats,
-    decision: Decision | None,
-    allowed: Bools,
-    best: int,
+    verdict: Verdict,
     warning: str | None,
 ) -> Explanation:
     """`alone` is the belief without history."""
-    arms, means, unaided, draws = belief.arms, belief.means(), alone.means(), belief.draws()
-    lows, highs = np.quantile(draws, [0.025, 0.975], axis=0)
-    chances = _chances_of_best(gains(arms) * draws, allowed)
-    planned = np.zeros(len(arms), np.int64) if decision is None else decision.trials
-    figures = {"trials": belief.trials, "total": belief.totals, "pending": pending, "estimate": means}
-    figures |= {
-        "low": lows,
-        "high": highs,
-        "value": arms.payoff * means,
-        "without_history": np.where(belief.trials > 0, unaided, math.nan),
-    }
-    figures |= {"chance_best": chances, "share": np.zeros(len(arms)) if decision is None else decision.probabilities}
+    arms, means, best, nothing = belief.arms, belief.means, verdict.best, np.zeros(len(belief.arms))
+    values, draws = arms.payoff * means, arms.payoff * verdict.draws
+    (lows, highs), (below, above) = _intervals(verdict.draws), _intervals(draws - draws[:, best, None])
+    counts = state.counts if state.watch is None or state.log.count else state.watch.faded
+    figures = {"trials": counts[0], "total": counts[1], "pending": state.pending, "estimate": means}
+    figures |= {"low": lows, "high": highs, "value": values, "chance_best": verdict.chances}
+    figures |= {"difference": values - values[best], "difference_low": below, "difference_high": above}
+    figures["without_history"] = np.where(belief.trials > 0, alone.means, math.nan)
+    figures["share"] = nothing if decision is None else decision.probabilities
     rows = tuple(
         ArmExplanation(
             name,
-            planned=int(planned[i]),
+            planned=0 if decision is None else int(decision.trials[i]),
             reason=_reason(decision, i, best),
-            **{field: float(values[i]) for field, values in figures.items()},
+            **{field: float(column[i]) for field, column in figures.items()},
         )
         for i, name in enumerate(arms.names)
     )
-    known = not np.isnan(draws[:, allowed]).any() and (belief.trials.any() or allowed.sum() == 1)
-    settled = bool(known and chances[best] >= SETTLED)
-    verdict = (
-        f"The winner is {'settled' if settled else 'not settled'}: "
-        f"{arms.names[best]} is the best with a probability of {min(chances[best], 0.99):.0%}"
-        f"{' or more' if chances[best] > 0.99 else ''}."
+    details = {**transfer.details, "periods": state.log.count, "dispersion": float(verdict.dispersion)}
+    details |= {"period_spread": float(verdict.spread) * (state.log.count > 1), "lead": verdict.lead}
+    details |= {"history_weight": float(1 - belief.weights[-1])} if belief.has_history else {}
+    words = " ".join([_advice(belief, verdict, means), *_caveats(arms.family, verdict, state.log.count)])
+    told = rows, arms.names[best], verdict.outcome == WINS, words, _contribution(belief, transfer), warning
+    return Explanation(*told, verdict.outcome, verdict.expected_loss, verdict.more_trials, details)
+
+
+def _intervals(draws: Floats) -> Floats:
+    ordered = np.sort(draws, axis=0)
+    return ordered[[round(0.025 * len(draws)) - 1, round(0.975 * len(draws))]]
+
+
+def _advice(belief: Belief, verdict: Verdict, means: Floats) -> str:
+    names, best, loss = belief.arms.names, verdict.best, verdict.expected_loss
+    name, given_up = (
+        text_of(names[best]),
+        "under 0.1%" if loss < 0.001 else f"{loss:.1%}" if loss < 1 else "a great deal",
     )
-    values = np.where(allowed & ~np.isnan(means), gains(arms) * means, -math.inf)
-    if belief.trials.any() and values.max() > values[best] + 1e-3 * abs(values[best]):
-        verdict += f" {arms.names[values.argmax()]} has a better estimate, but too few trials to bear it out."
-    history = _contribution(belief, alone, transfer, highs - lows)
-    return Explanation(rows, arms.names[best], settled, verdict, history, warning)
+    if verdict.outcome == WINS:
+        return f"{name} wins: the test is settled."
+    if math.isnan(loss):
+        return "Go on: the winner is not settled, and some arms have too few trials to judge."
+    if verdict.outcome == GO_ON:
+        words = (
+            f"Go on, for about {verdict.more_trials:,} more trials: the winner is not settled. {name} looks best so "
+            f"far, but stopping with it now is expected to give up {given_up} of the best value."
+        )
+    else:
+        words = (
+            f"You can stop, and keep {name}. The winner is not settled, but little is left to gain: "
+            f"stopping now is expected to give up {given_up} of the best value."
+        )
+    values, likeliest = np.where(verdict.chances > 0, gains(belief.arms) * means, -math.inf), verdict.chances.argmax()
+    if belief.trials.any() and values.max() > gains(belief.arms)[best] * means[best] + 1e-3 * abs(values.max()):
+        return f"{words} {text_of(names[values.argmax()])} has a better estimate, but too few trials to bear it out."
+    if round(verdict.chances[likeliest], 2) > round(verdict.chances[best], 2):
+        return f"{words} {text_of(names[likeliest])} comes first more often, but has further to fall when it does not."
+    return words
 
 
-def _chances_of_best(values: Floats, allowed: Bools) -> Floats:
-    unknown = allowed & np.isnan(values).any(axis=0)
-    values = np.where(allowed & ~unknown, values, -math.inf)
-    wins = allowed & (values == values.max(axis=1, keepdims=True))
-    # An arm of which nothing is known has an even share of the chance.
-    even = 1 / allowed.sum()
-    chances = (wins / wins.sum(axis=1, keepdims=True)).mean(axis=0) * (1 - even * unknown.sum())
-    return np.asarray(np.where(unknown, even, chances))
+def _caveats(family: str, verdict: Verdict, periods: int) -> list[str]:
+    lines = []
+    if periods > 2 and verdict.spread > NOTABLE_SPREAD and family != "gaussian":
+        lines.append(f"Periods differ by about {verdict.spread:.0%}, so arms are compared within them.")
+    if verdict.dispersion > NOTABLE_DISPERSION:
+        lines.append(f"The intervals allow for {verdict.dispersion:.1f} times the variation of independent trials.")
+    return lines
 
 
 def _reason(decision: Decision | None, arm: int, best: int) -> str:
@@ -162,16 +201,13 @@ def _reason(decision: Decision | None, arm: int, best: int) -> str:
     return REASONS.get(decision.reasons[arm], "the best so far" if is_best else "uncertain enough to be worth trying")
 
 
-def _contribution(belief: Belief, alone: Belief, transfer: Transfer, widths: Floats) -> str:
+def _contribution(belief: Belief, transfer: Transfer) -> str:
     notes = " ".join(transfer.notes)
     if belief.has_history:
-        trust = f"Given this episode so far, that prior has a weight of {belief.weights[0]:.0%}"
-        ratios = widths / np.ptp(np.quantile(alone.draws(), [0.025, 0.975], axis=0), axis=0).clip(1e-300)
-        if np.isnan(ratios).all():
-            return f"{notes} {trust}."
-        return f"{notes} {trust}, and intervals are {np.nanmedian(ratios):.0%} as wide as without it."
+        like = f" The chance that this episode is like them is {min(1 - belief.weights[-1], 0.99):.0%}."
+        return notes + like * bool(belief.trials.any())
     if has_bounds(transfer) and belief.trials.any():
-        counts = belief.trials, np.nan_to_num(belief.means()), belief.variance
+        counts = belief.trials, np.nan_to_num(belief.means), belief.variance
         helped, unhelped = (int((evidence(belief.arms, t, *counts) > 3).sum()) for t in (transfer, NOTHING))
         return f"{notes} With its bounds {helped} arm(s) look ruled out; without, {unhelped}.".lstrip()
     return notes or "Nothing was carried over from history."

@@ -1,13 +1,16 @@
 """All that an episode remembers, as plain data, and what a record does to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from slopewise.episode.decision import Decision
-from slopewise.model.checks import MOST_TRIALS
-from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, add_outcomes, answer
-from slopewise.model.errors import InputError
+from slopewise.episode.outcomes import add_outcome
+from slopewise.episode.periods import PeriodLog
+from slopewise.model.arms import Arms
+from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, answer
+from slopewise.model.history import Outcome
+from slopewise.model.periods import unnamed
 from slopewise.model.types import AnyName, Bools, Floats, Ints
 
 FIRST_CHECK = 64.0  # trials before an episode is first held against its transfer; then at each doubling
@@ -33,12 +36,19 @@ class EpisodeState:
     next_check: float = FIRST_CHECK  # infinite once a contradiction was warned of
     latest: Decision | None = None
     watch: Watch | None = None
+    log: PeriodLog = field(default_factory=PeriodLog)
 
-    def take(self, arm: int, trials: float, total: float, scatter: float) -> bool:
+    def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
         """Add outcomes, and say whether any trial is still pending."""
-        check_room(self.counts[0, arm], trials)
-        add_outcomes(self.counts, arm, trials, total, scatter)
+        add_outcome(arms, self.counts, self.log, arm, outcome, period)
+        return self.answer(arm, outcome[0])
+
+    def answer(self, arm: int, trials: float) -> bool:
         return answer(self.pending, arm, trials, self.patience)
+
+    def open_period(self, name: AnyName = None) -> None:
+        """A plan was made: records without a period belong to it from now on."""
+        self.log.open = unnamed(self.decisions) if name is None else name
 
     def expect(self, decision: Decision) -> None:
         self.pending += decision.trials
@@ -72,8 +82,3 @@ class Hold:
 def fresh_state(arms: int, watched: bool = False) -> EpisodeState:
     watch = Watch(np.zeros((3, arms)), np.zeros((arms, 2))) if watched else None
     return EpisodeState(np.zeros((3, arms)), np.zeros(arms), watch=watch)
-
-
-def check_room(trials: float, more: float) -> None:
-    if trials + more > MOST_TRIALS:
-        raise InputError(f"an arm can have at most {MOST_TRIALS:,} trials in an episode, and these would pass that")

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.engine.simulator import play, world_of
+from slopewise.episode.past import pasts_of
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
+from slopewise.model.arms import paid
 from slopewise.model.errors import InputError
+from slopewise.model.features import row_of
 from slopewise.model.history import History, checked_history, noise_variance
 from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
 from slopewise.transfer.base import comparable_rows
+from slopewise.transfer.features import adapted
+from slopewise.transfer.levelling import levelled
 from slopewise.transfer.registry import Source, apply, source_for
 
 METHODS = {
@@ -86,6 +91,7 @@ def backtest_of(
     seed: int | None,
     progress: Callable[[float], object] | None = None,
 ) -> Backtest:
+    history = levelled(history.arms, history.episodes, pasts_of(history))[0] if history.periods else history
     usable, runs = comparable_rows(history), checks.whole(runs, "runs", 1)
     if len(usable) < 2:
         raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
@@ -105,8 +111,11 @@ def backtest_of(
             for place in range(fold, len(rows), folds):
                 row = rows[place]
                 truth = history.totals[row] / np.maximum(history.trials[row], 1)
-                world = world_of(arms, truth, words[place], rounds[row : row + 1], variance, tried[row])
-                regrets[name][place] = play(arms, policy, transfer, world).regret.mean()
+                own = paid(arms, None if history.payoffs is None else history.payoffs[row])
+                world = world_of(own, truth, words[place], rounds[row : row + 1], variance, tried[row])
+                regrets[name][place] = play(
+                    own, policy, adapted(transfer, row_of(history.features, row)), world
+                ).regret.mean()
         if progress:
             progress((fold + 1) / folds)
     capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.engine.player import Player
 from slopewise.engine.simulator import Outcome, play, world_of
-from slopewise.episode.core import is_surprising
+from slopewise.episode.core import EpisodeCore
+from slopewise.episode.past import Past
+from slopewise.episode.state import EpisodeState
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
@@ -145,7 +146,9 @@ def replay(
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
-                memory.add(outcome.counts, is_surprising(Player(arms, chosen, memory.transfer, 0, outcome.counts[0])))
+                state = EpisodeState(outcome.counts[0], np.zeros(len(arms)))
+                core = EpisodeCore(arms, chosen, memory.transfer, state, 0)
+                memory.add([Past(state.counts, state.log)], core.is_surprising())
             if progress:
                 progress()
         return outcomes, slopes

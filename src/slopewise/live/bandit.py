@@ -1,23 +1,29 @@
 """One decision maker, in memory."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slopewise.episode.contradiction import warn_of
-from slopewise.episode.core import EpisodeCore, is_surprising
+from slopewise.episode.core import EpisodeCore
+from slopewise.episode.decision import Request
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.state import EpisodeState, fresh_state
+from slopewise.episode.past import Past
+from slopewise.episode.state import fresh_state
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms, mask_of
+from slopewise.model.arms import Arms, checked_arms, has_payoffs, mask_of, paid, payoff_from
+from slopewise.model.features import Features, checked_features
 from slopewise.model.history import History, checked_outcome, matched
 from slopewise.model.rng import derived
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import AnyName, Name
+from slopewise.model.types import AnyName, Floats, Name
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
 from slopewise.storage.bandits import SavedBandit, read_bandit, write_bandit
+from slopewise.transfer.features import adapted
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, source_for
 
@@ -36,6 +42,7 @@ class Bandit:
         history: past episodes, matched to `arms` by name.
         seed: makes the choices repeatable within one release.
         detect_changes: forget slowly, and end the episode when the rewards jump.
+        features: what is known of the first episode: names, each with a number, a text or None.
 
     A Bandit is not safe to share between threads.
 
@@ -56,18 +63,23 @@ class Bandit:
         history: History | None = None,
         seed: int | None = None,
         detect_changes: bool = False,
+        features: Features | None = None,
     ) -> None:
         self._arms, self._policy = checked_arms(arms), as_policy(policy)
         self._seed, self._asked = checks.entropy(seed), transfer
         self._memory = Memory(matched(history, arms), source_for(transfer, self._policy, arms))
-        self._begin(fresh_state(len(arms), checks.one_of(detect_changes, "detect_changes", (True, False))))
+        if history is not None and history.payoffs is not None and not has_payoffs(arms):
+            message = "the history's episodes have payoffs of their own, but each of these arms pays 1"
+            warnings.warn(f"{message}; give this episode's to `Arms`, or to `next_episode`", stacklevel=2)
+        self._begin(checks.one_of(detect_changes, "detect_changes", (True, False)), None, checked_features(features))
 
     def __repr__(self) -> str:
         return f"<Bandit {self._policy.name} over {len(self._arms)} arms, in episode {self._episode!r}>"
 
     @property
     def arms(self) -> Arms:
-        return self._arms
+        """With the present episode's payoffs."""
+        return self._core.arms
 
     @property
     def episode(self) -> int:
@@ -95,12 +107,22 @@ class Bandit:
         return name
 
     def record(
-        self, arm: Name, reward: float, *, trials: int = 1, episode: Name | None = None, squares: float | None = None
+        self,
+        arm: Name,
+        reward: float,
+        *,
+        trials: int = 1,
+        episode: Name | None = None,
+        squares: float | None = None,
+        period: Name | None = None,
     ) -> None:
         """Report an outcome, before payoff; with `trials`, the sum of that many.
 
         Outcomes may come late, in any order, for arms that were not chosen, and for an earlier
         `episode`. A Gaussian sum needs `squares`, the sum of squared rewards, unless the arms state a variance.
+
+        Arms are compared within a `period`, such as a day; by default, what is recorded between two calls of
+        `allocate` forms one. With `trials=0` the reward is a late outcome of that period's trials, or a refund.
         """
         hold = self._hold
         if (
@@ -112,23 +134,32 @@ class Bandit:
             and trials is _ONE
             and episode is None
             and squares is None
+            and period is None
         ):
             hold.records_left -= 1
             hold.total += reward
             return
         place, outcome = self._arms.position(arm), checked_outcome(self._arms, reward, trials, squares)
         if episode is not None and episode != self._episode:
-            self._memory.amend(episode, place, *outcome)
+            self._memory.amend(episode, place, outcome, period)
             return
-        if self._core.sees_change(place, *outcome[:2]):
-            self.next_episode()
-        self._core.record(place, *outcome)
+        if self._core.sees_change(place, *outcome[:2], period):
+            self.next_episode(
+                payoff=self._payoff if self._payoff is None else self.arms.payoff, features=self._features
+            )
+        self._core.record(place, outcome, period)
 
-    def next_episode(self) -> None:
-        """Keep what was learned and start a new task. Choices still pending are let go."""
+    def next_episode(
+        self, *, payoff: ArrayLike | Mapping[Name, float] | None = None, features: Features | None = None
+    ) -> None:
+        """Keep what was learned and start a new task. Choices still pending are let go.
+
+        `payoff` and `features` are the new task's. Without them it has the arms' payoffs, and no features.
+        """
+        own, known = None if payoff is None else payoff_from(self._arms, payoff), checked_features(features)
         state = self._core.current_state()
-        self._memory.add([state.counts], is_surprising(self._core.player))
-        self._begin(fresh_state(len(self._arms), state.watch is not None))
+        self._memory.add([Past(state.counts, state.log, self._features, self._payoff)], self._core.is_surprising())
+        self._begin(state.watch is not None, own, known)
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
@@ -147,8 +178,9 @@ class Bandit:
 
         `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
         """
-        decision = self._core.split(n, min_share, max_share, caps, mask_of(self._arms, allowed))
+        decision = self._core.split(Request(n, min_share, max_share, caps), mask_of(self._arms, allowed))
         self._core.state.expect(decision)
+        self._core.state.open_period()
         warn_of(self._core.new_contradiction(now=True))
         return dict(zip(self._arms.names, decision.trials.tolist(), strict=True))
 
@@ -161,7 +193,10 @@ class Bandit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
-        write_bandit(path, SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core))
+        write_bandit(
+            path,
+            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core, self._features, self._payoff),
+        )
 
     @classmethod
     def load(
@@ -171,16 +206,23 @@ class Bandit:
         saved = read_bandit(path, policy, transfer)
         watched = saved.core.state.watch is not None
         bandit = cls(
-            saved.core.arms, policy=saved.policy, transfer=saved.asked, seed=saved.seed, detect_changes=watched
+            saved.memory.arms, policy=saved.policy, transfer=saved.asked, seed=saved.seed, detect_changes=watched
         )
         bandit._resume(saved)
         return bandit
 
     def _resume(self, saved: SavedBandit) -> None:
-        self._arms, self._memory, self._episode = saved.core.arms, saved.memory, saved.memory.next_name()
+        self._memory, self._episode, self._features, self._payoff = (
+            saved.memory,
+            saved.memory.next_name(),
+            saved.features,
+            saved.payoff,
+        )
         self._core, self._hold = saved.core, saved.core.hold
 
-    def _begin(self, state: EpisodeState) -> None:
-        self._episode, word = self._memory.next_name(), derived(self._seed, self._memory.finished)
-        self._core = EpisodeCore(self._arms, self._policy, self._memory.transfer, state, word)
+    def _begin(self, watched: bool, payoff: Floats | None, features: Features) -> None:
+        memory, arms, self._payoff, self._features = self._memory, self._arms, payoff, features
+        self._episode, word = memory.next_name(), derived(self._seed, memory.finished)
+        transfer = adapted(memory.transfer, features)
+        self._core = EpisodeCore(paid(arms, payoff), self._policy, transfer, fresh_state(len(arms), watched), word)
         self._hold = self._core.hold

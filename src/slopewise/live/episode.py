@@ -1,23 +1,25 @@
 """One episode of a Study. It holds no state of its own: every call starts from the stored counts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from slopewise.engine.player import Player
 from slopewise.episode.contradiction import warn_of
 from slopewise.episode.core import EpisodeCore
+from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
+from slopewise.episode.past import history_of
+from slopewise.live.outlook import Outlook, offered_by
+from slopewise.live.planning import decide
 from slopewise.live.store import Store
-from slopewise.model.arms import mask_of
+from slopewise.model.arms import Arms, mask_of, paid
 from slopewise.model.errors import InputError
+from slopewise.model.features import Features
 from slopewise.model.history import History, checked_outcome
-from slopewise.model.rng import derived
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import AnyName, Name
-from slopewise.policies.base import Compiled, Policy
-from slopewise.storage import merging
-from slopewise.storage.ledger import Counts, EpisodeRow, Ledger
+from slopewise.model.types import AnyName, Bools, Name
+from slopewise.storage.merging import Counts, Intake
+from slopewise.storage.rows import EpisodeRow
 
 
 class Episode:
@@ -31,23 +33,51 @@ class Episode:
 
     @property
     def closed(self) -> bool:
-        with self._store.reading() as ledger:
-            return ledger.episode(self.name).closed
+        return self._row()[2].closed
+
+    @property
+    def arms(self) -> Arms:
+        """The study's arms, at this episode's payoffs."""
+        arms, _, row = self._row()
+        return paid(arms, row.traits.payoff)
+
+    @property
+    def allowed(self) -> tuple[AnyName, ...]:
+        """The arms that are on offer in it."""
+        arms, active, row = self._row()
+        return tuple(arms.names[arm] for arm in np.flatnonzero(offered_by(arms, active, row.traits)))
+
+    @property
+    def features(self) -> Features:
+        return self._row()[2].traits.features
+
+    @property
+    def control(self) -> AnyName:
+        arms, _, row = self._row()
+        return None if row.traits.control is None else arms.names[row.traits.control]
 
     @property
     def history(self) -> History:
         """The other episodes, which this one learns from."""
         with self._store.reading() as ledger:
-            own = ledger.episode(self.name).id
-            return ledger.history(row for row in ledger.episodes() if row.id != own)
+            rows = ledger.episodes(apart_from=ledger.named([self.name], add=False))
+            ledger.load_all(rows)
+        return history_of(ledger.arms, [row.name for row in rows], [row.past for row in rows])
+
+    @property
+    def counts(self) -> History:
+        """This episode alone, with its periods."""
+        with self._store.reading() as ledger:
+            ledger.load_all(rows := ledger.named([self.name], add=False))
+        return history_of(ledger.arms, [self.name], [rows[0].past])
 
     @property
     def transfer(self) -> Transfer:
-        return self._store.inherited(self.name)[2]
+        return self._look().transfer
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm to try next. It is stored as pending, so other processes allow for it."""
-        split, conflict = self._decide(1, 0, 1, None, allowed, None)
+        split, conflict = self._decide(lambda core, row, mask: core.single(mask), allowed, None, False)
         warn_of(conflict)
         return max(split, key=split.__getitem__)
 
@@ -60,9 +90,19 @@ class Episode:
         caps: Mapping[Name, int] | None = None,
         allowed: Iterable[Name] | None = None,
         batch: Name | None = None,
+        holdout: float = 0,
+        max_loss: float | None = None,
     ) -> dict[AnyName, int]:
-        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
-        split, conflict = self._decide(n, min_share, max_share, caps, allowed, batch)
+        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split.
+
+        The control always gets a `holdout` share. An arm is withdrawn once it is likely to earn
+        `max_loss` less than the control, as a share of the control's value.
+        """
+
+        def plan(core: EpisodeCore, row: EpisodeRow, mask: Bools | None) -> Decision:
+            return core.split(Request(n, min_share, max_share, caps, row.traits.control, holdout, max_loss), mask)
+
+        split, conflict = self._decide(plan, allowed, batch, True)
         warn_of(conflict)
         return split
 
@@ -76,6 +116,7 @@ class Episode:
         squares: float | None = None,
         batch: Name | None = None,
         replace: bool = False,
+        period: Name | None = None,
     ) -> int:
         """As `Bandit.record`; the outcome is on disk when this returns the trials gained.
 
@@ -84,11 +125,11 @@ class Episode:
         if replace and batch is None:
             raise InputError("`replace` needs the `batch` to replace")
         with self._store.writing() as ledger:
-            count, total, scatter = checked_outcome(ledger.arms, reward, trials, squares)
-            row = ledger.find_or_add(self.name) if episode is None else ledger.episode(episode)
-            return merging.add(
-                ledger, row, {ledger.arms.position(arm): Counts(int(count), total, scatter)}, batch, replace
-            )
+            place, counts = ledger.arms.position(arm), Counts(*checked_outcome(ledger.arms, reward, trials, squares))
+            rows = ledger.named([self.name], add=True) if episode is None else [ledger.episode(episode)]
+            intake = Intake(ledger, rows, batch, replace, [period], importing=False)
+            intake.record(rows[0], place, counts, period)
+            return intake.finish()
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""
@@ -109,57 +150,41 @@ class Episode:
             if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
                 return core.explain(), True
             share = min(latest.floor / max(planned, 1), 1 / offered.sum())
-        return core.explain(None, core.split(n, share, 1, None, None)), False
+        return core.explain(None, core.split(Request(n, share), None)), False
 
     def close(self) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more."""
         with self._store.writing() as ledger:
-            row = ledger.episode(self.name)
-            row.closed, row.progress.pending = True, []
-            ledger.save(row)
+            (row,) = ledger.named([self.name], add=True)
+            row.closed = True
+            row.state.withdraw(row.state.pending)
+            ledger.save([row])
 
-    def _core(self, ledger: Ledger, row: EpisodeRow, policy: Policy, transfer: Transfer) -> EpisodeCore:
-        word = derived(self._store.seed, ledger.position(row))
-        return EpisodeCore(ledger.arms, policy, transfer, ledger.state(row), word, ledger.active)
+    def _row(self) -> tuple[Arms, Bools, EpisodeRow]:
+        with self._store.reading() as ledger:
+            return ledger.arms, ledger.active, ledger.named([self.name], add=False)[0]
 
     def _look(self) -> EpisodeCore:
-        while True:
-            arms, policy, transfer = self._store.inherited(self.name)
-            with self._store.reading() as ledger:
-                if len(ledger.arms) == len(arms):  # else an arm was added meanwhile
-                    return self._core(ledger, ledger.episode(self.name), policy, transfer)
+        return self._store.outlooks([self.name])[0].core()
 
     def _decide(
         self,
-        n: int,
-        min_share: float,
-        max_share: float,
-        caps: Mapping[Name, int] | None,
+        plan: Callable[[EpisodeCore, EpisodeRow, Bools | None], Decision],
         allowed: Iterable[Name] | None,
         batch: Name | None,
+        is_plan: bool,
     ) -> tuple[dict[AnyName, int], str | None]:
-        key = None if batch is None else merging.batch_key(batch)
         allowed = list(allowed) if isinstance(allowed, Iterable) and not isinstance(allowed, str) else allowed
-        while True:
-            arms, policy, transfer = self._store.inherited(self.name)
-            if isinstance(policy, Compiled):  # compiling under the lock would stall other writers
-                Player(arms, policy, transfer, 0).decide()
-            with self._store.writing() as ledger:
-                if len(ledger.arms) != len(arms):
-                    continue
-                row = ledger.find_or_add(self.name)
-                if row.closed:
-                    raise InputError(f"the episode {self.name!r} is closed")
-                core, plans = self._core(ledger, row, policy, transfer), row.progress.plans
-                if key in plans:
-                    earlier = merging.padded(plans[key], len(arms))
-                    for arm, counts in ledger.cells(row, key).items():
-                        earlier[arm] = max(earlier[arm] - counts.trials, 0)
-                    core.state.withdraw(earlier)
-                decision = core.split(n, min_share, max_share, caps, mask_of(arms, allowed))
-                core.state.expect(decision)
-                if key is not None:
-                    plans[key] = decision.trials.tolist()
-                conflict = core.new_contradiction(now=True)
-                ledger.save(row, core.state)
-            return {arms.names[arm]: int(decision.trials[arm]) for arm in np.flatnonzero(core.offered)}, conflict
+        conflict = None
+
+        def compute(outlook: Outlook) -> list[Decision]:
+            nonlocal conflict
+            core = outlook.core()
+            decision, conflict = (
+                plan(core, outlook.rows[0], mask_of(core.arms, allowed)),
+                core.new_contradiction(now=True),
+            )
+            return [decision]
+
+        (split,) = decide(self._store, [self.name], compute, batch, is_plan).values()
+        return split, conflict

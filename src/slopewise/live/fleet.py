@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slopewise.engine.links import Closed, Links, choose_links, first_impossible, first_outside, record_links
+from slopewise.episode.past import Past
+from slopewise.episode.periods import PeriodLog
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
@@ -165,7 +167,7 @@ class Fleet:
 
     def _learn(self, episodes: Floats) -> None:
         before = self._memory.transfer
-        self._memory.add(episodes[-SHARED_EPISODES:])
+        self._memory.add([Past(counts.copy(), PeriodLog()) for counts in episodes[-SHARED_EPISODES:]])
         if self._memory.transfer is not before:
             self._rates = rates_of(self._arms, self._memory.transfer)
 

@@ -1,19 +1,29 @@
 """What a Study and its episodes share: the database, the strategy, and the transfers already fitted."""
 
-from collections.abc import Iterator
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from slopewise.episode.past import history_of
+from slopewise.live.outlook import Lesson, Outlook
 from slopewise.model.arms import Arms
+from slopewise.model.threads import SHARE, in_threads, thread_count
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Name
+from slopewise.model.types import AnyName
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
 from slopewise.storage import settings
 from slopewise.storage.database import Database
 from slopewise.storage.ledger import Ledger
+from slopewise.storage.rows import EpisodeRow
+from slopewise.transfer.base import Learner
+from slopewise.transfer.levelling import levelled
 from slopewise.transfer.registry import Source, apply, source_for
 
-KEPT_TRANSFERS = 32  # memory against fitting again
+KEPT_LESSONS = 32  # memory against fitting again
+# Episodes that are planned together are dealt into folds, and each fold learns from the rest, so that no episode's
+# counts shape its own prior. More folds learn from more episodes, and take as many fits.
+FOLDS, FEW_FOLDS, MANY_EPISODES = 4, 2, 200
 
 
 class Store:
@@ -28,7 +38,7 @@ class Store:
         seed: int | None,
     ) -> None:
         self.database, self.name, self._policy, self._transfer = database, name, policy, transfer
-        self._transfers: dict[tuple[int, int, int], Transfer] = {}
+        self._lessons: dict[object, Lesson] = {}
         with self.reading() as ledger:
             self._stored, self.seed = ledger.settings, ledger.seed if seed is None else int(seed)
             if policy is not None or transfer is not None:
@@ -50,15 +60,55 @@ class Store:
         transfer = settings.decode_transfer(self._stored["transfer"]) if self._transfer is None else self._transfer
         return policy, source_for(transfer, policy, arms)
 
-    def inherited(self, episode: Name) -> tuple[Arms, Policy, Transfer]:
-        """What an episode learns from the others. The fit runs outside any lock, and is kept until they change."""
+    def outlooks(
+        self, names: Sequence[AnyName], prepare: Callable[[Ledger, list[EpisodeRow]], object] | None = None
+    ) -> list[Outlook]:
+        """These episodes as they stand, in groups that each learn from every episode outside the group.
+
+        The database is read in one go, and all fitting comes after. `prepare` may change the rows that were read.
+        """
         with self.reading() as ledger:
-            row, arms = ledger.find(episode), ledger.arms
-            own, revision = (0, 0) if row is None else (row.id, row.revision)
-            transfer = self._transfers.get(key := (own, ledger.revision - revision, len(arms)))
-            others = None if transfer else ledger.history(other for other in ledger.episodes() if other.id != own)
-        policy, source = self.strategy(arms)
-        if transfer is None:
-            transfer = apply(source, others, arms)
-            self._transfers = dict([*self._transfers.items(), (key, transfer)][-KEPT_TRANSFERS:])
-        return arms, policy, transfer
+            rows = ledger.named(names, add=False)
+            ledger.load_unfolded(rows)
+            if prepare:
+                prepare(ledger, rows)
+            # What a lone episode learns holds until another episode changes.
+            key = (rows[0].id, ledger.revision - rows[0].revision, len(ledger.arms)) if len(rows) == 1 else None
+            lesson, (policy, source) = self._lessons.get(key), self.strategy(ledger.arms)
+            rest = [] if lesson else ledger.episodes(apart_from=rows)
+            (ledger.load_unfolded if isinstance(source, Learner | Transfer) else ledger.load_all)(rest)
+            if not lesson and not isinstance(source, Learner | Transfer):
+                ledger.load_all(rows)
+        count = min(len(rows), FEW_FOLDS if len(rows) + len(rest) > MANY_EPISODES else FOLDS)
+
+        def outlook(fold: int) -> Outlook:
+            others = [*rest, *(row for place, row in enumerate(rows) if place % count != fold)]
+            learned = lesson or _learn(ledger.arms, source, sorted(others, key=lambda row: row.position))
+            if key is not None:
+                self._lessons = dict([*self._lessons.items(), (key, learned)][-KEPT_LESSONS:])
+            return Outlook(ledger.arms, ledger.active, policy, learned, self.seed, rows[fold::count])
+
+        return in_threads(
+            outlook, range(count), thread_count() if isinstance(source, Learner) and len(rows) > SHARE else 1
+        )
+
+
+def _learn(arms: Arms, source: Source, rows: list[EpisodeRow]) -> Lesson:
+    names, pasts = [row.name for row in rows], [row.past for row in rows]
+    history, effects = levelled(arms, names, pasts)
+    own = not isinstance(source, Learner | Transfer)  # a user's learner gets the counts as they were recorded
+    transfer = apply(source, history_of(arms, names, pasts) if own else history, arms)
+    return Lesson(transfer, effects, history.payoffs is not None)
+
+
+@contextmanager
+def in_bulk(episodes: int) -> Iterator[None]:
+    """Pause the cycle collector. Thousands of rows make no cycles, but would have it walk the heap many times."""
+    paused = episodes > SHARE and gc.isenabled()
+    if paused:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if paused:
+            gc.enable()

@@ -2,25 +2,42 @@
 
 import os
 import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slopewise.episode.decision import Decision, Request
+from slopewise.episode.explanation import Explanation
+from slopewise.episode.gain import Gain, gain_over_controls
+from slopewise.episode.past import history_of
 from slopewise.live import roster
 from slopewise.live.episode import Episode
-from slopewise.live.store import Store
+from slopewise.live.importing import store_history
+from slopewise.live.outlook import Outlook
+from slopewise.live.planning import decide
+from slopewise.live.store import Store, in_bulk
+from slopewise.live.traits import revise
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError, some
+from slopewise.model.features import Features
 from slopewise.model.history import History, checked_history
+from slopewise.model.names import distinct_names
+from slopewise.model.periods import unnamed_for_all
 from slopewise.model.types import AnyName, Name
 from slopewise.policies.base import Policy
 from slopewise.policies.registry import as_policy
-from slopewise.storage import merging, settings
+from slopewise.storage import settings
 from slopewise.storage.database import Database
 from slopewise.storage.encoding import encode_name
-from slopewise.storage.ledger import Counts, Ledger, create_study, study_names
+from slopewise.storage.ledger import create_study, episode_key, study_names
+from slopewise.storage.merging import check_distinct
+from slopewise.storage.summary import Entry, entries
 from slopewise.transfer.registry import Source, source_for
+
+_OPTIONS = "a description must map episodes to their options"
 
 
 class Study:
@@ -68,6 +85,9 @@ class Study:
         with self._store.reading() as ledger:
             return ledger.find(episode) is not None
 
+    def __iter__(self) -> Iterator[AnyName]:
+        return (entry.episode for entry in self.summary())
+
     def __getitem__(self, episode: Name) -> Episode:
         """An episode that exists. Raises InputError for any other."""
         with self._store.reading() as ledger:
@@ -91,29 +111,127 @@ class Study:
     def history(self) -> History:
         """Every episode, open or closed, in the order in which they were created."""
         with self._store.reading() as ledger:
-            return ledger.history()
+            rows = ledger.episodes()
+            ledger.load_all(rows)
+        return history_of(ledger.arms, [row.name for row in rows], [row.past for row in rows])
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
-        with self._store.reading() as ledger:
-            return tuple(row.name for row in ledger.episodes() if not row.closed)
+        """Those that are neither closed nor finished tests that were imported."""
+        return tuple(entry.episode for entry in self.summary() if entry.state == "open")
 
     @property
     def strategy(self) -> tuple[Policy, Source]:
         """The policy in use, and the learner or fixed transfer."""
         return self._store.strategy(self.arms)
 
-    def episode(self, name: Name, *, defer: bool = False) -> Episode:
+    def summary(self) -> list[Entry]:
+        """A line for each episode, in order. It reads no periods and fits nothing, so it is quick."""
+        with self._store.reading() as ledger:
+            return entries(ledger)
+
+    def episode(
+        self,
+        name: Name,
+        *,
+        payoff: ArrayLike | Mapping[Name, float] | None = None,
+        allowed: Iterable[Name] | None = None,
+        features: Features | None = None,
+        control: Name | None = None,
+        defer: bool = False,
+    ) -> Episode:
         """Get or create. Names that read the same, such as 5 and "5", are one episode.
 
+        `payoff`, `allowed`, `features` and `control` are stored with it; what is left out stays as it was.
         With `defer`, a new one is stored only by its first decision or record, and not if that is refused.
         """
+        given = {"payoff": payoff, "allowed": allowed, "features": features, "control": control}
+        if any(value is not None for value in given.values()):
+            return Episode(self._store, self.describe({name: given})[0])
         with self._store.reading() as ledger:
-            row = ledger.find(name)
-        if row is None and not defer:
+            (row,) = ledger.named([name], add=False)
+        if not row.id and not defer:
             with self._store.writing() as ledger:
-                row = ledger.find_or_add(name)
-        return Episode(self._store, name if row is None else row.name)
+                (row,) = ledger.named([name], add=True)
+        return Episode(self._store, row.name)
+
+    def describe(self, episodes: Mapping[Name, Mapping[str, Any]]) -> list[AnyName]:
+        """`episode` for many at once, all or none: maps each name to its options. Returns the names as stored.
+
+        The further option `open=True` marks an imported test as still running.
+        """
+        check_distinct(_mapping(episodes, _OPTIONS))
+        with self._store.writing() as ledger:
+            rows = ledger.named(list(episodes), add=True)
+            changed = [
+                row for row, given in zip(rows, episodes.values(), strict=True) if revise(ledger.arms, row, given)
+            ]
+            ledger.save(changed, taught=True)
+        return [row.name for row in rows]
+
+    def plan(
+        self,
+        trials: Mapping[Name, int],
+        *,
+        batch: Name | None = None,
+        min_share: float = 0,
+        max_share: float = 1,
+        holdout: float = 0,
+        max_loss: float | None = None,
+        describe: Mapping[Name, Mapping[str, Any]] | None = None,
+        progress: Callable[[float], object] | None = None,
+    ) -> dict[AnyName, dict[AnyName, int]]:
+        """Share out each episode's trials, as its `allocate` would, and store all the plans or none.
+
+        Episodes that are new are created. `describe` is as for that method, and is stored only with the plans.
+        `progress` is given the share done.
+        """
+        check_distinct(_mapping(trials, "trials must map each episode to how many it gets"))
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function of the share done, not {progress!r}")
+        counts = {episode_key(name): checks.whole(n, f"the trials of episode {name!r}") for name, n in trials.items()}
+        options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
+        if extra := options.keys() - counts.keys():
+            raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
+        steps, period = [], unnamed_for_all() if batch is None else batch
+
+        def done(count: int) -> None:
+            steps.append(count)
+            if progress:
+                progress(min(sum(steps) / len(counts), 1.0))
+
+        def compute(outlook: Outlook) -> list[Decision]:
+            shares = min_share, max_share, None
+            requests = [
+                Request(counts[row.key], *shares, row.traits.control, holdout, max_loss) for row in outlook.rows
+            ]
+            return outlook.split_all(requests, done)
+
+        with in_bulk(len(trials)):
+            splits = decide(self._store, list(trials), compute, period, options=options) if trials else {}
+        return {name: splits[key] for name, key in zip(trials, counts, strict=True)}
+
+    def explain(
+        self, episodes: Iterable[Name] | None = None, progress: Callable[[float], object] | None = None
+    ) -> dict[AnyName, Explanation]:
+        """Explanations of many episodes, by default the open ones, which learn from one another as in `plan`."""
+        asked = self.open_episodes if episodes is None else distinct_names(episodes, "episode")
+        with self._store.reading() as ledger:
+            names = [(row if row.id else ledger.episode(row.name)).name for row in ledger.named(asked, add=False)]
+        told: dict[AnyName, Explanation] = {}
+        for outlook in self._store.outlooks(names) if names else ():
+            for place, row in enumerate(outlook.rows):
+                told[row.name] = outlook.core(place).explain()
+                if progress:
+                    progress(len(told) / len(names))
+        return {name: told[name] for name in names}
+
+    def gain(self) -> Gain:
+        """What the episodes that have a control have earned, over what the control alone would have."""
+        with self._store.reading() as ledger:
+            rows = [row for row in ledger.episodes() if row.traits.control is not None]
+            ledger.load_all(rows)
+        return gain_over_controls(ledger.arms, {row.name: (row.past, row.traits.control or 0) for row in rows})
 
     def add_arm(self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None) -> None:
         """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
@@ -149,22 +267,9 @@ class Study:
         grown, counts nothing twice. With `batch` it is added under that name, as by `record`.
         `replace` makes it the whole truth for each of its episodes, or for that batch of them.
         """
-        merging.check_distinct(checked_history(history).episodes)
-        scatter, gained, again = history.scatter, 0, []
-        with self._store.writing() as ledger:
-            places = _places(ledger, history, add_arms)
-            for m, name in enumerate(history.episodes):
-                cells: dict[int, Counts] = {}
-                for i in np.flatnonzero(history.trials[m]):
-                    counts = Counts(int(history.trials[m, i]), float(history.totals[m, i]), float(scatter[m, i]))
-                    cells[places[i]] = cells.get(places[i], Counts()).plus(counts)
-                row = ledger.find_or_add(name)
-                if batch is None:
-                    gained += merging.bring_up_to(ledger, row, cells, replace)
-                else:
-                    more, repeated = merging.add_import(ledger, row, cells, batch, replace)
-                    gained += more
-                    again += [name] * (more > 0 and repeated and not replace)
+        check_distinct(checked_history(history).episodes)
+        with in_bulk(len(history)), self._store.writing() as ledger:
+            gained, again = store_history(ledger, history, batch, replace, add_arms)
         if again:
             warnings.warn(
                 f"the same counts were imported before for {some(again)}, and now count again as batch {batch!r}",
@@ -172,35 +277,24 @@ class Study:
             )
         return gained
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back."""
-        from slopewise.storage.export import Export, write_export
+    def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
+        """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back.
+
+        With `audit` it writes every plan and outcome instead, with the probabilities.
+        """
+        from slopewise.storage.audit import write_audit
+        from slopewise.storage.export import write_export
 
         with self._store.reading() as ledger:
-            whole = Export(ledger.history(), ~ledger.active, np.array([row.closed for row in ledger.episodes()]))
-        write_export(whole, path)
+            rows = ledger.episodes()
+            ledger.load_all(rows)
+            if audit:
+                write_audit(ledger, rows, path)
+                return
+        write_export(ledger.arms, ledger.active, rows, path)
 
 
-def _places(ledger: Ledger, history: History, add_arms: bool) -> list[int]:
-    """Where each of a history's arms stands in the study."""
-    theirs, places = history.arms, []
-    if theirs.family != ledger.arms.family:
-        raise InputError(f"the history has {theirs.family} rewards, but the study has {ledger.arms.family}")
-    if history.squares is None and theirs.variance is not None and ledger.arms.variance is None:
-        raise InputError("the study estimates its Gaussian variance, so the history needs `squares`")
-    paid = (theirs.payoff != 1).any()
-    for i, name in enumerate(theirs.names):
-        place = roster.find(ledger.arms, name)
-        if place is None:
-            if not add_arms:
-                raise InputError(f"arm {name!r} is not in the study; add it first, or import with `add_arms`")
-            coords = None if theirs.coords is None or ledger.arms.coords is None else theirs.coords[i]
-            arms = roster.with_arm(ledger.arms, name, coords, theirs.payoff[i] if paid else None)
-            place = len(ledger.arms)
-            ledger.set_arms(arms, np.append(ledger.active, True))
-        elif paid and not np.isclose(theirs.payoff[i], ledger.arms.payoff[place], rtol=1e-9, atol=0):
-            raise InputError(
-                f"arm {name!r} has a payoff of {theirs.payoff[i]:g}, but {ledger.arms.payoff[place]:g} in the study"
-            )
-        places.append(place)
-    return places
+def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{wanted}, not be a {type(given).__name__}")
+    return given

@@ -1,7 +1,8 @@
 """The problem: which arms there are, where they lie, and what each pays."""
 
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +62,7 @@ class Arms:
         self.coords = None if coords is None else _coordinates(coords)
         self.names: tuple[AnyName, ...] = _names(names, coords, self.coords)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self.payoff = self._payoff(payoff)
+        self.payoff = checked_payoff(self.names, np.ones(len(self)) if payoff is None else payoff)
         self.bounds: Floats | None = None
         self.points: Floats | None = None
         if self.coords is not None:
@@ -122,14 +123,6 @@ class Arms:
         distances.flags.writeable = False
         return distances
 
-    def _payoff(self, given: ArrayLike | None) -> Floats:
-        payoff = np.ones(len(self)) if given is None else checks.array(given, "payoff")
-        if payoff.shape != (len(self),):
-            raise InputError(f"payoff has shape {payoff.shape}, but there are {len(self)} arms")
-        if (payoff < 0).any():
-            raise InputError(f"the payoff of arm {self.names[payoff.argmin()]!r} is negative: {payoff.min():g}")
-        return payoff
-
     def _refuse_shared_points(self, points: Floats) -> None:
         seen: dict[tuple[float, ...], Name] = {}
         for name, point in zip(self.names, map(tuple, points.tolist()), strict=True):
@@ -139,6 +132,39 @@ class Arms:
 
 def revised(arms: Arms, **changes: Any) -> Arms:
     return Arms(**arms.arguments() | changes)
+
+
+def checked_payoff(names: tuple[AnyName, ...], given: object) -> Floats:
+    payoff = checks.array(given, "payoff")
+    if payoff.shape != (len(names),):
+        raise InputError(f"payoff has shape {payoff.shape}, but there are {len(names)} arms")
+    if (payoff < 0).any():
+        raise InputError(f"the payoff of arm {names[payoff.argmin()]!r} is negative: {payoff.min():g}")
+    return payoff
+
+
+def payoff_from(arms: Arms, given: object) -> Floats:
+    """An episode's own payoffs, from a sequence or a mapping by arm; NaN for an arm that a mapping leaves out."""
+    if not isinstance(given, Mapping):
+        return checked_payoff(arms.names, given)
+    payoff = np.full(len(arms), math.nan)
+    for name, value in given.items():
+        payoff[arms.position(name)] = checks.number(value, f"the payoff of arm {name!r}", 0)
+    return payoff
+
+
+def paid(arms: Arms, payoff: Floats | None) -> Arms:
+    """The arms at an episode's own payoffs. Where one is NaN, the arm keeps its own."""
+    if payoff is None:
+        return arms
+    own = copy.copy(arms)
+    own.payoff = np.where(np.isnan(payoff), arms.payoff, payoff)
+    own.payoff.flags.writeable = False
+    return own
+
+
+def has_payoffs(arms: Arms) -> bool:
+    return bool((arms.payoff != 1).any())
 
 
 def family_code(arms: Arms) -> int:
@@ -243,12 +269,20 @@ def _bounds(given: ArrayLike | None, coords: Floats, scale: str) -> Floats:
     return bounds
 
 
+def _logarithms(values: Floats) -> Floats:
+    """0, such as an untreated control, lies one usual step below the least of the rest."""
+    known = np.log(np.unique(values[values > 0]))
+    below = known.min(initial=0 if not len(known) else math.inf) - (np.median(np.diff(known)) if len(known) > 1 else 1)
+    return np.log(values, out=np.full(len(values), below), where=values > 0)
+
+
 def _scaled(coords: Floats, bounds: Floats, scale: str) -> Floats:
     if scale == "none":
         return coords
     if scale == "log":
-        if (least := min(coords.min(), bounds.min())) <= 0:
-            raise InputError(f"a log scale needs coordinates and bounds above 0, not {least:g}")
-        coords, bounds = np.log(coords), np.log(bounds)
+        if (least := min(coords.min(), bounds.min())) < 0:
+            raise InputError(f"a log scale cannot take coordinates or bounds below 0, such as {least:g}")
+        logs = np.apply_along_axis(_logarithms, 0, np.vstack([coords, bounds.T]))
+        coords, bounds = logs[:-2], logs[-2:].T
     span = bounds[:, 1] - bounds[:, 0]
     return (coords - bounds[:, 0]) / np.where(span > 0, span, 1)

@@ -50,14 +50,14 @@ def whole(value: object, what: str, low: int = 0, high: int = MOST_TRIALS) -> in
     return int(result)
 
 
-def array(values: object, what: str) -> Floats:
-    """A fresh, C-ordered array of finite floats."""
+def array(values: object, what: str, gaps: bool = False) -> Floats:
+    """A fresh, C-ordered array of finite floats; with `gaps`, NaN too."""
     try:
         result = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers, in rows of equal length ({error})") from None
-    if not np.isfinite(result).all():
-        where = np.argwhere(~np.isfinite(result))[0].tolist() if result.ndim else []
+    if (bad := np.isinf(result) if gaps else ~np.isfinite(result)).any():
+        where = np.argwhere(bad)[0].tolist() if result.ndim else []
         kind = "NaN" if np.isnan(result[tuple(where)]) else "infinite"
         raise InputError(f"{what}{where or ''} is {kind}")
     return result

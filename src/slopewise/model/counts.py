@@ -5,9 +5,6 @@ about the mean, which keeps its digits under a large offset.
 """
 
 import math
-from typing import Any
-
-import numpy as np
 
 from slopewise.model.jit import kernel
 from slopewise.model.types import Floats
@@ -16,12 +13,6 @@ from slopewise.model.types import Floats
 PATIENCE = 1000.0  # an unanswered choice fades by a factor e with this many later outcomes...
 BATCHES_OF_PATIENCE = 4  # ...or this many batches of them, if that is more
 FORGOTTEN = 0.05  # pending trials below this are dropped
-
-
-def between(trials: Any, total: Any, more_trials: Any, more_total: Any) -> Any:
-    """What pooling two samples adds to their scatters (Chan's update). Takes numbers or arrays."""
-    difference = total / np.maximum(trials, 1) - more_total / np.maximum(more_trials, 1)
-    return difference**2 * trials * more_trials / np.maximum(trials + more_trials, 1)
 
 
 @kernel

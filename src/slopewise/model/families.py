@@ -5,10 +5,11 @@ arcsin √p, the mean itself, √mean and log mean. Learned priors are Gaussian 
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
-from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, POISSON
+from slopewise.model.arms import BERNOULLI, EXPONENTIAL, FAMILIES, GAUSSIAN, POISSON
 from slopewise.model.jit import inner, kernel
 from slopewise.model.rng import normal_from, uniform_at
 from slopewise.model.types import Floats
@@ -161,3 +162,46 @@ def means_of(family: int, latents: Floats) -> Floats:
     result = np.array(latents, dtype=np.float64, order="C")
     _map_latent(family, False, result.reshape(-1))
     return result
+
+
+@inner
+def to_link(family: int, mean: float) -> float:
+    """The scale on which a period's effect adds to every arm alike: the mean itself if Gaussian, and else its log.
+
+    A period thus multiplies chances, until they near 1, where the scale bends so that they cannot pass it.
+    """
+    if family == GAUSSIAN:
+        return mean
+    return math.log(mean) - (math.log(max(1 - mean**4, 1e-15)) / 4 if family == BERNOULLI else 0.0)
+
+
+@inner
+def from_link(family: int, link: float) -> float:
+    if family == GAUSSIAN:
+        return link
+    factor = math.exp(min(max(link, -600.0), 8.0 if family == BERNOULLI else 600.0))
+    return factor / math.sqrt(math.sqrt(1 + factor**4)) if family == BERNOULLI else factor
+
+
+@inner
+def link_slope(family: int, mean: float) -> float:
+    """How fast the mean moves with its link."""
+    return 1.0 if family == GAUSSIAN else mean * (1 - mean**4) if family == BERNOULLI else mean
+
+
+@inner
+def link_information(family: int, mean: float, variance: float) -> float:
+    """What one trial tells of its link."""
+    if family == BERNOULLI:
+        return link_slope(family, mean) * (1 + mean) * (1 + mean * mean)
+    return 1 / variance if family == GAUSSIAN else 1.0 if family == EXPONENTIAL else mean
+
+
+def slopes_of(family: str, means: Floats) -> Floats:
+    """`link_slope` of each mean."""
+    return np.ones_like(means) * link_slope(FAMILIES.index(family), cast(float, means))
+
+
+def informations_of(family: str, means: Floats, variance: Floats | float) -> Floats:
+    """`link_information` of each mean."""
+    return np.ones_like(means) * link_information(FAMILIES.index(family), cast(float, means), cast(float, variance))

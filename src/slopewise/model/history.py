@@ -1,7 +1,9 @@
 """What past episodes saw, as counts."""
 
+import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +11,18 @@ from numpy.typing import ArrayLike
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError, some
-from slopewise.model.names import distinct_names
+from slopewise.model.features import Feature, checked_columns
+from slopewise.model.names import distinct_names, listed_names
+from slopewise.model.periods import Periods, periods_from, periods_of
+from slopewise.model.pooling import pooled, squares_of
 from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
 LARGEST = 1e140  # of a reward, so that squares stay finite
 ROUNDING = 1e-9  # the relative slack that sums of floats are given
+TOO_MANY = f"an arm can have at most {checks.MOST_TRIALS:,} trials in an episode"
+# Trials, their total and their scatter. A late outcome has no trials, and in place of scatter what it adds
+# to the sum of squares, or NaN.
+Outcome = tuple[float, float, float]
 
 
 class History:
@@ -23,11 +32,16 @@ class History:
         arms: the arms that the columns stand for.
         trials: `(episodes, K)` pulls, 0 where an arm was not tried.
         totals: `(episodes, K)` sums of rewards, before payoff.
-        squares: `(episodes, K)` sums of squared rewards, which give a Gaussian variance.
+        squares: `(episodes, K)` sums of squared rewards, which say how far single trials vary.
         episodes: a name for each row; 0, 1, 2, … by default.
+        periods: a name for each row, if the rows are periods. `episodes` then says whose, and may repeat.
+        features: maps each name to one value for each episode: a number, a text or None.
+        payoffs: `(episodes, K)`, where episodes have payoffs of their own; NaN for none.
 
     >>> History(Arms([1, 2]), [[10, 0], [4, 4]], [[7, 0], [1, 3]]).means.tolist()
     [[0.7, nan], [0.25, 0.75]]
+    >>> History(Arms([1, 2]), [[10, 0], [4, 4]], [[7, 0], [1, 3]], episodes=["mug"] * 2, periods=[1, 2]).trials
+    array([[14,  4]])
     """
 
     def __init__(
@@ -38,33 +52,31 @@ class History:
         *,
         squares: ArrayLike | None = None,
         episodes: Iterable[Name] | None = None,
+        periods: Iterable[Name] | None = None,
+        features: Mapping[str, Iterable[Feature]] | None = None,
+        payoffs: ArrayLike | None = None,
     ) -> None:
         self.arms = checked_arms(arms)
-        counts = self._table(trials, "trials", None)
-        self.totals = self._table(totals, "totals", counts.shape)
-        self.episodes: tuple[AnyName, ...] = (
-            tuple(range(len(counts))) if episodes is None else distinct_names(episodes, "episode")
-        )
-        if len(self.episodes) != len(counts):
-            raise InputError(f"there are {len(self.episodes)} episode names for {len(counts)} rows of trials")
-        self._refuse(counts < 0, "trials is negative")
-        self._refuse((counts % 1 != 0) | (counts > checks.MOST_TRIALS), "trials is not a whole number")
-        self.trials: Ints = counts.astype(np.int64)
-        self._refuse((counts == 0) & (self.totals != 0), "there is a reward but no trial")
-        if arms.family != "gaussian":
-            self._refuse(self.totals < 0, f"a total of {arms.family} rewards is negative")
-        if arms.family == "bernoulli":
-            self._refuse(self.totals > counts * (1 + ROUNDING), "there are more successes than trials")
-            np.minimum(self.totals, counts, out=self.totals)
-        self.squares = None if squares is None else self._table(squares, "squares", counts.shape)
-        self.scatter = np.zeros(counts.shape)
-        if self.squares is not None:
-            self._refuse((counts == 0) & (self.squares != 0), "there are squares but no trial")
-            least = self.totals**2 / np.maximum(counts, 1)
-            self._refuse(self.squares < least * (1 - 1e-6), "squares is below totals² / trials")
-            self.scatter = np.maximum(self.squares - least, 0)
-        elif arms.family == "gaussian" and arms.variance is None and (counts > 1).any():
-            raise InputError("Gaussian totals need `squares`, or a variance stated on the arms")
+        count = _table(arms, trials, "trials", None)
+        if episodes is None:
+            episodes = range(len(count)) if periods is None else [0] * len(count)
+        names = distinct_names(episodes, "episode") if periods is None else listed_names(episodes, "episode")
+        if len(names) != len(count):
+            raise InputError(f"there are {len(names)} episode names for {len(count)} rows of trials")
+        counts = _checked_counts(arms, names, count, totals, squares)
+        self.episodes: tuple[AnyName, ...] = tuple(dict.fromkeys(names))
+        self.periods = None if periods is None else periods_from(names, listed_names(periods, "period"), counts)
+        if self.periods is not None:
+            counts = pooled(counts, np.array([*map({name: m for m, name in enumerate(self.episodes)}.get, names)], int))
+            _refuse(arms, self.episodes, counts[0] > checks.MOST_TRIALS, TOO_MANY)
+        self.trials: Ints = counts[0].astype(np.int64)
+        self.totals: Floats = counts[1]
+        self.scatter: Floats = counts[2]
+        self.squares = None if squares is None else squares_of(counts)
+        self.features = checked_columns(features, len(self))
+        self.payoffs = None if payoffs is None else _table(arms, payoffs, "payoffs", self.totals.shape, gaps=True)
+        if self.payoffs is not None:
+            _refuse(arms, self.episodes, self.payoffs < 0, "the payoff is negative")
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -74,43 +86,104 @@ class History:
 
     def __getitem__(self, rows: slice | Sequence[int] | Ints) -> "History":
         """The episodes at these positions."""
-        picked = np.atleast_1d(np.arange(len(self))[rows]) if not isinstance(rows, slice) else rows
-        names = self.episodes[picked] if isinstance(picked, slice) else [self.episodes[row] for row in picked]
-        return from_counts(self.arms, counts_of(self)[:, picked], names)
+        picked = np.atleast_1d(np.arange(len(self))[rows if isinstance(rows, slice) or np.size(rows) else slice(0)])
+        return from_counts(
+            self.arms,
+            counts_of(self)[:, picked],
+            [self.episodes[row] for row in picked.tolist()],
+            self.periods and periods_of(self.periods, picked, len(self)),
+            {name: tuple(values[row] for row in picked.tolist()) for name, values in self.features.items()},
+            None if self.payoffs is None else self.payoffs[picked],
+        )
 
     @property
     def means(self) -> Floats:
         """`(episodes, K)` average rewards, NaN where an arm was not tried."""
         return np.where(self.trials > 0, self.totals / np.maximum(self.trials, 1), np.nan)
 
-    def _table(self, given: ArrayLike, what: str, shape: tuple[int, ...] | None) -> Floats:
-        table = checks.array(given, what)
-        if table.shape == (0,):
-            table = table.reshape(0, len(self.arms))
-        if table.ndim != 2 or table.shape[1] != len(self.arms) or shape not in (None, table.shape):
-            wanted = shape or f"(episodes, {len(self.arms)})"
-            raise InputError(f"{what} has shape {table.shape}, but must have {wanted}")
-        return table
 
-    def _refuse(self, bad: Bools, problem: str) -> None:
-        if bad.any():
-            row, column = np.argwhere(bad)[0]
-            raise InputError(f"episode {self.episodes[row]!r}, arm {self.arms.names[column]!r}: {problem}")
+def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | None, gaps: bool = False) -> Floats:
+    table = checks.array(given, what, gaps)
+    if table.shape == (0,):
+        table = table.reshape(0, len(arms))
+    if table.ndim != 2 or table.shape[1] != len(arms) or shape not in (None, table.shape):
+        raise InputError(f"{what} has shape {table.shape}, but must have {shape or f'(episodes, {len(arms)})'}")
+    return table
 
 
-def from_counts(arms: Arms, counts: Floats, episodes: Iterable[Name] | None = None) -> History:
-    """A history from `(3, episodes, K)` counts. Trials that have faded are rounded up, and keep their mean."""
-    trials = np.ceil(counts[0])
-    totals = counts[1] * np.divide(trials, counts[0], out=np.ones(trials.shape), where=counts[0] > 0)
+def _refuse(arms: Arms, names: Sequence[AnyName], bad: Bools, problem: str) -> None:
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        raise InputError(f"episode {names[row]!r}, arm {arms.names[column]!r}: {problem}")
+
+
+def _checked_counts(
+    arms: Arms, names: Sequence[AnyName], trials: Floats, sums: ArrayLike, squares: ArrayLike | None
+) -> Floats:
+    totals, scatter, refuse = (
+        _table(arms, sums, "totals", trials.shape),
+        np.zeros(trials.shape),
+        partial(_refuse, arms, names),
+    )
+    refuse(trials < 0, "trials is negative")
+    refuse(trials % 1 != 0, "trials is not a whole number")
+    refuse(trials > checks.MOST_TRIALS, TOO_MANY)
+    refuse((trials == 0) & (totals != 0), "there is a reward but no trial")
     if arms.family != "gaussian":
-        return History(arms, trials, totals, episodes=episodes)
-    history = History(arms, trials, totals, squares=counts[2] + totals**2 / np.maximum(trials, 1), episodes=episodes)
-    history.scatter = np.array(counts[2])
+        refuse(totals < 0, f"a total of {arms.family} rewards is negative")
+    if arms.family == "bernoulli":
+        refuse(totals > trials * (1 + ROUNDING), "there are more successes than trials")
+        np.minimum(totals, trials, out=totals)
+    if squares is not None:
+        given, least = _table(arms, squares, "squares", trials.shape), totals**2 / np.maximum(trials, 1)
+        refuse((trials == 0) & (given != 0), "there are squares but no trial")
+        refuse(given < least * (1 - 1e-6), "squares is below totals² / trials")
+        scatter = np.maximum(given - least, 0)
+    elif arms.family == "gaussian" and arms.variance is None and (trials > 1).any():
+        raise InputError("Gaussian totals need `squares`, or a variance stated on the arms")
+    return np.array([trials, totals, scatter])
+
+
+def from_counts(
+    arms: Arms,
+    counts: Floats,
+    episodes: Iterable[Name] | None = None,
+    periods: Periods | None = None,
+    features: dict[str, tuple[Feature, ...]] | None = None,
+    payoffs: Floats | None = None,
+) -> History:
+    """A history from `(3, episodes, K)` counts. Trials that are not whole are rounded up, and keep their mean."""
+    trials = np.ceil(counts[0])
+    whole = counts * np.divide(trials, counts[0], out=np.ones(trials.shape), where=counts[0] > 0)
+    whole[0] = trials
+    squares = squares_of(whole) if arms.family == "gaussian" else None
+    history = History(arms, trials, whole[1], squares=squares, episodes=episodes)
+    history.scatter, history.periods, history.features, history.payoffs = whole[2], periods, features or {}, payoffs
     return history
+
+
+def recast(
+    history: History,
+    arms: Arms,
+    change: Callable[[Floats], Floats] = np.asarray,
+    episodes: Iterable[Name] | None = None,
+) -> History:
+    """The same history over other arms. `change` brings `(3, rows, K)` counts to their columns."""
+    periods, payoffs = history.periods, history.payoffs
+    if periods is not None:
+        periods = Periods(periods.episodes, periods.names, *change(np.array(periods[2:])))
+    names = history.episodes if episodes is None else episodes
+    return from_counts(arms, change(counts_of(history)), names, periods, history.features, payoffs)
 
 
 def counts_of(history: History) -> Floats:
     return np.array([history.trials, history.totals, history.scatter])
+
+
+def payoffs_of(history: History) -> Floats:
+    """`(episodes, K)` what each arm paid in each episode."""
+    usual = np.broadcast_to(history.arms.payoff, history.trials.shape)
+    return usual if history.payoffs is None else np.where(np.isnan(history.payoffs), usual, history.payoffs)
 
 
 def noise_variance(history: History) -> float:
@@ -141,10 +214,15 @@ def matched(history: object, arms: Arms) -> History:
         raise InputError(f"the history's arms ({some(theirs)}) share no name with these ({some(arms.names)})")
     if left := [name for name, column in theirs.items() if column not in columns and history.trials[:, column].any()]:
         warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
-    counts = counts_of(history)
-    if history.squares is None and history.arms.variance is not None:
-        counts[2] = np.maximum(history.trials - 1, 0) * history.arms.variance
-    return from_counts(arms, counts[:, :, columns] * (columns >= 0), history.episodes)
+
+    def change(counts: Floats) -> Floats:
+        if history.squares is None and history.arms.variance is not None:
+            counts[2] = np.maximum(counts[0] - 1, 0) * history.arms.variance
+        return np.asarray(counts[:, :, columns] * (columns >= 0))
+
+    result = recast(history, arms, change)
+    result.payoffs = None if history.payoffs is None else np.where(columns >= 0, history.payoffs[:, columns], np.nan)
+    return result
 
 
 def checked_history(history: object) -> History:
@@ -153,20 +231,21 @@ def checked_history(history: object) -> History:
     return history
 
 
-def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> tuple[float, float, float]:
-    """One record as (trials, total, scatter)."""
+def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> Outcome:
     count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward", -LARGEST, LARGEST)
+    estimated = arms.family == "gaussian" and arms.variance is None
+    if not count:  # whether a late outcome fits depends on its period
+        unstated = total**2 if estimated else math.nan
+        return 0.0, total, unstated if squares is None else checks.number(squares, "squares")
     if arms.family != "gaussian" and total < 0:
-        raise InputError(f"a {arms.family} reward cannot be negative: {total:g}")
-    if count == 0 and total != 0:
-        raise InputError(f"a reward of {total:g} needs at least one trial")
+        raise InputError(f"a {arms.family} reward cannot be negative: {total:g}. For a refund, give 0 as its `trials`")
     if arms.family == "bernoulli" and total > count:
         if count == 1:
             raise InputError(f"the reward {total:g} is outside [0, 1]; record the outcome before payoff")
         raise InputError(f"there are more successes ({total:g}) than trials ({count})")
     if squares is None:
-        if count > 1 and arms.family == "gaussian" and arms.variance is None:
+        if count > 1 and estimated:
             raise InputError("a Gaussian sum of several trials needs `squares`, or a variance stated on the arms")
         return float(count), total, 0.0
-    least = total**2 / max(count, 1)
+    least = total**2 / count
     return float(count), total, max(checks.number(squares, "squares", least * (1 - 1e-6)) - least, 0.0)

@@ -17,28 +17,37 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?(?:(\.\d*[1-9])0*
 
 def plain(name: Any) -> Any:
     """A name without NumPy's wrappers, and with tuples for lists."""
+    if type(name) is str or type(name) is int:
+        return name
     if isinstance(name, np.ndarray | np.number | np.bool_ | np.str_):
         name = name.tolist()
     return tuple(map(plain, name)) if isinstance(name, list) or type(name) is tuple else name
 
 
-def distinct_names(given: Any, what: str) -> tuple[Name, ...]:
+def listed_names(given: Any, what: str) -> tuple[Name, ...]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"{what} names must be a list, not {given!r}")
     names = tuple(map(plain, given))
     try:
-        counts = Counter(names)
+        hash(names)
     except TypeError as error:
         raise InputError(f"{what} names must be hashable ({error})") from None
-    if len(counts) < len(names):
-        raise InputError(f"two {what}s have the name {counts.most_common(1)[0][0]!r}")
     if any(name != name for name in names):
-        raise InputError(f"an {what} cannot be named NaN")
+        raise InputError(f"no {what} can be named NaN")
+    return names
+
+
+def distinct_names(given: Any, what: str) -> tuple[Name, ...]:
+    names = listed_names(given, what)
+    if len(set(names)) < len(names):
+        raise InputError(f"two {what}s have the name {Counter(names).most_common(1)[0][0]!r}")
     return names
 
 
 def text_of(name: AnyName) -> str:
     """A name as it is typed on the command line and written in an export."""
+    if type(name) is str:
+        return name
     name = plain(name)
     if isinstance(name, tuple):
         return " / ".join(map(text_of, name))
@@ -52,7 +61,10 @@ def canonical(text: str) -> str:
 
 def key_of(name: AnyName) -> str:
     """What identifies an episode or a batch in a study."""
-    return " / ".join(_key_part(canonical(part.strip())) for part in text_of(name).split(" / "))
+    text = text_of(name)
+    if text.isascii() and text.isalnum():  # most names, and no spelling of a time
+        return _key_part(text)
+    return " / ".join(_key_part(canonical(part.strip())) for part in text.split(" / "))
 
 
 def _key_part(text: str) -> str:

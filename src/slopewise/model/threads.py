@@ -10,6 +10,7 @@ from numba.np.ufunc import parallel
 
 T = TypeVar("T")
 R = TypeVar("R")
+SHARE = 256  # items that a thread takes at a time
 _worker = threading.local()
 
 
@@ -32,6 +33,15 @@ def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list
             return list(pool.map(work, items))
         finally:
             stop.set()
+
+
+def in_shares(work: Callable[[int, int], object], count: int, threaded: bool = True) -> None:
+    """`work(first, last)` over `count` items, on all cores if they are many."""
+    in_threads(
+        lambda first: work(first, min(first + SHARE, count)),
+        range(0, count, SHARE),
+        thread_count() if threaded and count > SHARE else 1,
+    )
 
 
 def checkpoint() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.model import checks
 from slopewise.model.arms import Arms, falling_order
 from slopewise.model.errors import InputError, some
-from slopewise.model.types import Floats
+from slopewise.model.types import Floats, Ints
 
 
 class Mixture(NamedTuple):
@@ -40,6 +40,19 @@ class CurvePrior(NamedTuple):
     """A prior over the whole curve of means."""
 
     mixture: Mixture
+    jumps: Floats  # (K,) the chance that each arm is the best against all that the mixture expects
+
+
+class Forest(NamedTuple):
+    """Regression trees from an episode's features to where the first part of the curve prior lies."""
+
+    columns: tuple[tuple[str, str | None], ...]  # a feature's name, and the text that it must be; None for its number
+    ranges: Floats  # (columns, 3): the least and greatest value seen, and the share of the splits that are on it
+    roots: Ints  # (trees,)
+    tests: Ints  # (nodes, 4): a column; and the next node for low, high and unknown values, which in a leaf is itself
+    thresholds: Floats  # (nodes,)
+    values: Floats  # (nodes, rank) weights on the shapes
+    shapes: Floats  # (rank, K)
 
 
 class ChainPrior(NamedTuple):
@@ -55,7 +68,7 @@ class Typical(NamedTuple):
     variance: float = 0.0  # of its Gaussian rewards; 0 if unknown
 
 
-Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | ChainPrior | Typical
+Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | Forest | ChainPrior | Typical
 P = TypeVar("P", bound=Part)
 
 

@@ -81,6 +81,8 @@ class Routine(NamedTuple):
     restart: Callable[[Any], None] = stateless  # clears `own` for a new run
     prior: Mixture | None = None  # what it believes before any count
     kept: Mapping[str, Floats] = {}  # the arrays of `own` that counts alone would not rebuild
+    for_batches: Callable[[], "Routine"] | None = None  # makes the routine that splits a batch, if that is another
+    periods: Floats | None = None  # (K + 1, rank) room for the loadings and the spread of periods, if it reads them
 
 
 class Compiled(Policy):

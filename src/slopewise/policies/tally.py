@@ -53,18 +53,18 @@ def summarise(tally: Tally) -> float:
 
 
 @kernel
-def variance_now(family: int, tally: Tally) -> float:
+def variance_now(family: int, stated: float, past: float, trials: Floats, scatter: Floats) -> float:
     """The variance of a Gaussian reward, padded while it is uncertain; NaN until it can be told."""
     if family != GAUSSIAN:
         return 1.0
-    if tally.stated_variance > 0:
-        return tally.stated_variance
-    freedom = PAST_VARIANCE_FREEDOM if tally.past_variance > 0 else 0.0
-    scatter = freedom * tally.past_variance
-    for arm in range(len(tally.trials)):
-        freedom += max(tally.trials[arm] - 1, 0.0)
-        scatter += tally.scatter[arm]
-    return max(scatter / freedom * (1 + 4 / freedom), 1e-200) if freedom >= 4 else math.nan
+    if stated > 0:
+        return stated
+    freedom = PAST_VARIANCE_FREEDOM if past > 0 else 0.0
+    squares = freedom * past
+    for arm in range(len(trials)):
+        freedom += max(trials[arm] - 1, 0.0)
+        squares += scatter[arm]
+    return max(squares / freedom * (1 + 4 / freedom), 1e-200) if freedom >= 4 else math.nan
 
 
 @inner

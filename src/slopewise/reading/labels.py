@@ -3,21 +3,25 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import polars as pl
 
+from slopewise.model import checks
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import canonical
 from slopewise.model.types import AnyName, Ints
+from slopewise.reading.dates import are_dates, dated, days_of, unit_of
+from slopewise.reading.header import header_key
 from slopewise.reading.numbers import NumberReader, trimmed
 from slopewise.reading.table import ROW, Table
 
-MISSING = r"nan|null|n/a|#n/a|#[a-z/0]+[!?]"
 _TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt"
 # What a spreadsheet would run, or a reader would trim or refuse.
-_NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?:{MISSING}|(?:{_TOTAL}):?)$", re.IGNORECASE)
+_NEEDS_MARK = re.compile(
+    rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?:nan|null|n/a|#n/a|#[a-z/0]+[!?]|(?:{_TOTAL}):?)$", re.IGNORECASE
+)
 
 
 def marked(text: str) -> str:
@@ -30,86 +34,114 @@ def unmarked(cell: str, plain: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_MARK.search(cell[1:]) else plain
 
 
-class Keys:
-    """The distinct rows of some columns, numbered as they first appear."""
+class Labels:
+    """Reads the columns of `cells` that name things, or that have one value for each of them."""
 
-    def __init__(self, table: Table, columns: Sequence[str]) -> None:
-        self.table, self.columns = table, list(dict.fromkeys(columns))
-        self.seen = pl.DataFrame(schema={**dict.fromkeys(self.columns, pl.String), ROW: pl.Int64})
+    def __init__(self, cells: pl.DataFrame, numbers: NumberReader, rename: Mapping[str, str], dayfirst: Any) -> None:
+        self.cells, self.numbers, self.table, self._rename = cells, numbers, numbers.table, rename
+        self._dayfirst, self._unused = checks.one_of(dayfirst, "dayfirst", (None, True, False)), set(rename)
 
-    def __len__(self) -> int:
-        return len(self.seen)
+    def names(self, columns: Sequence[str], read: Callable[..., list[AnyName]], tupled: bool) -> tuple[list[Any], Ints]:
+        """The distinct names in order of appearance, and each cell's position among them."""
+        keys = list(dict.fromkeys(columns))
+        rows = self.cells.unique(keys, keep="first", maintain_order=True)
+        spelt = list(zip(*(read(rows, c) for c in columns), strict=True)) if tupled else read(rows, columns[0])
+        places = {name: place for place, name in enumerate(dict.fromkeys(spelt))}
+        found = rows.select(*keys, pl.Series("\0place", [places[name] for name in spelt]))
+        return list(places), self.cells.join(found, keys, "left", maintain_order="left")["\0place"].to_numpy()
 
-    def numbers_of(self, batch: pl.DataFrame) -> Ints:
-        keys = batch.select(pl.col(ROW).cast(pl.Int64), *(batch[name].fill_null("") for name in self.columns))
-        fresh = keys.unique(self.columns, keep="first", maintain_order=True)
-        fresh = fresh.join(self.seen, self.columns, "anti", maintain_order="left")
-        for column in self.columns:
-            self.table.refuse(fresh, trimmed(fresh[column]) == "", column, "the cell is empty")
-        self.seen = pl.concat([self.seen, fresh.select(self.seen.columns)])
-        numbered = keys.join(self.seen.drop(ROW).with_row_index("\0key"), self.columns, "left", maintain_order="left")
-        return numbered["\0key"].to_numpy().astype(np.int64)
+    def episodes(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        """Whole numbers if all are plainly so; else text, which keeps the zeros of 007."""
+        if unit := time_unit(self.table, column):
+            return list(dated(self.table, rows, column, unit, self._dayfirst))
+        texts = list(map(canonical, self._texts(rows, column)))
+        if all(re.fullmatch(r"0|-?[1-9]\d{0,99}", text) for text in texts):
+            return list(map(int, texts))
+        return self._as_labels(column, texts)
 
-    def texts(self, column: str, rename: Mapping[str, str]) -> list[str]:
-        cells = self.seen[column]
-        texts = [unicodedata.normalize("NFC", unmarked(*pair)) for pair in zip(cells, trimmed(cells), strict=True)]
-        for row, cell, text in zip(self.seen[ROW], cells, texts, strict=True):
-            if text not in rename and not cell.startswith("'") and (problem := self._not_a_name(text)):
-                raise self.table.fault(row, column, f"{text[:60]!r} {problem}; if it is a name, `rename` it to itself")
-        return [rename.get(text, text) for text in texts]
+    def periods(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        """Dates get one spelling, so that other files' periods and the plans' have the same names."""
+        days = rows.with_columns(pl.col(column).str.replace(r"[ T]0?0:00(?::00(?:\.0+)?)?$", ""))
+        if rows[column].str.contains(r"^4\d{4}(?:\.0+)?$").all():  # as a spreadsheet counts the days of these decades
+            days = rows.with_columns(days_of(rows[column]))
+        if time_unit(self.table, column) or not are_dates(days[column]):
+            return self.episodes(rows, column)
+        return list(dated(self.table, days, column, "day", self._dayfirst))
 
-    def as_labels(self, column: str, texts: list[str]) -> list[AnyName]:
-        """The texts as names, with a warning if two are nearly the same."""
-        spellings: dict[str, str] = {}
+    def words(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        return self._as_labels(column, self._texts(rows, column))
+
+    def arms(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        """Numbers if the column is of numbers, else text."""
+        texts = self._texts(rows, column)
+        cells, hint = rows.with_columns(pl.Series(column, texts)), ", as other arms are; for mere names, say `labels`"
+        if self.numbers.attempt(cells, column).null_count() * 2 > len(texts):
+            return self._as_labels(column, texts)
+        values = self.numbers.read(cells, column, hint=hint)
+        if (values.abs() >= 2**53).any():
+            return list(texts)  # long ids would collide as floats
+        if (values % 1 == 0).all():
+            return list(values.cast(pl.Int64))
+        shortest = {f"{value:.13g}": value for value in sorted(values, key=lambda value: -len(repr(value)))}
+        return [shortest[f"{value:.13g}"] for value in values]  # 0.1 + 0.2 and 0.3 are one arm
+
+    def each(self, owners: Ints, column: str, values: pl.Series, whose: Callable[[int], str]) -> dict[int, Any]:
+        """The one value, other than null, that each owner has in a column."""
+        rows = self.cells.with_columns(values.alias("\0value"), pl.Series("\0owner", owners)).drop_nulls("\0value")
+        rows = rows.unique(["\0owner", "\0value"], keep="first", maintain_order=True)
+        if len(again := rows.filter(~pl.col("\0owner").is_first_distinct())):
+            first = rows.filter(rows["\0owner"] == again["\0owner"][0]).row(0, named=True)
+            problem = (
+                whose(first["\0owner"]) + f" has {{}} here but {first[column]!r} at {self.table.where(first[ROW])}"
+            )
+            self.table.refuse(again, True, column, problem)
+        return dict(zip(rows["\0owner"].to_list(), rows["\0value"].to_list(), strict=True))
+
+    def payoffs(self, column: str) -> pl.Series:
+        values = self.numbers.read(self.cells, column)
+        self.table.refuse(self.cells, values < 0, column, "the payoff {} is negative")
+        return values
+
+    def feature(self, episodes: list[AnyName], owners: Ints, column: str, unknown: pl.Series) -> tuple[Any, ...]:
+        """Numbers if all that are known are, and none is a code such as 007; else text."""
+        texts = trimmed(self.cells[column]).set(unknown, None)
+        values = self.numbers.attempt(self.cells.with_columns(texts), column)
+        if values.null_count() > texts.null_count() or texts.str.contains(r"^0\d").any():
+            values = texts
+        known = self.each(owners, column, values, lambda owner: f"episode {episodes[owner]!r}")
+        return tuple(map(known.get, range(len(episodes))))
+
+    def finish(self) -> None:
+        if self._unused:
+            raise InputError(f"rename names {some(sorted(self._unused))}, which no episode or arm is called")
+
+    def _texts(self, rows: pl.DataFrame, column: str) -> list[str]:
+        cells = trimmed(rows[column])
+        texts = [unicodedata.normalize("NFC", unmarked(*pair)) for pair in zip(rows[column], cells, strict=True)]
+        plain, hint = ~cells.is_in(list(self._rename)), "; if it is a name, `rename` it to itself"
+        totals = plain & cells.str.contains(f"(?i)^(?:{_TOTAL}):?$")
+        self.table.refuse(rows, totals, column, "{} looks like totals, which would count everything twice" + hint)
+        caught = cells.str.contains("\n") & cells.str.contains(self.table.separator or "\0", literal=True)
+        caught &= plain & ~cells.str.starts_with("'")
+        self.table.refuse(rows, caught, column, "{} looks like several rows caught between stray quotes" + hint)
+        self._unused.difference_update(texts)
+        return [self._rename.get(text, text) for text in texts]
+
+    def _as_labels(self, column: str, texts: list[str]) -> list[AnyName]:
+        """The texts as names, with a warning of those that are nearly the same."""
+        spellings: dict[str, list[str]] = {}
         for text in dict.fromkeys(texts):
             loose = canonical(" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:"))
-            if (other := spellings.setdefault(loose, text)) != text:
-                warnings.warn(
-                    f"{self.table.label}, column {column!r}: {other!r} and {text!r} are kept apart; "
-                    "if they are one, join them with `rename`",
-                    stacklevel=2,
-                )
-                break
+            spellings.setdefault(loose, []).append(text)
+        if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+            where = self.table.label + f", column {column!r}" * column.isprintable()
+            message = f"{where}: {'; '.join(alike)} are kept apart; if they are one, join them with `rename`"
+            warnings.warn(message, stacklevel=2)
         return list(texts)
 
-    def _not_a_name(self, text: str) -> str | None:
-        if re.fullmatch(MISSING, text, re.IGNORECASE):
-            return "stands for a missing value"
-        if re.fullmatch(f"(?:{_TOTAL}):?", text, re.IGNORECASE):
-            return "looks like a row of totals, which would count everything twice"
-        if "\n" in text and self.table.separator is not None and self.table.separator in text:
-            return "looks like several rows caught between stray quotes"
-        return None
 
-
-def episode_names(keys: Keys, column: str, rename: Mapping[str, str]) -> list[AnyName]:
-    """Whole numbers if all are plainly so; else text, which keeps the zeros of 007."""
-    texts = list(map(canonical, keys.texts(column, rename)))
-    if all(re.fullmatch(r"0|-?[1-9]\d*", text) for text in texts):
-        return list(map(int, texts))
-    return keys.as_labels(column, texts)
-
-
-def arm_names(keys: Keys, column: str, rename: Mapping[str, str], numbers: NumberReader | None) -> list[AnyName]:
-    """Numbers if the column is of numbers, else text. Without a reader, always text."""
-    texts = keys.texts(column, rename)
-    if numbers is None:
-        return keys.as_labels(column, texts)
-    cells = keys.seen.with_columns(pl.Series(column, texts))
-    if numbers.attempt(cells, column).null_count() * 2 > len(texts):
-        return keys.as_labels(column, texts)
-    values = numbers.read(cells, column, hint=", as other arms are; if the arms are only names, say so with `labels`")
-    if (values.abs() >= 2**53).any():
-        return list(texts)  # long ids would collide as floats
-    if (values % 1 == 0).all():
-        return list(values.cast(pl.Int64))
-    shortest = {f"{value:.13g}": value for value in sorted(values, key=lambda value: -len(repr(value)))}
-    return [shortest[f"{value:.13g}"] for value in values]  # 0.1 + 0.2 and 0.3 are one arm
-
-
-def check_renamed(rename: Mapping[str, str], *all_keys: Keys) -> None:
-    cells = (
-        {cell for keys in all_keys for column in keys.columns for cell in trimmed(keys.seen[column])} if rename else ()
-    )
-    if unused := [old for old in rename if old not in cells]:
-        raise InputError(f"rename names {some(unused)}, which no episode or arm is called")
+def time_unit(table: Table, column: str) -> str | None:
+    """The unit of `when:day`, unless a column has that very name."""
+    part = table.parts[0]
+    literal = column in part.places and header_key(part.header[part.places[column]]) == header_key(column)
+    return None if literal else unit_of(column)[1]

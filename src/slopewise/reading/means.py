@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.errors import InputError
 from slopewise.model.types import Floats
+from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.sources import open_table
@@ -17,19 +17,19 @@ AXES = ("x", *(f"x{axis}" for axis in range(1, 100)))
 
 def read_means(source: object, **arm_options: Any) -> tuple[Arms, Floats]:
     """Columns: episode, arm, mean; coordinates x1, x2, … and payoff if there are any."""
-    table = open_table(source, ["episode", "arm", "mean"], [*AXES, "payoff"])
-    batches = [batch for batch in table.batches if not batch.is_empty()]
-    if not batches:
-        raise InputError(f"{table.label} has no rows under its header")
-    rows, numbers, family = (pl.concat(batches), NumberReader(table, None), arm_options.get("family", "bernoulli"))
-    axes = [axis for axis in AXES if axis in rows.columns]
-    numbers.survey(rows, [column for column in rows.columns if column in (*axes, "mean", "payoff")])
-    values, (low, high) = numbers.read(rows, "mean"), mean_range(family)
-    table.refuse(rows, (values < low) | (values > high), "mean", f"{{}} is outside the range of a {family} mean")
-    payoff = "payoff" if "payoff" in rows.columns else None
+    table = open_table(source, Layout(["episode", "arm", "mean"], [*AXES, "payoff"]))
+    present, family = table.parts[0].places, arm_options.get("family", "bernoulli")
+    axes, (low, high) = [axis for axis in AXES if axis in present], mean_range(family)
+    numbers = NumberReader(table, None, present.keys() - {"episode", "arm"})
+    for rows in table.batches():
+        values = numbers.attempt(rows, "mean")
+        table.refuse(rows, (values < low) | (values > high), "mean", f"{{}} is outside the range of a {family} mean")
+    payoff = "payoff" if "payoff" in present else None
     history = read_history(
         source, episode="episode", arm="arm", reward="mean", payoff=payoff, coords=axes or None, **arm_options
     )
+    if history.payoffs is not None:
+        raise InputError(f"{table.label}: in a table of means, each arm has one payoff for all episodes")
     if (history.trials != 1).any():
         row, column = np.argwhere(history.trials != 1)[0]
         raise InputError(

@@ -11,6 +11,7 @@ _PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
 _ISO = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|HUF|TRY|KRW|SGD|HKD"
 _CODE = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_ISO}|kr\.?|zł|Kč)"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,%-"}
+_TORN = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
 WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 
 
@@ -36,86 +37,102 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
     return values.set(~(fits & values.is_finite()).fill_null(False), None)
 
 
+def _torn(bare: pl.Series) -> pl.Series:
+    return (_read(bare, ".") != _read(bare, ",")).fill_null(False)
+
+
 class NumberReader:
-    """Reads a table's numeric columns, settling each one's decimal mark from the cells themselves."""
+    """Reads a table's numeric `columns`. Each one's decimal mark is decided once, from all of its cells."""
 
     def __init__(
-        self, table: Table, decimal: str | None, counts: Collection[str] = (), sums: Collection[str] = ()
+        self,
+        table: Table,
+        decimal: str | None,
+        columns: Collection[str],
+        counts: Collection[str] = (),
+        sums: Collection[str] = (),
     ) -> None:
         """`counts` are the columns that must be whole numbers, and `sums` those that mostly are."""
-        self.table, self.counts, self.sums = table, counts, sums
-        self.currencies: dict[str, str] = {}
-        self.stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
-        self.marks: dict[str, str] = {}
+        self.table, self._counts, self._sums, self._unseen = table, counts, sums, table.batches()
+        self._stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
+        self._undecided = {column: list[pl.DataFrame]() for column in columns if column not in table.numeric}
+        self._votes: dict[str, str] = {}
+        self._marks = dict.fromkeys(columns if decimal else (), str(decimal)) | dict.fromkeys(table.numeric, ".")
+        self._currencies: dict[str, str] = {}
 
-    def survey(self, batch: pl.DataFrame, columns: Collection[str]) -> None:
-        """Note the decimal mark of each column that has a cell which only one mark can explain."""
-        for column in columns:
-            if self.stated or column in self.marks or column in self.table.numeric:
-                continue
-            cells = batch[column].unique()
-            bare = _bare(cells.filter(cells.str.contains("[.,]")))
-            point, comma = _read(bare, "."), _read(bare, ",")
-            fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
-            if column in self.counts:
-                fit_point = (point % 1 == 0).fill_null(False)
-                # 100,000 is a hundred only where commas may well be decimal marks.
-                fit_comma = (comma % 1 == 0).fill_null(False) & (~fit_point | (self.table.separator == ";"))
-                fit_comma |= comma.is_not_null() & bare.str.contains(r"\.")
-            votes = {".": (fit_point & ~fit_comma).sum(), ",": (fit_comma & ~fit_point).sum()}
-            if column in self.counts and self.table.separator != ";" and bare.str.contains(r"^\d+\.\d+$").any():
-                votes[","] = 0  # 12.345 trials is as likely a mistake as twelve thousand
-            if any(votes.values()):
-                self.marks[column] = max(votes, key=lambda mark: votes[mark])
+    def plain(self, batch: pl.DataFrame, column: str) -> pl.Series:
+        """The column as floats if it holds bare numbers only, which is quick; else as it is."""
+        values = batch[column].cast(pl.Float64 if self._marks.get(column) == "." else pl.Int64, strict=False)
+        return batch[column] if values.has_nulls() or not values.is_finite().all() else values.cast(pl.Float64)
 
     def attempt(self, batch: pl.DataFrame, column: str, *, words: bool = False) -> pl.Series:
         """The column as floats, null where a cell is no number. Refuses a cell that could be two numbers."""
+        if batch[column].dtype == pl.Float64:
+            return batch[column]
         cells = batch[column].fill_null("")
         distinct = cells.unique()
         bare = _bare(
-            distinct.str.to_lowercase().str.strip_chars().replace_strict(WORDS, default=distinct) if words else distinct
+            trimmed(distinct).str.to_lowercase().replace_strict(WORDS, default=distinct) if words else distinct
         )
-        mark = "." if column in self.table.numeric else self.stated or self._mark(batch, column, distinct, bare)
+        if column not in self._marks and bare.str.contains(r"\d[.,]|[.,]\d").any():
+            self._marks[column] = self._decide(column)
+        mark = self._marks.get(column, ".")
+        if mark == "," and not self._stated and self.table.separator is None:
+            # Outside a text file, 1.250 may be a true number among cells typed with commas.
+            torn = distinct.filter(_torn(bare) & bare.str.contains(r"\."))
+            self.table.refuse(batch, cells.is_in(torn.implode()), column, _TORN)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
-        values = self.attempt(batch, column, words=words)
+        values, mark = self.attempt(batch, column, words=words), self._marks.get(column)
         if values.has_nulls():
-            first = batch.filter(values.is_null()).head(1)
-            self.table.refuse(first, trimmed(first[column]) == "", column, "the cell is empty")
-            mark = self.stated or self.marks.get(column)
-            if mark and _read(_bare(first[column]), "," if mark == "." else ".")[0] is not None:
-                hint = f" where {mark!r} is the decimal mark, as {'stated' if self.stated else 'in other rows'}"
+            if (
+                mark
+                and _read(_bare(batch[column].filter(values.is_null())), "," if mark == "." else ".")[0] is not None
+            ):
+                hint = f" where {mark!r} is the `decimal` mark, as {'stated' if self._stated else 'in other rows'}"
             self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
-        self._check_currency(batch, column)
-        return values
-
-    def _check_currency(self, batch: pl.DataFrame, column: str) -> None:
-        for sign in batch[column].unique(maintain_order=True).str.extract(_CODE, 0).drop_nulls():
-            if (first := self.currencies.setdefault(column, sign)) != sign and not (first + sign).isupper():
+        cells = batch[column].unique(maintain_order=True) if batch[column].dtype == pl.String else pl.Series([""])
+        for sign in cells.str.extract(_CODE, 0).drop_nulls().unique(maintain_order=True):
+            if (first := self._currencies.setdefault(column, sign)) != sign and not (first + sign).isupper():
                 other = batch[column].str.extract(_CODE, 0) == sign
                 self.table.refuse(batch, other, column, f"{{}} is in another unit than the {first} of other rows")
+        return values
 
-    def _mark(self, batch: pl.DataFrame, column: str, distinct: pl.Series, bare: pl.Series) -> str:
-        """The column's own decimal mark or, for cells like 1.250, the one that the rest of the file suggests."""
-        own, stored = self.marks.get(column), self.table.separator is None
-        torn = distinct.filter((_read(bare, ".") != _read(bare, ",")).fill_null(False))
-        points, others = torn.str.contains(r"\.").all(), set(self.marks.values())
-        # Outside a text file, such a cell may be a true number among cells typed with commas.
-        if torn.is_empty() or (own and not (stored and own == "," and torn.str.contains(r"\.").any())):
-            return own or "."
-        if not own and len(others) == 1 and not (stored and points and others == {","}):
+    def _survey(self, batch: pl.DataFrame, column: str) -> None:
+        """Note the decimal mark, if the column has a cell which only one mark can explain."""
+        rows = batch.unique(column, keep="first", maintain_order=True)
+        bare, semicolons = _bare(rows[column]), self.table.separator == ";"
+        point, comma = _read(bare, "."), _read(bare, ",")
+        fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
+        if column in self._counts:
+            fit_point = (point % 1 == 0).fill_null(False)
+            # 100,000 is a hundred only where commas may well be decimal marks.
+            fit_comma = (comma % 1 == 0).fill_null(False) & (~fit_point | semicolons | ~bare.str.contains(","))
+        votes = {".": (fit_point & ~fit_comma).sum(), ",": (fit_comma & ~fit_point).sum()}
+        if column in self._counts and not semicolons and bare.str.contains(r"^\d+\.\d+$").any():
+            votes[","] = 0  # 12.345 trials is as likely a mistake as twelve thousand
+        if any(votes.values()):
+            self._votes[column] = max(votes, key=lambda mark: votes[mark])
+        seen = pl.concat([*self._undecided[column], rows], how="diagonal")
+        self._undecided[column] = [seen.unique(column, keep="first", maintain_order=True)]
+
+    def _decide(self, column: str) -> str:
+        """The column's own decimal mark or, if it has only cells like 1.250, the one that the file suggests."""
+        while column not in self._votes and (batch := next(self._unseen, None)) is not None:
+            for other in self._undecided.keys() - self._votes.keys():
+                self._survey(batch, other)
+        if column in self._votes:
+            return self._votes[column]
+        (rows,), others, stored = self._undecided[column], set(self._votes.values()), self.table.separator is None
+        bare = _bare(rows[column])
+        torn, wholes = rows[column].filter(_torn(bare)), bare.filter(~bare.str.contains(r"\."))
+        points = torn.str.contains(r"\.").all()
+        if len(others) == 1 and not (stored and points and others == {","}):
             return others.pop()
         # Beside whole numbers, 1.200 is not how a fraction is written; nor is 1.299 € or 1.299 beside 999.
-        wholes = bare.filter(~bare.str.contains(r"\."))
-        grouped = len(wholes) and (
-            column in self.sums
-            or torn.str.contains(rf"\.\d\d0|{_CODE}").any()
-            or wholes.str.contains(r"^[1-9]\d\d$").any()
-        )
-        plain = self.table.separator != ";" and column not in self.counts and not grouped
-        if points and plain and not own and (stored or not others):
-            return "."
-        problem = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
-        self.table.refuse(batch, batch[column].is_in(torn.implode()), column, problem)
-        raise AssertionError("a torn cell is in the batch")
+        grouped = torn.str.contains(rf"\.\d\d0|{_CODE}").any() or wholes.str.contains(r"^[1-9]\d\d$").any()
+        doubtful = self.table.separator == ";" or column in self._counts or (len(wholes) and column in self._sums)
+        if not points or doubtful or (len(wholes) and grouped) or (others and not stored):
+            self.table.refuse(rows, _torn(bare), column, _TORN)
+        return "."

@@ -7,9 +7,11 @@ import polars as pl
 
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some
-from slopewise.model.types import Floats
-from slopewise.reading.labels import MISSING
+from slopewise.reading.gaps import Gaps
 from slopewise.reading.numbers import WORDS, NumberReader, trimmed
+from slopewise.reading.table import WEIGHT
+
+COUNTS = TRIALS, TOTAL, SCATTER = "\0trials", "\0total", "\0scatter"
 
 
 def _answers(cells: pl.Series) -> pl.Series:
@@ -22,94 +24,105 @@ class OutcomeColumns:
 
     column: str
     is_rate: bool
-    trials: str | None
+    trials: str | int  # a column, or the same number in every row; 0 if none was given
     squares: str | None
     success: list[str] | None
     percent: bool
     family: str
     variance_stated: bool
+    by_period: bool  # then a row without trials may hold late outcomes
     _answers_seen: set[str] = field(default_factory=set)
     _largest: float = 0.0
     _fractions_of_many: bool = False
 
-    def whole_columns(self) -> tuple[list[str], list[str]]:
-        """The columns that must be whole numbers, and those that mostly are."""
-        counted = self.trials is not None and not self.is_rate and self.family in ("bernoulli", "poisson")
-        return [] if self.trials is None else [self.trials], [self.column] * counted
+    def __post_init__(self) -> None:
+        if self.is_rate and (not self.trials or self.success is not None):
+            raise InputError("a `rate` needs the `trials` that it is a rate of, and takes no `success`")
+        if self.percent and not self.is_rate:
+            raise InputError("`percent` applies to a `rate` only")
+        self.counts = [self.trials] if isinstance(self.trials, str) else []
+        self.sums = [self.column] * bool(self.trials and not self.is_rate and self.family in ("bernoulli", "poisson"))
+        self.columns = list(dict.fromkeys([*self.counts, self.column, *filter(None, [self.squares])]))
 
-    def read(self, batch: pl.DataFrame, numbers: NumberReader) -> tuple[Floats, Floats, Floats]:
-        """Each row's trials, total and scatter."""
-        refuse, column = numbers.table.refuse, self.column
-        trials = pl.repeat(1.0, len(batch), eager=True)
-        if self.trials is not None:
-            trials = numbers.read(batch, self.trials)
-            refuse(batch, trials < 0, self.trials, "{} trials is negative")
-            refuse(
-                batch,
-                (trials % 1 != 0) | (trials > checks.MOST_TRIALS),
-                self.trials,
-                "{} is not a whole number of trials",
-            )
-        totals = self._totals(batch, numbers, trials)
+    def read(self, batch: pl.DataFrame, numbers: NumberReader, gaps: Gaps) -> pl.DataFrame:
+        """The rows that have outcomes, with COUNTS."""
+        batch = gaps.kept(batch, self.counts)
+        trials = (
+            numbers.read(batch, self.counts[0]) if self.counts else pl.ones(len(batch), eager=True) * (self.trials or 1)
+        )
+        for column in self.counts:
+            numbers.table.refuse(batch, trials < 0, column, "{} trials is negative")
+            broken = (trials != trials.floor()) | (trials > checks.MOST_TRIALS)
+            numbers.table.refuse(batch, broken, column, "{} is not a whole number of trials")
+        batch = batch.with_columns(trials.alias(TRIALS))
+        if self.is_rate and batch[self.column].dtype == pl.String:  # no trials have no rate
+            batch = batch.with_columns(batch[self.column].set(trials == 0, "0"))
+        batch = gaps.kept(batch, self.columns[len(self.counts) :])
+        refuse, column, trials = numbers.table.refuse, self.column, batch[TRIALS]
+        totals, timely = self._totals(batch, numbers, trials), (trials > 0) | (not self.by_period)
         if self.family != "gaussian":
-            refuse(batch, totals < 0, column, f"{{}} is negative, which a {self.family} reward cannot be")
-        refuse(batch, (trials == 0) & (totals != 0), column, "a reward of {} with no trials")
+            refuse(batch, timely & (totals < 0), column, f"{{}} is negative, which a {self.family} reward cannot be")
+        refuse(batch, timely & (trials == 0) & (totals != 0), column, "a reward of {} with no trials")
         if self.family == "bernoulli":
-            refuse(batch, totals > trials * (1 + 1e-9), column, self._too_large())
+            refuse(batch, timely & (totals > trials * (1 + 1e-9)), column, self._too_large())
         scatter = trials * 0
         if self.squares is not None:
-            least = totals**2 / trials.clip(1)
+            least = totals**2 / trials.clip(1) * (trials > 0)
             scatter = numbers.read(batch, self.squares) - least
-            refuse(batch, scatter < -1e-6 * least, self.squares, "{} is less than reward² / trials")
-        elif self.family == "gaussian" and not self.variance_stated and self.trials is not None:
-            refuse(batch, trials > 1, self.trials, "a Gaussian sum of {} trials needs `squares` or `variance`")
-        return trials.to_numpy(), totals.to_numpy(), scatter.clip(0).to_numpy()
+            refuse(batch, timely & (scatter < -1e-6 * least), self.squares, "{} is less than reward² / trials")
+        elif self.family == "gaussian" and not self.variance_stated:
+            refuse(batch, trials > 1, column, "a Gaussian sum of several trials needs `squares` or `variance`")
+        counts = zip(COUNTS, (trials, totals, scatter), strict=True)
+        return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts)
 
     def finish(self, label: str) -> None:
         """The checks that need the whole table."""
         if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._answers_seen]:
-            message = f"{label}, column {self.column!r}: `success` names {some(absent)}"
-            message += f", but it has {some(sorted(self._answers_seen))}"
+            message = f"{label}: `success` names {some(absent)}"
+            message += f", but the answers are {some(sorted(self._answers_seen))}"
             if len(absent) == len(self.success or ()):
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         if self._fractions_of_many and self._largest <= 1 and self.family == "bernoulli":
             warnings.warn(
-                f"{label}, column {self.column!r} is read as sums, yet never exceeds 1; "
-                "if it is a share, give it as `rate`",
+                f"{label}: its rewards are read as sums, yet never exceed 1; if they are shares, give them as `rate`",
                 stacklevel=3,
             )
 
     def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series) -> pl.Series:
-        refuse, column = numbers.table.refuse, self.column
+        refuse, column, cells = numbers.table.refuse, self.column, batch[self.column]
+        distinct = cells.unique() if cells.dtype == pl.String else cells.clear()
+
+        def among(marked: pl.Series) -> pl.Series:
+            return cells.is_in(distinct.filter(marked).implode())
+
+        answers = _answers(distinct.cast(pl.String))
         if self.success is not None:
-            answers = _answers(batch[column])
-            refuse(batch, answers == "", column, "the cell is empty")
-            refuse(batch, answers.str.contains(f"^(?:{MISSING})$"), column, "{} stands for a missing answer")
-            self._answers_seen.update(answers.unique())
-            return answers.is_in(_answers(pl.Series(self.success)).implode()).cast(pl.Float64) * trials
-        if self.is_rate:  # no trials have no rate
-            batch = batch.with_columns(pl.when(trials == 0).then(pl.lit("0")).otherwise(pl.col(column)).alias(column))
-        values = numbers.read(
-            batch, column, words=True, hint="; if it is an answer, list those that mean yes as `success`"
-        )
-        signed = batch[column].str.contains("%", literal=True)
+            self._answers_seen.update(answers)
+            return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
+        hint = "; if it is an answer, list those that mean yes as `success`"
+        values, signed = numbers.read(batch, column, words=True, hint=hint), among(answers.str.contains("[%％]"))
         if self.is_rate:
-            if signed.any() and not self.percent:
+            if self.percent and not all(part.formats for part in numbers.table.parts) and (values <= 1).all():
+                refuse(
+                    batch, ~signed, column, "{} may be shown as a percentage already; drop `percent`, or save as xlsx"
+                )
+            if signed.any() and not self.percent and column not in numbers.table.numeric:
                 problem = "{} has no % sign, though other rates have; if it is out of 100 too, say so with `percent`"
                 refuse(batch, ~signed & (values != 0), column, problem)
             totals = values.zip_with(signed, values / (100 if self.percent else 1)) * trials
             return totals.round().zip_with((totals - totals.round()).abs() < 1e-9 * trials, totals)
-        refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
-        if self.trials is not None:  # "yes" beside a count says yes for each of them
-            values = values.zip_with(~_answers(batch[column]).is_in(list(WORDS)), values * trials)
-        self._largest = max(self._largest, float(values.to_numpy().max()))
-        self._fractions_of_many |= bool(((values % 1 != 0) & (trials >= 10)).any())
+        if len(distinct):
+            refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
+            values = values.zip_with(~among(answers.is_in(list(WORDS))), values * trials)  # "yes" for each trial
+        if self._largest <= 1:
+            self._largest = float(values.to_numpy().max(initial=0))
+            self._fractions_of_many |= bool(((values != values.floor()) & (trials >= 10)).any())
         return values
 
     def _too_large(self) -> str:
         if self.is_rate:
             return "the rate {} is above 1; if rates are out of 100, say so with `percent`"
-        if self.trials is None:
+        if not self.trials:
             return "{} is above 1; for counts name the `trials` column, and for other rewards a `family`"
         return "{} successes are more than the row's trials"

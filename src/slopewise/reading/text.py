@@ -1,160 +1,153 @@
-"""Rows from text files: delimited, or JSON Lines, in whatever encoding they were saved."""
+"""Rows from text files, delimited or JSON."""
 
-import codecs
 import csv
 import gzip
 import io
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import polars as pl
+from charset_normalizer import from_bytes
 
 from slopewise.model.errors import InputError
-from slopewise.reading.table import BATCH, ROW, TITLE_ROWS, Table, batches_of_rows, find_header, locate, matches
+from slopewise.reading.header import TITLE_ROWS, Grid, Layout, header_key
+from slopewise.reading.table import BATCH, ROW, Part
 
-SEPARATORS = (",", ";", "\t", "|", " ")
+SEPARATORS = ("\t", ";", ",", "|", " ")
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]  # the likeliest first
+BLOCK = 4_000_000  # characters that are parsed at a time
+SAMPLE = 1 << 18  # bytes
 MOST_CELL_CHARACTERS = 10_000_000
 _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name, such as a GUID
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
-def read_text(
-    path: Path, wanted: Sequence[str], optional: Sequence[str], separator: str | None, encoding: str | None
-) -> Table:
-    label, encoding = str(path), encoding or _encoding_of(path)
-    head = list(islice(_lines(path, encoding), TITLE_ROWS))
-    filled = [line for line in head if line.strip()]
-    if not filled:
+def read_text(path: Path, packed: bool, layout: Layout) -> Part:
+    label, name, separator = str(path), Path(path.name.removesuffix(".gz")).stem, layout.separator
+    opener: Any = partial(gzip.open if packed else open, path)
+    encoding = layout.encoding or _encoding_of(label, opener)
+
+    @contextmanager
+    def opened() -> Iterator[IO[str]]:
+        try:
+            with opener("rt", encoding=encoding, newline="") as file:
+                yield file
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"{path} cannot be read as {encoding} text ({error}); name its `encoding`") from None
+
+    with opened() as file:
+        head = [line.lstrip("\ufeff") for line in islice(file, TITLE_ROWS)]
+    if not (filled := [line for line in head if line.strip()]):
         raise InputError(f"{label} is empty")
-    if re.match(r"\s*\[\s*\{", "".join(filled[:2])):
-        raise InputError(f"{label} is a JSON array; save it as JSON Lines, with one object to a line")
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    if separator is None and 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled):
-        return Table(label, _json_batches(label, _lines(path, encoding), wanted, optional))
+    listed = bool(re.match(r"\s*\[\s*\{", "".join(filled[:2])))
+    if separator is None and (listed or 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled)):
+        return _json_part(label, name, partial(_records, label, opened, listed), layout)
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise InputError(f"separator must be one character, not {separator!r}")
-    separator = separator or max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
-    rows = _rows(label, _lines(path, encoding), separator, strict=False)
-    top = list(islice(rows, TITLE_ROWS))
-    at, places = find_header(label, top, wanted, optional)
-    rows = _rows(label, _lines(path, encoding), separator, strict=True, skip=at + 1)
-    return Table(label, batches_of_rows(label, top[at], rows, at + 2, places), separator)
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+    tops = {mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in separator or SEPARATORS}
+    widths = {mark: min(len(top[len(top) // 2]), 1.5 if mark == " " else len(filled[0])) for mark, top in tops.items()}
+    separator = max(tops, key=lambda mark: (max(map(layout.matches, tops[mark])) * layout.header, widths[mark]))
+    grid = Grid(label, tops[separator], layout)
+    return Part(label, name, grid.header, grid.places, partial(_delimited, opened, separator, grid), separator)
 
 
-def _open(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
+def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
+    """Told from the first block that is not ASCII, cut between characters."""
+    with opener("rb") as file:
+        sample = first = file.read(SAMPLE)
+        while sample.isascii() and (sample := file.read(len(first))):
+            pass
+        while sample[-1:] >= b"\x80" and (more := file.read(4)):
+            sample += more
+    found = from_bytes(sample or first, threshold=0.5, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    fits = {name: match.chaos for name in ENCODINGS for match in found if name in match.could_be_from_charset}
+    if (encoding := min(fits, key=lambda name: 0 if name.startswith("utf") else fits[name], default=None)) is None:
+        raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
+    if not encoding.startswith("utf"):
+        message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
+        warnings.warn(message, stacklevel=2)
+    return encoding
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    try:
-        with io.TextIOWrapper(_open(path), encoding, newline="") as file:
-            yield from file
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{path} cannot be read as {encoding} text ({error}); name its `encoding`") from None
-
-
-def _encoding_of(path: Path) -> str:
-    with _open(path) as file:
-        block = file.read(1 << 20)
-        for mark, name in _MARKS.items():
-            if block.startswith(mark):
-                return name
-        if b"\0" in block:
-            if block.count(0) < len(block) / 4:
-                line = block[: block.index(0)].count(b"\n") + 1
-                raise InputError(f"{path} is not a workbook or Parquet, and not text: line {line} has a NUL byte")
-            return "utf-16-le" if block[1::2].count(0) > block[::2].count(0) else "utf-16-be"
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while block:
-                decoder.decode(block)
-                block = file.read(1 << 20)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return _legacy_encoding(path, block)
-    return "utf-8"
-
-
-def _legacy_encoding(path: Path, block: bytes) -> str:
-    """Western European unless whole words are foreign to ASCII, since detectors guess poorly from a few accents."""
-    lines = [line for line in block.splitlines() if not line.isascii()]
-    if any(line.decode(errors="ignore").encode() == line for line in lines):
-        raise InputError(f"{path} mixes UTF-8 with another encoding; save it again, or name its `encoding`")
-    text, guess = b"\n".join(lines).decode("cp1252", "replace"), "cp1252"
-    words = [word for word in re.findall(r"[^\W\d_]+", text) if not word.isascii()]
-    foreign = sum(len(word) > 1 and not re.search("[A-Za-z]", word) for word in words)
-    if foreign * 2 > len(words) or "\ufffd" in text:
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(b"\n".join(lines)).best()
-        guess = best.encoding if best else guess
-    elif not re.search(r"[£¥¹³¿¼¾][^\W\d_]|[^\W\d_][£¥¹¿¼¾Ÿ]", text):  # what Central European letters turn into
-        return guess
-    warnings.warn(
-        f"{path} is not UTF-8, and is read as {guess}; if names look wrong, name its `encoding`", stacklevel=2
-    )
-    return guess
-
-
-def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, int]:
-    """How well a separator splits some line into the wanted names, and then into cells at all."""
-    rows = list(_rows("the header", iter(head), separator, strict=False))
-    return max(matches(row, wanted) for row in rows), 0 if separator == " " else len(rows[len(rows) // 2])
-
-
-def _rows(label: str, lines: Iterator[str], separator: str, *, strict: bool, skip: int = 0) -> Iterator[list[str]]:
+def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame]:
     """Titles are read leniently; data strictly, since a stray quote could swallow the rows after it."""
-    titles = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        list(islice(titles, skip))
-        yield from reader
-    except csv.Error as error:
-        raise InputError(
-            f"{label}, line {titles.line_num + reader.line_num}: a quote is misplaced or left open ({error})"
-        ) from None
+    number, reader = grid.skipped + 1, partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    with opened() as file:
+        list(islice(reader(file), grid.skipped))
+        while block := (file.read(BLOCK) + file.readline()).lstrip("\ufeff"):
+            if (batch := _regular(block, separator, grid)) is not None:
+                yield batch.with_row_index(ROW, number)
+                number += len(batch)
+                continue
+            lines, rows = io.StringIO(block, newline="").readlines(), list[list[str]]()
+            parser = reader(chain(lines, file), strict=True)  # a quoted cell may run on past the block
+            try:
+                while parser.line_num < len(lines):
+                    rows.append(next(parser))
+            except csv.Error as error:
+                where = f"{grid.label}, row {number + len(rows)}"
+                raise InputError(f"{where}: a quote is misplaced or left open ({error})") from None
+            yield grid.framed(rows, number)
+            number += len(rows)
 
 
-def _json_batches(
-    label: str, lines: Iterator[str], wanted: Sequence[str], optional: Sequence[str]
-) -> Iterator[pl.DataFrame]:
-    records = ((number, _record(label, number, line)) for number, line in enumerate(lines, 1) if line.strip())
-    first = next(records)
-    names = list(locate(label, list(first[1]), wanted, optional))
-    layouts: dict[tuple[str, ...], dict[str, int]] = {}
-    records = chain([first], records)  # type: ignore[assignment]
-    while chunk := list(islice(records, BATCH // 4)):
-        columns: dict[str, list[Any]] = {name: [] for name in names}
-        for number, record in chunk:
-            keys, cells = tuple(record), list(record.values())
-            if keys not in layouts:
-                layouts[keys] = locate(f"{label}, row {number}", keys, names, ())
-            for name, place in layouts[keys].items():
-                if isinstance(cells[place], dict | list):
-                    raise InputError(f"{label}, row {number}, column {name!r}: {cells[place]!r} is not a plain value")
-                columns[name].append(None if cells[place] is None else str(cells[place]))
-        frame = pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String))
-        yield frame.with_columns(pl.Series(ROW, [number for number, _ in chunk]))
+def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
+    """Polars' parse, if each line is one whole row. It would pad, cut or join the others without a word."""
+    width, mark = len(grid.header), f"\\x{{{ord(separator):x}}}"
+    cell = rf'(?:[^\s"{mark}][^"\r\n{mark}]*|"[^"\r\n]+"|)'
+    lines = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}(?:\r?\n|\z))*\z"
+    if not 1 < width < 100 or separator not in SEPARATORS[:-1] or not pl.Series([block]).str.contains(lines)[0]:
+        return None
+    cells = pl.scan_csv(block.encode(), has_header=False, separator=separator, infer_schema=False)
+    batch = cells.select(pl.nth(place).alias(name) for name, place in grid.places.items()).collect()
+    name, place = next(iter(grid.places.items()))
+    return None if batch[name].has_nulls() or (batch[name] == grid.header[place]).any() else batch
 
 
-def _record(label: str, number: int, line: str) -> dict[str, Any]:
-    try:
-        record = json.loads(line.lstrip("\ufeff"))
-    except ValueError as error:
-        raise InputError(f"{label}, row {number}: not a JSON object ({error})") from None
-    if not isinstance(record, dict):
-        raise InputError(f"{label}, row {number}: not a JSON object")
-    return record
+def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    with opened() as file:
+        for number, line in enumerate([file.read()] if listed else file, 1):
+            try:
+                found = json.loads(line.lstrip("\ufeff")) if line.strip() else {}
+                for place, record in enumerate(found, 1) if listed else [(number, found)]:
+                    if record := dict(_flat(record)):
+                        yield place, record
+            except (ValueError, AttributeError, RecursionError) as error:
+                raise InputError(f"{label}{f', row {number}' * (not listed)}: not a JSON object ({error})") from None
+
+
+def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        yield from _flat(value, f"{above}{key}.") if isinstance(value, dict) else [(above + key, value)]
+
+
+def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, Any]]], layout: Layout) -> Part:
+    keyed, headings = cache(header_key), dict[str, str]()
+    for number, record in records():
+        headings |= {keyed(key): key for key in record if keyed(key) not in headings}
+        if number >= TITLE_ROWS and not layout.wide and layout.matches(headings) == len(layout.wanted):
+            break
+    header = list(headings.values())
+    places = layout.locate(label, header)
+
+    def cells(number: int, record: dict[str, Any]) -> Iterator[str | int | None]:
+        for heading in (header[place] for place in places.values()):
+            value = record[heading] if heading in record else {keyed(k): record[k] for k in record}.get(keyed(heading))
+            if isinstance(value, list):
+                raise InputError(f"{label}, row {number}, column {heading!r}: {value!r:.80} is not a plain value")
+            yield None if value is None else str(value)
+        yield number
+
+    def batches() -> Iterator[pl.DataFrame]:
+        rows, schema = (list(cells(*pair)) for pair in records()), dict.fromkeys(places, pl.String) | {ROW: pl.Int64}
+        while chunk := list(islice(rows, BATCH)):
+            yield pl.DataFrame(chunk, schema, orient="row")
+
+    return Part(label, name, header, places, batches)

@@ -1,83 +1,126 @@
-"""Rows from an Excel workbook."""
+"""Rows from workbooks.
 
-import logging
-import re
+Calamine shows no number formats, and aborts on a far-off cell, so xlsx and xls have parsers of their own.
+"""
+
+import io
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
-
-import fastexcel
-import polars as pl
+from typing import Any
 
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.reading.table import TITLE_ROWS, Table, batches_of_rows, find_header, matches
+from slopewise.reading.header import TITLE_ROWS, Grid, Layout
+from slopewise.reading.table import Part
 
 MOST_UNPACKED_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
-# An empty column is no news to a user, and fastexcel logs a line for each.
-logging.getLogger("fastexcel.types.dtype").addFilter(lambda record: "determine dtype" not in record.getMessage())
+EVERY_SHEET = "*"
+Sheets = dict[str, Iterable[list[str]]]
 
 
-def read_workbook(path: Path, wanted: Sequence[str], optional: Sequence[str], sheet: str | None) -> Table:
+class _Number(str):
+    """The text of a cell that is stored as a number."""
+
+
+def read_workbook(path: Path, layout: Layout) -> list[Part]:
     try:
-        _check_size(path)
-        book = fastexcel.read_excel(path.read_bytes())
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"{path}: {unknown('sheet', sheet, book.sheet_names)}")
-        tops = {name: list(_rows(book, name, TITLE_ROWS)) for name in book.sheet_names if sheet in (None, name)}
-        fits = {name: max(matches(row, wanted) for row in top) for name, top in tops.items() if top}
+        kind = _kind(path)
+        sheets = {name: iter(rows) for name, rows in kind(path).items()}
+        if layout.sheet not in (None, EVERY_SHEET, *sheets):
+            raise InputError(f"{path}: {unknown('sheet', layout.sheet, sheets)}")
+        tops = {n: list(islice(sheets[n], TITLE_ROWS)) for n in sheets if layout.sheet in (None, EVERY_SHEET, n)}
+        fits = {name: max(map(layout.matches, top)) * layout.header for name, top in tops.items() if any(map(any, top))}
         if not fits:
             raise InputError(f"{path} is empty")
-        fitting = [name for name, fit in fits.items() if fit == max(fits.values())]
-        label, top = f"{path}, sheet {fitting[0]!r}", tops[fitting[0]]
-        at, places = find_header(label, top, wanted, optional)
-        if len(fitting) > 1:
-            raise InputError(f"{path}: sheets {some(fitting)} all have these columns; name one as `sheet`")
-        rows = _rows(book, fitting[0], None, skip=at + 1)
-        body = book.load_sheet(fitting[0], header_row=None, skip_rows=at + 1, schema_sample_rows=None).to_polars()
-        numeric = [name for name, place in places.items() if place < body.width and body.dtypes[place].is_numeric()]
-    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
-        raise InputError(f"{path} is not a readable xlsx workbook ({str(error).splitlines()[0]})") from None
-    return Table(label, batches_of_rows(label, top[at], rows, at + 2, places), None, numeric)
+        chosen = [name for name, fit in fits.items() if fit == max(fits.values()) or (fit and layout.sheet)]
+        parts = [_part(f"{path}, sheet {name!r}", tops[name], sheets[name], layout) for name in chosen]
+    except (InputError, Warning):
+        raise
+    except Exception as error:  # each parser has its own many ways to fail on a damaged file
+        raise InputError(f"{path} is not a readable xlsx or xls workbook, or has a password ({error!s:.99})") from None
+    if len(parts) > 1 and not layout.sheet:
+        raise InputError(f"{path}: sheets {some(chosen)} all have these columns; name one as `sheet`, or '*' for all")
+    if layout.sheet and (others := [name for name in fits if name not in chosen]):
+        warnings.warn(f"{path}: sheets {some(others)} have none of these columns, and are not read", stacklevel=2)
+    names = chosen if layout.sheet == EVERY_SHEET else [path.stem]
+    return [part._replace(name=name, formats=kind is not _other) for part, name in zip(parts, names, strict=True)]
 
 
-def _check_size(path: Path) -> None:
-    """A small archive can unpack to, or claim, more cells than fit in memory."""
+def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: Layout) -> Part:
+    rows, cells = list(top), 0
+    for row in rest:
+        rows.append(row)
+        if (cells := cells + len(row)) > MOST_CELLS:
+            raise InputError(f"{label} has more than {MOST_CELLS:,} cells; save it as CSV")
+    # Cells to the right of the top rows have no header. Only a wide table would have read them.
+    width = max(map(len, top)) + layout.wide
+    rows = [[*row[: width - 1], "".join(row[width - 1 :])] if layout.wide else row for row in rows]
+    rows = [row and (row + [""] * width)[:width] for row in rows]
+    grid = Grid(label, rows[:TITLE_ROWS], layout)
+    body = [row for row in rows[grid.skipped :] if row]
+    numeric = [n for n, at in grid.places.items() if all(isinstance(row[at], _Number) or not row[at] for row in body)]
+    batch = grid.framed(rows[grid.skipped :], grid.skipped + 1)
+    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric)
+
+
+def _text(value: Any, number_format: str = "") -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if "%" in "".join(number_format.replace("\\%", "").split('"')[::2]):  # a quoted sign is only for show
+        return _Number(f"{100 * value:.15g}%")
+    return _Number(int(value) if value % 1 == 0 else value)
+
+
+def _kind(path: Path) -> Any:
+    if not zipfile.is_zipfile(path) or not path.read_bytes().startswith(b"PK"):
+        return _xls
     with zipfile.ZipFile(path) as archive:
-        size = sum(item.file_size for item in archive.infolist())
-        if size > MOST_UNPACKED_BYTES:
-            raise InputError(
-                f"{path} unpacks to {size / 1e6:,.0f} MB, "
-                f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB; save it as CSV"
-            )
-        if _has_uncalculated(archive):
-            warnings.warn(
-                f"{path} has formulas that were never calculated and read as 0; open and save it", stacklevel=2
-            )
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            width = sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1])) if corner else 0
-            if corner and width * int(corner[2]) > MOST_CELLS:
-                raise InputError(f"{path} has a sheet of more than {MOST_CELLS:,} cells; save it as CSV")
+        if (size := sum(item.file_size for item in archive.infolist())) > MOST_UNPACKED_BYTES:
+            limit = f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB"
+            raise InputError(f"{path} unpacks to {size / 1e6:,.0f} MB, {limit}; save it as CSV")
+        if "xl/workbook.xml" not in (names := archive.namelist()):
+            return _other
+        # Programs that write formulas store 0 for each, and ask the spreadsheet to work them out on opening.
+        sheets = (archive.read(name) for name in names if "worksheets/" in name)
+        if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") and any(b"</f><v>0</v>" in xml for xml in sheets):
+            message = f"{path} has formulas that were never calculated and read as 0; open and save it"
+            warnings.warn(message, stacklevel=2)
+    return _xlsx
 
 
-def _has_uncalculated(archive: zipfile.ZipFile) -> bool:
-    """Programs that write formulas store 0 for each, and ask the spreadsheet to work them out on opening."""
-    asks = "xl/workbook.xml" in archive.namelist() and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-    return asks and any(b"</f><v>0</v>" in archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+def _xlsx(path: Path) -> Sheets:
+    import openpyxl
+
+    def rows(sheet: Any) -> Iterator[list[str]]:
+        sheet.reset_dimensions()  # the stated size may be wrong either way
+        return ([_text(cell.value, cell.number_format or "") for cell in row] for row in sheet.rows)
+
+    with warnings.catch_warnings(action="ignore"):  # of styles that it would not save
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    return {sheet.title: rows(sheet) for sheet in book.worksheets}
 
 
-def _rows(book: fastexcel.ExcelReader, sheet: str, most: int | None, skip: int = 0) -> Iterator[tuple[str, ...]]:
-    cells = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=most, dtypes="string").to_polars()
-    if most is None:
-        # As text a number is rounded to nine places, so take fractions from the numbers themselves.
-        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        cells = pl.DataFrame(map(_exact, cells.get_columns(), numbers.get_columns()))
-    return cells[skip:].fill_null("").iter_rows()
+def _xls(path: Path) -> Sheets:
+    import xlrd
+
+    book = xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
+    readers = {xlrd.XL_CELL_ERROR: xlrd.error_text_from_code.get, xlrd.XL_CELL_BOOLEAN: bool}
+    readers[xlrd.XL_CELL_DATE] = lambda days: xlrd.xldate_as_datetime(days, book.datemode)
+
+    def text(cell: Any) -> str:
+        value = readers[cell.ctype](cell.value) if cell.ctype in readers else cell.value
+        return _text(value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
+
+    return {sheet.name: (list(map(text, row)) for row in sheet.get_rows()) for sheet in book.sheets()}
 
 
-def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
-    rounded = ((text.cast(pl.Float64, strict=False) - number).abs() > 0).fill_null(False)
-    return number.cast(pl.String).zip_with(rounded, text).alias(text.name)
+def _other(path: Path) -> Sheets:
+    """OpenDocument and binary Excel."""
+    from python_calamine import CalamineWorkbook
+
+    book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    found = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    return {name: (list(map(_text, row)) for row in rows) for name, rows in found.items()}

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from slopewise.lab.panels import Panel, Series
 from slopewise.model import checks
 from slopewise.model.types import Floats
-from slopewise.storage.export import write_csv
 from slopewise.storage.files import replacing
+from slopewise.storage.sheets import write_csv
 
 IMAGE_KINDS = ("png", "svg", "pdf")
 

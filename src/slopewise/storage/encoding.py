@@ -12,13 +12,16 @@ import numpy as np
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.names import plain
-from slopewise.model.types import AnyName
+from slopewise.model.types import AnyName, Floats
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=float)
 _TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
 
 
 def encode_name(name: AnyName) -> Any:
     name = plain(name)
+    if type(name) is str and name.isascii() and "\0" not in name:
+        return name
     if type(name) is tuple:
         return [encode_name(part) for part in name]
     if isinstance(name, np.datetime64) and not np.isnat(name):
@@ -49,10 +52,19 @@ def decode_arms(value: dict[str, Any]) -> Arms:
     return Arms(**arguments)
 
 
+def encode_payoff(payoff: Floats | None) -> list[float | None] | None:
+    """An episode's own payoffs, with None for an arm that has none."""
+    return None if payoff is None else [None if math.isnan(value) else value for value in payoff.tolist()]
+
+
+def decode_payoff(stored: list[float | None] | None, arms: int) -> Floats | None:
+    return None if stored is None else np.array([*stored, *[None] * (arms - len(stored))], np.float64).reshape(arms)
+
+
 def encode_options(options: Any) -> dict[str, Any]:
     """The fields of a built-in policy or learner."""
     return {name: plain(value) for name, value in dataclasses.asdict(options).items()}
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), default=float)
+    return _ENCODER.encode(value)

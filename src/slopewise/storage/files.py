@@ -28,15 +28,19 @@ def is_database(path: Path) -> bool:
         return error.sqlite_errorname == "SQLITE_CORRUPT"
 
 
+def check_target(path: object) -> None:
+    if (target := as_path(path)).exists() and not target.is_file():
+        raise StorageError(f"cannot write {path}: it is not a plain file")
+    if is_database(target):
+        raise StorageError(f"{path} is a database, perhaps a study; write to another file")
+
+
 @contextmanager
 def replacing(path: object) -> Iterator[IO[bytes]]:
     target = as_path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
-        if target.exists() and not target.is_file():
-            raise StorageError(f"cannot write {path}: it is not a plain file")
-        if is_database(target):
-            raise StorageError(f"{path} is a database, perhaps a study; write to another file")
+        check_target(path)
         with draft.open("xb") as file:
             yield file
             file.flush()

@@ -1,65 +1,25 @@
 """One study's rows, read and written inside one transaction."""
 
-import dataclasses
 import json
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from slopewise.episode.state import EpisodeState
+from slopewise.beliefs.effects import MOST_PERIODS
+from slopewise.episode.periods import Period
+from slopewise.episode.state import fresh_state
 from slopewise.model.arms import Arms
-from slopewise.model.counts import PATIENCE, between
 from slopewise.model.errors import InputError, StorageError, unknown
-from slopewise.model.history import History, counts_of, from_counts
-from slopewise.model.names import key_of
-from slopewise.model.types import AnyName, Bools, Floats
+from slopewise.model.names import key_of, plain
+from slopewise.model.types import AnyName, Bools
 from slopewise.storage.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
-from slopewise.storage.progress import decode_decision, encode_decision
-from slopewise.storage.schema import episodes, records, studies
-
-# Records without a batch add up in one row per arm, and imported totals stand in another.
-UNNAMED, IMPORTED, NAMED = "", "import", "batch:"
-
-
-class Counts(NamedTuple):
-    trials: int = 0
-    total: float = 0.0
-    scatter: float = 0.0
-
-    def plus(self, more: "Counts") -> "Counts":
-        apart = float(between(self.trials, self.total, more.trials, more.total))
-        return Counts(self.trials + more.trials, self.total + more.total, self.scatter + more.scatter + apart)
-
-    def same(self, other: "Counts") -> bool:
-        """Equal, but for the order in which floats were added."""
-        return self.trials == other.trials and math.isclose(self.total, other.total, rel_tol=1e-11, abs_tol=1e-11)
-
-
-@dataclass
-class Progress:
-    """What an episode remembers besides its counts."""
-
-    pending: list[float] = field(default_factory=list)  # by position; short if arms were added since
-    patience: float = 0.0
-    decisions: int = 0
-    latest: dict[str, Any] | None = None  # the last split
-    plans: dict[str, list[int]] = field(default_factory=dict)  # splits made under a batch's name
-    imports: list[str] = field(default_factory=list)  # digests of the totals that were imported
-    cumulative: bool = False  # imported totals are known to include what is recorded directly
-
-
-@dataclass
-class EpisodeRow:
-    id: int
-    name: AnyName
-    closed: bool
-    revision: int
-    progress: Progress
+from slopewise.storage.rows import EpisodeRow, decode_row, encode_row, packed, unpacked
+from slopewise.storage.schema import episodes, periods, studies
+from slopewise.storage.statements import select_among, upsert
 
 
 def study_names(connection: sa.Connection) -> list[str]:
@@ -82,113 +42,130 @@ def _arms_from(text: str) -> Arms:
     return decode_arms(json.loads(text))
 
 
+@lru_cache(maxsize=4096)
+def _name_from(text: str) -> AnyName:
+    return decode_name(json.loads(text))
+
+
+def episode_key(name: AnyName) -> str:
+    encode_name(name)
+    if not (key := key_of(name)):
+        raise InputError("an episode's name cannot be blank")
+    return key
+
+
 class Ledger:
+    """Episodes come without their periods, which `load_…` then bring in as far as a call needs them."""
+
     def __init__(self, connection: sa.Connection, name: str) -> None:
-        self._connection = connection
+        self.connection, self.name = connection, name
         row = connection.execute(sa.select(studies).where(studies.c.name == name)).one_or_none()
         if row is None:
             raise unknown("study", name, study_names(connection))
-        self._id, self.revision = row.id, int(row.revision)
-        try:
+        self.id, self.revision = row.id, int(row.revision)
+        with self.decoding():
             self.arms, self.settings = _arms_from(row.arms), json.loads(row.settings)
-            self.seed = int(self.settings["seed"])
-            self.active: Bools = ~np.isin(np.arange(len(self.arms)), json.loads(row.retired))
-        except (ValueError, TypeError, KeyError) as error:
-            raise StorageError(f"the study {name!r} is damaged ({error}); restore it from a backup") from None
+            self.seed, self.active = int(self.settings["seed"]), np.ones(len(self.arms), np.bool_)
+            self.active[json.loads(row.retired)] = False
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, LookupError) as error:
+            raise StorageError(f"the study {self.name!r} is damaged ({error}); restore it from a backup") from None
 
     def set_arms(self, arms: Arms, active: Bools) -> None:
-        self._update(arms=dumps(encode_arms(arms)), retired=dumps(np.flatnonzero(~active).tolist()))
+        self.update(arms=dumps(encode_arms(arms)), retired=dumps(np.flatnonzero(~active).tolist()))
         self.arms, self.active = arms, active
 
-    def episodes(self, *where: sa.ColumnElement[bool]) -> list[EpisodeRow]:
-        query = sa.select(episodes).where(episodes.c.study == self._id, *where).order_by(episodes.c.id)
-        try:
-            return [
-                EpisodeRow(
-                    r.id, decode_name(json.loads(r.name)), r.closed, r.revision, Progress(**json.loads(r.progress))
-                )
-                for r in self._connection.execute(query)
-            ]
-        except (ValueError, TypeError, KeyError) as error:
-            raise StorageError(f"an episode is damaged ({error}); restore the study from a backup") from None
+    def update(self, **values: object) -> None:
+        self.connection.execute(studies.update().where(studies.c.id == self.id), values)
+
+    def episodes(self, keys: Collection[str] | None = None, apart_from: Iterable[EpisodeRow] = ()) -> list[EpisodeRow]:
+        """Those with these keys, or else all in order."""
+        query, unwanted = sa.select(episodes).where(episodes.c.study == self.id), {row.id for row in apart_from}
+        found = (
+            self.connection.execute(query.order_by(episodes.c.position))
+            if keys is None
+            else select_among(self.connection, query, episodes.c.key, keys)
+        )
+        with self.decoding():
+            return [decode_row(row, len(self.arms)) for row in found if row.id not in unwanted]
 
     def find(self, name: AnyName) -> EpisodeRow | None:
-        encode_name(name)
-        return next(iter(self.episodes(episodes.c.key == key_of(name))), None)
+        return next(iter(self.episodes([episode_key(name)])), None)
 
     def episode(self, name: AnyName) -> EpisodeRow:
-        row = self.find(name)
-        if row is None:
-            raise unknown("episode", name, [row.name for row in self.episodes()])
+        if (row := self.find(name)) is None:
+            names = self.connection.scalars(sa.select(episodes.c.name).where(episodes.c.study == self.id).limit(1000))
+            raise unknown("episode", name, map(_name_from, names))
         return row
 
-    def find_or_add(self, name: AnyName) -> EpisodeRow:
-        if (row := self.find(name)) is not None:
-            return row
-        if not key_of(name):
-            raise InputError("an episode's name cannot be blank")
-        values = {"study": self._id, "key": key_of(name), "name": dumps(encode_name(name))}
-        self._connection.execute(episodes.insert(), values | {"closed": False, "revision": 0, "progress": "{}"})
-        return self.episode(name)
+    def named(self, names: Sequence[AnyName], *, add: bool, dormant: bool = False) -> list[EpisodeRow]:
+        """A row for each name. New ones are stored if `add`, and else have the id 0."""
+        keys = list(map(episode_key, names))
+        found = {row.key: row for row in self.episodes(keys)}
+        if fresh := {key: name for key, name in zip(keys, names, strict=True) if key not in found}:
+            last = self.connection.scalar(
+                sa.select(sa.func.max(episodes.c.position)).where(episodes.c.study == self.id)
+            )
+            for position, (key, name) in enumerate(fresh.items(), 0 if last is None else last + 1):
+                found[key] = EpisodeRow(0, key, plain(name), position, fresh_state(len(self.arms)), dormant=dormant)
+            if add:
+                self._insert([found[key] for key in fresh])
+        return [found[key] for key in keys]
 
-    def position(self, row: EpisodeRow) -> int:
-        """How many of the study's episodes came before it."""
-        query = sa.select(sa.func.count()).where(episodes.c.study == self._id, episodes.c.id < row.id)
-        return self._connection.execute(query).scalar_one()
+    def load_unfolded(self, rows: Iterable[EpisodeRow]) -> None:
+        """What a decision needs. The rows must be as they were read."""
+        query = sa.select(periods).join(episodes).where(periods.c.place >= episodes.c.folded)
+        self._load(rows, query)
 
-    def state(self, row: EpisodeRow) -> EpisodeState:
-        kept, count = row.progress, len(self.arms)
-        counts, pending = (
-            counts_of(self.history([row]))[:, 0].copy(),
-            np.pad(np.array(kept.pending, float), (0, count - len(kept.pending))),
-        )
-        return EpisodeState(
-            counts, pending, max(kept.patience, PATIENCE), kept.decisions, latest=decode_decision(kept.latest, count)
-        )
+    def load_all(self, rows: Iterable[EpisodeRow]) -> None:
+        self._load(rows, sa.select(periods))
 
-    def save(self, row: EpisodeRow, state: EpisodeState | None = None) -> None:
-        if state is not None:
-            kept = row.progress
-            kept.pending, kept.patience, kept.decisions = state.pending.tolist(), state.patience, state.decisions
-            kept.latest = encode_decision(state.latest)
-        values = {"closed": row.closed, "revision": row.revision, "progress": dumps(dataclasses.asdict(row.progress))}
-        self._connection.execute(episodes.update().where(episodes.c.id == row.id), values)
+    def load_keyed(self, rows: Iterable[EpisodeRow], keys: Collection[str]) -> None:
+        self._load(rows, sa.select(periods).where(periods.c.key.in_(keys) if len(keys) < 1000 else sa.true()))
 
-    def cells(self, row: EpisodeRow, batch: str | None = None) -> dict[int, Counts]:
-        """An episode's counts by arm: of one batch, or of them all."""
-        query = sa.select(records.c.arm, records.c.trials, records.c.total, records.c.scatter)
-        query = query.where(records.c.episode == row.id, sa.true() if batch is None else records.c.batch == batch)
-        found: dict[int, Counts] = {}
-        for arm, *counts in self._connection.execute(query.order_by(records.c.batch)):
-            found[arm] = found[arm].plus(Counts(*counts)) if arm in found else Counts(*counts)
-        return found
+    def save(self, rows: Sequence[EpisodeRow], taught: bool = False) -> None:
+        """Store the rows, and those of their periods that changed. `taught` says that they teach something else now."""
+        overfull = [row for row in rows if len(row.state.log.unfolded) > MOST_PERIODS]
+        self.load_all(row for row in overfull if row.state.log.folded is None)
+        self.load_unfolded(overfull)
+        changed = []
+        for row in rows:
+            row.state.log.fold(self.arms)
+            row.revision += taught
+            for place, period in row.state.log.periods.items():
+                if (counts := packed(period.counts)) != row.stored.get(place):
+                    name = dumps(encode_name(period.name))
+                    changed.append(
+                        {"episode": row.id, "place": place, "key": period.key, "name": name, "counts": counts}
+                    )
+        upsert(self.connection, periods, changed)
+        if rows:
+            statement = episodes.update().where(episodes.c.id == sa.bindparam("row"))
+            self.connection.execute(statement, [encode_row(row) | {"row": row.id} for row in rows])
+        if rows and taught:
+            self.revision += len(rows)
+            self.update(revision=self.revision)
 
-    def put(self, row: EpisodeRow, batch: str, cells: dict[int, Counts]) -> None:
-        """Set these arms' counts in a batch. The caller still has to `save` the row."""
-        if not cells:
-            return
-        mine = records.c.episode == row.id, records.c.batch == batch, records.c.arm.in_(list(cells))
-        self._connection.execute(records.delete().where(*mine))
-        values = [{"episode": row.id, "batch": batch, "arm": arm, **counts._asdict()} for arm, counts in cells.items()]
-        self._connection.execute(records.insert(), values)
-        row.revision += 1
-        self.revision += 1
-        self._update(revision=self.revision)
+    def _insert(self, rows: list[EpisodeRow]) -> None:
+        values = [
+            encode_row(row)
+            | {"study": self.id, "key": row.key, "name": dumps(encode_name(row.name)), "position": row.position}
+            for row in rows
+        ]
+        self.connection.execute(episodes.insert(), values)
+        query = sa.select(episodes.c.id).where(episodes.c.study == self.id, episodes.c.position >= rows[0].position)
+        for row, number in zip(rows, self.connection.scalars(query.order_by(episodes.c.position)), strict=True):
+            row.id = number
 
-    def history(self, rows: Iterable[EpisodeRow] | None = None) -> History:
-        rows = self.episodes() if rows is None else list(rows)
-        places = {row.id: place for place, row in enumerate(rows)}
-        table: Floats = np.zeros((3, len(rows), len(self.arms)))
-        query = sa.select(records).join(episodes).where(episodes.c.study == self._id)
-        if len(rows) == 1:
-            query = query.where(records.c.episode == rows[0].id)
-        for episode, _, arm, *counts in self._connection.execute(query.order_by(records.c.episode, records.c.batch)):
-            if not 0 <= arm < len(self.arms):
-                raise StorageError("the study is damaged (a record has no arm); restore it from a backup")
-            if episode in places:
-                cell = table[:, places[episode], arm]
-                cell[:] = Counts(*cell.tolist()).plus(Counts(*counts)) if cell[0] else counts
-        return from_counts(self.arms, table, [row.name for row in rows])
-
-    def _update(self, **values: object) -> None:
-        self._connection.execute(studies.update().where(studies.c.id == self._id), values)
+    def _load(self, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> None:
+        by_id, arms = {row.id: row for row in rows if row.state.log.count}, len(self.arms)
+        found = select_among(self.connection, query, periods.c.episode, by_id)
+        with self.decoding():
+            for episode, place, key, name, counts in found:
+                row = by_id[episode]
+                row.stored[place] = counts
+                row.state.log.hold(place, Period(_name_from(name), key, unpacked(counts, arms)))

@@ -1,21 +1,56 @@
 """The rules by which outcomes enter a study once, and only once."""
 
 import hashlib
-from collections.abc import Iterable
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
-import numpy as np
+import sqlalchemy as sa
 
-from slopewise.model.counts import between
-from slopewise.model.errors import InputError
+from slopewise.episode.outcomes import swap_outcome
+from slopewise.model.errors import InputError, some
 from slopewise.model.names import key_of, text_of
+from slopewise.model.periods import START, grown, period_key
+from slopewise.model.pooling import between
 from slopewise.model.types import AnyName, Floats
-from slopewise.storage.encoding import encode_name
-from slopewise.storage.ledger import IMPORTED, NAMED, UNNAMED, Counts, EpisodeRow, Ledger
+from slopewise.storage.encoding import dumps, encode_name
+from slopewise.storage.ledger import Ledger
+from slopewise.storage.plans import plans_of
+from slopewise.storage.rows import EpisodeRow
+from slopewise.storage.schema import batches, imports
+from slopewise.storage.statements import select_among, upsert
+
+# What a batch is stored under: a user's name; imported totals so far, without periods and with; and, for the
+# former, the periods that they grew in.
+NAMED, TOTALS, PERIOD_TOTALS, GROWTH = "batch:", "import", "import:periods", "import:growth"
 
 
-def batch_key(batch: AnyName) -> str:
-    encode_name(batch)
-    return NAMED + key_of(batch)
+class Counts(NamedTuple):
+    trials: float = 0.0
+    total: float = 0.0
+    scatter: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.total:.10g} from {self.trials:,.0f} trials"
+
+    def same(self, other: "Counts") -> bool:
+        """Equal, but for the order in which floats were added."""
+        return self.trials == other.trials and math.isclose(self.total, other.total, rel_tol=1e-11, abs_tol=1e-11)
+
+    def minus(self, part: "Counts") -> "Counts":
+        trials, total = self.trials - part.trials, self.total - part.total
+        if not trials:
+            return NONE if self.same(part) else Counts(0.0, total, math.nan)
+        apart = float(between(part.trials, part.total, trials, total))
+        return Counts(trials, total, max(self.scatter - part.scatter - apart, 0.0))
+
+
+NONE = Counts()
+Cells = dict[int, Counts]  # by arm
+Slice = tuple[AnyName, Cells]  # a period's name, or None, and its cells
 
 
 def check_distinct(episodes: Iterable[AnyName]) -> None:
@@ -27,108 +62,267 @@ def check_distinct(episodes: Iterable[AnyName]) -> None:
             raise InputError(f"two episodes, {other!r} and {name!r}, read the same, so a study cannot tell them apart")
 
 
-def padded(values: list[float] | list[int], count: int) -> Floats:
-    """Values by position, with zeros for arms that were added since."""
-    return np.array([*values, *[0.0] * (count - len(values))], dtype=float)
+class Intake:
+    """Outcomes for some episodes, within one transaction. `periods` are all that they name; `finish` stores them."""
 
+    def __init__(
+        self,
+        ledger: Ledger,
+        rows: Sequence[EpisodeRow],
+        batch: AnyName,
+        replace: bool,
+        periods: Collection[AnyName],
+        importing: bool,
+    ) -> None:
+        self.ledger, self.batch, self.replace, self.gained = ledger, batch, replace, 0
+        self._rows, self._changed, self._unsaved = rows, set[int](), set[tuple[int, str, str]]()
+        self._key = None if batch is None else NAMED + key_of(batch)
+        self._stored: dict[tuple[int, str], dict[str, Cells]] = defaultdict(lambda: defaultdict(dict))
+        self._digests: dict[tuple[int, str], bool] = {}
+        for name in (batch, *periods):
+            if name is not None:
+                encode_name(name)
+        keys = {
+            period_key(name) for name in (batch, *periods, *(row.state.log.open for row in rows)) if name is not None
+        }
+        keys |= self._read(rows, [self._key] if self._key else [TOTALS, PERIOD_TOTALS] if importing else [])
+        ledger.load_keyed(rows, keys)
 
-def digest_of(cells: dict[int, Counts]) -> str:
-    rows = sorted((arm, counts.trials, f"{counts.total:.10g}") for arm, counts in cells.items())
-    return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+    def record(self, row: EpisodeRow, arm: int, counts: Counts, period: AnyName) -> None:
+        """A batch is its own period if it was planned or imported; else its name only guards against resending."""
+        if self.batch is None:
+            self._swap(row, None, arm, NONE, counts, row.state.log.open if period is None else period)
+        else:
+            own = period is None and (
+                row.state.log.find(self.batch) or plans_of(self.ledger, [row], period_key(self.batch))
+            )
+            self._add(row, period, {arm: counts}, self.batch if own else row.state.log.open)
+        self._changed.add(row.id)
+        row.dormant = False
 
+    def add_imports(self, slices: Sequence[list[Slice]]) -> list[AnyName]:
+        """Add each episode's slices as the batch. Returns the episodes whose counts had come in under another name."""
+        digests = [_digest(own) for own in slices]
+        known, again = self._known(digests), []
+        for row, own, digest in zip(self._rows, slices, digests, strict=True):
+            before, stored = self.gained, self._stored[row.id, str(self._key)]
+            for key, arm in self._left_out(row, own) if self.replace else ():
+                self._swap(row, self._key, arm, stored[key][arm], NONE, key)
+            for period, cells in own:
+                self._add(row, period, cells, self.batch, own)
+            if (row.id, digest) not in known:
+                self._digests[row.id, digest] = False
+            elif self.gained > before and not self.replace:
+                again.append(row)
+            row.dormant = False
+        if again and 2 * len(again) <= len(self._rows):  # among many planned episodes, some thin ones repeat by chance
+            planned = {plan.episode for plan in plans_of(self.ledger, again, period_key(self.batch))}
+            again = [row for row in again if row.id not in planned]
+        return [row.name for row in again]
 
-def add_import(
-    ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool
-) -> tuple[int, bool]:
-    """Add a file's counts as one batch. Returns the trials gained, and whether the same counts came in before."""
-    digest, stored = digest_of(cells), ledger.cells(row, batch_key(batch))
-    repeated = any(entry.endswith(digest) for entry in row.progress.imports)
-    if not repeated:
-        row.progress.imports = [*row.progress.imports, NAMED + digest]
-    return add(ledger, row, (dict.fromkeys(stored, Counts()) if replace else {}) | cells, batch, replace), repeated
+    def bring_up_to(self, slices: Sequence[list[Slice]]) -> None:
+        """Take each episode's totals so far, as a cumulative export has them."""
+        digests = [_digest(own) for own in slices]
+        known = self._known(digests)
+        if self.replace:  # earlier totals are then remembered for a warning, and no longer to skip them
+            for row in self._rows:
+                self.ledger.connection.execute(
+                    imports.update().where(imports.c.episode == row.id).values(standing=False)
+                )
+        for row, own, digest in zip(self._rows, slices, digests, strict=True):
+            if known.get((row.id, digest)) and not self.replace:
+                continue
+            had_trials = row.state.counts[0].any()
+            if own[0][0] is None:
+                self._raise_totals(row, own[0][1])
+            else:
+                self._raise_periods(row, own)
+            row.dormant &= not (had_trials and row.id in self._changed) or self.replace
+            self._digests[row.id, digest], row.cumulative = True, row.cumulative or self.replace
 
+    def finish(self) -> int:
+        """Returns the trials gained."""
+        connection, touched = self.ledger.connection, {episode for episode, _ in self._digests}
+        values = []
+        for episode, batch, period in sorted(self._unsaved):
+            cells = [
+                [arm, *counts[:2], None if math.isnan(counts[2]) else counts[2]]
+                for arm, counts in self._stored[episode, batch][period].items()
+            ]
+            values.append({"episode": episode, "batch": batch, "period": period, "cells": dumps(cells)})
+        upsert(connection, batches, values)
+        upsert(connection, imports, [{"episode": e, "digest": d, "standing": s} for (e, d), s in self._digests.items()])
+        self.ledger.save([row for row in self._rows if row.id in self._changed], taught=True)
+        self.ledger.save([row for row in self._rows if row.id in touched and row.id not in self._changed])
+        return self.gained
 
-def add(ledger: Ledger, row: EpisodeRow, cells: dict[int, Counts], batch: AnyName, replace: bool) -> int:
-    """Add outcomes, under a batch's name unless that is None. Returns the trials gained."""
-    key = UNNAMED if batch is None else batch_key(batch)
-    stored = {arm: counts for arm, counts in ledger.cells(row, key).items() if counts.trials}
-    if batch is None:
-        return _store(
-            ledger, row, key, stored, {arm: stored.get(arm, Counts()).plus(new) for arm, new in cells.items()}
+    def _read(self, rows: Sequence[EpisodeRow], names: list[str]) -> set[str]:
+        """Load these batches, and return the keys of their periods."""
+        query, periods = sa.select(batches).where(batches.c.batch.in_(names)), set()
+        found = select_among(
+            self.ledger.connection, query, batches.c.episode, [row.id for row in rows] if names else []
         )
-    for arm, new in cells.items():
-        if arm in stored and not stored[arm].same(new) and not replace:
-            raise InputError(
-                f"batch {text_of(batch)!r} of episode {row.name!r} already has {_said(stored[arm])} for arm "
-                f"{ledger.arms.names[arm]!r}, not {_said(new)}; to overwrite it, ask to `replace`"
+        with self.ledger.decoding():
+            for episode, batch, period, text in found:
+                cells = {arm: Counts(n, total, math.nan if s is None else s) for arm, n, total, s in json.loads(text)}
+                self._stored[episode, batch].setdefault(period, cells)
+                periods.add(period)
+        return periods
+
+    def _known(self, digests: list[str]) -> dict[tuple[int, str], bool]:
+        known: dict[tuple[int, str], bool] = {}
+        for start in range(0, len(digests), 50):  # few enough that trying every pair stays cheap
+            query = sa.select(imports).where(imports.c.digest.in_(digests[start : start + 50]))
+            found = select_among(
+                self.ledger.connection, query, imports.c.episode, [row.id for row in self._rows[start : start + 50]]
             )
-    fresh = {arm: new for arm, new in cells.items() if replace or arm not in stored}
-    return _store(ledger, row, key, stored, fresh)
+            known |= {(episode, digest): standing for episode, digest, standing in found}
+        return known
 
+    def _left_out(self, row: EpisodeRow, slices: list[Slice]) -> list[tuple[str, int]]:
+        """The stored cells of the batch that these slices do not have."""
+        kept = {(None if period is None else period_key(period), arm) for period, cells in slices for arm in cells}
+        stored = self._stored[row.id, str(self._key)]
+        return [(key, arm) for key, cells in stored.items() for arm in cells if not {(key, arm), (None, arm)} & kept]
 
-def bring_up_to(ledger: Ledger, row: EpisodeRow, totals: dict[int, Counts], replace: bool) -> int:
-    """Take an episode's totals so far, as a cumulative export has them. Returns the trials gained."""
-    digest = digest_of(totals)
-    if digest in row.progress.imports and not replace:
-        return 0
-    stored, imported, changed = ledger.cells(row), ledger.cells(row, IMPORTED), {}
-    for arm in stored.keys() | totals.keys():
-        old, new, earlier = (cells.get(arm, Counts()) for cells in (stored, totals, imported))
-        if new.same(old) or (new.same(earlier) and not replace) or (arm not in totals and not replace):
-            continue
-        where = f"episode {row.name!r}, arm {ledger.arms.names[arm]!r}"
-        where += f": the study has {_said(old)} and the import {_said(new)}"
-        if not replace and not old.same(earlier) and not row.progress.cumulative:
+    def _add(
+        self, row: EpisodeRow, period: AnyName, cells: Cells, usual: AnyName, whole: list[Slice] | None = None
+    ) -> None:
+        """Add to the named batch. A cell without a period is the batch's own for its arm, wherever that went."""
+        stored = self._stored[row.id, str(self._key)]
+        for arm, new in cells.items():
+            keys = [key for key, own in stored.items() if arm in own and (period is None or key == period_key(period))]
+            old = _sum(stored[key][arm] for key in keys)
+            if keys and not self.replace:
+                if not old.same(new):
+                    lost = [] if whole is None else [(arm, stored[key][arm]) for key, arm in self._left_out(row, whole)]
+                    raise InputError(
+                        f"batch {text_of(self.batch)!r} of episode {row.name!r} already has {old} for arm "
+                        f"{self.ledger.arms.names[arm]!r}, not {new}; to overwrite it, ask to `replace`"
+                        + self._loss(lost)
+                    )
+                continue
+            for key in keys[1:]:
+                self._swap(row, self._key, arm, stored[key][arm], NONE, key)
+            where = keys[0] if keys else usual if period is None else period
+            self._swap(row, self._key, arm, stored[where][arm] if keys else NONE, new, where)
+
+    def _raise_totals(self, row: EpisodeRow, totals: Cells) -> None:
+        """What the totals have grown by belongs to the latest plan, or else is a period of its own."""
+        log, imported = row.state.log, self._stored[row.id, TOTALS][START]
+        grown_in = log.open if log.open != START or not imported else grown(log.count)
+        for arm, new in self._imported(row, None, cells_of(row.state.counts), imported, totals).items():
+            earlier = imported.pop(arm, NONE)
+            more = new.minus(earlier) if new.trials > earlier.trials and self._contains(new, earlier) else None
+            if more is None:  # it shrank, so there is no telling which period's share was wrong
+                self._drop(row, GROWTH, [arm])
+            self._read([row], [GROWTH] if grown_in == log.open and earlier.trials else [])
+            part = self._stored[row.id, GROWTH][period_key(grown_in)].get(arm, NONE)
+            self._swap(row, GROWTH, arm, part, _sum([part, more or new]), grown_in)
+            imported |= {arm: new} if new.trials else {}
+            self._unsaved.add((row.id, TOTALS, START))
+
+    def _raise_periods(self, row: EpisodeRow, slices: list[Slice]) -> None:
+        """Each period of the file has its own totals so far. Periods that it lacks stay as they are."""
+        whole, undated = cells_of(row.state.counts), self._stored[row.id, TOTALS][START]
+        sums = {
+            arm: _sum(cells.get(arm, NONE) for _, cells in slices) for arm in {a for _, cells in slices for a in cells}
+        }
+        if not self.replace and sums.keys() == whole.keys() and all(sums[arm].same(whole[arm]) for arm in sums):
+            return
+        if undated and not self.replace:
             raise InputError(
-                f"{where}, which may or may not include what was recorded directly. Give the import a `batch` "
-                "name to add it, or ask to `replace` the study's totals with it"
+                f"episode {row.name!r} has totals that were imported without periods, which this file may or may not "
+                f"include. Give the import a `batch` name to add it, or ask to `replace`{self._loss(undated.items())}"
             )
-        if not replace and not _contains(ledger, new, old):
-            raise InputError(
-                f"{where}, so it is not the same export grown. Give the import a `batch` name to add it, "
-                "or ask to `replace` the study's totals with it"
+        if undated:
+            self._drop(row, GROWTH, list(undated))
+            undated.clear()
+            self._unsaved.add((row.id, TOTALS, START))
+        for period, totals in slices:
+            found, imported = row.state.log.find(period), self._stored[row.id, PERIOD_TOTALS][period_key(period)]
+            stored = (
+                cells_of(found.counts)
+                if found
+                else cells_of(row.state.counts)
+                if period == START and not row.state.log.count
+                else {}
             )
-        direct = _minus(old, earlier)
-        if not _contains(ledger, new, direct):
-            raise InputError(f"{where}, which cannot hold the {_said(direct)} that were recorded directly")
-        changed[arm] = _minus(new, direct)
-    if replace:  # earlier totals are then remembered as a batch's are: for a warning, and no longer to skip them
-        row.progress.imports = [NAMED + entry.removeprefix(NAMED) for entry in row.progress.imports]
-    row.progress.imports = [*row.progress.imports, digest]
-    row.progress.cumulative |= replace
-    ledger.save(row)
-    return _store(ledger, row, IMPORTED, imported, changed)
+            for arm, new in self._imported(row, period, stored, imported, totals).items():
+                self._swap(row, PERIOD_TOTALS, arm, imported.get(arm, NONE), new, period)
+
+    def _imported(self, row: EpisodeRow, period: AnyName, stored: Cells, imported: Cells, totals: Cells) -> Cells:
+        """What each arm's imported share must become for the study to have `totals`, where it changes."""
+        changed = {}
+        for arm in sorted(stored.keys() | totals.keys()):
+            old, new, earlier = (cells.get(arm, NONE) for cells in (stored, totals, imported))
+            if new.same(old) or (not self.replace and (new.same(earlier) or arm not in totals)):
+                continue
+            where = f"episode {row.name!r}, {'' if period is None else f'period {text_of(period)!r}, '}"
+            where += f"arm {self.ledger.arms.names[arm]!r}: the study has {old} and the import {new}"
+            ways = "Give the import a `batch` name to add it, or ask to `replace` the study's totals with it"
+            ways += self._loss((arm, cell) for arm, cell in imported.items() if arm not in totals)
+            direct, late = old.minus(earlier), period is not None and new.trials >= old.trials
+            if not self.replace and not old.same(earlier) and not row.cumulative:
+                raise InputError(f"{where}, which may or may not include what was recorded directly. {ways}")
+            if not self.replace and not late and not self._contains(new, old):
+                raise InputError(f"{where}, so it is not the same export grown. {ways}")
+            if direct.trials and not self._contains(new, direct):
+                raise InputError(f"{where}, which cannot hold the {direct} that were recorded directly")
+            changed[arm] = new.minus(direct._replace(scatter=0.0) if not direct.trials else direct)
+        return changed
+
+    def _contains(self, whole: Counts, part: Counts) -> bool:
+        """Whether more trials could have turned `part` into `whole`."""
+        trials, total, slack = whole.trials - part.trials, whole.total - part.total, 1e-9 * (1 + abs(whole.total))
+        if trials <= 0:
+            return whole.same(part)
+        family = self.ledger.arms.family
+        return (family == "gaussian" or total >= -slack) and (family != "bernoulli" or total <= trials + slack)
+
+    def _loss(self, cells: Iterable[tuple[int, Counts]]) -> str:
+        lost = [f"arm {text_of(self.ledger.arms.names[arm])}: {counts}" for arm, counts in cells]
+        return f". That would also delete what this file lacks: {some(lost)}" if lost else ""
+
+    def _drop(self, row: EpisodeRow, batch: str, arms: list[int]) -> None:
+        self.ledger.load_keyed([row], self._read([row], [batch]))
+        for key, cells in self._stored[row.id, batch].items():
+            for arm in cells.keys() & arms:
+                self._swap(row, batch, arm, cells[arm], NONE, key)
+
+    def _swap(self, row: EpisodeRow, batch: str | None, arm: int, old: Counts, new: Counts, period: AnyName) -> None:
+        state = row.state
+        if old is NONE:
+            state.take(self.ledger.arms, arm, new, period)
+        elif old != new:
+            swap_outcome(self.ledger.arms, state.counts, state.log, arm, old, new, period)
+            state.answer(arm, max(new.trials - old.trials, 0.0))
+        self.gained += int(new.trials - old.trials)
+        self._changed.add(row.id)
+        if batch is not None:
+            cells = self._stored[row.id, batch][key := period_key(period)]
+            cells[arm] = new
+            if not (new.trials or new.total):
+                del cells[arm]
+            self._unsaved.add((row.id, batch, key))
 
 
-def _store(ledger: Ledger, row: EpisodeRow, key: str, before: dict[int, Counts], cells: dict[int, Counts]) -> int:
-    cells = {arm: counts for arm, counts in cells.items() if counts != before.get(arm)}
-    gained = {arm: counts.trials - before.get(arm, Counts()).trials for arm, counts in cells.items()}
-    if cells:
-        state = ledger.state(row)
-        for arm, trials in gained.items():
-            state.take(arm, max(float(trials), 0.0), 0.0, 0.0)
-        ledger.put(row, key, cells)
-        ledger.save(row, state)
-    return sum(gained.values())
+def cells_of(counts: Floats) -> Cells:
+    return {arm: Counts(*cell) for arm, cell in enumerate(counts.T.tolist()) if cell[0]}
 
 
-def _contains(ledger: Ledger, whole: Counts, part: Counts) -> bool:
-    """Whether more trials could have turned `part` into `whole`."""
-    trials, total, slack = whole.trials - part.trials, whole.total - part.total, 1e-9 * (1 + abs(whole.total))
-    if trials <= 0:
-        return whole.same(part)
-    family = ledger.arms.family
-    return (family == "gaussian" or total >= -slack) and (family != "bernoulli" or total <= trials + slack)
+def _sum(parts: Iterable[Counts]) -> Counts:
+    def plus(first: Counts, second: Counts) -> Counts:
+        apart = float(between(first.trials, first.total, second.trials, second.total))
+        return Counts(first.trials + second.trials, first.total + second.total, first.scatter + second.scatter + apart)
+
+    return reduce(plus, parts, NONE)
 
 
-def _minus(whole: Counts, part: Counts) -> Counts:
-    trials, total = whole.trials - part.trials, whole.total - part.total
-    if not trials:
-        return Counts()
-    return Counts(
-        trials, total, max(whole.scatter - part.scatter - float(between(part.trials, part.total, trials, total)), 0)
+def _digest(slices: list[Slice]) -> str:
+    rows = sorted(
+        (*(() if period is None else (period_key(period),)), arm, int(counts.trials), f"{counts.total:.10g}")
+        for period, cells in slices
+        for arm, counts in cells.items()
     )
-
-
-def _said(counts: Counts) -> str:
-    return f"{counts.total:.10g} from {counts.trials:,} trials"
+    return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0001"
+VERSION = "0002"
 VERSION_TABLE = "slopewise_version"
 metadata = sa.MetaData()
 
@@ -25,16 +25,55 @@ episodes = sa.Table(
     sa.Column("name", sa.Text, nullable=False),  # JSON, to give the name back in its own type
     sa.Column("closed", sa.Boolean, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),  # its share of the study's revision
-    sa.Column("progress", sa.Text, nullable=False),  # JSON, see `Progress`
+    sa.Column("progress", sa.Text, nullable=False),  # JSON, see `storage.progress`
+    sa.Column("position", sa.Integer, nullable=False),  # among the study's episodes
+    sa.Column("dormant", sa.Boolean, nullable=False),  # imported whole, and not touched since
+    sa.Column("cumulative", sa.Boolean, nullable=False),  # imported totals include what is recorded directly
+    sa.Column("traits", sa.Text, nullable=False),  # JSON payoffs, allowed arms, features and control
+    sa.Column("counts", sa.LargeBinary, nullable=False),  # (3, arms) little-endian doubles: trials, totals, scatter
+    sa.Column("folded", sa.Integer, nullable=False),  # how many of its periods a decision need not read
     sa.UniqueConstraint("study", "key"),
+    sa.Index("slopewise_episodes_in_order", "study", "position"),
 )
-records = sa.Table(
-    "slopewise_records",
+
+
+def _of_episode() -> sa.Column[int]:
+    return sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id"), primary_key=True)
+
+
+periods = sa.Table(
+    "slopewise_periods",
     metadata,
-    sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id"), primary_key=True),
-    sa.Column("batch", sa.Text, primary_key=True),  # see `Ledger`
-    sa.Column("arm", sa.Integer, primary_key=True),
-    sa.Column("trials", sa.BigInteger, nullable=False),
-    sa.Column("total", sa.Double, nullable=False),
-    sa.Column("scatter", sa.Double, nullable=False),
+    _of_episode(),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("counts", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("episode", "key"),
+)
+# What came in under a name, so that it counts once and can be replaced. The counts are in the tables above as well.
+batches = sa.Table(
+    "slopewise_batches",
+    metadata,
+    _of_episode(),
+    sa.Column("batch", sa.Text, primary_key=True),  # see `storage.merging`
+    sa.Column("period", sa.Text, primary_key=True),  # its key
+    sa.Column("cells", sa.Text, nullable=False),  # JSON rows of arm, trials, total and scatter
+)
+imports = sa.Table(
+    "slopewise_imports",
+    metadata,
+    _of_episode(),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("standing", sa.Boolean, nullable=False),  # they were totals so far, and nothing has replaced them
+)
+plans = sa.Table(
+    "slopewise_plans",
+    metadata,
+    _of_episode(),
+    sa.Column("number", sa.Integer, primary_key=True),  # the episode's count of decisions
+    sa.Column("period", sa.Text, nullable=False),  # the key of the period that it opened
+    sa.Column("made", sa.Text, nullable=False),  # ISO time; empty if it is not known
+    sa.Column("split", sa.Text, nullable=False),  # JSON trials and payoffs by arm
+    sa.Index("slopewise_plans_by_period", "episode", "period"),
 )

@@ -1,23 +1,23 @@
 """The default learner: tries each form of transfer on episodes that it has held out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief
-from slopewise.beliefs.broad import joined
 from slopewise.model import checks
 from slopewise.model.arms import gains
-from slopewise.model.history import History, counts_of, noise_variance
-from slopewise.model.transfer import Bounds, CurvePrior, Mixture, Transfer, noting
+from slopewise.model.history import History
+from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
 from slopewise.model.types import Bools, Floats
 from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
+from slopewise.transfer.features import featured_prior
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
-from slopewise.transfer.prior import broad_part, inherited
+from slopewise.transfer.prior import inherited
+from slopewise.transfer.trial import trial_of
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
 EVERY, MOST_HELD = 4, 24  # every fourth episode is held out, counting back from the latest
@@ -45,54 +45,47 @@ class AutoTransfer(Learner):
 
     def _learn(self, history: History) -> Transfer:
         if len(history.arms) == 1:
-            return _declined(history, "there is only one arm")
+            return _declined(history, "there is only one arm", {})
         held = np.zeros(len(history), np.bool_)
         whole = np.flatnonzero(information(history.trials.sum(axis=1)) == 1)
         if len(whole) >= EVERY:
-            held[whole[::-EVERY][:MOST_HELD]] = True
-        form, unlike, gain = "joint", 0.0, None
-        why = "It is held loosely, since too few episodes could be held out to judge it."
-        if held.sum() >= FEWEST_TO_JUDGE:
-            form, unlike, gained = _trial(history[np.flatnonzero(~held)], history[np.flatnonzero(held)])
-            gain, error = float(gained.mean()), float(gained.std() / math.sqrt(len(gained)))
-            result = f"{gain:+.2f} ± {error:.2f} nats an episode against no transfer, over {len(gained)} held out"
-            if gain <= error:
-                return _declined(history, f"past episodes do not predict one another ({result})")
-            why = f"Of the forms tried, it predicted unseen episodes best: {result}."
+            held[whole[::-EVERY][: MOST_HELD * (4 if history.features else 1)]] = True
+        trial = trial_of(history, held) if held.sum() >= FEWEST_TO_JUDGE else None
+        figures = {"gain": None} if trial is None else trial.figures
+        if trial is not None and trial.fault:
+            return _declined(history, trial.fault, figures)
+        form = "joint" if trial is None else trial.form
         fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
-        transfer = replace(
-            inherited(self.method, history, fit.prior(), unlike),
-            notes=(f"Chosen: a prior from {len(history):,} episodes ({FORMS[form]}).", why),
-            details={"chosen": "prior", "form": form, "gain": gain},
+        featured = featured_prior(history, fit) if trial is not None and trial.features else None
+        transfer = inherited(
+            self.method, history, [*(featured[1:] if featured else ()), fit.prior()], trial.unlike if trial else 0.0
         )
+        notes = [f"Learned from {len(history):,} past episodes: {FORMS[form]}."]
+        if trial is None:
+            notes.append("It is held loosely, since too few episodes could be held out to judge it.")
+        else:
+            notes.append(f"It predicted {held.sum()} episodes that were held out better than starting afresh did.")
+        if featured and trial:
+            notes.append(
+                f"Episodes with like features count for more. The features that helped: {', '.join(trial.features)}."
+            )
+        elif history.features:
+            notes.append("Features are not used, since held-out episodes have not shown that they help.")
         if history.arms.trend:
-            transfer = noting(transfer, f"The stated {history.arms.trend} trend is applied as well.")
+            notes.append(f"The stated {history.arms.trend} trend is applied as well.")
+        details = {"chosen": "prior", "form": form, **figures}
+        transfer = replace(
+            transfer,
+            notes=tuple(notes),
+            details=details,
+            learned=(*transfer.learned, *(featured[:1] if featured else ())),
+        )
         return _with_bounds(transfer, history, fit, held) if self.bounds else transfer
 
 
-def _declined(history: History, reason: str) -> Transfer:
-    transfer = inherited("auto", history, None)
-    return replace(transfer, notes=(f"Chosen: no transfer, because {reason}.",), details={"chosen": "none"})
-
-
-def _trial(past: History, held: History) -> tuple[str, float, Floats]:
-    """The form that predicts `held` best, the share of episodes it fails, and its gain on each."""
-    fit, broad = CurveFit(past), broad_part(past)
-    variances = broad.nuggets + (broad.factors**2).sum(axis=2)
-    unrelated = broad._replace(factors=np.zeros_like(broad.factors), nuggets=variances * 0.65)
-    scores = _log_chances(held, [fit.prior(0), fit.free().prior(0), unrelated, broad], noise_variance(past))
-    baseline = scores[:, 2 + scores[:, 2:].sum(axis=0).argmax()]
-    # The policy hedges with the broad part, so one strange episode costs a prior only so much.
-    gained = np.logaddexp(scores[:, :2] - baseline[:, None] + math.log(0.9), math.log(0.1))
-    best = int(gained.sum(axis=0).argmax())
-    unlike = (scores[:, 3] > scores[:, best] + 2).sum() / (len(held) + 1)
-    return list(FORMS)[best], float(unlike), gained[:, best]
-
-
-def _log_chances(history: History, priors: list[Mixture], variance: float) -> Floats:
-    """`(episodes, priors)`: how well each prior predicts each episode, as the policy itself would score it."""
-    mixture, episodes = joined(priors, [1.0] * len(priors)), counts_of(history).swapaxes(0, 1)
-    return np.array([Belief(history.arms, mixture, counts, variance).log_evidence for counts in episodes])
+def _declined(history: History, reason: str, figures: Mapping[str, float | str | None]) -> Transfer:
+    notes = (f"Chosen: no transfer, because {reason}.",)
+    return replace(inherited("auto", history), notes=notes, details={"chosen": "none", **figures})
 
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:

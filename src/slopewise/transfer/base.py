@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from slopewise.beliefs.broad import RANK
+from slopewise.episode.past import pasts_of
 from slopewise.model.arms import Arms
 from slopewise.model.blas import one_thread
 from slopewise.model.checks import Configured
@@ -14,6 +15,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history
 from slopewise.model.transfer import Bounds, Transfer, noting
 from slopewise.model.types import Floats, Ints
+from slopewise.transfer.levelling import levelled
 
 # A larger fit knows the usual curve better, and takes longer.
 LEAST_ROOM, WORK = 200, 900_000  # episodes in any fit; and, where that allows more, multiplications in a pass
@@ -34,8 +36,9 @@ class Learner(metaclass=Configured):
         if not lengths.any():
             return Transfer(self.method, arms=arms, notes=("There is no history to learn from yet.",))
         rows = window(arms, lengths) if self.fitted else np.flatnonzero(lengths)
+        history = history if len(rows) == len(history) else history[rows]
         with one_thread():
-            transfer = self._learn(history if len(rows) == len(history) else history[rows])
+            transfer = self._learn(history if history.periods is None else levelled(arms, None, pasts_of(history))[0])
         if len(rows) < (count := np.count_nonzero(lengths)):
             return noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
         return transfer

@@ -21,7 +21,7 @@ from slopewise.transfer.base import information
 SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time
 # A prior for play has this share of the smooth fit added, so that a peak where none was seen before is still sought.
 # More costs pulls in the episodes that are like the past.
-WIDENING = 0.6
+WIDENING = 0.3
 FIRST_NUGGET = 0.1 * BROAD_NUGGET
 
 
@@ -45,13 +45,15 @@ def units_of(history: History) -> tuple[float, float]:
 class CurveFit:
     """The smooth fit to a history with no empty episode; `free()` carries it on to the joint fit."""
 
-    def __init__(self, history: History, *, coords: bool = True) -> None:
+    def __init__(self, history: History, *, coords: bool = True, shifts: Floats | None = None) -> None:
+        """`shifts` has how far each episode is already known to lie from the usual curve."""
         self.family, (self.centre, self.scale) = family_code(history.arms), units_of(history)
         self.noise, self.first_nugget = latent_noise(self.family, noise_variance(history)), FIRST_NUGGET * self.scale**2
-        self.cells = cells = Cells(*np.zeros((8, *history.trials.shape)))
+        self.cells = cells = Cells(*np.zeros((9, *history.trials.shape)))
         cells.trials[:], cells.totals[:], cells.variances[:] = history.trials, history.totals, 0.05 * self.scale**2
         level = (cells.totals.sum(axis=1) + from_latent(self.family, self.centre)) / (cells.trials.sum(axis=1) + 1)
         cells.expected[:] = latents_of(self.family, level)[:, None]
+        cells.shifts[:] = 0 if shifts is None else shifts
         self.own = Offsets(*map(np.zeros, [len(history.arms)] * 6 + [1]))
         self.own.usual[:] = self.centre
         self.own.nuggets[:] = self.own.spread[:] = 3 * self.first_nugget
@@ -68,9 +70,9 @@ class CurveFit:
             unchecked(improve)(self.family, self.noise, self.first_nugget, True, self.cells, self.shapes, self.own)
         return self
 
-    def prior(self, widening: float = WIDENING) -> Mixture:
+    def prior(self, widened: bool = True) -> Mixture:
         """The belief about a new episode, with the uncertainty about the usual curve added in."""
-        shapes, own = self.shapes, self.own
+        shapes, own, widening = self.shapes, self.own, WIDENING * widened
         covariance = shapes.root @ shapes.root.T
         root = np.linalg.cholesky(covariance + shapes.usual_covariance + widening * np.diag(shapes.band_variances))
         nuggets = own.nuggets + own.offset_variances + widening * own.nuggets.mean()
@@ -79,7 +81,7 @@ class CurveFit:
     def curves(self, errors: float = 0.0) -> Floats:
         """`(episodes, K)` fitted means, moved by this many standard errors."""
         cells, shapes, nuggets = self.cells, self.shapes, self.own.nuggets
-        shared = self.own.usual + shapes.weights @ shapes.curves.T
+        shared = self.own.usual + cells.shifts + shapes.weights @ shapes.curves.T
         products = (shapes.curves[:, :, None] * shapes.curves[:, None, :]).reshape(len(nuggets), -1)
         spreads = np.maximum(shapes.covariances.reshape(len(shared), -1) @ products.T, 0)
         own = nuggets * cells.trials / (nuggets * cells.trials + self.noise)

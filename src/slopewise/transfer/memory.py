@@ -5,17 +5,17 @@ from itertools import islice
 
 import numpy as np
 
-from slopewise.episode.state import check_room
-from slopewise.model.counts import add_outcomes
+from slopewise.episode.outcomes import add_outcome
+from slopewise.episode.past import Past, history_of, pasts_of
 from slopewise.model.errors import unknown
-from slopewise.model.history import History, counts_of, from_counts
+from slopewise.model.history import History, Outcome
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import AnyName, Floats, Name
+from slopewise.model.types import AnyName, Name
 from slopewise.transfer.base import Learner, window
 from slopewise.transfer.registry import Source, apply
 
 # Fitting sooner, and to fewer episodes, follows a drifting world better; it takes more time, and is noisier.
-REFIT_GROWTH, LONGEST_WAIT = 0.15, 24  # a fit is renewed when history has grown by this share, or this many episodes
+REFIT_GROWTH, LONGEST_WAIT = 0.1, 24  # a fit is renewed when history has grown by this share, or this many episodes
 SPAN = 200  # whole episodes that such a fit reads
 
 
@@ -31,17 +31,14 @@ class Memory:
         longest_wait: int = LONGEST_WAIT,
     ) -> None:
         self.arms, self.source, self.keep, self.longest_wait = history.arms, source, keep, longest_wait
-        self.rows: dict[AnyName, Floats] = dict(
-            zip(history.episodes, counts_of(history).swapaxes(0, 1).copy(), strict=True)
-        )
+        self.rows: dict[AnyName, Past] = dict(zip(history.episodes, pasts_of(history), strict=True))
         self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.trials.sum(axis=1).tolist(), strict=True))
         self.finished, self.unlearned = len(history), 0.0  # episodes ever added, and those changed since the last fit
         self.transfer = apply(source, history, self.arms) if transfer is None else transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
         names = list(self.rows) if names is None else names
-        table = np.array([self.rows[name] for name in names]).reshape(len(names), 3, len(self.arms))
-        return from_counts(self.arms, table.swapaxes(0, 1), names)
+        return history_of(self.arms, names, [self.rows[name] for name in names])
 
     def next_name(self) -> int:
         name = self.finished
@@ -49,12 +46,12 @@ class Memory:
             name += 1
         return name
 
-    def add(self, episodes: Sequence[Floats] | Floats, urgent: bool = False) -> None:
-        """Keep these counts, and learn again if that is due; `urgent` says that the transfer failed them."""
+    def add(self, episodes: Sequence[Past], urgent: bool = False) -> None:
+        """Keep these episodes, and learn again if that is due; `urgent` says that the transfer failed them."""
         before = self.finished, self.unlearned
-        for counts in episodes:
-            name, length = self.next_name(), float(counts[0].sum())
-            self.rows[name], self._lengths[name] = counts.copy(), length
+        for past in episodes:
+            name, length = self.next_name(), float(past.counts[0].sum())
+            self.rows[name], self._lengths[name] = past, length
             self.finished, self.unlearned = self.finished + 1, self.unlearned + (length > 0)
         try:
             self._renew(urgent)
@@ -66,16 +63,15 @@ class Memory:
         for name in list(islice(self.rows, max(len(self.rows) - (self.keep or len(self.rows)), 0))):
             del self.rows[name], self._lengths[name]
 
-    def amend(self, name: Name, arm: int, trials: float, total: float, scatter: float) -> None:
-        """Add a late outcome. It is learned from at the next fit."""
+    def amend(self, name: Name, arm: int, outcome: Outcome, period: AnyName) -> None:
+        """Add an outcome to a finished episode. It is learned from at the next fit."""
         try:
-            counts = self.rows[name]
+            past = self.rows[name]
         except (KeyError, TypeError):
             raise unknown("episode", name, [*self.rows, self.next_name()]) from None
-        check_room(counts[0, arm], trials)
-        add_outcomes(counts, arm, trials, total, scatter)
-        self._lengths[name] += trials
-        self.unlearned += trials / max(self._lengths[name], 1.0)
+        add_outcome(self.arms, past.counts, past.log, arm, outcome, period)
+        self._lengths[name] += outcome[0]
+        self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)
 
     def _renew(self, urgent: bool) -> None:
         fitted = isinstance(self.source, Learner) and self.source.fitted

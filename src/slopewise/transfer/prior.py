@@ -1,32 +1,51 @@
 """A prior over the means: where they lie, and how they move together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from slopewise.beliefs.belief import own_interval
 from slopewise.beliefs.broad import broad_prior, joined
-from slopewise.model.history import History, noise_variance
-from slopewise.model.transfer import CurvePrior, Mixture, Transfer, Typical, noting
+from slopewise.model.arms import sign_of
+from slopewise.model.history import History, noise_variance, payoffs_of
+from slopewise.model.transfer import CurvePrior, Mixture, Part, Transfer, Typical, noting
+from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, information, usual_length
 from slopewise.transfer.curves import CurveFit, units_of
 
 LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
+# A win adds this to an arm's chance of a jump, and less with each later episode. More holds on to a new winner
+# more surely, and checks more arms in vain.
+WIN_CHANCE, WIN_FADING, RECENT = 0.005, 0.8, 30
 
 
 def broad_part(history: History) -> Mixture:
-    """The belief that stands for an episode unlike the others. Only Bernoulli means bring their own range."""
-    return (
-        broad_prior(history.arms)
-        if history.arms.family == "bernoulli"
-        else broad_prior(history.arms, *units_of(history))
-    )
+    """The belief that stands for an episode unlike the others: of any shape, and within sight of their level."""
+    return broad_prior(history.arms, *units_of(history))
 
 
-def inherited(method: str, history: History, learned: Mixture | None, unlike: float = 0.0) -> Transfer:
-    """A transfer of `learned`, hedged with the broad part; `unlike` is the share of episodes that it fails."""
-    lengths = history.trials.sum(axis=1)
-    weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(lengths).sum() + 1) + unlike, 0.5)
-    typical = Typical(usual_length(lengths), noise_variance(history) if history.arms.family == "gaussian" else 0.0)
-    prior = () if learned is None else (CurvePrior(joined([learned, broad_part(history)], [1 - weight, weight])),)
-    return Transfer(method, arms=history.arms, learned=(typical, *prior))
+def recent_winners(history: History) -> Floats:
+    """For each arm, the chance of winning that its wins in the latest episodes give it, whatever the prior says."""
+    arms, trials, totals = history.arms, history.trials[-RECENT:], history.totals[-RECENT:]
+    ends = own_interval(arms, trials.astype(float), totals, noise_variance(history), 1.0)
+    values = sign_of(arms) * payoffs_of(history)[-RECENT:] * ends[arms.goal == "min"]
+    weights = WIN_CHANCE * WIN_FADING ** np.arange(len(trials))[::-1] * np.minimum(trials.sum(axis=1) / 100, 1)
+    return np.bincount(np.where(trials > 0, values, -np.inf).argmax(axis=1), weights, len(arms)).astype(float)
+
+
+def inherited(method: str, history: History, learned: Sequence[Mixture] = (), unlike: float = 0.0) -> Transfer:
+    """A transfer of `learned`, hedged with the broad part; `unlike` is the share of episodes that it fails.
+
+    Of two learned parts the first is for features, and has next to no weight until an episode's are known.
+    """
+    lengths, arms = history.trials.sum(axis=1), history.arms
+    parts: list[Part] = [Typical(usual_length(lengths), noise_variance(history) if arms.family == "gaussian" else 0.0)]
+    if learned:
+        weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(lengths).sum() + 1) + unlike, 0.5)
+        weights = [1e-12, 1 - weight, weight][-1 - len(learned) :]
+        parts.append(CurvePrior(joined([*learned, broad_part(history)], weights), recent_winners(history)))
+    return Transfer(method, arms=arms, learned=tuple(parts))
 
 
 @dataclass(frozen=True)
@@ -37,5 +56,5 @@ class Prior(Learner):
     gives = frozenset({CurvePrior})
 
     def _learn(self, history: History) -> Transfer:
-        note = f"A prior from {len(history):,} episodes: the usual curve, and how the arms move together."
-        return noting(inherited(self.method, history, CurveFit(history).free().prior()), note)
+        note = f"Learned from {len(history):,} past episodes: the usual curve, and how the arms move together."
+        return noting(inherited(self.method, history, [CurveFit(history).free().prior()]), note)

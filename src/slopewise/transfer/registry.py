@@ -15,6 +15,7 @@ from slopewise.model.transfer import (
     Bounds,
     ChainPrior,
     CurvePrior,
+    Forest,
     OnlineSlope,
     Transfer,
     Typical,
@@ -76,7 +77,7 @@ def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
         check_fits(transfer, arms)
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        gives: Set[type] = transfer.parts.keys() - {Typical}
+        gives: Set[type] = transfer.parts.keys() - {Typical, Forest}
         sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
         gives, sloped = transfer.gives, transfer.needs_coords

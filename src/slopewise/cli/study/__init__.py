@@ -10,6 +10,7 @@ app.command("import")(filling.import_log)
 for command in (
     filling.record,
     filling.arm,
+    filling.episode,
     deciding.plan,
     deciding.close,
     showing.show,

@@ -1,22 +1,49 @@
 """Commands that plan and end an episode."""
 
 import datetime
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from slopewise.cli.output import Json, emit, numbers, pairs
+from slopewise.cli.options import Format, grouped
+from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
 from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
+from slopewise.model.errors import InputError
+
+if TYPE_CHECKING:
+    from slopewise.live.study import Study
 
 
+@dataclass
+class Sheet(Format):
+    """The columns of the sheet that --all plans."""
+
+    episode: Annotated[list[str] | None, Option(metavar="COL", help="With --all: names the episode.")] = None
+    arm: Annotated[str | None, Option(metavar="COL", help="With --all: an arm that it may try.")] = None
+    payoff: Annotated[str | None, Option(metavar="COL", help="With --all: that arm's payoff in it.")] = None
+    features: Annotated[list[str] | None, Option(metavar="COL", help="With --all: what is known of it.")] = None
+    control_column: Annotated[str | None, Option(metavar="COL", help="With --all: its own control arm.")] = None
+    out: Annotated[Path | None, Option(help="With --all: the CSV file to write; splits.csv by default.")] = None
+
+
+@grouped
 def plan(
     storage: Storage,
-    episode: EpisodeName,
-    trials: Annotated[int, Option("--trials", "-n", min=1, help="How many to share out.")],
+    sheet: Sheet,
+    target: Annotated[str | None, Argument(metavar="[EPISODE | SHEET]")] = None,
+    every: Annotated[bool, Option("--all", help="Plan each episode in SHEET; without one, each open one.")] = False,
+    trials: Annotated[str | None, Option("--trials", "-n", help="How many to share out; or SHEET's column.")] = None,
     min_share: Annotated[float, Option(help="The least share of any arm, from 0 to 1.")] = 0,
     max_share: Annotated[float, Option(help="The most.")] = 1,
     cap: Annotated[list[str] | None, Option(metavar="ARM=TRIALS", help="The most trials for one arm.")] = None,
+    control: Annotated[str | None, Option(metavar="ARM", help="With --all: the control arm, to store.")] = None,
+    holdout: Annotated[float, Option(help="The share that always gets the control.")] = 0,
+    max_loss: Annotated[
+        float | None, Option(help="Withdraw an arm that is likely to earn this share less than the control.")
+    ] = None,
     batch: Annotated[
         str | None, Option(help="The plan's name, today's date by default. Planning it again replaces it.")
     ] = None,
@@ -29,22 +56,84 @@ def plan(
     from slopewise.live import roster
     from slopewise.model.names import text_of
 
+    count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
+    if count == 0 or (count is None and not (every and target)):
+        raise InputError("--trials takes how many to share out, a whole number from 1")
+    if (not every and (target is None or control)) or (
+        sheet != Sheet(out=sheet.out if every else None) and not (every and target)
+    ):
+        raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
+    if every and cap:
+        raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
-    arms, batch = study.arms, datetime.date.today().isoformat() if batch is None else batch
-    caps = {roster.find_name(arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
-    fresh, chosen = episode not in study, study.episode(episode, defer=True)
-    split = chosen.allocate(trials, min_share=min_share, max_share=max_share, caps=caps, batch=batch)  # type: ignore[arg-type]
+    limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
+    if every or target is None:
+        _plan_all(study, target, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
+        return
+    caps = {roster.find_name(study.arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
+    fresh, chosen = target not in study, study.episode(target, defer=True)
+    split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
     emit(
         as_json,
         {
-            "episode": episode,
+            "episode": target,
             "batch": batch,
             "split": {text_of(arm): n for arm, n in split.items()},
             **vars(explanation),
         },
-        f"Plan {batch!r} for the {'new ' * fresh}episode {episode!r}: {trials:,} trials.",
+        f"Plan {batch!r} for the {'new ' * fresh}episode {target!r}: {count:,} trials.",
         *explanation_blocks(explanation),
+    )
+
+
+def _plan_all(
+    study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
+) -> None:
+    from functools import cache, partial
+
+    from slopewise.live.roster import find_name
+    from slopewise.reading.catalogue import Product, read_catalogue
+    from slopewise.storage.sheets import cell_of, write_csv
+
+    out, arms, columns = sheet.out or Path("splits.csv"), study.arms, sheet.episode or ["episode"]
+    check_writable(out)
+    if path is None:
+        products = dict.fromkeys(study.open_episodes, Product(trials, {}, {}, None))
+    elif out.resolve() == Path(path).resolve():
+        raise InputError(f"the splits would overwrite {path}; name another file with --out")
+    else:
+        given = {name: getattr(sheet, name) for name in (*vars(Format()), "arm", "payoff")}
+        given |= {"features": items(sheet.features), "labels": any(isinstance(arm, str) for arm in arms.names)}
+        products = read_catalogue(path, columns, trials, control=sheet.control_column, **given)
+    named, described = cache(partial(find_name, arms)), {}
+    for episode, product in products.items():
+        own = control if product.control is None else product.control
+        described[episode] = {
+            "payoff": {named(arm): value for arm, value in product.arms.items() if value is not None} or None,
+            "allowed": list(map(named, product.arms)) or None,
+            "features": product.features,
+            "control": None if own is None else named(own),
+        }
+    with progress("Planning") as step:
+        splits = study.plan({e: p.trials for e, p in products.items()}, describe=described, progress=step, **options)
+    rows = (
+        [
+            *map(cell_of, episode if len(columns) > 1 else [episode]),
+            options["batch"],
+            cell_of(arm),
+            n,
+            round(n / max(sum(split.values()), 1), 6),
+        ]
+        for episode, split in splits.items()
+        for arm, n in split.items()
+    )
+    write_csv(out, [*columns, "period", sheet.arm or "arm", "trials", "share"], rows)
+    total = sum(product.trials for product in products.values())
+    emit(
+        as_json,
+        {"batch": options["batch"], "episodes": len(splits), "trials": total, "out": out},
+        f"Plan {options['batch']!r}: {total:,} trials over {len(splits):,} episode(s). The splits are in {out}.",
     )
 
 

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ from typer import Argument, Option
 
 from slopewise.cli.learn import Log
 from slopewise.cli.options import Columns, Problem, grouped, own_code
-from slopewise.cli.output import Json, emit, items, numbers
+from slopewise.cli.output import Json, emit, items, numbers, pairs
 from slopewise.cli.study.opening import Batch, EpisodeName, Name, Replace, Storage, names_in, open_study
 from slopewise.model.errors import InputError, StorageError
 
@@ -21,7 +20,8 @@ def new(
     columns: Columns,
     problem: Problem,
     log: Annotated[
-        Path | None, Option("--from", metavar="LOG", help="Take the arms from this log, and import it.")
+        list[Path] | None,
+        Option("--from", metavar="LOG", help="Take the arms from this log, and import it; repeat for several."),
     ] = None,
     arms: Annotated[list[str] | None, Option(help="Or list the arms, with commas.")] = None,
     payoffs: Annotated[
@@ -38,9 +38,9 @@ def new(
     from slopewise.model.arms import Arms
     from slopewise.storage.merging import check_distinct
 
-    if (log is None) == (not arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
+    if bool(log) == bool(arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
         raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
-    read = None if log is None else columns.read(log, **problem.given())
+    read = columns.read(log, **problem.given()) if log else None
     history = None if read is None else read.history
     if history is None:
         if any(";" in arm for arm in arms or ()):
@@ -62,9 +62,10 @@ def new(
     study = Study(name, chosen, storage=storage, policy=own_code(policy), transfer=own_code(transfer), seed=seed)
     gained = 0 if history is None else study.import_history(history)
     if read is not None:
-        for retired in compress(chosen.names, read.retired):
+        study.describe(read.options)
+        for retired in read.retired:
             study.retire_arm(retired)
-        for closed in compress(read.history.episodes, read.closed):
+        for closed in read.closed:
             study.episode(closed).close()
     result = {"name": name, "arms": len(chosen), "episodes": len(history or ()), "trials": gained}
     emit(
@@ -107,8 +108,9 @@ def record(
     episode: EpisodeName,
     arm: Annotated[str, Option(help="The arm that was tried.")],
     reward: Annotated[float, Option(help="The sum of its rewards, before payoff.")],
-    trials: Annotated[int, Option(help="How many trials that sum is over.")] = 1,
-    squares: Annotated[float | None, Option(help="The sum of squared Gaussian rewards.")] = None,
+    trials: Annotated[int, Option(help="How many trials that sum is over; 0 for late outcomes and refunds.")] = 1,
+    squares: Annotated[float | None, Option(help="The sum of squared rewards.")] = None,
+    period: Annotated[str | None, Option(help="The day of the trials, say; by default the latest plan's.")] = None,
     batch: Batch = None,
     replace: Replace = False,
     name: Name = None,
@@ -120,11 +122,13 @@ def record(
     study = open_study(storage, name)
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
     tried = roster.find_name(study.arms, arm)
-    gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace)
+    gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace, period=period)
     emit(
         as_json,
         {"episode": episode, "arm": arm, "gained": gained},
-        f"The {'new ' * fresh}episode {episode!r} gained {gained:,} trial(s).",
+        f"The {'new ' * fresh}episode {episode!r} gained {gained:,} trial(s)."
+        if trials
+        else "The late outcome is stored.",
     )
 
 
@@ -145,6 +149,40 @@ def arm(
         labelled = any(isinstance(known, str) for known in study.arms.names)
         study.add_arm(arm if labelled else _typed(arm), coords=numbers(coords, "--coords") or None, payoff=payoff)
     emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {'retired' if retire else 'on offer'}.")
+
+
+def episode(
+    storage: Storage,
+    episode: EpisodeName,
+    payoff: Annotated[list[str] | None, Option(metavar="ARM=VALUE", help="What a unit of reward is worth.")] = None,
+    allowed: Annotated[list[str] | None, Option(metavar="ARMS", help="The arms that it may try, with commas.")] = None,
+    feature: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="What is known of it.")] = None,
+    control: Annotated[str | None, Option(metavar="ARM", help="The arm that it would have without a test.")] = None,
+    name: Name = None,
+    as_json: Json = False,
+) -> None:
+    """Create an episode, or change what it has of its own."""
+    from slopewise.live.roster import find_name
+
+    study = open_study(storage, name)
+    arms = study.arms
+    chosen = study.episode(
+        episode,
+        payoff={find_name(arms, a): numbers(text, "--payoff")[0] for a, text in pairs(payoff, "--payoff").items()}
+        or None,
+        allowed=[find_name(arms, arm) for arm in items(allowed)] or None,
+        features={key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
+        control=None if control is None else find_name(arms, control),
+    )
+    paid = {
+        arm: value for arm, value in zip(arms.names, chosen.arms.payoff.tolist(), strict=True) if arm in chosen.allowed
+    }
+    emit(
+        as_json,
+        {"episode": episode, "payoff": paid, "features": chosen.features, "control": chosen.control},
+        [("arm", "payoff"), *((f"{a}{' (control)' * (a == chosen.control)}", f"{v:g}") for a, v in paid.items())],
+        ", ".join(f"{key} = {value}" for key, value in chosen.features.items()),
+    )
 
 
 def _typed(text: str) -> int | float | str:

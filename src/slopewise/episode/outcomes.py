@@ -1,0 +1,110 @@
+"""The rule by which an outcome joins an episode's counts and its period's."""
+
+import math
+
+import numpy as np
+
+from slopewise.episode.periods import PeriodLog
+from slopewise.model.arms import Arms, mean_range
+from slopewise.model.checks import MOST_TRIALS
+from slopewise.model.counts import add_outcomes
+from slopewise.model.errors import InputError
+from slopewise.model.history import ROUNDING, TOO_MANY, Outcome
+from slopewise.model.names import text_of
+from slopewise.model.periods import START
+from slopewise.model.types import AnyName, Floats
+
+
+def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: Outcome, period: AnyName = None) -> None:
+    """Without `period` it goes to the open one. Raises InputError, and changes nothing, if it cannot be."""
+    trials, total, _ = outcome
+    name = log.open if period is None else period
+    plain = not log.count and isinstance(name, str) and name == START
+    found = None if plain else log.find(name)
+    if counts[0, arm] + trials > MOST_TRIALS:
+        raise InputError(f"{TOO_MANY}, and these would pass that")
+    if not trials:
+        if not total:
+            return
+        cell = found.counts if found else counts if not log.count and name == START else np.zeros_like(counts)
+        total = _fitted(arms, arm, cell[0, arm], cell[1, arm], total, None if plain else name, period is None)
+    elif found is None and not plain:
+        if not log.count and counts[0].any():
+            log.begin(START, counts.copy())
+        found = log.find(name) or log.begin(name, np.zeros_like(counts))
+    for target in (counts, found.counts) if found else (counts,):
+        if trials:
+            add_outcomes(target, arm, *outcome)
+        else:
+            add_late(target, arm, total, outcome[2])
+    if found:
+        log.changed(arms, name, arm, None if trials else total)
+
+
+def swap_outcome(
+    arms: Arms, counts: Floats, log: PeriodLog, arm: int, old: Outcome, new: Outcome, period: AnyName
+) -> None:
+    """Put `new` in the place of `old`, which this period was given before."""
+    found = log.find(period) if log.count else None
+    cell, gained = (found.counts if found else counts)[:, arm], (new[0] - old[0], new[1] - old[1])
+    if gained[0] > 0 or gained[1]:
+        _fitted(arms, arm, cell[0] + gained[0], cell[1], gained[1], period if found else None, False)
+    if counts[0, arm] + gained[0] > MOST_TRIALS:
+        raise InputError(f"{TOO_MANY}, and these would pass that")
+    for target in (counts, found.counts) if found else (counts,):
+        trials, total = target[0, arm] + gained[0], target[1, arm] + gained[1]
+        # Sums of squares are taken about the new mean, so that a large offset costs no digits.
+        mean = total / max(trials, 1)
+        squares = [_squares_about(mean, *outcome) for outcome in (target[:, arm], new, old)]
+        target[:, arm] = (
+            (
+                trials,
+                np.clip(total, *np.multiply(mean_range(arms.family), trials)),
+                max(squares[0] + squares[1] - squares[2], 0.0),
+            )
+            if trials
+            else 0.0
+        )
+    if found:
+        log.changed(arms, period, arm, None)
+
+
+def _squares_about(mean: float, trials: float, total: float, scatter: float) -> float:
+    if trials:
+        return scatter + trials * (total / trials - mean) ** 2
+    return 0.0 if math.isnan(scatter) else scatter - 2 * mean * total
+
+
+def add_late(counts: Floats, arm: int, total: float, squares: float) -> None:
+    """`squares` is what the sum of squared rewards gains, or NaN if that is not known."""
+    if not math.isnan(squares):
+        counts[2, arm] = max(counts[2, arm] + squares - total * (2 * counts[1, arm] + total) / counts[0, arm], 0.0)
+    counts[1, arm] += total
+
+
+def add_faded(arms: Arms, faded: Floats, whole: Floats, arm: int, outcome: Outcome) -> None:
+    """Add to counts that have faded. A late outcome has faded as far as its arm's trials have."""
+    if outcome[0]:
+        add_outcomes(faded, arm, *outcome)
+    elif outcome[1]:
+        mean = faded[1, arm] / faded[0, arm] + outcome[1] / whole[0, arm]
+        faded[1, arm] = faded[0, arm] * np.clip(mean, *mean_range(arms.family))
+
+
+def _fitted(arms: Arms, arm: int, trials: float, before: float, late: float, name: AnyName, guessed: bool) -> float:
+    """A late total, less any rounding that would take the cell out of its range."""
+    where = f"arm {arms.names[arm]!r}" + ("" if name is None else f" in the period {text_of(name)!r}")
+    if not trials and abs(before + late) <= ROUNDING * abs(before):
+        return late
+    if not trials:
+        hint = "; if it belongs to earlier trials, name their `period`" * (guessed and name is not None)
+        raise InputError(f"a reward of {before + late:g} needs at least one trial, and {where} has none{hint}")
+    if arms.family == "gaussian":
+        return late
+    slack, most = ROUNDING * (abs(before) + abs(late)), trials if arms.family == "bernoulli" else math.inf
+    if not -slack <= before + late <= most + slack:
+        fault = "negative" if late < 0 else "more successes than trials"
+        raise InputError(
+            f"{where} has {before:.10g} from {trials:,.0f} trials, and a change of {late:+g} would make that {fault}"
+        )
+    return min(max(late, -before), most - before)

@@ -1,0 +1,89 @@
+"""Deciding for a study's episodes: read, compute with no lock held, and store all of it or none."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from slopewise.episode.decision import Decision
+from slopewise.live.outlook import Outlook, offered_by
+from slopewise.live.store import Store
+from slopewise.live.traits import revise
+from slopewise.model.arms import has_payoffs, paid
+from slopewise.model.errors import InputError, some
+from slopewise.model.periods import period_key
+from slopewise.model.types import AnyName
+from slopewise.storage.encoding import encode_name
+from slopewise.storage.ledger import Ledger
+from slopewise.storage.plans import add_plans, plans_of
+from slopewise.storage.rows import EpisodeRow, encode_traits
+
+
+def decide(
+    store: Store,
+    names: Sequence[AnyName],
+    compute: Callable[[Outlook], list[Decision]],
+    batch: AnyName,
+    is_plan: bool = True,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+) -> dict[str, dict[AnyName, int]]:
+    """Each episode's trials for its arms on offer, by the episode's key. A plan opens a period, unlike one choice.
+
+    `options` are those of `Study.episode`, by key, and are stored with the decisions.
+    """
+    if batch is not None:
+        encode_name(batch)
+
+    def prepare(ledger: Ledger, rows: list[EpisodeRow]) -> bool:
+        if closed := [row.name for row in rows if row.closed]:
+            raise InputError(f"the episode {some(closed)} is closed")
+        if batch is not None:
+            _withdraw_earlier(ledger, rows, batch)
+        return bool(options) and sum(revise(ledger.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
+
+    while True:
+        outlooks = store.outlooks(names, prepare)
+        made = {row.key: (row, decision) for o in outlooks for row, decision in zip(o.rows, compute(o), strict=True)}
+        arms, active = outlooks[0].arms, outlooks[0].active
+        with store.writing() as ledger:
+            rows = ledger.named(names, add=True)
+            # Outcomes that came in meanwhile do no harm to a decision, but other arms or payoffs would.
+            same = ledger.arms == arms and np.array_equal(ledger.active, active)
+            if not same or any(
+                row.revision != made[row.key][0].revision
+                and encode_traits(row.traits) != encode_traits(made[row.key][0].traits)
+                for row in rows
+            ):
+                continue
+            revised = prepare(ledger, rows)
+            for row in rows:
+                earlier, decision = made[row.key]
+                row.state.expect(decision)
+                row.state.next_check, row.dormant = earlier.state.next_check, False
+                if is_plan:
+                    row.state.open_period(batch)
+            if is_plan:
+                add_plans(ledger, rows, (paid(arms, row.traits.payoff).payoff for row in rows))
+            ledger.save(rows, taught=revised)
+        break
+    unpriced = [row.name for row in rows if row.traits.payoff is None]
+    if unpriced and not has_payoffs(arms) and any(outlook.others_are_paid for outlook in outlooks):
+        warnings.warn(
+            f"other episodes have payoffs of their own, but every arm pays 1 in {some(unpriced)}", stacklevel=3
+        )
+    splits = {}
+    for row in rows:
+        offered, trials = offered_by(arms, active, row.traits).tolist(), made[row.key][1].trials.tolist()
+        splits[row.key] = {name: count for name, count, on in zip(arms.names, trials, offered, strict=True) if on}
+    return splits
+
+
+def _withdraw_earlier(ledger: Ledger, rows: list[EpisodeRow], batch: AnyName) -> None:
+    """What is still unreported of an earlier plan of this batch will not come."""
+    earlier = {plan.episode: plan.trials for plan in plans_of(ledger, rows, period_key(batch))}
+    planned = [row for row in rows if row.id in earlier]
+    ledger.load_keyed(planned, [period_key(batch)])
+    for row in planned:
+        period = row.state.log.find(batch)
+        row.state.withdraw(np.maximum(earlier[row.id] - (period.counts[0] if period else 0), 0))

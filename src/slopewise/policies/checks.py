@@ -1,0 +1,95 @@
+"""Checking arms that history has ruled out, in case one has quietly become the best.
+
+Each arm has a small chance of having jumped to halfway between the best value and its own ceiling.
+Its own pulls are a sequential test of that, which goes on while what a jump would gain over the
+rounds ahead pays for them. Each episode raises some arms' bars and lowers others', so that episodes
+share the dearer checks among them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.beliefs.posterior import Posterior, likeliest_part, marginal
+from slopewise.model.arms import BERNOULLI
+from slopewise.model.evidence import Structure, needed_mean
+from slopewise.model.families import divergence, from_latent, to_latent
+from slopewise.model.jit import inner, vector_call
+from slopewise.model.rng import uniform
+from slopewise.model.transfer import CurvePrior, Transfer, Typical
+from slopewise.model.types import Floats
+from slopewise.policies.tally import Tally
+
+# Raising any of these finds a better arm sooner, and spends more pulls on worse ones.
+HAZARD = 0.02  # the chance that some arm has jumped
+UNKNOWN_HORIZON = 1000.0  # the rounds that an episode is thought to have, without history
+NEAR_END, PAST_END = 0.05, 0.3  # rounds thought to remain, as a share of those played, near the usual end and after it
+FADING_AHEAD = 400.0  # the same, as a number, when counts fade: exploring then never ends, so it has to be thriftier
+SHARING = 0.5  # nats between an arm's lowest bar and its highest: more leaves more of a check to other episodes
+GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Prospects(NamedTuple):
+    horizon: float  # trials in a usual episode; 0 if counts fade
+    learned: bool
+    chances: Floats  # (K,) of a jump; empty without a learned prior
+    luck: Floats  # (1,) sets this episode's bars; 0 until it is drawn
+
+
+def prospects_of(transfer: Transfer, fading: bool) -> Prospects:
+    prior, horizon = transfer.part(CurvePrior), (transfer.part(Typical) or Typical()).horizon
+    chances = np.zeros(0) if prior is None else prior.jumps + HAZARD / len(prior.jumps)
+    return Prospects(0.0 if fading else horizon or UNKNOWN_HORIZON, prior is not None, chances, np.zeros(1))
+
+
+@inner
+def rounds_ahead(prospects: Prospects, rounds: float) -> float:
+    if prospects.horizon == 0:
+        return FADING_AHEAD
+    ending = prospects.learned and rounds <= prospects.horizon
+    return max(prospects.horizon - rounds, NEAR_END * rounds + 5 if ending else PAST_END * rounds + 50)
+
+
+@vector_call
+def suspect(
+    structure: Structure,
+    posterior: Posterior,
+    prospects: Prospects,
+    tally: Tally,
+    variance: float,
+    ahead: float,
+    batched: bool,
+) -> int:
+    """The arm whose test is furthest from its bar, or −1 if none is short of it.
+
+    A batch leaves alone an arm that has trials on their way, such as its minimum share.
+    """
+    family, part, means, best = structure.family, likeliest_part(posterior), tally.scores, -math.inf
+    if prospects.luck[0] == 0:
+        prospects.luck[0] = uniform(tally.rng)
+    for arm in range(len(prospects.chances)):
+        means[arm] = from_latent(family, marginal(posterior, part, arm)[0])
+        if tally.allowed[arm]:
+            best = max(best, structure.gains[arm] * means[arm])
+    chosen, shortest = -1, 0.0
+    for arm in range(len(prospects.chances)):
+        needed, cost = needed_mean(structure, arm, best), best - structure.gains[arm] * means[arm]
+        if not tally.allowed[arm] or cost <= 0 or structure.gains[arm] == 0 or (batched and tally.pending[arm] >= 1):
+            continue
+        if family == BERNOULLI:
+            jumped = (needed + (structure.sign > 0)) / 2
+        else:  # there is no ceiling, so as far as the broad part lets an arm stand out
+            reach = structure.sign * math.sqrt(posterior.prior.nuggets[-1, arm])
+            jumped = from_latent(family, to_latent(family, needed) + reach)
+        odds = prospects.chances[arm] * ahead * (structure.gains[arm] * jumped - best) / cost
+        if odds <= 0.5:
+            continue
+        usual = 0.99 * means[arm] + 0.01 * jumped  # which keeps one success from being infinite evidence
+        own, rate = tally.means[arm] if tally.trials[arm] > 0 else usual, divergence(family, usual, jumped, variance)
+        bar = math.log(odds * min(rate, 1.0)) + SHARING * ((prospects.luck[0] + arm * GOLDEN) % 1 - 0.5)
+        evidence = divergence(family, own, jumped, variance) - divergence(family, own, usual, variance)
+        short = bar - tally.trials[arm] * evidence - tally.pending[arm] * rate
+        if short > shortest:
+            chosen, shortest = arm, short
+    return chosen

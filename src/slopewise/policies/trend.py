@@ -1,0 +1,37 @@
+"""Keeping the default's bounds and draws to a stated trend."""
+
+import math
+
+from slopewise.model.evidence import Structure
+from slopewise.model.families import from_latent, to_latent
+from slopewise.model.jit import inner
+from slopewise.model.types import Floats, Ints
+from slopewise.policies.tally import Tally, highest_score
+
+PROOF = 1.0  # standard errors by which an arm's own trials must break the trend: more trusts the trend further
+
+
+@inner
+def best_along_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> int:
+    """The arm of best value, where `tally.scores` holds latent means times the goal's sign."""
+    _follow_trend(structure, order, tally, noise, tally.scores)
+    for arm in range(len(tally.scores)):
+        latent = structure.sign * tally.scores[arm]
+        # The second term orders arms that all lie past the end of the reward's range.
+        tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, latent) + 1e-9 * latent)
+    return highest_score(tally)
+
+
+@inner
+def _follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float, bounds: Floats) -> None:
+    """No arm may have a higher bound than one that the trend puts before it, unless its own trials prove more."""
+    count, sign, ceiling = len(order), structure.sign, math.inf
+    for place in range(count):
+        arm = order[place if sign > 0 else count - 1 - place]
+        if bounds[arm] > ceiling:
+            capped = ceiling - 1e-6 * (bounds[arm] - ceiling) / (place + 1)  # a tie goes to the arm that set the cap
+            if tally.trials[arm] > 0:
+                own = sign * to_latent(structure.family, tally.means[arm])
+                capped = max(capped, min(own - PROOF * math.sqrt(noise / tally.trials[arm]), bounds[arm]))
+            bounds[arm] = capped
+        ceiling = bounds[arm]

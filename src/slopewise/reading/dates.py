@@ -1,0 +1,68 @@
+"""Timestamps as the days, weeks or months that they fall in."""
+
+import datetime
+import re
+
+import polars as pl
+
+from slopewise.reading.numbers import trimmed
+from slopewise.reading.table import Table
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_TIME = r"(?i)(?:T|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$|T\d{4,6}\S*$"
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
+_DATE = re.compile(r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?\W+(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?\W+(\d{1,4})\.?")
+
+
+def unit_of(column: str) -> tuple[str, str | None]:
+    """`when:day` is the column `when`, by day."""
+    name, _, unit = column.rpartition(":")
+    return (name, unit.lower()) if name and unit.lower() in ("day", "week", "month") else (column, None)
+
+
+def days_of(cells: pl.Series) -> pl.Series:
+    """Without the time of day, so that few cells are distinct. Unix times and spreadsheet serials become dates."""
+    texts = cells.str.strip_chars().str.replace(_TIME, "").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    n = pl.lit(texts.cast(pl.Float64, strict=False))
+    seconds = pl.when(n.is_between(2e4, 7e4)).then((n - 25_569) * 86_400).when(n.is_between(1e8, 1e10)).then(n)
+    days = seconds.when(n.is_between(1e11, 1e13)).then(n / 1000) // 86_400
+    return pl.select(days.cast(pl.Int32).cast(pl.Date).cast(pl.String).fill_null(texts).alias(cells.name)).to_series()
+
+
+def are_dates(cells: pl.Series) -> bool:
+    return all(_date(text, True) or _date(text, False) for text in trimmed(cells))
+
+
+def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bool | None) -> list[str]:
+    """ISO names: a day's date, a week's Monday, or a year and month. One cell can settle the order for all."""
+    orders = (True, False) if dayfirst is None else (dayfirst,)
+    readings = [pl.Series([_date(text, order) for text in trimmed(rows[column])], dtype=pl.Date) for order in orders]
+    days, other = min(readings, key=pl.Series.null_count), max(readings[::-1], key=pl.Series.null_count)
+    table.refuse(
+        rows, days.is_null() & other.is_null(), column, "{} is not a date" + " in that order" * (len(orders) == 1)
+    )
+    table.refuse(rows, days.is_null(), column, "{} has day and month in another order than other rows")
+    if not other.has_nulls():
+        table.refuse(
+            rows, days != other, column, "in {} day and month cannot be told apart; set `dayfirst` to true or false"
+        )
+    return (
+        days.dt.truncate("1w" if unit == "week" else "1d").dt.strftime("%Y-%m" if unit == "month" else "%F").to_list()
+    )
+
+
+def _date(text: str, dayfirst: bool) -> datetime.date | None:
+    if not (found := _DATE.fullmatch(_WEEKDAY.sub("", text.lower()))):
+        return None
+    first, second, third = found.groups()
+    month, day, year = first, second, third
+    if first.isdigit() and len(first) == 4:
+        year, month, day = first, second, third
+    elif second.isalpha() or (dayfirst and first.isdigit()):
+        day, month = first, second
+    try:
+        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        century = (2000 if int(year) < 69 else 1900) if len(year) == 2 else 0
+        return datetime.date(century + int(year), number, int(day)) if len(year) in (2, 4) else None
+    except ValueError:
+        return None

@@ -1,0 +1,79 @@
+"""Cells that hold no value."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from functools import cache
+
+import polars as pl
+
+from slopewise.model import checks
+from slopewise.reading.numbers import trimmed
+from slopewise.reading.table import ROW, WEIGHT, Table
+
+_ERROR = r"#[\p{Lu}/0_]+[!?]|#N/[AVD]|#NV|Err:\d+"  # a spreadsheet's
+_NO_NAME = r"NA|na|NaT|None|\\N|[.?…\s]*|"
+_NO_NAME += r"(?i:n/[ad]|n\.\s?[ad]\.?|k\.\s?a\.|#n/?a|<na>|-?nan|null|undefined|\((?:blank|null)\))"
+_NO_VALUE = r"(?i:na|nat|nd|nil|missing|empty|blank|unknown|[(<\[]?(?:none|null|missing|empty)[)>\]]?)"
+_DASHES = r"[-‐-―−_]+"
+
+
+class Gaps:
+    """Refuses rows with a missing cell, or skips and counts them; `missing` is None where there is no choice.
+
+    `meant` are spellings that the user has named, and so are values.
+    """
+
+    def __init__(
+        self, table: Table, missing: str | None, spellings: Iterable[object] | None, meant: Collection[str]
+    ) -> None:
+        self._table, self._meant, self._skipped, self._first = table, list(meant), 0, 2**63
+        self._skips = missing is not None and checks.one_of(missing, "missing", ("error", "skip")) == "skip"
+        self.required: dict[str, bool] = {}  # columns, and whether they hold names
+        self._hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)
+        self.spellings = None if spellings is None else [text.strip().lower() for text in texts_of(spellings)]
+        self._has_plus = cache(lambda column: any((trimmed(b[column].unique()) == "+").any() for b in table.batches()))
+
+    def among(self, cells: pl.Series, names: bool = False) -> pl.Series:
+        """Which cells are missing. A word such as "unknown" may be a name, and beside + a dash is an answer."""
+        distinct = cells.unique()
+        texts = trimmed(distinct)
+        if self.spellings is None:
+            found = texts.str.contains(f"^(?:{_NO_NAME}{f'|{_NO_VALUE}' * (not names)})$")
+            dashes = texts.str.contains(f"^{_DASHES}$")
+            found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
+        else:
+            found = texts.str.to_lowercase().is_in(["", *self.spellings])
+        found = (found | texts.str.contains(f"^(?:{_ERROR})$")) & ~texts.str.to_lowercase().is_in(self._meant)
+        return cells.is_null() | cells.is_in(distinct.filter(found).implode())
+
+    def kept(self, batch: pl.DataFrame, columns: Iterable[str], names: bool = False) -> pl.DataFrame:
+        gaps = {column: self.among(batch[column], names) for column in columns if batch[column].dtype == pl.String}
+        if not any(gap.any() for gap in gaps.values()):
+            return batch
+        if not self._skips:  # the first row is named, whichever column it lacks
+            gaps |= {
+                c: self.among(batch[c], named) for c, named in self.required.items() if batch.schema.get(c) == pl.String
+            }
+        lacking = pl.select(pl.any_horizontal(*gaps.values())).to_series()
+        first, at = batch.filter(lacking).head(1), lacking.arg_max() or 0
+        if not self._skips:
+            column = next(column for column, gap in gaps.items() if gap[at])
+            cell, hint = trimmed(first[column]), self._hint
+            self._table.refuse(first, cell == "", column, "the cell is empty" + hint)
+            self._table.refuse(first, cell.str.contains(_ERROR), column, "{} is an Excel error, so is missing" + hint)
+            way = ". If it is a real value, list those that are not as `missing_values`" * bool(hint)
+            self._table.refuse(first, True, column, "{} stands for a missing value" + hint + way)
+        self._skipped += int(batch[WEIGHT].filter(lacking).sum())
+        self._first = min(self._first, first[ROW][0])
+        return batch.filter(~lacking)
+
+    def finish(self) -> None:
+        if self._skipped:
+            what = ("cell" if self._table.wide else "row") + "s" * (self._skipped > 1)
+            where = self._table.where(self._first)
+            warnings.warn(f"skipped {self._skipped:,} {what} with a missing value, first at {where}", stacklevel=4)
+
+
+def texts_of(given: object) -> list[str]:
+    """One value, or several."""
+    return list(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))

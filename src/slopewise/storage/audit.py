@@ -1,0 +1,67 @@
+"""Every plan and outcome of a study as CSV, so that anyone can check a decision."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from slopewise.episode.past import rows_of
+from slopewise.model.arms import paid
+from slopewise.model.periods import period_key
+from slopewise.storage.ledger import Ledger
+from slopewise.storage.plans import plans_of
+from slopewise.storage.rows import EpisodeRow
+from slopewise.storage.sheets import cell_of, write_csv
+
+VERSION = 1
+COLUMNS = [
+    "kind",
+    "episode",
+    "period",
+    "arm",
+    "probability",
+    "trials",
+    "reward",
+    "payoff",
+    "plan",
+    "time",
+    "slopewise_audit",
+]
+
+
+def write_audit(ledger: Ledger, rows: list[EpisodeRow], path: object) -> None:
+    """Every period of the rows has to be loaded."""
+    names = list(map(cell_of, ledger.arms.names))
+
+    def lines() -> Iterator[list[object]]:
+        for start in range(0, len(rows), 500):
+            share = {row.id: row for row in rows[start : start + 500]}
+            plans = plans_of(ledger, share.values())
+            standing = {(plan.episode, plan.period): plan.number for plan in plans}
+            for plan in plans:
+                kind = "plan" if standing[plan.episode, plan.period] == plan.number else "replaced plan"
+                episode, chances = cell_of(share[plan.episode].name), plan.trials / max(plan.trials.sum(), 1)
+                for arm, name in enumerate(names):
+                    payoff = "" if plan.payoff is None or np.isnan(plan.payoff[arm]) else plan.payoff[arm]
+                    yield [
+                        kind,
+                        episode,
+                        plan.period,
+                        name,
+                        chances[arm],
+                        int(plan.trials[arm]),
+                        "",
+                        payoff,
+                        plan.number,
+                        plan.made,
+                    ]
+            chances_in = {(plan.episode, plan.period): plan.trials / max(plan.trials.sum(), 1) for plan in plans}
+            for row in share.values():
+                payoffs = paid(ledger.arms, row.traits.payoff).payoff
+                for period, counts in rows_of(row.past):
+                    where = row.id, period_key(period)
+                    for arm in np.flatnonzero(counts[0]).tolist():
+                        chance = chances_in[where][arm] if where in chances_in else ""
+                        figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], standing.get(where, ""), ""
+                        yield ["outcome", cell_of(row.name), where[1], names[arm], chance, *figures]
+
+    write_csv(path, COLUMNS, ([*line, VERSION] for line in lines()))

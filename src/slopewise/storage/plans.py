@@ -1,0 +1,59 @@
+"""Plans as they were made, for planning a batch again and for anyone who audits a decision."""
+
+import datetime
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.model.periods import period_key
+from slopewise.model.types import Floats
+from slopewise.storage.encoding import dumps
+from slopewise.storage.ledger import Ledger
+from slopewise.storage.progress import padded
+from slopewise.storage.rows import EpisodeRow
+from slopewise.storage.schema import plans
+from slopewise.storage.statements import select_among
+
+
+class Plan(NamedTuple):
+    episode: int
+    number: int
+    period: str  # its key
+    made: str
+    trials: Floats
+    payoff: Floats | None  # as it then was; None if that was not stored
+
+
+def add_plans(ledger: Ledger, rows: Iterable[EpisodeRow], payoffs: Iterable[Floats]) -> None:
+    """Store each row's latest decision as a plan of its open period."""
+    now, values = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), []
+    for row, payoff in zip(rows, payoffs, strict=True):
+        state = row.state
+        assert state.latest is not None
+        split = dumps({"trials": state.latest.trials.tolist(), "payoff": payoff.tolist()})
+        values.append(
+            {
+                "episode": row.id,
+                "number": state.decisions,
+                "period": period_key(state.log.open),
+                "made": now,
+                "split": split,
+            }
+        )
+    if values:
+        ledger.connection.execute(plans.insert(), values)
+
+
+def plans_of(ledger: Ledger, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:
+    """These episodes' plans, of one period or of all, each episode's oldest first."""
+    query = sa.select(plans).where(sa.true() if period is None else plans.c.period == period)
+    found = select_among(ledger.connection, query, plans.c.episode, [row.id for row in rows])
+    made, arms = [], len(ledger.arms)
+    with ledger.decoding():
+        for *fields, text in sorted(found):
+            split = json.loads(text)
+            payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
+            made.append(Plan(fields[0], fields[1], fields[2], fields[3], padded(split["trials"], arms), payoff))
+    return made

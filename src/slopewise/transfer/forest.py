@@ -1,0 +1,94 @@
+"""Extremely randomised trees from features to curves. scikit-learn grows it, and it is kept as plain arrays."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from slopewise.model.features import Feature
+from slopewise.model.transfer import Forest
+from slopewise.model.types import Floats
+
+TREES = 100  # steadiness against time
+LEAST_LEAF, MOST_LEAVES = 1, 100  # larger and fewer leaves see through more noise, and less detail
+MOST_TEXTS = 50  # of one feature; the rarer ones count as never seen
+RANK = 32
+LEVEL_WEIGHT = 0.3  # of a curve's level beside its shape, when trees split: only the shape says which arm is best
+
+
+def grow(features: Mapping[str, Sequence[Feature]], curves: Floats, weights: Floats) -> tuple[Forest, Floats] | None:
+    """The forest, and what the trees that never saw each episode predict of it. None if no feature varies."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    columns: list[tuple[str, str | None]] = []
+    for name, values in features.items():
+        texts = Counter(value for value in values if isinstance(value, str))
+        if len(set(values)) > 1:
+            columns += [(name, None)] * any(isinstance(value, float) for value in values)
+            columns += [(name, text) for text, count in texts.most_common(MOST_TEXTS) if count > 1]
+    if not columns:
+        return None
+    level = curves.mean(axis=1, keepdims=True)
+    targets = curves - (1 - LEVEL_WEIGHT) * level
+    axes = np.linalg.svd(targets[-1000:], full_matrices=False)[2][:RANK]
+    shapes, unit = axes + (1 / LEVEL_WEIGHT - 1) * axes.mean(axis=1, keepdims=True), targets.std() or 1.0
+    leaf = max(LEAST_LEAF, len(curves) // MOST_LEAVES)
+    model = ExtraTreesRegressor(
+        TREES, min_samples_leaf=leaf, max_features=1.0, bootstrap=True, oob_score=True, random_state=0
+    )
+    table, scores = encoded(columns, features, len(curves)), targets @ axes.T / unit
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of a single target's shape, and of episodes that every tree saw
+        model.fit(table, scores, weights)
+    trees = [estimator.tree_ for estimator in model.estimators_]
+    roots, tests = np.cumsum([0, *(tree.node_count for tree in trees)]), []
+    for root, tree in zip(roots, trees, strict=False):
+        low, high = (
+            np.where(child < 0, np.arange(len(child)), child) + root
+            for child in (tree.children_left, tree.children_right)
+        )
+        tests.append(
+            np.column_stack([np.maximum(tree.feature, 0), low, high, np.where(tree.missing_go_to_left, low, high)])
+        )
+    thresholds = np.concatenate([tree.threshold for tree in trees]).clip(-1e300, 1e300)
+    values = np.concatenate([tree.value[:, :, 0] for tree in trees]) * unit
+    ranges = np.column_stack([np.nanmin(table, axis=0), np.nanmax(table, axis=0), model.feature_importances_])
+    forest = Forest(
+        tuple(columns), ranges, roots[:-1], np.concatenate(tests).astype(np.int64), thresholds, values, shapes
+    )
+    return forest, model.oob_prediction_.reshape(len(curves), -1) * unit @ shapes
+
+
+def encoded(columns: Sequence[tuple[str, str | None]], features: Mapping[str, Sequence[Feature]], count: int) -> Floats:
+    """`(count, columns)`, NaN for unknown. The trees compare numbers in single precision."""
+
+    def code(value: Feature, text: str | None) -> float:
+        if text is None:
+            return min(max(value, -1e38), 1e38) if isinstance(value, float) else math.nan
+        return math.nan if value is None else float(value == text)
+
+    table = [[code(value, text) for value in features.get(name) or [None] * count] for name, text in columns]
+    return np.array(table, np.float32).T.astype(np.float64)
+
+
+def familiarity(forest: Forest, table: Floats) -> Floats:
+    """For each row, the share of the forest's splits that rest on values such as it has seen."""
+    low, high, shares = forest.ranges.T
+    seen = np.abs(table - (low + high) / 2) <= 0.6 * (high - low)
+    for name in {name for name, text in forest.columns if text is not None}:
+        texts = [place for place, column in enumerate(forest.columns) if column[0] == name and column[1] is not None]
+        seen[:, texts] = (table[:, texts] == 1).any(axis=1, keepdims=True)
+    return np.asarray(np.minimum(seen @ shares, 1.0))
+
+
+def predict(forest: Forest, table: Floats) -> Floats:
+    """`(rows, K)` departures from the usual curve."""
+    rows, nodes = np.arange(len(table))[:, None], np.tile(forest.roots, (len(table), 1))
+    while True:
+        values = table[rows, forest.tests[nodes, 0]]
+        following = forest.tests[nodes, np.where(np.isnan(values), 3, 1 + (values > forest.thresholds[nodes]))]
+        if (following == nodes).all():
+            return np.asarray(forest.values[nodes].mean(axis=1) @ forest.shapes)
+        nodes = following
