@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Sheet(Format):
     """The columns of the sheet that --all plans."""
 
-    episode: Annotated[list[str] | None, Option(metavar="COL", help="With --all: names the episode.")] = None
+    names: Annotated[list[str] | None, Option("--episode", metavar="COL", help="With --all: names the episode.")] = None
     arm: Annotated[str | None, Option(metavar="COL", help="With --all: an arm that it may try.")] = None
     payoff: Annotated[str | None, Option(metavar="COL", help="With --all: that arm's payoff in it.")] = None
     features: Annotated[list[str] | None, Option(metavar="COL", help="With --all: what is known of it.")] = None
@@ -33,7 +33,7 @@ class Sheet(Format):
 def plan(
     storage: Storage,
     sheet: Sheet,
-    target: Annotated[str | None, Argument(metavar="[EPISODE | SHEET]")] = None,
+    episode: Annotated[str | None, Argument(metavar="[EPISODE | SHEET]")] = None,
     every: Annotated[bool, Option("--all", help="Plan each episode in SHEET; without one, each open one.")] = False,
     trials: Annotated[str | None, Option("--trials", "-n", help="How many to share out; or SHEET's column.")] = None,
     min_share: Annotated[float, Option(help="The least share of any arm, from 0 to 1.")] = 0,
@@ -57,32 +57,32 @@ def plan(
     from slopewise.model.names import text_of
 
     count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
-    if count == 0 or (count is None and not (every and target)):
+    if count == 0 or (count is None and not (every and episode)):
         raise InputError("--trials takes how many to share out, a whole number from 1")
-    if (not every and (target is None or control)) or (
-        sheet != Sheet(out=sheet.out if every else None) and not (every and target)
+    if (not every and (episode is None or control)) or (
+        sheet != Sheet(out=sheet.out if every else None) and not (every and episode)
     ):
         raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
     if every and cap:
         raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
     limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
-    if every or target is None:
-        _plan_all(study, target, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
+    if every or episode is None:
+        _plan_all(study, episode, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
         return
     caps = {roster.find_name(study.arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
-    fresh, chosen = target not in study, study.episode(target, defer=True)
+    fresh, chosen = episode not in study, study.episode(episode, defer=True)
     split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
     emit(
         as_json,
         {
-            "episode": target,
+            "episode": episode,
             "batch": batch,
             "split": {text_of(arm): n for arm, n in split.items()},
             **vars(explanation),
         },
-        f"Plan {batch!r} for the {'new ' * fresh}episode {target!r}: {count:,} trials.",
+        f"Plan {batch!r} for the {'new ' * fresh}episode {episode!r}: {count:,} trials.",
         *explanation_blocks(explanation),
     )
 
@@ -96,7 +96,7 @@ def _plan_all(
     from slopewise.reading.catalogue import Product, read_catalogue
     from slopewise.storage.sheets import cell_of, write_csv
 
-    out, arms, columns = sheet.out or Path("splits.csv"), study.arms, sheet.episode or ["episode"]
+    out, arms, columns = sheet.out or Path("splits.csv"), study.arms, sheet.names or ["episode"]
     check_writable(out)
     if path is None:
         products = dict.fromkeys(study.open_episodes, Product(trials, {}, {}, None))
