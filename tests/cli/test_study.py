@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import slopewise as sw
+
 COLUMNS = [
     "--episode",
     "product",
@@ -37,3 +39,11 @@ def test_a_refused_log_creates_no_study(run):
     Path("log.csv").write_text("episode,arm,reward\na / b,1,1\na  / b,2,0\n")
     assert "cannot tell them apart" in run("study", "new", "s.db", "--from", "log.csv", status=2)
     assert not Path("s.db").exists()
+
+
+def test_names_reach_the_terminal_as_text(run):
+    sw.Study("s", sw.Arms(names=["red\x1b[31m", "b"]), storage="s.db").episode("bell\a").record("red\x1b[31m", 1)
+    for printed in (run("study", "show", "s.db"), run("study", "show", "s.db", "bell\a")):
+        assert "red\\x1b[31m" in printed
+        assert not set(printed) & set("\x1b\a")
+    assert "'the `big_one`'" in run("study", "show", "s.db", "the `big_one`", status=2)

@@ -29,3 +29,13 @@ def test_the_river_policy_takes_rewards_after_payoff():
         RiverPolicy().update(0, 5.0)
     with pytest.raises(sw.InputError, match="state it in the arms"):
         RiverPolicy(env.unwrapped.arms, family="gaussian")
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "gaussian"])
+def test_arms_may_come_later(family):
+    policy, pulled = RiverPolicy(family=family, seed=0), []
+    for step in range(300):
+        pulled.append(policy.pull(["a", "b"] if step < 50 else ["a", "b", "c"]))
+        policy.update(pulled[-1], 0.7 * (pulled[-1] == "c") + 0.1 * (step % 3))
+    assert pulled.count("c") > 200
+    assert [row.trials for row in policy._bandit.explain().arms] == list(map(pulled.count, "abc"))

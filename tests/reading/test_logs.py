@@ -164,6 +164,7 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN.replace("visitors", "price"), {"trials": None}, "both named"),
         (CLEAN.splitlines()[0], {}, "no rows"),
         ("", {}, "empty"),
+        *(pytest.param('{"a": ' * n + "1" + "}" * n, {}, "nested more than 32", id=f"{n} deep") for n in (40, 10**5)),
         (b"PK\x03\x04junk", {}, "not a readable xlsx"),
         (b"PAR1junk", {}, "cannot read"),
     ],

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from slopewise.cli import backtest, bound, demo, learn, replay, reproduce, study, sweep
+from slopewise.cli.output import printable
 from slopewise.model.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -40,9 +41,10 @@ def _root(
 
 
 def _tell(kind: str, message: object) -> None:
-    """The library writes an option as `name`; here that is --name."""
-    text = re.sub(r"`(\w+)`(?! extra)", lambda found: "--" + found[1].replace("_", "-"), str(message))
-    print(f"{kind}: {text.removeprefix('slopewise: ')}", file=sys.stderr)
+    """The library writes an option as `name`; here that is --name. What stands in quotes is the user's."""
+    pattern = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![^\s(])`(\w+)`(?! extra|[./]\w)"""
+    text = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") if found[1] else found[0], str(message))
+    print(f"{kind}: {printable(text.removeprefix('slopewise: '))}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -12,6 +12,9 @@ def reproduce(
     quick: Annotated[
         bool, Option("--quick", help="A tenth of the runs and rounds: too few to judge claims by.")
     ] = False,
+    printed: Annotated[
+        bool, Option("--printed", help="Cap only the best arms' rates, as the paper prints it.")
+    ] = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -21,7 +24,7 @@ def reproduce(
     from slopewise.storage.files import make_folder
     from slopewise.storage.sheets import write_csv
 
-    figures = paper.reproduce(figure, quick=quick, seed=seed)
+    figures = paper.reproduce(figure, quick=quick, seed=seed, printed=printed)
     out, claims = make_folder(out), []
     with progress("Simulating", len(paper.FIGURES) if figure == "all" else 1) as step:
         for made in figures:

@@ -120,6 +120,10 @@ class EpisodeCore:
             watch.unforgotten = forget(watch.faded, watch.unforgotten, outcome[0])
             add_faded(self.arms, watch.faded, self.state.counts, arm, outcome)
 
+    def cancel(self, arm: int, trials: int) -> None:
+        self._end_hold()
+        self.state.withdraw(trials * (np.arange(len(self.arms)) == arm))
+
     def belief(self) -> Belief:
         """Pending trials do not count, and looking never disturbs the policy."""
         self._flush()

@@ -21,7 +21,8 @@ class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
     payoff × outcome; `info` has the "outcome" alone, and the step's expected "regret".
     """
 
-    def __init__(self, scenario: str = "radio", horizon: int = 2000) -> None:
+    def __init__(self, scenario: str = "radio", horizon: int = 2000, render_mode: None = None) -> None:
+        self.render_mode = checks.one_of(render_mode, "render_mode", (None,))
         arms = make_scenario(scenario, 1, 0)[0]
         self.arms = revised(arms, names=range(len(arms)))
         self._draw, self._horizon = SCENARIOS[scenario], checks.whole(horizon, "horizon", 1)

@@ -2,10 +2,8 @@
 
 import math
 import threading
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -13,16 +11,18 @@ from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from slopewise.integrations.trials import Seen
 from slopewise.live.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, revised
 from slopewise.model.errors import InputError, unknown
-from slopewise.model.history import checked_outcome, from_counts
-from slopewise.model.types import Floats
+from slopewise.model.history import from_counts
+from slopewise.model.types import Bools, Floats
 
 __all__ = ["SlopewiseSampler"]
+BY_CHANCE = 1e-3  # failures that unlikely bar a point: more wastes fewer trials, and bars more good points
 KEPT_BANDITS = 8  # each holds a copy of history, so older ones are rebuilt when asked for
 
 
@@ -36,6 +36,7 @@ class SlopewiseSampler(BaseSampler):
             itself run count too.
         family, variance: of the objective's noise, as for Arms.
 
+    A pruned trial counts by its last report, plus what completed trials gained after that step.
     Good points are tried many times, so read the result from `best_params`: the study's own best
     trial is only its luckiest.
     """
@@ -62,8 +63,8 @@ class SlopewiseSampler(BaseSampler):
             raise InputError("earlier must be a list of Optuna studies")
         self._seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
         self._goal: str | None = None
-        self._episodes: dict[tuple[str, object], _Episode] = {}
-        self._live: list[_Episode] = []
+        self._episodes: dict[tuple[str, object], Seen] = {}
+        self._live: list[Seen] = []
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -72,9 +73,11 @@ class SlopewiseSampler(BaseSampler):
         vars(self).update(state, _lock=threading.Lock())
 
     def best_params(self, study: Study) -> dict[str, Any]:
-        """The point of best estimated mean, all trials and earlier studies considered."""
+        """The point of best estimated mean, all trials and earlier studies considered, unless it has only failed."""
         with self._lock:
-            return dict(zip(self._grid, self._bandit_for(study)[1].best(), strict=True))
+            episode, bandit = self._bandit_for(study)
+            sound = self._points(self._failures_only(episode) == 0)
+            return dict(zip(self._grid, bandit.best(sound), strict=True))
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return {}
@@ -91,15 +94,39 @@ class SlopewiseSampler(BaseSampler):
             raise unknown("parameter", param_name, self._grid)
         with self._lock:
             episode, bandit = self._bandit_for(study)
-            if trial.number not in episode.chosen:
-                episode.chosen[trial.number] = dict(zip(self._grid, bandit.choose(), strict=True))
-            return episode.chosen[trial.number][param_name]
+            if trial.number not in episode.running:
+                episode.running[trial.number] = self._arms.position(bandit.choose(self._candidates(episode, trial)))
+            value = self._arms.names[episode.running[trial.number]][list(self._grid).index(param_name)]
+        try:
+            create_trial(value=0, params={param_name: value}, distributions={param_name: param_distribution})
+        except ValueError:
+            raise InputError(f"the grid has {value!r} for {param_name!r}, outside {param_distribution}") from None
+        return value
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         with self._lock:
-            self._take(self._catch_up(study), trial, state, values)
+            self._catch_up(study).finish(trial, state, values)
 
-    def _bandit_for(self, study: Study) -> tuple["_Episode", Bandit]:
+    def _points(self, mask: Bools) -> list[Any] | None:
+        return None if mask.all() or not mask.any() else list(compress(self._arms.names, mask))
+
+    def _failures_only(self, episode: Seen) -> Floats:
+        """The failures of each point that has given no value here. Other studies' count if it gave none there."""
+        values, failures = np.sum([(seen.counts[0], seen.failures) for seen in self._episodes.values()], axis=0)
+        return np.asarray(np.where(values == 0, failures, episode.failures * (episode.counts[0] == 0)))
+
+    def _candidates(self, episode: Seen, trial: FrozenTrial) -> list[Any] | None:
+        """Points that agree with what was enqueued, and that have not failed more often than chance explains."""
+        failures, fixed = self._failures_only(episode), trial.system_attrs.get("fixed_params", {}) | trial.params
+        mixed = episode.failures[episode.counts[0] > 0].sum()
+        sound = ((mixed + 1) / (mixed + episode.counts[0].sum() + 4)) ** failures > BY_CHANCE
+        fitting = np.ones(len(sound), np.bool_)
+        for axis, name in enumerate(self._grid):
+            if name in fixed:
+                fitting &= [point[axis] == fixed[name] for point in self._arms.names]
+        return self._points(sound & fitting if (sound & fitting).any() else fitting)
+
+    def _bandit_for(self, study: Study) -> tuple[Seen, Bandit]:
         """This study's bandit, which has every other study as its history."""
         if len(study.directions) > 1:
             raise InputError("the sampler takes one objective, and this study has several")
@@ -109,68 +136,26 @@ class SlopewiseSampler(BaseSampler):
         for past in self._earlier:
             self._catch_up(past)
         self._goal, self._earlier, episode = goal, [], self._catch_up(study)
-        if episode.bandit is None:
+        if (bandit := episode.bandit) is None:
             arms, episodes = revised(self._arms, goal=goal), list(self._episodes.values())
-            others = [other.counts(len(arms)) for other in episodes if other is not episode and other.places]
+            others = [other.counts for other in episodes if other is not episode and other.counts[0].any()]
             history = from_counts(arms, np.stack(others, axis=1)) if others else None
             seed = None if self._seed is None else self._seed + episodes.index(episode)
-            episode.bandit = Bandit(arms, history=history, seed=seed)
-            for place, value in zip(episode.places, episode.values, strict=True):
-                episode.bandit.record(arms.names[place], value)
+            episode.attach(bandit := Bandit(arms, history=history, seed=seed))
             self._live.append(episode)
             if len(self._live) > KEPT_BANDITS:
                 self._live.pop(0).bandit = None
-        return episode, episode.bandit
+        return episode, bandit
 
-    def _catch_up(self, study: Study) -> "_Episode":
-        """Take in every finished trial, other workers' too."""
-        trials = study.get_trials(deepcopy=False)
+    def _catch_up(self, study: Study) -> Seen:
+        """Take in every trial, other workers' too."""
+        trials = Study.get_trials(study, deepcopy=False)  # Hyperband hands over a subclass that shows one bracket
         # A name is unique only within one storage.
         key = study.study_name, trials[0].datetime_start if trials else None
-        episode = self._episodes.setdefault(key, _Episode(study.study_name))
-        for trial in trials[episode.open_from :]:
-            if trial.state.is_finished():
-                self._take(episode, trial, trial.state, trial.values)
-                episode.open_from += trial.number == episode.open_from
-        return episode
-
-    def _take(self, episode: "_Episode", trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        if trial.number in episode.recorded or state != TrialState.COMPLETE or not values:
-            return
-        episode.recorded.add(trial.number)
-        # A conditional objective asks for only some of the point that it was dealt.
-        params = episode.chosen.pop(trial.number, {}) | trial.params
-        point = tuple(params.get(name) for name in self._grid)
-        if point not in self._arms.names or not math.isfinite(values[0]):
-            warnings.warn(
-                f"the study {episode.name!r} has trials that are off the grid or infinite; they are not learned from",
-                stacklevel=2,
-            )
-            return
-        checked_outcome(self._arms, values[0], 1, None)
-        episode.places.append(self._arms.position(point))
-        episode.values.append(values[0])
-        if episode.bandit is not None:
-            episode.bandit.record(point, values[0])
-
-
-@dataclass(eq=False)
-class _Episode:
-    """What has been seen of one study."""
-
-    name: str
-    places: list[int] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
-    recorded: set[int] = field(default_factory=set)
-    chosen: dict[int, dict[str, Any]] = field(default_factory=dict)  # by trial, until it finishes
-    open_from: int = 0  # every trial before this one has been taken in
-    bandit: Bandit | None = None
-
-    def counts(self, arms: int) -> Floats:
-        """Trials, totals and scatter."""
-        trials, totals = np.bincount(self.places, None, arms), np.bincount(self.places, self.values, arms)
-        apart = np.array(self.values) - (totals / np.maximum(trials, 1))[self.places]
-        return np.array([trials, totals, np.bincount(self.places, apart**2, arms)])
+        if key not in self._episodes:
+            self._episodes[key] = Seen(study.study_name, self._arms, list(self._grid))
+        self._episodes[key].catch_up(trials)
+        return self._episodes[key]
 
 
 def _axis(values: list[Any]) -> list[Any]:

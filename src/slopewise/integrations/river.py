@@ -9,7 +9,8 @@ from slopewise.live.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, checked_outcome
+from slopewise.model.history import History, checked_outcome, counts_of
+from slopewise.model.pooling import squares_of
 from slopewise.policies.base import Policy
 from slopewise.transfer.registry import Source
 
@@ -20,7 +21,7 @@ class RiverPolicy(RiverBase):
     """A Bandit behind river's `pull` and `update`.
 
     Args:
-        arms: named by river's arm ids. If None, the ids of the first `pull` become arms of `family`.
+        arms: named by river's arm ids. If None, ids become arms of `family` as they come.
         policy, transfer, history, seed: as for a Bandit.
 
     `update` takes what the arm paid, payoff × outcome. river's `evaluate` clones a policy for each of its
@@ -53,8 +54,22 @@ class RiverPolicy(RiverBase):
     def _pull(self, arm_ids: Sequence[Any]) -> Any:
         if self._bandit is None:
             self._bandit = self._start(Arms(None, names=arm_ids, family=self.family))
-        # A mask would end every hold, so none is passed when all arms are on offer.
-        return self._bandit.choose(None if tuple(arm_ids) == self._bandit.arms.names else arm_ids)
+        if tuple(arm_ids) == self._bandit.arms.names:
+            return self._bandit.choose()  # a mask would end every hold
+        return self._including(self._bandit, arm_ids).choose(arm_ids)
+
+    def _including(self, bandit: Bandit, arm_ids: Sequence[Any]) -> Bandit:
+        """Unless arms were stated, a new id is a new arm."""
+        if self.arms is not None or not (new := [arm for arm in arm_ids if arm not in bandit.arms.names]):
+            return bandit
+        arms = Arms(None, names=[*bandit.arms.names, *new], family=self.family)
+        bandit.next_episode()
+        past = bandit.history
+        self._bandit = Bandit(arms, policy=self.policy, transfer=self.transfer, history=past[:-1], seed=self.seed)
+        counts = counts_of(past[-1:])[:, 0]
+        for arm, trials, total, squares in zip(past.arms.names, *counts[:2], squares_of(counts), strict=True):
+            self._bandit.record(arm, total, trials=int(trials), squares=squares)
+        return self._bandit
 
     def update(self, arm_id: Any, reward: float) -> None:
         if self._bandit is None:
@@ -62,7 +77,8 @@ class RiverPolicy(RiverBase):
             self._early.append((arm_id, reward))
         else:
             payoff = 1 if self.arms is None else self.arms.payoff[self.arms.position(arm_id)]
-            self._bandit.record(arm_id, reward if payoff in (0, 1) else checks.number(reward, "the reward") / payoff)
+            bandit = self._including(self._bandit, [arm_id])
+            bandit.record(arm_id, reward if payoff in (0, 1) else checks.number(reward, "the reward") / payoff)
         super().update(arm_id, reward)  # type: ignore[no-untyped-call]
 
     def next_episode(self) -> None:

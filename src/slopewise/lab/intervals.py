@@ -51,7 +51,6 @@ def saving(regret: Floats, baseline: Floats) -> Estimate:
 
 def proportion(hits: int, count: int) -> Estimate:
     """Wilson's interval."""
-    z2 = 1.96**2
-    centre = (hits + z2 / 2) / (count + z2)
-    half = math.sqrt(z2 * (hits * (count - hits) / count + z2 / 4)) / (count + z2)
-    return Estimate(hits / count, max(centre - half, 0.0), min(centre + half, 1.0))
+    from scipy.stats import binomtest  # slow to load, and seldom needed
+
+    return Estimate(hits / count, *map(float, binomtest(hits, count).proportion_ci(method="wilson")))

@@ -149,6 +149,10 @@ class Bandit:
             )
         self._core.record(place, outcome, period)
 
+    def cancel(self, arm: Name, *, trials: int = 1) -> None:
+        """Say that pending trials of an arm will never be reported."""
+        self._core.cancel(self._arms.position(arm), checks.whole(trials, "trials"))
+
     def next_episode(
         self, *, payoff: ArrayLike | Mapping[Name, float] | None = None, features: Features | None = None
     ) -> None:

@@ -51,7 +51,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Ledger]:
-        with self.database.writing() as connection:
+        with self.database.writing(self.name) as connection:
             yield Ledger(connection, self.name)
 
     def strategy(self, arms: Arms) -> tuple[Policy, Source]:

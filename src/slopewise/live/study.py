@@ -74,7 +74,7 @@ class Study:
                 "transfer": settings.encode_transfer(asked),
                 "seed": str(entropy),
             }
-            with database.writing() as connection:
+            with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
         self._store = Store(database, name, policy, transfer, seed)

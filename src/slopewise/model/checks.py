@@ -14,7 +14,18 @@ from slopewise.model.types import Floats
 
 T = TypeVar("T")
 _NUMBERS = (float, int, numbers.Real, np.bool_, Decimal)  # the plain ones first: an abstract test is slow
+MOST_NESTING = 32
+TOO_DEEP = f"it is nested more than {MOST_NESTING} deep"
 MOST_TRIALS = 2**53 - 1  # counts are exact in a float up to here, and a larger one never rounds down to it
+
+
+def nesting(value: object, room: int = MOST_NESTING) -> None:
+    """Refuse parsed JSON or TOML whose lists and tables go too deep."""
+    if isinstance(value, dict | list):
+        if not room:
+            raise InputError(TOO_DEEP)
+        for item in value.values() if isinstance(value, dict) else value:
+            nesting(item, room - 1)
 
 
 def number(value: object, what: str, low: float = -math.inf, high: float = math.inf, *, finite: bool = True) -> float:

@@ -16,6 +16,7 @@ from typing import IO, Any
 import polars as pl
 from charset_normalizer import from_bytes
 
+from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.reading.header import TITLE_ROWS, Grid, Layout, header_key
 from slopewise.reading.table import BATCH, ROW, Part
@@ -116,11 +117,14 @@ def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[
         for number, line in enumerate([file.read()] if listed else file, 1):
             try:
                 found = json.loads(line.lstrip("\ufeff")) if line.strip() else {}
+                if line.count("{") + line.count("[") > checks.MOST_NESTING:
+                    checks.nesting(found)
                 for place, record in enumerate(found, 1) if listed else [(number, found)]:
                     if record := dict(_flat(record)):
                         yield place, record
             except (ValueError, AttributeError, RecursionError) as error:
-                raise InputError(f"{label}{f', row {number}' * (not listed)}: not a JSON object ({error})") from None
+                cause = {RecursionError: checks.TOO_DEEP, AttributeError: "it is a bare value"}.get(type(error), error)
+                raise InputError(f"{label}{f', row {number}' * (not listed)}: not a JSON object ({cause})") from None
 
 
 def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,49 +1,72 @@
 """Opening, checking and migrating a study database, and its transactions."""
 
 import os
+import threading
 import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from slopewise.model.errors import InputError, StorageError
 from slopewise.storage import schema
+from slopewise.storage.address import label_of, url_of, without_secrets
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-LOCK_WAIT_SECONDS = 120
+LOCK_WAIT_SECONDS, CONNECT_SECONDS = 120, 10
 POSTGRES_LOCK = 0x736C6F7065  # "slope"
+MOST_CHECKED_BYTES = 50_000_000  # a larger file is not read through each time that it is opened
+_migrating = threading.Lock()  # Alembic keeps its context in globals
 
 
-class Database:
-    """A SQLite file or a PostgreSQL database. Writers take turns; a commit is on disk when it returns."""
+class _Pool:
+    """Connections, which close when the last Database that uses them is gone."""
 
-    def __init__(self, storage: object, *, create: bool) -> None:
-        self._url = _url_of(storage)
-        self._sqlite = self._url.get_backend_name() == "sqlite"
-        self.label = (
-            str(self._url.database) if self._sqlite else self._url.set(query={}).render_as_string(hide_password=True)
-        )
-        if self._sqlite:
-            _check_path(Path(self.label), create)
+    def __init__(self, url: sa.URL) -> None:
+        options: dict[str, Any] = {"timeout": LOCK_WAIT_SECONDS}
+        if remote := url.get_backend_name() != "sqlite":
+            options = {"client_encoding": "utf8", "connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS)}
         try:
             self._engine = sa.create_engine(
-                self._url,
+                url,
                 isolation_level="AUTOCOMMIT",  # transactions are begun by hand, to take the lock first
-                connect_args={"timeout": LOCK_WAIT_SECONDS} if self._sqlite else {},
-                pool_pre_ping=not self._sqlite,
+                connect_args=options,
+                pool_pre_ping=remote,
+                pool_timeout=LOCK_WAIT_SECONDS,
             )
         except ImportError:
             raise InputError("PostgreSQL needs a driver: install slopewise with its `postgres` extra") from None
         self._process = os.getpid()
         weakref.finalize(self, _dispose, self._engine, self._process)
+
+    def connect(self) -> sa.Connection:
+        if self._process != os.getpid():  # a forked child must not share its parent's connections
+            self._engine.dispose(close=False)
+            self._process = os.getpid()
+        return self._engine.connect()
+
+
+_server_pools = weakref.WeakValueDictionary[sa.URL, _Pool]()
+
+
+class Database:
+    """A SQLite file or a PostgreSQL database. A study's writers take turns; a commit is on disk when it returns."""
+
+    def __init__(self, storage: object, *, create: bool) -> None:
+        self._url = url = url_of(storage)
+        self._sqlite, self.label = url.get_backend_name() == "sqlite", label_of(url)
+        if self._sqlite:
+            _check_path(Path(self.label), create)
+        self._pool = _Pool(url) if self._sqlite else _server_pools.get(url) or _server_pools.setdefault(url, _Pool(url))
         with self.reading() as connection:
             version = self._checked_version(connection)
         if version is None and not create:
             raise StorageError(f"there is no study at {self.label}; creating one needs arms")
         if version != schema.VERSION:
-            with self.writing() as connection:
+            with self.writing(None) as connection, _migrating:
                 _migrate(connection)
 
     @contextmanager
@@ -52,29 +75,33 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """All of it is stored, or none."""
-        with self._transaction("BEGIN IMMEDIATE" if self._sqlite else "BEGIN") as connection:
-            if not self._sqlite:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({POSTGRES_LOCK})")
+    def writing(self, study: str | None) -> Iterator[sa.Connection]:
+        """All of it is stored, or none. Without a study's name, it is the tables that change."""
+        key = POSTGRES_LOCK + (0 if study is None else zlib.crc32(study.encode()) + 1)
+        # At a stricter level, a writer that had waited for the lock would not see what the last one wrote.
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+        begin = "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
+        with self._transaction(begin) as connection:
             yield connection
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
-        if self._process != os.getpid():  # a forked child must not share its parent's connections
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
         try:
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql(begin)
+            with self._pool.connect() as connection:
                 try:
+                    connection.exec_driver_sql(begin)
                     yield connection
                     connection.exec_driver_sql("COMMIT")
+                except InputError:
+                    connection.exec_driver_sql("ROLLBACK")
+                    raise
                 except BaseException:
                     connection.invalidate()  # closing rolls back, whatever state the failure left
                     raise
         except sa.exc.DBAPIError as error:
             raise self._explained(error) from None
+        except sa.exc.TimeoutError:
+            raise StorageError(f"every connection to {self.label} stayed busy for {LOCK_WAIT_SECONDS} s") from None
 
     def _checked_version(self, connection: sa.Connection) -> str | None:
         """The schema's version, or None for a database with nothing of ours in it. It only reads."""
@@ -97,12 +124,16 @@ class Database:
         return version
 
     def _explained(self, error: sa.exc.DBAPIError) -> StorageError:
-        cause = (str(error.orig).splitlines() or [""])[0]
+        cause = without_secrets((str(error.orig).splitlines() or [""])[0], self._url)
         code = str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None))
         if code in ("SQLITE_FULL", "53100"):
             return StorageError(f"the disk that holds {self.label} is full; nothing was stored")
         if code.startswith("SQLITE_IOERR"):
             return StorageError(f"{self.label} could not be written: its disk may be full; nothing was stored")
+        if code in ("SQLITE_BUSY", "55P03"):
+            return StorageError(
+                f"another writer kept {self.label} locked for {LOCK_WAIT_SECONDS} s; nothing was stored"
+            )
         if code == "SQLITE_NOTADB":
             return StorageError(f"{self.label} is not a slopewise study")
         if code.startswith("SQLITE_CORRUPT"):
@@ -125,32 +156,13 @@ def _check_path(path: Path, create: bool) -> None:
 
 def _is_whole(connection: sa.Connection, path: Path) -> bool:
     """SQLite pads a last page that was cut short with zeros, and its own check can pass on them."""
-    ask = connection.exec_driver_sql
-    return (
-        ask("PRAGMA integrity_check(1)").scalar() == "ok"
-        and path.stat().st_size % ask("PRAGMA page_size").scalar_one() == 0
-    )
+    ask, size = connection.exec_driver_sql, path.stat().st_size
+    sound = size > MOST_CHECKED_BYTES or ask("PRAGMA integrity_check(1)").scalar() == "ok"
+    return sound and not size % ask("PRAGMA page_size").scalar_one()
 
 
 def _dispose(engine: sa.Engine, owner: int) -> None:
     engine.dispose(close=os.getpid() == owner)
-
-
-def _url_of(storage: object) -> sa.URL:
-    if not isinstance(storage, str | os.PathLike):
-        raise InputError(f"storage must be a file path or a database URL, not {storage!r}")
-    text = os.fspath(storage)
-    try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError("storage looks like a URL, but is not a valid one") from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite":
-        raise InputError(f"storage can be SQLite or PostgreSQL, not {url.get_backend_name()}")
-    if url.database in (None, "", ":memory:"):
-        raise InputError("a study needs a file; to work in memory, use a Bandit")
-    return url.set(database=str(Path(str(url.database)).expanduser().absolute()))
 
 
 def _migrate(connection: sa.Connection) -> None:

@@ -5,8 +5,9 @@ import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO
+from urllib.parse import quote
 
 from slopewise.model.errors import InputError, StorageError
 
@@ -17,12 +18,18 @@ def as_path(path: object, what: str = "path") -> Path:
     return Path(path).expanduser()
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, which is where `as_uri` puts the server of a Windows share."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
+
+
 def is_database(path: Path) -> bool:
     """Whether a SQLite file is there. It looks through SQLite, as closing a plain handle would drop our locks."""
     if not path.is_file():
         return False
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as connection:
+        with closing(sqlite3.connect(f"{sqlite_uri(path.absolute())}?immutable=1", uri=True)) as connection:
             return bool(connection.execute("PRAGMA page_count").fetchone()[0])
     except sqlite3.Error as error:
         return error.sqlite_errorname == "SQLITE_CORRUPT"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from helpers import FIXTURES
+from helpers import FIXTURES, python
 
 GRID = """
 horizon = 200
@@ -85,6 +85,29 @@ def test_dask_with_a_worker_that_dies(sweep):
     assert same("local", "dask")
 
 
+def test_a_sweep_whose_scheduler_dies_says_so_and_resumes(sweep):
+    pytest.importorskip("distributed")
+    Path("stall").touch()
+    code = """import distributed, time
+cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=4, processes=False, protocol="tcp",
+    host="127.0.0.1", dashboard_address=None)
+print(cluster.scheduler_address, flush=True)
+time.sleep(200)"""
+    impatient = "from slopewise.lab.sweep import workers; workers.CONNECT_SECONDS = 2; import slopewise.cli; slopewise.cli.main()"
+    with python(code) as scheduler:
+        command = ["sweep", "grid.toml", "--out", "out", "--scheduler", scheduler.stdout.readline().strip()]
+        with subprocess.Popen(
+            [sys.executable, "-c", impatient, *command], stderr=subprocess.PIPE, text=True
+        ) as process:
+            while len(list(Path("out/cells").glob("*.parquet"))) < 15 and process.poll() is None:
+                time.sleep(0.1)
+            scheduler.kill()
+            said = process.communicate(timeout=100)[1]
+    assert (process.returncode, "run this again to resume" in said, "Traceback" in said) == (2, True, False), said
+    Path("stall").unlink()
+    assert sweep("out", "--workers", 1)["reused"] == 15
+
+
 def test_a_killed_sweep_resumes(sweep):
     Path("stall").touch()
     with subprocess.Popen(
@@ -129,6 +152,12 @@ def test_format_1_opens():
         ("options", "option", "Did you mean 'options'"),
         ("mine:", "absent:", "cannot load"),
         ("= 3", "=", "line 3"),
+        ("seeds = 3", "seeds = 20240101", "how many seeds"),
+        ("episodes = 3", "episodes = 10_000_000", "episodes in all"),
+        pytest.param("200", "[" * 5000 + "]" * 5000, "nested more than 32", id="deep"),
+        pytest.param("200", "[" * 40 + "]" * 40, "nested more than 32", id="less deep"),
+        pytest.param("horizon", "a." * 40_000 + "a", "nested more than 32", id="dotted"),
+        pytest.param("200", "200" + " " * 100_000, "at most 100,000 characters", id="long"),
     ],
 )
 def test_a_bad_grid(sweep, run, old, new, cause):

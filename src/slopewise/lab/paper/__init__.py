@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from slopewise.lab.paper import estimators, risk
 from slopewise.lab.paper.claims import Figure
 from slopewise.model import checks
+from slopewise.policies.directed import DEL
 
 FIGURES = ("fig1", "fig3", "fig4", "fig5", "fig6")
 
 
-def reproduce(which: str, *, quick: bool = False, seed: int = 0) -> Iterator[Figure]:
-    """One figure, or "all". Figures that share an experiment run it once."""
+def reproduce(which: str, *, quick: bool = False, seed: int = 0, printed: bool = False) -> Iterator[Figure]:
+    """One figure, or "all". Figures that share an experiment run it once. `printed` caps as the paper does."""
+    policy = DEL(cap_all=not printed)
     checks.one_of(which, "figure", (*FIGURES, "all"))
-    spike = risk.Spike(10 if quick else 100, 5_000 if quick else 50_000, seed)
+    spike = risk.Spike(10 if quick else 100, 5_000 if quick else 50_000, seed, policy)
     steep, gentle = (
-        estimators.Walks(slope, 40 if quick else 400, 1_000 if quick else 10_000, seed) for slope in (5, 0.5)
+        estimators.Walks(slope, 40 if quick else 400, 1_000 if quick else 10_000, seed, policy) for slope in (5, 0.5)
     )
     makers = {
         "fig1": lambda: risk.figure1(spike),

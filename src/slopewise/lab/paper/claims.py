@@ -22,7 +22,7 @@ class Claim:
     def held(self) -> bool:
         if self.exact:
             return self.measured.low <= self.least <= self.measured.high
-        return self.least <= self.measured.low and self.measured.high <= self.most
+        return self.least < self.measured.low and self.measured.high < self.most
 
     @property
     def verdict(self) -> str:
@@ -36,8 +36,8 @@ class Claim:
         if self.exact:
             return f"covers {self.least:g}"
         if math.isinf(self.least):
-            return f"≤ {self.most:g}"
-        return f"≥ {self.least:g}" if math.isinf(self.most) else f"{self.least:g} to {self.most:g}"
+            return f"< {self.most:.3g}"
+        return f"> {self.least:.3g}" if math.isinf(self.most) else f"{self.least:.3g} to {self.most:.3g}"
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ def estimate(label: str, slopes: Floats) -> float:
 class Walks:
     """The episodes of Section IV for one L. Every policy faces the same rewards in each."""
 
-    def __init__(self, lipschitz: float, episodes: int, horizon: int, seed: int) -> None:
-        self.lipschitz, self.horizon, self.seed = lipschitz, horizon, seed
+    def __init__(self, lipschitz: float, episodes: int, horizon: int, seed: int, policy: DEL) -> None:
+        self.lipschitz, self.horizon, self.seed, self.policy = lipschitz, horizon, seed, policy
         self.arms, self.means = random_walks(lipschitz)(episodes, np.random.default_rng(seed))
         self.true_slopes, self.numbers = steepest_slopes(self.arms, self.means), np.arange(1, episodes + 1)
 
@@ -69,7 +69,8 @@ class Walks:
         """A statistic of the measured slopes, with a bootstrap interval over episodes."""
         samples = np.random.default_rng(self.seed).choice(self.slopes, (RESAMPLES, len(self.slopes)))
         low, high = np.quantile([statistic(sample) for sample in samples], [0.025, 0.975])
-        return Estimate(statistic(self.slopes), float(low), float(high))
+        value = statistic(self.slopes)  # resampling loses the episodes' order, which this one may depend on
+        return Estimate(value, min(float(low), value), max(float(high), value))
 
     def examples(self, name: str) -> Panel:
         curves = [Series(f"episode {m + 1}", self.arms.names, means) for m, means in enumerate(self.means[:5])]
@@ -94,7 +95,7 @@ class Walks:
         def episode(m: int) -> Outcome:
             return play(
                 self.arms,
-                DEL(),
+                self.policy,
                 Lipschitz(constants[m]),
                 world_of(self.arms, self.means[m], words[m : m + 1], ends, 1.0),
             )

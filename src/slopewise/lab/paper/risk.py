@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from slopewise.lab.intervals import average, half_width, proportion, ratio
+from slopewise.lab.intervals import Estimate, average, half_width, proportion, ratio
 from slopewise.lab.panels import Panel, Series, histogram, mean_curve
 from slopewise.lab.paper.claims import Claim, Figure
 from slopewise.lab.scenarios import scenario
 from slopewise.lab.simulation import Simulation, simulate
 from slopewise.model.transfer import Lipschitz
+from slopewise.policies.directed import DEL
 from slopewise.transfer.registry import Source
 
 ARMS, (MEANS,) = scenario("spike", 1)
@@ -25,8 +26,9 @@ COMPANIONS: dict[str, tuple[str, str | Source]] = {
     "default": ("auto", "none"),
     "default, told L = 0.1": ("auto", Lipschitz(0.1)),
 }
-# The second half of the horizon brings half of a linear regret, and under a tenth of a logarithmic one.
-LINEAR_ABOVE = 0.25
+# What the last doubling of the rounds adds to regret, over what the one before added, is 2 for linear regret, √2 for
+# √T and 1 for log T, whatever was lost at the start. Each claim has to beat the midpoint between its own and √T.
+LINEAR_ABOVE, LOGARITHMIC_BELOW = 2**0.75, 2**0.25
 STUCK_BELOW = 10.0  # a twentieth of the true slope, which is the first bin of Figure 4a
 
 
@@ -35,13 +37,20 @@ class Spike:
     runs: int
     horizon: int
     seed: int
+    policy: DEL
     _played: dict[str, Simulation] = field(default_factory=dict)
 
     def __getitem__(self, label: str) -> Simulation:
         if label not in self._played:
             policy, transfer = (PAPER | COMPANIONS)[label]
             self._played[label] = simulate(
-                ARMS, MEANS, self.horizon, policy=policy, transfer=transfer, runs=self.runs, seed=self.seed
+                ARMS,
+                MEANS,
+                self.horizon,
+                policy=self.policy if policy == "del" else policy,
+                transfer=transfer,
+                runs=self.runs,
+                seed=self.seed,
             )
         return self._played[label]
 
@@ -56,8 +65,8 @@ def figure1(spike: Spike) -> Figure:
         spike.regret_panel("b", "Regret over time", list(PAPER)),
         spike.regret_panel("companion", "Beside Thompson sampling and the default", ["π(200)", *COMPANIONS]),
     ]
-    late = {label: ratio(spike[label].regret - spike[label].curves[:, 49], spike[label].regret) for label in PAPER}
-    share = "share of regret in the second half"
+    late = {label: _growth(spike[label]) for label in PAPER}
+    share = "regret added by the last doubling / by the one before"
     claims = [
         Claim(
             "π(∞) and π(200) do alike",
@@ -67,7 +76,7 @@ def figure1(spike: Spike) -> Figure:
             1.5,
         ),
         *(
-            Claim(f"{label} has logarithmic regret", share, late[label], most=LINEAR_ABOVE)
+            Claim(f"{label} has logarithmic regret", share, late[label], most=LOGARITHMIC_BELOW)
             for label in ("π(∞)", "π(200)")
         ),
         *(
@@ -82,6 +91,11 @@ def figure1(spike: Spike) -> Figure:
         ),
     ]
     return Figure("fig1", panels, claims)
+
+
+def _growth(played: Simulation) -> Estimate:
+    quarter, half = (played.curves[:, np.abs(played.rounds - played.rounds[-1] / n).argmin()] for n in (4, 2))
+    return ratio(played.regret - half, half - quarter)
 
 
 def figure4(spike: Spike) -> Figure:

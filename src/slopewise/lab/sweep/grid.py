@@ -1,5 +1,7 @@
 """Reading a grid from TOML into its cells."""
 
+import math
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from slopewise.reading.means import read_means
 from slopewise.transfer.registry import source_for
 
 DEFAULT_EPISODES, DEFAULT_HORIZON, DEFAULT_SEEDS = 20, 2000, 5
+MOST_CHARACTERS, MOST_CELLS, MOST_EPISODES = 100_000, 100_000, 10_000_000  # the last over all cells
 ARM_OPTIONS = ("scale", "trend", "family", "goal", "variance")
 
 
@@ -33,7 +36,16 @@ class Grid:
 
 def read_grid(path: Path) -> Grid:
     try:
-        return _grid(tomllib.loads(path.read_text("utf-8-sig")), path.resolve().parent)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS + 1)
+        if len(text) > MOST_CHARACTERS:
+            raise InputError(f"a grid can have at most {MOST_CHARACTERS:,} characters")
+        if re.search(rf"(?:\.[^.,=\n]+){{{checks.MOST_NESTING}}}", text):  # the parser's time grows with a key's square
+            raise InputError(checks.TOO_DEEP)
+        checks.nesting(top := tomllib.loads(text))
+        return _grid(top, path.resolve().parent)
+    except RecursionError:
+        raise InputError(f"{path}: {checks.TOO_DEEP}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:
@@ -53,6 +65,15 @@ def _grid(top: dict[str, Any], folder: Path) -> Grid:
     policies = _choices(_entries(top, "policies", ("name", "options")), folder)
     learners = _choices(_entries({"learners": ["auto"]} | top, "learners", ("name", "options")), folder)
     scenarios = _entries(top, "scenarios", ("name", "table", "horizon", "episodes", *ARM_OPTIONS))
+    size = len(policies) * len(learners) * len(seeds)
+    if size * len(scenarios) > MOST_CELLS:
+        raise InputError(
+            f"{len(seeds):,} seeds make {size * len(scenarios):,} cells, over the limit of {MOST_CELLS:,}. "
+            "A number says how many seeds; for particular ones give a list, such as seeds = [7]"
+        )
+    lengths = [checks.whole(e.get("episodes", top.get("episodes", DEFAULT_EPISODES)), "episodes", 1) for e in scenarios]
+    if size * sum(n for n, entry in zip(lengths, scenarios, strict=True) if "table" not in entry) > MOST_EPISODES:
+        raise InputError(f"the cells have more than {MOST_EPISODES:,} episodes in all; ask for fewer episodes or seeds")
     names = [str(entry.get("name") or Path(str(entry.get("table"))).stem) for entry in scenarios]
     for what, labels in (
         ("seed", seeds),
@@ -105,7 +126,7 @@ def _entries(top: dict[str, Any], section: str, known: Sequence[str]) -> list[di
 
 def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
     """An option that is a list gives one choice per value."""
-    choices = []
+    choices: list[Choice] = []
     for entry in entries:
         options = entry.get("options", {})
         if not isinstance(options, dict) or [] in options.values():
@@ -113,6 +134,8 @@ def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
                 f"the options of {entry['name']!r} must be a table of values, or of lists that are not empty"
             )
         axes = [values if isinstance(values, list) else [values] for values in options.values()]
+        if len(choices) + math.prod(map(len, axes)) > MOST_CELLS:
+            raise InputError(f"the options of {entry['name']!r} make more than the limit of {MOST_CELLS:,} cells")
         choices += [
             Choice(entry["name"], dict(zip(options, values, strict=True)), str(folder)) for values in product(*axes)
         ]

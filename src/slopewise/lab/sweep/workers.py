@@ -1,10 +1,12 @@
 """Running cells on local processes or on Dask. Both yield (key, regrets) as cells finish."""
 
+import logging
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
 from slopewise.lab.sweep.cell import Cell, run_cell
@@ -12,6 +14,7 @@ from slopewise.model.errors import InputError
 
 FRUITLESS_RESTARTS = 3
 CONNECT_SECONDS = 15
+MOST_WINDOWS_WORKERS = 61  # that ProcessPoolExecutor takes there
 
 
 def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, list[float]]]:
@@ -19,6 +22,7 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
         yield from ((key, run_cell(cell)) for key, cell in cells.items())
         return
     left, fruitless = dict(cells), 0
+    workers = min(workers, MOST_WINDOWS_WORKERS) if sys.platform == "win32" else workers
     while left:
         pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), _die_with_parent)
         try:
@@ -58,10 +62,21 @@ def on_dask(cells: dict[str, Cell], address: str) -> Iterator[tuple[str, list[fl
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        futures = {client.submit(run_cell, cell, pure=False): key for key, cell in cells.items()}
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                yield futures[future], future.result()
-            except distributed.KilledWorker:
-                raise InputError(f"workers keep dying at the cell {cells[futures[future]].label}") from None
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    try:
+        log.setLevel(logging.CRITICAL)  # it would print tracebacks for what is said below
+        with client:
+            futures = {client.submit(run_cell, cell, pure=False): key for key, cell in cells.items()}
+            for future in distributed.as_completed(futures, loop=client.loop):
+                try:
+                    yield futures[future], future.result()
+                except distributed.KilledWorker:
+                    raise InputError(f"workers keep dying at the cell {cells[futures[future]].label}") from None
+    except Exception as error:
+        if not isinstance(error, CancelledError | OSError) and not type(error).__module__.startswith("distributed"):
+            raise
+        message = f"the Dask scheduler at {address} is gone. Finished cells are kept: run this again to resume"
+        raise InputError(message) from None
+    finally:
+        log.setLevel(level)

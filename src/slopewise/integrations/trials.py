@@ -1,0 +1,92 @@
+"""An Optuna study's trials as outcomes: completed, pruned, failed and still running."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from optuna.trial import FrozenTrial, TrialState
+
+from slopewise.live.bandit import Bandit
+from slopewise.model.arms import Arms, mean_range
+from slopewise.model.counts import add_outcomes
+from slopewise.model.history import checked_outcome
+
+
+class Seen:
+    """What has been seen of one study. Points go by position."""
+
+    def __init__(self, name: str, arms: Arms, parameters: list[str]) -> None:
+        self.name, self.arms, self.parameters = name, arms, parameters
+        self.counts, self.failures = np.zeros((3, len(arms))), np.zeros(len(arms))
+        self.running: dict[int, int] = {}  # by trial
+        self.bandit: Bandit | None = None
+        self._outcomes: list[tuple[int, float]] = []
+        self._finished: set[int] = set()
+        self._open_from = 0  # every trial before this one has been taken in
+        self._gains: dict[int, list[float]] = defaultdict(list)  # of completed trials, after each step
+        self._pruned: dict[int, list[tuple[int, float]]] = defaultdict(list)  # at steps that none has gone on from
+
+    def attach(self, bandit: Bandit) -> None:
+        self.bandit = bandit
+        for place, value in self._outcomes:
+            bandit.record(self.arms.names[place], value)
+        for place in self.running.values():
+            bandit.choose([self.arms.names[place]])
+
+    def catch_up(self, trials: list[FrozenTrial]) -> None:
+        for trial in trials[self._open_from :]:
+            if trial.state.is_finished():
+                self.finish(trial, trial.state, trial.values)
+                self._open_from += trial.number == self._open_from
+            elif trial.number in self.running or trial.number in self._finished:
+                continue
+            elif (place := self._place(trial, None)) is not None:  # another worker's, so pending here too
+                self.running[trial.number] = place
+                if self.bandit:
+                    self.bandit.choose([self.arms.names[place]])
+
+    def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        if trial.number in self._finished:
+            return
+        self._finished.add(trial.number)
+        dealt = self.running.pop(trial.number, None)
+        before = None if dealt is None else self.counts[0, dealt]
+        place, step, reports = self._place(trial, dealt), trial.last_step, trial.intermediate_values
+        if place is None:
+            if state == TrialState.COMPLETE:
+                message = f"the study {self.name!r} has trials that are off the grid; they are not learned from"
+                warnings.warn(message, stacklevel=2)
+        elif state == TrialState.COMPLETE and values and math.isfinite(values[0]):
+            checked_outcome(self.arms, values[0], 1, None)
+            self._record(place, values[0])
+            for step in (step for step, report in reports.items() if math.isfinite(report)):
+                self._gains[step].append(values[0] - reports[step])
+                for earlier in self._pruned.pop(step, ()):
+                    self._take_pruned(step, *earlier)
+        elif state == TrialState.PRUNED and step is not None and math.isfinite(reports[step]):
+            self._take_pruned(step, place, reports[step])
+        else:
+            self.failures[place] += 1
+        if dealt is not None and self.bandit and self.counts[0, dealt] == before:
+            self.bandit.cancel(self.arms.names[dealt])
+
+    def _place(self, trial: FrozenTrial, dealt: int | None) -> int | None:
+        """A conditional objective asks for only some of the point that it was dealt."""
+        whole = {} if dealt is None else dict(zip(self.parameters, self.arms.names[dealt], strict=True))
+        point = tuple(map((whole | trial.params).get, self.parameters))
+        return self.arms.position(point) if point in self.arms.names else None
+
+    def _take_pruned(self, step: int, place: int, report: float) -> None:
+        """To leave it out would keep only each point's lucky trials."""
+        if self._gains[step]:
+            self._record(place, float(np.clip(report + np.mean(self._gains[step]), *mean_range(self.arms.family))))
+        else:
+            self._pruned[step].append((place, report))
+
+    def _record(self, place: int, value: float) -> None:
+        self._outcomes.append((place, value))
+        add_outcomes(self.counts, place, 1.0, float(value), 0.0)
+        if self.bandit:
+            self.bandit.record(self.arms.names[place], value)
