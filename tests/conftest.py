@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -79,8 +80,18 @@ def postgres():
                 connection.execute(f"CREATE DATABASE {name}")
             return f"postgresql://tester@127.0.0.1:{port}/{name}"
 
+        @contextmanager
+        def down():
+            tool("pg_ctl", "-w", "-m", "fast", "stop")
+            try:
+                yield
+            finally:
+                tool(*start)
+
+        start = "pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start"
         tool("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync")
-        tool("pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
+        tool(*start)
+        database.down = down
         try:
             yield database
         finally:

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from slopewise.model.arms import Arms, falling_order
+from slopewise.model.arms import Arms, falling_order, group_codes
 from slopewise.model.errors import InputError
-from slopewise.model.types import Floats, Ints
+from slopewise.model.types import Bools, Floats, Ints
 
 # (offset, slope, spread) before anything is learned. A larger spread tries more rates, and trusts a neighbour less.
 FIRST_OF_TREND = (1.0, 0.0, 0.2)
@@ -27,9 +27,14 @@ def chain_order(arms: Arms) -> Ints:
     return np.arange(len(arms)) if arms.points is None else np.lexsort(arms.points.T[::-1])
 
 
+def chain_starts(arms: Arms) -> Bools:
+    """The places of the chain that the trend does not tie to the one before."""
+    return np.asarray((np.diff(group_codes(arms)[chain_order(arms)], prepend=-1) != 0) | (arms.trend is None))
+
+
 def first_chain(arms: Arms) -> Floats:
     """The chain before anything is learned."""
     if arms.family != "bernoulli":
         raise InputError(f"Fleet and the light policy take rewards in [0, 1], not the {arms.family} family")
-    links = [FIRST_OF_TREND] + [ALONG_TREND] * (len(arms) - 1) if arms.trend else [UNRELATED] * len(arms)
+    links = [(FIRST_OF_TREND if first else ALONG_TREND) if arms.trend else UNRELATED for first in chain_starts(arms)]
     return np.array(np.transpose(links), order="C")

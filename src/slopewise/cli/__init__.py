@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from slopewise.cli import backtest, bound, demo, learn, replay, reproduce, study, sweep
+from slopewise.cli import backtest, bound, demo, learn, replay, reproduce, serve, study, sweep
 from slopewise.cli.output import printable
 from slopewise.model.errors import InputError
 
@@ -20,6 +20,7 @@ for command in (
     bound.bound,
     reproduce.reproduce,
     sweep.sweep,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(study.app, name="study")

@@ -1,8 +1,6 @@
 """Printing: results to standard output, and everything else to standard error."""
 
-import dataclasses
 import json
-import math
 import os
 import re
 import sys
@@ -14,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from slopewise.model.errors import InputError
+from slopewise.model.jsonable import jsonable
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
@@ -28,7 +27,7 @@ def printable(text: str) -> str:
 def emit(as_json: bool, result: Mapping[str, Any], *blocks: str | Sequence[Sequence[object]]) -> None:
     """`result` as JSON, or else the blocks: lines of text, and tables whose first row is the header."""
     if as_json:
-        print(json.dumps(_plain(result), allow_nan=False))
+        print(json.dumps(jsonable(result), allow_nan=False))
         return
     for block in filter(None, blocks):
         if isinstance(block, str):
@@ -48,22 +47,6 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
     for row in body:
         table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else 250).print(table)
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 @contextmanager

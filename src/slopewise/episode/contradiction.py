@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from slopewise.beliefs.belief import Belief, own_interval
-from slopewise.model.arms import Arms, falling_order
+from slopewise.model.arms import Arms, under_trend
 from slopewise.model.errors import TransferWarning
 from slopewise.model.transfer import Bounds, Transfer
 from slopewise.model.types import Floats
@@ -32,11 +32,11 @@ def contradiction(belief: Belief, transfer: Transfer, policy: Policy) -> str | N
 
 
 def _broken_trend(arms: Arms, lows: Floats, highs: Floats) -> str | None:
-    order = falling_order(arms)
-    above = np.flatnonzero(lows[order] > np.fmin.accumulate(highs[order]))
-    if not len(above):
+    tried = np.flatnonzero(~np.isnan(lows))
+    broken = np.argwhere(under_trend(arms)[np.ix_(tried, tried)] & (lows[tried] > highs[tried, None]))
+    if not len(broken):
         return None
-    lower, higher = arms.names[order[np.nanargmin(highs[order[: above[0]]])]], arms.names[order[above[0]]]
+    lower, higher = (arms.names[arm] for arm in tried[broken[0]])
     return f"the mean of arm {higher!r} lies above that of arm {lower!r}, against the stated {arms.trend} trend"
 
 

@@ -8,17 +8,18 @@ import numpy as np
 from slopewise.beliefs.adjusted import independent, unadjusted
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.effects import Adjusted
-from slopewise.engine.changes import changed, forget
+from slopewise.engine.changes import forget
 from slopewise.engine.player import Player, reward_variance_of
 from slopewise.episode.contradiction import contradiction
 from slopewise.episode.decision import Decision, Request, limits, reasons_of
 from slopewise.episode.explanation import Explanation, explain
+from slopewise.episode.link import Link, checked_time
 from slopewise.episode.outcomes import add_faded
 from slopewise.episode.periods import compared
 from slopewise.episode.splitting import Splitter
 from slopewise.episode.state import EpisodeState, Hold
 from slopewise.episode.verdict import judge
-from slopewise.model.arms import Arms, family_code
+from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.history import Outcome
@@ -26,7 +27,10 @@ from slopewise.model.periods import START
 from slopewise.model.rng import derived
 from slopewise.model.transfer import NOTHING, CurvePrior, Mixture, Transfer
 from slopewise.model.types import AnyName, Bools
+from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
+from slopewise.policies.light import Light
+from slopewise.policies.picks import PROMISING
 
 REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
@@ -51,6 +55,8 @@ class EpisodeCore:
         self._waiting = True  # False only when it is known that nothing is pending
         self._recorded, self._compared = float(state.counts[0].sum()), compared_already
         self._believed: Belief | None = None
+        self._link = None if state.watch is None else Link(arms, transfer, state.watch)
+        self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
         self._bind(policy)
 
     def choose(self, allowed: Bools | None) -> AnyName:
@@ -59,7 +65,10 @@ class EpisodeCore:
         if self._by_period and self.state.log.unfitted > REFIT_SHARE * self.state.log.fitted:
             self._compare()
         hold, tally = self.hold, self.player.tally
-        if allowed is None:
+        mask = self.offered if allowed is None else allowed
+        if self._link and self._climbs and not self._by_period and (arm := self._link.choice(mask)) >= 0:
+            rounds, hold.reason = 1, PROMISING
+        elif allowed is None:
             arm, rounds, hold.reason = self.player.decide()
         else:
             tally.allowed[:] = allowed
@@ -93,18 +102,29 @@ class EpisodeCore:
         self._waiting, self.hold.reason = True, -1
         return replace(decision, favourite=self.best(allowed))
 
-    def sees_change(self, arm: int, trials: float, total: float, period: AnyName) -> bool:
-        """Whether these outcomes belong to a new episode. Ask once, before they are recorded.
+    def observe(self, arm: int, outcome: Outcome, period: AnyName, now: float | None) -> tuple[Outcome, bool]:
+        """What an outcome is worth where changes are followed, and whether it belongs to a new episode. Ask once.
 
         Among periods a jump may be the day's, so there it only makes the earlier periods fade.
         """
-        watch, log = self.state.watch, self.state.log
-        if watch is None or not trials or log.count or period is not None or log.open != START:
-            return False
-        seen = watch.faded[0, arm], watch.faded[1, arm]
-        return changed(family_code(self.arms), self.player.variance(), *seen, watch.sums[arm], trials, total)
+        log = self.state.log
+        if now is not None:
+            checked_time(now)
+            self._followed()
+        if self._link is None or not outcome[0] or log.count or period is not None or log.open != START:
+            return outcome, False
+        return self._link.observe(arm, outcome, self.player.variance(), now)
 
-    def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
+    def prepare(self, now: float | None, hint: float | None) -> None:
+        """Take in the time and a reading, before a choice."""
+        self._followed().prepare(now, hint)
+
+    def _followed(self) -> Link:
+        if self._link is None or self.state.log.count:
+            raise InputError("`now` and `hint` need `detect_changes`, and an episode without periods")
+        return self._link
+
+    def record(self, arm: int, outcome: Outcome, period: AnyName = None, worth: Outcome | None = None) -> None:
         hold, watch, log = self.hold, self.state.watch, self.state.log
         self._flush()
         if period is not None and outcome[0] and log.find(period) is None:
@@ -116,9 +136,11 @@ class EpisodeCore:
             hold.records = hold.records_left = max(hold.records_left - 1, 0)
         else:
             self._end_hold()
+        if watch is not None and watch.tracks.left[0] > 0:  # a tracked link decides afresh
+            self._end_hold()
         if watch is not None and not log.count:
             watch.unforgotten = forget(watch.faded, watch.unforgotten, outcome[0])
-            add_faded(self.arms, watch.faded, self.state.counts, arm, outcome)
+            add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
 
     def cancel(self, arm: int, trials: int) -> None:
         self._end_hold()

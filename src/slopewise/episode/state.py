@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from slopewise.engine.hints import Hints, no_hints
+from slopewise.engine.tracking import Tracks, fresh_tracks
 from slopewise.episode.decision import Decision
 from slopewise.episode.outcomes import add_outcome
 from slopewise.episode.periods import PeriodLog
@@ -22,6 +24,8 @@ class Watch:
 
     faded: Floats  # (3, K) the counts that the policy goes by
     sums: Floats  # (K, 2) the CUSUMs
+    tracks: Tracks  # these two outlast an episode that a change ends
+    hints: Hints
     unforgotten: float = 0.0
 
 
@@ -80,5 +84,5 @@ class Hold:
 
 
 def fresh_state(arms: int, watched: bool = False) -> EpisodeState:
-    watch = Watch(np.zeros((3, arms)), np.zeros((arms, 2))) if watched else None
+    watch = Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms)) if watched else None
     return EpisodeState(np.zeros((3, arms)), np.zeros(arms), watch=watch)

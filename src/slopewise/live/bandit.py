@@ -96,13 +96,21 @@ class Bandit:
         """What the present episode inherited."""
         return self._core.transfer
 
-    def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
-        """The name of the arm to try next, among `allowed` if given. It is pending until recorded."""
+    def choose(
+        self, allowed: Iterable[Name] | None = None, now: float | None = None, hint: float | None = None
+    ) -> AnyName:
+        """The name of the arm to try next, among `allowed` if given. It is pending until recorded.
+
+        `now` and `hint` are as for a link of a Fleet, and need `detect_changes`.
+        """
         hold = self._hold
-        if hold.choices_left and allowed is None:
+        if hold.choices_left and allowed is None and now is None and hint is None:
             hold.choices_left -= 1
             return hold.name
-        name = self._core.choose(mask_of(self._arms, allowed))
+        mask = mask_of(self._arms, allowed)
+        if now is not None or hint is not None:
+            self._core.prepare(now, hint)
+        name = self._core.choose(mask)
         warn_of(self._core.new_contradiction())
         return name
 
@@ -115,6 +123,7 @@ class Bandit:
         episode: Name | None = None,
         squares: float | None = None,
         period: Name | None = None,
+        now: float | None = None,
     ) -> None:
         """Report an outcome, before payoff; with `trials`, the sum of that many.
 
@@ -135,6 +144,7 @@ class Bandit:
             and episode is None
             and squares is None
             and period is None
+            and now is None
         ):
             hold.records_left -= 1
             hold.total += reward
@@ -143,11 +153,10 @@ class Bandit:
         if episode is not None and episode != self._episode:
             self._memory.amend(episode, place, outcome, period)
             return
-        if self._core.sees_change(place, *outcome[:2], period):
-            self.next_episode(
-                payoff=self._payoff if self._payoff is None else self.arms.payoff, features=self._features
-            )
-        self._core.record(place, outcome, period)
+        worth, over = self._core.observe(place, outcome, period, now)
+        if over:
+            self._finish(self._payoff, self._features, same_link=True)
+        self._core.record(place, outcome, period, worth)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
         """Say that pending trials of an arm will never be reported."""
@@ -160,10 +169,14 @@ class Bandit:
 
         `payoff` and `features` are the new task's. Without them it has the arms' payoffs, and no features.
         """
-        own, known = None if payoff is None else payoff_from(self._arms, payoff), checked_features(features)
+        self._finish(None if payoff is None else payoff_from(self._arms, payoff), checked_features(features), False)
+
+    def _finish(self, payoff: Floats | None, features: Features, same_link: bool) -> None:
         state = self._core.current_state()
         self._memory.add([Past(state.counts, state.log, self._features, self._payoff)], self._core.is_surprising())
-        self._begin(state.watch is not None, own, known)
+        self._begin(state.watch is not None, payoff, features)
+        if state.watch is not None and (watch := self._core.state.watch) is not None:
+            watch.hints, watch.tracks = state.watch.hints, state.watch.tracks if same_link else watch.tracks
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""

@@ -1,5 +1,6 @@
 """One episode of a Study. It holds no state of its own: every call starts from the stored counts."""
 
+import datetime
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
@@ -9,8 +10,10 @@ from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.past import history_of
+from slopewise.live.desk import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Desk, Visit, checked_id
 from slopewise.live.outlook import Outlook, offered_by
 from slopewise.live.planning import decide
+from slopewise.live.schedule import FEWEST_TRIALS, Schedule
 from slopewise.live.store import Store
 from slopewise.model.arms import Arms, mask_of, paid
 from slopewise.model.errors import InputError
@@ -18,6 +21,7 @@ from slopewise.model.features import Features
 from slopewise.model.history import History, checked_outcome
 from slopewise.model.transfer import Transfer
 from slopewise.model.types import AnyName, Bools, Name
+from slopewise.storage.ledger import episode_key
 from slopewise.storage.merging import Counts, Intake
 from slopewise.storage.rows import EpisodeRow
 
@@ -130,6 +134,37 @@ class Episode:
             intake = Intake(ledger, rows, batch, replace, [period], importing=False)
             intake.record(rows[0], place, counts, period)
             return intake.finish()
+
+    def assign(self, visitor: str | int) -> AnyName:
+        """That visitor's arm: drawn from the present plan, stored, and the same ever after. It counts as one trial.
+
+        If that arm has been withdrawn they get the control, or else the best arm, as all do once the episode is
+        closed. If there is no plan yet, one is made.
+        """
+        desk, visits = Desk(self._store), [Visit(episode_key(self.name), checked_id(visitor))]
+        while isinstance(answer := desk.look_up(visits)[0], int):
+            if answer == NEEDS_WINNER:
+                desk.elect(self.name)
+            elif answer != NEEDS_ASSIGNING:
+                self.allocate(FEWEST_TRIALS, min_share=Schedule().share(max(len(self.allowed), 1)))
+            elif not isinstance(answer := desk.assign(visits)[0], int):
+                break
+        return answer.arms.names[answer.arm]
+
+    def credit(
+        self,
+        visitor: str | int,
+        reward: float,
+        *,
+        id: str | int | None = None,
+        window: float | datetime.timedelta | None = None,
+    ) -> bool:
+        """An outcome, before payoff, for the arm and period of that visitor's assignment; a refund if negative.
+
+        An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
+        seconds after the assignment, unless it is a refund.
+        """
+        return Desk(self._store).credit([Credit(self.name, visitor, reward, id)], window)[0]
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""

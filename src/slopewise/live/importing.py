@@ -68,7 +68,9 @@ def _places(ledger: Ledger, history: History, add_arms: bool) -> list[int]:
             if not add_arms:
                 raise InputError(f"arm {name!r} is not in the study; add it first, or import with `add_arms`")
             coords = None if theirs.coords is None or ledger.arms.coords is None else theirs.coords[i]
-            arms = roster.with_arm(ledger.arms, name, coords, theirs.payoff[i] if paid else None)
+            arms = roster.with_arm(
+                ledger.arms, name, coords, theirs.payoff[i] if paid else None, theirs.groups and theirs.groups[i]
+            )
             place = len(ledger.arms)
             ledger.set_arms(arms, np.append(ledger.active, True))
         elif (

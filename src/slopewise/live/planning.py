@@ -20,6 +20,10 @@ from slopewise.storage.plans import add_plans, plans_of
 from slopewise.storage.rows import EpisodeRow, encode_traits
 
 
+class PlannedAlready(InputError):
+    """Another process got there first."""
+
+
 def decide(
     store: Store,
     names: Sequence[AnyName],
@@ -27,10 +31,12 @@ def decide(
     batch: AnyName,
     is_plan: bool = True,
     options: Mapping[str, Mapping[str, Any]] | None = None,
+    scheduled: bool = False,
 ) -> dict[str, dict[AnyName, int]]:
     """Each episode's trials for its arms on offer, by the episode's key. A plan opens a period, unlike one choice.
 
-    `options` are those of `Study.episode`, by key, and are stored with the decisions.
+    `options` are those of `Study.episode`, by key, and are stored with the decisions. A `scheduled` plan
+    replaces none of its batch, and no longer waits for the visitors that earlier plans expected.
     """
     if batch is not None:
         encode_name(batch)
@@ -38,7 +44,12 @@ def decide(
     def prepare(ledger: Ledger, rows: list[EpisodeRow]) -> bool:
         if closed := [row.name for row in rows if row.closed]:
             raise InputError(f"the episode {some(closed)} is closed")
-        if batch is not None:
+        if scheduled:
+            if plans_of(ledger, rows, period_key(batch)):
+                raise PlannedAlready("this period has been planned")
+            for row in rows:
+                row.state.withdraw(row.state.pending)
+        elif batch is not None:
             _withdraw_earlier(ledger, rows, batch)
         return bool(options) and sum(revise(ledger.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
 

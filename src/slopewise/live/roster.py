@@ -10,14 +10,14 @@ from slopewise.model.arms import Arms, revised
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import plain, text_of
 from slopewise.model.types import AnyName, Name
-from slopewise.storage.encoding import encode_name
+from slopewise.storage.encoding import encode_arms
 
 
 def frozen(arms: Arms) -> Arms:
     """The arms as a study keeps them: storable, distinct as text, and with room on every axis."""
     texts: dict[str, Name] = {}
+    encode_arms(arms)
     for name in arms.names:
-        encode_name(name)
         if not text_of(name).strip():
             raise InputError("an arm's name cannot be blank in a study")
         if texts.setdefault(text_of(name), name) is not name:
@@ -42,10 +42,10 @@ def differences(stored: Arms, given: Arms) -> list[str]:
     if given.coords is not None and theirs["bounds"] != revised(given, bounds=None).arguments()["bounds"]:
         options.append("bounds")
     found += [f"its {key} is {ours[key]!r}, not {theirs[key]!r}" for key in options if ours[key] != theirs[key]]
-    for key in ("coords", "payoff"):
+    for key in ("coords", "payoff", "groups"):
         for name in (name for name in stored.names if name not in missing):
             mine, other = (
-                side[key] and side[key][arms.position(name)] for side, arms in ((ours, stored), (theirs, given))
+                side.get(key) and side[key][arms.position(name)] for side, arms in ((ours, stored), (theirs, given))
             )
             if mine != other:
                 found.append(f"arm {name!r} has {key} {mine}, not {other}")
@@ -53,11 +53,14 @@ def differences(stored: Arms, given: Arms) -> list[str]:
     return found
 
 
-def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None) -> Arms:
+def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: AnyName = None) -> Arms:
     values = arms.arguments()
     if payoff is None and (arms.payoff != 1).any():
         raise InputError(f"arm {name!r} needs a payoff, as the study's other arms have")
+    if (group is None) != (arms.groups is None):
+        raise InputError(f"arm {name!r} needs a `group` if, and only if, the study's other arms have one")
     values["names"].append(name)
+    values.get("groups", []).append(group)
     values["payoff"].append(1.0 if payoff is None else checks.number(payoff, f"the payoff of arm {name!r}"))
     if arms.coords is not None:
         if coords is None and isinstance(name, str):

@@ -13,6 +13,7 @@ from slopewise.episode.explanation import Explanation
 from slopewise.episode.gain import Gain, gain_over_controls
 from slopewise.episode.past import history_of
 from slopewise.live import roster
+from slopewise.live.desk import Desk
 from slopewise.live.episode import Episode
 from slopewise.live.importing import store_history
 from slopewise.live.outlook import Outlook
@@ -125,6 +126,15 @@ class Study:
         """The policy in use, and the learner or fixed transfer."""
         return self._store.strategy(self.arms)
 
+    @property
+    def desk(self) -> Desk:
+        """What a server answers visitors through, many at a time."""
+        return Desk(self._store)
+
+    def erase(self, visitor: str | int) -> int:
+        """Forget a visitor, and return how many assignments they had. The counts stay."""
+        return self.desk.erase(visitor)
+
     def summary(self) -> list[Entry]:
         """A line for each episode, in order. It reads no periods and fits nothing, so it is quick."""
         with self._store.reading() as ledger:
@@ -233,12 +243,14 @@ class Study:
             ledger.load_all(rows)
         return gain_over_controls(ledger.arms, {row.name: (row.past, row.traits.control or 0) for row in rows})
 
-    def add_arm(self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None) -> None:
+    def add_arm(
+        self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None, group: Name | None = None
+    ) -> None:
         """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
         with self._store.writing() as ledger:
             place, arms = roster.find(ledger.arms, name), ledger.arms
             if place is None:
-                ledger.set_arms(roster.with_arm(arms, name, coords, payoff), np.append(ledger.active, True))
+                ledger.set_arms(roster.with_arm(arms, name, coords, payoff, group), np.append(ledger.active, True))
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
             elif coords is not None and (
@@ -280,7 +292,7 @@ class Study:
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
         """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back.
 
-        With `audit` it writes every plan and outcome instead, with the probabilities.
+        With `audit` it writes every plan, outcome and assignment instead, with the probabilities.
         """
         from slopewise.storage.audit import write_audit
         from slopewise.storage.export import write_export

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.model.names import distinct_names
+from slopewise.model.names import distinct_names, listed_names
 from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
@@ -33,6 +33,8 @@ class Arms:
         family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
         goal: "max" or "min" of the value.
         variance: of one Gaussian reward; estimated from the rewards if None.
+        groups: a label per arm, such as its number of streams. A trend holds within each group only,
+            and arms of different groups may share a coordinate.
 
     >>> arms = Arms([5, 10, 20], payoff=[5, 10, 20], scale="log")
     >>> arms.names, arms.points.ravel().round(2).tolist()
@@ -51,6 +53,7 @@ class Arms:
         family: str = "bernoulli",
         goal: str = "max",
         variance: float | None = None,
+        groups: Iterable[Name] | None = None,
     ) -> None:
         self.scale = checks.one_of(scale, "scale", ("linear", "log", "none"))
         self.trend = checks.one_of(trend, "trend", (None, "increasing", "decreasing"))
@@ -63,11 +66,17 @@ class Arms:
         self.names: tuple[AnyName, ...] = _names(names, coords, self.coords)
         self._positions = {name: position for position, name in enumerate(self.names)}
         self.payoff = checked_payoff(self.names, np.ones(len(self)) if payoff is None else payoff)
+        self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
+        if self.groups is not None and len(self.groups) != len(self):
+            raise InputError(f"there are {len(self.groups)} group labels for {len(self)} arms")
         self.bounds: Floats | None = None
         self.points: Floats | None = None
         if self.coords is not None:
             self.bounds = _bounds(bounds, self.coords, self.scale)
             self.points = _scaled(self.coords, self.bounds, self.scale)
+            if (codes := group_codes(self)).any():  # an axis each, which sets groups as far apart as an axis is long
+                apart = (np.ptp(self.points, axis=0).max() or 1.0) / math.sqrt(2)
+                self.points = np.hstack([self.points, apart * np.eye(codes.max() + 1)[codes]])
             self._refuse_shared_points(self.points)
         elif bounds is not None or scale == "log":
             raise InputError("bounds and a log scale need coordinates")
@@ -109,7 +118,7 @@ class Arms:
             "family": self.family,
             "goal": self.goal,
             "variance": self.variance,
-        }
+        } | ({} if self.groups is None else {"groups": list(self.groups)})
 
     @cached_property
     def distances(self) -> Floats:
@@ -187,12 +196,26 @@ def gaps(arms: Arms, means: Floats) -> Floats:
     return np.asarray(values.max(axis=-1, keepdims=True) - values)
 
 
+def group_codes(arms: Arms) -> Ints:
+    """Each arm's group, numbered from 0 as they first appear."""
+    if arms.groups is None:
+        return np.zeros(len(arms), np.int64)
+    codes = {group: code for code, group in enumerate(dict.fromkeys(arms.groups))}
+    return np.array([codes[group] for group in arms.groups], np.int64)
+
+
 def falling_order(arms: Arms) -> Ints:
-    """Positions from the highest mean that the trend implies to the lowest; empty without a trend."""
-    if arms.trend is None or arms.points is None:
+    """Positions, group by group, from the highest mean that the trend implies to the lowest; empty without a trend."""
+    if arms.trend is None or arms.coords is None:
         return np.zeros(0, np.int64)
-    order = np.argsort(arms.points.sum(axis=1))
-    return np.array(order if arms.trend == "decreasing" else order[::-1], dtype=np.int64)
+    along = arms.coords.sum(axis=1) * (1 if arms.trend == "decreasing" else -1)
+    return np.lexsort((along, group_codes(arms))).astype(np.int64)
+
+
+def under_trend(arms: Arms) -> Bools:
+    """`(K, K)`: whether the trend says that the mean of arm j is at most that of arm i."""
+    rank, codes = np.argsort(falling_order(arms)), group_codes(arms)
+    return np.asarray((rank[:, None] <= rank) & (codes[:, None] == codes))
 
 
 def mask_of(arms: Arms, allowed: Iterable[Name] | None) -> Bools | None:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.arms import Arms, family_code, gains, sign_of
+from slopewise.model.arms import Arms, family_code, gains, group_codes, sign_of
 from slopewise.model.families import divergence
 from slopewise.model.jit import inner, kernel
 from slopewise.model.transfer import NOTHING, Bounds, OnlineSlope, Transfer, slack_of
-from slopewise.model.types import Floats
+from slopewise.model.types import Floats, Ints
 
 
 class Structure(NamedTuple):
@@ -20,13 +20,14 @@ class Structure(NamedTuple):
     gains: Floats  # (K,) sign × payoff
     slack: Floats  # (K, K), see `slack_of`; (0, 0) for no structure
     online: bool  # whether `slack` is rewritten before every step
+    groups: Ints  # (K,)
 
 
 def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
     """With None there are no rise bounds at all, not even the trend's."""
     online = transfer is not None and OnlineSlope in transfer.parts
     slack = np.zeros((len(arms) * online,) * 2) if transfer is None or online else slack_of(arms, transfer)
-    return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online)
+    return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online, group_codes(arms))
 
 
 @kernel

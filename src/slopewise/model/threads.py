@@ -1,5 +1,7 @@
 """Spreading work over threads, in a way that Ctrl-C can stop."""
 
+import multiprocessing
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -47,3 +49,14 @@ def in_shares(work: Callable[[int, int], object], count: int, threaded: bool = T
 def checkpoint() -> None:
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise CancelledError
+
+
+def die_with_parent() -> None:
+    """A process that is killed must not leave its workers behind."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

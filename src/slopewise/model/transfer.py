@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from slopewise.model import checks
-from slopewise.model.arms import Arms, falling_order
+from slopewise.model.arms import Arms, under_trend
 from slopewise.model.errors import InputError, some
 from slopewise.model.types import Floats, Ints
 
@@ -179,8 +179,7 @@ def rise_bounds(arms: Arms, transfer: Transfer) -> Floats | None:
     if transfer.lipschitz < math.inf:
         parts.append(transfer.lipschitz * arms.distances)
     if arms.trend is not None:
-        rank = np.argsort(falling_order(arms))
-        parts.append(np.where(rank[:, None] <= rank, 0.0, math.inf))
+        parts.append(np.where(under_trend(arms), 0.0, math.inf))
     if not parts:
         return None
     rise: Floats = np.minimum.reduce(parts)

@@ -1,4 +1,4 @@
-"""The policy of a Fleet: an upper bound under a chain prior, in two passes and with no state of its own."""
+"""The policy of a steady link: an upper bound under a chain prior, in two passes and with no state of its own."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.chain import chain_order, first_chain
+from slopewise.beliefs.chain import chain_order, chain_starts, first_chain
 from slopewise.model.arms import BERNOULLI, Arms, gains, sign_of
 from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import from_latent
@@ -29,7 +29,7 @@ NOISE = 0.25  # one trial's variance on the scale arcsin √p
 
 @dataclass(frozen=True)
 class Light(Compiled):
-    """What a Fleet runs, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
+    """What a Fleet runs on a steady link, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
 
     usable_parts = frozenset({ChainPrior})
 
@@ -43,6 +43,7 @@ class Rates(NamedTuple):
     sign: float
     gains: Floats  # (K,)
     order: Ints  # (K,) the arm at each place of the chain
+    starts: Bools  # (K,) the places at which a trend begins
     chains: Floats  # (2, 3, K): the learned chain, and the one from before anything was learned
     learned: bool
     trended: bool
@@ -53,7 +54,9 @@ def rates_of(arms: Arms, transfer: Transfer) -> Rates:
     first, learned = first_chain(arms), transfer.part(ChainPrior)
     chains = np.array([first if learned is None else learned.chain, first])
     flags = learned is not None, arms.trend is not None
-    return Rates(sign_of(arms), gains(arms), chain_order(arms), chains, *flags, np.zeros((4, len(arms))))
+    return Rates(
+        sign_of(arms), gains(arms), chain_order(arms), chain_starts(arms), chains, *flags, np.zeros((4, len(arms)))
+    )
 
 
 @inner

@@ -26,12 +26,13 @@ def best_along_trend(structure: Structure, order: Ints, tally: Tally, noise: flo
 def _follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float, bounds: Floats) -> None:
     """No arm may have a higher bound than one that the trend puts before it, unless its own trials prove more."""
     count, sign, ceiling = len(order), structure.sign, math.inf
+    group = -1
     for place in range(count):
         arm = order[place if sign > 0 else count - 1 - place]
-        if bounds[arm] > ceiling:
+        if bounds[arm] > ceiling and structure.groups[arm] == group:
             capped = ceiling - 1e-6 * (bounds[arm] - ceiling) / (place + 1)  # a tie goes to the arm that set the cap
             if tally.trials[arm] > 0:
                 own = sign * to_latent(structure.family, tally.means[arm])
                 capped = max(capped, min(own - PROOF * math.sqrt(noise / tally.trials[arm]), bounds[arm]))
             bounds[arm] = capped
-        ceiling = bounds[arm]
+        ceiling, group = bounds[arm], structure.groups[arm]

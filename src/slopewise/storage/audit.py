@@ -1,6 +1,8 @@
-"""Every plan and outcome of a study as CSV, so that anyone can check a decision."""
+"""Every plan, outcome and assignment of a study as CSV, so that anyone can check a decision."""
 
+import datetime
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from slopewise.storage.ledger import Ledger
 from slopewise.storage.plans import plans_of
 from slopewise.storage.rows import EpisodeRow
 from slopewise.storage.sheets import cell_of, write_csv
+from slopewise.storage.visitors import all_assignments
 
 VERSION = 1
 COLUMNS = [
@@ -24,6 +27,7 @@ COLUMNS = [
     "payoff",
     "plan",
     "time",
+    "visitor",
     "slopewise_audit",
 ]
 
@@ -64,4 +68,24 @@ def write_audit(ledger: Ledger, rows: list[EpisodeRow], path: object) -> None:
                         figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], standing.get(where, ""), ""
                         yield ["outcome", cell_of(row.name), where[1], names[arm], chance, *figures]
 
-    write_csv(path, COLUMNS, ([*line, VERSION] for line in lines()))
+    def visitors() -> Iterator[list[object]]:
+        episodes = {row.id: cell_of(row.name) for row in rows}
+        for visitor, episode, arm, period, chance, made, reward in all_assignments(ledger):
+            if episode in episodes:
+                time = datetime.datetime.fromtimestamp(made, datetime.UTC).isoformat(timespec="seconds")
+                yield [
+                    "assignment",
+                    episodes[episode],
+                    period,
+                    names[arm],
+                    chance,
+                    1,
+                    reward,
+                    "",
+                    "",
+                    time,
+                    f"v{visitor.hex()}",
+                ]
+
+    every = chain(([*line, ""] for line in lines()), visitors())
+    write_csv(path, COLUMNS, ([*line, VERSION] for line in every))

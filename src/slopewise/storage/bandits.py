@@ -22,6 +22,7 @@ from slopewise.storage import settings
 from slopewise.storage.encoding import decode_arms, decode_name, decode_payoff, encode_arms, encode_name, encode_payoff
 from slopewise.storage.progress import decode_progress, encode_progress
 from slopewise.storage.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
+from slopewise.storage.tracks import decode_tracks, encode_tracks
 from slopewise.storage.transfers import decode_learned, encode_learned
 from slopewise.transfer.features import adapted
 from slopewise.transfer.memory import Memory
@@ -64,7 +65,9 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     arrays |= {"ages": np.array([period.age for period in periods]), "played": player.counts}
     if state.watch is not None:
         header["unforgotten"] = state.watch.unforgotten
-        arrays |= {"faded": state.watch.faded, "cusums": state.watch.sums}
+        arrays |= {"faded": state.watch.faded, "cusums": state.watch.sums} | encode_tracks(
+            state.watch.tracks, state.watch.hints
+        )
     arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
     write_snapshot(path, "bandit", header, arrays)
 
@@ -133,7 +136,8 @@ def _state(arms: Arms, saved: Snapshot, now: Past) -> EpisodeState:
     state.log.aged = checks.whole(header["fading"]["aged"], "aged")
     if "faded" in saved.arrays:
         unforgotten = checks.number(header["unforgotten"], "unforgotten", 0)
-        state.watch = Watch(saved.counts("faded", arms), saved.array("cusums", len(arms), 2, least=0), unforgotten)
+        faded, sums = saved.counts("faded", arms), saved.array("cusums", len(arms), 2, least=0)
+        state.watch = Watch(faded, sums, *decode_tracks(saved, 1, len(arms)), unforgotten)
     return state
 
 

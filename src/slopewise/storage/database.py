@@ -39,6 +39,9 @@ class _Pool:
             )
         except ImportError:
             raise InputError("PostgreSQL needs a driver: install slopewise with its `postgres` extra") from None
+        if not remote:  # builds of SQLite differ in these
+            pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+            sa.event.listen(self._engine, "connect", lambda connection, _: connection.executescript(pragmas))
         self._process = os.getpid()
         weakref.finalize(self, _dispose, self._engine, self._process)
 
@@ -68,6 +71,12 @@ class Database:
         if version != schema.VERSION:
             with self.writing(None) as connection, _migrating:
                 _migrate(connection)
+
+    def read_beside_writers(self) -> None:
+        """Switch a SQLite file to write-ahead logging, for good, so that a writer holds up no reader."""
+        if self._sqlite:
+            with self._transaction("PRAGMA journal_mode = WAL") as connection:
+                connection.exec_driver_sql("BEGIN")
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

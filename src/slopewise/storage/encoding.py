@@ -44,12 +44,15 @@ def decode_name(value: Any) -> AnyName:
 
 
 def encode_arms(arms: Arms) -> dict[str, Any]:
-    return arms.arguments() | {"names": list(map(encode_name, arms.names))}
+    return _with_names(arms.arguments(), encode_name)
 
 
 def decode_arms(value: dict[str, Any]) -> Arms:
-    arguments: dict[str, Any] = value | {"names": list(map(decode_name, value["names"]))}
-    return Arms(**arguments)
+    return Arms(**_with_names(value, decode_name))
+
+
+def _with_names(arguments: dict[str, Any], change: Any) -> dict[str, Any]:
+    return arguments | {key: list(map(change, arguments[key])) for key in ("names", "groups") if key in arguments}
 
 
 def encode_payoff(payoff: Floats | None) -> list[float | None] | None:

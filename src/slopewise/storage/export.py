@@ -19,7 +19,7 @@ from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.means import AXES
 from slopewise.reading.sources import open_table
-from slopewise.storage.encoding import decode_name, dumps, encode_name
+from slopewise.storage.encoding import decode_name, dumps, encode_arms, encode_name
 from slopewise.storage.rows import EpisodeRow, decode_traits, encode_traits
 from slopewise.storage.sheets import cell_of, write_csv
 from slopewise.storage.snapshot import parsing
@@ -42,7 +42,7 @@ def write_export(arms: Arms, active: Bools, episodes: list[EpisodeRow], path: ob
     coords = [[]] * len(arms) if arms.coords is None else arms.coords.tolist()
     dated, measures = any(row.state.log.count for row in episodes), 2 + (arms.family != "bernoulli")
     header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(coords[0]) + 1], "payoff"]
-    options = {name: value for name, value in arms.arguments().items() if name not in ("coords", "payoff", "names")}
+    options = {name: value for name, value in encode_arms(arms).items() if name not in ("coords", "payoff", "names")}
     of_arms = [
         {"arm": encode_name(name), "retired": not on, "payoff": payoff}
         for name, on, payoff in zip(arms.names, active.tolist(), arms.payoff.tolist(), strict=True)
@@ -77,6 +77,8 @@ def read_export(path: object, **options: Any) -> Export:
         notes = list(map(json.loads, texts))
         first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": 0, "options": {}})
         newer, dated = first["version"] > VERSION, first["version"] > 1 and "period" in present
+        if "groups" in first["options"]:
+            first["options"]["groups"] = list(map(decode_name, first["options"]["groups"]))
         arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
         episodes = {decode_name(note["episode"]): note for note in notes if "episode" in note}
     if newer:

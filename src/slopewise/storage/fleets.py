@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.engine.hints import Hints
 from slopewise.engine.links import Links
+from slopewise.engine.tracking import Tracks
 from slopewise.model import checks
 from slopewise.model.history import counts_of, from_counts
 from slopewise.storage.encoding import decode_arms, encode_arms
 from slopewise.storage.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
+from slopewise.storage.tracks import decode_tracks, encode_tracks
 from slopewise.storage.transfers import decode_learned, encode_learned
 from slopewise.transfer.memory import Memory
 
@@ -17,6 +20,8 @@ class SavedFleet(NamedTuple):
     detect_changes: bool
     share: bool
     links: Links
+    tracks: Tracks
+    hints: Hints
     memory: Memory
 
 
@@ -27,6 +32,7 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
     arrays |= {"counts": links.counts.swapaxes(0, 1), "sums": links.sums, "unforgotten": links.unforgotten}
     arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
+    arrays |= encode_tracks(fleet.tracks, fleet.hints)
     write_snapshot(path, "fleet", header, arrays | {"history": counts_of(memory.history())})
 
 
@@ -51,7 +57,9 @@ def read_fleet(path: object) -> SavedFleet:
         history = from_counts(arms, saved.counts("history", arms, saved.arrays["history"].shape[1]))
         memory = Memory(history, transfer)
         memory.finished, memory.unlearned = checks.whole(header["finished"], "finished"), float(header["unlearned"])
-        return SavedFleet(bool(header["detect_changes"]), bool(header["share"]), links, memory)
+        return SavedFleet(
+            bool(header["detect_changes"]), bool(header["share"]), links, *decode_tracks(saved, size, len(arms)), memory
+        )
 
 
 def _from_version_1(saved: Snapshot) -> None:

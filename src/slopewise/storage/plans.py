@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from slopewise.episode.decision import WITHDRAWN
 from slopewise.model.periods import period_key
 from slopewise.model.types import Floats
 from slopewise.storage.encoding import dumps
@@ -32,7 +33,8 @@ def add_plans(ledger: Ledger, rows: Iterable[EpisodeRow], payoffs: Iterable[Floa
     for row, payoff in zip(rows, payoffs, strict=True):
         state = row.state
         assert state.latest is not None
-        split = dumps({"trials": state.latest.trials.tolist(), "payoff": payoff.tolist()})
+        withdrawn = [arm for arm, reason in enumerate(state.latest.reasons.tolist()) if reason == WITHDRAWN]
+        split = dumps({"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn})
         values.append(
             {
                 "episode": row.id,

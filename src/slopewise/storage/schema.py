@@ -13,7 +13,7 @@ studies = sa.Table(
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("arms", sa.Text, nullable=False),  # JSON arguments of Arms; arms are only ever appended
     sa.Column("retired", sa.Text, nullable=False),  # JSON positions
-    sa.Column("settings", sa.Text, nullable=False),  # JSON policy, transfer and seed
+    sa.Column("settings", sa.Text, nullable=False),  # JSON policy, transfer, seed, visitors' key and planner's lease
     sa.Column("revision", sa.BigInteger, nullable=False),  # rises with any change to counts
 )
 episodes = sa.Table(
@@ -74,6 +74,33 @@ plans = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),  # the episode's count of decisions
     sa.Column("period", sa.Text, nullable=False),  # the key of the period that it opened
     sa.Column("made", sa.Text, nullable=False),  # ISO time; empty if it is not known
-    sa.Column("split", sa.Text, nullable=False),  # JSON trials and payoffs by arm
+    sa.Column("split", sa.Text, nullable=False),  # JSON trials and payoffs by arm, and the arms withdrawn
     sa.Index("slopewise_plans_by_period", "episode", "period"),
+)
+assignments = sa.Table(
+    "slopewise_assignments",
+    metadata,
+    sa.Column("visitor", sa.LargeBinary, primary_key=True),  # a keyed hash
+    _of_episode(),
+    sa.Column("arm", sa.Integer, nullable=False),
+    sa.Column("period", sa.Text, nullable=False),  # its key
+    sa.Column("probability", sa.Double, nullable=False),
+    sa.Column("made", sa.Double, nullable=False),  # Unix time
+    sa.Column("reward", sa.Double, nullable=False),  # the sum of its outcomes so far
+    sqlite_with_rowid=False,
+)
+receipts = sa.Table(
+    "slopewise_receipts",
+    metadata,
+    _of_episode(),
+    sa.Column("id", sa.LargeBinary, primary_key=True),  # keyed hashes of an outcome's id, and of what came with it
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+winners = sa.Table(
+    "slopewise_winners",
+    metadata,
+    _of_episode(),
+    sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned again or closed
+    sa.Column("arm", sa.Integer, nullable=False),
 )

@@ -93,7 +93,7 @@ cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=4, processes=
     host="127.0.0.1", dashboard_address=None)
 print(cluster.scheduler_address, flush=True)
 time.sleep(200)"""
-    impatient = "from slopewise.lab.sweep import workers; workers.CONNECT_SECONDS = 2; import slopewise.cli; slopewise.cli.main()"
+    impatient = "import slopewise.cli as c, slopewise.lab.sweep.workers as w; w.CONNECT_SECONDS = 2; c.main()"
     with python(code) as scheduler:
         command = ["sweep", "grid.toml", "--out", "out", "--scheduler", scheduler.stdout.readline().strip()]
         with subprocess.Popen(

@@ -11,6 +11,7 @@ for command in (
     filling.record,
     filling.arm,
     filling.episode,
+    filling.erase,
     deciding.plan,
     deciding.close,
     showing.show,

@@ -138,6 +138,7 @@ def arm(
     retire: Annotated[bool, Option("--retire", help="Stop offering it; its counts stay.")] = False,
     coords: Annotated[str | None, Option(help="Its coordinates, if it is not a number itself.")] = None,
     payoff: Annotated[float | None, Option(help="Its payoff.")] = None,
+    group: Annotated[str | None, Option(help="Its group, if the arms have groups.")] = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
@@ -147,7 +148,12 @@ def arm(
         study.retire_arm(arm)
     else:
         labelled = any(isinstance(known, str) for known in study.arms.names)
-        study.add_arm(arm if labelled else _typed(arm), coords=numbers(coords, "--coords") or None, payoff=payoff)
+        study.add_arm(
+            arm if labelled else _typed(arm),
+            coords=numbers(coords, "--coords") or None,
+            payoff=payoff,
+            group=group and _typed(group),
+        )
     emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {'retired' if retire else 'on offer'}.")
 
 
@@ -183,6 +189,14 @@ def episode(
         [("arm", "payoff"), *((f"{a}{' (control)' * (a == chosen.control)}", f"{v:g}") for a, v in paid.items())],
         ", ".join(f"{key} = {value}" for key, value in chosen.features.items()),
     )
+
+
+def erase(
+    storage: Storage, visitor: Annotated[str, Argument(metavar="VISITOR")], name: Name = None, as_json: Json = False
+) -> None:
+    """Forget a visitor's assignments. The counts stay."""
+    erased = open_study(storage, name).erase(visitor)
+    emit(as_json, {"erased": erased}, f"Erased {erased:,} assignment(s).")
 
 
 def _typed(text: str) -> int | float | str:

@@ -2,15 +2,14 @@
 
 import logging
 import multiprocessing
-import os
 import sys
-import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
 from slopewise.lab.sweep.cell import Cell, run_cell
 from slopewise.model.errors import InputError
+from slopewise.model.threads import die_with_parent
 
 FRUITLESS_RESTARTS = 3
 CONNECT_SECONDS = 15
@@ -24,7 +23,7 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
     left, fruitless = dict(cells), 0
     workers = min(workers, MOST_WINDOWS_WORKERS) if sys.platform == "win32" else workers
     while left:
-        pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), _die_with_parent)
+        pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), die_with_parent)
         try:
             futures = {pool.submit(run_cell, cell): key for key, cell in left.items()}
             for future in as_completed(futures):
@@ -39,17 +38,6 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
                 ) from None
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def _die_with_parent() -> None:
-    """A sweep that is killed must not leave its workers behind."""
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def on_dask(cells: dict[str, Cell], address: str) -> Iterator[tuple[str, list[float]]]:

@@ -1,4 +1,4 @@
-"""Counts by period, plans, and what each episode has of its own.
+"""Counts by period, plans, visitors, and what each episode has of its own.
 
 A batch that was planned or imported becomes a period. All other records become the period "(start)".
 """
@@ -54,17 +54,23 @@ def upgrade() -> None:
 
 
 def _create_tables() -> dict[str, sa.Table]:
-    def create(name: str, keys: dict[str, Any], columns: dict[str, Any], *rules: Any) -> sa.Table:
+    def create(name: str, keys: dict[str, Any], columns: dict[str, Any], *rules: Any, **options: Any) -> sa.Table:
         return op.create_table(
             f"slopewise_{name}",
             sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id"), primary_key=True),
             *(sa.Column(*column, primary_key=True) for column in keys.items()),
             *(sa.Column(*column, nullable=False) for column in columns.items()),
             *rules,
+            **options,
         )
 
     text, by_period = sa.Text, sa.Index("slopewise_plans_by_period", "episode", "period")
     columns = {"key": text, "name": text, "counts": sa.LargeBinary}
+    figures = {"arm": sa.Integer, "period": text, "probability": sa.Double, "made": sa.Double, "reward": sa.Double}
+    visitor_first, digest = sa.PrimaryKeyConstraint("visitor", "episode"), sa.LargeBinary
+    create("assignments", {"visitor": digest}, figures, visitor_first, sqlite_with_rowid=False)
+    create("receipts", {"id": digest}, {"content": digest}, sqlite_with_rowid=False)
+    create("winners", {}, {"occasion": text, "arm": sa.Integer})
     return {
         "periods": create("periods", {"place": sa.Integer}, columns, sa.UniqueConstraint("episode", "key")),
         "batches": create("batches", {"batch": text, "period": text}, {"cells": text}),

@@ -1,0 +1,1 @@
+"""A study behind HTTP: parse, call, answer."""

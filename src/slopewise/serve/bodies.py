@@ -1,0 +1,77 @@
+"""The bodies of requests, and their limits."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic_core import ErrorDetails
+from typing_extensions import TypedDict
+
+from slopewise.live.desk import LONGEST_ID
+from slopewise.serve.guard import Refusal
+
+LONGEST_NAME, MOST_FLAGS, MOST_OUTCOMES = 1000, 100, 1000
+Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]
+Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
+Whole = Annotated[int, Field(gt=-(10**30), lt=10**30)]
+_EXACT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class Context(TypedDict):
+    targetingKey: Id
+    flags: NotRequired[Annotated[list[Name], Field(max_length=MOST_FLAGS)]]
+
+
+class Evaluation(TypedDict):
+    context: Context
+
+
+@with_config(_EXACT)
+class Outcome(TypedDict):
+    episode: Name | Whole | float
+    visitor: Id | Whole
+    reward: float
+    id: NotRequired[Id | Whole | None]
+
+
+@with_config(_EXACT)
+class Erasure(TypedDict):
+    visitor: Id | Whole
+
+
+EVALUATION_BODY, OUTCOME, ERASURE = TypeAdapter(Evaluation), TypeAdapter(Outcome), TypeAdapter(Erasure)
+OUTCOMES: TypeAdapter[list[Outcome]] = TypeAdapter(Annotated[list[Outcome], Field(max_length=MOST_OUTCOMES)])
+
+
+def parsed(adapter: TypeAdapter[Any], body: bytes, key: str | None = None) -> Any:
+    try:
+        return adapter.validate_json(body or b"{}")
+    except ValidationError as error:
+        first = error.errors(include_input=False, include_url=False)[0]
+        depth = 2 if adapter in (EVALUATION_BODY, OUTCOMES) else 1  # what follows names a member of a union
+        where = ".".join(map(str, first["loc"][:depth]))
+        raise Refusal(
+            400, _code(first, adapter is EVALUATION_BODY), f"{where or 'the body'}: {first['msg']}", key
+        ) from None
+
+
+def _code(error: ErrorDetails, evaluation: bool) -> str:
+    if error["type"] == "json_invalid" or not error["loc"]:
+        return "PARSE_ERROR"
+    absent = error["type"] in ("missing", "string_too_short") and error["loc"][-1] in ("context", "targetingKey")
+    return "GENERAL" if not evaluation else "TARGETING_KEY_MISSING" if absent else "INVALID_CONTEXT"
+
+
+def documented(*adapters: TypeAdapter[Any], key: str | None = None) -> dict[str, Any]:
+    """For the OpenAPI document, since the routes read their requests themselves."""
+
+    def inlined(schema: Any, known: dict[str, Any]) -> Any:
+        if not isinstance(schema, dict):
+            return [inlined(item, known) for item in schema] if isinstance(schema, list) else schema
+        schema, known = known.get(schema.get("$ref", "").rpartition("/")[2], schema), schema.get("$defs", known)
+        return {name: inlined(value, known) for name, value in schema.items() if name != "$defs"}
+
+    content = {"application/json": {"schema": {"anyOf": [inlined(adapter.json_schema(), {}) for adapter in adapters]}}}
+    parameter = {"name": key, "in": "path", "required": True, "schema": TypeAdapter(Name).json_schema()}
+    return ({"requestBody": {"required": True, "content": content}} if adapters else {}) | (
+        {"parameters": [parameter]} if key else {}
+    )

@@ -1,0 +1,104 @@
+"""Slow work, in processes of its own so that it stalls no request."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from typing import Any, TypeVar
+
+from slopewise.live.schedule import plan_period, running
+from slopewise.live.study import Study
+from slopewise.model.errors import InputError, StorageError
+from slopewise.model.jsonable import jsonable
+from slopewise.model.threads import die_with_parent
+from slopewise.serve.settings import Settings
+
+T = TypeVar("T")
+WORKERS, NICENESS = 2, 10
+POLL_SECONDS = 2.0  # between looks for episodes that lack a plan
+log = logging.getLogger("slopewise.serve")
+
+
+@cache
+def _study(settings: Settings) -> Study:
+    return Study(settings.name, storage=settings.storage)
+
+
+def plan(settings: Settings) -> int:
+    return plan_period(_study(settings).desk.store, settings.schedule)
+
+
+def elect(settings: Settings, episode: str) -> None:
+    _study(settings).desk.elect(episode)
+
+
+def explain(settings: Settings, episode: str) -> Any:
+    """None if there is no such episode."""
+    study = _study(settings)
+    return jsonable({"episode": episode, **vars(study[episode].explain())}) if episode in study else None
+
+
+def report(settings: Settings) -> str:
+    from slopewise.report.programme import programme_of, programme_page
+
+    return programme_page(programme_of(_study(settings)), settings.currency)
+
+
+def _begin() -> None:
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends its workers
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+
+
+class Jobs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._pool = settings, self._new_pool()
+        self._under_way: dict[object, asyncio.Future[Any]] = {}
+
+    async def run(self, job: Callable[..., T], *arguments: str) -> T:
+        """Those who ask for the same while it is under way share one answer."""
+        key, pool = (job, *arguments), self._pool
+        try:
+            if key not in self._under_way:
+                self._under_way[key] = asyncio.wrap_future(pool.submit(job, self._settings, *arguments))
+                self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+            result: T = await asyncio.shield(self._under_way[key])
+        except BrokenProcessPool:
+            self._pool = self._new_pool() if pool is self._pool else self._pool
+            raise StorageError("a worker process died, and is being replaced; try again") from None
+        return result
+
+    async def keep_planning(self, study: Study, planned: Callable[[int], object]) -> None:
+        schedule, complaint = self._settings.schedule, ""
+
+        def is_due() -> bool:
+            with study.desk.store.reading() as ledger:
+                return bool(running(ledger, schedule.period(time.time()), 1))
+
+        while True:
+            try:
+                if await asyncio.to_thread(is_due) and (count := await self.run(plan)):
+                    planned(count)
+                    log.info("planned %d episode(s)", count)
+                complaint = ""
+            except Exception as error:  # whatever it was, the last plans stand, and the next try may work
+                if complaint != str(error):
+                    log.error("cannot plan: %s", error, exc_info=not isinstance(error, InputError))
+                complaint = str(error)
+            await asyncio.sleep(min(POLL_SECONDS, schedule.seconds - time.time() % schedule.seconds + 0.01))
+
+    def close(self) -> None:
+        """A plan is stored whole or not at all, so one that is under way can be cut short."""
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _begin)

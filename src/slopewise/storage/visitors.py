@@ -1,0 +1,109 @@
+"""Visitors' assignments, and what each episode has on offer for them."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.model.errors import InputError
+from slopewise.storage.encoding import dumps
+from slopewise.storage.ledger import Ledger
+from slopewise.storage.rows import Traits, decode_traits
+from slopewise.storage.schema import assignments, episodes, plans, winners
+
+SECRET = "SLOPEWISE_VISITOR_SECRET"
+_earlier = plans.alias()
+_latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
+_OFFERS = (
+    sa.select(*episodes.c["key", "id", "closed", "traits"], *plans.c["number", "split"], *winners.c["occasion", "arm"])
+    .select_from(episodes)
+    .outerjoin(plans, (plans.c.episode == episodes.c.id) & (plans.c.number == _latest.scalar_subquery()))
+    .outerjoin(winners, winners.c.episode == episodes.c.id)
+    .where(episodes.c.study == sa.bindparam("study"), episodes.c.key.in_(sa.bindparam("keys", expanding=True)))
+)
+_of_visitors = sa.select(assignments).where(assignments.c.visitor.in_(sa.bindparam("visitors", expanding=True)))
+_ASSIGNED = _of_visitors.where(assignments.c.episode.in_(sa.bindparam("episodes", expanding=True)))
+
+
+class Offer(NamedTuple):
+    """An episode, as far as a visitor meets it. Arms go by position."""
+
+    id: int
+    closed: bool
+    traits: Traits
+    trials: tuple[int, ...]  # of its latest plan; empty without one
+    withdrawn: tuple[int, ...]
+    occasion: str
+    winner: int | None  # if one was stored for this occasion
+
+
+class Assignment(NamedTuple):
+    visitor: bytes
+    episode: int
+    arm: int
+    period: str
+    probability: float
+    made: float
+    reward: float
+
+
+def key_of_visitors(ledger: Ledger, create: bool) -> bytes | None:
+    """The key of the hashes: a random one of the study's, and with it a secret that is kept outside, if one is set."""
+    if "visitors" not in ledger.settings and not create:
+        return None
+    stored = ledger.settings.get("visitors") or {"salt": secrets.token_hex(32)}
+    key = hashlib.blake2b(os.fsencode(stored["salt"] + os.environ.get(SECRET, "")), digest_size=32).digest()
+    if "check" not in stored:
+        ledger.settings["visitors"] = stored | {"check": digest(key, "check").hex()}
+        ledger.update(settings=dumps(ledger.settings))
+    elif stored["check"] != digest(key, "check").hex():
+        raise InputError(f"{SECRET} is not as it was when the study {ledger.name!r} got its first visitor")
+    return key
+
+
+def digest(key: bytes, text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16, key=key).digest()
+
+
+@lru_cache(maxsize=8192)
+def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[int, ...], tuple[int, ...]]:
+    plan = json.loads(split or "{}")
+    return decode_traits(json.loads(traits), arms), tuple(plan.get("trials", ())), tuple(plan.get("withdrawn", ()))
+
+
+def offers_of(ledger: Ledger, keys: Collection[str]) -> dict[str, Offer]:
+    offers, found = {}, ledger.connection.execute(_OFFERS, {"study": ledger.id, "keys": list(keys)}).all()
+    with ledger.decoding():
+        for key, episode, closed, traits, number, split, elected, winner in found:
+            occasion, own = "closed" if closed else str(number), _decoded(traits, split, len(ledger.arms))
+            offers[key] = Offer(episode, closed, *own, occasion, winner if elected == occasion else None)
+    return offers
+
+
+def assigned(
+    ledger: Ledger, visitors: Collection[bytes], among: Collection[int]
+) -> dict[tuple[bytes, int], Assignment]:
+    """These visitors' assignments in the episodes with those ids."""
+    # With a list of episodes as well, the database would try every pair.
+    query, values = _of_visitors if len(among) > 4 else _ASSIGNED, {"visitors": list(visitors), "episodes": list(among)}
+    return {(row[0], row[1]): Assignment(*row) for row in ledger.connection.execute(query, values).all()}
+
+
+def episodes_met(ledger: Ledger, visitor: bytes, most: int) -> list[str]:
+    """The keys of the latest that a visitor was assigned in."""
+    query = sa.select(episodes.c.key).join(assignments).where(assignments.c.visitor == visitor)
+    return list(ledger.connection.scalars(query.order_by(assignments.c.made.desc()).limit(most)))
+
+
+def all_assignments(ledger: Ledger) -> Iterator[Any]:
+    """A page at a time, as there may be millions."""
+    order, after = assignments.c["visitor", "episode"], (b"", 0)
+    query = sa.select(assignments).order_by(*order).limit(10_000)
+    while page := ledger.connection.execute(query.where(sa.tuple_(*order) > after)).all():
+        yield from page
+        after = page[-1].visitor, page[-1].episode
