@@ -91,7 +91,7 @@ def main(storage, folder):
                 load(url, folder, first + 10**6, 10**7, flags)[0],
             )
             print(
-                f"over {flags:,} episode(s): empty route {peer:,.0f} a second; returning {returning / peer:.2f} of that, new {new / peer:.2f}"
+                f"{flags:,} episode(s): of {peer:,.0f} a second, returning {returning / peer:.2f}, new {new / peer:.2f}"
             )
         memory, planned = metric(url, "process_resident_memory_bytes"), EPISODES
         for label, first, visitors in (("returning", 0, 50_000), ("new", 3 * 10**8, 10**7)):
