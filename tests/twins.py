@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
-from scipy.optimize import linprog
-from scipy.special import rel_entr
+from scipy import stats
+from scipy.optimize import linprog, minimize
+from scipy.special import rel_entr, softmax
 
 
 def kl(family, p, q, variance=1.0):
@@ -204,3 +205,92 @@ def splitmix(state):
 def bernoulli_wins(word, arm, mean, pulls):
     stream = splitmix((splitmix(word) + arm) % 2**64)
     return sum(((splitmix((stream + n * 0x9E3779B97F4A7C15) % 2**64) >> 12) + 0.5) / 2**52 < mean for n in range(pulls))
+
+
+def link_mean(family, link):
+    if family == "gaussian":
+        return link
+    return np.exp(link) / (1 + np.exp(4 * link)) ** 0.25 if family == "bernoulli" else np.exp(link)
+
+
+def trial_variance(family, mean, variance=1.0):
+    return {"bernoulli": mean * (1 - mean), "gaussian": variance, "poisson": mean, "exponential": mean**2}[family]
+
+
+def effects_prior(periods):
+    """The correlation of periods' effects."""
+    lags = np.abs(np.subtract.outer(range(periods), range(periods)))
+    return np.where(lags == 0, 1, 0.6 * 0.9**lags)
+
+
+def two_way(trials, averages, variance, spread):
+    """Generalised least squares for cell = arm + period + noise, with flat arms and random periods.
+
+    Returns the arms' means in the average period, their covariance, the log evidence, and Pearson's statistic
+    with its degrees of freedom.
+    """
+    (periods, arms), (rows, columns) = trials.shape, np.nonzero(trials)
+    design, weights = np.hstack([np.eye(arms)[columns], np.eye(periods)[rows]]), trials[rows, columns] / variance
+    prior, seen = np.zeros((arms + periods,) * 2), averages[rows, columns]
+    prior[arms:, arms:] = np.linalg.inv(spread**2 * effects_prior(periods))
+    covariance, pull = np.linalg.inv(design.T * weights @ design + prior), design.T @ (weights * seen)
+    evidence = (
+        np.linalg.slogdet(prior[arms:, arms:])[1] + np.linalg.slogdet(covariance)[1] + pull @ covariance @ pull
+    ) / 2
+    average = np.hstack([np.eye(arms), np.tile(trials.sum(axis=1) / trials.sum(), (arms, 1))])
+    residuals = weights @ (seen - design @ covariance @ pull) ** 2
+    freedom = len(seen) - np.trace(design @ covariance @ design.T * weights)
+    return average @ covariance @ pull, average @ covariance @ average.T, evidence, (residuals, freedom)
+
+
+def two_way_links(family, trials, totals, spread, dispersion):
+    """The arms' means in the average period, from the most probable links and effects, by a general optimiser."""
+    (periods, arms), precision = trials.shape, np.linalg.inv(spread**2 * effects_prior(len(trials)))
+
+    def cost(x):
+        means = link_mean(family, x[:arms] + x[arms:, None])
+        misfit = sum(
+            n * kl(family, t / n, m) for n, t, m in zip(trials.flat, totals.flat, means.flat, strict=True) if n
+        )
+        return misfit / dispersion + x[arms:] @ precision @ x[arms:] / 2
+
+    start = np.append(np.log(totals.sum(axis=0) / trials.sum(axis=0)), np.zeros(periods))
+    x = minimize(cost, start).x
+    return link_mean(family, x[:arms] + math.log(trials.sum(axis=1) @ np.exp(x[arms:]) / trials.sum()))
+
+
+def excess_chances(ratio, pearson, freedom):
+    """Pearson's statistic is a chi-square, scaled by the dispersion."""
+    none, fall = (0.92, 0.45) if ratio >= 0.5 else (0.5, 0.6)
+    dispersions = max(ratio, 1) * 1.5 ** np.arange(16)
+    prior = np.append(none, (1 - none) * stats.geom.pmf(range(1, 16), 1 - fall))
+    chances = softmax(np.log(prior) + stats.chi2.logpdf(pearson, freedom, scale=dispersions))
+    return chances, chances @ dispersions
+
+
+def dense_posterior(centre, covariance, readings, noise):
+    """The mean and covariance, where the readings' errors have the covariance `noise`."""
+    gain = covariance @ np.linalg.inv(covariance + noise)
+    return centre + gain @ (readings - centre), covariance - gain @ covariance
+
+
+def along_trend(bounds, own, errors):
+    """Latent bounds in the trend's order: none may pass the one before, further than its own trials prove."""
+    kept = [bounds[0]]
+    for bound, mean, error in zip(bounds[1:], own[1:], errors[1:], strict=True):
+        kept.append(min(bound, max(kept[-1], mean - error)))
+    return np.array(kept)
+
+
+def shortfalls_of_checks(means, payoff, chances, ahead, luck, trials, own, pending):
+    """How far each Bernoulli arm's test for a jump is short of its bar, as a likelihood ratio of its pulls."""
+    best, short = (payoff * means).max(), np.full(len(means), -math.inf)
+    for arm, mean in enumerate(means):
+        jumped, cost = (best / payoff[arm] + 1) / 2, best - payoff[arm] * mean
+        if cost > 0 and (odds := chances[arm] * ahead * (payoff[arm] * jumped - best) / cost) > 0.5:
+            usual, wins = 0.99 * mean + 0.01 * jumped, trials[arm] * own[arm]
+            rate = kl("bernoulli", usual, jumped)
+            against = wins * math.log(usual / jumped) + (trials[arm] - wins) * math.log((1 - usual) / (1 - jumped))
+            bar = math.log(odds * min(rate, 1)) + 0.5 * ((luck + arm * (5**0.5 - 1) / 2) % 1 - 0.5)
+            short[arm] = bar - against - pending[arm] * rate
+    return short

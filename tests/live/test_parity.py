@@ -92,3 +92,30 @@ def test_trials_that_a_float_cannot_count_are_refused(decider):
     with pytest.raises(sw.InputError, match="at most"):
         decider.record(1, 0, trials=2)
     assert decider.explain().arms[0].trials == 2**53 - 1
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "gaussian", "poisson", "exponential"])
+def test_folded_periods_and_late_outcomes_give_one_result(family, tmp_path):
+    arms, rng = sw.Arms([5, 7, 9], payoff=[5, 6, 8], family=family), np.random.default_rng(0)
+    bandit, reloaded = (sw.Bandit(arms, seed=3) for _ in range(2))
+    episode = sw.Study("s", arms, storage=tmp_path / "s.db", seed=3).episode("long")
+    for day in range(52):
+        split = dict.fromkeys(arms.names, 60)
+        if day % 17 == 0:
+            reloaded.save(tmp_path / "saved")
+            reloaded = sw.Bandit.load(tmp_path / "saved")
+            split, *others = (decider.allocate(180, min_share=0.2) for decider in (bandit, reloaded, episode))
+            assert others == [split, split]
+        arm = arms.names[day % 3]
+        for tried in (arm, arms.names[(day + 1) % 3]):
+            drawn = rewards(family, MEANS[(tried - 5) // 2] * (1 + day % 7 / 7), split[tried], rng)
+            for decider in (bandit, reloaded, episode):
+                squares = drawn @ drawn if family == "gaussian" else None
+                decider.record(tried, drawn.sum(), trials=len(drawn), squares=squares, period=day)
+        for decider in (bandit, reloaded, episode) if day > 32 and day % 4 == 0 else ():
+            decider.record(arm, 1 if day % 8 else -1, trials=0, period=day - 33)
+    first, *others = (decider.explain() for decider in (bandit, reloaded, episode))
+    assert first.details["periods"] == 52
+    for other in others:
+        assert other.table() == first.table()
+        assert other.expected_loss == pytest.approx(first.expected_loss, rel=1e-6)
