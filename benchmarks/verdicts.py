@@ -1,0 +1,167 @@
+"""Whether intervals and verdicts hold when the day matters, and what periods cost. All the data is synthetic."""
+
+import argparse
+import tempfile
+import time
+from collections import Counter, defaultdict
+
+import numpy as np
+from common import print_row
+
+import slopewise as sw
+
+DAYS, VISITORS, FLOOR, COVERAGE = 28, 2000, 0.02, 0.93
+SWINGS = ("steady", "weekly", "rising", "launch", "promotion")
+CASES = (*SWINGS, "late", "baskets", "gaussian")
+BASKET = 2.5  # units that a buyer takes, on average
+
+
+def factors_of(case, rng):
+    """What each day multiplies every arm's chance by."""
+    days, start = np.arange(DAYS), rng.integers(1, 12)
+    week = np.array([0.8, 0.8, 0.85, 0.9, 1.05, 1.4, 1.2])[(days + start) % 7]
+    return {
+        "weekly": week * rng.lognormal(0, 0.1, DAYS),
+        "rising": 0.7 * 2 ** (days / (DAYS - 1)),
+        "launch": 1 + 2.0 * (days == 0),
+        "promotion": 1 + 1.0 * ((days - start) // 3 == 0),
+    }.get(case, np.ones(DAYS))
+
+
+def evenings(case, chances, rng):
+    """After each day, the bandit and the arms' true means over the days so far, sales still to come included."""
+    family = {"baskets": "poisson", "gaussian": "gaussian"}.get(case, "bernoulli")
+    arms = sw.Arms(names=list("ABCD")[: len(chances)], family=family)
+    bandit, due = sw.Bandit(arms, seed=int(rng.integers(2**31))), defaultdict(Counter)
+    means = factors_of(case, rng)[:, None] * chances * (BASKET if case == "baskets" else 1)
+    if case == "gaussian":
+        means = 4 * means + rng.normal(0, 0.5, (DAYS, 1))
+    for day, today in enumerate(means):
+        for (arm, trials), mean in zip(bandit.allocate(VISITORS, min_share=FLOOR).items(), today, strict=True):
+            if case == "gaussian":
+                rewards = rng.normal(mean, 1, trials)
+                bandit.record(arm, rewards.sum(), trials=trials, squares=rewards @ rewards)
+            elif case == "baskets":
+                bandit.record(arm, rng.geometric(1 / BASKET, rng.binomial(trials, mean / BASKET)).sum(), trials=trials)
+            elif case == "late":
+                bandit.record(arm, 0, trials=trials, period=day)
+                for wait in (rng.geometric(0.2, rng.binomial(trials, mean)) - 1).tolist():
+                    due[day + wait][arm, day] += 1
+            else:
+                bandit.record(arm, rng.binomial(trials, mean), trials=trials)
+        for (arm, visited), sales in due.pop(day, {}).items():
+            bandit.record(arm, sales, trials=0, period=visited)
+        yield bandit, means[: day + 1].mean(axis=0)
+
+
+def coverage(rng, runs=200, looks=(7, 14, 28)):
+    print_row("intervals for a difference from the best", *(f"day {d}" for d in looks), "all", "target", header=True)
+    for case in CASES:
+        covered = defaultdict(list)
+        for _ in range(runs):
+            for day, (bandit, means) in enumerate(evenings(case, rng.lognormal(np.log(0.05), 0.15, 4), rng), 1):
+                if day in looks:
+                    told = bandit.explain()
+                    truths = means - means[bandit.arms.position(told.best)]
+                    covered[day] += [
+                        row.difference_low <= truth <= row.difference_high
+                        for row, truth in zip(told.arms, truths, strict=True)
+                        if row.arm != told.best
+                    ]
+        shares = [np.mean(covered[day]) for day in looks]
+        print_row(case, *(f"{s:.1%}" for s in (*shares, np.mean(shares))), judged(np.mean(shares) >= COVERAGE))
+
+
+def ties(rng, runs=100):
+    print_row("identical arms", "ever called settled", "target", header=True)
+    for case in CASES:
+        tests = (evenings(case, np.full(2 + run % 2, 0.05), rng) for run in range(runs))
+        share = np.mean([any(bandit.explain().settled for bandit, _ in test) for test in tests])
+        print_row(case, f"{share:.1%}", judged(share <= 0.06))
+
+
+def rise(rng, runs=100):
+    """A stays at 5%, and B goes from 2% to 8% on day 10. There is no minimum share."""
+    print_row("detect_changes", "B has most of day 40's traffic", "target", header=True)
+    for watched in (False, True):
+        found = 0
+        for _ in range(runs):
+            bandit = sw.Bandit(sw.Arms(names=["A", "B"]), seed=int(rng.integers(2**31)), detect_changes=watched)
+            for day in range(1, 41):
+                split, chances = bandit.allocate(VISITORS), {"A": 0.05, "B": 0.02 if day < 10 else 0.08}
+                for arm, trials in split.items():
+                    bandit.record(arm, rng.binomial(trials, chances[arm]), trials=trials)
+            found += split["B"] > split["A"]
+        print_row(watched, f"{found / runs:.0%}", judged(found >= 0.8 * runs) if watched else "")
+
+
+def gain(rng, runs=200, products=10, days=14):
+    """One study plans every product. Groups of them stand for programmes, whose interval is found as the study's is."""
+    print_row("intervals for the gain over the controls", "a product", f"{products} products", "target", header=True)
+    arms, names = sw.Arms([0, 10, 20, 30]), list(range(runs * products))
+    for case in ("weekly", "promotion"):
+        payoffs = rng.uniform(5, 20, (len(names), 1)) * [1, 0.85, 0.7, 0.55]
+        lifts = rng.normal(0.17, 0.15, (len(names), 1)) * np.arange(4)
+        chances = rng.lognormal(np.log(0.03), 0.3, (len(names), 1)) * np.exp(lifts)
+        leads, truths = chances * payoffs - (chances * payoffs)[:, :1], np.zeros(len(names))
+        visitors = dict(zip(names, rng.integers(100, 600, len(names)).tolist(), strict=True))
+        with tempfile.TemporaryDirectory() as folder:
+            study = sw.Study("gain", arms, storage=f"{folder}/gain.db", seed=int(rng.integers(2**31)))
+            study.describe({name: {"payoff": payoffs[name], "control": 0} for name in names})
+            for day, factor in enumerate(factors_of(case, rng)[:days]):
+                plan = study.plan(visitors, batch=day, holdout=0.1)
+                split = np.array([list(plan[name].values()) for name in names])
+                sales = rng.binomial(split, np.minimum(factor * chances, 1))
+                study.import_history(sw.History(arms, split, sales, episodes=names), batch=day)
+                truths += factor * (split * leads).sum(axis=1)
+            values, errors = np.array(list(study.gain().episodes.values())).T
+        shares = [
+            np.mean(
+                (values - truths).reshape(-1, size).sum(axis=1) ** 2
+                <= 1.96**2 * (errors**2).reshape(-1, size).sum(axis=1)
+            )
+            for size in (1, products)
+        ]
+        print_row(case, *(f"{share:.1%}" for share in shares), judged(min(shares) >= COVERAGE))
+
+
+def cost(rng, window=48):
+    """The mean over a window of days, so that those on which old periods are folded count too."""
+    print_row("a day's allocate and records", "ms at 50 periods", "ms at 3,000", "ratio", header=True)
+    arms = sw.Arms([1, 2, 3, 4])
+    with tempfile.TemporaryDirectory() as folder:
+        study = sw.Study("cost", arms, storage=f"{folder}/cost.db", seed=0)
+        for name, decider in {"Bandit": sw.Bandit(arms, seed=0), "Study": study.episode("long")}.items():
+            day, times = 0, []
+            for periods in (50, 3000):
+                trials = np.full((periods - day, len(arms)), VISITORS // len(arms))
+                sales, days = rng.binomial(trials, 0.05), range(day, periods)
+                if name == "Study":
+                    past = sw.History(arms, trials, sales, episodes=["long"] * len(days), periods=days)
+                    study.import_history(past)
+                else:
+                    for (row, arm), sold in np.ndenumerate(sales):
+                        decider.record(arms.names[arm], sold, trials=trials[row, arm], period=days[row])
+                decider.allocate(0)  # which loads the kernels
+                start = time.perf_counter()
+                for day in range(periods, periods + window):
+                    for arm, count in decider.allocate(VISITORS, min_share=FLOOR).items():
+                        decider.record(arm, rng.binomial(count, 0.05), trials=count, period=day)
+                times.append(1000 * (time.perf_counter() - start) / window)
+                day += 1
+            print_row(name, *times, times[1] / times[0])
+
+
+def judged(met):
+    return "met" if met else "MISSED"
+
+
+if __name__ == "__main__":
+    measures = {measure.__name__: measure for measure in (coverage, ties, rise, gain, cost)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--measures", nargs="+", choices=list(measures), default=list(measures))
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    for name in given.measures:
+        measures[name](np.random.default_rng(given.seed))
+        print()
