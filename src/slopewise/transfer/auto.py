@@ -20,7 +20,7 @@ from slopewise.transfer.prior import inherited
 from slopewise.transfer.trial import trial_of
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
-EVERY, MOST_HELD = 4, 24  # every fourth episode is held out, counting back from the latest
+EVERY, MOST_HELD = 4, 24  # one episode in four is held out, counting back from the latest
 FEWEST_TO_JUDGE = 4  # held-out episodes
 BETAS = (0.05, 0.1, 0.2, 0.3)
 MISSES = 0.15  # the share of held-out episodes that a bound may fail: more gives tighter, riskier bounds
@@ -49,7 +49,9 @@ class AutoTransfer(Learner):
         held = np.zeros(len(history), np.bool_)
         whole = np.flatnonzero(information(history.trials.sum(axis=1)) == 1)
         if len(whole) >= EVERY:
-            held[whole[::-EVERY][: MOST_HELD * (4 if history.features else 1)]] = True
+            # One of each stretch, by lot: a fixed stride would hold out one kind alone where kinds come in a cycle.
+            ends = np.arange(len(whole))[::-EVERY][: MOST_HELD * (4 if history.features else 1)]
+            held[whole[np.maximum(ends - np.random.default_rng(0).integers(EVERY, size=len(ends)), 0)]] = True
         trial = trial_of(history, held) if held.sum() >= FEWEST_TO_JUDGE else None
         figures = {"gain": None} if trial is None else trial.figures
         if trial is not None and trial.fault:
