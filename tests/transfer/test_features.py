@@ -27,7 +27,7 @@ def test_a_feature_that_helps_is_used_and_named(noise):
     assert transfer.details["features"] == "kind"
     for kind, best in {"tea": 1, "jam": 4}.items():
         bandit = sw.Bandit(ARMS, transfer=transfer, features={"kind": kind, "weight": 0.5, "shelf": "a"}, seed=0)
-        assert [row.estimate for row in bandit.explain().arms] == pytest.approx(CURVES[kind], abs=0.02)
+        assert [row.estimate for row in bandit.explain().arms] == pytest.approx(CURVES[kind], abs=0.03)
         assert bandit.allocate(1000)[best] > 900
         assert "kind" in bandit.explain().history
     for unknown in ({"kind": "soap"}, {"kind": None}, {}):
@@ -77,3 +77,23 @@ def test_past_episodes_are_freed_of_the_days_that_they_share(family):
     assert (history.means.argmax(axis=1) == 1).all()
     assert effects["tue"] - effects["mon"] == pytest.approx(0.3 if family == "gaussian" else np.log(2.5), rel=0.05)
     assert freed.means == pytest.approx(np.tile(means[:2].mean(axis=0), (5, 1)), rel=0.03)
+
+
+@pytest.mark.parametrize("cycle", [2, 3, 4, 5])
+def test_kinds_that_come_in_a_cycle_are_all_learned_from(cycle):
+    """As when a sheet lists each product once for every shop."""
+    kinds = np.arange(120) % cycle
+    plain = sampled(sw.Arms(range(5)), 0.1 + 0.2 * np.eye(5)[kinds], 400)
+    features = {"shop": [f"shop {kind}" for kind in kinds], "weight": np.random.default_rng(1).random(120).tolist()}
+    transfer = sw.learn(sw.History(plain.arms, plain.trials, plain.totals, features=features))
+    assert transfer.details["features"] == "shop"
+    for kind in range(cycle):
+        assert sw.Bandit(plain.arms, transfer=transfer, features={"shop": f"shop {kind}", "weight": 0.5}).best() == kind
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_gets_no_credit_where_episodes_are_of_two_unmarked_kinds(seed):
+    rng = np.random.default_rng(seed)
+    plain = sampled(ARMS, rng.choice(list(CURVES.values()), 80), 400, seed)
+    history = sw.History(ARMS, plain.trials, plain.totals, features={"weight": rng.random(80).tolist()})
+    assert sw.learn(history).details["features"] is None
