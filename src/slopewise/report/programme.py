@@ -50,6 +50,7 @@ def _draw_gain(gain: Gain, currency: str, figure: Figure) -> None:
     values, errors = np.array(list(gain.periods.values())).T
     x, total, half = np.arange(len(values), dtype=float), values.cumsum(), Z * np.sqrt((errors**2).cumsum())
     axes = figure.add_subplot(ylabel=literal("gain so far" + f" ({currency})" * bool(currency)))
+    axes.yaxis.set_major_formatter("{x:,.10g}")
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.fill_between(x, total - half, total + half, color=BLUE, alpha=0.18, linewidth=4 * (len(x) == 1))
     axes.plot(x, total, "o-", color=BLUE, markersize=4 * (len(x) < 60))
