@@ -1,6 +1,7 @@
 """Writes the synthetic example files beside this script."""
 
 import csv
+import datetime
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 import slopewise as sw
 
 PRODUCTS = "apron basket candle doormat easel flask grater hamper jug kettle lantern mug napkins oilcloth planter quilt"
+DISCOUNTS = np.array([0, 10, 20])
+SENSITIVITIES = {"garden": 0.3, "kitchen": 2.5, "toys": 5.0}  # how fast the log of sales rises with the discount
 
 
 def write(name, header, rows):
@@ -31,5 +34,45 @@ def link_trace():
         yield from ((row, rate, rate, round(chance, 4), rate) for rate, chance in zip(arms.names, chances, strict=True))
 
 
+def catalogue(rng):
+    """Each product's name, category, margin at each discount, daily visitors, and chance of a sale at each discount."""
+    for category, sensitivity in SENSITIVITIES.items():
+        for number in range(1, 13):
+            price, cost = rng.integers(8, 60), rng.uniform(0.4, 0.5)
+            margins = np.round(price * (1 - DISCOUNTS / 100 - cost), 2)
+            chances = rng.uniform(0.03, 0.06) * np.exp(rng.normal(sensitivity, 0.4) * DISCOUNTS / 100)
+            yield f"{category}-{number:02}", category, margins, 100 * rng.integers(4, 13), chances
+
+
+def sales(products, days, shares, rng):
+    """A row for each product, day and discount. Weekends sell half as well again."""
+    for product, category, margins, traffic, chances in products:
+        for day in days:
+            visitors = np.round(traffic * np.array(shares[category])).astype(int)
+            orders = rng.binomial(visitors, chances * (1.5 if day.weekday() > 4 else 1))
+            for row in zip(DISCOUNTS, margins, visitors, orders, strict=True):
+                yield product, category, day, *row
+
+
+def shop(rng):
+    """Past tests of 30 products, the six to test next, and the first day of those six."""
+    products, days = list(catalogue(rng)), [datetime.date(2025, 3, day) for day in range(6, 11)]
+    past, new = ([product for place, product in enumerate(products) if (place % 12 < 10) == old] for old in (1, 0))
+    header = ["product", "category", "day", "discount", "margin", "visitors", "orders"]
+    write("past_results.csv", header, sales(past, days[:-1], dict.fromkeys(SENSITIVITIES, [1 / 3] * 3), rng))
+    write(
+        "products.csv",
+        ["product", "category", "visitors", "discount", "margin"],
+        (
+            (product, category, traffic, *offer)
+            for product, category, margins, traffic, _ in new
+            for offer in zip(DISCOUNTS, margins, strict=True)
+        ),
+    )
+    planned = {"garden": [0.89, 0.1, 0.01], "kitchen": [0.27, 0.4, 0.33], "toys": [0.1, 0.01, 0.89]}  # roughly
+    write("new_results.csv", header, sales(new, days[-1:], planned, rng))
+
+
 write("price_tests.csv", ["product", "price", "visitors", "purchases"], price_tests(np.random.default_rng(0)))
 write("link_trace.csv", ["episode", "arm", "x1", "mean", "payoff"], link_trace())
+shop(np.random.default_rng(0))
