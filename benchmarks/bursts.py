@@ -58,6 +58,6 @@ if __name__ == "__main__":
     print(f"125 records after a link improves, at least {improving(seed):.0%} of links are at the new best rate.\n")
     print_row("links", "of the best throughput", "good hints", "useless", "misleading", header=True)
     for packets in (1, 16):
-        for label, wander in (("still", 0), ("slow", 0.05), ("fast", 0.5)):
+        for label, wander in (("still", 0), ("slow", 0.05), ("fast", 0.5), ("very fast", 1.5)):
             for edge, softness in (("sharp", 0.4), ("gradual", 3)):
                 print_row(f"{label}, {edge}, {packets} a record", *hinted(seed, packets, wander, softness))

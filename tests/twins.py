@@ -294,3 +294,69 @@ def shortfalls_of_checks(means, payoff, chances, ahead, luck, trials, own, pendi
             bar = math.log(odds * min(rate, 1)) + 0.5 * ((luck + arm * (5**0.5 - 1) / 2) % 1 - 0.5)
             short[arm] = bar - against - pending[arm] * rate
     return short
+
+
+def ladder_layer(groups, trials, totals, weight, earlier=None):
+    """Arms are in the order of their ladders."""
+    means = []
+    for arm, group in enumerate(groups):
+        below = means[-1] if arm and groups[arm - 1] == group else 1.0
+        faster = [totals[k] / (trials[k] + 1) for k in range(arm + 1, len(groups)) if groups[k] == group]
+        guess = max([0.87 * below if earlier is None else min(earlier[arm], below), *faster])
+        means.append((totals[arm] + weight * guess) / (trials[arm] + weight))
+    return np.array(means)
+
+
+def ladder_choice(groups, payoff, means, trials, totals, optimism):
+    leader, trials = int(np.argmax(payoff * means)), trials + 1e-9
+    own, room = np.minimum(totals / trials, 1), optimism / trials
+    uppers = np.minimum(own + np.sqrt(2 * room * own * (1 - own)) + (1 - own) * (1 - 1 / (1 + 0.026 * room)), 1)
+    for arm in range(1, len(groups)):
+        if arm != leader and groups[arm - 1] == groups[arm]:
+            uppers[arm] = max(min(uppers[arm], uppers[arm - 1]), totals[arm] / (trials[arm] + 1))
+    values, chosen, tried = payoff * np.maximum(uppers, means), None, set()
+    for arm, group in enumerate(groups):
+        candidate = arm == leader or (values[arm] > payoff[leader] * means[leader] and group not in tried)
+        if candidate and (chosen is None or values[arm] > values[chosen]):
+            chosen = arm
+            tried |= set() if arm == leader else {group}
+    return chosen
+
+
+class TrackedLink:
+    """One link's memories, their scores, and the correlation of its losses; without hints."""
+
+    MEMORIES = np.array([160, 37, 15, 5.7])
+
+    def __init__(self, arms):
+        self.trials, self.totals = np.zeros((2, 4, arms))
+        self.losses, self.within, self.whole = np.zeros(4), 0.0, 0.0
+
+    def record(self, arm, wins, sent):
+        rate, forecast = wins / sent, 0.5
+        error = rate - (self.totals[1, arm] + 0.5) / (self.trials[1, arm] + 1)
+        self.within = self.within * 30 / 31 + wins * (sent - wins) / sent / (sent - 1)
+        self.whole = self.whole * 30 / 31 + rate * (1 - rate) + error**2
+        worth = sent / (1 + (sent - 1) * max(1 - (self.within + 0.2 * 0.14) / (self.whole + 0.2), 0))
+        for scale, weight in enumerate([0.57, 2.7, 2.7, 2.7]):
+            forecast = (self.totals[scale, arm] + weight * forecast) / (self.trials[scale, arm] + weight)
+            chance = 0.01 + 0.98 * forecast
+            self.losses[scale] = (
+                self.losses[scale] * 51 / 52 - rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
+            )
+        for counts, added in ((self.trials, worth), (self.totals, worth * rate)):
+            counts *= np.exp(-(sent**0.4) / self.MEMORIES)[:, None]
+            counts[:, arm] += added
+        best = self.losses.argmin()
+        for scale in np.flatnonzero(self.losses[:best] > self.losses[best] + 18):
+            self.losses[scale], self.trials[scale], self.totals[scale] = (
+                self.losses[best] + 16,
+                self.trials[best],
+                self.totals[best],
+            )
+
+    def choose(self, groups, payoff):
+        best, means = (self.losses + 0.48 * np.arange(4)).argmin(), None
+        for scale in range(best + 1):
+            means = ladder_layer(groups, self.trials[scale], self.totals[scale], 2.7 if scale else 0.57, means)
+        return ladder_choice(groups, payoff, means, self.trials[best], self.totals[best], 0.12 + 0.11 * best / 3)

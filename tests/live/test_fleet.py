@@ -53,7 +53,10 @@ def test_threads_do_not_change_results(monkeypatch):
         monkeypatch.setattr(module, "_threads_for", lambda links, threads=threads: threads)
         fleet = sw.Fleet(RATES, 900, seed=0)
         results.append(
-            [send(fleet, means, 20, frames=50) for means in ([0.9] * 4, [0.5, 0.3, 0, 0], [0.9, 0.9, 0.5, 0])]
+            [
+                send(fleet, means, 20, frames=50)
+                for means in ([0.9] * 4, [0.5, 0.3, 0, 0], [0.9, 0.9, 0.5, 0], [0.2, 0, 0, 0])
+            ]
         )
     assert np.array_equal(*results)
     assert fleet.changes.sum() > 900

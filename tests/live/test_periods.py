@@ -84,7 +84,8 @@ def test_squares_that_show_baskets_widen_the_interval(make):
     for decider, excess in ((plain, 1), (baskets, 4)):
         for arm, units in {"A": 1000, "B": 1050}.items():
             decider.record(arm, units, trials=10_000, squares=excess * units + units**2 / 10_000)
-    assert width(plain) == pytest.approx(2 * 1.96 * 2050**0.5 / 10_000, rel=0.06)
+    # The better of two arms was picked, so each tail is 1.25%.
+    assert width(plain) == pytest.approx(2 * 2.24 * 2050**0.5 / 10_000, rel=0.06)
     assert width(baskets) == pytest.approx(2 * width(plain), rel=0.03)
 
 

@@ -20,7 +20,7 @@ import slopewise as sw
         (None, {}, "coords or names"),
         (None, {"names": ["a"], "trend": "decreasing"}, "trend needs coordinates"),
         ([[0, 0], [1, 1]], {"trend": "decreasing"}, "single axis"),
-        ([0, 1], {"scale": "log"}, "above 0"),
+        ([-1, 1], {"scale": "log"}, "below 0"),
         ([0, 1], {"bounds": (1, 0)}, "low to high"),
         ([0, 1], {"trend": "decresing"}, "Did you mean 'decreasing'"),
         ([0, 1], {"variance": 1}, "gaussian family only"),

@@ -12,17 +12,20 @@ from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 
 BINS = 128
-LOW, WIDTH, STRAYS = range(3)
+LOW, WIDTH, STRAYS, JUDGED, SHORTFALL, SCALE_ENTRIES = range(6)
 MOST_STRAYS = 8  # readings off the scale before it widens: fewer let one wild reading blur all the rest
 # A link's own part: its readings smoothed at three speeds, how badly each foretold the next, and the rest.
-SMOOTHED, ERRORS, SPEEDS, OFFSET, READINGS, PLACE, REACH, LATEST, HEARD = 0, 3, 3, 6, 7, 8, 9, 10, 11
-OWN = 12
+SMOOTHED, ERRORS, SPEEDS, OFFSET, READINGS, PLACE, REACH, LATEST, HEARD, USUAL = 0, 3, 3, 6, 7, 8, 9, 10, 11, 12
+OWN = 13
 QUICKEST, SLOWING = 0.9, 6.1  # a reading's weight at the first speed, and what that is divided by for each next
 HASTE = 0.013  # how much better a slower speed has to foretell
 ERROR_MEMORY = 50.0  # readings
 BLUR, MOST_BLUR = 0.62, 12.0  # an outcome counts for readings within this many of their errors, and bins
 MEMORY = 3200.0  # records at one reading over which its counts fall by a factor e
-OFFSET_STEP = 0.03  # errors of a reading, per unit of squared error that a neighbouring reading would have saved
+OFFSET_STEP = 0.015  # errors of a reading, per unit of squared error that a neighbouring reading would have saved
+# Readings are used if they leave under this share of what a link's throughput varies by, or if that hardly varies.
+UNEXPLAINED, STILL = 0.85, 0.02
+FEWEST_JUDGED, JUDGING_MEMORY, USUAL_MEMORY = 100, 2000.0, 200.0  # records
 
 
 class Hints(NamedTuple):
@@ -31,7 +34,7 @@ class Hints(NamedTuple):
 
 
 def no_hints(arms: int) -> Hints:
-    return Hints(np.zeros((BINS, 2, arms)), np.array([math.nan, 0.0, 0.0]))
+    return Hints(np.zeros((BINS, 2, arms)), np.array([math.nan] + [0.0] * (SCALE_ENTRIES - 1)))
 
 
 @inner
@@ -85,6 +88,28 @@ def _widen(hints: Hints, downward: bool) -> None:
 @inner
 def bin_at(place: float) -> int:
     return min(max(int(place + 0.5), 0), BINS - 1)
+
+
+@inner
+def judge(hints: Hints, own: Floats, gains: Floats, value: float, records: float) -> None:
+    """Hold what the reading foretold of a record's `value` against the link's usual one.
+
+    Foretelling the chosen rate's delivery would prove nothing, since a timid choice is easy to foretell.
+    """
+    counts, scale, trials, earned = hints.counts[bin_at(own[PLACE])], hints.scale, 1.0, own[USUAL]
+    for arm in range(len(gains)):
+        trials, earned = trials + counts[0, arm], earned + gains[arm] * counts[1, arm]
+    if records > 1:
+        shortfall = (value - earned / trials) ** 2 - UNEXPLAINED * (value - own[USUAL]) ** 2 - STILL * own[USUAL] ** 2
+        scale[JUDGED] = min(scale[JUDGED] + 1, JUDGING_MEMORY)
+        scale[SHORTFALL] += (shortfall - scale[SHORTFALL]) / scale[JUDGED]
+    own[USUAL] += (value - own[USUAL]) / min(records, USUAL_MEMORY)
+
+
+@inner
+def is_usable(hints: Hints, own: Floats) -> bool:
+    """Whether the link has a reading, and readings have proved themselves."""
+    return bool(own[PLACE] >= 0 and hints.scale[JUDGED] >= FEWEST_JUDGED and hints.scale[SHORTFALL] < 0)
 
 
 @inner

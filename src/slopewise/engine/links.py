@@ -74,13 +74,13 @@ def weigh(
     """How many independent trials a record is worth. The link is tracked if need be."""
     if sent > 1:
         track(rates, tracks, link, counts)
-    return observe(tracks, link, hints, arm, sent, won) if tracks.left[link] > 0 else sent
+    return observe(rates, tracks, link, hints, arm, sent, won) if tracks.left[link] > 0 else sent
 
 
 @vector_call
 def _decide(network: Network, link: int, allowed: Bools, masked: bool) -> None:
     rates, links = network.rates, network.links
-    if climbs(rates, network.tracks, link):
+    if climbs(rates, network.tracks, link, network.hints):
         links.held[link], links.hold[link] = climb(rates, network.tracks, link, network.hints, allowed), 0
         return
     links.words[link] += STRIDE
@@ -124,7 +124,7 @@ def choose_links(
         if low <= link < high:
             picks[place, 0] = _choose(network, link, mask, masked, _at(now, place), _at(hints, place))
             if picks.shape[1] > 1:
-                if climbs(rates, network.tracks, link):
+                if climbs(rates, network.tracks, link, network.hints):
                     load_forecast(rates, network.tracks, link, network.hints)
                 else:
                     load_layer(rates, network.links.counts[link])
@@ -147,7 +147,7 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     worth = sent
     if (sent > 1 and network.detect) or network.tracks.left[link] > 0:
         worth = weigh(network.rates, network.tracks, network.hints, link, counts, arm, sent, won)
-        links.hold[link] *= not climbs(network.rates, network.tracks, link)
+        links.hold[link] *= not climbs(network.rates, network.tracks, link, network.hints)
     total = won if worth == sent else worth * (won / sent)
     if network.detect:
         over = changed(BERNOULLI, 1.0, counts[0, arm], counts[1, arm], links.sums[link, arm], worth, total)
@@ -195,7 +195,7 @@ def record_link(network: Network, link: int, arm: int, sent: float, won: float, 
 @kernel
 def climbing_choice(rates: Rates, tracks: Tracks, hints: Hints, allowed: Bools) -> int:
     """This and the next two are for a lone link, whose steady counts and policy are its episode's."""
-    return climb(rates, tracks, 0, hints, allowed) if climbs(rates, tracks, 0) else -1
+    return climb(rates, tracks, 0, hints, allowed) if climbs(rates, tracks, 0, hints) else -1
 
 
 @kernel

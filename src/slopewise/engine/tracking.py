@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.engine.changes import MOST_AGEING
-from slopewise.engine.hints import HEARD, OWN, PLACE, Hints, bin_at, teach
+from slopewise.engine.hints import HEARD, OWN, PLACE, Hints, bin_at, is_usable, judge, teach
 from slopewise.model.jit import inner, vector_call
 from slopewise.model.types import Bools, Floats
 from slopewise.policies.ladder import TOTALS, TRIALS, add_layer, ladder_choice, leading_place, load_layer
@@ -26,6 +26,7 @@ GUESS_WEIGHT, LAYER_WEIGHT = 0.57, 2.7  # trials that a guess weighs, and a long
 SLOW_OPTIMISM, QUICK_OPTIMISM, HINT_OPTIMISM = 0.12, 0.23, 0.038  # nats: more probes more
 LOSS_MEMORY, SURPRISE = 52.0, 0.01  # records that a score looks back, and the least chance that a forecast gives
 HANDICAP, HINT_HANDICAP = 0.48, -0.9  # nats against each shorter memory, and against a blend
+HINT_MARGIN = 0.3  # nats within which a blend has to keep up, more often than not, to take over from the steady policy
 OUTDATED, PROBATION = 18.0, 16.0  # nats behind at which a memory takes over a shorter one's counts, and is then set
 BURST_MEMORY, FIRST_BURSTINESS, FIRST_WEIGHT = 31.0, 0.86, 0.2  # the correlation of losses within a record
 INDEPENDENT, GRADUAL = 0.1, 0.04  # a correlation under the first, and a variance over the second, mean no cliff
@@ -112,7 +113,7 @@ def _burstiness(state: Floats) -> float:
 
 
 @vector_call
-def observe(tracks: Tracks, link: int, hints: Hints, arm: int, sent: float, won: float) -> float:
+def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sent: float, won: float) -> float:
     """Take in a tracked link's record, and return how many independent trials it is worth."""
     state, recent, rate = tracks.state[link], tracks.recent[link], won / sent
     tracks.left[link], state[FADING], state[RECORDS] = tracks.left[link] - 1, state[FADING] - 1, state[RECORDS] + 1
@@ -133,6 +134,7 @@ def observe(tracks: Tracks, link: int, hints: Hints, arm: int, sent: float, won:
             for other in range(recent.shape[2]):
                 recent[scale, 0, other], recent[scale, 1, other] = recent[best, 0, other], recent[best, 1, other]
     if state[PLACE] >= 0:
+        judge(hints, state, rates.gains, rates.gains[arm] * rate, state[RECORDS])
         teach(hints, state, arm, worth, rate)
     state[PLACE], state[HEARD] = -1.0, max(state[HEARD], won)
     return float(sent if _is_gradual(state) else worth)
@@ -156,7 +158,7 @@ def _score(state: Floats, recent: NDArray[np.float32], hints: Hints, arm: int, r
         state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + own
         if which < SCALES and state[LOSSES + which] < least:
             best, least, loss = which, state[LOSSES + which], own
-    ahead = min(state[LOSSES + SCALES], state[LOSSES + SCALES + 1]) < least - 1
+    ahead = min(state[LOSSES + SCALES], state[LOSSES + SCALES + 1]) < least + HINT_MARGIN
     state[HINT_LEAD] += (ahead - state[HINT_LEAD]) / (4 * LOSS_MEMORY)
     return best
 
@@ -168,20 +170,20 @@ def _is_gradual(state: Floats) -> bool:
 
 
 @inner
-def climbs(rates: Rates, tracks: Tracks, link: int) -> bool:
+def climbs(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> bool:
     """Whether the ladder is to choose for this link, in place of the steady policy."""
     if tracks.left[link] <= 0 or rates.sign < 0:
         return False
     state = tracks.state[link]
     cliff = rates.trended and state[AGGREGATES] > 0.5 and not _is_gradual(state)
-    return bool(cliff or state[FADING] > 0 or (state[PLACE] >= 0 and state[HINT_LEAD] > 0.5))
+    return bool(cliff or state[FADING] > 0 or (is_usable(hints, state) and state[HINT_LEAD] > 0.5))
 
 
 @vector_call
 def load_forecast(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> float:
     """Fill scratch from the best forecaster, and return the optimism that goes with it."""
     state, recent, best, least = tracks.state[link], tracks.recent[link], 0, math.inf
-    for which in range(FORECASTERS if state[PLACE] >= 0 else SCALES):
+    for which in range(FORECASTERS if is_usable(hints, state) else SCALES):
         score = state[LOSSES + which] + (HANDICAP * which if which < SCALES else HINT_HANDICAP - 0.01 * which)
         if score < least:
             best, least = which, score

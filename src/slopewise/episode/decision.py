@@ -24,6 +24,8 @@ class Decision:
     excluded: Bools  # by the caller, who thereby also kept them from being the winner
     floor: int = 0  # the least trials of an arm on offer
     favourite: int | None = None  # the arm that looked best at the time
+    holdout: float = 0  # as they were asked for
+    max_loss: float | None = None
 
     @property
     def probabilities(self) -> Floats:

@@ -17,6 +17,7 @@ from slopewise.model.transfer import NOTHING, Transfer, has_bounds
 from slopewise.model.types import AnyName, Floats
 from slopewise.policies.picks import GUARD, UNTRIED
 
+MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
 NOTABLE_DISPERSION, NOTABLE_SPREAD = 1.5, 0.1  # from which a sentence is spent on them
 REASONS = {
     NOT_OFFERED: "not on offer",
@@ -26,7 +27,7 @@ REASONS = {
     HOLDOUT: "the control's holdout",
     WITHDRAWN: "withdrawn: likely to earn too much less than the control",
     GUARD: "a check: its own trials have not ruled it out",
-    UNTRIED: "too few trials to judge",
+    UNTRIED: "nothing yet set the arms apart",
 }
 
 
@@ -41,7 +42,8 @@ class ArmExplanation:
         chance_best: the probability that it is the best allowed arm.
         planned, share: the trials that the decision gave it, and their share of the whole.
         reason: why it got them.
-        difference, difference_low, difference_high: its value less that of the best arm, with a 95% interval.
+        difference, difference_low, difference_high: its value less that of the best arm, with a 95% interval
+            that allows for the best having been picked by the same counts.
     """
 
     arm: AnyName
@@ -128,7 +130,9 @@ def explain(
     """`alone` is the belief without history."""
     arms, means, best, nothing = belief.arms, belief.means, verdict.best, np.zeros(len(belief.arms))
     values, draws = arms.payoff * means, arms.payoff * verdict.draws
-    (lows, highs), (below, above) = _intervals(verdict.draws), _intervals(draws - draws[:, best, None])
+    # The best arm was picked by these very counts, which flatter its lead. So the tails are shared among the arms.
+    below, above = _intervals(draws - draws[:, best, None], 0.025 / min(len(arms), MOST_RIVALS))
+    lows, highs = _intervals(verdict.draws, 0.025)
     counts = state.counts if state.watch is None or state.log.count else state.watch.faded
     figures = {"trials": counts[0], "total": counts[1], "pending": state.pending, "estimate": means}
     figures |= {"low": lows, "high": highs, "value": values, "chance_best": verdict.chances}
@@ -152,9 +156,9 @@ def explain(
     return Explanation(*told, verdict.outcome, verdict.expected_loss, verdict.more_trials, details)
 
 
-def _intervals(draws: Floats) -> Floats:
+def _intervals(draws: Floats, tail: float) -> Floats:
     ordered = np.sort(draws, axis=0)
-    return ordered[[round(0.025 * len(draws)) - 1, round(0.975 * len(draws))]]
+    return ordered[[round(tail * len(draws)) - 1, round((1 - tail) * len(draws))]]
 
 
 def _advice(belief: Belief, verdict: Verdict, means: Floats) -> str:
@@ -180,7 +184,7 @@ def _advice(belief: Belief, verdict: Verdict, means: Floats) -> str:
     values, likeliest = np.where(verdict.chances > 0, gains(belief.arms) * means, -math.inf), verdict.chances.argmax()
     if belief.trials.any() and values.max() > gains(belief.arms)[best] * means[best] + 1e-3 * abs(values.max()):
         return f"{words} {text_of(names[values.argmax()])} has a better estimate, but too few trials to bear it out."
-    if round(verdict.chances[likeliest], 2) > round(verdict.chances[best], 2):
+    if verdict.chances[likeliest] > verdict.chances[best] + 0.02:
         return f"{words} {text_of(names[likeliest])} comes first more often, but has further to fall when it does not."
     return words
 

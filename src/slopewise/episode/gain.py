@@ -15,13 +15,14 @@ from slopewise.beliefs.adjusted import smoothed_means, unadjusted
 from slopewise.engine.player import reward_variance_of
 from slopewise.episode.past import Past, rows_of
 from slopewise.episode.periods import compared
-from slopewise.model.arms import Arms, gains, paid
+from slopewise.model.arms import Arms, paid, sign_of
 from slopewise.model.families import informations_of, slopes_of
 from slopewise.model.periods import period_key
 from slopewise.model.transfer import NOTHING
 from slopewise.model.types import AnyName, Floats
 
 Z = 1.959964
+ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
 STEADYING = 5.0  # events that speak for a period being usual, where only its variance is in question
 
 
@@ -46,22 +47,25 @@ class Gain:
     periods: dict[str, tuple[float, float]]
 
 
-def gain_over_controls(arms: Arms, episodes: Mapping[AnyName, tuple[Past, int]]) -> Gain:
-    """`episodes` has each one's counts, with every period loaded, and the position of its control."""
-    dated = [name for name, (past, _) in episodes.items() if past.log.count]
+def gain_over_controls(arms: Arms, episodes: Mapping[AnyName, tuple[Past, int, Mapping[str, Floats]]]) -> Gain:
+    """`episodes` has each one's counts, with every period loaded, the position of its control, and the
+    payoffs that its periods were planned with, by key. Other periods count at the present payoffs.
+    """
+    dated = [name for name, (past, *_) in episodes.items() if past.log.count]
     dispersions = (
         dict(zip(dated, compared(arms, [episodes[name][0].log for name in dated]).dispersion, strict=True))
         if dated
         else {}
     )
     by_episode, by_period, whole = {}, dict[str, Floats](), np.zeros(5)
-    for name, (past, control) in episodes.items():
+    for name, (past, control, planned) in episodes.items():
         periods, variance = rows_of(past), reward_variance_of(arms, NOTHING, past.counts)
         dispersion = max(dispersions.get(name) or unadjusted(arms, past.counts, variance).dispersion[0], 1.0)
-        rows = _by_period(
-            paid(arms, past.payoff), past.counts, np.array([own for _, own in periods]), control, variance
-        )
-        rows[:, 1] *= dispersion
+        usual = paid(arms, past.payoff).payoff
+        payoffs = np.array([planned.get(period_key(period), usual) for period, _ in periods])
+        payoffs = np.where(np.isnan(payoffs), usual, payoffs)
+        rows = _by_period(arms, past.counts, np.array([own for _, own in periods]), payoffs, control, variance)
+        rows[:, 1] *= dispersion * ALLOWANCE
         whole += rows.sum(axis=0)
         by_episode[name] = float(rows[:, 0].sum()), math.sqrt(rows[:, 1].sum())
         for (period, _), row in zip(periods, rows, strict=True):
@@ -72,11 +76,11 @@ def gain_over_controls(arms: Arms, episodes: Mapping[AnyName, tuple[Past, int]])
     return Gain(value, value - half, value + half, baseline, int(trials), int(uncounted), by_episode, periods_gain)
 
 
-def _by_period(arms: Arms, whole: Floats, periods: Floats, control: int, variance: float) -> Floats:
+def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, control: int, variance: float) -> Floats:
     """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms, whole)
     counted, everyone = trials[:, control] > 0, trials.sum(axis=1)
-    weights = np.tile(gains(arms), (len(periods), 1))
+    weights = payoffs * sign_of(arms)
     weights[:, control] *= 1 - everyone / np.maximum(trials[:, control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
     usual = STEADYING * (means.mean() if arms.family == "exponential" else 1.0)
@@ -87,7 +91,7 @@ def _by_period(arms: Arms, whole: Floats, periods: Floats, control: int, varianc
         else factors[:, None] * means
     )
     variances = slopes_of(arms.family, cells) ** 2 / informations_of(arms.family, cells, variance)
-    baseline = arms.payoff[control] * totals[:, control] * everyone / np.maximum(trials[:, control], 1)
+    baseline = payoffs[:, control] * totals[:, control] * everyone / np.maximum(trials[:, control], 1)
     figures = np.column_stack(
         [(weights * totals).sum(axis=1), (weights**2 * trials * variances).sum(axis=1), baseline, everyone]
     )

@@ -55,7 +55,7 @@ class Splitter:
             reasons[request.control] = HOLDOUT
         if withdrawn is not None:
             reasons[withdrawn] = WITHDRAWN
-        return Decision(trials, reasons, excluded, floor)
+        return Decision(trials, reasons, excluded, floor, None, request.holdout, request.max_loss)
 
     def _seat(self, row: int, arms: Arms, transfer: Transfer) -> Player:
         """A player with this episode's counts and nothing of any other's. The default's is made only once."""

@@ -177,7 +177,7 @@ class Episode:
         return core.explain(mask_of(core.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if it still stands (True); else one of `n` trials with its floor, which is not stored."""
+        """The latest split if it still stands (True); else one of `n` trials with its limits, which is not stored."""
         core = self._look()
         latest, offered, share = core.state.latest, core.offered, 0.0
         if latest is not None:
@@ -185,7 +185,11 @@ class Episode:
             if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
                 return core.explain(), True
             share = min(latest.floor / max(planned, 1), 1 / offered.sum())
-        return core.explain(None, core.split(Request(n, share), None)), False
+        request, control = Request(n, share), self._row()[2].traits.control
+        if latest is not None and control is not None and offered[control]:
+            share = min(share, (1 - latest.holdout) / max(offered.sum() - 1, 1))
+            request = Request(n, share, control=control, holdout=latest.holdout, max_loss=latest.max_loss)
+        return core.explain(None, core.split(request, None)), False
 
     def close(self) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more."""

@@ -17,7 +17,7 @@ from slopewise.storage.merging import Intake, cells_of
 def store_history(
     ledger: Ledger, history: History, batch: AnyName, replace: bool, add_arms: bool
 ) -> tuple[int, list[AnyName]]:
-    """The trials gained, and the episodes whose counts had come in before under another name."""
+    """The trials gained, and the episodes whose counts had come in before."""
     if has_payoffs(history.arms) and not has_payoffs(ledger.arms):  # a catalogue, whose products have their own
         payoffs, history = payoffs_of(history), recast(history, revised(history.arms, payoff=None))
         history.payoffs = payoffs
@@ -43,14 +43,8 @@ def store_history(
     slices = [
         [(name if past.log.count else None, cells_of(counts)) for name, counts in rows_of(past)] for past in pasts
     ]
-    intake, again = (
-        Intake(ledger, rows, batch, replace, {name for own in slices for name, _ in own}, importing=True),
-        [],
-    )
-    if batch is None:
-        intake.bring_up_to(slices)
-    else:
-        again = intake.add_imports(slices)
+    intake = Intake(ledger, rows, batch, replace, {name for own in slices for name, _ in own}, importing=True)
+    again = intake.bring_up_to(slices) if batch is None else intake.add_imports(slices)
     return intake.finish(), again
 
 

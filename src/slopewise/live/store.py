@@ -4,6 +4,8 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from slopewise.episode.past import history_of
 from slopewise.live.outlook import Lesson, Outlook
 from slopewise.model.arms import Arms
@@ -80,13 +82,21 @@ class Store:
             if not lesson and not isinstance(source, Learner | Transfer):
                 ledger.load_all(rows)
         count = min(len(rows), FEW_FOLDS if len(rows) + len(rest) > MANY_EPISODES else FOLDS)
+        folds = (np.random.default_rng(0).permutation(len(rows)) % count).tolist()  # a list's order may have a pattern
 
         def outlook(fold: int) -> Outlook:
-            others = [*rest, *(row for place, row in enumerate(rows) if place % count != fold)]
+            others = [*rest, *(row for row, own in zip(rows, folds, strict=True) if own != fold)]
             learned = lesson or _learn(ledger.arms, source, sorted(others, key=lambda row: row.position))
             if key is not None:
                 self._lessons = dict([*self._lessons.items(), (key, learned)][-KEPT_LESSONS:])
-            return Outlook(ledger.arms, ledger.active, policy, learned, self.seed, rows[fold::count])
+            return Outlook(
+                ledger.arms,
+                ledger.active,
+                policy,
+                learned,
+                self.seed,
+                [row for row, own in zip(rows, folds, strict=True) if own == fold],
+            )
 
         return in_threads(
             outlook, range(count), thread_count() if isinstance(source, Learner) and len(rows) > SHARE else 1

@@ -35,6 +35,7 @@ from slopewise.storage.database import Database
 from slopewise.storage.encoding import encode_name
 from slopewise.storage.ledger import create_study, episode_key, study_names
 from slopewise.storage.merging import check_distinct
+from slopewise.storage.plans import planned_payoffs, plans_of
 from slopewise.storage.summary import Entry, entries
 from slopewise.transfer.registry import Source, source_for
 
@@ -168,7 +169,7 @@ class Study:
     def describe(self, episodes: Mapping[Name, Mapping[str, Any]]) -> list[AnyName]:
         """`episode` for many at once, all or none: maps each name to its options. Returns the names as stored.
 
-        The further option `open=True` marks an imported test as still running.
+        The further option `open=True` opens an imported or closed episode again.
         """
         check_distinct(_mapping(episodes, _OPTIONS))
         with self._store.writing() as ledger:
@@ -241,7 +242,9 @@ class Study:
         with self._store.reading() as ledger:
             rows = [row for row in ledger.episodes() if row.traits.control is not None]
             ledger.load_all(rows)
-        return gain_over_controls(ledger.arms, {row.name: (row.past, row.traits.control or 0) for row in rows})
+            planned = planned_payoffs(plans_of(ledger, rows))
+        episodes = {row.name: (row.past, row.traits.control or 0, planned[row.id]) for row in rows}
+        return gain_over_controls(ledger.arms, episodes)
 
     def add_arm(
         self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None, group: Name | None = None
@@ -282,7 +285,10 @@ class Study:
         check_distinct(checked_history(history).episodes)
         with in_bulk(len(history)), self._store.writing() as ledger:
             gained, again = store_history(ledger, history, batch, replace, add_arms)
-        if again:
+        if again and batch is None:
+            message = f"these totals of {some(again)} were imported before, and the study keeps its later ones"
+            warnings.warn(f"{message}; if they are right again, as after a refund, ask to `replace`", stacklevel=2)
+        elif again:
             warnings.warn(
                 f"the same counts were imported before for {some(again)}, and now count again as batch {batch!r}",
                 stacklevel=2,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.live.outlook import offered_by
 from slopewise.model.arms import Arms, mask_of, payoff_from
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.features import checked_features
@@ -28,11 +29,14 @@ def revise(arms: Arms, row: EpisodeRow, given: Mapping[str, Any]) -> bool:
             control = arms.position(given["control"])
         if control is not None and allowed is not None and control not in allowed:
             raise InputError(f"its control, {arms.names[control]!r}, is not among its allowed arms")
-        row.traits = Traits(payoff, allowed, {**features, **checked_features(given.get("features"))}, control)
+        traits = Traits(payoff, allowed, {**features, **checked_features(given.get("features"))}, control)
+        if control is not None and not offered_by(arms, np.ones(len(arms), np.bool_), traits)[control]:
+            raise InputError(f"its control, {arms.names[control]!r}, has no payoff, as its other arms have")
+        row.traits = traits
     except InputError as error:
         raise InputError(f"episode {row.name!r}: {error}") from None
-    woken = row.dormant and bool(given.get("open"))
-    row.dormant &= not woken
+    if woken := (row.dormant or row.closed) and bool(given.get("open")):
+        row.dormant = row.closed = False
     return woken or encode_traits(row.traits) != encode_traits(before)
 
 

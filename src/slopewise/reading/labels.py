@@ -62,7 +62,7 @@ class Labels:
     def periods(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
         """Dates get one spelling, so that other files' periods and the plans' have the same names."""
         days = rows.with_columns(pl.col(column).str.replace(r"[ T]0?0:00(?::00(?:\.0+)?)?$", ""))
-        if rows[column].str.contains(r"^4\d{4}(?:\.0+)?$").all():  # as a spreadsheet counts the days of these decades
+        if rows[column].str.contains(r"^(?:4\d{4}(?:\.0+)?|20\d\d[01]\d[0-3]\d)$").all():  # serials, or 20240229
             days = rows.with_columns(days_of(rows[column]))
         if time_unit(self.table, column) or not are_dates(days[column]):
             return self.episodes(rows, column)

@@ -1,6 +1,7 @@
 """Reading a log of past trials into a History."""
 
 import inspect
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from slopewise.model.errors import InputError, unknown
 from slopewise.model.history import History, from_counts
 from slopewise.model.periods import Periods
 from slopewise.model.pooling import pooled
-from slopewise.model.types import AnyName, Floats, Ints
+from slopewise.model.types import Floats, Ints
 from slopewise.reading.cells import check_size, summed, summed_cells
 from slopewise.reading.gaps import Gaps, texts_of
 from slopewise.reading.header import Layout
@@ -121,8 +122,13 @@ def read_history(
         names, owners = _in_order(names, owners)
     spelt, places = read.names(arms, read.words if labels else read.arms, isinstance(arm, list | tuple))
     check_size(table.label, episodes, len(names), arms, len(spelt))
-    found, places, payoffs = _arms(read, spelt, places, names, owners, one.get("payoff"), axes, arm_options)
-    by_period = _periods(read, days, owners, places, found) if days else None
+    periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
+    spelt, places, points = _points(read, spelt, places, axes)
+    shared, payoffs = (
+        _payoffs(read, one["payoff"], names, owners, spelt, places, times) if payoff is not None else (None, None)
+    )
+    found = Arms(points, names=spelt, payoff=shared, **arm_options)
+    by_period = _periods(read, days, periods, owners * len(periods) + times, places, found) if days else None
     whole = pooled(np.array(by_period[2:]), by_period.episodes) if by_period else _counts(cells, owners, places, found)
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in described}
     read.finish()
@@ -158,50 +164,50 @@ def _counts(cells: pl.DataFrame, rows: Ints, places: Ints, arms: Arms) -> Floats
     return counts
 
 
-def _periods(read: Labels, days: list[str], owners: Ints, places: Ints, arms: Arms) -> Periods:
+def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
     """Dates and numbers are put in order; other periods keep the order in which they first appear."""
     names, times = read.names(days, read.periods, False)
-    if all(isinstance(name, int) or (name[:4].isdigit() and name[4:5] == "-") for name in names):
-        names, times = _in_order(names, times)
-    pairs, rows = np.unique(owners * len(names) + times, return_inverse=True)
+    ordered = all(isinstance(name, int) or (name[:4].isdigit() and name[4:5] == "-") for name in names)
+    return _in_order(names, times) if ordered else (names, times)
+
+
+def _periods(read: Labels, days: list[str], names: list[Any], owned: Ints, places: Ints, arms: Arms) -> Periods:
+    pairs, rows = np.unique(owned, return_inverse=True)
     check_size(read.table.label, days, len(pairs), ["arm"], len(arms))
     counts = _counts(read.cells, rows, places, arms)
     most = {"bernoulli": counts[0] * (1 + 1e-9)}.get(arms.family, np.where(counts[0] > 0, np.inf, 0))
     broken = (np.abs(counts[1]) > most) | ((counts[1] < 0) & (arms.family != "gaussian"))
     problem = "the late outcomes of {} do not fit the trials that the file has for that episode, arm and period"
+    problem += "; give that period's totals so far, or record them one by one with 0 as their trials"
     read.table.refuse(read.cells, pl.Series(broken[rows, places]), days[0], problem)
     return Periods(pairs // len(names), tuple(names[time] for time in (pairs % len(names)).tolist()), *counts)
 
 
-def _arms(
-    read: Labels,
-    names: list[AnyName],
-    places: Ints,
-    episodes: list[AnyName],
-    owners: Ints,
-    payoff: str | None,
-    axes: list[str],
-    options: Any,
-) -> tuple[Arms, Ints, Floats | None]:
-    """The arms, each cell's position among them, and the episodes' own payoffs if they differ."""
-    points: Any = None
+def _points(read: Labels, names: list[Any], places: Ints, axes: list[str]) -> tuple[list[Any], Ints, Any]:
+    """The arms' names, each cell's position among them, and their coordinates."""
     if axes:
         found = [read.each(places, c, read.numbers.read(read.cells, c), lambda i: f"arm {names[i]!r}") for c in axes]
-        points = [[axis[place] for axis in found] for place in range(len(names))]
-    elif not any(isinstance(part, str) for part in (names[0] if isinstance(names[0], tuple) else names[:1])):
-        names, places = _in_order(names, places)
-        points = names
-    shared = own = None
-    if payoff is not None:
-        count, own = len(names), np.full((len(episodes), len(names)), np.nan)
-        whose = "arm {1!r} of episode {0!r}".format
-        paid = read.each(
-            owners * count + places,
-            payoff,
-            read.payoffs(payoff),
-            lambda i: whose(episodes[i // count], names[i % count]),
+        return names, places, [[axis[place] for axis in found] for place in range(len(names))]
+    if any(isinstance(part, str) for part in (names[0] if isinstance(names[0], tuple) else names[:1])):
+        return names, places, None
+    names, places = _in_order(names, places)
+    return names, places, names
+
+
+def _payoffs(
+    read: Labels, column: str, episodes: list[Any], owners: Ints, arms: list[Any], places: Ints, times: Ints
+) -> tuple[Floats | None, Floats | None]:
+    """The arms' payoffs or, if they differ by episode, the episodes'. Of several periods', the latest counts."""
+    shape, own = (len(episodes), len(arms), times.max() + 1), np.full((len(episodes), len(arms)), np.nan)
+
+    def whose(key: int) -> str:
+        return f"arm {arms[key // shape[2] % len(arms)]!r} of episode {episodes[key // shape[2] // len(arms)]!r}"
+
+    paid = read.each(np.ravel_multi_index((owners, places, times), shape), column, read.payoffs(column), whose)
+    latest = {key // shape[2]: paid[key] for key in sorted(paid)}
+    if moved := next((whose(key) for key in paid if paid[key] != latest[key // shape[2]]), None):
+        warnings.warn(
+            f"{read.table.label}: payoffs change over time, as for {moved}; the latest are used", stacklevel=3
         )
-        own.flat[list(paid)] = list(paid.values())
-        if (np.nanmin(own, axis=0) == np.nanmax(own, axis=0)).all():
-            shared, own = np.nanmax(own, axis=0), None
-    return Arms(points, names=names, payoff=shared, **options), places, own
+    own.flat[list(latest)] = list(latest.values())
+    return (np.nanmax(own, axis=0), None) if (np.nanmin(own, axis=0) == np.nanmax(own, axis=0)).all() else (None, own)

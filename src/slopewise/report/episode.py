@@ -52,7 +52,7 @@ def gather(study: Study, episode: Episode, trials: int, progress: Callable[[floa
         else f"For the next {trials:,} trials. It is not stored as a plan."
     )
     if not waiting and episode.control is not None:
-        note += " It leaves out any holdout and loss limit that you plan with."
+        note += " It keeps to the holdout and loss limit of the last plan, if that had any."
     return Report(study.name, text_of(episode.name), explanation, episode.arms, episode.counts, past, saved, note)
 
 

@@ -10,7 +10,7 @@ from slopewise.episode.past import rows_of
 from slopewise.model.arms import paid
 from slopewise.model.periods import period_key
 from slopewise.storage.ledger import Ledger
-from slopewise.storage.plans import plans_of
+from slopewise.storage.plans import planned_payoffs, plans_of
 from slopewise.storage.rows import EpisodeRow
 from slopewise.storage.sheets import cell_of, write_csv
 from slopewise.storage.visitors import all_assignments
@@ -59,10 +59,12 @@ def write_audit(ledger: Ledger, rows: list[EpisodeRow], path: object) -> None:
                         plan.made,
                     ]
             chances_in = {(plan.episode, plan.period): plan.trials / max(plan.trials.sum(), 1) for plan in plans}
+            planned = planned_payoffs(plans)
             for row in share.values():
-                payoffs = paid(ledger.arms, row.traits.payoff).payoff
+                own = paid(ledger.arms, row.traits.payoff)
                 for period, counts in rows_of(row.past):
                     where = row.id, period_key(period)
+                    payoffs = paid(own, planned[row.id].get(where[1])).payoff
                     for arm in np.flatnonzero(counts[0]).tolist():
                         chance = chances_in[where][arm] if where in chances_in else ""
                         figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], standing.get(where, ""), ""

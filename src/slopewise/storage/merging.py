@@ -120,8 +120,12 @@ class Intake:
             again = [row for row in again if row.id not in planned]
         return [row.name for row in again]
 
-    def bring_up_to(self, slices: Sequence[list[Slice]]) -> None:
-        """Take each episode's totals so far, as a cumulative export has them."""
+    def bring_up_to(self, slices: Sequence[list[Slice]]) -> list[AnyName]:
+        """Take each episode's totals so far, as a cumulative export has them.
+
+        Totals that came in before change nothing. Returns the episodes in which a refund would look just like that.
+        """
+        unclear = []
         digests = [_digest(own) for own in slices]
         known = self._known(digests)
         if self.replace:  # earlier totals are then remembered for a warning, and no longer to skip them
@@ -131,6 +135,9 @@ class Intake:
                 )
         for row, own, digest in zip(self._rows, slices, digests, strict=True):
             if known.get((row.id, digest)) and not self.replace:
+                theirs = _sum(counts for _, cells in own for counts in cells.values())
+                ours = _sum(cells_of(row.state.counts).values())
+                unclear += [row.name] * (theirs.trials == ours.trials and not theirs.same(ours))
                 continue
             had_trials = row.state.counts[0].any()
             if own[0][0] is None:
@@ -139,6 +146,7 @@ class Intake:
                 self._raise_periods(row, own)
             row.dormant &= not (had_trials and row.id in self._changed) or self.replace
             self._digests[row.id, digest], row.cumulative = True, row.cumulative or self.replace
+        return unclear
 
     def finish(self) -> int:
         """Returns the trials gained."""
@@ -200,6 +208,7 @@ class Intake:
                         f"batch {text_of(self.batch)!r} of episode {row.name!r} already has {old} for arm "
                         f"{self.ledger.arms.names[arm]!r}, not {new}; to overwrite it, ask to `replace`"
                         + self._loss(lost)
+                        + ". A late outcome needs a name of its own" * (not new.trials)
                     )
                 continue
             for key in keys[1:]:
@@ -233,7 +242,7 @@ class Intake:
         if undated and not self.replace:
             raise InputError(
                 f"episode {row.name!r} has totals that were imported without periods, which this file may or may not "
-                f"include. Give the import a `batch` name to add it, or ask to `replace`{self._loss(undated.items())}"
+                f"include. If not, give it a `batch` name; if so, ask to `replace`{self._loss(undated.items())}"
             )
         if undated:
             self._drop(row, GROWTH, list(undated))
@@ -260,7 +269,7 @@ class Intake:
                 continue
             where = f"episode {row.name!r}, {'' if period is None else f'period {text_of(period)!r}, '}"
             where += f"arm {self.ledger.arms.names[arm]!r}: the study has {old} and the import {new}"
-            ways = "Give the import a `batch` name to add it, or ask to `replace` the study's totals with it"
+            ways = "If it holds only new outcomes, give it a `batch` name; if the right totals, ask to `replace`"
             ways += self._loss((arm, cell) for arm, cell in imported.items() if arm not in totals)
             direct, late = old.minus(earlier), period is not None and new.trials >= old.trials
             if not self.replace and not old.same(earlier) and not row.cumulative:

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -59,3 +60,12 @@ def plans_of(ledger: Ledger, rows: Iterable[EpisodeRow], period: str | None = No
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
             made.append(Plan(fields[0], fields[1], fields[2], fields[3], padded(split["trials"], arms), payoff))
     return made
+
+
+def planned_payoffs(made: Iterable[Plan]) -> dict[int, dict[str, Floats]]:
+    """By episode and period, as the last plan of that period had them."""
+    payoffs: dict[int, dict[str, Floats]] = defaultdict(dict)
+    for plan in made:
+        if plan.payoff is not None:
+            payoffs[plan.episode][plan.period] = plan.payoff
+    return payoffs

@@ -20,6 +20,8 @@ def encode_decision(decision: Decision | None) -> dict[str, Any] | None:
     if decision is None:
         return None
     stored = {"trials": decision.trials.tolist(), "reasons": decision.reasons.tolist(), "floor": decision.floor}
+    if decision.holdout or decision.max_loss is not None:
+        stored["guards"] = [decision.holdout, decision.max_loss]
     return stored | {"excluded": decision.excluded.tolist(), "favourite": decision.favourite}
 
 
@@ -34,7 +36,7 @@ def decode_decision(stored: dict[str, Any] | None, count: int) -> Decision | Non
     trials = np.array([*stored["trials"], *[0] * added], np.int64).reshape(count)
     reasons = np.array([*stored["reasons"], *[NOT_OFFERED] * added], np.int64).reshape(count)
     excluded = np.array([*stored["excluded"], *[False] * added], np.bool_).reshape(count)
-    return Decision(trials, reasons, excluded, stored["floor"], stored["favourite"])
+    return Decision(trials, reasons, excluded, stored["floor"], stored["favourite"], *stored.get("guards", ()))
 
 
 def encode_progress(state: EpisodeState) -> dict[str, Any]:

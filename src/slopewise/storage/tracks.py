@@ -26,7 +26,7 @@ def decode_tracks(saved: Snapshot, links: int, arms: int) -> tuple[Tracks, Hints
         tracks.recent[:] = saved.array("tracks_recent", *tracks.recent.shape, least=0)
         hints.counts[:] = saved.array("hints_counts", *hints.counts.shape, least=0)
         if saved.arrays["hints_scale"].size:
-            hints.scale[:] = saved.array("hints_scale", 3)
+            hints.scale[:] = saved.array("hints_scale", len(hints.scale))
         if tracks.state[:, PLACE].max() >= BINS or tracks.state[:, REACH].max() > MOST_BLUR:
             raise ValueError("a reading is off the scale")
     return tracks, hints

@@ -1,6 +1,7 @@
 """Commands that plan and end an episode."""
 
 import datetime
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,7 @@ from slopewise.cli.options import Format, grouped
 from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
 from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, some
 
 if TYPE_CHECKING:
     from slopewise.live.study import Study
@@ -59,7 +60,9 @@ def plan(
     count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
     if count == 0 or (count is None and not (every and episode)):
         raise InputError("--trials takes how many to share out, a whole number from 1")
-    if (not every and (episode is None or control)) or (
+    if control and not every:
+        raise InputError("give one episode its control with the command: study episode STUDY EPISODE --control ARM")
+    if (not every and episode is None) or (
         sheet != Sheet(out=sheet.out if every else None) and not (every and episode)
     ):
         raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
@@ -93,6 +96,7 @@ def _plan_all(
     from functools import cache, partial
 
     from slopewise.live.roster import find_name
+    from slopewise.model.names import key_of
     from slopewise.reading.catalogue import Product, read_catalogue
     from slopewise.storage.sheets import cell_of, write_csv
 
@@ -106,6 +110,10 @@ def _plan_all(
         given = {name: getattr(sheet, name) for name in (*vars(Format()), "arm", "payoff")}
         given |= {"features": items(sheet.features), "labels": any(isinstance(arm, str) for arm in arms.names)}
         products = read_catalogue(path, columns, trials, control=sheet.control_column, **given)
+    ended = {key_of(entry.episode) for entry in study.summary() if entry.state == "closed"}
+    if closed := [episode for episode in products if key_of(episode) in ended]:
+        warnings.warn(f"{len(closed):,} episode(s) are closed, and get no split: {some(closed)}", stacklevel=1)
+        products = {episode: product for episode, product in products.items() if key_of(episode) not in ended}
     named, described = cache(partial(find_name, arms)), {}
     for episode, product in products.items():
         own = control if product.control is None else product.control

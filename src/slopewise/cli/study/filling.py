@@ -164,6 +164,7 @@ def episode(
     allowed: Annotated[list[str] | None, Option(metavar="ARMS", help="The arms that it may try, with commas.")] = None,
     feature: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="What is known of it.")] = None,
     control: Annotated[str | None, Option(metavar="ARM", help="The arm that it would have without a test.")] = None,
+    reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed or was imported.")] = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
@@ -180,6 +181,7 @@ def episode(
         features={key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
         control=None if control is None else find_name(arms, control),
     )
+    study.describe({episode: {"open": reopen}})
     paid = {
         arm: value for arm, value in zip(arms.names, chosen.arms.payoff.tolist(), strict=True) if arm in chosen.allowed
     }

@@ -1,0 +1,54 @@
+"""What changes from night to night must not change the past."""
+
+import numpy as np
+import pytest
+from helpers import PRICES
+
+import slopewise as sw
+
+
+def test_the_order_of_a_catalogue_does_not_decide_who_learns_from_whom(tmp_path):
+    arms, kinds, trials = sw.Arms([1, 2, 3, 4]), np.arange(240) % 2, np.full((240, 4), 25)
+    sales = np.random.default_rng(0).binomial(trials, np.array([[0.3, 0.2, 0.15, 0.1], [0.1, 0.15, 0.2, 0.3]])[kinds])
+    study = sw.Study("s", arms, storage=tmp_path / "s.db", seed=0)
+    study.import_history(sw.History(arms, trials, sales, features={"kind": ["ab"[kind] for kind in kinds]}))
+    plans = study.plan(dict.fromkeys(range(240), 100))
+    assert np.mean([plans[number][1 + 3 * kind] for number, kind in enumerate(kinds)]) > 85
+
+
+def test_a_period_keeps_the_payoffs_and_a_preview_the_holdout_of_its_plan(tmp_path):
+    study = sw.Study("s", sw.Arms([10, 20]), storage=tmp_path / "s.db", seed=0)
+    mug = study.episode("mug", payoff=[5, 4], control=10)
+    mug.allocate(200, holdout=0.5)
+    mug.record(10, 5, trials=100), mug.record(20, 9, trials=100)
+    study.episode("mug", payoff=[5, 40])
+    assert study.gain().value == pytest.approx(9 * 4 - 5 * 5)
+    assert [row.planned for row in mug.preview(100)[0].arms] == [50, 50]
+
+
+def test_totals_that_return_to_earlier_ones_are_not_passed_over_in_silence(tmp_path):
+    study = sw.Study("s", PRICES, storage=tmp_path / "s.db")
+    five, six = (sw.History(PRICES, [[100, 0, 0]], [[n, 0, 0]], episodes=["mug"], periods=["monday"]) for n in (5, 6))
+    study.import_history(five), study.import_history(six)
+    with pytest.warns(UserWarning, match="as after a refund"):
+        study.import_history(five)
+    study.import_history(five, replace=True)
+    assert study.history.totals.sum() == 5
+
+
+def test_a_closed_product_does_not_hold_up_the_sheet_and_can_reopen(run, tmp_path):
+    run("study", "new", "s.db", "--arms", "1,2")
+    (tmp_path / "sheet.csv").write_text("episode,trials\nmug,10\njug,20\n")
+    plan = "study", "plan", "s.db", "--all", "sheet.csv"
+    assert "30 trials over 2" in run(*plan)
+    run("study", "close", "s.db", "mug")
+    assert "20 trials over 1" in run(*plan)
+    run("study", "episode", "s.db", "mug", "--open")
+    assert "30 trials over 2" in run(*plan)
+
+
+def test_of_margins_that_move_the_latest_counts(tmp_path):
+    (tmp_path / "log.csv").write_text("e,day,a,m,r\nmug,20250311,1,5.1,1\nmug,20250310,1,5,0\n")
+    with pytest.warns(UserWarning, match="the latest are used"):
+        history = sw.read_history(tmp_path / "log.csv", episode="e", period="day", arm="a", payoff="m", reward="r")
+    assert (history.arms.payoff.tolist(), history.periods.names) == ([5.1], ("2025-03-10", "2025-03-11"))
