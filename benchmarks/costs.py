@@ -4,7 +4,6 @@ import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from pathlib import Path
@@ -141,20 +140,19 @@ def fleet():
     print_row("Fleet, 100 million decisions", f"peak memory grew by {peaks[1] - peaks[0]:.1f} MB")
 
 
-def reading():
-    with tempfile.TemporaryDirectory() as folder:
-        path, rng = Path(folder) / "log.csv", np.random.default_rng(0)
-        with path.open("w") as file:
-            file.write("product,price,bought\n")
-            for _ in range(100):
-                file.writelines(
-                    f"item{e},{a}.99,{r}\n" for e, a, r in rng.integers([1000, 20, 2], size=(100_000, 3)).tolist()
-                )
-        start = time.perf_counter()
-        sw.read_history(path, episode="product", arm="price", reward="bought")
-        print_row(
-            "read_history, 10 million rows", f"{time.perf_counter() - start:.0f} s, peak {peak_megabytes():.0f} MB"
-        )
+def one_link():
+    """As a simulator calls a Fleet."""
+    arms, means = sw.scenario("radio", 1, 0)
+    rates, chances, draws = arms.names[-8:], means[0, -8:].tolist(), np.random.default_rng(0).random(20_000).tolist()
+
+    def send():
+        link = sw.Fleet(sw.Arms(rates, payoff=rates, trend="decreasing"), 1, seed=0)
+        for draw in draws:
+            picks = link.choose([0])
+            link.record([0], picks, [draw < chances[picks[0]]])
+
+    each = seconds(send, 5) / len(draws)
+    print_row("Fleet, one link a call", f"{each * 1e6:.1f} µs a packet: {each / river_seconds(8):.1f}× river's time")
 
 
 def start():
@@ -163,7 +161,7 @@ def start():
     print_row("slopewise --help", f"{ours / numpy:.1f}× `import numpy`")
 
 
-PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, reading, start)}
+PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, one_link, start)}
 
 if __name__ == "__main__":
     if len(sys.argv) == 2:

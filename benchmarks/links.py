@@ -1,9 +1,10 @@
-"""Fleet on real traces: what tracking costs a steady link, and what sharing gains."""
+"""Fleet on real traces: against other controllers, what tracking costs a steady link, and what sharing gains."""
 
 import numpy as np
 from common import arguments, gaps, print_row, tables
 
 import slopewise as sw
+from slopewise.lab.drift import drift
 
 PACKETS_PER_ROW = {"wifi_drift": 1000, "wifi_rates": 5000, "nr_mcs": 2000}
 PACKETS, LINKS = 100_000, 128
@@ -64,9 +65,15 @@ def fresh(arms, means, seed, share):
 
 if __name__ == "__main__":
     given = arguments(__doc__)
+    traces = tables(given.tables, *PACKETS_PER_ROW, trend="decreasing")
+    print_row("throughput lost", "Fleet", "Minstrel-style", "forgetful Thompson", header=True)
+    for name, (arms, means) in traces.items():
+        race = drift(arms, means[: PACKETS // PACKETS_PER_ROW[name]], PACKETS_PER_ROW[name], 32, given.seed, None)
+        print_row(name, *(f"{race.lost(label).value:.1%}" for label in race.throughput))
+    print()
     measures = "steady Fleet: plain → tracking", "steady Bandit: plain → tracking", "drifting: alone → sharing"
     print_row("% of throughput lost", *measures, "first 200 packets: alone → sharing", header=True)
-    for name, (arms, means) in tables(given.tables, *PACKETS_PER_ROW, trend="decreasing").items():
+    for name, (arms, means) in traces.items():
         cases = [(steady, ()), (steady_bandit, ()), (drifting, (PACKETS_PER_ROW[name],)), (fresh, ())]
         figures = [[measure(arms, means, *more, given.seed, on) for on in (False, True)] for measure, more in cases]
         print_row(name, *(f"{off:.2f} → {on:.2f}" for off, on in figures))

@@ -57,6 +57,7 @@ METHODS = {
     "imed + denoised": ours("imed", "denoised"),
     "light": ours("light", "auto"),
     "the paper (del + quantile)": ours("del", "quantile"),
+    "the paper, with settle=True": ours(sw.DEL(settle=True), "quantile"),
     "Thompson, pooled prior": pooled_thompson,
     "the past's best arm": past_best,
 }

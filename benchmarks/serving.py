@@ -15,11 +15,12 @@ from slopewise.live.desk import Visit
 
 EPISODES, SECONDS = 2000, 5
 EMPTY = """
-import fastapi, socket, uvicorn
+import fastapi, gc, socket, uvicorn
 app, listener = fastapi.FastAPI(), socket.create_server(("127.0.0.1", 0))
 @app.post("/ofrep/v1/evaluate/flags/{flag}")
 async def nothing(flag: str):
     return {}
+gc.freeze()
 print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
 uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
 """

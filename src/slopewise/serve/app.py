@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import gc
 import hashlib
 import time
 from collections.abc import AsyncIterator
@@ -14,6 +15,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse
 from pydantic_core import to_json
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.live.desk import Credit
@@ -44,6 +46,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # or the collector would walk all the libraries every few thousand requests
         planning = asyncio.create_task(slow.keep_planning(study, plans.inc))
         yield
         planning.cancel()
@@ -66,6 +69,9 @@ def create_app(settings: Settings) -> FastAPI:
         context = parsed(EVALUATION_BODY, await body_of(request, flag), flag)["context"]
         (answer,) = await flags.evaluate([flag], context["targetingKey"])
         return answer.response() if isinstance(answer, Refusal) else _json(answer)
+
+    # The same route ahead of FastAPI's own, which documents it but spends a third of each request on unused features.
+    app.router.routes.insert(0, Route(EVALUATION + "/{episode:path}", evaluate_flag, methods=["POST"]))
 
     @app.post(EVALUATION, openapi_extra=documented(EVALUATION_BODY), responses={304: {"description": "Unchanged"}})
     async def evaluate_flags(request: Request) -> Response:
@@ -147,7 +153,7 @@ class _Timed:
 
         async def timed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = getattr(scope.get("route"), "name", "none")
+                route = getattr(scope.get("endpoint"), "__name__", "none")
                 self._histogram(route, message["status"]).observe(time.perf_counter() - start)
             await send(message)
 

@@ -4,6 +4,7 @@ import base64
 import hmac
 import ipaddress
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
@@ -31,6 +32,7 @@ class Refusal(Exception):
         return JSONResponse(body, self.status, headers.get(self.status))
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str | None) -> bool:
     with suppress(ValueError):
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
