@@ -112,3 +112,14 @@ def test_other_workers_running_trials_are_pending():
 def test_a_grid_value_outside_the_range_is_refused():
     with pytest.raises(sw.InputError, match="the grid has 50 for 'x'"):
         tune(SlopewiseSampler({"x": [1, 2, 50]}), 10)
+
+
+def test_a_point_that_is_always_pruned_before_any_other_reports_is_left():
+    def objective(trial):
+        if (x := trial.suggest_int("x", 0, 7)) == 2:
+            trial.report(9, 0)
+            raise optuna.TrialPruned
+        return abs(x - 5) + np.sin(trial.number) / 10
+
+    (study := optuna.create_study(sampler=eight())).optimize(objective, 60)
+    assert sum(trial.params["x"] == 2 for trial in study.trials) <= 6

@@ -111,3 +111,29 @@ def test_a_period_is_planned_once(study, storage):
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(plan_period, stores, [schedule] * 3)) == [0, 0, 2]
     assert study["mug"].explain().arms[0].share >= 0.5
+
+
+def test_the_winner_follows_a_change_of_payoffs_and_a_second_closing(study):
+    mug = study.episode("mug")
+    mug.record(5, 500, trials=1000), mug.record(7, 100, trials=1000), mug.record(9, 0, trials=1000)
+    mug.close()
+    served = [mug.assign("ann"), study.episode("mug", payoff=[1, 10, 1]).assign("ann")]
+    study.describe({"mug": {"open": True}})
+    mug.record(5, 9000, trials=9000), mug.record(7, 0, trials=9000)
+    mug.close()
+    assert [*served, mug.assign("ann")] == [5, 7, 5]
+
+
+def test_a_scheduled_plan_keeps_the_last_plans_guards(study):
+    mug = study.episode("mug", control=5)
+    mug.record(5, 500, trials=1000), mug.record(7, 900, trials=1000), mug.record(9, 0, trials=1000)
+    mug.allocate(100, holdout=0.3, max_loss=0.1)
+    plan_period(study.desk.store, Schedule())
+    assert [row.planned for row in mug.explain().arms] == [300, 700, 0]
+
+
+def test_importing_a_day_that_was_served_is_warned_of(study):
+    study.episode("mug").allocate(10, batch="monday")
+    study["mug"].assign("ann")
+    with pytest.warns(UserWarning, match="count twice"):
+        study.import_history(sw.History(PRICES, [[1, 0, 0]], [[0, 0, 0]], episodes=["mug"]), batch="monday")

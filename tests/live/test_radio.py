@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise.engine.hints import WIDTH
 
 RATES = np.array([6, 9, 12, 18, 24, 36, 48, 54])
 ARMS = sw.Arms(RATES, payoff=RATES, trend="decreasing")
@@ -167,3 +168,21 @@ def test_bad_times_and_readings_are_refused(options, cause):
         sw.Fleet(ARMS, 1).choose([0], **options)
     with pytest.raises(sw.InputError, match="need `detect_changes`"):
         sw.Bandit(ARMS).choose(now=1)
+
+
+def test_late_and_disordered_times_do_not_age_a_link():
+    timed, untimed, rng = sw.Fleet(ARMS, 1, seed=0), sw.Fleet(ARMS, 1, seed=0), np.random.default_rng(0)
+    for record in range(400):
+        picks = timed.choose([0], now=record / 1000)
+        assert picks == untimed.choose([0])
+        timed.record([0], picks, won := rng.random(1) < POOR[picks], now=record / 1000 - rng.uniform(0.02, 0.05))
+        untimed.record([0], picks, won)
+    timed.choose([0], now=1000)
+    assert timed._links.counts.sum() < 1e-6
+
+
+def test_a_wild_first_reading_does_not_blur_the_rest():
+    fleet = sw.Fleet(ARMS, 1)
+    for reading in (0, *np.random.default_rng(0).normal(-80, 4, 200)):
+        fleet.choose([0], hints=[reading])
+    assert fleet._hints.scale[WIDTH] < 1.5

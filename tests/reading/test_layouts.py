@@ -144,6 +144,7 @@ def test_a_guessed_encoding_is_warned_of(name):
             for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
         ),
         ("cp1252", ["Größe", "« été »", "5\xa0€", "crème brûlée", "niño"]),
+        ("cp932", ["やかんと急須のセット"]),
         ("cp1251", ["чайник", "Кружка синяя"]),
     ],
 )
@@ -276,3 +277,23 @@ def test_random_histories_come_back_from_random_layouts(tmp_path_factory, seed):
     history = sw.read_history(folder / "log", episode="product", trials="n", **options)
     assert (history.episodes, history.arms.names) == (tuple(names), tuple(arms))
     assert (history.trials.tolist(), history.totals.tolist()) == (trials.tolist(), totals.tolist())
+
+
+def test_what_two_readings_fit_is_refused(saved, tmp_path):
+    (tmp_path / "a.csv").write_text("price;bought\n1,250;1\n")
+    (tmp_path / "b.csv").write_text("price,bought\n1.25,1\n")
+    with pytest.raises(sw.InputError, match="`decimal`"):
+        sw.read_history([tmp_path / "a.csv", tmp_path / "b.csv"], **TIMES | {"episode": None})
+    with pytest.raises(sw.InputError, match="may begin with its year"):
+        sw.read_history(saved("when,price,bought\n24-01-05,5,1\n"), **TIMES)
+    with pytest.raises(sw.InputError, match="another unit"):
+        sw.read_history(saved("when,price,bought\n2024-01-05,5 EUR,1\n2024-01-05,5 USD,1\n"), **TIMES)
+
+
+def test_odd_names_are_names(saved, tmp_path):
+    log = saved("product,price,visitors,sales\nx^2,None,9,1\nx^2,low,9,1\n\x1b[0m,low,9,1\n")
+    assert cells(sw.read_history(log, **COUNTS)) == "x^2 None 9 1; x^2 low 9 1; \x1b[0m low 9 1"
+    study, names = sw.Study("s", sw.Arms([1]), storage=tmp_path / "s.db"), ("NA", "None", "#NV", "Err:5", "?", "'NA")
+    study.describe({name: {} for name in names})
+    study.export(tmp_path / "out.csv")
+    assert sw.read_history(tmp_path / "out.csv", episode="episode", arm="arm", reward="reward").episodes == names

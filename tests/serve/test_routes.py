@@ -89,6 +89,8 @@ def test_bulk_evaluation_starts_no_trial_in_a_catalogue(server, shop):
         "FLAG_NOT_FOUND",
     ]
     assert shop.history.trials.sum() == 3
+    shop.retire_arm(5)
+    assert [flag.get("errorCode") for flag in bulk("ann", flags=["mug", "7"]).json()["flags"]] == ["GENERAL", None]
 
 
 def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):

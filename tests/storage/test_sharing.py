@@ -10,6 +10,7 @@ from helpers import PRICES
 
 import slopewise as sw
 from slopewise.storage import database
+from slopewise.storage.address import url_of
 from slopewise.storage.files import sqlite_uri
 
 
@@ -79,6 +80,8 @@ def test_a_database_without_an_encoding_keeps_names(postgres):
         (str, "postgresql://u:top@secret@127.0.0.1:{}/db?hostaddr=127.0.0.1"),
         (str, "postgresql://u:secret@127.0.0.1:{}/db"),
         (str, "postgresql://u@127.0.0.1:{}/db?password=secret"),
+        (str, "postgresql://127.0.0.1:{}/db?hostaddr=127.0.0.1&user=me@corp&password=secret"),
+        (str, "postgresql://127.0.0.1:{}/db?hostaddr=127.0.0.1&password=top@secret"),
         (str, "postgresql:u:secret@127.0.0.1:{}"),
         (str.encode, "postgresql://u:secret@127.0.0.1:{}/db"),
     ],
@@ -95,3 +98,8 @@ def test_no_password_reaches_a_message_or_a_file_name(kind, address, tmp_path, m
 def test_windows_paths_name_no_host():
     assert sqlite_uri(PureWindowsPath(r"\\server\share\a b?.db")) == "file:////server/share/a%20b%3F.db"
     assert sqlite_uri(PureWindowsPath(r"C:\s.db")) == "file:///C:/s.db"
+
+
+def test_addresses_that_only_look_odd_are_taken():
+    assert url_of("user=alice/s.db").database.endswith("s.db")
+    assert url_of("postgresql://u:p%40?@127.0.0.1/db?application_name=a@b").password == "p@?"

@@ -12,8 +12,9 @@ from slopewise.model.jit import inner
 from slopewise.model.types import Floats
 
 BINS = 128
-LOW, WIDTH, STRAYS, JUDGED, SHORTFALL, SCALE_ENTRIES = range(6)
+LOW, WIDTH, STRAYS, JUDGED, SHORTFALL, SAMPLED, LEAST, MOST, SCALE_ENTRIES = range(9)
 MOST_STRAYS = 8  # readings off the scale before it widens: fewer let one wild reading blur all the rest
+SAMPLE, SAMPLES, FEWEST_BINS = 64, 8, 8  # the first samples of readings have to span so many bins, or it narrows
 # A link's own part: its readings smoothed at three speeds, how badly each foretold the next, and the rest.
 SMOOTHED, ERRORS, SPEEDS, OFFSET, READINGS, PLACE, REACH, LATEST, HEARD, USUAL = 0, 3, 3, 6, 7, 8, 9, 10, 11, 12
 OWN = 13
@@ -51,6 +52,9 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
     best, span = 0, BINS * scale[WIDTH]
     if reading != own[LATEST] or own[HEARD] or not own[READINGS]:
         own[LATEST], own[HEARD], own[READINGS] = reading, 0.0, min(own[READINGS] + 1, ERROR_MEMORY)
+        if scale[SAMPLED] < SAMPLE * SAMPLES:
+            _narrow(hints, reading)
+            span = BINS * scale[WIDTH]
         if not 0 <= reading - own[OFFSET] - scale[LOW] < span:
             _widen(hints, reading - own[OFFSET] < scale[LOW])
         reading = min(max(reading, scale[LOW] - span), scale[LOW] + 2 * span)
@@ -64,6 +68,21 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
             best = speed
     own[PLACE] = min(max((own[SMOOTHED + best] - own[OFFSET] - scale[LOW]) / scale[WIDTH], 0.0), BINS - 1.0)
     own[REACH] = min(max(BLUR * math.sqrt(own[ERRORS + best]) / scale[WIDTH], 1.0), MOST_BLUR)
+
+
+@inner
+def _narrow(hints: Hints, reading: float) -> None:
+    """Start again if the first two readings, which set the width, prove to have been far apart."""
+    scale, first = hints.scale, hints.scale[SAMPLED] % SAMPLE == 0
+    scale[LEAST], scale[MOST] = (
+        reading if first else min(scale[LEAST], reading),
+        reading if first else max(scale[MOST], reading),
+    )
+    scale[SAMPLED] += 1
+    if scale[SAMPLED] % SAMPLE == 0 and 0 < scale[MOST] - scale[LEAST] < FEWEST_BINS * scale[WIDTH]:
+        scale[WIDTH] = 4 * (scale[MOST] - scale[LEAST]) / BINS
+        scale[LOW], scale[JUDGED] = (scale[LEAST] + scale[MOST] - BINS * scale[WIDTH]) / 2, 0.0
+        hints.counts[:] = 0.0
 
 
 @inner

@@ -33,11 +33,11 @@ INDEPENDENT, GRADUAL = 0.1, 0.04  # a correlation under the first, and a varianc
 RESTLESS, CALMING = 4.0, 1000.0  # changes within about this many packets that mean fading
 TRACKED = 1000.0  # records for which a reason to track holds
 GUARD_EVERY = 600  # records between tries of a rate that the trend rules out: fewer mend a wrong trend sooner
-USUAL_GAPS, IDLE_MEMORY, GAP_MEMORY = 8.0, 1000.0, 200.0  # in gaps between records: when idling begins, and its cost
+USUAL_GAPS, IDLE_MEMORY, GAP_MEMORY = 8.0, 1000.0, 200.0  # in gaps between calls: when idling begins, and its cost
 # The columns of a link's state, after those of its hints.
 LOSSES = OWN
-WITHIN, WHOLE, AGGREGATES, HINT_LEAD, UNREST, FADING, RECORDS, CLOCK, RECORDED, GAP, GAPS, COLUMNS = range(
-    LOSSES + FORECASTERS, LOSSES + FORECASTERS + 12
+WITHIN, WHOLE, AGGREGATES, HINT_LEAD, UNREST, FADING, RECORDS, CLOCK, GAP, GAPS, COLUMNS = range(
+    LOSSES + FORECASTERS, LOSSES + FORECASTERS + 11
 )
 
 
@@ -57,15 +57,19 @@ def fresh_tracks(links: int, arms: int) -> Tracks:
 
 @inner
 def tick(tracks: Tracks, link: int, counts: Floats, now: float, recording: bool) -> bool:
-    """Age a link's `counts`, and its recent ones, if it has been idle for longer than it usually is."""
+    """Age a link's `counts`, and its recent ones, if it has been idle for longer than it usually is.
+
+    A record may be late, so only a choice can turn the clock back.
+    """
     state = tracks.state[link]
-    idle = (now - state[CLOCK]) / max(state[GAP], 1e-6) - USUAL_GAPS if state[GAPS] > USUAL_GAPS else 0.0
-    if recording and now != state[RECORDED]:
-        if state[GAPS]:
-            gap = max(now - state[RECORDED], 0.0)
-            state[GAP] += ((min(gap, 100 * state[GAP]) if state[GAPS] > 1 else gap) - state[GAP]) / state[GAPS]
-        state[RECORDED], state[GAPS] = now, min(state[GAPS] + 1, GAP_MEMORY)
-    state[CLOCK] = now
+    gap = now - state[CLOCK] if state[GAPS] else 0.0
+    idle = gap / state[GAP] - USUAL_GAPS if state[GAPS] > USUAL_GAPS else 0.0
+    if gap > 0:
+        state[GAP] += ((min(gap, 100 * state[GAP]) if state[GAPS] > 1 else gap) - state[GAP]) / state[GAPS]
+    if gap > 0 or not state[GAPS]:
+        state[GAPS] = min(state[GAPS] + 1, GAP_MEMORY)
+    if gap >= 0 or not recording:
+        state[CLOCK] = now
     if idle > 0:
         _fade(counts, math.exp(-min(idle / IDLE_MEMORY, 30.0)))
         for scale in range(SCALES):

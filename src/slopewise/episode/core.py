@@ -110,7 +110,7 @@ class EpisodeCore:
         log = self.state.log
         if now is not None:
             checked_time(now)
-            self._followed()
+            self._followed(period)
         if self._link is None or not outcome[0] or log.count or period is not None or log.open != START:
             return outcome, False
         return self._link.observe(arm, outcome, self.player.variance(), now)
@@ -119,8 +119,8 @@ class EpisodeCore:
         """Take in the time and a reading, before a choice."""
         self._followed().prepare(now, hint)
 
-    def _followed(self) -> Link:
-        if self._link is None or self.state.log.count:
+    def _followed(self, period: AnyName = None) -> Link:
+        if self._link is None or self.state.log.count or self.state.log.open != START or period is not None:
             raise InputError("`now` and `hint` need `detect_changes`, and an episode without periods")
         return self._link
 

@@ -112,8 +112,8 @@ class SlopewiseSampler(BaseSampler):
 
     def _failures_only(self, episode: Seen) -> Floats:
         """The failures of each point that has given no value here. Other studies' count if it gave none there."""
-        values, failures = np.sum([(seen.counts[0], seen.failures) for seen in self._episodes.values()], axis=0)
-        return np.asarray(np.where(values == 0, failures, episode.failures * (episode.counts[0] == 0)))
+        values, failures = np.sum([(seen.counts[0], seen.unvalued()) for seen in self._episodes.values()], axis=0)
+        return np.asarray(np.where(values == 0, failures, episode.unvalued() * (episode.counts[0] == 0)))
 
     def _candidates(self, episode: Seen, trial: FrozenTrial) -> list[Any] | None:
         """Points that agree with what was enqueued, and that have not failed more often than chance explains."""

@@ -12,6 +12,7 @@ from slopewise.live.bandit import Bandit
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
 from slopewise.model.history import checked_outcome
+from slopewise.model.types import Floats
 
 
 class Seen:
@@ -27,6 +28,11 @@ class Seen:
         self._open_from = 0  # every trial before this one has been taken in
         self._gains: dict[int, list[float]] = defaultdict(list)  # of completed trials, after each step
         self._pruned: dict[int, list[tuple[int, float]]] = defaultdict(list)  # at steps that none has gone on from
+
+    def unvalued(self) -> Floats:
+        """Each point's trials that have ended without a value, or none yet."""
+        waiting = [place for pruned in self._pruned.values() for place, _ in pruned]
+        return np.asarray(self.failures + np.bincount(np.array(waiting, int), minlength=len(self.arms)))
 
     def attach(self, bandit: Bandit) -> None:
         self.bandit = bandit

@@ -202,7 +202,7 @@ def _chances(ledger: Ledger, offer: Offer, holdout: float) -> list[float]:
 def _credited(arms: Arms, one: Credit, before: Assignment | None, reward: float, earliest: float) -> Assignment:
     who, (low, high) = f"the visitor {one.visitor!r} of episode {one.episode!r}", mean_range(arms.family)
     if before is None:
-        raise InputError(f"{who} is unknown: they were never assigned an arm there, or were erased")
+        raise InputError(f"{who} is unknown: they were never assigned an arm while it was open, or were erased")
     if before.made < earliest and not reward < 0 < before.reward:  # what was counted can always be refunded
         raise InputError(f"{who} was assigned {time.time() - before.made:,.0f} s ago, which is outside the window")
     if not low - ROUNDING <= before.reward + reward <= high + ROUNDING:

@@ -24,6 +24,7 @@ from slopewise.model.types import AnyName, Bools, Name
 from slopewise.storage.ledger import episode_key
 from slopewise.storage.merging import Counts, Intake
 from slopewise.storage.rows import EpisodeRow
+from slopewise.storage.visitors import forget_winner
 
 
 class Episode:
@@ -195,6 +196,8 @@ class Episode:
         """End the episode. It takes late outcomes and teaches the others, but decides no more."""
         with self._store.writing() as ledger:
             (row,) = ledger.named([self.name], add=True)
+            if not row.closed:
+                forget_winner(ledger, row.id)
             row.closed = True
             row.state.withdraw(row.state.pending)
             ledger.save([row])

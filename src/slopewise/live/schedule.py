@@ -25,7 +25,7 @@ USUAL_MIN_SHARE, ALL_MIN_SHARES = 0.02, 0.2  # an arm's by default, and the most
 
 @dataclass(frozen=True)
 class Schedule:
-    """`holdout` and `max_loss` apply to the episodes that have a control."""
+    """`holdout` and `max_loss` apply to the episodes that have a control. Unless given, their last plan's stay."""
 
     seconds: float = DAY
     min_share: float | None = None
@@ -77,12 +77,14 @@ def plan_period(store: Store, schedule: Schedule) -> int:
             control, latest = row.traits.control, row.state.log.find(row.state.log.open)
             guarded = control is not None and outlook.offered(row)[control]
             trials = max(int(latest.counts[0].sum()) if latest else 0, FEWEST_TRIALS)
-            request = Request(trials, schedule.share(int(outlook.offered(row).sum())))
-            requests.append(
-                request._replace(control=control, holdout=schedule.holdout, max_loss=schedule.max_loss)
-                if guarded
-                else request
-            )
+            last, arms = row.state.latest, int(outlook.offered(row).sum())
+            request = Request(trials, schedule.share(arms))
+            if guarded:
+                holdout = schedule.holdout or (last.holdout if last else 0)
+                max_loss = last.max_loss if last and schedule.max_loss is None else schedule.max_loss
+                share = min(request.min_share, (1 - holdout) / max(arms - 1, 1))
+                request = Request(trials, share, control=control, holdout=holdout, max_loss=max_loss)
+            requests.append(request)
         return outlook.split_all(requests, lambda count: None)
 
     try:

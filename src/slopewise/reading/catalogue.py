@@ -53,6 +53,7 @@ def read_catalogue(
         empty = gaps.among(cells[CELL])
         table.refuse(cells, cells.select(pl.lit(empty).all().over(episode)).to_series(), episode[0], "{} has no payoff")
         cells = cells.filter(~empty)
+    gaps.arms = [name for name in (arm, control) if name]
     cells = gaps.kept(cells, [*episode, *counts, *filter(None, [arm, payoff])], names=True)
     read = Labels(cells, numbers, {}, None)
     names, owners = read.names(episode, read.episodes, len(episode) > 1)

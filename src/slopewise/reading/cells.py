@@ -28,6 +28,7 @@ def summed_cells(
     """COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing."""
     table, keys, pieces = numbers.table, list(dict.fromkeys([*episodes, *arms, *others, *features])), []
     spread, answers = outcomes.family != "bernoulli", not outcomes.trials and outcomes.family == "bernoulli"
+    gaps.arms = arms
     gaps.required = dict.fromkeys([*episodes, *arms], True) | dict.fromkeys(
         outcomes.columns * (not outcomes.is_rate), False
     )

@@ -42,6 +42,9 @@ def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bo
         rows, days.is_null() & other.is_null(), column, "{} is not a date" + " in that order" * (len(orders) == 1)
     )
     table.refuse(rows, days.is_null(), column, "{} has day and month in another order than other rows")
+    short = trimmed(rows[column]).str.extract(r"^(\d\d-\d\d-\d\d)$").str.to_date("%y-%m-%d", strict=False)
+    if dayfirst is None and not short.has_nulls():
+        table.refuse(rows, True, column, "{} may begin with its year; write four digits, or else set `dayfirst`")
     if not other.has_nulls():
         table.refuse(
             rows, days != other, column, "in {} day and month cannot be told apart; set `dayfirst` to true or false"

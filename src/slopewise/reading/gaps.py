@@ -10,11 +10,12 @@ from slopewise.model import checks
 from slopewise.reading.numbers import trimmed
 from slopewise.reading.table import ROW, WEIGHT, Table
 
-_ERROR = r"#[\p{Lu}/0_]+[!?]|#N/[AVD]|#NV|Err:\d+"  # a spreadsheet's
-_NO_NAME = r"NA|na|NaT|None|\\N|[.?…\s]*|"
+_ERROR = r"#[A-ZÀ-ÝА-Я/0_]+[!?]|#N/[AVD]|#NV|Err:\d+"  # a spreadsheet's
+_NO_NAME = r"NA|na|NaT|\\N|[.?…\s]*|"
 _NO_NAME += r"(?i:n/[ad]|n\.\s?[ad]\.?|k\.\s?a\.|#n/?a|<na>|-?nan|null|undefined|\((?:blank|null)\))"
 _NO_VALUE = r"(?i:na|nat|nd|nil|missing|empty|blank|unknown|[(<\[]?(?:none|null|missing|empty)[)>\]]?)"
 _DASHES = r"[-‐-―−_]+"
+LIKE_MISSING = f"{_ERROR}|{_NO_NAME}|None|{_DASHES}"  # as a name
 
 
 class Gaps:
@@ -29,6 +30,7 @@ class Gaps:
         self._table, self._meant, self._skipped, self._first = table, list(meant), 0, 2**63
         self._skips = missing is not None and checks.one_of(missing, "missing", ("error", "skip")) == "skip"
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
+        self.arms: Collection[str] = ()  # the columns that name them
         self._hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)
         self.spellings = None if spellings is None else [text.strip().lower() for text in texts_of(spellings)]
         self._has_plus = cache(lambda column: any((trimmed(b[column].unique()) == "+").any() for b in table.batches()))
@@ -39,6 +41,8 @@ class Gaps:
         texts = trimmed(distinct)
         if self.spellings is None:
             found = texts.str.contains(f"^(?:{_NO_NAME}{f'|{_NO_VALUE}' * (not names)})$")
+            if not (cells.name in self.arms and texts.filter(texts != "None").str.contains(r"^\D").any()):
+                found |= texts == "None"  # beside arms with names, it is the control's
             dashes = texts.str.contains(f"^{_DASHES}$")
             found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
         else:

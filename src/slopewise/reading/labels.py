@@ -13,15 +13,14 @@ from slopewise.model.errors import InputError, some
 from slopewise.model.names import canonical
 from slopewise.model.types import AnyName, Ints
 from slopewise.reading.dates import are_dates, dated, days_of, unit_of
+from slopewise.reading.gaps import LIKE_MISSING
 from slopewise.reading.header import header_key
 from slopewise.reading.numbers import NumberReader, trimmed
 from slopewise.reading.table import ROW, Table
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt"
 # What a spreadsheet would run, or a reader would trim or refuse.
-_NEEDS_MARK = re.compile(
-    rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?:nan|null|n/a|#n/a|#[a-z/0]+[!?]|(?:{_TOTAL}):?)$", re.IGNORECASE
-)
+_NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|(?:{_TOTAL}):?)$", re.IGNORECASE)
 
 
 def marked(text: str) -> str:

@@ -10,6 +10,7 @@ from slopewise.reading.table import Table
 _PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
 _ISO = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|HUF|TRY|KRW|SGD|HKD"
 _CODE = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_ISO}|kr\.?|zł|Kč)"
+_SIGNS = {"USD": "$", "US$": "$", "CAD": "$", "AUD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "PLN": "zł"}
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,%-"}
 _TORN = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
 WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
@@ -35,6 +36,10 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
     fits = bare.str.contains(rf"^[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$")
     values = bare.str.replace_all(group, "").str.replace(mark, ".").cast(pl.Float64, strict=False)
     return values.set(~(fits & values.is_finite()).fill_null(False), None)
+
+
+def _alike(first: str, second: str) -> bool:
+    return _SIGNS.get(first) == second or _SIGNS.get(second) == first
 
 
 def _torn(bare: pl.Series) -> pl.Series:
@@ -81,6 +86,8 @@ class NumberReader:
             # Outside a text file, 1.250 may be a true number among cells typed with commas.
             torn = distinct.filter(_torn(bare) & bare.str.contains(r"\."))
             self.table.refuse(batch, cells.is_in(torn.implode()), column, _TORN)
+        if self.table.mixed and not self._stated and column not in self.table.numeric:  # each file may have its own
+            self.table.refuse(batch, cells.is_in(distinct.filter(_torn(bare)).implode()), column, _TORN)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
@@ -94,7 +101,7 @@ class NumberReader:
             self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
         cells = batch[column].unique(maintain_order=True) if batch[column].dtype == pl.String else pl.Series([""])
         for sign in cells.str.extract(_CODE, 0).drop_nulls().unique(maintain_order=True):
-            if (first := self._currencies.setdefault(column, sign)) != sign and not (first + sign).isupper():
+            if (first := self._currencies.setdefault(column, sign)) != sign and not _alike(first, sign):
                 other = batch[column].str.extract(_CODE, 0) == sign
                 self.table.refuse(batch, other, column, f"{{}} is in another unit than the {first} of other rows")
         return values

@@ -31,6 +31,7 @@ class Table:
     def __init__(self, parts: list[Part], wanted: Sequence[str], wide: bool) -> None:
         self.parts, self._wanted, self.wide, self.separator = parts, wanted, wide, parts[0].separator
         self.label = parts[0].label + f" and {len(parts) - 1} more" * (len(parts) > 1)
+        self.mixed = len({part.separator for part in parts}) > 1
         typed = {name for part in parts for name in part.places if name not in part.numeric}
         self.numeric = parts[0].places.keys() - typed | ({CELL} if typed <= set(wanted) else set())
 

@@ -22,7 +22,8 @@ from slopewise.reading.header import TITLE_ROWS, Grid, Layout, header_key
 from slopewise.reading.table import BATCH, ROW, Part
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]  # the likeliest first
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "cp932", "gb18030"]
+RARITY = {"utf_16_le": 0.1, "utf_16_be": 0.1, "cp932": 0.15, "gb18030": 0.15}  # nearly any bytes pass for these
 BLOCK = 4_000_000  # characters that are parsed at a time
 SAMPLE = 1 << 18  # bytes
 MOST_CELL_CHARACTERS = 10_000_000
@@ -67,9 +68,11 @@ def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
             pass
         while sample[-1:] >= b"\x80" and (more := file.read(4)):
             sample += more
-    found = from_bytes(sample or first, threshold=0.5, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    found = from_bytes(sample or first, threshold=2, cp_isolation=ENCODINGS, preemptive_behaviour=False)
     fits = {name: match.chaos for name in ENCODINGS for match in found if name in match.could_be_from_charset}
-    if (encoding := min(fits, key=lambda name: 0 if name.startswith("utf") else fits[name], default=None)) is None:
+    if (
+        encoding := min(fits, key=lambda name: fits[name] * (name != "utf_8") + RARITY.get(name, 0), default=None)
+    ) is None:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
     if not encoding.startswith("utf"):
         message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
@@ -106,7 +109,10 @@ def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
     lines = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}(?:\r?\n|\z))*\z"
     if not 1 < width < 100 or separator not in SEPARATORS[:-1] or not pl.Series([block]).str.contains(lines)[0]:
         return None
-    cells = pl.scan_csv(block.encode(), has_header=False, separator=separator, infer_schema=False)
+    # A line goes first, as Polars would take a start such as x^ for that of a compressed file.
+    cells = pl.scan_csv(
+        b"-\n" + block.encode(), skip_lines=1, has_header=False, separator=separator, infer_schema=False
+    )
     batch = cells.select(pl.nth(place).alias(name) for name, place in grid.places.items()).collect()
     name, place = next(iter(grid.places.items()))
     return None if batch[name].has_nulls() or (batch[name] == grid.header[place]).any() else batch

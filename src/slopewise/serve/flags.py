@@ -49,20 +49,25 @@ class Flags:
 
     async def evaluate(self, flags: Sequence[str], visitor: str) -> list[dict[str, Any] | Refusal]:
         visits = [Visit(key_for(flag), visitor) for flag in flags]
-        answers = await self._look_up(visits)
+        answers, refused = await self._look_up(visits), dict[Visit, Refusal]()
         while waiting := [
             v for v, a in zip(visits, answers, strict=True) if isinstance(a, int) and a != UNKNOWN_EPISODE
         ]:
             for visit in (v for v, a in zip(visits, answers, strict=True) if a == NEEDS_WINNER):
                 try:
                     await self._jobs.run(jobs.elect, visit.episode)
+                except StorageError:
+                    raise
                 except InputError as error:
-                    raise (
-                        error if isinstance(error, StorageError) else Refusal(400, "GENERAL", str(error), visit.episode)
-                    ) from None
-            done = dict(zip(waiting, await self._assign(waiting), strict=True))
+                    refused[visit] = Refusal(400, "GENERAL", str(error), visit.episode)
+            done = dict(zip(waiting, await self._assign(waiting), strict=True)) | dict.fromkeys(
+                refused, UNKNOWN_EPISODE
+            )
             answers = [done.get(visit, answer) for visit, answer in zip(visits, answers, strict=True)]
-        return [not_found(f) if isinstance(a, int) else _success(f, a) for f, a in zip(flags, answers, strict=True)]
+        return [
+            refused.get(visit) or not_found(flag) if isinstance(answer, int) else _success(flag, answer)
+            for flag, visit, answer in zip(flags, visits, answers, strict=True)
+        ]
 
     async def unnamed(self, visitor: str) -> list[str]:
         """What a bulk evaluation takes in if it names no flags. In a catalogue, that starts no trial."""

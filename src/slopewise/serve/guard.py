@@ -73,7 +73,7 @@ class Guard:
                 403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken"
             )
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"basic":  # which a browser can send, to show the report
+        if scheme.lower() == b"basic" and scope["method"] == "GET":  # a browser sends it unasked, so it can only read
             with suppress(ValueError):
                 token = base64.b64decode(token).partition(b":")[2]
         elif scheme.lower() != b"bearer":

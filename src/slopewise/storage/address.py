@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from slopewise.model.errors import InputError
 
 _LIKE_URL = re.compile(r"(?i)postgres(?:ql)?(?:\+\w+)?:|\w\w:[/\\]+[^/\\]*:.*@")  # a Path drops one of the two slashes
-_LIKE_LIBPQ = re.compile(r"(?i)(?:^|[\s;?&])(?:password|pwd|host|hostaddr|dbname|user|port|service)\s*=")
+_LIKE_LIBPQ = re.compile(r"(?i)(?:^|[\s;?&])(?:password|pwd)\s*=|^\w+\s*=\S*\s+(?:host|hostaddr|dbname|user|port)\s*=")
+_STRAY_AT = re.compile(r"://[^:/]*:(?:[^@]*@[^?]*@|[^@]*\?[^@]*=[^@]*@)")  # what follows it would be taken for the host
 
 
 def url_of(storage: object) -> sa.URL:
@@ -24,8 +25,8 @@ def url_of(storage: object) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("storage looks like a URL, but is not a valid one; in a password, write @ as %40") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
-        if text.count("@") > 1 + ("@" in (url.username or "") and "%40" not in text):
-            raise InputError("the storage URL has more than one @; in a password, write it as %40")
+        if _STRAY_AT.search(text):
+            raise InputError("the storage URL has an @ that makes it unclear; in a password or an option, write %40")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite":
         raise InputError(f"storage can be SQLite or PostgreSQL, not {url.get_backend_name()}")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
@@ -103,9 +104,12 @@ class Intake:
     def add_imports(self, slices: Sequence[list[Slice]]) -> list[AnyName]:
         """Add each episode's slices as the batch. Returns the episodes whose counts had come in under another name."""
         digests = [_digest(own) for own in slices]
-        known, again = self._known(digests), []
+        known, again, served = self._known(digests), [], []
         for row, own, digest in zip(self._rows, slices, digests, strict=True):
             before, stored = self.gained, self._stored[row.id, str(self._key)]
+            periods = (row.state.log.find(self.batch if period is None else period) for period, _ in own)
+            if "visitors" in self.ledger.settings and not stored and any(periods):
+                served.append(row.name)
             for key, arm in self._left_out(row, own) if self.replace else ():
                 self._swap(row, self._key, arm, stored[key][arm], NONE, key)
             for period, cells in own:
@@ -115,6 +119,11 @@ class Intake:
             elif self.gained > before and not self.replace:
                 again.append(row)
             row.dormant = False
+        if served:
+            message = (
+                f"visitors' assignments count as trials by themselves, and {some(served)} had trials in this period"
+            )
+            warnings.warn(f"{message}; if the import has the same ones, they now count twice", stacklevel=4)
         if again and 2 * len(again) <= len(self._rows):  # among many planned episodes, some thin ones repeat by chance
             planned = {plan.episode for plan in plans_of(self.ledger, again, period_key(self.batch))}
             again = [row for row in again if row.id not in planned]

@@ -101,6 +101,6 @@ winners = sa.Table(
     "slopewise_winners",
     metadata,
     _of_episode(),
-    sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned again or closed
+    sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned, changed or closed
     sa.Column("arm", sa.Integer, nullable=False),
 )

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import secrets
+import zlib
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -80,9 +81,16 @@ def offers_of(ledger: Ledger, keys: Collection[str]) -> dict[str, Offer]:
     offers, found = {}, ledger.connection.execute(_OFFERS, {"study": ledger.id, "keys": list(keys)}).all()
     with ledger.decoding():
         for key, episode, closed, traits, number, split, elected, winner in found:
-            occasion, own = "closed" if closed else str(number), _decoded(traits, split, len(ledger.arms))
+            occasion, own = (
+                f"{closed} {number} {zlib.crc32(traits.encode())}",
+                _decoded(traits, split, len(ledger.arms)),
+            )
             offers[key] = Offer(episode, closed, *own, occasion, winner if elected == occasion else None)
     return offers
+
+
+def forget_winner(ledger: Ledger, episode: int) -> None:
+    ledger.connection.execute(winners.delete().where(winners.c.episode == episode))
 
 
 def assigned(
