@@ -137,3 +137,12 @@ def test_importing_a_day_that_was_served_is_warned_of(study):
     study["mug"].assign("ann")
     with pytest.warns(UserWarning, match="count twice"):
         study.import_history(sw.History(PRICES, [[1, 0, 0]], [[0, 0, 0]], episodes=["mug"]), batch="monday")
+
+
+def test_the_secret_can_be_set_until_the_first_visitor(study, monkeypatch):
+    mug = study.episode("mug")
+    assert study.erase("ann") == 0
+    assert study.desk.credit([], None) == []
+    monkeypatch.setenv("SLOPEWISE_VISITOR_SECRET", "s3cret")
+    assert mug.assign("ann") == mug.assign("ann")
+    assert study.erase("ann") == 1

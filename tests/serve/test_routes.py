@@ -125,6 +125,11 @@ def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_server_that_can_take_no_outcomes_says_so(serve, shop, tmp_path):
+    server = serve(tmp_path / "shop.db", SLOPEWISE_EVALUATE_TOKEN="secret-some")
+    assert "can take no outcomes" in server.log.read_text()
+
+
 def test_tokens(serve, shop, tmp_path, run):
     assert "set a token" in run("serve", tmp_path / "shop.db", "--host", "0.0.0.0", status=2)
     server = serve(tmp_path / "shop.db", SLOPEWISE_TOKEN="secret-all", SLOPEWISE_EVALUATE_TOKEN="secret-some")

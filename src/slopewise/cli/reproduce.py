@@ -39,8 +39,13 @@ def reproduce(
     rows = [(name, c.text, c.measure, c.measured.text(".4g"), c.needs, c.verdict) for name, c in claims]
     emit(
         as_json,
-        {"quick": quick, "out": out, "claims": [dict(zip(fields, record, strict=True)) for record in records]},
+        {
+            "quick": quick,
+            "printed": printed,
+            "out": out,
+            "claims": [dict(zip(fields, r, strict=True)) for r in records],
+        },
         [("figure", "claim", "measure", "value (95% interval)", "needs", "verdict"), *rows],
-        f"{sum(c.held for _, c in claims)} of {len(claims)} claims held{', at reduced size' if quick else ''}. "
-        f"The figures are in {out}.",
+        f"{sum(c.held for _, c in claims)} of {len(claims)} claims held{', at reduced size' * quick}"
+        f"{', with the cap as printed' * printed}. The figures are in {out}.",
     )

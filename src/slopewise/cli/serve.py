@@ -57,6 +57,8 @@ def serve(
         app = create_app(Settings(storage, study, schedule, outcomes, tuple(cors or ()), currency, *tokens))
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logging.getLogger("slopewise").setLevel(logging.INFO)
+        if tokens[1] and not tokens[0]:
+            logging.warning("SLOPEWISE_TOKEN is not set, so this server can take no outcomes")
         print(
             f"Serving {study!r} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
             flush=True,

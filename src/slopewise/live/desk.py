@@ -108,7 +108,7 @@ class Desk:
         seconds = window.total_seconds() if isinstance(window, datetime.timedelta) else window
         earliest = -math.inf if seconds is None else time.time() - checks.positive(seconds, "the window")
         with self.store.writing() as ledger:
-            key, keys = key_of_visitors(ledger, create=True) or b"", [episode_key(one.episode) for one in credits]
+            key, keys = key_of_visitors(ledger, create=False) or b"", [episode_key(one.episode) for one in credits]
             found = {row.key: row for row in ledger.episodes(set(keys))}
             rows = [found.get(own) or ledger.episode(one.episode) for own, one in zip(keys, credits, strict=True)]
             visitors = [digest(key, checked_id(one.visitor)) for one in credits]
@@ -143,7 +143,7 @@ class Desk:
 
     def erase(self, visitor: object) -> int:
         with self.store.writing() as ledger:
-            hashed = digest(key_of_visitors(ledger, create=True) or b"", checked_id(visitor))
+            hashed = digest(key_of_visitors(ledger, create=False) or b"", checked_id(visitor))
             return ledger.connection.execute(assignments.delete().where(assignments.c.visitor == hashed)).rowcount
 
     def met(self, visitor: str, most: int) -> list[str]:

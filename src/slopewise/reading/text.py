@@ -70,10 +70,10 @@ def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
             sample += more
     found = from_bytes(sample or first, threshold=2, cp_isolation=ENCODINGS, preemptive_behaviour=False)
     fits = {name: match.chaos for name in ENCODINGS for match in found if name in match.could_be_from_charset}
-    if (
-        encoding := min(fits, key=lambda name: fits[name] * (name != "utf_8") + RARITY.get(name, 0), default=None)
-    ) is None:
+    if not fits:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
+    # The library's own `best` takes valid UTF-8 for a code page where a name is repeated row after row.
+    encoding = min(fits, key=lambda name: fits[name] * (name != "utf_8") + RARITY.get(name, 0))
     if not encoding.startswith("utf"):
         message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
         warnings.warn(message, stacklevel=2)
