@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise.episode import periods
 from slopewise.model.arms import FAMILIES
 
 
@@ -143,3 +144,26 @@ def test_allocate_finds_an_arm_that_has_become_the_best():
         splits = [daily(bandit, [0.05, 0.02 if day < 10 else 0.08], rng) for day in range(40)]
         found[watched] += splits[-1]["B"] > 1000
     assert found[True] >= 8 > 4 > found[False]
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_record_without_a_period_never_undoes_the_folding(make, planned, monkeypatch):
+    decider = make()
+    if planned:
+        decider.allocate(10)
+    for day in range(100):
+        decider.record("A", 1, trials=2)
+        decider.record("B", 3, trials=10, period=day)
+    decider.choose()
+    folds, fit = [], periods.adjusted
+    monkeypatch.setattr(periods, "adjusted", lambda *given: folds.append(1) or fit(*given))
+    decider.record("A", 1, trials=2)
+    assert [(row.trials, row.total) for row in decider.explain().arms] == [(202, 101), (1000, 300)]
+    assert len(folds) <= 2
+
+
+def test_growing_totals_stay_periods_of_their_own_for_good(tmp_path):
+    study = sw.Study("s", sw.Arms(names=["A", "B"]), storage=tmp_path / "s.db")
+    for day in range(1, 41):
+        study.import_history(sw.History(study.arms, [[10 * day, 10 * day]], [[day, day]], episodes=["e"]))
+    assert study["e"].counts.periods.trials.tolist() == [[10, 10]] * 40

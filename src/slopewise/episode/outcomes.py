@@ -32,6 +32,7 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
         found = log.find(name) or log.begin(name, np.zeros_like(counts))
+        log.keep_open_recent()
     for target in (counts, found.counts) if found else (counts,):
         if trials:
             add_outcomes(target, arm, *outcome)

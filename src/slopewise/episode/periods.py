@@ -12,7 +12,7 @@ from slopewise.beliefs.effects import MOST_PERIODS, Adjusted, Stack
 from slopewise.engine.changes import MEMORY
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.families import slopes_of
-from slopewise.model.periods import START, period_key
+from slopewise.model.periods import START, period_key, resumed
 from slopewise.model.types import AnyName, Floats
 
 FOLD = MOST_PERIODS // 2
@@ -67,6 +67,11 @@ class PeriodLog:
         """Have a period at hand, unless it already is."""
         self.places[period.key] = place
         return self.periods.setdefault(place, period)
+
+    def keep_open_recent(self) -> None:
+        """Open a new period if the open one is due to be folded, since each trial in it would undo the folding."""
+        if self.places.get(period_key(self.open), self.count) < math.ceil((self.count - MOST_PERIODS) / FOLD) * FOLD:
+            self.open = resumed(self.count)
 
     def changed(self, arms: Arms, name: AnyName, arm: int, late: float | None) -> None:
         """A period's counts have changed: by a `late` total, or else in some other way."""

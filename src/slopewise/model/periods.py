@@ -63,9 +63,18 @@ def grown(periods: int) -> str:
     return f"(import {max(periods, 1) + 1})"
 
 
+def resumed(periods: int) -> str:
+    """The name of the period that takes over from an open one which has grown old, after this many periods."""
+    return f"(after {periods})"
+
+
+def is_unplanned(name: AnyName) -> bool:
+    return isinstance(name, str) and (name == START or bool(re.fullmatch(r"\(after \d+\)", name)))
+
+
 def is_own(key: str) -> bool:
     """Whether a period's name was made up within its episode, so that another's of that name is another time."""
-    return key == START or bool(re.fullmatch(r"\((plan|import) \d+\)", key))
+    return is_unplanned(key) or bool(re.fullmatch(r"\((plan|import) \d+\)", key))
 
 
 @lru_cache(maxsize=4096, typed=True)

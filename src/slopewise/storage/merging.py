@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from slopewise.episode.outcomes import swap_outcome
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import key_of, text_of
-from slopewise.model.periods import START, grown, period_key
+from slopewise.model.periods import START, grown, is_unplanned, period_key
 from slopewise.model.pooling import between
 from slopewise.model.types import AnyName, Floats
 from slopewise.storage.encoding import dumps, encode_name
@@ -228,7 +228,7 @@ class Intake:
     def _raise_totals(self, row: EpisodeRow, totals: Cells) -> None:
         """What the totals have grown by belongs to the latest plan, or else is a period of its own."""
         log, imported = row.state.log, self._stored[row.id, TOTALS][START]
-        grown_in = log.open if log.open != START or not imported else grown(log.count)
+        grown_in = grown(log.count) if imported and is_unplanned(log.open) else log.open
         for arm, new in self._imported(row, None, cells_of(row.state.counts), imported, totals).items():
             earlier = imported.pop(arm, NONE)
             more = new.minus(earlier) if new.trials > earlier.trials and self._contains(new, earlier) else None
