@@ -126,7 +126,7 @@ class EpisodeCore:
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None, worth: Outcome | None = None) -> None:
         hold, watch, log = self.hold, self.state.watch, self.state.log
-        self._flush()
+        self.flush()
         if period is not None and outcome[0] and log.find(period) is None:
             self._fade()
         periods = log.count
@@ -148,7 +148,7 @@ class EpisodeCore:
 
     def belief(self) -> Belief:
         """Pending trials do not count, and looking never disturbs the policy."""
-        self._flush()
+        self.flush()
         if self._believed is None or not self._by_period:
             self._believed = self._belief(self.player.routine and self.player.routine.prior, self.transfer)
         return self._believed
@@ -182,7 +182,7 @@ class EpisodeCore:
 
     def current_state(self) -> EpisodeState:
         """The state, with all that the hold has done so far."""
-        self._flush()
+        self.flush()
         hold = self.hold
         if hold.reason >= 0:
             chosen, allowed = np.arange(len(self.arms)) == hold.arm, self._among(hold.allowed)
@@ -208,7 +208,7 @@ class EpisodeCore:
         state.log.unfitted = math.inf
 
     def _adjusted(self) -> Adjusted:
-        self._flush()
+        self.flush()
         if not self._by_period:
             return unadjusted(self.arms, self.player.counts, self.player.variance())
         if self._compared is None:
@@ -234,7 +234,7 @@ class EpisodeCore:
         variance = reward_variance_of(self.arms, transfer, counts if self._by_period else self.player.counts)
         return Belief(self.arms, prior, counts, variance, restated)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         """Move the hold's choices and outcomes so far into the state."""
         hold = self.hold
         chosen, answered = hold.choices - hold.choices_left, hold.records - hold.records_left
@@ -250,7 +250,7 @@ class EpisodeCore:
         hold.total = 0.0
 
     def _end_hold(self) -> None:
-        self._flush()
+        self.flush()
         hold = self.hold
         hold.choices = hold.choices_left = hold.records = hold.records_left = 0
 

@@ -148,7 +148,7 @@ def replay(
             if episode + 1 < len(table):
                 state = EpisodeState(outcome.counts[0], np.zeros(len(arms)))
                 core = EpisodeCore(arms, chosen, memory.transfer, state, 0)
-                memory.add([Past(state.counts, state.log)], core.is_surprising())
+                memory.add([Past(state.counts, state.log)], core.is_surprising)
             if progress:
                 progress()
         return outcomes, slopes

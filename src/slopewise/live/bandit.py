@@ -118,7 +118,7 @@ class Bandit:
         self,
         arm: Name,
         reward: float,
-        *,
+        # No `*`: Python fills in keyword-only defaults slowly, which would add a fifth to most decisions.
         trials: int = 1,
         episode: Name | None = None,
         squares: float | None = None,
@@ -172,8 +172,9 @@ class Bandit:
         self._finish(None if payoff is None else payoff_from(self._arms, payoff), checked_features(features), False)
 
     def _finish(self, payoff: Floats | None, features: Features, same_link: bool) -> None:
-        state = self._core.current_state()
-        self._memory.add([Past(state.counts, state.log, self._features, self._payoff)], self._core.is_surprising())
+        self._core.flush()
+        state = self._core.state
+        self._memory.add([Past(state.counts, state.log, self._features, self._payoff)], self._core.is_surprising)
         self._begin(state.watch is not None, payoff, features)
         if state.watch is not None and (watch := self._core.state.watch) is not None:
             watch.hints, watch.tracks = state.watch.hints, state.watch.tracks if same_link else watch.tracks

@@ -2,20 +2,21 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limit = ExitStack()
+_before: list[int] = []
 _inside = 0
 
 
 @cache
-def _controller() -> Any:
-    return ThreadpoolController()
+def _libraries() -> Any:
+    """Set one by one, since threadpoolctl's `limit` takes a tenth as long as a small fit."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -24,7 +25,9 @@ def one_thread() -> Iterator[None]:
     global _inside
     with _lock:
         if _inside == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _before[:] = [library.get_num_threads() for library in _libraries()]
+            for library in _libraries():
+                library.set_num_threads(1)
         _inside += 1
     try:
         yield
@@ -32,4 +35,5 @@ def one_thread() -> Iterator[None]:
         with _lock:
             _inside -= 1
             if _inside == 0:
-                _limit.close()
+                for library, threads in zip(_libraries(), _before, strict=True):
+                    library.set_num_threads(threads)

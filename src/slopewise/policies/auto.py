@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from slopewise.beliefs.broad import broad_prior
 from slopewise.beliefs.posterior import KEPT, Posterior, empty_posterior, marginal, refresh
 from slopewise.model.arms import Arms, falling_order
@@ -27,12 +29,14 @@ OPTIMISM = 1.55  # the squared width of a bound, per nat at stake
 STAKE = 0.25  # the share of the rounds ahead that a discovery is thought to pay in
 MOST_VARIANCE_RATIO = 1.0  # a belief's variance over a trial's; past this, one pull tells all
 CHECK_AFTER = 0.005  # the share of the horizon that is played before checks begin, since they need a leader
+CHECK_AGAIN = 0.05  # of the rounds, that pass before checks which found nothing are looked at again: speed against lag
 
 
 class Optimism(NamedTuple):
     posterior: Posterior
     order: Ints  # the arms along the trend; empty without one
     prospects: Prospects
+    cleared: Floats  # (1,) the latest round in which no arm was due a check
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,9 @@ class Auto(Compiled):
         if learned is None and (has_bounds(transfer) or arms.family != "bernoulli"):
             return IMED().routine(arms, transfer, fading)
         prior = broad_prior(arms) if learned is None else learned.mixture
-        own = Optimism(empty_posterior(arms, prior), falling_order(arms), prospects_of(transfer, fading))
-        kept = {name: getattr(own.posterior, name) for name in KEPT} | {"luck": own.prospects.luck}
+        own = Optimism(empty_posterior(arms, prior), falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
+        kept = {name: getattr(own.posterior, name) for name in KEPT}
+        kept |= {"luck": own.prospects.luck, "cleared": own.cleared}
         return Routine(
             auto_step, own, structure_of(arms, None), _restart, prior, kept, partial(matching, arms, prior, transfer)
         )
@@ -56,7 +61,7 @@ class Auto(Compiled):
 
 @inner
 def _restart(own: Optimism) -> None:
-    own.posterior.variance[0] = own.prospects.luck[0] = 0.0
+    own.posterior.variance[0] = own.prospects.luck[0] = own.cleared[0] = 0.0
 
 
 @inner
@@ -66,8 +71,10 @@ def auto_step(structure: Structure, own: Optimism, tally: Tally, variance: float
         if not own.prospects.learned and nothing_to_go_by(structure, tally, len(own.order) > 0, rounds):
             return spread_evenly(structure, tally)
         refresh(own.posterior, tally.trials, tally.totals, tally.pending, variance)
-        if own.prospects.learned and rounds > CHECK_AFTER * ahead:
+        stale = abs(rounds - own.cleared[0]) > CHECK_AGAIN * rounds or own.prospects.horizon == 0
+        if own.prospects.learned and rounds > CHECK_AFTER * ahead and stale:
             checked = suspect(structure, own.posterior, own.prospects, tally, variance, ahead, False)
+            own.cleared[0] = rounds if checked < 0 else 0.0
     if checked >= 0:
         return checked, usual_hold(tally.pulls[checked]), GUARD
     noise = latent_noise(structure.family, variance)

@@ -59,9 +59,8 @@ class AutoTransfer(Learner):
         form = "joint" if trial is None else trial.form
         fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
         featured = featured_prior(history, fit) if trial is not None and trial.features else None
-        transfer = inherited(
-            self.method, history, [*(featured[1:] if featured else ()), fit.prior()], trial.unlike if trial else 0.0
-        )
+        parts = [*(featured[1:] if featured else ()), fit.prior(), fit.broad()]
+        transfer = inherited(self.method, history, parts, trial.unlike if trial else 0.0)
         notes = [f"Learned from {len(history):,} past episodes: {FORMS[form]}."]
         if trial is None:
             notes.append("It is held loosely, since too few episodes could be held out to judge it.")

@@ -50,8 +50,9 @@ class Learner(metaclass=Configured):
 
 def usual_length(lengths: Ints | Floats) -> float:
     """The length of the episode that the median trial belongs to, which barely started ones do not move."""
-    ordered = np.sort(lengths).astype(float)
-    return float(ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)])
+    ordered = np.sort(lengths)
+    sums = ordered.cumsum(dtype=float)
+    return float(ordered[sums.searchsorted(sums[-1] / 2)])
 
 
 def information(lengths: Ints | Floats) -> Floats:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from slopewise.beliefs.broad import BROAD_NUGGET, RANK, Basis, banded, smooth_basis
+from slopewise.beliefs.broad import BROAD_NUGGET, RANK, Basis, banded, broad_prior, smooth_basis
 from slopewise.beliefs.fitting import Cells, Offsets, Shapes, improve
 from slopewise.model.arms import family_code
 from slopewise.model.families import from_latent, latent_noise, latents_of, means_of
@@ -48,6 +48,7 @@ class CurveFit:
     def __init__(self, history: History, *, coords: bool = True, shifts: Floats | None = None) -> None:
         """`shifts` has how far each episode is already known to lie from the usual curve."""
         self.family, (self.centre, self.scale) = family_code(history.arms), units_of(history)
+        self.arms = history.arms
         self.noise, self.first_nugget = latent_noise(self.family, noise_variance(history)), FIRST_NUGGET * self.scale**2
         self.cells = cells = Cells(*np.zeros((9, *history.trials.shape)))
         cells.trials[:], cells.totals[:], cells.variances[:] = history.trials, history.totals, 0.05 * self.scale**2
@@ -77,6 +78,10 @@ class CurveFit:
         root = np.linalg.cholesky(covariance + shapes.usual_covariance + widening * np.diag(shapes.band_variances))
         nuggets = own.nuggets + own.offset_variances + widening * own.nuggets.mean()
         return Mixture(np.zeros(1), np.array([own.usual]), (shapes.curves @ root)[None], nuggets[None])
+
+    def broad(self) -> Mixture:
+        """The belief that stands for an episode unlike the others: of any shape, and within sight of their level."""
+        return broad_prior(self.arms, self.centre, self.scale)
 
     def curves(self, errors: float = 0.0) -> Floats:
         """`(episodes, K)` fitted means, moved by this many standard errors."""

@@ -1,6 +1,6 @@
 """Finished episodes, the transfer that is kept up from them, and when to learn it again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -46,8 +46,8 @@ class Memory:
             name += 1
         return name
 
-    def add(self, episodes: Sequence[Past], urgent: bool = False) -> None:
-        """Keep these episodes, and learn again if that is due; `urgent` says that the transfer failed them."""
+    def add(self, episodes: Sequence[Past], urgent: Callable[[], bool] = lambda: False) -> None:
+        """Keep these episodes, and learn again if that is due; `urgent` says whether the transfer failed them."""
         before = self.finished, self.unlearned
         for past in episodes:
             name, length = self.next_name(), float(past.counts[0].sum())
@@ -73,10 +73,10 @@ class Memory:
         self._lengths[name] += outcome[0]
         self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)
 
-    def _renew(self, urgent: bool) -> None:
+    def _renew(self, urgent: Callable[[], bool]) -> None:
         fitted = isinstance(self.source, Learner) and self.source.fitted
         wait = min(REFIT_GROWTH * self.finished, self.longest_wait) if fitted else 0
-        if self.unlearned > 0 and (urgent or self.unlearned >= wait) and not isinstance(self.source, Transfer):
+        if self.unlearned > 0 and not isinstance(self.source, Transfer) and (self.unlearned >= wait or urgent()):
             names = list(self.rows)
             if fitted:
                 names = [names[row] for row in window(self.arms, np.fromiter(self._lengths.values(), float), SPAN)]

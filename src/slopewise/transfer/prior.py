@@ -6,23 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.beliefs.belief import own_interval
-from slopewise.beliefs.broad import broad_prior, joined
+from slopewise.beliefs.broad import joined
 from slopewise.model.arms import sign_of
 from slopewise.model.history import History, noise_variance, payoffs_of
 from slopewise.model.transfer import CurvePrior, Mixture, Part, Transfer, Typical, noting
 from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, information, usual_length
-from slopewise.transfer.curves import CurveFit, units_of
+from slopewise.transfer.curves import CurveFit
 
 LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
 # A win adds this to an arm's chance of a jump, and less with each later episode. More holds on to a new winner
 # more surely, and checks more arms in vain.
 WIN_CHANCE, WIN_FADING, RECENT = 0.005, 0.8, 30
-
-
-def broad_part(history: History) -> Mixture:
-    """The belief that stands for an episode unlike the others: of any shape, and within sight of their level."""
-    return broad_prior(history.arms, *units_of(history))
 
 
 def recent_winners(history: History) -> Floats:
@@ -35,16 +30,16 @@ def recent_winners(history: History) -> Floats:
 
 
 def inherited(method: str, history: History, learned: Sequence[Mixture] = (), unlike: float = 0.0) -> Transfer:
-    """A transfer of `learned`, hedged with the broad part; `unlike` is the share of episodes that it fails.
+    """A transfer of the mixture `learned`, whose last part is the broad one; `unlike` is the share that need it.
 
-    Of two learned parts the first is for features, and has next to no weight until an episode's are known.
+    Of three parts the first is for features, and has next to no weight until an episode's are known.
     """
     lengths, arms = history.trials.sum(axis=1), history.arms
     parts: list[Part] = [Typical(usual_length(lengths), noise_variance(history) if arms.family == "gaussian" else 0.0)]
     if learned:
         weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(lengths).sum() + 1) + unlike, 0.5)
-        weights = [1e-12, 1 - weight, weight][-1 - len(learned) :]
-        parts.append(CurvePrior(joined([*learned, broad_part(history)], weights), recent_winners(history)))
+        weights = [1e-12, 1 - weight, weight][-len(learned) :]
+        parts.append(CurvePrior(joined(list(learned), weights), recent_winners(history)))
     return Transfer(method, arms=arms, learned=tuple(parts))
 
 
@@ -57,4 +52,5 @@ class Prior(Learner):
 
     def _learn(self, history: History) -> Transfer:
         note = f"Learned from {len(history):,} past episodes: the usual curve, and how the arms move together."
-        return noting(inherited(self.method, history, [CurveFit(history).free().prior()]), note)
+        fit = CurveFit(history).free()
+        return noting(inherited(self.method, history, [fit.prior(), fit.broad()]), note)

@@ -16,7 +16,7 @@ from slopewise.policies.auto import Auto
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.features import departures, featured_prior, useful_features
 from slopewise.transfer.forest import encoded, predict
-from slopewise.transfer.prior import broad_part, inherited
+from slopewise.transfer.prior import inherited
 
 FORMS = ("smooth", "joint")
 # More replays tell a smaller harm from chance, and make every fit slower.
@@ -35,7 +35,8 @@ class Trial(NamedTuple):
 
 def trial_of(history: History, held_out: Bools) -> Trial:
     past, held = history[np.flatnonzero(~held_out)], history[np.flatnonzero(held_out)]
-    fit, broad, variance = CurveFit(past), broad_part(past), noise_variance(past)
+    fit, variance = CurveFit(past), noise_variance(past)
+    broad = fit.broad()
     variances = broad.nuggets + (broad.factors**2).sum(axis=2)
     unrelated = broad._replace(factors=np.zeros_like(broad.factors), nuggets=variances * 0.65)
     playable, narrow = [fit.prior()], [fit.prior(widened=False)]
@@ -69,7 +70,7 @@ def trial_of(history: History, held_out: Bools) -> Trial:
         return Trial(FORMS[best], unlike, features, None, figures)
     if gain <= error:
         return Trial(FORMS[best], unlike, [], "past episodes do not predict one another", figures)
-    saved, doubt = _replayed(held, inherited("auto", past, [playable[best]], unlike), broad, variance)
+    saved, doubt = _replayed(held, inherited("auto", past, [playable[best], broad], unlike), broad, variance)
     fault = "replays of held-out episodes lost more with it than without" if saved < -HARM * doubt else None
     return Trial(FORMS[best], unlike, [], fault, figures | {"saved": saved, "saved_error": doubt})
 
