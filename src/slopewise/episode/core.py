@@ -77,15 +77,15 @@ class EpisodeCore:
             finally:
                 tally.allowed[:] = True
         hold.arm, hold.name, hold.allowed = arm, self.arms.names[arm], allowed
-        hold.choices, hold.choices_left = rounds, rounds - 1
-        hold.records = hold.records_left = rounds if self._adds_up else 0
+        hold.choices, hold.choices_left = float(rounds), rounds - 1.0
+        hold.records = hold.records_left = hold.choices if self._adds_up else 0.0
         return hold.name
 
     def single(self, allowed: Bools | None) -> Decision:
         """One choice, for a driver that keeps no core between calls. Nothing is pending until it is expected."""
         self.player.reseed(derived(self.word, self.state.decisions))
         self.choose(self._among(allowed))
-        self.hold.choices, self.hold.allowed = 0, allowed
+        self.hold.choices, self.hold.allowed = 0.0, allowed
         latest = self.current_state().latest
         assert latest is not None
         return latest
@@ -133,7 +133,7 @@ class EpisodeCore:
         self._take(arm, outcome, period)
         # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
         if arm == hold.arm and outcome[0] == 1 and (hold.records_left or not self._adds_up) and log.count == periods:
-            hold.records = hold.records_left = max(hold.records_left - 1, 0)
+            hold.records = hold.records_left = max(hold.records_left - 1, 0.0)
         else:
             self._end_hold()
         if watch is not None and watch.tracks.left[0] > 0:  # a tracked link decides afresh
@@ -243,16 +243,16 @@ class EpisodeCore:
             self.state.pending[hold.arm] += chosen
             self._waiting = True
             if answered:
-                self._take(hold.arm, (float(answered), float(hold.total), 0.0), None)
+                self._take(hold.arm, (answered, float(hold.total), 0.0), None)
         elif answered:  # the usual case: all was answered at once
-            add_outcomes(self.state.counts, hold.arm, float(answered), float(hold.total), 0.0)
+            add_outcomes(self.state.counts, hold.arm, answered, float(hold.total), 0.0)
             self._recorded += answered
         hold.total = 0.0
 
     def _end_hold(self) -> None:
         self.flush()
         hold = self.hold
-        hold.choices = hold.choices_left = hold.records = hold.records_left = 0
+        hold.choices = hold.choices_left = hold.records = hold.records_left = 0.0
 
     def _take(self, arm: int, outcome: Outcome, period: AnyName) -> None:
         log, periods = self.state.log, self.state.log.count

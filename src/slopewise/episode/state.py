@@ -69,15 +69,15 @@ class Hold:
     """A choice that stands for several rounds. A driver may use it up without asking the core.
 
     It counts down `choices_left` for each choice, and `records_left` for each single reward in
-    [0, 1] on this arm, which it adds to `total`.
+    [0, 1] on this arm, which it adds to `total`. The counts are floats, which Python subtracts faster.
     """
 
     name: AnyName = None
     arm: int = 0
-    choices: int = 0  # what the two counts were when the core last took stock
-    records: int = 0
-    choices_left: int = 0
-    records_left: int = 0
+    choices: float = 0.0  # what the two counts were when the core last took stock
+    records: float = 0.0
+    choices_left: float = 0.0
+    records_left: float = 0.0
     total: float = 0.0
     reason: int = -1  # −1 once the choice is in the state as its latest decision
     allowed: Bools | None = None

@@ -104,8 +104,8 @@ class Bandit:
         `now` and `hint` are as for a link of a Fleet, and need `detect_changes`.
         """
         hold = self._hold
-        if hold.choices_left and allowed is None and now is None and hint is None:
-            hold.choices_left -= 1
+        if hold.choices_left > 0.0 and allowed is None and now is None and hint is None:
+            hold.choices_left -= 1.0
             return hold.name
         mask = mask_of(self._arms, allowed)
         if now is not None or hint is not None:
@@ -118,7 +118,7 @@ class Bandit:
         self,
         arm: Name,
         reward: float,
-        # No `*`: Python fills in keyword-only defaults slowly, which would add a fifth to most decisions.
+        # No `*`: Python fills in keyword-only defaults slowly, which would add a tenth to most decisions.
         trials: int = 1,
         episode: Name | None = None,
         squares: float | None = None,
@@ -135,7 +135,7 @@ class Bandit:
         """
         hold = self._hold
         if (
-            hold.records_left
+            hold.records_left > 0.0
             and (arm is hold.name or (type(arm) is type(hold.name) and arm == hold.name))
             and (type(reward) is float or type(reward) in _PLAIN_NUMBERS)
             and reward >= 0.0
@@ -146,7 +146,7 @@ class Bandit:
             and period is None
             and now is None
         ):
-            hold.records_left -= 1
+            hold.records_left -= 1.0
             hold.total += reward
             return
         place, outcome = self._arms.position(arm), checked_outcome(self._arms, reward, trials, squares)

@@ -15,7 +15,10 @@ PROOF = 1.0  # standard errors by which an arm's own trials must break the trend
 def best_along_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> int:
     """The arm of best value, where `tally.scores` holds latent means times the goal's sign."""
     _follow_trend(structure, order, tally, noise, tally.scores)
-    for arm in range(len(tally.scores)):
+    alike = structure.gains[0] != 0
+    for gain in structure.gains:
+        alike &= gain == structure.gains[0]
+    for arm in range(0 if alike else len(tally.scores)):  # at equal payoffs, the scores are in order as they are
         latent = structure.sign * tally.scores[arm]
         # The second term orders arms that all lie past the end of the reward's range.
         tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, latent) + 1e-9 * latent)

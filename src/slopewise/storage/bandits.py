@@ -57,7 +57,7 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         "progress": encode_progress(state),
         "fading": {"clock": state.log.clock, "aged": state.log.aged},
         "fit": {"fitted": state.log.fitted, "unfitted": state.log.unfitted},
-        "hold": {"arm": hold.arm, "choices": hold.choices_left, "records": hold.records_left},
+        "hold": {"arm": hold.arm, "choices": int(hold.choices_left), "records": int(hold.records_left)},
         "random": int(player.tally.rng[0]) if player.generator is None else player.generator.bit_generator.state,
     }
     arrays["counts"] = np.stack([past.counts for past in pasts], axis=1)
@@ -116,7 +116,10 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         core.player.counts[:] = saved.counts("played", arms)
         state.log.fitted, state.log.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
         arm, choices, records = (checks.whole(header["hold"][name], name) for name in ("arm", "choices", "records"))
-        core.hold, player = Hold(arms.names[arm], arm, choices, records, choices, records), core.player
+        core.hold, player = (
+            Hold(arms.names[arm], arm, float(choices), float(records), float(choices), float(records)),
+            core.player,
+        )
         if player.generator is None:
             player.tally.rng[0] = header["random"]
         else:
