@@ -7,7 +7,7 @@ from scipy import stats
 
 import slopewise as sw
 from slopewise.beliefs.broad import broad_prior, joined
-from slopewise.beliefs.posterior import marginal
+from slopewise.beliefs.posterior import COVERED, empty_posterior, marginal, refresh
 from slopewise.engine.player import Player
 from slopewise.model.counts import add_outcomes
 from slopewise.model.transfer import CurvePrior, Typical
@@ -47,3 +47,19 @@ def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
         )
         bounds.append(np.where(widths >= 0, means + np.sqrt(np.abs(widths) * variances), -np.inf))
     assert chosen in twins.best_of(np.max(bounds, axis=0))
+
+
+@pytest.mark.parametrize(
+    ("average", "trials", "stretched"), [(9.0, 50, True), (-9.0, 1, True), (0.5, 50, False), (2.0, 1, False)]
+)
+def test_a_stretched_broad_part_is_the_textbook_one_with_wider_variances(average, trials, stretched):
+    arms, counts = sw.Arms(range(4), family="gaussian", variance=1), np.array([0.0, trials, 3, 0])
+    prior = joined([broad_prior(arms, 0, 0.1), broad_prior(arms, 0, 1)], [0.9, 0.1])
+    posterior, readings = empty_posterior(arms, prior), np.array([0, average, 0.1, 0])
+    for seen in (counts * [0, 0, 1, 0], counts):
+        refresh(posterior, seen, seen * readings, np.zeros(4), 1.0)
+    for part in range(2):
+        covariance = prior.factors[part] @ prior.factors[part].T + np.diag(prior.nuggets[part])
+        covariance *= (average / COVERED) ** 2 / covariance[1, 1] if stretched and part else 1
+        expected = twins.gaussian_posterior(prior.centres[part], covariance, readings, counts)
+        assert np.transpose([marginal(posterior, part, arm) for arm in range(4)]) == pytest.approx(np.array(expected))

@@ -27,7 +27,8 @@ def test_draws_have_the_dense_posteriors_mean_and_covariance(seed, errors):
     for part in range(2):
         draws = np.zeros((len(normals), 5))
         draw_means(sampler, np.full(len(normals), part), normals, draws)
-        before = prior.factors[part] @ prior.factors[part].T + np.diag(prior.nuggets[part]) + (LEVEL * spread) ** 2
+        before = prior.factors[part] @ prior.factors[part].T + np.diag(prior.nuggets[part])
+        before = sampler.posterior.stretch[part] * before + (LEVEL * spread) ** 2
         noise, root = np.diag(0.5 / trials) + loadings @ loadings.T, draws[1:] - draws[0]
         mean, covariance = twins.dense_posterior(prior.centres[part], before, averages, noise)
         assert draws[0] == pytest.approx(mean, abs=1e-8)

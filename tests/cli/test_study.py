@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import slopewise as sw
+from slopewise.cli import main
 
 COLUMNS = [
     "--episode",
@@ -47,3 +50,35 @@ def test_names_reach_the_terminal_as_text(run):
         assert "red\\x1b[31m" in printed
         assert not set(printed) & set("\x1b\a")
     assert "'the `big_one`'" in run("study", "show", "s.db", "the `big_one`", status=2)
+
+
+BY_DAY = ["--episode", "p", "--arm", "a", "--period", "d", "--trials", "n", "--reward", "k"]
+
+
+def test_exports_that_overlap_are_not_added_up(run):
+    Path("mon.csv").write_text("p,d,a,n,k\nx,2026-12-10,0,100,5\n")
+    Path("tue.csv").write_text("p,d,a,n,k\nx,2026-12-10,0,100,8\nx,2026-12-11,0,100,5\n")
+    run("study", "new", "s.db", "--arms", "0,10")
+    assert "one at a time" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, status=2)
+    assert len(sw.Study("study", storage="s.db").history) == 0
+    assert "gained 300" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, "--batch", "regions")
+
+
+def test_names_that_will_not_match_are_warned_of(run, capsys):
+    def warned(*arguments):
+        with pytest.raises(SystemExit):
+            main(["study", *arguments])
+        return capsys.readouterr().err
+
+    Path("log.csv").write_text("p,d,a,n,k\nKite,2026-12-10,0,100,5\n")
+    run("study", "new", "s.db", "--arms", "0,10")
+    assert "year-month-day" in warned("plan", "s.db", "kite", "-n", "9", "--batch", "16/12/2026")
+    assert "Warning" not in warned("plan", "s.db", "kite", "-n", "9", "--batch", "2026-12-17")
+    assert "apart from 'kite'" in warned("import", "s.db", "log.csv", *BY_DAY)
+
+
+def test_closing_says_what_visitors_get(run):
+    run("study", "new", "s.db", "--arms", "5,7", "--payoffs", "arms")
+    run("study", "episode", "s.db", "cup", "--control", 5)
+    sw.Study("study", storage="s.db").episode("mug").assign("ann")
+    assert "Visitors now get 5." in run("study", "close", "s.db", "cup")

@@ -123,3 +123,22 @@ def test_a_point_that_is_always_pruned_before_any_other_reports_is_left():
 
     (study := optuna.create_study(sampler=eight())).optimize(objective, 60)
     assert sum(trial.params["x"] == 2 for trial in study.trials) <= 6
+
+
+def test_none_is_a_value_like_any_other():
+    sampler = SlopewiseSampler({"depth": [None, 2, 4], "kind": [None, "a"]}, seed=0)
+    study, rng = optuna.create_study(sampler=sampler), np.random.default_rng(0)
+
+    def objective(trial):
+        depth, kind = trial.suggest_categorical("depth", [None, 2, 4]), trial.suggest_categorical("kind", [None, "a"])
+        return (depth != 4) + (kind is not None) + rng.normal(0, 0.1)
+
+    study.optimize(objective, n_trials=40)
+    assert sampler.best_params(study) == {"depth": 4, "kind": None}
+
+
+def test_a_best_point_without_a_completed_trial_is_called_a_guess():
+    study = optuna.create_study(sampler=(sampler := SlopewiseSampler({"x": range(6)}, seed=0)))
+    study.optimize(lambda trial: trial.suggest_int("x", 0, 5) / 0, n_trials=4, catch=ZeroDivisionError)
+    with pytest.warns(UserWarning, match="a guess"):
+        sampler.best_params(study)

@@ -146,3 +146,24 @@ def test_the_secret_can_be_set_until_the_first_visitor(study, monkeypatch):
     monkeypatch.setenv("SLOPEWISE_VISITOR_SECRET", "s3cret")
     assert mug.assign("ann") == mug.assign("ann")
     assert study.erase("ann") == 1
+
+
+def test_a_closed_episode_follows_the_arms_on_offer_and_corrected_counts(study):
+    mug = study.episode("mug")
+    for arm, sales in zip(PRICES.names, (300, 150, 20), strict=True):
+        mug.record(arm, sales, trials=1000)
+    study.retire_arm(5)
+    mug.close()
+    assert mug.assign("ann") == 7
+    study.add_arm(5)
+    assert mug.assign("ann") == 5
+    mug.record(5, -250, trials=0)
+    assert mug.assign("ann") == 7
+
+
+def test_an_arm_that_was_never_tried_does_not_replace_the_control(study):
+    study.import_history(sw.History(PRICES, [[500] * 3] * 8, [[100] * 3] * 8))
+    cup = study.episode("cup", control=7)
+    cup.record(5, 0, trials=3)
+    cup.close()
+    assert (cup.best(), cup.assign("ann")) == (9, 7)

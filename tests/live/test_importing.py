@@ -47,3 +47,12 @@ def test_an_imported_test_is_not_open_until_it_goes_on(tmp_path):
     study.plan({"b": 10})
     study["c"].record(5, 1)
     assert [entry.state for entry in study.summary()] == ["imported", "open", "open"]
+
+
+def test_an_import_that_only_takes_rewards_away_is_warned_of(tmp_path):
+    study = sw.Study("s", PRICES, storage=tmp_path / "s.db")
+    study.import_history(days(mon=MON, tue=TUE))
+    with pytest.warns(UserWarning, match="takes 2 off the rewards"):
+        study.import_history(days(mon=(MON[0], [1, 0, 0])))
+    with pytest.raises(sw.InputError, match="earlier imports had periods"):
+        study.import_history(history([[50, 50, 50]], [[9, 9, 9]], ["a"], PRICES))

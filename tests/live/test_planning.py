@@ -102,3 +102,16 @@ def test_the_gain_sets_each_period_against_its_own_control(study):
     )
     variance = 100 * 90 + 64 * 127.5 + 1600 * 80 + 25 * 500  # of each binomial cell, by its weight squared
     assert (gain.high - gain.low) / 2 == pytest.approx(1.96 * variance**0.5, rel=0.25)
+
+
+def test_planning_a_period_that_is_over_cannot_change_its_worth(study):
+    mug = study.episode("mug", payoff=[3, 2, 1], control=0)
+    for arm, trials in study.plan({"mug": 300}, batch="monday", min_share=0.2)["mug"].items():
+        mug.record(arm, trials // 10, trials=trials)
+    gain = study.gain().value
+    with pytest.raises(sw.InputError, match="at other payoffs"):
+        study.plan({"mug": 300}, batch="monday", describe={"mug": {"payoff": [6, 4, 2]}})
+    assert mug.arms.payoff.tolist() == [3, 2, 1]
+    with pytest.warns(UserWarning, match="most of its outcomes"):
+        study.plan({"mug": 300}, batch="monday")
+    assert study.gain().value == gain

@@ -186,3 +186,17 @@ def test_a_wild_first_reading_does_not_blur_the_rest():
     for reading in (0, *np.random.default_rng(0).normal(-80, 4, 200)):
         fleet.choose([0], hints=[reading])
     assert fleet._hints.scale[WIDTH] < 1.5
+
+
+@pytest.mark.parametrize("packets", [1, 16])
+@pytest.mark.parametrize("hinted", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_links_best_rate_is_never_one_that_has_died(packets, hinted, seed):
+    link, rng = sw.Bandit(ARMS, detect_changes=True, seed=seed), np.random.default_rng(seed)
+    for step in range(700):
+        delivery, snr = (GOOD, 25) if step < 500 else (POOR, 12)
+        rate = link.choose(now=step / 100, hint=snr + rng.normal() if hinted else None)
+        link.record(rate, rng.binomial(packets, delivery[ARMS.position(rate)]), trials=packets, now=step / 100)
+    explanation = link.explain()
+    assert link.best() == explanation.best == 18
+    assert explanation.arms[ARMS.position(48)].estimate < 0.3

@@ -297,3 +297,71 @@ def test_odd_names_are_names(saved, tmp_path):
     study.describe({name: {} for name in names})
     study.export(tmp_path / "out.csv")
     assert sw.read_history(tmp_path / "out.csv", episode="episode", arm="arm", reward="reward").episodes == names
+
+
+PLAIN = {"episode": "e", "arm": "a", "reward": "r"}
+DAYS = PLAIN | {"trials": "n", "period": "d"}
+
+
+@pytest.mark.parametrize("code", ["-999", "-999.0", "-999,00", "−999"])
+def test_a_code_for_missing_is_matched_by_its_number(saved, code):
+    path = saved(f"e;a;r\nx;1;2\nx;1;{code}\nx;2;-999.5\n")
+    with pytest.warns(UserWarning, match="skipped 1 row"):
+        history = sw.read_history(path, **PLAIN, family="gaussian", missing="skip", missing_values=[-999])
+    assert cells(history) == "x 1 1 2; x 2 1 -999.5"
+
+
+@pytest.mark.parametrize("time", ["10", "1015", "101559"])
+def test_a_date_and_time_with_nothing_between_is_no_unix_time(saved, time):
+    path = saved(f"e,a,r,t\nx,1,1,20250304{time}\nx,2,0,20250405{time}\n")
+    assert sw.read_history(path, **PLAIN, period="t:day").periods.names == ("2025-03-04", "2025-04-05")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("e,1,10\nx,3,5\n\nE,2,20\ny,5,7\n", {"episode": "e", "wide": True, "family": "poisson"}, "second header"),
+        ("e,a,r\nx,5 mg,1\nx,9 mg,0\n", PLAIN | {"scale": "log"}, "not '5 mg'"),
+        ("e,a,r\nx,5,<0.05\n", PLAIN | {"family": "gaussian"}, "is not a number$"),
+        ("e,a,r\nx,5,1\n,7,0\n", PLAIN, "as merged cells do"),
+        ('{"data": [{"e": "x", "a": 1, "r": 1}]}', PLAIN, "lie under 'data'"),
+    ],
+)
+def test_a_refusal_names_the_remedy(saved, content, options, cause):
+    with pytest.raises(sw.InputError, match=cause):
+        sw.read_history(saved(content), **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "doubt"),
+    [
+        ("e,low,high,Mean\nx,2,4,3\n", {"episode": "e", "wide": True, "family": "poisson"}, "'Mean' is read as an arm"),
+        ("e,a,r (%)\nx,1,0.5\n", {"episode": "e", "arm": "a", "rate": "r (%)", "trials": 1000}, "shares of 1"),
+        ("e,d,a,n,r\nx,10-Dec,1,9,1\nx,Dec 11,1,9,1\n", DAYS, "have no year"),
+    ],
+)
+def test_what_may_be_misread_is_warned_of(saved, content, options, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        sw.read_history(saved(content), **options)
+
+
+@pytest.mark.parametrize("shown", ['0.0"%"', r"0.0\%"])
+def test_a_percent_sign_that_is_only_shown_needs_percent(tmp_path, shown):
+    with xlsxwriter.Workbook(path := tmp_path / "log.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["e", "a", "r"])
+        sheet.write_row(1, 0, ["x", 1])
+        sheet.write(1, 2, 0.5, book.add_format({"num_format": shown}))
+    options = {"episode": "e", "arm": "a", "rate": "r", "trials": 1000}
+    assert cells(sw.read_history(path, **options, percent=True)) == "x 1 1000 5"
+    with pytest.raises(sw.InputError, match="shown with a % sign"):
+        sw.read_history(path, **options)
+
+
+def test_files_that_share_a_period_add_up_with_a_warning(tmp_path):
+    for name, rows in {"a": "x,1,5,10,1", "b": "x,2,5,10,2", "c": "x,3,5,10,0\nx,1,5,10,3"}.items():
+        (tmp_path / name).write_text(f"e,d,a,n,r\n{rows}\n")
+    with warnings.catch_warnings(action="error"):
+        assert cells(sw.read_history([tmp_path / "a", tmp_path / "b"], **DAYS)) == "x 5 20 3"
+    with pytest.warns(UserWarning, match="a, row 2 and .*c, row 3 have counts for the same"):
+        assert cells(sw.read_history([tmp_path / "a", tmp_path / "c"], **DAYS)) == "x 5 30 4"

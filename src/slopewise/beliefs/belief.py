@@ -94,10 +94,10 @@ class Belief:
 
     def prior_variances(self) -> Floats:
         """What each arm may depart from the others by before any count, as a variance over one trial's."""
-        if self.prior is None:
+        if self.prior is None or self._sampler is None:
             return np.ones(len(self.arms))
         factors = self.prior.factors - self.prior.factors.mean(axis=1, keepdims=True)
-        variances = self.weights @ ((factors**2).sum(axis=2) + self.prior.nuggets)
+        variances = (self.weights * self._sampler.posterior.stretch) @ ((factors**2).sum(axis=2) + self.prior.nuggets)
         return np.asarray(variances / latent_noise(self.family, self.variance))
 
     def _cautious_means(self, errors: float) -> Floats:

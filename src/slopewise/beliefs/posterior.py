@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.arms import Arms, family_code, sign_of
-from slopewise.model.families import clip_latent, from_latent, latent_noise, observe, surprise
-from slopewise.model.jit import inner, kernel, vector_inner
+from slopewise.model.arms import BERNOULLI, Arms, family_code, sign_of
+from slopewise.model.families import clip_latent, divergence, from_latent, latent_noise, observe, surprise, to_latent
+from slopewise.model.jit import inner, kernel, vector_call, vector_inner
 from slopewise.model.transfer import Mixture
 from slopewise.model.types import Floats
 
@@ -19,6 +19,11 @@ from slopewise.model.types import Floats
 # the arms in doubt; less crowds it onto the one that pays most.
 CAUTION = 0.25
 NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before a rebuild: accuracy against speed
+# The broad part is sized from history, and an episode may lie far outside even that. It is then stretched to cover it.
+OUTSIDE, PROOF = 2.5, 3.0  # its standard deviations, and nats that a mean is further off: less stretches it more often
+COVERED = 1.5  # standard deviations at which that mean then lies
+WHOLE_RANGE = 0.3  # a latent variance that covers all Bernoulli means
+RESTRETCH = 3.0  # the factor by which a stretch may fall short before a rebuild: accuracy against speed
 
 
 class Posterior(NamedTuple):
@@ -27,6 +32,8 @@ class Posterior(NamedTuple):
     family: int
     sign: float
     prior: Mixture
+    shapes: int  # how many of its factors are the curve's, and not those of periods
+    stretch: Floats  # (parts,) what the variances of those, and the nuggets, are multiplied by
     log_weights: Floats  # (parts,)
     centres: Floats  # mean and variance of the share of each arm that the factors explain
     spreads: Floats
@@ -38,13 +45,14 @@ class Posterior(NamedTuple):
     variance: Floats  # (1,) the reward variance that it was built for; 0 asks for a rebuild
 
 
-KEPT = ("log_weights", "centres", "spreads", "precisions", "readings", "covariance", "seen", "variance")
+KEPT = ("stretch", "log_weights", "centres", "spreads", "precisions", "readings", "covariance", "seen", "variance")
 
 
-def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
+def empty_posterior(arms: Arms, prior: Mixture, periods: int = 0) -> Posterior:
+    """The last `periods` factors are not the curve's."""
     parts, count, rank = prior.factors.shape
-    shapes = [parts, *[(parts, count)] * 4, (parts, rank, rank), rank, (4, count), 1]
-    return Posterior(family_code(arms), sign_of(arms), prior, *map(np.zeros, shapes))
+    shapes = [parts, parts, *[(parts, count)] * 4, (parts, rank, rank), rank, (4, count), 1]
+    return Posterior(family_code(arms), sign_of(arms), prior, rank - periods, *map(np.zeros, shapes))
 
 
 @kernel
@@ -52,8 +60,17 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
     """Take in whatever has changed in these counts."""
     seen = posterior.seen
     rebuild = not posterior.variance[0] / NOISE_DRIFT < variance < posterior.variance[0] * NOISE_DRIFT
+    for arm in range(len(trials)):
+        if not rebuild and (trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm]):
+            needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
+            rebuild = needed > posterior.stretch[-1] * (RESTRETCH if posterior.stretch[-1] > 1 else 1.0)
     if rebuild:
         posterior.variance[0] = variance
+        for part in range(len(posterior.stretch)):
+            posterior.stretch[part] = 1.0
+        for arm in range(len(trials)):
+            needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
+            posterior.stretch[-1] = max(posterior.stretch[-1], needed)
         _start(posterior)
     for sweep in range(2 if rebuild else 1):  # a second sweep reads the first arms in the light of the last
         for arm in range(len(trials)):
@@ -69,6 +86,30 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
             for part in range(len(posterior.log_weights)):
                 _absorb(posterior, part, arm, pulls, total, False)
             seen[2, arm] = pending[arm]
+
+
+@vector_call
+def _stretch_for(posterior: Posterior, arm: int, trials: float, total: float, variance: float) -> float:
+    """What the broad part's variances must be multiplied by to cover an arm's own average."""
+    prior, family = posterior.prior, posterior.family
+    if len(prior.log_weights) == 1 or trials <= 0:
+        return 1.0
+    centre, spread = prior.centres[-1, arm], prior.nuggets[-1, arm]
+    for k in range(posterior.shapes):
+        spread += prior.factors[-1, arm, k] ** 2
+    apart = to_latent(family, total / trials) - centre
+    if apart**2 <= OUTSIDE**2 * spread:
+        return 1.0
+    edge = from_latent(family, centre + math.copysign(OUTSIDE * math.sqrt(spread), apart))
+    if trials * divergence(family, total / trials, edge, variance) < PROOF:
+        return 1.0
+    wanted = (apart / COVERED) ** 2
+    return float(max((min(wanted, WHOLE_RANGE) if family == BERNOULLI else wanted) / spread, 1.0))
+
+
+@inner
+def nugget_of(posterior: Posterior, part: int, arm: int) -> float:
+    return float(posterior.stretch[part] * posterior.prior.nuggets[part, arm])
 
 
 @inner
@@ -93,7 +134,7 @@ def likeliest_part(posterior: Posterior) -> int:
 @inner
 def marginal(posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
     """The mean and variance of an arm's latent mean under one part."""
-    nugget, centre = posterior.prior.nuggets[part, arm], posterior.centres[part, arm]
+    nugget, centre = nugget_of(posterior, part, arm), posterior.centres[part, arm]
     own = nugget * posterior.precisions[part, arm]
     spread = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
     return centre + own * (posterior.readings[part, arm] - centre), max(spread, 0.0)
@@ -105,16 +146,17 @@ def _start(posterior: Posterior) -> None:
     parts, arms, rank = prior.factors.shape
     for part in range(parts):
         posterior.log_weights[part] = prior.log_weights[part]
+        for k in range(rank):
+            for other in range(rank):
+                posterior.covariance[part, k, other] = 0.0
+            posterior.covariance[part, k, k] = posterior.stretch[part] if k < posterior.shapes else 1.0
         for arm in range(arms):
             spread = 0.0
             for k in range(rank):
-                spread += prior.factors[part, arm, k] ** 2
+                spread += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
             posterior.centres[part, arm], posterior.spreads[part, arm] = prior.centres[part, arm], spread
             posterior.precisions[part, arm] = posterior.readings[part, arm] = 0.0
             posterior.seen[0, arm] = posterior.seen[1, arm] = posterior.seen[2, arm] = 0.0
-        for k in range(rank):
-            for other in range(rank):
-                posterior.covariance[part, k, other] = 1.0 if k == other else 0.0
 
 
 @inner
@@ -126,7 +168,7 @@ def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: flo
     # What the other arms alone say of this one.
     apart = spread / max(1 - old_precision * spread, 1e-12)
     expected = clip_latent(family, centre + apart * old_precision * (centre - old_reading))
-    noise, nugget = latent_noise(family, variance), posterior.prior.nuggets[part, arm]
+    noise, nugget = latent_noise(family, variance), nugget_of(posterior, part, arm)
     prior_trials = noise / (apart + nugget)
     old_trials, old_total = posterior.seen[0, arm], posterior.seen[1, arm]
     if real and len(posterior.log_weights) > 1 and (trials != old_trials or total != old_total):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.posterior import Posterior, empty_posterior
+from slopewise.beliefs.posterior import Posterior, empty_posterior, nugget_of
 from slopewise.model.arms import GAUSSIAN, Arms
 from slopewise.model.families import from_latent, latent_noise, link_information
 from slopewise.model.jit import kernel, vector_call
@@ -35,7 +35,8 @@ def empty_sampler(arms: Arms, prior: Mixture, errors: int) -> Sampler:
         factors = np.concatenate([prior.factors, np.zeros((parts, count, 1 + errors))], axis=2)
         prior = prior._replace(log_weights=prior.log_weights.copy(), centres=prior.centres.copy(), factors=factors)
         rank += 1 + errors
-    return Sampler(empty_posterior(arms, prior), errors, *map(np.zeros, [(parts, rank, rank), (parts, rank), rank]))
+    posterior = empty_posterior(arms, prior, errors and 1 + errors)
+    return Sampler(posterior, errors, *map(np.zeros, [(parts, rank, rank), (parts, rank), rank]))
 
 
 @kernel
@@ -89,7 +90,7 @@ def draw_latents(sampler: Sampler, part: int, normals: Floats, latents: Floats) 
     for k in range(rank):
         weights[k] = sampler.means[part, k] + dot(sampler.roots[part, k], normals)
     for arm in range(len(latents)):
-        nugget, factors = prior.nuggets[part, arm], prior.factors[part, arm]
+        nugget, factors = nugget_of(posterior, part, arm), prior.factors[part, arm]
         shared, own = prior.centres[part, arm] + dot(weights, factors), nugget * posterior.precisions[part, arm]
         latents[arm] = shared + own * (posterior.readings[part, arm] - shared)
         latents[arm] += normals[rank + arm] * math.sqrt(nugget * abs(1 - own))

@@ -1,16 +1,22 @@
 """An episode that follows changes, as one link: the rules of a Fleet's links, on a Watch."""
 
 import math
+from copy import deepcopy
+
+import numpy as np
 
 from slopewise.engine.changes import changed
+from slopewise.engine.hints import LATEST, READINGS
 from slopewise.engine.links import climbing_choice, count_change, prepare, time_record, weigh
+from slopewise.engine.tracking import LAYER_WEIGHT
 from slopewise.episode.state import Watch
 from slopewise.model import checks
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.errors import InputError
 from slopewise.model.history import Outcome
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Bools
+from slopewise.model.types import Bools, Floats
+from slopewise.policies.ladder import ESTIMATES, TRIALS
 from slopewise.policies.light import rates_of
 
 LARGEST = 1e100  # of a time or a reading, so that squares stay finite
@@ -39,6 +45,22 @@ class Link:
         if self._rates is None or watch.tracks.left[0] <= 0:
             return -1
         return climbing_choice(self._rates, watch.tracks, watch.hints, allowed)
+
+    def recent_counts(self) -> Floats | None:
+        """`(3, K)` counts that stand for the ladder's estimates at the latest reading; None if it does not choose.
+
+        It leaves a failing rate before a change can be detected, so the episode's own counts may be out of date.
+        """
+        if self._rates is None or self._watch.tracks.left[0] <= 0:
+            return None
+        rates, watch, counts = self._rates, deepcopy(self._watch), np.zeros_like(self._watch.faded)
+        reading = watch.tracks.state[0, LATEST] if watch.tracks.state[0, READINGS] else math.nan
+        prepare(rates, watch.tracks, watch.hints, 0, watch.faded, math.nan, reading)
+        if climbing_choice(rates, watch.tracks, watch.hints, np.ones(len(self._arms), np.bool_)) < 0:
+            return None
+        trials = rates.scratch[TRIALS] + LAYER_WEIGHT
+        counts[:2, rates.order] = trials, trials * np.minimum(rates.scratch[ESTIMATES], 1)
+        return counts
 
     def observe(self, arm: int, outcome: Outcome, variance: float, now: float | None) -> tuple[Outcome, bool]:
         """What an outcome is worth in independent trials, and whether it belongs to a new episode."""

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, product
 from typing import Any
@@ -76,6 +77,8 @@ class SlopewiseSampler(BaseSampler):
         """The point of best estimated mean, all trials and earlier studies considered, unless it has only failed."""
         with self._lock:
             episode, bandit = self._bandit_for(study)
+            if not any(seen.counts[0].any() for seen in self._episodes.values()):
+                warnings.warn("no trial has completed with a value, so the best point is a guess", stacklevel=2)
             sound = self._points(self._failures_only(episode) == 0)
             return dict(zip(self._grid, bandit.best(sound), strict=True))
 

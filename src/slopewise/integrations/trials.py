@@ -81,7 +81,10 @@ class Seen:
     def _place(self, trial: FrozenTrial, dealt: int | None) -> int | None:
         """A conditional objective asks for only some of the point that it was dealt."""
         whole = {} if dealt is None else dict(zip(self.parameters, self.arms.names[dealt], strict=True))
-        point = tuple(map((whole | trial.params).get, self.parameters))
+        asked = whole | trial.params
+        if not asked or (dealt is None and not trial.state.is_finished() and asked.keys() < set(self.parameters)):
+            return None  # a parameter that is yet to be asked for is not one whose value is None
+        point = tuple(map(asked.get, self.parameters))
         return self.arms.position(point) if point in self.arms.names else None
 
     def _take_pruned(self, step: int, place: int, report: float) -> None:

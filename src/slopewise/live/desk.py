@@ -91,17 +91,21 @@ class Desk:
             Answer(ledger.arms, made[v].arm, made[v]) if v in made else a for v, a in zip(visits, answers, strict=True)
         ]
 
-    def elect(self, episode: AnyName) -> None:
+    def elect(self, episode: AnyName) -> int:
         """Store the best arm, for the visitors who cannot have their own. Whoever stores it first has the say."""
         key = episode_key(episode)
         with self.store.reading() as ledger:
             offer = offers_of(ledger, [key])[key]
-            if _stand_in(offer, usable := _usable(ledger, offer)) is not None:
-                return
-        best = self.store.outlooks([episode])[0].core().best(np.array(usable) if any(usable) else None)
+            if (standing := _stand_in(offer, usable := _usable(ledger, offer))) is not None:
+                return standing
+        core, control = self.store.outlooks([episode])[0].core(), offer.traits.control
+        best = core.best(np.array(usable) if any(usable) else None)
+        if control is not None and usable[control] and not core.state.counts[0, best]:  # it has won nothing here
+            best = control
         with self.store.writing() as ledger:
             if (now := offers_of(ledger, [key])[key]).occasion == offer.occasion and now.winner == offer.winner:
                 upsert(ledger.connection, winners, [{"episode": offer.id, "occasion": offer.occasion, "arm": best}])
+        return best
 
     def credit(self, credits: Sequence[Credit], window: float | datetime.timedelta | None) -> list[bool]:
         """All or none. Says of each whether it is new."""
@@ -138,13 +142,17 @@ class Desk:
             changed = {(v, row.id) for v, row, new in zip(visitors, rows, fresh, strict=True) if new}
             upsert(ledger.connection, assignments, [known[pair]._asdict() for pair in changed])
             upsert(ledger.connection, receipts, [{"episode": e, "id": i, "content": c} for (e, i), c in seen.items()])
-            intake.finish()
+            intake.finish(keep_winners=True)  # or each late sale could move everyone's price
         return fresh
 
     def erase(self, visitor: object) -> int:
         with self.store.writing() as ledger:
             hashed = digest(key_of_visitors(ledger, create=False) or b"", checked_id(visitor))
             return ledger.connection.execute(assignments.delete().where(assignments.c.visitor == hashed)).rowcount
+
+    def has_visitors(self) -> bool:
+        with self.store.reading() as ledger:
+            return "visitors" in ledger.settings
 
     def met(self, visitor: str, most: int) -> list[str]:
         with self.store.reading() as ledger:
@@ -206,6 +214,6 @@ def _credited(arms: Arms, one: Credit, before: Assignment | None, reward: float,
     if before.made < earliest and not reward < 0 < before.reward:  # what was counted can always be refunded
         raise InputError(f"{who} was assigned {time.time() - before.made:,.0f} s ago, which is outside the window")
     if not low - ROUNDING <= before.reward + reward <= high + ROUNDING:
-        hint = "; to count several purchases, use the poisson family" * (reward > 0)
+        hint = "; a sale is 1, whatever its price, and several purchases need the poisson family" * (reward > 0)
         raise InputError(f"{who} has {before.reward:g}, and {reward:+g} would leave the {arms.family} range{hint}")
     return before._replace(reward=min(max(before.reward + reward, low), high))

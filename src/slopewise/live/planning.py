@@ -12,6 +12,7 @@ from slopewise.live.store import Store
 from slopewise.live.traits import revise
 from slopewise.model.arms import has_payoffs, paid
 from slopewise.model.errors import InputError, some
+from slopewise.model.names import text_of
 from slopewise.model.periods import period_key
 from slopewise.model.types import AnyName
 from slopewise.storage.encoding import encode_name
@@ -40,6 +41,7 @@ def decide(
     """
     if batch is not None:
         encode_name(batch)
+    over: list[AnyName] = []
 
     def prepare(ledger: Ledger, rows: list[EpisodeRow]) -> bool:
         if closed := [row.name for row in rows if row.closed]:
@@ -49,9 +51,10 @@ def decide(
                 raise PlannedAlready("this period has been planned")
             for row in rows:
                 row.state.withdraw(row.state.pending)
-        elif batch is not None:
-            _withdraw_earlier(ledger, rows, batch)
-        return bool(options) and sum(revise(ledger.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
+        revised = bool(options) and sum(revise(ledger.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
+        if batch is not None and not scheduled:
+            over[:] = _withdraw_earlier(ledger, rows, batch)
+        return revised
 
     while True:
         outlooks = store.outlooks(names, prepare)
@@ -78,6 +81,9 @@ def decide(
                 add_plans(ledger, rows, (paid(arms, row.traits.payoff).payoff for row in rows))
             ledger.save(rows, taught=revised)
         break
+    if over:
+        message = f"batch {text_of(batch)!r} already has most of its outcomes for {some(over)}"
+        warnings.warn(f"{message}; to plan the next period, give it a `batch` name of its own", stacklevel=3)
     unpriced = [row.name for row in rows if row.traits.payoff is None]
     if unpriced and not has_payoffs(arms) and any(outlook.others_are_paid for outlook in outlooks):
         warnings.warn(
@@ -90,11 +96,25 @@ def decide(
     return splits
 
 
-def _withdraw_earlier(ledger: Ledger, rows: list[EpisodeRow], batch: AnyName) -> None:
-    """What is still unreported of an earlier plan of this batch will not come."""
-    earlier = {plan.episode: plan.trials for plan in plans_of(ledger, rows, period_key(batch))}
-    planned = [row for row in rows if row.id in earlier]
+def _withdraw_earlier(ledger: Ledger, rows: list[EpisodeRow], batch: AnyName) -> list[AnyName]:
+    """What is still unreported of an earlier plan of this batch will not come.
+
+    Returns the episodes that have reported most of it.
+    """
+    earlier = {plan.episode: plan for plan in plans_of(ledger, rows, period_key(batch))}
+    planned, over = [row for row in rows if row.id in earlier], []
     ledger.load_keyed(planned, [period_key(batch)])
     for row in planned:
-        period = row.state.log.find(batch)
-        row.state.withdraw(np.maximum(earlier[row.id] - (period.counts[0] if period else 0), 0))
+        period, plan = row.state.log.find(batch), earlier[row.id]
+        had, payoff = (
+            period.counts[0] if period else np.zeros(len(ledger.arms)),
+            paid(ledger.arms, row.traits.payoff).payoff,
+        )
+        if plan.payoff is not None and (np.abs(plan.payoff - payoff)[had > 0] > 0).any():
+            raise InputError(
+                f"batch {text_of(batch)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
+                "this plan would change; give it a `batch` name of its own"
+            )
+        row.state.withdraw(np.maximum(plan.trials - had, 0))
+        over += [row.name] * bool(2 * had.sum() > plan.trials.sum())
+    return over

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.posterior import Posterior, likeliest_part, marginal
+from slopewise.beliefs.posterior import Posterior, likeliest_part, marginal, nugget_of
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, needed_mean
 from slopewise.model.families import divergence, from_latent, to_latent
@@ -80,7 +80,7 @@ def suspect(
         if family == BERNOULLI:
             jumped = (needed + (structure.sign > 0)) / 2
         else:  # there is no ceiling, so as far as the broad part lets an arm stand out
-            reach = structure.sign * math.sqrt(posterior.prior.nuggets[-1, arm])
+            reach = structure.sign * math.sqrt(nugget_of(posterior, -1, arm))
             jumped = from_latent(family, to_latent(family, needed) + reach)
         odds = prospects.chances[arm] * ahead * (structure.gains[arm] * jumped - best) / cost
         if odds <= 0.5:

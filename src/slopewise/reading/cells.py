@@ -46,7 +46,7 @@ def summed_cells(
     cells = summed(pl.concat(pieces), keys, spread).sort(ROW, maintain_order=True) if pieces else pl.DataFrame()
     if not len(cells) or not len(cells := gaps.kept(cells, [*episodes, *arms, *others], names=True)):
         raise InputError(f"{table.label} has no rows under its header{', but for skipped ones' * bool(pieces)}")
-    outcomes.finish(table.label)
+    outcomes.finish(table)
     gaps.finish()
     return cells
 

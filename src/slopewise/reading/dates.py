@@ -10,6 +10,8 @@ from slopewise.reading.table import Table
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = r"(?i)(?:T|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$|T\d{4,6}\S*$"
+# A date and time with nothing between. As Unix times these would lie before 1977 or after 2033.
+_COMPACT = r"^(20\d\d(?:0[1-9]|1[0-2])[0-3]\d)[0-2]\d(?:[0-5]\d){0,2}$"
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _DATE = re.compile(r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?\W+(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?\W+(\d{1,4})\.?")
 
@@ -22,11 +24,17 @@ def unit_of(column: str) -> tuple[str, str | None]:
 
 def days_of(cells: pl.Series) -> pl.Series:
     """Without the time of day, so that few cells are distinct. Unix times and spreadsheet serials become dates."""
-    texts = cells.str.strip_chars().str.replace(_TIME, "").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    texts = cells.str.strip_chars().str.replace(_TIME, "").str.replace(_COMPACT, "$1")
+    texts = texts.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
     n = pl.lit(texts.cast(pl.Float64, strict=False))
     seconds = pl.when(n.is_between(2e4, 7e4)).then((n - 25_569) * 86_400).when(n.is_between(1e8, 1e10)).then(n)
     days = seconds.when(n.is_between(1e11, 1e13)).then(n / 1000) // 86_400
     return pl.select(days.cast(pl.Int32).cast(pl.Date).cast(pl.String).fill_null(texts).alias(cells.name)).to_series()
+
+
+def lack_years(cells: pl.Series) -> bool:
+    """Whether these are dates such as 10-Dec, which is how a spreadsheet may save them."""
+    return all(re.search("[^\\W\\d]", text) and _date(f"{text} 2000", True) for text in trimmed(cells))
 
 
 def are_dates(cells: pl.Series) -> bool:

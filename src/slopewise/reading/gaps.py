@@ -7,7 +7,7 @@ from functools import cache
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.reading.numbers import trimmed
+from slopewise.reading.numbers import equal_to, trimmed
 from slopewise.reading.table import ROW, WEIGHT, Table
 
 _ERROR = r"#[A-ZÀ-ÝА-Я/0_]+[!?]|#N/[AVD]|#NV|Err:\d+"  # a spreadsheet's
@@ -46,7 +46,7 @@ class Gaps:
             dashes = texts.str.contains(f"^{_DASHES}$")
             found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
         else:
-            found = texts.str.to_lowercase().is_in(["", *self.spellings])
+            found = texts.str.to_lowercase().is_in(["", *self.spellings]) | equal_to(texts, self.spellings)
         found = (found | texts.str.contains(f"^(?:{_ERROR})$")) & ~texts.str.to_lowercase().is_in(self._meant)
         return cells.is_null() | cells.is_in(distinct.filter(found).implode())
 
@@ -63,7 +63,10 @@ class Gaps:
         if not self._skips:
             column = next(column for column, gap in gaps.items() if gap[at])
             cell, hint = trimmed(first[column]), self._hint
-            self._table.refuse(first, cell == "", column, "the cell is empty" + hint)
+            way = ". If it stands for the name above it, as merged cells do, fill it in" * (
+                names or self.required.get(column, False)
+            )
+            self._table.refuse(first, cell == "", column, "the cell is empty" + hint + way)
             self._table.refuse(first, cell.str.contains(_ERROR), column, "{} is an Excel error, so is missing" + hint)
             way = ". If it is a real value, list those that are not as `missing_values`" * bool(hint)
             self._table.refuse(first, True, column, "{} stands for a missing value" + hint + way)

@@ -12,13 +12,14 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import canonical
 from slopewise.model.types import AnyName, Ints
-from slopewise.reading.dates import are_dates, dated, days_of, unit_of
+from slopewise.reading.dates import are_dates, dated, days_of, lack_years, unit_of
 from slopewise.reading.gaps import LIKE_MISSING
 from slopewise.reading.header import header_key
 from slopewise.reading.numbers import NumberReader, trimmed
-from slopewise.reading.table import ROW, Table
+from slopewise.reading.table import ARM, ROW, SOURCE, Table
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt"
+_SUMMARY = r"summary|overview|overall|all|mean|average|avg|median|sd|std(?:ev)?|sem"  # which may also be a name
 # What a spreadsheet would run, or a reader would trim or refuse.
 _NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|(?:{_TOTAL}):?)$", re.IGNORECASE)
 
@@ -64,6 +65,9 @@ class Labels:
         if rows[column].str.contains(r"^(?:4\d{4}(?:\.0+)?|20\d\d[01]\d[0-3]\d)$").all():  # serials, or 20240229
             days = rows.with_columns(days_of(rows[column]))
         if time_unit(self.table, column) or not are_dates(days[column]):
+            if lack_years(rows[column]):
+                message = f"{self.table.label}, column {column!r}: dates such as {rows[column][0]!r} have no year"
+                warnings.warn(f"{message}, so they will not match those of plans and other files", stacklevel=2)
             return self.episodes(rows, column)
         return list(dated(self.table, days, column, "day", self._dayfirst))
 
@@ -120,6 +124,14 @@ class Labels:
         plain, hint = ~cells.is_in(list(self._rename)), "; if it is a name, `rename` it to itself"
         totals = plain & cells.str.contains(f"(?i)^(?:{_TOTAL}):?$")
         self.table.refuse(rows, totals, column, "{} looks like totals, which would count everything twice" + hint)
+        if self.table.wide and column not in (ARM, SOURCE):
+            again = plain & (cells.str.to_lowercase() == column.strip().lower())
+            self.table.refuse(rows, again, column, "{} looks like a second header, with other arms" + hint)
+        if column in (ARM, SOURCE) and len(odd := cells.filter(plain & cells.str.contains(f"(?i)^(?:{_SUMMARY})$"))):
+            what = "an arm" if column == ARM else "an episode"
+            warnings.warn(
+                f"{self.table.label}: {odd[0]!r} is read as {what}; if it sums up the others, remove it", stacklevel=2
+            )
         caught = cells.str.contains("\n") & cells.str.contains(self.table.separator or "\0", literal=True)
         caught &= plain & ~cells.str.starts_with("'")
         self.table.refuse(rows, caught, column, "{} looks like several rows caught between stray quotes" + hint)

@@ -10,7 +10,7 @@ import polars as pl
 
 from slopewise.model import checks
 from slopewise.model.arms import FAMILIES, Arms
-from slopewise.model.errors import InputError, unknown
+from slopewise.model.errors import InputError, OverlapWarning, some, unknown
 from slopewise.model.history import History, from_counts
 from slopewise.model.periods import Periods
 from slopewise.model.pooling import pooled
@@ -20,9 +20,9 @@ from slopewise.reading.gaps import Gaps, texts_of
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels, time_unit
 from slopewise.reading.numbers import NumberReader
-from slopewise.reading.outcomes import COUNTS, OutcomeColumns
+from slopewise.reading.outcomes import COUNTS, TRIALS, OutcomeColumns
 from slopewise.reading.sources import open_table
-from slopewise.reading.table import ARM, CELL, SOURCE
+from slopewise.reading.table import ARM, CELL, PART, ROW, SOURCE
 
 Column = str | int
 
@@ -109,13 +109,17 @@ def read_history(
     layout = Layout([c for c in wanted if c not in (SOURCE, ARM, CELL)], (), header, wide, separator, encoding, sheet)
     table, renamed = open_table(source, layout), renaming(rename)
     if episode is None and len({part.name for part in table.parts} - {None}) < len(table.parts):
-        raise InputError("name the `episode` column, or give files or sheets that each have a name of their own")
+        named = some(part.name or part.label for part in table.parts)
+        raise InputError(
+            f"name the `episode` column, or give files or sheets that each have a name of their own, not {named}"
+        )
     numeric = [*([] if labels else arms), *traits, *described, *outcomes.columns]
     numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
     gaps = Gaps(
         table, str(missing), missing_values, [text.strip().lower() for text in (*renamed, *(outcomes.success or ()))]
     )
-    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, [*days, *traits], described)
+    may_overlap = bool(days and outcomes.trials) and len(table.parts) > 1
+    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, [*days, *traits, *[PART] * may_overlap], described)
     read = Labels(cells, numbers, renamed, dayfirst)
     names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))
     if len(episodes) == 1 and time_unit(table, episodes[0]):
@@ -124,6 +128,11 @@ def read_history(
     check_size(table.label, episodes, len(names), arms, len(spelt))
     periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
     spelt, places, points = _points(read, spelt, places, axes)
+    if points is None and (arm_options.get("scale") == "log" or arm_options.get("bounds") is not None):
+        problem = f"{table.label}: a log scale and bounds need arms that are numbers, not {some(spelt, 3)}"
+        raise InputError(f"{problem}; take off any units, or name a column of `coords`")
+    if may_overlap:
+        _warn_of_overlap(read, owners, times, places)
     shared, payoffs = (
         _payoffs(read, one["payoff"], names, owners, spelt, places, times) if payoff is not None else (None, None)
     )
@@ -169,6 +178,18 @@ def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
     names, times = read.names(days, read.periods, False)
     ordered = all(isinstance(name, int) or (name[:4].isdigit() and name[4:5] == "-") for name in names)
     return _in_order(names, times) if ordered else (names, times)
+
+
+def _warn_of_overlap(read: Labels, *keys: Ints) -> None:
+    cell = pl.Series(CELL, np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
+    cells = read.cells.with_columns(cell).filter(pl.col(TRIALS) > 0).filter(pl.col(PART).n_unique().over(CELL) > 1)
+    if len(cells):
+        rows = cells.filter(pl.col(CELL) == cells[CELL][0]).unique(PART, keep="first", maintain_order=True)[ROW]
+        where = " and ".join(map(read.table.where, rows[:2]))
+        message = (
+            f"{where} have counts for the same episode, period and arm, which would count twice if the files overlap"
+        )
+        warnings.warn(message, OverlapWarning, stacklevel=3)
 
 
 def _periods(read: Labels, days: list[str], names: list[Any], owned: Ints, places: Ints, arms: Arms) -> Periods:

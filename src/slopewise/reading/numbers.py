@@ -1,5 +1,6 @@
 """Numbers as people write them: with currency signs, percent signs, and either decimal mark."""
 
+import re
 from collections.abc import Collection
 
 import polars as pl
@@ -36,6 +37,13 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
     fits = bare.str.contains(rf"^[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$")
     values = bare.str.replace_all(group, "").str.replace(mark, ".").cast(pl.Float64, strict=False)
     return values.set(~(fits & values.is_finite()).fill_null(False), None)
+
+
+def equal_to(cells: pl.Series, spellings: list[str]) -> pl.Series:
+    """Which cells are one of these numbers, but for zeros after the decimal mark."""
+    numbers = [text for text in spellings if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", text)]
+    texts = (_bare(one).str.replace(r"[.,](?:0|00|0{4,})$", "") for one in (cells, pl.Series(numbers, dtype=pl.String)))
+    return next(texts).is_in(next(texts).implode())
 
 
 def _alike(first: str, second: str) -> bool:

@@ -9,7 +9,7 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError, some
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.numbers import WORDS, NumberReader, trimmed
-from slopewise.reading.table import WEIGHT
+from slopewise.reading.table import CELL, WEIGHT, Table
 
 COUNTS = TRIALS, TOTAL, SCATTER = "\0trials", "\0total", "\0scatter"
 
@@ -34,6 +34,7 @@ class OutcomeColumns:
     _answers_seen: set[str] = field(default_factory=set)
     _largest: float = 0.0
     _fractions_of_many: bool = False
+    _bare_rates: bool = False
 
     def __post_init__(self) -> None:
         if self.is_rate and (not self.trials or self.success is not None):
@@ -75,14 +76,19 @@ class OutcomeColumns:
         counts = zip(COUNTS, (trials, totals, scatter), strict=True)
         return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts)
 
-    def finish(self, label: str) -> None:
+    def finish(self, table: Table) -> None:
         """The checks that need the whole table."""
+        label, part = table.label, table.parts[0]
         if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._answers_seen]:
             message = f"{label}: `success` names {some(absent)}"
             message += f", but the answers are {some(sorted(self._answers_seen))}"
             if len(absent) == len(self.success or ()):
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
+        heading = part.header[part.places[self.column]] if self.column in part.places else ""
+        if self._bare_rates and not self.percent and ("%" in heading or "percent" in heading.lower()):
+            message = f"{label}: the rates under {heading!r} are read as shares of 1"
+            warnings.warn(f"{message}; if they are out of 100, say so with `percent`", stacklevel=3)
         if self._fractions_of_many and self._largest <= 1 and self.family == "bernoulli":
             warnings.warn(
                 f"{label}: its rewards are read as sums, yet never exceed 1; if they are shares, give them as `rate`",
@@ -100,7 +106,7 @@ class OutcomeColumns:
         if self.success is not None:
             self._answers_seen.update(answers)
             return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
-        hint = "; if it is an answer, list those that mean yes as `success`"
+        hint = "; if it is an answer, list those that mean yes as `success`" * (self.family == "bernoulli")
         values, signed = numbers.read(batch, column, words=True, hint=hint), among(answers.str.contains("[%％]"))
         if self.is_rate:
             if self.percent and not all(part.formats for part in numbers.table.parts) and (values <= 1).all():
@@ -110,6 +116,13 @@ class OutcomeColumns:
             if signed.any() and not self.percent and column not in numbers.table.numeric:
                 problem = "{} has no % sign, though other rates have; if it is out of 100 too, say so with `percent`"
                 refuse(batch, ~signed & (values != 0), column, problem)
+            if not self.percent and any(
+                column in p.percent or (column == CELL and p.percent) for p in numbers.table.parts
+            ):
+                refuse(
+                    batch, values != 0, column, "{} is shown with a % sign; if it is out of 100, say so with `percent`"
+                )
+            self._bare_rates |= not signed.any()
             totals = values.zip_with(signed, values / (100 if self.percent else 1)) * trials
             return totals.round().zip_with((totals - totals.round()).abs() < 1e-9 * trials, totals)
         if len(distinct):

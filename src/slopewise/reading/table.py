@@ -8,8 +8,8 @@ import polars as pl
 from slopewise.model.errors import InputError
 
 # Columns of our own, which no header can name: the row's number; how many rows it stands for; the name of its file
-# or sheet; and, in a wide table, an arm's header and the cell under it.
-ROW, WEIGHT, SOURCE, ARM, CELL = "\0row", "\0weight", "\0source", "\0arm", "\0cell"
+# or sheet, and its place among them; and, in a wide table, an arm's header and the cell under it.
+ROW, WEIGHT, SOURCE, PART, ARM, CELL = "\0row", "\0weight", "\0source", "\0part", "\0arm", "\0cell"
 BATCH = 200_000  # rows
 _PART = 2**40  # ROW counts parts in these units
 
@@ -24,6 +24,7 @@ class Part(NamedTuple):
     batches: Callable[[], Iterator[pl.DataFrame]]
     separator: str | None = None  # of a text file
     numeric: Collection[str] = ()  # columns that were stored as numbers, whose decimal mark is beyond doubt
+    percent: Collection[str] = ()  # columns whose cells are shown with a % sign after the number as stored
     formats: bool = True  # False if a cell that is shown as a percentage cannot be told from a fraction
 
 
@@ -46,7 +47,7 @@ class Table:
                     batch = batch.with_columns(pl.col(ARM).replace_strict(arms, return_dtype=pl.String))
                     batch = batch.filter((pl.col(ARM) != "") | (pl.col(CELL) != "")).sort(ROW, maintain_order=True)
                 if len(batch):
-                    yield batch.with_columns(pl.lit(part.name, pl.String).alias(SOURCE))
+                    yield batch.with_columns(pl.lit(part.name, pl.String).alias(SOURCE), pl.lit(place).alias(PART))
 
     def where(self, row: int) -> str:
         return f"{self.parts[row // _PART].label}, row {row % _PART}"

@@ -140,11 +140,17 @@ def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
 
 def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, Any]]], layout: Layout) -> Part:
     keyed, headings = cache(header_key), dict[str, str]()
+    lists: list[str] = []
     for number, record in records():
         headings |= {keyed(key): key for key in record if keyed(key) not in headings}
+        lists = lists or [key for key, value in record.items() if isinstance(value, list)]
         if number >= TITLE_ROWS and not layout.wide and layout.matches(headings) == len(layout.wanted):
             break
     header = list(headings.values())
+    if lists and not layout.matches(header):
+        raise InputError(
+            f"{label}: its records lie under {lists[0]!r}, but must be an array at the top, or one to a line"
+        )
     places = layout.locate(label, header)
 
     def cells(number: int, record: dict[str, Any]) -> Iterator[str | int | None]:

@@ -25,6 +25,10 @@ class _Number(str):
     """The text of a cell that is stored as a number."""
 
 
+class _Signed(_Number):
+    """One that is shown with a % sign after it, but not multiplied by 100."""
+
+
 def read_workbook(path: Path, layout: Layout) -> list[Part]:
     try:
         kind = _kind(path)
@@ -63,7 +67,8 @@ def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: L
     body = [row for row in rows[grid.skipped :] if row]
     numeric = [n for n, at in grid.places.items() if all(isinstance(row[at], _Number) or not row[at] for row in body)]
     batch = grid.framed(rows[grid.skipped :], grid.skipped + 1)
-    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric)
+    percent = [n for n, at in grid.places.items() if any(isinstance(row[at], _Signed) for row in body)]
+    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric, percent)
 
 
 def _text(value: Any, number_format: str = "") -> str:
@@ -71,7 +76,7 @@ def _text(value: Any, number_format: str = "") -> str:
         return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     if "%" in "".join(number_format.replace("\\%", "").split('"')[::2]):  # a quoted sign is only for show
         return _Number(f"{100 * value:.15g}%")
-    return _Number(int(value) if value % 1 == 0 else value)
+    return (_Signed if "%" in number_format else _Number)(int(value) if value % 1 == 0 else value)
 
 
 def _kind(path: Path) -> Any:

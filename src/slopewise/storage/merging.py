@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from slopewise.episode.outcomes import swap_outcome
 from slopewise.model.errors import InputError, some
+from slopewise.model.history import ROUNDING
 from slopewise.model.names import key_of, text_of
 from slopewise.model.periods import START, grown, is_unplanned, period_key
 from slopewise.model.pooling import between
@@ -23,6 +24,7 @@ from slopewise.storage.plans import plans_of
 from slopewise.storage.rows import EpisodeRow
 from slopewise.storage.schema import batches, imports
 from slopewise.storage.statements import select_among, upsert
+from slopewise.storage.visitors import forget_winner
 
 # What a batch is stored under: a user's name; imported totals so far, without periods and with; and, for the
 # former, the periods that they grew in.
@@ -76,6 +78,7 @@ class Intake:
         importing: bool,
     ) -> None:
         self.ledger, self.batch, self.replace, self.gained = ledger, batch, replace, 0
+        self.earned = 0.0  # what the rewards have changed by
         self._rows, self._changed, self._unsaved = rows, set[int](), set[tuple[int, str, str]]()
         self._key = None if batch is None else NAMED + key_of(batch)
         self._stored: dict[tuple[int, str], dict[str, Cells]] = defaultdict(lambda: defaultdict(dict))
@@ -155,10 +158,18 @@ class Intake:
                 self._raise_periods(row, own)
             row.dormant &= not (had_trials and row.id in self._changed) or self.replace
             self._digests[row.id, digest], row.cumulative = True, row.cumulative or self.replace
+        if self.gained == 0 and self.earned < -ROUNDING and not self.replace:
+            message = f"this import adds no trials, and takes {-self.earned:.10g} off the rewards"
+            warnings.warn(
+                f"{message}; if it is an older export, import the newer one again with `replace`", stacklevel=4
+            )
         return unclear
 
-    def finish(self) -> int:
-        """Returns the trials gained."""
+    def finish(self, keep_winners: bool = False) -> int:
+        """Returns the trials gained. A closed episode's winner is sought again if its counts changed, unless kept."""
+        for row in self._rows:
+            if row.closed and row.id in self._changed and not keep_winners:
+                forget_winner(self.ledger, row.id)
         connection, touched = self.ledger.connection, {episode for episode, _ in self._digests}
         values = []
         for episode, batch, period in sorted(self._unsaved):
@@ -282,6 +293,8 @@ class Intake:
             ways += self._loss((arm, cell) for arm, cell in imported.items() if arm not in totals)
             direct, late = old.minus(earlier), period is not None and new.trials >= old.trials
             if not self.replace and not old.same(earlier) and not row.cumulative:
+                if period is None and self._stored[row.id, PERIOD_TOTALS]:
+                    raise InputError(f"{where}, but earlier imports had periods; name this one's `period` column too")
                 raise InputError(f"{where}, which may or may not include what was recorded directly. {ways}")
             if not self.replace and not late and not self._contains(new, old):
                 raise InputError(f"{where}, so it is not the same export grown. {ways}")
@@ -315,7 +328,7 @@ class Intake:
         elif old != new:
             swap_outcome(self.ledger.arms, state.counts, state.log, arm, old, new, period)
             state.answer(arm, max(new.trials - old.trials, 0.0))
-        self.gained += int(new.trials - old.trials)
+        self.gained, self.earned = self.gained + int(new.trials - old.trials), self.earned + new.total - old.total
         self._changed.add(row.id)
         if batch is not None:
             cells = self._stored[row.id, batch][key := period_key(period)]

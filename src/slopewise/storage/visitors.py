@@ -79,10 +79,11 @@ def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[i
 
 def offers_of(ledger: Ledger, keys: Collection[str]) -> dict[str, Offer]:
     offers, found = {}, ledger.connection.execute(_OFFERS, {"study": ledger.id, "keys": list(keys)}).all()
+    active = zlib.crc32(ledger.active.tobytes())
     with ledger.decoding():
         for key, episode, closed, traits, number, split, elected, winner in found:
             occasion, own = (
-                f"{closed} {number} {zlib.crc32(traits.encode())}",
+                f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
                 _decoded(traits, split, len(ledger.arms)),
             )
             offers[key] = Offer(episode, closed, *own, occasion, winner if elected == occasion else None)

@@ -53,16 +53,16 @@ def trial_of(history: History, held_out: Bools) -> Trial:
         forest, prior = featured
         shifts, rivals = (
             predict(forest, encoded(forest.columns, held.features, len(held))),
-            joined([prior, playable[best], narrow[1]], [1.0] * 3),
+            joined([prior, playable[best], narrow[1], broad], [1.0] * 4),
         )
         evidence = [
             Belief(
-                held.arms, rivals._replace(centres=rivals.centres + np.outer([1, 0, 0], shift)), counts, variance
+                held.arms, rivals._replace(centres=rivals.centres + np.outer([1, 0, 0, 0], shift)), counts, variance
             ).log_evidence
             for shift, counts in zip(shifts, episodes, strict=True)
         ]
         # They must also beat a prior as narrow as theirs, or its narrowness alone would pass for their doing.
-        more, doubt = min(_average(_hedged(np.array(evidence) @ rival)) for rival in ([1, -1, 0], [1, 0, -1]))
+        more, doubt = min(_average(_hedged(np.array(evidence) @ rival)) for rival in ([1, -1, 0, 0], [1, 0, -1, 0]))
         if more > FEATURE_PROOF * doubt:
             features = useful_features(forest, held, departures(history, CurveFit(history))[held_out])
         figures |= {"feature_gain": more, "features": ", ".join(features) or None}

@@ -2,6 +2,7 @@
 
 import datetime
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,9 +11,18 @@ from typer import Argument, Option
 
 from slopewise.cli.options import Format, grouped
 from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
-from slopewise.cli.study.opening import EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
+from slopewise.cli.study.opening import (
+    EpisodeName,
+    Name,
+    Storage,
+    UsePolicy,
+    UseTransfer,
+    open_study,
+    warn_of_date,
+    warn_of_lookalikes,
+)
 from slopewise.cli.study.showing import explanation_blocks
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, unknown
 
 if TYPE_CHECKING:
     from slopewise.live.study import Study
@@ -69,6 +79,7 @@ def plan(
     if every and cap:
         raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
+    warn_of_date(batch)
     limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
     if every or episode is None:
         _plan_all(study, episode, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
@@ -95,7 +106,7 @@ def _plan_all(
 ) -> None:
     from functools import cache, partial
 
-    from slopewise.live.roster import find_name
+    from slopewise.live.roster import find, find_name
     from slopewise.model.names import key_of
     from slopewise.reading.catalogue import Product, read_catalogue
     from slopewise.storage.sheets import cell_of, write_csv
@@ -115,6 +126,9 @@ def _plan_all(
         warnings.warn(f"{len(closed):,} episode(s) are closed, and get no split: {some(closed)}", stacklevel=1)
         products = {episode: product for episode, product in products.items() if key_of(episode) not in ended}
     named, described = cache(partial(find_name, arms)), {}
+    warn_of_lookalikes(study, products)
+    if new := [arm for arm in {arm for p in products.values() for arm in p.arms} if find(arms, arm) is None]:
+        raise InputError(f"{unknown('arm', new[0], arms.names)}. If it is new, add it first: study arm STUDY {new[0]}")
     for episode, product in products.items():
         own = control if product.control is None else product.control
         described[episode] = {
@@ -147,5 +161,11 @@ def _plan_all(
 
 def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Json = False) -> None:
     """End an episode. It still takes late outcomes."""
-    open_study(storage, name)[episode].close()
-    emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.")
+    from slopewise.model.names import text_of
+
+    study, kept = open_study(storage, name), ""
+    study[episode].close()
+    with suppress(InputError):  # it may need code of the user's own
+        if study.desk.has_visitors():
+            kept = f" Visitors now get {text_of(study.arms.names[study.desk.elect(episode)])}."
+    emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.{kept}")

@@ -1,17 +1,31 @@
 """Commands that put arms and outcomes into a study."""
 
 import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from slopewise.cli.learn import Log
 from slopewise.cli.options import Columns, Problem, grouped, own_code
 from slopewise.cli.output import Json, emit, items, numbers, pairs
-from slopewise.cli.study.opening import Batch, EpisodeName, Name, Replace, Storage, names_in, open_study
-from slopewise.model.errors import InputError, StorageError
+from slopewise.cli.study.opening import (
+    Batch,
+    EpisodeName,
+    Name,
+    Replace,
+    Storage,
+    names_in,
+    open_study,
+    warn_of_date,
+    warn_of_lookalikes,
+)
+from slopewise.model.errors import InputError, OverlapWarning, StorageError
+
+if TYPE_CHECKING:
+    from slopewise.storage.export import Export
 
 
 @grouped
@@ -40,7 +54,7 @@ def new(
 
     if bool(log) == bool(arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
         raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
-    read = columns.read(log, **problem.given()) if log else None
+    read = _read(columns, log, None, **problem.given()) if log else None
     history = None if read is None else read.history
     if history is None:
         if any(";" in arm for arm in arms or ()):
@@ -92,7 +106,8 @@ def import_log(
     study = open_study(storage, name)
     arms = study.arms
     columns.labels |= any(isinstance(arm, str) for arm in arms.names)
-    history = columns.read(log, family=arms.family, variance=arms.variance).history
+    history = _read(columns, log, batch, family=arms.family, variance=arms.variance).history
+    warn_of_lookalikes(study, history.episodes)
     gained = study.import_history(history, batch=batch, replace=replace, add_arms=add_arms)
     read = int(history.trials.sum())
     emit(
@@ -121,6 +136,7 @@ def record(
 
     study = open_study(storage, name)
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
+    warn_of_date(period)
     tried = roster.find_name(study.arms, arm)
     gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace, period=period)
     emit(
@@ -199,6 +215,16 @@ def erase(
     """Forget a visitor's assignments. The counts stay."""
     erased = open_study(storage, name).erase(visitor)
     emit(as_json, {"erased": erased}, f"Erased {erased:,} assignment(s).")
+
+
+def _read(columns: Columns, log: list[Path], batch: str | None, **arm_options: Any) -> "Export":
+    """Files of totals so far must not be added to one another."""
+    try:
+        with warnings.catch_warnings(action="default" if batch else "error", category=OverlapWarning):
+            return columns.read(log, **arm_options)
+    except OverlapWarning as overlap:
+        ways = "Import them one at a time, oldest first; or, if they do add up, under one --batch name"
+        raise InputError(f"{overlap}. {ways}") from None
 
 
 def _typed(text: str) -> int | float | str:
