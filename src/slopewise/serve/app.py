@@ -126,7 +126,13 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(_Timed, registry=registry)
     if settings.origins:
-        app.add_middleware(CORSMiddleware, settings.origins, ["GET", "POST"], ["*"], expose_headers=["ETag"])
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["ETag"],
+        )
     return app
 
 
