@@ -365,3 +365,8 @@ def test_files_that_share_a_period_add_up_with_a_warning(tmp_path):
         assert cells(sw.read_history([tmp_path / "a", tmp_path / "b"], **DAYS)) == "x 5 20 3"
     with pytest.warns(UserWarning, match="a, row 2 and .*c, row 3 have counts for the same"):
         assert cells(sw.read_history([tmp_path / "a", tmp_path / "c"], **DAYS)) == "x 5 30 4"
+
+
+def test_a_feature_is_the_same_however_its_accents_are_composed(saved):
+    path = saved("e,a,r,f\nx,1,1,caf\u00e9\nx,2,0,cafe\u0301\n")
+    assert sw.read_history(path, **PLAIN, features="f").features == {"f": ("caf\u00e9",)}

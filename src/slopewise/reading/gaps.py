@@ -63,8 +63,8 @@ class Gaps:
         if not self._skips:
             column = next(column for column, gap in gaps.items() if gap[at])
             cell, hint = trimmed(first[column]), self._hint
-            way = ". If it stands for the name above it, as merged cells do, fill it in" * (
-                names or self.required.get(column, False)
+            way = ". If it stands for the name above it, as merged cells do, fill it in" * self.required.get(
+                column, False
             )
             self._table.refuse(first, cell == "", column, "the cell is empty" + hint + way)
             self._table.refuse(first, cell.str.contains(_ERROR), column, "{} is an Excel error, so is missing" + hint)

@@ -107,7 +107,7 @@ class Labels:
 
     def feature(self, episodes: list[AnyName], owners: Ints, column: str, unknown: pl.Series) -> tuple[Any, ...]:
         """Numbers if all that are known are, and none is a code such as 007; else text."""
-        texts = trimmed(self.cells[column]).set(unknown, None)
+        texts = trimmed(self.cells[column]).str.normalize("NFC").set(unknown, None)
         values = self.numbers.attempt(self.cells.with_columns(texts), column)
         if values.null_count() > texts.null_count() or texts.str.contains(r"^0\d").any():
             values = texts
