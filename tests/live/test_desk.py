@@ -167,3 +167,26 @@ def test_an_arm_that_was_never_tried_does_not_replace_the_control(study):
     cup.record(5, 0, trials=3)
     cup.close()
     assert (cup.best(), cup.assign("ann")) == (9, 7)
+
+
+def test_a_control_that_lost_is_not_served_for_an_untried_favourite(study):
+    study.import_history(sw.History(PRICES, [[500] * 3] * 8, [[100] * 3] * 8))
+    cup = study.episode("cup", control=5)
+    cup.record(5, 1000, trials=5000), cup.record(7, 1000, trials=5000)
+    cup.close()
+    assert (cup.best(), cup.assign("ann")) == (9, 7)
+
+
+def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, monkeypatch):
+    study.episode("mug").record(9, 900, trials=1000)
+    study["mug"].close()
+    other, outlooks = sw.Study("s", storage=storage), study.desk.store.outlooks
+
+    def overtaken(*arguments):
+        found = outlooks(*arguments)
+        other["mug"].record(9, -900, trials=0), other["mug"].record(5, 900, trials=1000)
+        assert other["mug"].assign("ann") == 5
+        return found
+
+    monkeypatch.setattr(study.desk.store, "outlooks", overtaken)
+    assert PRICES.names[study.desk.elect("mug")] == 5

@@ -99,11 +99,14 @@ class Desk:
             if (standing := _stand_in(offer, usable := _usable(ledger, offer))) is not None:
                 return standing
         core, control = self.store.outlooks([episode])[0].core(), offer.traits.control
-        best = core.best(np.array(usable) if any(usable) else None)
-        if control is not None and usable[control] and not core.state.counts[0, best]:  # it has won nothing here
-            best = control
+        best, tried = core.best(np.array(usable) if any(usable) else None), (core.state.counts[0] > 0) & usable
+        if control is not None and usable[control] and not tried[best]:  # only a tried arm can beat the control
+            best = core.best(tried) if tried[control] else control
         with self.store.writing() as ledger:
-            if (now := offers_of(ledger, [key])[key]).occasion == offer.occasion and now.winner == offer.winner:
+            now = offers_of(ledger, [key])[key]
+            if (standing := _stand_in(now, _usable(ledger, now))) is not None:
+                return standing
+            if now.occasion == offer.occasion:
                 upsert(ledger.connection, winners, [{"episode": offer.id, "occasion": offer.occasion, "arm": best}])
         return best
 
