@@ -115,3 +115,16 @@ def test_planning_a_period_that_is_over_cannot_change_its_worth(study):
     with pytest.warns(UserWarning, match="most of its outcomes"):
         study.plan({"mug": 300}, batch="monday")
     assert study.gain().value == gain
+
+
+@pytest.mark.filterwarnings("ignore:.*most of its outcomes")
+@pytest.mark.parametrize("planned_first", [True, False])
+def test_only_the_last_plan_of_a_batch_is_pending(study, planned_first):
+    mug = study.episode("mug")
+    if planned_first:
+        mug.allocate(300, batch="monday")
+    for arm in ARMS.names:
+        mug.record(arm, 10, trials=100, period="monday")
+    for _ in range(3):
+        plan = mug.allocate(300, batch="monday")
+        assert pending(mug) == list(plan.values())

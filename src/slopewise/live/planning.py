@@ -52,6 +52,8 @@ def decide(
             for row in rows:
                 row.state.withdraw(row.state.pending)
         revised = bool(options) and sum(revise(ledger.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
+        if batch is not None:
+            ledger.load_keyed(rows, [period_key(batch)])
         if batch is not None and not scheduled:
             over[:] = _withdraw_earlier(ledger, rows, batch)
         return revised
@@ -103,7 +105,6 @@ def _withdraw_earlier(ledger: Ledger, rows: list[EpisodeRow], batch: AnyName) ->
     """
     earlier = {plan.episode: plan for plan in plans_of(ledger, rows, period_key(batch))}
     planned, over = [row for row in rows if row.id in earlier], []
-    ledger.load_keyed(planned, [period_key(batch)])
     for row in planned:
         period, plan = row.state.log.find(batch), earlier[row.id]
         had, payoff = (
@@ -115,6 +116,6 @@ def _withdraw_earlier(ledger: Ledger, rows: list[EpisodeRow], batch: AnyName) ->
                 f"batch {text_of(batch)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
                 "this plan would change; give it a `batch` name of its own"
             )
-        row.state.withdraw(np.maximum(plan.trials - had, 0))
+        row.state.withdraw(np.clip(plan.trials - (had - plan.reported), 0, plan.trials))
         over += [row.name] * bool(2 * had.sum() > plan.trials.sum())
     return over

@@ -26,23 +26,26 @@ class Plan(NamedTuple):
     made: str
     trials: Floats
     payoff: Floats | None  # as it then was; None if that was not stored
+    reported: Floats  # the trials that its period already had
 
 
 def add_plans(ledger: Ledger, rows: Iterable[EpisodeRow], payoffs: Iterable[Floats]) -> None:
-    """Store each row's latest decision as a plan of its open period."""
+    """Store each row's latest decision as a plan of its open period, which must be loaded if it has outcomes."""
     now, values = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), []
     for row, payoff in zip(rows, payoffs, strict=True):
         state = row.state
         assert state.latest is not None
         withdrawn = [arm for arm, reason in enumerate(state.latest.reasons.tolist()) if reason == WITHDRAWN]
-        split = dumps({"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn})
+        split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
+        if period := state.log.find(state.log.open):
+            split["reported"] = period.counts[0].tolist()
         values.append(
             {
                 "episode": row.id,
                 "number": state.decisions,
                 "period": period_key(state.log.open),
                 "made": now,
-                "split": split,
+                "split": dumps(split),
             }
         )
     if values:
@@ -58,7 +61,8 @@ def plans_of(ledger: Ledger, rows: Iterable[EpisodeRow], period: str | None = No
         for *fields, text in sorted(found):
             split = json.loads(text)
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
-            made.append(Plan(fields[0], fields[1], fields[2], fields[3], padded(split["trials"], arms), payoff))
+            trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
+            made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported))
     return made
 
 

@@ -74,7 +74,7 @@ plans = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),  # the episode's count of decisions
     sa.Column("period", sa.Text, nullable=False),  # the key of the period that it opened
     sa.Column("made", sa.Text, nullable=False),  # ISO time; empty if it is not known
-    sa.Column("split", sa.Text, nullable=False),  # JSON trials and payoffs by arm, and the arms withdrawn
+    sa.Column("split", sa.Text, nullable=False),  # JSON trials, payoffs, arms withdrawn, trials already reported
     sa.Index("slopewise_plans_by_period", "episode", "period"),
 )
 assignments = sa.Table(
