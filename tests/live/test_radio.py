@@ -200,3 +200,12 @@ def test_a_links_best_rate_is_never_one_that_has_died(packets, hinted, seed):
     explanation = link.explain()
     assert link.best() == explanation.best == 18
     assert explanation.arms[ARMS.position(48)].estimate < 0.3
+
+
+def test_a_links_best_rate_is_one_that_it_has_sent():
+    link = sw.Bandit(ARMS, detect_changes=True, seed=0)
+    link.record(6, 16, trials=16)
+    explanation = link.explain()
+    assert link.best() == explanation.best == 6
+    assert not explanation.settled
+    assert np.isnan([arm.without_history for arm in explanation.arms]).tolist() == [False] + [True] * 7

@@ -229,7 +229,7 @@ class EpisodeCore:
     def _belief(self, prior: Mixture | None, transfer: Transfer) -> Belief:
         if not self._by_period and self.arms.family == "bernoulli":  # nothing can have been adjusted
             if self._link and self._climbs and (recent := self._link.recent_counts()) is not None:
-                return Belief(self.arms, None, recent, 1.0)  # which hold what the ladder takes from history
+                return Belief(self.arms, None, recent, 1.0)  # the ladder takes nothing from the prior
             return Belief(self.arms, prior, self.player.counts, 1.0)
         restated = self._adjusted()
         counts = restated.counts[0]

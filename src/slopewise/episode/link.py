@@ -50,6 +50,7 @@ class Link:
         """`(3, K)` counts that stand for the ladder's estimates at the latest reading; None if it does not choose.
 
         It leaves a failing rate before a change can be detected, so the episode's own counts may be out of date.
+        Its guesses at rates that were never sent are left out.
         """
         if self._rates is None or self._watch.tracks.left[0] <= 0:
             return None
@@ -60,7 +61,8 @@ class Link:
             return None
         trials = rates.scratch[TRIALS] + LAYER_WEIGHT
         counts[:2, rates.order] = trials, trials * np.minimum(rates.scratch[ESTIMATES], 1)
-        return counts
+        sent = watch.tracks.recent[0, 0, 0] > 0
+        return counts * sent if sent.any() else None
 
     def observe(self, arm: int, outcome: Outcome, variance: float, now: float | None) -> tuple[Outcome, bool]:
         """What an outcome is worth in independent trials, and whether it belongs to a new episode."""
