@@ -64,6 +64,15 @@ def test_exports_that_overlap_are_not_added_up(run):
     assert "gained 300" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, "--batch", "regions")
 
 
+def test_different_days_of_one_week_do_not_overlap(run):
+    Path("mon.csv").write_text("p,d,a,n,k\nx,2026-12-07,0,100,5\n")
+    Path("tue.csv").write_text("p,d,a,n,k\nx,2026-12-08,0,100,8\n")
+    by_week = [{"d": "d:week"}.get(word, word) for word in BY_DAY]
+    assert "Imported 200" in run("study", "new", "s.db", "--from", "mon.csv", "--from", "tue.csv", *by_week)
+    assert "gained 100" in run("study", "import", "s.db", "tue.csv", *by_week, "--batch", "north")
+    assert sw.Study("study", storage="s.db").history.periods.totals.tolist() == [[21]]
+
+
 def test_names_that_will_not_match_are_warned_of(run, capsys):
     def warned(*arguments):
         with pytest.raises(SystemExit):

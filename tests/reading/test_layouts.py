@@ -303,12 +303,18 @@ PLAIN = {"episode": "e", "arm": "a", "reward": "r"}
 DAYS = PLAIN | {"trials": "n", "period": "d"}
 
 
-@pytest.mark.parametrize("code", ["-999", "-999.0", "-999,00", "−999"])
+@pytest.mark.parametrize("code", ["-999", "-999.0", "-999,00", "−999", "-999.000", "-99.90"])
 def test_a_code_for_missing_is_matched_by_its_number(saved, code):
     path = saved(f"e;a;r\nx;1;2\nx;1;{code}\nx;2;-999.5\n")
     with pytest.warns(UserWarning, match="skipped 1 row"):
-        history = sw.read_history(path, **PLAIN, family="gaussian", missing="skip", missing_values=[-999])
+        history = sw.read_history(path, **PLAIN, family="gaussian", missing="skip", missing_values=[-999, -99.9])
     assert cells(history) == "x 1 1 2; x 2 1 -999.5"
+
+
+def test_thousands_and_names_are_not_taken_for_a_code(saved):
+    path = saved("e;a;r\n99.0;1;99.000\n99.0;2;2,5\n")
+    history = sw.read_history(path, **PLAIN, family="gaussian", missing_values=[99])
+    assert history.totals.tolist() == [[99_000, 2.5]]
 
 
 @pytest.mark.parametrize("time", ["10", "1015", "101559"])
@@ -325,6 +331,8 @@ def test_a_date_and_time_with_nothing_between_is_no_unix_time(saved, time):
         ("e,a,r\nx,5,<0.05\n", PLAIN | {"family": "gaussian"}, "is not a number$"),
         ("e,a,r\nx,5,1\n,7,0\n", PLAIN, "as merged cells do"),
         ('{"data": [{"e": "x", "a": 1, "r": 1}]}', PLAIN, "lie under 'data'"),
+        ('{"item": "x", "tags": ["new"]}', PLAIN, "unknown column 'e'"),
+        ('[{"item": "x", "tags": [{"a": 1}]}, {"item": "y"}]', PLAIN, "unknown column 'e'"),
     ],
 )
 def test_a_refusal_names_the_remedy(saved, content, options, cause):

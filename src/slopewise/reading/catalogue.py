@@ -42,10 +42,8 @@ def read_catalogue(
     counts = [trials] if isinstance(trials, str) else []
     wanted = list(dict.fromkeys([*episode, *counts, *features, *filter(None, [arm, payoff, control])]))
     table, (arm, payoff) = open_table(source, Layout(wanted, **layout)), (ARM, CELL) if wide else (arm, payoff)
-    numbers, gaps = (
-        NumberReader(table, decimal, [*wanted, *[ARM, CELL] * bool(wide)], counts),
-        Gaps(table, None, None, ()),
-    )
+    numbers = NumberReader(table, decimal, [*wanted, *[ARM, CELL] * bool(wide)], counts)
+    gaps = Gaps(numbers, None, None, ())
     if not (batches := list(table.batches())):
         raise InputError(f"{table.label} has no rows under its header")
     cells = pl.concat(batches).with_columns(pl.lit(1).alias(WEIGHT))

@@ -7,8 +7,8 @@ from functools import cache
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.reading.numbers import equal_to, trimmed
-from slopewise.reading.table import ROW, WEIGHT, Table
+from slopewise.reading.numbers import NumberReader, trimmed
+from slopewise.reading.table import ROW, WEIGHT
 
 _ERROR = r"#[A-ZÀ-ÝА-Я/0_]+[!?]|#N/[AVD]|#NV|Err:\d+"  # a spreadsheet's
 _NO_NAME = r"NA|na|NaT|\\N|[.?…\s]*|"
@@ -25,8 +25,9 @@ class Gaps:
     """
 
     def __init__(
-        self, table: Table, missing: str | None, spellings: Iterable[object] | None, meant: Collection[str]
+        self, numbers: NumberReader, missing: str | None, spellings: Iterable[object] | None, meant: Collection[str]
     ) -> None:
+        self._numbers, table = numbers, numbers.table
         self._table, self._meant, self._skipped, self._first = table, list(meant), 0, 2**63
         self._skips = missing is not None and checks.one_of(missing, "missing", ("error", "skip")) == "skip"
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
@@ -46,7 +47,9 @@ class Gaps:
             dashes = texts.str.contains(f"^{_DASHES}$")
             found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
         else:
-            found = texts.str.to_lowercase().is_in(["", *self.spellings]) | equal_to(texts, self.spellings)
+            found = texts.str.to_lowercase().is_in(["", *self.spellings]) | self._numbers.equal_to(
+                texts, self.spellings
+            )
         found = (found | texts.str.contains(f"^(?:{_ERROR})$")) & ~texts.str.to_lowercase().is_in(self._meant)
         return cells.is_null() | cells.is_in(distinct.filter(found).implode())
 

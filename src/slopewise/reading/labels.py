@@ -69,7 +69,10 @@ class Labels:
                 message = f"{self.table.label}, column {column!r}: dates such as {rows[column][0]!r} have no year"
                 warnings.warn(f"{message}, so they will not match those of plans and other files", stacklevel=2)
             return self.episodes(rows, column)
-        return list(dated(self.table, days, column, "day", self._dayfirst))
+        return self.days(days, column)
+
+    def days(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        return list(dated(self.table, rows, column, "day", self._dayfirst))
 
     def words(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
         return self._as_labels(column, self._texts(rows, column))

@@ -116,7 +116,7 @@ def read_history(
     numeric = [*([] if labels else arms), *traits, *described, *outcomes.columns]
     numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
     gaps = Gaps(
-        table, str(missing), missing_values, [text.strip().lower() for text in (*renamed, *(outcomes.success or ()))]
+        numbers, str(missing), missing_values, [text.strip().lower() for text in (*renamed, *(outcomes.success or ()))]
     )
     may_overlap = bool(days and outcomes.trials) and len(table.parts) > 1
     cells = summed_cells(numbers, gaps, outcomes, episodes, arms, [*days, *traits, *[PART] * may_overlap], described)
@@ -132,7 +132,8 @@ def read_history(
         problem = f"{table.label}: a log scale and bounds need arms that are numbers, not {some(spelt, 3)}"
         raise InputError(f"{problem}; take off any units, or name a column of `coords`")
     if may_overlap:
-        _warn_of_overlap(read, owners, times, places)
+        unrounded = read.names(days, read.days, False)[1] if time_unit(table, days[0]) else times
+        _warn_of_overlap(read, owners, unrounded, places)
     shared, payoffs = (
         _payoffs(read, one["payoff"], names, owners, spelt, places, times) if payoff is not None else (None, None)
     )

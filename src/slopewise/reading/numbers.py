@@ -39,13 +39,6 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
     return values.set(~(fits & values.is_finite()).fill_null(False), None)
 
 
-def equal_to(cells: pl.Series, spellings: list[str]) -> pl.Series:
-    """Which cells are one of these numbers, but for zeros after the decimal mark."""
-    numbers = [text for text in spellings if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", text)]
-    texts = (_bare(one).str.replace(r"[.,](?:0|00|0{4,})$", "") for one in (cells, pl.Series(numbers, dtype=pl.String)))
-    return next(texts).is_in(next(texts).implode())
-
-
 def _alike(first: str, second: str) -> bool:
     return _SIGNS.get(first) == second or _SIGNS.get(second) == first
 
@@ -113,6 +106,18 @@ class NumberReader:
                 other = batch[column].str.extract(_CODE, 0) == sign
                 self.table.refuse(batch, other, column, f"{{}} is in another unit than the {first} of other rows")
         return values
+
+    def equal_to(self, cells: pl.Series, spellings: list[str]) -> pl.Series:
+        """Which cells are one of these numbers, however they are written. None is, outside the numeric columns."""
+        codes = [float(text.replace(",", ".")) for text in spellings if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", text)]
+        if cells.name not in {*self._undecided, *self._marks}:
+            codes = []
+        bare = _bare(cells)
+        found = (_read(bare, ".").is_in(codes) | _read(bare, ",").is_in(codes)).fill_null(False)
+        if (torn := found & _torn(bare)).any():  # -999.000 is the code only if the point is the decimal mark
+            mark = self._marks.get(cells.name) or self._decide(cells.name)
+            found &= ~torn | _read(bare, mark).is_in(codes)
+        return found
 
     def _survey(self, batch: pl.DataFrame, column: str) -> None:
         """Note the decimal mark, if the column has a cell which only one mark can explain."""

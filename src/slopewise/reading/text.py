@@ -140,10 +140,10 @@ def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
 
 def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, Any]]], layout: Layout) -> Part:
     keyed, headings = cache(header_key), dict[str, str]()
-    lists: list[str] = []
-    for number, record in records():
+    lists: list[str] = []  # of objects, in a file of one record
+    for seen, (number, record) in enumerate(records()):
         headings |= {keyed(key): key for key in record if keyed(key) not in headings}
-        lists = lists or [key for key, value in record.items() if isinstance(value, list)]
+        lists = [] if seen else [k for k, v in record.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if number >= TITLE_ROWS and not layout.wide and layout.matches(headings) == len(layout.wanted):
             break
     header = list(headings.values())

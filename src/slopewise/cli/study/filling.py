@@ -223,7 +223,8 @@ def _read(columns: Columns, log: list[Path], batch: str | None, **arm_options: A
         with warnings.catch_warnings(action="default" if batch else "error", category=OverlapWarning):
             return columns.read(log, **arm_options)
     except OverlapWarning as overlap:
-        ways = "Import them one at a time, oldest first; or, if they do add up, under one --batch name"
+        ways = "Give them one at a time, oldest first: a file's totals replace those of earlier ones"
+        ways += ", unless 'study import' gets a --batch name for it, and then they add up"
         raise InputError(f"{overlap}. {ways}") from None
 
 
