@@ -98,10 +98,11 @@ def main(storage, folder):
         for label, first, visitors in (("returning", 0, 50_000), ("new", 3 * 10**8, 10**7)):
             usual = load(url, folder, first, visitors, 1)[1]
             study.describe({f"{label} {number}": {} for number in range(EPISODES)})  # which the server then plans
-            busy = load(url, folder, first and first + 10**7, visitors, 1)[1]
-            done = metric(url, "slopewise_plans_total") - planned
-            print(f"{label}, 99th percentile: {usual:.1f} ms, and {busy / usual:.1f}× while {done:,.0f} were planned")
-            wait_for_plans(url, planned := planned + EPISODES)
+            planned, busy = planned + EPISODES, []
+            while not busy or metric(url, "slopewise_plans_total") < planned:  # the load lasts as long as the planning
+                busy.append(load(url, folder, first and first + 10**6 * (len(busy) + 10), visitors, 1)[1])
+            ratio = max(busy) / usual
+            print(f"{label}, 99th percentile: {usual:.1f} ms, and {ratio:.1f}× while {EPISODES:,} were planned")
         fill(study, 4 * 10**8, 4 * 10**8 + 900_000, 1)
         load(url, folder, 4 * 10**8, 900_000, 1, 4 * SECONDS)
         after = metric(url, "process_resident_memory_bytes")
