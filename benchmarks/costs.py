@@ -116,6 +116,7 @@ def fleet():
     sized = sw.Fleet(links.arms, 100_000)
     print_row("Fleet, memory", f"{tracemalloc.get_traced_memory()[0] / len(sized):.0f} bytes a link of 8 rates")
     tracemalloc.stop()
+    rivers = []
     for packet in range(11_000):
         draws, start = rng.random(size), time.perf_counter()
         picks = links.choose(ids)
@@ -128,12 +129,14 @@ def fleet():
         times.append(spent + time.perf_counter() - start)
         if packet % 2000 == 1999:  # a tenth of the links move
             means[: size // 10] = rng.permutation(means)[: size // 10]
+        if packet % 500 == 0:  # in turns, so that a change in the machine's load falls on both
+            rivers.append(river_seconds(8))
         if packet in (1000, 10_999):
             peaks.append(peak_megabytes())
     settled = np.array(times[1000:])
     print_row(
         "Fleet, 10,000 links",
-        f"{settled.mean() / size * 1e9:.0f} ns a packet: {river_seconds(8) * size / settled.mean():.0f}× river's rate",
+        f"{settled.mean() / size * 1e9:.0f} ns a packet: {np.mean(rivers[2:]) * size / settled.mean():.0f}× river's rate",
     )
     calls = np.quantile(settled, [0.5, 0.99, 1]) * 1000
     print_row("Fleet, choose + record", "median {:.2f} ms, 99th percentile {:.2f}, slowest {:.1f}".format(*calls))
