@@ -133,10 +133,10 @@ def fleet():
             rivers.append(river_seconds(8))
         if packet in (1000, 10_999):
             peaks.append(peak_megabytes())
-    settled = np.array(times[1000:])
+    settled, river = np.array(times[1000:]), np.mean(rivers[2:])
     print_row(
         "Fleet, 10,000 links",
-        f"{settled.mean() / size * 1e9:.0f} ns a packet: {np.mean(rivers[2:]) * size / settled.mean():.0f}× river's rate",
+        f"{settled.mean() / size * 1e9:.0f} ns a packet: {river * size / settled.mean():.0f}× river's rate",
     )
     calls = np.quantile(settled, [0.5, 0.99, 1]) * 1000
     print_row("Fleet, choose + record", "median {:.2f} ms, 99th percentile {:.2f}, slowest {:.1f}".format(*calls))
