@@ -80,9 +80,7 @@ class NumberReader:
         bare = _bare(
             trimmed(distinct).str.to_lowercase().replace_strict(WORDS, default=distinct) if words else distinct
         )
-        if column not in self._marks and bare.str.contains(r"\d[.,]|[.,]\d").any():
-            self._marks[column] = self._decide(column)
-        mark = self._marks.get(column, ".")
+        mark = self._mark(column, bare)
         if mark == "," and not self._stated and self.table.separator is None:
             # Outside a text file, 1.250 may be a true number among cells typed with commas.
             torn = distinct.filter(_torn(bare) & bare.str.contains(r"\."))
@@ -110,14 +108,19 @@ class NumberReader:
     def equal_to(self, cells: pl.Series, spellings: list[str]) -> pl.Series:
         """Which cells are one of these numbers, however they are written. None is, outside the numeric columns."""
         codes = [float(text.replace(",", ".")) for text in spellings if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", text)]
-        if cells.name not in {*self._undecided, *self._marks}:
-            codes = []
+        if not codes or cells.name not in {*self._undecided, *self._marks}:
+            return pl.repeat(False, len(cells), eager=True)
         bare = _bare(cells)
         found = (_read(bare, ".").is_in(codes) | _read(bare, ",").is_in(codes)).fill_null(False)
         if (torn := found & _torn(bare)).any():  # -999.000 is the code only if the point is the decimal mark
-            mark = self._marks.get(cells.name) or self._decide(cells.name)
-            found &= ~torn | _read(bare, mark).is_in(codes)
+            found &= ~torn | _read(bare, self._mark(cells.name, bare)).is_in(codes)
         return found
+
+    def _mark(self, column: str, bare: pl.Series) -> str:
+        """The column's decimal mark, decided when the first cells that have one come."""
+        if column not in self._marks and bare.str.contains(r"\d[.,]|[.,]\d").any():
+            self._marks[column] = self._decide(column)
+        return self._marks.get(column, ".")
 
     def _survey(self, batch: pl.DataFrame, column: str) -> None:
         """Note the decimal mark, if the column has a cell which only one mark can explain."""
