@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import slopewise as sw
-from slopewise.live.desk import Visit
+from slopewise.study.visitors import Visit
 
 EPISODES, SECONDS = 2000, 5
 EMPTY = """
@@ -72,7 +72,7 @@ def wait_for_plans(url, count):
 
 def fill(study, first, last, flags):
     for start in range(first, last, 10_000):
-        study.desk.assign([Visit(str(visitor % flags), str(visitor)) for visitor in range(start, start + 10_000)])
+        study.visitors.assign([Visit(str(visitor % flags), str(visitor)) for visitor in range(start, start + 10_000)])
 
 
 def main(storage, folder):

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import slopewise as sw
-from slopewise.engine.player import Player
+from slopewise.policies.player import Player
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PRICES = sw.Arms([5, 7, 9], payoff=[5, 7, 9])

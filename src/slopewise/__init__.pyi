@@ -1,13 +1,13 @@
 """The public names. Each is loaded on first use."""
 
 from . import testing as testing
+from .bandit.bandit import Bandit as Bandit
 from .lab.backtest import backtest as backtest
 from .lab.scenarios import scenario as scenario
 from .lab.simulation import replay as replay
 from .lab.simulation import simulate as simulate
-from .live.bandit import Bandit as Bandit
-from .live.fleet import Fleet as Fleet
-from .live.study import Study as Study
+from .links.fleet import Fleet as Fleet
+from .links.light import Light as Light
 from .model.arms import Arms as Arms
 from .model.errors import InputError as InputError
 from .model.errors import StorageError as StorageError
@@ -22,10 +22,10 @@ from .policies.cklucb import CKLUCB as CKLUCB
 from .policies.directed import DEL as DEL
 from .policies.imed import IMED as IMED
 from .policies.klucb import KLUCB as KLUCB
-from .policies.light import Light as Light
 from .policies.ossb import OSSB as OSSB
 from .policies.thompson import Thompson as Thompson
 from .reading.logs import read_history as read_history
+from .study.study import Study as Study
 from .theory.bound import lower_bound as lower_bound
 from .theory.guarantees import failure_chance as failure_chance
 from .theory.guarantees import learnability as learnability

@@ -8,10 +8,10 @@ from scipy import stats
 import slopewise as sw
 from slopewise.beliefs.broad import broad_prior, joined
 from slopewise.beliefs.posterior import COVERED, empty_posterior, marginal, refresh
-from slopewise.engine.player import Player
 from slopewise.model.counts import add_outcomes
 from slopewise.model.transfer import CurvePrior, Typical
 from slopewise.policies.auto import MOST_VARIANCE_RATIO, OPTIMISM, STAKE
+from slopewise.policies.player import Player
 
 
 @given(seeds)

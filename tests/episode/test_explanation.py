@@ -4,7 +4,7 @@ import pytest
 from helpers import play
 
 import slopewise as sw
-from slopewise.policies.registry import POLICIES
+from slopewise.bandit.policies import POLICIES
 
 ARMS = sw.Arms([0, 1, 2, 3])
 

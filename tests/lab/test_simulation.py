@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.policies.registry import POLICIES
+from slopewise.bandit.policies import POLICIES
 
 
 def test_transfer_beats_no_transfer_and_thompson():

@@ -6,9 +6,9 @@ from scipy.special import softmax
 
 import slopewise as sw
 from slopewise.beliefs.sampling import LEVEL
-from slopewise.engine.player import Player
 from slopewise.model.transfer import CurvePrior, Mixture, Typical
 from slopewise.policies.matching import NARROWING
+from slopewise.policies.player import Player
 
 
 @pytest.mark.parametrize("goal", ["max", "min"])

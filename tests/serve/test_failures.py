@@ -8,7 +8,7 @@ import httpx
 from helpers import PRICES
 
 import slopewise as sw
-from slopewise.live.desk import Credit, Visit
+from slopewise.study.visitors import Credit, Visit
 
 
 def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
@@ -36,9 +36,9 @@ def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
         for server in servers:
             server.process.kill()
     assert [shopper.result() for shopper in shoppers] == [None] * 8
-    stored = study.desk.look_up([Visit("mug", visitor) for visitor in arms])
+    stored = study.visitors.look_up([Visit("mug", visitor) for visitor in arms])
     assert [PRICES.names[answer.arm] for answer in stored] == list(arms.values())
-    assert not any(study.desk.credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None))
+    assert not any(study.visitors.credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None))
     assert 0 <= mug.counts.trials.sum() - len(arms) <= 8
     assert 0 <= mug.counts.totals.sum() - len(set(sold)) <= 8
 

@@ -1,7 +1,7 @@
 import pytest
 from helpers import Sampler, Stubborn
 
-from slopewise.policies.registry import POLICIES
+from slopewise.bandit.policies import POLICIES
 from slopewise.testing import check_policy
 
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import sampled
 
 import slopewise as sw
-from slopewise.transfer.chain import fit_chain
+from slopewise.links.learning import fit_chain
 from slopewise.transfer.registry import LEARNERS
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from slopewise.beliefs.dispersion import spread_ratio, weigh_excesses
 from slopewise.beliefs.effects import Adjusted, Stack, adjust, empty_adjusted, empty_work
+from slopewise.compiled.threads import in_shares
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.families import informations_of, slopes_of
-from slopewise.model.threads import in_shares
-from slopewise.model.types import Floats
 
 
 def adjusted(arms: Arms, stack: Stack, bases: Sequence[Adjusted | None]) -> Adjusted:

@@ -8,11 +8,11 @@ import numpy as np
 from slopewise.beliefs.effects import Adjusted
 from slopewise.beliefs.posterior import refresh
 from slopewise.beliefs.sampling import couple, draw_means, empty_sampler, factorise, latent_per_link
+from slopewise.compiled.jit import unchecked
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model.arms import Arms, family_code, gains, sign_of
 from slopewise.model.families import latent_noise, latents_of, means_of
-from slopewise.model.jit import unchecked
 from slopewise.model.transfer import Mixture
-from slopewise.model.types import Bools, Floats, Ints
 
 DRAWS = 4000  # the precision of a probability, to about 1%, against the time of an explanation
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.blas import one_thread
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms
-from slopewise.model.blas import one_thread
 from slopewise.model.transfer import Mixture
-from slopewise.model.types import Floats, Ints
 
 RANK = 32  # shapes that arms share: more follow rougher curves, and make every step slower
 BROAD_LEVEL, BROAD_SHAPE, BROAD_NUGGET = 0.08, 0.05, 0.03  # variances of arcsin √p; larger explores more

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from slopewise.compiled.jit import kernel
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.families import reward_variance
-from slopewise.model.jit import kernel
-from slopewise.model.types import Floats
 
 STEP, STEPS = 1.5, 16
 EXCESSES = STEP ** np.arange(STEPS)  # what the variance may be, over what single trials show

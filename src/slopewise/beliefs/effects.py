@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.beliefs.dispersion import FEWEST_REPEATS, STEPS, spread_ratio, weigh_excesses
+from slopewise.compiled.jit import kernel, vector_call
+from slopewise.compiled.linalg import cholesky, dot, invert
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import BERNOULLI, GAUSSIAN
 from slopewise.model.families import from_link, link_information, link_slope, to_link
-from slopewise.model.jit import kernel, vector_call
-from slopewise.model.linalg import cholesky, dot, invert
-from slopewise.model.types import Floats, Ints
 
 MOST_PERIODS = 32  # fitted side by side: more are exact for longer, at a cost that grows with their cube
 RANK = 6  # loadings kept; what they miss counts as each arm's own noise

@@ -7,10 +7,10 @@ were barely tried.
 
 from typing import NamedTuple
 
+from slopewise.compiled.jit import kernel, vector_call
+from slopewise.compiled.linalg import cholesky, dot, invert
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.families import clip_latent, observe
-from slopewise.model.jit import kernel, vector_call
-from slopewise.model.linalg import cholesky, dot, invert
-from slopewise.model.types import Floats, Ints
 
 SHRINK_EPISODES = 3.0  # what the smooth fit counts as in the joint one: more is steadier, and less free
 FIRST_GUESS = 0.7  # the share of the broad prior's variance that each starts at, as one observation

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.jit import inner, kernel, vector_call, vector_inner
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI, Arms, family_code, sign_of
 from slopewise.model.families import clip_latent, divergence, from_latent, latent_noise, observe, surprise, to_latent
-from slopewise.model.jit import inner, kernel, vector_call, vector_inner
 from slopewise.model.transfer import Mixture
-from slopewise.model.types import Floats
 
 # Standard deviations by which pending trials are expected to disappoint. More spreads a batch over
 # the arms in doubt; less crowds it onto the one that pays most.

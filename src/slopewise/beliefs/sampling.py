@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.beliefs.posterior import Posterior, empty_posterior, nugget_of
+from slopewise.compiled.jit import kernel, vector_call
+from slopewise.compiled.linalg import cholesky, dot
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import GAUSSIAN, Arms
 from slopewise.model.families import from_latent, latent_noise, link_information
-from slopewise.model.jit import kernel, vector_call
-from slopewise.model.linalg import cholesky, dot
 from slopewise.model.transfer import Mixture
-from slopewise.model.types import Floats, Ints
 
 # The share of the periods' spread by which an episode's average period may differ from those of the past.
 # More keeps a run of odd days from bending the curve's shape; less lets the level say more of the shape.

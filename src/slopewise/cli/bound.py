@@ -10,8 +10,8 @@ from slopewise.cli.output import Json, check_plot, emit, numbers
 from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
+    from slopewise.compiled.types import Floats
     from slopewise.model.arms import Arms
-    from slopewise.model.types import Floats
 
 MOST_ROWS = 30
 

@@ -14,7 +14,7 @@ from slopewise.cli.output import items, numbers, pairs
 from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
-    from slopewise.storage.export import Export
+    from slopewise.study.export import Export
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -94,7 +94,7 @@ class Columns(Format):
     def read(self, paths: list[Path], **arm_options: Any) -> "Export":
         """With no column named, the file is taken to have those that `study export` writes."""
         from slopewise.reading.logs import read_history
-        from slopewise.storage.export import Export, read_export
+        from slopewise.study.export import Export, read_export
 
         values: dict[str, Any] = {
             name: items(getattr(self, name)) for name in ("features", "success", "missing_values")

@@ -75,7 +75,7 @@ def check_plot(path: Path | None) -> None:
 
 
 def check_writable(path: Path) -> None:
-    from slopewise.storage.files import check_target
+    from slopewise.formats.files import check_target
 
     if not path.expanduser().parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")

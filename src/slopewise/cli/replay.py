@@ -9,8 +9,8 @@ from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, items, prog
 from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
+    from slopewise.compiled.types import Floats
     from slopewise.model.arms import Arms
-    from slopewise.model.types import Floats
 
 
 @grouped
@@ -65,8 +65,8 @@ def _compare(
     seed: int,
     as_json: bool,
 ) -> None:
+    from slopewise.bandit.policies import as_policy
     from slopewise.lab.comparison import compare
-    from slopewise.policies.registry import as_policy
     from slopewise.report.plots import save_panels
 
     chosen = {name: as_policy(own_code(name)) for name in policies}

@@ -19,10 +19,10 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Redraw the paper's figures, and test its claims."""
+    from slopewise.formats.files import make_folder
+    from slopewise.formats.sheets import write_csv
     from slopewise.lab import paper
     from slopewise.report.plots import save_numbers, save_panels
-    from slopewise.storage.files import make_folder
-    from slopewise.storage.sheets import write_csv
 
     figures = paper.reproduce(figure, quick=quick, seed=seed, printed=printed)
     out, claims = make_folder(out), []

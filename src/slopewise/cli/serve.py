@@ -37,9 +37,9 @@ def serve(
         from slopewise.serve.app import create_app
     except ImportError:
         raise InputError("serving needs FastAPI and uvicorn: install slopewise with its `serve` extra") from None
-    from slopewise.live.schedule import Schedule
     from slopewise.serve.guard import is_loopback
     from slopewise.serve.settings import Settings
+    from slopewise.study.schedule import Schedule
 
     tokens = [os.environ.get(variable, "").strip() for variable in ("SLOPEWISE_TOKEN", "SLOPEWISE_EVALUATE_TOKEN")]
     if not any(tokens) and not is_loopback(host):

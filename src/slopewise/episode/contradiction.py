@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 
 from slopewise.beliefs.belief import Belief, own_interval
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, under_trend
 from slopewise.model.errors import TransferWarning
 from slopewise.model.transfer import Bounds, Transfer
-from slopewise.model.types import Floats
 from slopewise.policies.base import Policy
 
 # Lower values warn sooner, and more often without cause.

@@ -8,29 +8,30 @@ import numpy as np
 from slopewise.beliefs.adjusted import independent, unadjusted
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.effects import Adjusted
-from slopewise.engine.changes import forget
-from slopewise.engine.player import Player, reward_variance_of
+from slopewise.compiled.rng import derived
+from slopewise.compiled.types import Bools
 from slopewise.episode.contradiction import contradiction
 from slopewise.episode.decision import Decision, Request, limits, reasons_of
 from slopewise.episode.explanation import Explanation, explain
-from slopewise.episode.link import Link, checked_time
 from slopewise.episode.outcomes import add_faded
 from slopewise.episode.periods import compared
 from slopewise.episode.splitting import Splitter
 from slopewise.episode.state import EpisodeState, Hold
 from slopewise.episode.verdict import judge
+from slopewise.links.changes import forget
+from slopewise.links.light import Light
+from slopewise.links.link import Link, checked_time
 from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.history import Outcome
+from slopewise.model.names import AnyName
 from slopewise.model.periods import START
-from slopewise.model.rng import derived
 from slopewise.model.transfer import NOTHING, CurvePrior, Mixture, Transfer
-from slopewise.model.types import AnyName, Bools
 from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
-from slopewise.policies.light import Light
 from slopewise.policies.picks import PROMISING
+from slopewise.policies.player import Player, reward_variance_of
 
 REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.types import Bools, Floats, Ints, Name
+from slopewise.model.names import Name
 
 PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN = range(4, 10)  # reasons beyond a policy's own
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.beliefs.belief import Belief
+from slopewise.compiled.types import Floats
 from slopewise.episode.decision import CAPPED, FLOOR, HOLDOUT, NOT_OFFERED, PASSED_OVER, WITHDRAWN, Decision
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.verdict import GO_ON, WINS, Verdict
 from slopewise.model.arms import gains
 from slopewise.model.evidence import evidence
-from slopewise.model.names import text_of
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.transfer import NOTHING, Transfer, has_bounds
-from slopewise.model.types import AnyName, Floats
 from slopewise.policies.picks import GUARD, UNTRIED
 
 MOST_RIVALS = 5  # arms that a best one is thought to have been picked from

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.episode.periods import PeriodLog
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.history import ROUNDING, TOO_MANY, Outcome
-from slopewise.model.names import text_of
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import START
-from slopewise.model.types import AnyName, Floats
 
 
 def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: Outcome, period: AnyName = None) -> None:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.episode.periods import PeriodLog
 from slopewise.model.arms import Arms
 from slopewise.model.features import NO_FEATURES, Features, columns_of, row_of
 from slopewise.model.history import History, counts_of, from_counts
+from slopewise.model.names import AnyName
 from slopewise.model.periods import START, Periods
-from slopewise.model.types import AnyName, Floats
 
 
 class Past(NamedTuple):

@@ -9,11 +9,12 @@ import numpy as np
 
 from slopewise.beliefs.adjusted import adjusted, period_effects, smoothed_means
 from slopewise.beliefs.effects import MOST_PERIODS, Adjusted, Stack
-from slopewise.engine.changes import MEMORY
+from slopewise.compiled.types import Floats
+from slopewise.links.changes import MEMORY
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.families import slopes_of
+from slopewise.model.names import AnyName
 from slopewise.model.periods import START, period_key, resumed
-from slopewise.model.types import AnyName, Floats
 
 FOLD = MOST_PERIODS // 2
 # Where changes are followed. Faster fading finds an arm that has improved sooner, and keeps trying worse ones.

@@ -6,15 +6,15 @@ from slopewise.beliefs.adjusted import independent, one_of
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.broad import broad_prior
 from slopewise.beliefs.effects import Adjusted
-from slopewise.engine.player import Player
+from slopewise.compiled.rng import derived
+from slopewise.compiled.types import Bools
 from slopewise.episode.decision import HOLDOUT, WITHDRAWN, Decision, Request, limits, reasons_of
 from slopewise.episode.state import EpisodeState
 from slopewise.model import checks
 from slopewise.model.arms import Arms, gains
-from slopewise.model.rng import derived
 from slopewise.model.transfer import CurvePrior, Transfer
-from slopewise.model.types import Bools
 from slopewise.policies.base import Policy
+from slopewise.policies.player import Player
 
 LIKELY = 0.9  # the chance of passing `max_loss` that withdraws an arm: less is safer, and gives up on more good arms
 LOSS_DRAWS = 400

@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from slopewise.engine.hints import Hints, no_hints
-from slopewise.engine.tracking import Tracks, fresh_tracks
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.episode.decision import Decision
 from slopewise.episode.outcomes import add_outcome
 from slopewise.episode.periods import PeriodLog
+from slopewise.links.hints import Hints, no_hints
+from slopewise.links.tracking import Tracks, fresh_tracks
 from slopewise.model.arms import Arms
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, answer
 from slopewise.model.history import Outcome
+from slopewise.model.names import AnyName
 from slopewise.model.periods import unnamed
-from slopewise.model.types import AnyName, Bools, Floats, Ints
 
 FIRST_CHECK = 64.0  # trials before an episode is first held against its transfer; then at each doubling
 

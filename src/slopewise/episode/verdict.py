@@ -9,9 +9,9 @@ import numpy as np
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.dispersion import EXCESSES
 from slopewise.beliefs.effects import Adjusted
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import gains
 from slopewise.model.families import reward_variance
-from slopewise.model.types import Bools, Floats
 
 WINS, STOP, GO_ON = "wins", "stop", "go on"
 NEAR_ENOUGH = 0.01  # the expected loss under which going on is not worth while

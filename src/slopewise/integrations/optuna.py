@@ -14,13 +14,13 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from slopewise.bandit.bandit import Bandit
+from slopewise.compiled.types import Bools, Floats
 from slopewise.integrations.trials import Seen
-from slopewise.live.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, revised
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.history import from_counts
-from slopewise.model.types import Bools, Floats
 
 __all__ = ["SlopewiseSampler"]
 BY_CHANCE = 1e-3  # failures that unlikely bar a point: more wastes fewer trials, and bars more good points

@@ -5,7 +5,7 @@ from typing import Any
 
 from river.bandit.base import Policy as RiverBase
 
-from slopewise.live.bandit import Bandit
+from slopewise.bandit.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError

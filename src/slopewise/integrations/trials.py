@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
-from slopewise.live.bandit import Bandit
+from slopewise.bandit.bandit import Bandit
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
 from slopewise.model.history import checked_outcome
-from slopewise.model.types import Floats
 
 
 class Seen:

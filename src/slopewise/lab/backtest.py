@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.engine.simulator import play, world_of
+from slopewise.bandit.policies import as_policy
+from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.past import pasts_of
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.simulation import run_words
@@ -14,9 +15,8 @@ from slopewise.model.arms import paid
 from slopewise.model.errors import InputError
 from slopewise.model.features import row_of
 from slopewise.model.history import History, checked_history, noise_variance
-from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import Policy
-from slopewise.policies.registry import as_policy
+from slopewise.policies.simulator import play, world_of
 from slopewise.transfer.base import comparable_rows
 from slopewise.transfer.features import adapted
 from slopewise.transfer.levelling import levelled

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.lab.panels import Panel, Series
 from slopewise.model.arms import Arms
 from slopewise.model.slopes import steepest_slopes
-from slopewise.model.types import Floats
 from slopewise.theory.bound import lower_bound
 
 POINTS = 24

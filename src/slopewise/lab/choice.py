@@ -8,11 +8,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from slopewise.bandit.policies import POLICIES, as_policy
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.transfer import Lipschitz
 from slopewise.policies.base import Policy
-from slopewise.policies.registry import POLICIES, as_policy
 from slopewise.transfer.registry import LEARNERS
 
 

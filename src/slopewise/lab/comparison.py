@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.bandit.policies import as_policy
+from slopewise.compiled.types import Floats
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.panels import Panel, mean_curve
 from slopewise.lab.simulation import replay
 from slopewise.model import checks
 from slopewise.model.arms import Arms
-from slopewise.model.types import Floats
 from slopewise.policies.base import Policy
-from slopewise.policies.registry import as_policy
 from slopewise.transfer.registry import Source, source_for
 
 

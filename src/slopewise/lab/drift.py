@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from slopewise.compiled.types import Floats, Ints
 from slopewise.lab.intervals import Estimate, average
 from slopewise.lab.panels import Panel, Series
-from slopewise.live.fleet import Fleet
+from slopewise.links.fleet import Fleet
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_means
 from slopewise.model.errors import InputError
-from slopewise.model.types import Floats, Ints
 
 
 class Controller(Protocol):

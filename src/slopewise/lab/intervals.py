@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from slopewise.model.types import Floats
+from slopewise.compiled.types import Floats
 
 
 class Estimate(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slopewise.compiled.types import Floats
 from slopewise.lab.intervals import half_width
-from slopewise.model.types import Floats
 
 
 class Series(NamedTuple):

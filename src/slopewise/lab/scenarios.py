@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.arms import Arms
-from slopewise.model.types import Floats
 
 Scenario = Callable[[int, np.random.Generator], tuple[Arms, Floats]]
 

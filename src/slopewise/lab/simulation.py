@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.engine.simulator import Outcome, play, world_of
+from slopewise.bandit.policies import as_policy
+from slopewise.compiled.threads import in_threads, thread_count
+from slopewise.compiled.types import Floats, Ints, Words
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.past import Past
 from slopewise.episode.state import EpisodeState
@@ -14,11 +16,9 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, matched
-from slopewise.model.threads import in_threads, thread_count
 from slopewise.model.transfer import OnlineSlope
-from slopewise.model.types import Floats, Ints, Words
 from slopewise.policies.base import Compiled, Policy
-from slopewise.policies.registry import as_policy
+from slopewise.policies.simulator import Outcome, play, world_of
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, apply, source_for
 

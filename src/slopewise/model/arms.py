@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.model.names import distinct_names, listed_names
-from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
+from slopewise.model.names import AnyName, Name, distinct_names, listed_names
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
 BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError, unknown
-from slopewise.model.types import Floats
 
 T = TypeVar("T")
 _NUMBERS = (float, int, numbers.Real, np.bool_, Decimal)  # the plain ones first: an abstract test is slow

@@ -6,8 +6,8 @@ about the mean, which keeps its digits under a large offset.
 
 import math
 
-from slopewise.model.jit import kernel
-from slopewise.model.types import Floats
+from slopewise.compiled.jit import kernel
+from slopewise.compiled.types import Floats
 
 # Patience trades a slow outcome being asked for twice against a lost one keeping its arm from being tried.
 PATIENCE = 1000.0  # an unanswered choice fades by a factor e with this many later outcomes...

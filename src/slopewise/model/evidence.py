@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, family_code, gains, group_codes, sign_of
 from slopewise.model.families import divergence
-from slopewise.model.jit import inner, kernel
 from slopewise.model.transfer import NOTHING, Bounds, OnlineSlope, Transfer, slack_of
-from slopewise.model.types import Floats, Ints
 
 
 class Structure(NamedTuple):

@@ -9,10 +9,10 @@ from typing import cast
 
 import numpy as np
 
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.rng import normal_from, uniform_at
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI, EXPONENTIAL, FAMILIES, GAUSSIAN, POISSON
-from slopewise.model.jit import inner, kernel
-from slopewise.model.rng import normal_from, uniform_at
-from slopewise.model.types import Floats
 
 TINY = 1e-300
 

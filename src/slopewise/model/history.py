@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import Feature, checked_columns
-from slopewise.model.names import distinct_names, listed_names
+from slopewise.model.names import AnyName, Name, distinct_names, listed_names
 from slopewise.model.periods import Periods, periods_from, periods_of
 from slopewise.model.pooling import pooled, squares_of
-from slopewise.model.types import AnyName, Bools, Floats, Ints, Name
 
 LARGEST = 1e140  # of a reward, so that squares stay finite
 ROUNDING = 1e-9  # the relative slack that sums of floats are given

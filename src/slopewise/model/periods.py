@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.errors import InputError
-from slopewise.model.names import key_of
-from slopewise.model.types import AnyName, Floats, Ints
+from slopewise.model.names import AnyName, key_of
 
 START = "(start)"  # what came before an episode's first plan, and was given no period
 

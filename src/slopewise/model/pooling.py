@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.model.types import Floats, Ints
+from slopewise.compiled.types import Floats, Ints
 
 
 def between(trials: Any, total: Any, more_trials: Any, more_total: Any) -> Any:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from slopewise.compiled.jit import kernel
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms
-from slopewise.model.jit import kernel
-from slopewise.model.types import Floats
 
 
 @kernel

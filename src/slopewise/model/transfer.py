@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import Arms, under_trend
 from slopewise.model.errors import InputError, some
-from slopewise.model.types import Floats, Ints
 
 
 class Mixture(NamedTuple):
@@ -56,7 +56,7 @@ class Forest(NamedTuple):
 
 
 class ChainPrior(NamedTuple):
-    """How each arm follows its neighbour; see `beliefs.chain`."""
+    """How each arm follows its neighbour; see `links.chain`."""
 
     chain: Floats
 

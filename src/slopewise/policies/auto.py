@@ -9,12 +9,12 @@ import numpy as np
 
 from slopewise.beliefs.broad import broad_prior
 from slopewise.beliefs.posterior import KEPT, Posterior, empty_posterior, marginal, refresh
+from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, falling_order
 from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import latent_noise
-from slopewise.model.jit import inner
 from slopewise.model.transfer import CurvePrior, Transfer, has_bounds
-from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.checks import Prospects, prospects_of, rounds_ahead, suspect
 from slopewise.policies.guard import neglected_arm

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import Arms
 from slopewise.model.checks import Configured
 from slopewise.model.evidence import Structure, evidence
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Bounds, Mixture, OnlineSlope, Transfer
-from slopewise.model.types import Bools, Floats
 from slopewise.policies.picks import Pick
 from slopewise.policies.tally import Tally
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.beliefs.posterior import Posterior, likeliest_part, marginal, nugget_of
+from slopewise.compiled.jit import inner, vector_call
+from slopewise.compiled.rng import uniform
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, needed_mean
 from slopewise.model.families import divergence, from_latent, to_latent
-from slopewise.model.jit import inner, vector_call
-from slopewise.model.rng import uniform
 from slopewise.model.transfer import CurvePrior, Transfer, Typical
-from slopewise.model.types import Floats
 from slopewise.policies.tally import Tally
 
 # Raising any of these finds a better arm sooner, and spends more pulls on worse ones.

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from slopewise.compiled.jit import inner
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.evidence import Structure, needed_mean, structure_of
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.klucb import confidence_level, permits, upper_value

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slopewise.compiled.jit import inner
 from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI, Arms
 from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import TINY
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.picks import BEST, PROMISING, UNTRIED, Pick

@@ -2,9 +2,9 @@
 
 import math
 
+from slopewise.compiled.jit import inner
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure, needed_mean, shortfall
-from slopewise.model.jit import inner
 from slopewise.policies.tally import Tally
 
 # An earlier or steeper guard escapes a misleading history sooner, and costs every long episode more pulls.

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from slopewise.compiled.jit import inner
 from slopewise.model.arms import Arms
 from slopewise.model.evidence import Structure, evidence_against, needed_mean, structure_of
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.guard import neglected_arm

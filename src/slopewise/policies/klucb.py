@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from slopewise.compiled.jit import inner
 from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI, Arms
 from slopewise.model.evidence import Structure, evidence_against, needed_mean, structure_of
 from slopewise.model.families import reward_variance
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Compiled, Routine
 from slopewise.policies.picks import PROMISING, UNTRIED, Pick

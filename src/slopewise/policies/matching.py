@@ -11,13 +11,13 @@ import numpy as np
 from slopewise.beliefs.effects import RANK
 from slopewise.beliefs.posterior import refresh
 from slopewise.beliefs.sampling import Sampler, couple, draw_latents, empty_sampler, factorise
+from slopewise.compiled.jit import inner
+from slopewise.compiled.rng import normal, uniform
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, falling_order
 from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import latent_noise
-from slopewise.model.jit import inner
-from slopewise.model.rng import normal, uniform
 from slopewise.model.transfer import Mixture, Transfer
-from slopewise.model.types import Floats, Ints
 from slopewise.policies.base import Routine
 from slopewise.policies.checks import Prospects, prospects_of, rounds_ahead, suspect
 from slopewise.policies.guard import neglected_arm

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.evidence import Structure, structure_of
-from slopewise.model.jit import inner
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.picks import BEST, PROMISING, UNTRIED, Pick
 from slopewise.policies.tally import Tally, find_leader, highest_score, least_pulled, log_floor

@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.rng import takes_tie
+from slopewise.compiled.types import Bools, Floats, Words
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure
-from slopewise.model.jit import inner, kernel
-from slopewise.model.rng import takes_tie
-from slopewise.model.types import Bools, Floats, Words
 from slopewise.policies.picks import UNTRIED, Pick
 
 HOLD_SHARE = 1 / 10  # an arm is held for this share of its pulls so far: more is faster, and reacts later

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from slopewise.compiled.jit import inner
+from slopewise.compiled.rng import gamma, normal
 from slopewise.model.arms import BERNOULLI, GAUSSIAN, POISSON, Arms
 from slopewise.model.evidence import Structure, structure_of
-from slopewise.model.jit import inner
-from slopewise.model.rng import gamma, normal
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Compiled, Routine
 from slopewise.policies.picks import PROMISING, Pick

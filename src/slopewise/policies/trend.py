@@ -2,10 +2,10 @@
 
 import math
 
+from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.evidence import Structure
 from slopewise.model.families import from_latent, to_latent
-from slopewise.model.jit import inner
-from slopewise.model.types import Floats, Ints
 from slopewise.policies.tally import Tally, highest_score
 
 PROOF = 1.0  # standard errors by which an arm's own trials must break the trend: more trusts the trend further

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.model.errors import InputError
-from slopewise.model.types import AnyName
+from slopewise.model.names import AnyName
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from slopewise.compiled.types import Ints
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some
-from slopewise.model.names import canonical
-from slopewise.model.types import AnyName, Ints
+from slopewise.model.names import AnyName, canonical
 from slopewise.reading.dates import are_dates, dated, days_of, lack_years, unit_of
 from slopewise.reading.gaps import LIKE_MISSING
 from slopewise.reading.header import header_key

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import FAMILIES, Arms
 from slopewise.model.errors import InputError, OverlapWarning, some, unknown
 from slopewise.model.history import History, from_counts
 from slopewise.model.periods import Periods
 from slopewise.model.pooling import pooled
-from slopewise.model.types import Floats, Ints
 from slopewise.reading.cells import check_size, summed, summed_cells
 from slopewise.reading.gaps import Gaps, texts_of
 from slopewise.reading.header import Layout

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.errors import InputError
-from slopewise.model.types import Floats
 from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.numbers import NumberReader

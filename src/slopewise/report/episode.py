@@ -11,10 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from slopewise.beliefs.adjusted import period_effects
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.gain import Z
 from slopewise.lab.backtest import Backtest, backtest_of
-from slopewise.live.episode import Episode
-from slopewise.live.study import Study
 from slopewise.model.arms import Arms, has_payoffs
 from slopewise.model.history import History, noise_variance
 from slopewise.model.names import text_of
@@ -22,6 +19,9 @@ from slopewise.model.periods import Periods
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.base import Policy
 from slopewise.report.rendering import BLUE, GREY, label, name_ticks, pictures, render
+from slopewise.study.episode import Episode
+from slopewise.study.gain import Z
+from slopewise.study.study import Study
 from slopewise.transfer.base import comparable_rows
 from slopewise.transfer.registry import Source
 

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from slopewise.compiled.types import Floats
+from slopewise.formats.files import replacing
+from slopewise.formats.sheets import write_csv
 from slopewise.lab.panels import Panel, Series
 from slopewise.model import checks
-from slopewise.model.types import Floats
-from slopewise.storage.files import replacing
-from slopewise.storage.sheets import write_csv
 
 IMAGE_KINDS = ("png", "svg", "pdf")
 

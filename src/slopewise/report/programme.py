@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from slopewise.episode.gain import Gain, Z
 from slopewise.episode.verdict import GO_ON
-from slopewise.live.study import Study
-from slopewise.model.types import AnyName
+from slopewise.model.names import AnyName
 from slopewise.report.plots import literal
 from slopewise.report.rendering import BLUE, GREY, name_ticks, pictures, render
+from slopewise.study.gain import Gain, Z
+from slopewise.study.study import Study
 
 
 class Line(NamedTuple):

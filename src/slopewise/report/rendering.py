@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from slopewise.model.names import text_of
-from slopewise.model.types import AnyName, Floats
+from slopewise.compiled.types import Floats
+from slopewise.formats.files import replacing
+from slopewise.model.names import AnyName, text_of
 from slopewise.report.plots import literal
-from slopewise.storage.files import replacing
 
 BLUE, GREY = "#1f5fa8", "#9aa3ad"
 WIDTHS = 8.4, 4.2  # inches, for a screen and for a phone

@@ -18,14 +18,14 @@ from pydantic_core import to_json
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from slopewise.live.desk import Credit
-from slopewise.live.study import Study
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
 from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, OUTCOME, OUTCOMES, documented, parsed
 from slopewise.serve.flags import Flags, key_for, not_found
 from slopewise.serve.guard import EVALUATION, LIVENESS, Guard, Refusal, body_of
 from slopewise.serve.settings import Settings
+from slopewise.study.study import Study
+from slopewise.study.visitors import Credit
 
 REFUSALS = {400: "Bad request", 401: "No valid token", 403: "Not allowed", 404: "No such episode"}
 REFUSALS |= {413: "Too large", 503: "The database is down"}
@@ -38,9 +38,9 @@ def create_app(settings: Settings) -> FastAPI:
         prometheus.CollectorRegistry(),
     )
     settings.schedule.share(len(study.arms))  # refuse now what no plan could meet
-    study.desk.look_up([])
-    study.desk.store.database.read_beside_writers()
-    flags = Flags(study.desk, settings.schedule.holdout, slow)
+    study.visitors.look_up([])
+    study.visitors.store.database.read_beside_writers()
+    flags = Flags(study.visitors, settings.schedule.holdout, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
     prometheus.ProcessCollector(registry=registry)
 
@@ -89,7 +89,7 @@ def create_app(settings: Settings) -> FastAPI:
         """Store one outcome or a list of them, all or none."""
         body = await body_of(request)
         outcomes = parsed(OUTCOMES, body) if body.lstrip().startswith(b"[") else [parsed(OUTCOME, body)]
-        fresh = await asyncio.to_thread(study.desk.credit, [Credit(**one) for one in outcomes], settings.window)
+        fresh = await asyncio.to_thread(study.visitors.credit, [Credit(**one) for one in outcomes], settings.window)
         return _json({"stored": sum(fresh), "repeated": len(fresh) - sum(fresh)})
 
     @app.post("/v1/erasures", openapi_extra=documented(ERASURE))

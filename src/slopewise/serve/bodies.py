@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
-from slopewise.live.desk import LONGEST_ID
 from slopewise.serve.guard import Refusal
+from slopewise.study.visitors import LONGEST_ID
 
 LONGEST_NAME, MOST_FLAGS, MOST_OUTCOMES = 1000, 100, 1000
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from slopewise.live.desk import NEEDS_WINNER, UNKNOWN_EPISODE, Answer, Desk, Visit
-from slopewise.live.schedule import running
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.names import text_of
@@ -14,7 +12,9 @@ from slopewise.serve import jobs
 from slopewise.serve.bodies import LONGEST_NAME, MOST_FLAGS
 from slopewise.serve.grouping import Grouped
 from slopewise.serve.guard import Refusal
-from slopewise.storage.ledger import episode_key
+from slopewise.study.database.transaction import episode_key
+from slopewise.study.schedule import running
+from slopewise.study.visitors import NEEDS_WINNER, UNKNOWN_EPISODE, Answer, Visit, Visitors
 
 FEW_EPISODES = 20  # up to which a bulk evaluation that names no flags takes in all
 
@@ -43,9 +43,9 @@ def _values(arms: Arms) -> list[Any]:
 
 
 class Flags:
-    def __init__(self, desk: Desk, holdout: float, slow: jobs.Jobs) -> None:
-        self._desk, self._jobs = desk, slow
-        self._look_up, self._assign = Grouped(desk.look_up), Grouped(partial(desk.assign, holdout=holdout))
+    def __init__(self, visitors: Visitors, holdout: float, slow: jobs.Jobs) -> None:
+        self._desk, self._jobs = visitors, slow
+        self._look_up, self._assign = Grouped(visitors.look_up), Grouped(partial(visitors.assign, holdout=holdout))
 
     async def evaluate(self, flags: Sequence[str], visitor: str) -> list[dict[str, Any] | Refusal]:
         visits = [Visit(key_for(flag), visitor) for flag in flags]
@@ -73,8 +73,8 @@ class Flags:
         """What a bulk evaluation takes in if it names no flags. In a catalogue, that starts no trial."""
 
         def find() -> list[str]:
-            with self._desk.store.reading() as ledger:
-                few = running(ledger, most=FEW_EPISODES + 1, closed_too=True)
+            with self._desk.store.reading() as transaction:
+                few = running(transaction, most=FEW_EPISODES + 1, closed_too=True)
             return few if len(few) <= FEW_EPISODES else sorted(self._desk.met(visitor, MOST_FLAGS))
 
         return await asyncio.to_thread(find)

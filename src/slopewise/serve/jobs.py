@@ -12,12 +12,12 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Any, TypeVar
 
-from slopewise.live.schedule import plan_period, running
-from slopewise.live.study import Study
+from slopewise.compiled.threads import die_with_parent
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
-from slopewise.model.threads import die_with_parent
 from slopewise.serve.settings import Settings
+from slopewise.study.schedule import plan_period, running
+from slopewise.study.study import Study
 
 T = TypeVar("T")
 WORKERS, NICENESS = 2, 10
@@ -31,11 +31,11 @@ def _study(settings: Settings) -> Study:
 
 
 def plan(settings: Settings) -> int:
-    return plan_period(_study(settings).desk.store, settings.schedule)
+    return plan_period(_study(settings).visitors.store, settings.schedule)
 
 
 def elect(settings: Settings, episode: str) -> None:
-    _study(settings).desk.elect(episode)
+    _study(settings).visitors.elect(episode)
 
 
 def explain(settings: Settings, episode: str) -> Any:
@@ -79,8 +79,8 @@ class Jobs:
         schedule, complaint = self._settings.schedule, ""
 
         def is_due() -> bool:
-            with study.desk.store.reading() as ledger:
-                return bool(running(ledger, schedule.period(time.time()), 1))
+            with study.visitors.store.reading() as transaction:
+                return bool(running(transaction, schedule.period(time.time()), 1))
 
         while True:
             try:

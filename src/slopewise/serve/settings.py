@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from slopewise.live.schedule import Schedule
+from slopewise.study.schedule import Schedule
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterable
 
+from slopewise.bandit.policies import as_policy
 from slopewise.model import checks
 from slopewise.model.errors import TransferWarning
 from slopewise.policies.base import Policy
-from slopewise.policies.registry import as_policy
 from slopewise.testing.conformance import CHECKS
 
 __all__ = ["check_policy"]

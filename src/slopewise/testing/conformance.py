@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from slopewise.bandit.bandit import Bandit
 from slopewise.lab.simulation import replay, simulate
-from slopewise.live.bandit import Bandit
 from slopewise.model.arms import Arms
 from slopewise.policies.base import Policy
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model.evidence import Structure, needed_mean, pull_divergence, shortfall
-from slopewise.model.jit import inner, kernel
-from slopewise.model.types import Bools, Floats, Ints
 from slopewise.theory.simplex import Program, empty_program, solve
 
 ROUNDING = 1e-14  # a relative gap, or evidence, this small is a tie that rounding has broken

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.model.jit import inner, kernel
-from slopewise.model.types import Floats, Ints
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.types import Floats, Ints
 
 LEAST_PIVOT = 1e-11  # rows and columns are scaled to 1 first, so tolerances are relative
 LEAST_GAIN = 1e-12

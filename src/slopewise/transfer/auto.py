@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model import checks
 from slopewise.model.arms import gains
 from slopewise.model.history import History
 from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
-from slopewise.model.types import Bools, Floats
 from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes

@@ -7,14 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from slopewise.beliefs.broad import RANK
+from slopewise.compiled.blas import one_thread
+from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.past import pasts_of
 from slopewise.model.arms import Arms
-from slopewise.model.blas import one_thread
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history
 from slopewise.model.transfer import Bounds, Transfer, noting
-from slopewise.model.types import Floats, Ints
 from slopewise.transfer.levelling import levelled
 
 # A larger fit knows the usual curve better, and takes longer.

@@ -10,12 +10,12 @@ import numpy as np
 
 from slopewise.beliefs.broad import BROAD_NUGGET, RANK, Basis, banded, broad_prior, smooth_basis
 from slopewise.beliefs.fitting import Cells, Offsets, Shapes, improve
+from slopewise.compiled.jit import unchecked
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import family_code
 from slopewise.model.families import from_latent, latent_noise, latents_of, means_of
 from slopewise.model.history import History, noise_variance
-from slopewise.model.jit import unchecked
 from slopewise.model.transfer import Mixture
-from slopewise.model.types import Floats
 from slopewise.transfer.base import information
 
 SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.beliefs.belief import own_interval
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.history import History, noise_variance
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, comparable, upper_quantile
 from slopewise.transfer.curves import CurveFit
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import family_code
 from slopewise.model.families import latents_of
 from slopewise.model.features import Features, columns_of
 from slopewise.model.history import History
 from slopewise.model.transfer import CurvePrior, Forest, Mixture, Transfer
-from slopewise.model.types import Floats
 from slopewise.transfer.base import information
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.forest import encoded, familiarity, grow, predict

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model.features import Feature
 from slopewise.model.transfer import Forest
-from slopewise.model.types import Floats
 
 TREES = 100  # steadiness against time
 LEAST_LEAF, MOST_LEAVES = 1, 100  # larger and fewer leaves see through more noise, and less detail

@@ -9,8 +9,8 @@ from slopewise.episode.past import Past, history_of
 from slopewise.episode.periods import PeriodLog, compared, recent_periods
 from slopewise.model.arms import Arms
 from slopewise.model.history import History
+from slopewise.model.names import AnyName
 from slopewise.model.periods import is_own
-from slopewise.model.types import AnyName
 
 FEWEST_SHARERS = 3  # episodes, so that one product's promotion is not taken for the day's
 PASSES = 8  # convergence against time

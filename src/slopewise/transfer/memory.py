@@ -9,8 +9,8 @@ from slopewise.episode.outcomes import add_outcome
 from slopewise.episode.past import Past, history_of, pasts_of
 from slopewise.model.errors import unknown
 from slopewise.model.history import History, Outcome
+from slopewise.model.names import AnyName, Name
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import AnyName, Name
 from slopewise.transfer.base import Learner, window
 from slopewise.transfer.registry import Source, apply
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.history import History
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, comparable, comparable_rows, rank_from_top
 from slopewise.transfer.curves import CurveFit
 

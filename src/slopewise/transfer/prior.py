@@ -7,10 +7,10 @@ import numpy as np
 
 from slopewise.beliefs.belief import own_interval
 from slopewise.beliefs.broad import joined
+from slopewise.compiled.types import Floats
 from slopewise.model.arms import sign_of
 from slopewise.model.history import History, noise_variance, payoffs_of
 from slopewise.model.transfer import CurvePrior, Mixture, Part, Transfer, Typical, noting
-from slopewise.model.types import Floats
 from slopewise.transfer.base import Learner, information, usual_length
 from slopewise.transfer.curves import CurveFit
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.history import History
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Transfer
-from slopewise.model.types import Floats
 from slopewise.theory.guarantees import required_history
 from slopewise.transfer.base import Learner, comparable, rank_from_top, upper_quantile
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from slopewise.links.learning import Chain
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
@@ -24,7 +25,6 @@ from slopewise.model.transfer import (
 from slopewise.policies.base import Compiled, Policy
 from slopewise.transfer.auto import AutoTransfer
 from slopewise.transfer.base import Learner
-from slopewise.transfer.chain import Chain
 from slopewise.transfer.denoised import Denoised
 from slopewise.transfer.pairwise import Pairwise
 from slopewise.transfer.prior import Prior

@@ -7,12 +7,12 @@ import numpy as np
 
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.broad import RANK, joined
-from slopewise.engine.simulator import play, world_of
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import paid
 from slopewise.model.history import History, counts_of, noise_variance, payoffs_of
 from slopewise.model.transfer import Mixture, Transfer, Typical
-from slopewise.model.types import Bools, Floats
 from slopewise.policies.auto import Auto
+from slopewise.policies.simulator import play, world_of
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.features import departures, featured_prior, useful_features
 from slopewise.transfer.forest import encoded, predict

@@ -25,7 +25,7 @@ from slopewise.cli.study.showing import explanation_blocks
 from slopewise.model.errors import InputError, some, unknown
 
 if TYPE_CHECKING:
-    from slopewise.live.study import Study
+    from slopewise.study.study import Study
 
 
 @dataclass
@@ -64,8 +64,8 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Split the next trials between the arms. They count as unreported until recorded."""
-    from slopewise.live import roster
     from slopewise.model.names import text_of
+    from slopewise.study import roster
 
     count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
     if count == 0 or (count is None and not (every and episode)):
@@ -106,10 +106,10 @@ def _plan_all(
 ) -> None:
     from functools import cache, partial
 
-    from slopewise.live.roster import find, find_name
+    from slopewise.formats.sheets import cell_of, write_csv
     from slopewise.model.names import key_of
     from slopewise.reading.catalogue import Product, read_catalogue
-    from slopewise.storage.sheets import cell_of, write_csv
+    from slopewise.study.roster import find, find_name
 
     out, arms, columns = sheet.out or Path("splits.csv"), study.arms, sheet.names or ["episode"]
     check_writable(out)
@@ -166,6 +166,6 @@ def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Js
     study, kept = open_study(storage, name), ""
     study[episode].close()
     with suppress(InputError):  # it may need code of the user's own
-        if study.desk.has_visitors():
-            kept = f" Visitors now get {text_of(study.arms.names[study.desk.elect(episode)])}."
+        if study.visitors.has_visitors():
+            kept = f" Visitors now get {text_of(study.arms.names[study.visitors.elect(episode)])}."
     emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.{kept}")

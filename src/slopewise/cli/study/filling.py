@@ -25,7 +25,7 @@ from slopewise.cli.study.opening import (
 from slopewise.model.errors import InputError, OverlapWarning, StorageError
 
 if TYPE_CHECKING:
-    from slopewise.storage.export import Export
+    from slopewise.study.export import Export
 
 
 @grouped
@@ -48,9 +48,9 @@ def new(
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log or from a list of arms."""
-    from slopewise.live.study import Study
     from slopewise.model.arms import Arms
-    from slopewise.storage.merging import check_distinct
+    from slopewise.study.recording import check_distinct
+    from slopewise.study.study import Study
 
     if bool(log) == bool(arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
         raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
@@ -132,7 +132,7 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Store one arm's outcomes."""
-    from slopewise.live import roster
+    from slopewise.study import roster
 
     study = open_study(storage, name)
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
@@ -185,7 +185,7 @@ def episode(
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
-    from slopewise.live.roster import find_name
+    from slopewise.study.roster import find_name
 
     study = open_study(storage, name)
     arms = study.arms

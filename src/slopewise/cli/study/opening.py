@@ -11,7 +11,7 @@ from slopewise.cli.options import own_code
 from slopewise.model.errors import InputError, some
 
 if TYPE_CHECKING:
-    from slopewise.live.study import Study
+    from slopewise.study.study import Study
 
 Storage = Annotated[str, Argument(metavar="STUDY", help="A SQLite file, or a postgresql:// URL.")]
 Name = Annotated[str | None, Option("--name", help="Which study, if the database has several.")]
@@ -23,8 +23,8 @@ Replace = Annotated[bool, Option("--replace", help="Overwrite what is stored, wh
 
 
 def names_in(storage: str) -> list[str]:
-    from slopewise.storage.database import Database
-    from slopewise.storage.ledger import study_names
+    from slopewise.study.database.connection import Database
+    from slopewise.study.database.transaction import study_names
 
     database = Database(storage, create=False)
     with database.reading() as connection:
@@ -32,7 +32,7 @@ def names_in(storage: str) -> list[str]:
 
 
 def open_study(storage: str, name: str | None, policy: str | None = None, transfer: str | None = None) -> "Study":
-    from slopewise.live.study import Study
+    from slopewise.study.study import Study
 
     names = names_in(storage) if name is None else [name]
     if len(names) != 1:

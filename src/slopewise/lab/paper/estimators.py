@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from slopewise.engine.simulator import Outcome, play, world_of
+from slopewise.compiled.threads import in_threads, thread_count
+from slopewise.compiled.types import Floats
 from slopewise.lab.intervals import Estimate, average, ratio
 from slopewise.lab.panels import Panel, Series, histogram
 from slopewise.lab.paper.claims import Claim, Figure
 from slopewise.lab.scenarios import random_walks
 from slopewise.lab.simulation import replay, run_words
 from slopewise.model.slopes import steepest_slopes
-from slopewise.model.threads import in_threads, thread_count
 from slopewise.model.transfer import Lipschitz
-from slopewise.model.types import Floats
 from slopewise.policies.directed import DEL
+from slopewise.policies.simulator import Outcome, play, world_of
 from slopewise.transfer.base import upper_quantile
 
 MARGIN, SETTLED_AFTER, RESAMPLES = 0.05, 30, 200

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from slopewise.compiled.types import Floats
 from slopewise.lab.choice import Choice
 from slopewise.lab.simulation import replay
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.types import Floats
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.compiled.types import Floats
 from slopewise.lab.choice import Choice
 from slopewise.lab.scenarios import scenario
 from slopewise.lab.sweep.cell import Cell
@@ -18,7 +19,6 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, revised
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.names import distinct_names
-from slopewise.model.types import Floats
 from slopewise.reading.means import read_means
 from slopewise.transfer.registry import source_for
 

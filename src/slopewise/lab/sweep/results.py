@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from slopewise.compiled.types import Floats
+from slopewise.formats.files import make_folder, replacing
 from slopewise.lab.comparison import Comparison
 from slopewise.lab.intervals import average, ratio
 from slopewise.lab.panels import Panel
 from slopewise.lab.sweep.grid import Grid
 from slopewise.lab.sweep.workers import on_dask, on_local_cores
 from slopewise.model import checks
-from slopewise.model.types import Floats
-from slopewise.storage.files import make_folder, replacing
 
 FORMAT = {"slopewise_format": "1"}
 SUMMARY_FIGURES = [f"{name}{end}" for name in ("regret", "difference", "ratio") for end in ("", "_low", "_high")]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
+from slopewise.compiled.threads import die_with_parent
 from slopewise.lab.sweep.cell import Cell, run_cell
 from slopewise.model.errors import InputError
-from slopewise.model.threads import die_with_parent
 
 FRUITLESS_RESTARTS = 3
 CONNECT_SECONDS = 15

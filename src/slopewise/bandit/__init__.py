@@ -1,0 +1,1 @@
+"""The Bandit and its snapshot."""

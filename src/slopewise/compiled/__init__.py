@@ -1,0 +1,1 @@
+"""Plumbing for kernels: the cache, threads, random numbers and small linear algebra."""

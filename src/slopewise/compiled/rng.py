@@ -1,0 +1,71 @@
+"""Random numbers for kernels.
+
+The generator is SplitMix64. Its whole state is one word, which is cheap to pass and to save, and its
+n-th output can be had directly, which is how compared policies face the same rewards.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+
+from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Words
+
+STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inner
+def scramble(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+def derived(word: int, number: int) -> int:
+    """A word for the `number`-th thing that `word` seeds."""
+    return int.from_bytes(hashlib.blake2b(f"{word} {number}".encode(), digest_size=8).digest())
+
+
+@inner
+def uniform_at(stream: np.uint64, place: int) -> float:
+    """Number `place` of a stream, strictly between 0 and 1."""
+    return (float(np.int64(scramble(stream + np.uint64(place) * STRIDE) >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+@inner
+def uniform(rng: Words) -> float:
+    rng[0] += STRIDE
+    return uniform_at(rng[0], 0)
+
+
+@inner
+def normal_from(radius: float, angle: float) -> float:
+    """A standard normal from two uniforms (Box and Muller)."""
+    return math.sqrt(-2 * math.log(radius)) * math.cos(2 * math.pi * angle)
+
+
+@inner
+def normal(rng: Words) -> float:
+    return normal_from(uniform(rng), uniform(rng))
+
+
+@inner
+def gamma(rng: Words, shape: float) -> float:
+    """A gamma variate of unit scale, for shape ≥ 1 (Marsaglia and Tsang)."""
+    centre = shape - 1 / 3
+    width = 1 / math.sqrt(9 * centre)
+    while True:
+        x = normal(rng)
+        cube = (1 + width * x) ** 3
+        if cube <= 0:
+            continue
+        u = uniform(rng)
+        if u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + centre * (1 - cube + math.log(cube)):
+            return centre * cube
+
+
+@inner
+def takes_tie(rng: Words, ties: int) -> bool:
+    """Whether the latest of `ties` equal candidates replaces the one held, so that all are equally likely."""
+    return ties == 1 or uniform(rng) * ties < 1

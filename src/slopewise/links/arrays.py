@@ -1,0 +1,80 @@
+"""A Fleet's arguments, checked and in the layouts that its kernels are compiled for."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.links.link import LARGEST
+from slopewise.links.network import first_outside
+from slopewise.model.errors import InputError
+
+_NONE = np.zeros(0)
+_PLAIN: dict[type, type] = {bool: float, np.bool_: float, np.float64: float, np.int64: int}
+
+
+def only(given: Any) -> Any:
+    """The one plain number in a list or array of one, or the number itself; else NaN."""
+    kind = type(given)
+    if kind is list or kind is tuple:
+        given = given[0] if len(given) == 1 else math.nan
+    elif kind is np.ndarray:
+        given = given.item() if given.shape == (1,) else math.nan
+    kind = type(given)
+    return given if kind is int or kind is float else _PLAIN[kind](given) if kind in _PLAIN else math.nan
+
+
+def as_array(given: ArrayLike, what: str) -> Any:
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"{what} has rows of different lengths") from None
+
+
+def _flat(given: ArrayLike, what: str, kinds: str, dtype: type, wanted: str) -> Any:
+    values = as_array(given, what)
+    if values.ndim > 1 or (values.size and values.dtype.kind not in kinds):
+        raise InputError(f"{what} must be a flat array of {wanted}, not {values.dtype} of shape {values.shape}")
+    flags = values.flags
+    # Any other layout would be a new signature, and be compiled anew.
+    fits = values.ndim == 1 and values.dtype == dtype and flags.c_contiguous and flags.writeable and flags.aligned
+    return values if fits else np.array(values, dtype, ndmin=1)
+
+
+def numbers(given: ArrayLike, what: str) -> Floats:
+    values: Floats = _flat(given, what, "biuf", np.float64, "numbers")
+    return values
+
+
+def indices(given: ArrayLike, what: str, limit: int) -> Ints:
+    values: Ints = _flat(given, what, "iu", np.int64, "integers")
+    if (place := first_outside(values, limit)) >= 0:
+        raise InputError(f"{what}[{place}] is {values[place]}, outside 0 to {limit - 1}")
+    return values
+
+
+def readings(given: ArrayLike | None, what: str, count: int, gaps: bool = False) -> Floats:
+    """One for each of `count` ids, or one for them all; empty for None. With `gaps`, NaN is none."""
+    if given is None:
+        return _NONE
+    values = numbers(given, what)
+    if len(values) != count and np.ndim(given):
+        raise InputError(f"there are {count} ids but {len(values)} values of {what}")
+    if (bad := np.abs(values) > LARGEST if gaps else ~(np.abs(values) <= LARGEST)).any():
+        raise InputError(f"{what}[{bad.argmax()}] is {values[bad.argmax()]}, but must be finite{', or NaN' * gaps}")
+    return values
+
+
+def mask_rows(allowed: ArrayLike, links: Ints, count: int) -> Bools:
+    mask = as_array(allowed, "allowed")
+    if mask.dtype != bool or mask.shape not in ((count,), (len(links), count)):
+        raise InputError(
+            f"allowed must be booleans of shape ({count},) or ({len(links)}, {count}), "
+            f"not {mask.dtype} of shape {mask.shape}"
+        )
+    rows: Bools = np.require(mask.reshape(-1, count), requirements=("C", "W"))
+    if not (some := rows.any(axis=1)).all():
+        raise InputError(f"allowed allows nothing{f' for link {links[some.argmin()]}' if mask.ndim == 2 else ''}")
+    return rows

@@ -1,0 +1,54 @@
+"""Following a task that changes unannounced: slow forgetting, and a two-sided CUSUM on every arm.
+
+Forgetting tracks drift and makes a policy return to arms it had left, which is how one that has
+improved gets seen. The CUSUM catches jumps. Neither depends on which policy chose the arm.
+"""
+
+import math
+
+from slopewise.compiled.jit import kernel
+from slopewise.compiled.types import Floats
+from slopewise.model.arms import BERNOULLI, POISSON
+from slopewise.model.families import reward_variance
+
+# A shorter memory or a lower threshold follows a change sooner, and costs a steady task more trials.
+MEMORY = 6000.0  # trials over which counts fall by a factor e
+FORGET_EVERY = 32.0  # trials between two sweeps, which each cost K
+MOST_AGEING = 32.0  # trials that one record may age the counts by, since a probe costs a whole record however large
+THRESHOLD = 6.5  # the log likelihood ratio that counts as a change
+SHIFT = 0.15  # the change sought, in standard deviations of one trial...
+RARE_SHIFT = 2.0  # ...plus this over √trials, since a rarely pulled arm can show only a large one
+VARIANCE_FLOOR = 0.01  # one loss on a clean channel is no change
+
+
+@kernel
+def changed(
+    family: int, variance: float, seen: float, seen_total: float, sums: Floats, trials: float, total: float
+) -> bool:
+    """Update an arm's rising and falling `sums` with new outcomes, and say whether its mean has moved."""
+    if seen <= 0 or not variance > 0:
+        return False
+    if family == BERNOULLI:
+        variance = reward_variance(family, (seen_total + 0.5) / (seen + 1), 1.0) + VARIANCE_FLOOR
+    else:
+        variance = reward_variance(family, (seen_total + (0.5 if family == POISSON else 0.0)) / seen, variance)
+    excess = (total - trials * seen_total / seen) / math.sqrt(max(variance, 1e-300))
+    if family != BERNOULLI:  # a long tail is no change either
+        excess = min(max(excess, -3 * trials), 3 * trials)
+    shift = SHIFT + RARE_SHIFT / math.sqrt(seen + 1)
+    weight = shift * seen / (seen + trials)  # the mean that it is held against is an estimate too
+    sums[0] = max(sums[0] + weight * (excess - trials * shift / 2), 0.0)
+    sums[1] = max(sums[1] - weight * (excess + trials * shift / 2), 0.0)
+    return bool(max(sums[0], sums[1]) > THRESHOLD)
+
+
+@kernel
+def forget(counts: Floats, unforgotten: float, trials: float) -> float:
+    """Age `(rows, K)` counts by a record. Takes and returns the trials since they last faded."""
+    unforgotten += min(trials, MOST_AGEING)
+    if unforgotten < FORGET_EVERY:
+        return unforgotten
+    for row in range(counts.shape[0]):
+        for arm in range(counts.shape[1]):
+            counts[row, arm] *= MEMORY / (MEMORY + unforgotten)
+    return 0.0

@@ -1,0 +1,282 @@
+"""Many links at once, in flat arrays."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slopewise.compiled.jit import unchecked
+from slopewise.compiled.threads import thread_count
+from slopewise.compiled.types import Floats, Ints
+from slopewise.episode.past import Past
+from slopewise.episode.periods import PeriodLog
+from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
+from slopewise.links.hints import WIDTH, no_hints
+from slopewise.links.light import Light, rates_of
+from slopewise.links.link import LARGEST
+from slopewise.links.network import (
+    Closed,
+    Links,
+    Network,
+    choose_link,
+    choose_links,
+    first_impossible,
+    record_link,
+    record_links,
+)
+from slopewise.links.snapshot import SavedFleet, read_fleet, write_fleet
+from slopewise.links.tracking import fresh_tracks
+from slopewise.model import checks
+from slopewise.model.arms import Arms, checked_arms
+from slopewise.model.errors import InputError
+from slopewise.model.history import History, matched
+from slopewise.model.transfer import Transfer
+from slopewise.transfer.memory import Memory
+from slopewise.transfer.registry import source_for
+
+T = TypeVar("T")
+NAN, MOST_RETRIES = float("nan"), 64
+SHARED_EPISODES = 256  # that the common prior is fitted to: more are steadier, and follow the fleet more slowly
+LINKS_PER_THREAD = 4096  # fewer are done sooner than a thread wakes
+
+
+class Fleet:
+    """`size` links over the same arms, each choosing its own rate. Rewards lie in [0, 1].
+
+    Args:
+        history: past episodes, from which every link starts warm.
+        detect_changes: forget as fast as each link's channel moves, and start its episode over when it jumps.
+        share: learn a common prior from the links' finished episodes.
+
+    Links are numbered from 0, and arms go by position. One seed gives one result whatever the
+    number of threads. Call a Fleet from one thread at a time.
+
+    >>> fleet = Fleet(Arms([6, 12], payoff=[6, 12]), 3, seed=0)
+    >>> picks = fleet.choose([0, 1, 2])
+    >>> fleet.record([0, 1, 2], picks, [8, 3, 0], trials=8)
+    """
+
+    def __init__(
+        self,
+        arms: Arms,
+        size: int,
+        *,
+        history: History | None = None,
+        seed: int | None = None,
+        detect_changes: bool = True,
+        share: bool = True,
+    ) -> None:
+        self._arms, size, count = checked_arms(arms), checks.whole(size, "size", 1), len(arms)
+        self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
+        self._share = checks.one_of(share, "share", (True, False))
+        words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
+        counts, sums, held = np.zeros((size, 3, count)), np.zeros((size, count, 2)), np.zeros(size, np.int32)
+        self._links = Links(counts, sums, np.zeros(size), held, np.zeros(size), words, np.zeros(size, np.int64))
+        self._tracks, self._hints, self._size, self._count = fresh_tracks(size, count), no_hints(count), size, count
+        self._closed: list[Closed] = []
+        self._picks, self._ended = list(np.arange(count)[:, None]), np.zeros((3, count))
+        self._entries: list[Any] = [choose_link, record_link]
+        self._remember(matched(history, arms), None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_entries": None}  # machine code cannot be copied or sent to another process
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _entries=[choose_link, record_link])
+
+    def __len__(self) -> int:
+        return len(self._links.held)
+
+    def __repr__(self) -> str:
+        return f"<Fleet of {len(self):,} links over {len(self._arms)} arms>"
+
+    @property
+    def arms(self) -> Arms:
+        return self._arms
+
+    @property
+    def changes(self) -> Ints:
+        """`(size,)` how many changes each link has detected since it was last reset."""
+        return self._links.changes.copy()
+
+    def choose(
+        self,
+        ids: ArrayLike,
+        allowed: ArrayLike | None = None,
+        *,
+        now: ArrayLike | None = None,
+        hints: ArrayLike | None = None,
+    ) -> Ints:
+        """The position of an arm for each id.
+
+        Args:
+            allowed: booleans, `(K,)` or `(len(ids), K)`.
+            now: seconds on any steady clock, one number or one per id. A link that has been idle grows unsure.
+            hints: a reading per id, such as its last acknowledgement's SNR, on any scale; NaN for none.
+        """
+        link = only(ids)
+        if type(link) is int and 0 <= link < self._size and allowed is None:  # as a simulator calls
+            time, hint = NAN if now is None else only(now), NAN if hints is None else only(hints)
+            if (now is None or abs(time) < LARGEST) and (hints is None or (abs(hint) < LARGEST and self._maximises)):
+                entry = self._entries[0]
+                arm = entry(self._network, link, float(time) if self._detect else NAN, float(hint))
+                if entry is choose_link:
+                    self._entries[0] = unchecked(entry)
+                return self._picks[arm].copy()  # type: ignore[no-any-return]
+        return self.chain(ids, 1, allowed, now=now, hints=hints)[:, 0]
+
+    def chain(
+        self,
+        ids: ArrayLike,
+        length: int,
+        allowed: ArrayLike | None = None,
+        *,
+        now: ArrayLike | None = None,
+        hints: ArrayLike | None = None,
+    ) -> Ints:
+        """`(len(ids), length)` positions: what `choose` gives, and then the rates to retry at.
+
+        Each pays less than the one before, until none is left; in a chain of three or more the last is the surest.
+        """
+        links = indices(ids, "ids", self._size)
+        mask = self._network.everything if allowed is None else mask_rows(allowed, links, self._count)
+        times, heard = self._times(now, len(links)), readings(hints, "hints", len(links), gaps=True)
+        picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
+        if len(heard) and not self._maximises:
+            raise InputError("hints are for arms whose goal is 'max'")
+
+        def work(thread: int, low: int, high: int) -> None:
+            network = self._network
+            if thread:
+                network = network._replace(rates=network.rates._replace(scratch=np.empty_like(network.rates.scratch)))
+            unchecked(choose_links)(network, links, mask, allowed is not None, times, heard, picks, low, high)
+
+        _spread(work, links, 1 if len(heard) else _threads_for(links))  # what is shared is learned in order
+        return picks
+
+    def record(
+        self,
+        ids: ArrayLike,
+        picks: ArrayLike,
+        rewards: ArrayLike,
+        trials: ArrayLike = 1,
+        *,
+        now: ArrayLike | None = None,
+    ) -> None:
+        """Report `rewards` out of `trials` on each link's pick. A link may come more than once, in order.
+
+        The trials of one record may fail together. For a chain, give `picks`, `rewards` and `trials` its shape,
+        with 0 trials for a rate that was not reached.
+        """
+        link = only(ids)
+        if type(link) is int and 0 <= link < self._size:
+            arm, won, sent, time = only(picks), only(rewards), only(trials), NAN if now is None else only(now)
+            fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
+            if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
+                entry, time = self._entries[1], float(time) if self._detect else NAN
+                if entry(self._network, link, arm, float(sent), float(won), time, self._ended) and self._share:
+                    self._learn(self._ended[None])
+                if entry is record_link:
+                    self._entries[1] = unchecked(entry)
+                return
+        links = indices(ids, "ids", self._size)
+        times = self._times(now, len(links))
+        if (chains := as_array(picks, "picks")).ndim == 2:
+            if not as_array(rewards, "rewards").shape == as_array(trials, "trials").shape == chains.shape:
+                raise InputError(f"for a chain, rewards and trials need its shape, {chains.shape}: each rate's own")
+            links, times = links.repeat(chains.shape[1]), times.repeat(chains.shape[1] if len(times) > 1 else 1)
+            chains, rewards, trials = chains.ravel(), np.ravel(rewards), np.ravel(trials)
+        self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times)
+
+    def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats) -> None:
+        sent = numbers(trials, "trials")
+        for what, values in (("picks", arms), ("rewards", won), ("trials", sent if np.ndim(trials) else won)):
+            if len(values) != len(links):
+                raise InputError(f"there are {len(links)} ids but {len(values)} {what}")
+        if (place := first_impossible(won, sent)) >= 0:
+            count = checks.whole(sent[place % len(sent)], f"trials[{place}]")
+            checks.number(won[place], f"rewards[{place}], out of {count} trial(s),", 0, count)
+        threads = 1 if self._hints.scale[WIDTH] else _threads_for(links)
+        while len(self._closed) < threads:
+            self._closed.append(
+                Closed(np.zeros((SHARED_EPISODES, 3, self._count)), np.zeros(SHARED_EPISODES, np.int64))
+            )
+
+        def work(thread: int, low: int, high: int) -> int:
+            return unchecked(record_links)(
+                self._network, links, arms, won, sent, times, self._closed[thread], low, high
+            )
+
+        closed = _spread(work, links, threads)
+        if self._share and any(closed):
+            parts = [(ring.counts[:n], ring.places[:n]) for ring, n in zip(self._closed, closed, strict=False)]
+            counts, places = map(np.concatenate, zip(*parts, strict=True))
+            self._learn(counts[places.argsort()])
+
+    def reset(self, ids: ArrayLike) -> None:
+        """End these links' episodes. What they saw is shared, and they start again from the common prior."""
+        chosen, links = np.unique(indices(ids, "ids", self._size)), self._links
+        finished = links.counts[chosen[links.counts[chosen, 0].any(axis=1)][-SHARED_EPISODES:]]
+        for values in (links.counts, links.sums, links.unforgotten, links.hold, links.changes):
+            values[chosen] = 0
+        tracks = self._tracks
+        tracks.left[chosen], tracks.recent[chosen], tracks.state[chosen] = fresh_tracks(1, self._count)
+        if self._share:
+            self._learn(finished)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
+        write_fleet(path, SavedFleet(self._detect, self._share, self._links, self._tracks, self._hints, self._memory))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Fleet":
+        """The fleet that was saved at `path`. It goes on exactly as that one would have."""
+        saved = read_fleet(path)
+        fleet = cls(saved.memory.arms, len(saved.links.held), detect_changes=saved.detect_changes, share=saved.share)
+        fleet._resume(saved)
+        return fleet
+
+    def _resume(self, saved: SavedFleet) -> None:
+        self._links, self._tracks, self._hints, kept = saved.links, saved.tracks, saved.hints, saved.memory
+        self._remember(kept.history(), kept.transfer)
+        self._memory.finished, self._memory.unlearned = kept.finished, kept.unlearned
+
+    def _remember(self, past: History, transfer: Transfer | None) -> None:
+        source, everything = source_for("auto", Light(), self._arms), np.ones((1, self._count), np.bool_)
+        self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, self._size // 2))
+        rates, self._maximises = rates_of(self._arms, self._memory.transfer), self._arms.goal == "max"
+        self._network = Network(rates, self._links, self._tracks, self._hints, everything, bool(self._detect))
+
+    def _learn(self, episodes: Floats) -> None:
+        before = self._memory.transfer
+        self._memory.add([Past(counts.copy(), PeriodLog()) for counts in episodes[-SHARED_EPISODES:]])
+        if self._memory.transfer is not before:
+            self._network = self._network._replace(rates=rates_of(self._arms, self._memory.transfer))
+
+    def _times(self, now: ArrayLike | None, count: int) -> Floats:
+        return readings(now, "now", count)[: None if self._detect else 0]
+
+
+def _threads_for(links: Ints) -> int:
+    return 1 if len(links) < 2 * LINKS_PER_THREAD else min(thread_count(), len(links) // LINKS_PER_THREAD)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "slopewise")
+
+
+def _spread(work: Callable[[int, int, int], T], links: Ints, threads: int) -> list[T]:
+    """Give each thread a range of link numbers, so that no two touch one link."""
+    if threads == 1:
+        return [work(0, 0, 2**62)]
+    low, span = int(links.min()), int(np.ptp(links)) + 1
+    first, *rest = enumerate(pairwise(low + span * thread // threads for thread in range(threads + 1)))
+    futures = [_pool(os.getpid()).submit(work, thread, *ends) for thread, ends in rest]
+    return [work(0, *first[1]), *(future.result() for future in futures)]

@@ -1,0 +1,130 @@
+"""The policy of a steady link: an upper bound under a chain prior, in two passes and with no state of its own."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.jit import inner, vector_inner
+from slopewise.compiled.rng import STRIDE, uniform_at
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.links.chain import chain_order, chain_starts, first_chain
+from slopewise.model.arms import BERNOULLI, Arms, gains, sign_of
+from slopewise.model.evidence import Structure, structure_of
+from slopewise.model.families import from_latent
+from slopewise.model.transfer import ChainPrior, Transfer
+from slopewise.policies.base import Compiled, Routine
+from slopewise.policies.picks import PROMISING, Pick
+from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly
+
+# Wider bounds and earlier guards find a better rate sooner, and send more packets at worse ones.
+WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
+GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
+UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
+UNLEARNED_WIDTH = 0.6  # the share of that width which the unlearned chain gets
+HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
+NOISE = 0.25  # one trial's variance on the scale arcsin √p
+
+
+@dataclass(frozen=True)
+class Light(Compiled):
+    """What a Fleet runs on a steady link, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
+
+    usable_parts = frozenset({ChainPrior})
+
+    def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
+        return Routine(light_step, rates_of(arms, transfer), structure_of(arms, None))
+
+
+class Rates(NamedTuple):
+    """What all links share."""
+
+    sign: float
+    gains: Floats  # (K,)
+    order: Ints  # (K,) the arm at each place of the chain
+    starts: Bools  # (K,) the places at which a trend begins
+    chains: Floats  # (2, 3, K): the learned chain, and the one from before anything was learned
+    learned: bool
+    trended: bool
+    scratch: Floats  # (4, K), one per thread
+
+
+def rates_of(arms: Arms, transfer: Transfer) -> Rates:
+    first, learned = first_chain(arms), transfer.part(ChainPrior)
+    chains = np.array([first if learned is None else learned.chain, first])
+    flags = learned is not None, arms.trend is not None
+    return Rates(
+        sign_of(arms), gains(arms), chain_order(arms), chain_starts(arms), chains, *flags, np.zeros((4, len(arms)))
+    )
+
+
+@inner
+def light_step(structure: Structure, rates: Rates, tally: Tally, variance: float, rounds: float) -> Pick:
+    if not rates.learned and nothing_to_go_by(structure, tally, rates.trended, rounds):
+        return spread_evenly(structure, tally)
+    tally.rng[0] += STRIDE
+    arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
+    return arm, hold, PROMISING
+
+
+@inner
+def light_choice(
+    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
+) -> tuple[int, int]:
+    """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""
+    log_t = math.log(1 + _read(rates, trials, totals, pulls))
+    width = WIDTH * math.sqrt(1 + log_t)
+    guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
+    for place in range(len(trials)):
+        arm, upper = rates.order[place], -math.inf
+        if guard > 0:
+            own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
+            upper = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
+        rates.scratch[3, place] = upper
+    _raise_bounds(rates, rates.chains[0], trials, pulls, width)
+    if guard > 0:  # by now a link can afford to ask what it would think without the others
+        _raise_bounds(rates, rates.chains[1], trials, pulls, UNLEARNED_WIDTH * width)
+    chosen, best = -1, -math.inf
+    for place in range(len(trials) - 1, -1, -1):
+        arm = rates.order[place]
+        if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
+            continue
+        upper = rates.sign * rates.scratch[3, place]
+        value = rates.gains[arm] * (from_latent(BERNOULLI, upper) + 1e-9 * (uniform_at(word, arm) - 1))
+        if chosen < 0 or value > best:
+            chosen, best = arm, value
+    return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
+
+
+@inner
+def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
+    """Fill the third row of scratch with each place's own arcsin √p, and return all pulls."""
+    total = 0.0
+    for place in range(len(trials)):
+        arm = rates.order[place]
+        rates.scratch[2, place] = math.asin(math.sqrt(min(totals[arm] / trials[arm], 1.0))) if trials[arm] > 0 else 0.0
+        total += pulls[arm]
+    return total
+
+
+@vector_inner
+def _raise_bounds(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, width: float) -> None:
+    """Raise the last row of scratch to each place's bound under `chain`. The first two hold means and variances."""
+    scratch, mean, variance = rates.scratch, 0.0, 0.0
+    for place in range(len(trials)):  # Kalman's filter
+        arm = rates.order[place]
+        mean = chain[0, place] + chain[1, place] * mean
+        variance = chain[2, place] + chain[1, place] ** 2 * variance
+        mean += (scratch[2, place] - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
+        variance *= NOISE / (variance * pulls[arm] + NOISE)
+        scratch[0, place], scratch[1, place] = mean, variance
+    for place in range(len(trials) - 1, 0, -1):  # Rauch, Tung and Striebel's smoother
+        mean, variance, slope = scratch[0, place - 1], scratch[1, place - 1], chain[1, place]
+        ahead = chain[2, place] + slope**2 * variance
+        gain = slope * variance / ahead
+        scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)
+        scratch[1, place - 1] += gain**2 * (scratch[1, place] - ahead)
+    for place in range(len(trials)):
+        bound = rates.sign * scratch[0, place] + width * math.sqrt(max(scratch[1, place], 0.0))
+        scratch[3, place] = max(scratch[3, place], bound)

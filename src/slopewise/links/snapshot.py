@@ -1,0 +1,71 @@
+"""A Fleet as a snapshot."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.formats.encoding import decode_arms, encode_arms
+from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
+from slopewise.formats.transfers import decode_learned, encode_learned
+from slopewise.links.hints import Hints
+from slopewise.links.network import Links
+from slopewise.links.tracking import Tracks
+from slopewise.links.tracks import decode_tracks, encode_tracks
+from slopewise.model import checks
+from slopewise.model.history import counts_of, from_counts
+from slopewise.transfer.memory import Memory
+
+
+class SavedFleet(NamedTuple):
+    detect_changes: bool
+    share: bool
+    links: Links
+    tracks: Tracks
+    hints: Hints
+    memory: Memory
+
+
+def write_fleet(path: object, fleet: SavedFleet) -> None:
+    links, memory = fleet.links, fleet.memory
+    transfer, arrays = encode_learned(memory.transfer)
+    header = {"arms": encode_arms(memory.arms), "detect_changes": fleet.detect_changes, "share": fleet.share}
+    header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
+    arrays |= {"counts": links.counts.swapaxes(0, 1), "sums": links.sums, "unforgotten": links.unforgotten}
+    arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
+    arrays |= encode_tracks(fleet.tracks, fleet.hints)
+    write_snapshot(path, "fleet", header, arrays | {"history": counts_of(memory.history())})
+
+
+def read_fleet(path: object) -> SavedFleet:
+    saved = read_snapshot(path, "fleet")
+    with parsing(path, "fleet"):
+        if saved.header["version"] == 1:
+            _from_version_1(saved)
+        header, size = saved.header, len(saved.arrays["held"])
+        arms = decode_arms(header["arms"])
+        links = Links(
+            saved.counts("counts", arms, size).swapaxes(0, 1).copy(),
+            saved.array("sums", size, len(arms), 2, least=0),
+            saved.array("unforgotten", size, least=0),
+            saved.array("held", size, least=0, dtype=np.int32),
+            saved.array("hold", size),
+            saved.array("words", size, dtype=np.uint64),
+            saved.array("changes", size, least=0, dtype=np.int64),
+        )
+        checks.whole(links.held.max(), "held", 0, len(arms) - 1)
+        transfer = decode_learned(arms, header["transfer"], saved)
+        history = from_counts(arms, saved.counts("history", arms, saved.arrays["history"].shape[1]))
+        memory = Memory(history, transfer)
+        memory.finished, memory.unlearned = checks.whole(header["finished"], "finished"), float(header["unlearned"])
+        return SavedFleet(
+            bool(header["detect_changes"]), bool(header["share"]), links, *decode_tracks(saved, size, len(arms)), memory
+        )
+
+
+def _from_version_1(saved: Snapshot) -> None:
+    header, arrays = saved
+    ring = np.roll(arrays["ring"], -header["finished"], axis=0)
+    for name, counts in (("history", ring[ring[:, 0].any(axis=1)]), ("counts", arrays["counts"])):
+        arrays[name] = np.pad(counts.swapaxes(0, 1), ((0, 1), (0, 0), (0, 0)))
+    transfer = {"method": "chain", "lipschitz": np.inf, "notes": [], "details": {}, "horizon": 0, "variance": 0}
+    header |= {"unlearned": 0, "transfer": transfer}

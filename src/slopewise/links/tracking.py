@@ -1,0 +1,220 @@
+"""Following one radio link: its clock, how far its losses come together, and which memory foretells it best.
+
+A link keeps counts at several speeds of forgetting. Each of those, and two blends of the shared counts for its
+reading with its latest ones, is a *forecaster*, scored by its recent log loss. The best one's counts choose the rate.
+A link of single packets on a calm channel needs none of this, and is not tracked.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.compiled.jit import inner, vector_call
+from slopewise.compiled.types import Bools, Floats
+from slopewise.links.changes import MOST_AGEING
+from slopewise.links.hints import HEARD, OWN, PLACE, Hints, bin_at, is_usable, judge, teach
+from slopewise.links.ladder import TOTALS, TRIALS, add_layer, ladder_choice, leading_place, load_layer
+from slopewise.links.light import Rates
+
+MEMORIES = (160.0, 37.0, 15.0, 5.7)  # records of one packet: shorter follows a fade sooner, and probes more
+AGEING = 0.4  # a record of n packets ages the counts as n to this power do
+HINT_WEIGHTS = (2.0, 42.0)  # trials that the shared counts weigh against a link's latest ones, in each blend
+SCALES, FORECASTERS = len(MEMORIES), len(MEMORIES) + len(HINT_WEIGHTS)
+GUESS_WEIGHT, LAYER_WEIGHT = 0.57, 2.7  # trials that a guess weighs, and a longer memory: more is steadier and slower
+SLOW_OPTIMISM, QUICK_OPTIMISM, HINT_OPTIMISM = 0.12, 0.23, 0.038  # nats: more probes more
+LOSS_MEMORY, SURPRISE = 52.0, 0.01  # records that a score looks back, and the least chance that a forecast gives
+HANDICAP, HINT_HANDICAP = 0.48, -0.9  # nats against each shorter memory, and against a blend
+HINT_MARGIN = 0.3  # nats within which a blend has to keep up, more often than not, to take over from the steady policy
+OUTDATED, PROBATION = 18.0, 16.0  # nats behind at which a memory takes over a shorter one's counts, and is then set
+BURST_MEMORY, FIRST_BURSTINESS, FIRST_WEIGHT = 31.0, 0.86, 0.2  # the correlation of losses within a record
+INDEPENDENT, GRADUAL = 0.1, 0.04  # a correlation under the first, and a variance over the second, mean no cliff
+RESTLESS, CALMING = 4.0, 1000.0  # changes within about this many packets that mean fading
+TRACKED = 1000.0  # records for which a reason to track holds
+GUARD_EVERY = 600  # records between tries of a rate that the trend rules out: fewer mend a wrong trend sooner
+USUAL_GAPS, IDLE_MEMORY, GAP_MEMORY = 8.0, 1000.0, 200.0  # in gaps between calls: when idling begins, and its cost
+# The columns of a link's state, after those of its hints.
+LOSSES = OWN
+WITHIN, WHOLE, AGGREGATES, HINT_LEAD, UNREST, FADING, RECORDS, CLOCK, GAP, GAPS, COLUMNS = range(
+    LOSSES + FORECASTERS, LOSSES + FORECASTERS + 11
+)
+
+
+class Tracks(NamedTuple):
+    """One row per link."""
+
+    left: Floats  # records for which it is still tracked
+    recent: NDArray[np.float32]  # (links, SCALES, 2, K)
+    state: Floats  # (links, COLUMNS)
+
+
+def fresh_tracks(links: int, arms: int) -> Tracks:
+    tracks = Tracks(np.zeros(links), np.zeros((links, SCALES, 2, arms), np.float32), np.zeros((links, COLUMNS)))
+    tracks.state[:, PLACE] = -1
+    return tracks
+
+
+@inner
+def tick(tracks: Tracks, link: int, counts: Floats, now: float, recording: bool) -> bool:
+    """Age a link's `counts`, and its recent ones, if it has been idle for longer than it usually is.
+
+    A record may be late, so only a choice can turn the clock back.
+    """
+    state = tracks.state[link]
+    gap = now - state[CLOCK] if state[GAPS] else 0.0
+    idle = gap / state[GAP] - USUAL_GAPS if state[GAPS] > USUAL_GAPS else 0.0
+    if gap > 0:
+        state[GAP] += ((min(gap, 100 * state[GAP]) if state[GAPS] > 1 else gap) - state[GAP]) / state[GAPS]
+    if gap > 0 or not state[GAPS]:
+        state[GAPS] = min(state[GAPS] + 1, GAP_MEMORY)
+    if gap >= 0 or not recording:
+        state[CLOCK] = now
+    if idle > 0:
+        _fade(counts, math.exp(-min(idle / IDLE_MEMORY, 30.0)))
+        for scale in range(SCALES):
+            _fade(tracks.recent[link, scale], math.exp(-idle / MEMORIES[scale]))
+    return bool(idle > 0)
+
+
+@inner
+def _fade(counts: Floats | NDArray[np.float32], kept: float) -> None:
+    for row in range(counts.shape[0]):
+        for arm in range(counts.shape[1]):
+            counts[row, arm] = counts[row, arm] * kept if counts[row, arm] > 1e-20 or len(counts) > 2 else 0.0
+
+
+@inner
+def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+    """There is reason to. A link that was not tracked starts from its `counts`, and from what others learned."""
+    if tracks.left[link] <= 0:
+        usual = 0.0
+        for place in range(len(rates.order)):
+            arm, usual = rates.order[place], rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
+            for scale in range(SCALES):
+                kept, lent = 1 / (1 + counts[0, arm] / MEMORIES[scale]), rates.learned * (scale == 0)
+                tracks.recent[link, scale, 0, arm] = kept * counts[0, arm] + lent
+                delivery = math.sin(min(max(usual, 0.0), math.pi / 2)) ** 2
+                tracks.recent[link, scale, 1, arm] = kept * counts[1, arm] + lent * delivery
+    tracks.left[link] = TRACKED
+
+
+@inner
+def note_change(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+    """An episode with these `counts` has ended. Many short ones mean a channel that is never still."""
+    state, trials = tracks.state[link], 0.0
+    for arm in range(counts.shape[1]):
+        trials += counts[0, arm]
+    state[UNREST] = state[UNREST] * math.exp(-trials / CALMING) + 1
+    if state[UNREST] > RESTLESS and rates.trended:
+        state[FADING] = TRACKED
+        track(rates, tracks, link, counts)
+
+
+@inner
+def _burstiness(state: Floats) -> float:
+    return float(max(1 - (state[WITHIN] + FIRST_WEIGHT * (1 - FIRST_BURSTINESS)) / (state[WHOLE] + FIRST_WEIGHT), 0.0))
+
+
+@vector_call
+def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sent: float, won: float) -> float:
+    """Take in a tracked link's record, and return how many independent trials it is worth."""
+    state, recent, rate = tracks.state[link], tracks.recent[link], won / sent
+    tracks.left[link], state[FADING], state[RECORDS] = tracks.left[link] - 1, state[FADING] - 1, state[RECORDS] + 1
+    state[AGGREGATES] = state[AGGREGATES] * (1 - 1 / BURST_MEMORY) + (sent > 1)
+    if sent > 1:  # what packets vary by within their record, and about the forecast
+        error = rate - (recent[1, 1, arm] + 0.5) / (recent[1, 0, arm] + 1)
+        state[WITHIN] = state[WITHIN] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) * sent / (sent - 1)
+        state[WHOLE] = state[WHOLE] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) + error**2
+    worth = sent / (1 + (sent - 1) * _burstiness(state))
+    best, ageing = _score(state, recent, hints, arm, rate), min(sent, MOST_AGEING) ** AGEING
+    for scale in range(SCALES):
+        _fade(recent[scale], math.exp(-ageing / MEMORIES[scale]))
+        recent[scale, 0, arm] += worth
+        recent[scale, 1, arm] += worth * rate
+    for scale in range(best):
+        if state[LOSSES + scale] > state[LOSSES + best] + OUTDATED:
+            state[LOSSES + scale] = state[LOSSES + best] + PROBATION
+            for other in range(recent.shape[2]):
+                recent[scale, 0, other], recent[scale, 1, other] = recent[best, 0, other], recent[best, 1, other]
+    if state[PLACE] >= 0:
+        judge(hints, state, rates.gains, rates.gains[arm] * rate, state[RECORDS])
+        teach(hints, state, arm, worth, rate)
+    state[PLACE], state[HEARD] = -1.0, max(state[HEARD], won)
+    return float(sent if _is_gradual(state) else worth)
+
+
+@inner
+def _score(state: Floats, recent: NDArray[np.float32], hints: Hints, arm: int, rate: float) -> int:
+    """Add each forecaster's loss, and return the best memory."""
+    forecast, slowest, best, least, loss = 0.5, 0.5, 0, math.inf, 0.0
+    for which in range(FORECASTERS):
+        scale, guess, weight = min(which, SCALES - 1), forecast, LAYER_WEIGHT if which else GUESS_WEIGHT
+        if which >= SCALES:
+            if state[PLACE] < 0:  # without a reading, a blend neither gains nor loses
+                state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + loss + 1 / LOSS_MEMORY
+                continue
+            shared, weight = hints.counts[bin_at(state[PLACE])], HINT_WEIGHTS[which - SCALES]
+            guess = (shared[1, arm] + GUESS_WEIGHT * slowest) / (shared[0, arm] + GUESS_WEIGHT)
+        forecast = (recent[scale, 1, arm] + weight * guess) / (recent[scale, 0, arm] + weight)
+        chance, slowest = SURPRISE + (1 - 2 * SURPRISE) * min(forecast, 1.0), slowest if which else forecast
+        own = -rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
+        state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + own
+        if which < SCALES and state[LOSSES + which] < least:
+            best, least, loss = which, state[LOSSES + which], own
+    ahead = min(state[LOSSES + SCALES], state[LOSSES + SCALES + 1]) < least + HINT_MARGIN
+    state[HINT_LEAD] += (ahead - state[HINT_LEAD]) / (4 * LOSS_MEMORY)
+    return best
+
+
+@inner
+def _is_gradual(state: Floats) -> bool:
+    """Whether a record's packets fail one by one, and often: there is then no cliff, and each is worth a trial."""
+    return bool(_burstiness(state) < INDEPENDENT and state[WITHIN] > GRADUAL * state[AGGREGATES])
+
+
+@inner
+def climbs(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> bool:
+    """Whether the ladder is to choose for this link, in place of the steady policy."""
+    if tracks.left[link] <= 0 or rates.sign < 0:
+        return False
+    state = tracks.state[link]
+    cliff = rates.trended and state[AGGREGATES] > 0.5 and not _is_gradual(state)
+    return bool(cliff or state[FADING] > 0 or (is_usable(hints, state) and state[HINT_LEAD] > 0.5))
+
+
+@vector_call
+def load_forecast(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> float:
+    """Fill scratch from the best forecaster, and return the optimism that goes with it."""
+    state, recent, best, least = tracks.state[link], tracks.recent[link], 0, math.inf
+    for which in range(FORECASTERS if is_usable(hints, state) else SCALES):
+        score = state[LOSSES + which] + (HANDICAP * which if which < SCALES else HINT_HANDICAP - 0.01 * which)
+        if score < least:
+            best, least = which, score
+    for scale in range(best + 1 if best < SCALES else 1):
+        load_layer(rates, recent[scale])
+        add_layer(rates, LAYER_WEIGHT if scale else GUESS_WEIGHT, scale == 0)
+    if best < SCALES:
+        return SLOW_OPTIMISM + (QUICK_OPTIMISM - SLOW_OPTIMISM) * best / (SCALES - 1)
+    shared, weight = hints.counts[bin_at(state[PLACE])], HINT_WEIGHTS[best - SCALES]
+    load_layer(rates, shared)
+    add_layer(rates, GUESS_WEIGHT, False)
+    load_layer(rates, recent[SCALES - 1])
+    add_layer(rates, weight, False)
+    for place in range(len(rates.order)):
+        arm = rates.order[place]
+        rates.scratch[TRIALS, place] += shared[0, arm] * weight / (shared[0, arm] + weight)
+        rates.scratch[TOTALS, place] += shared[1, arm] * weight / (shared[0, arm] + weight)
+    return HINT_OPTIMISM
+
+
+@vector_call
+def climb(rates: Rates, tracks: Tracks, link: int, hints: Hints, allowed: Bools) -> int:
+    """The ladder's choice or, now and then, the least tried of the rates that could pay more."""
+    chosen = ladder_choice(rates, allowed, load_forecast(rates, tracks, link, hints))
+    if (tracks.state[link, RECORDS] + 1) % GUARD_EVERY == 0:
+        trials, top = tracks.recent[link, 0, 0], leading_place(rates, allowed)[1]
+        for arm in range(len(trials)):
+            if allowed[arm] and rates.gains[arm] > top and trials[arm] < trials[chosen]:
+                chosen = arm
+    return chosen

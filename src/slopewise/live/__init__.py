@@ -1,1 +1,0 @@
-"""Deciding for real: Bandit, Study and Fleet."""

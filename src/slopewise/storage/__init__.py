@@ -1,1 +1,0 @@
-"""The study database, snapshots and exports."""

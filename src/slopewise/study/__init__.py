@@ -1,0 +1,1 @@
+"""The Study: the rules for plans, imports, visitors and gain."""

@@ -1,0 +1,1 @@
+"""All of a study's SQL."""

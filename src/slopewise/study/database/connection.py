@@ -1,0 +1,183 @@
+"""Opening, checking and migrating a study database, and its transactions."""
+
+import os
+import threading
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from slopewise.model.errors import InputError, StorageError
+from slopewise.study.database import schema
+from slopewise.study.database.address import label_of, url_of, without_secrets
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+LOCK_WAIT_SECONDS, CONNECT_SECONDS = 120, 10
+POSTGRES_LOCK = 0x736C6F7065  # "slope"
+MOST_CHECKED_BYTES = 50_000_000  # a larger file is not read through each time that it is opened
+_migrating = threading.Lock()  # Alembic keeps its context in globals
+
+
+class _Pool:
+    """Connections, which close when the last Database that uses them is gone."""
+
+    def __init__(self, url: sa.URL) -> None:
+        options: dict[str, Any] = {"timeout": LOCK_WAIT_SECONDS}
+        if remote := url.get_backend_name() != "sqlite":
+            options = {"client_encoding": "utf8", "connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS)}
+        try:
+            self._engine = sa.create_engine(
+                url,
+                isolation_level="AUTOCOMMIT",  # transactions are begun by hand, to take the lock first
+                connect_args=options,
+                pool_pre_ping=remote,
+                pool_timeout=LOCK_WAIT_SECONDS,
+            )
+        except ImportError:
+            raise InputError("PostgreSQL needs a driver: install slopewise with its `postgres` extra") from None
+        if not remote:  # builds of SQLite differ in these
+            pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+            sa.event.listen(self._engine, "connect", lambda connection, _: connection.executescript(pragmas))
+        self._process = os.getpid()
+        weakref.finalize(self, _dispose, self._engine, self._process)
+
+    def connect(self) -> sa.Connection:
+        if self._process != os.getpid():  # a forked child must not share its parent's connections
+            self._engine.dispose(close=False)
+            self._process = os.getpid()
+        return self._engine.connect()
+
+
+_server_pools = weakref.WeakValueDictionary[sa.URL, _Pool]()
+
+
+class Database:
+    """A SQLite file or a PostgreSQL database. A study's writers take turns; a commit is on disk when it returns."""
+
+    def __init__(self, storage: object, *, create: bool) -> None:
+        self._url = url = url_of(storage)
+        self._sqlite, self.label = url.get_backend_name() == "sqlite", label_of(url)
+        if self._sqlite:
+            _check_path(Path(self.label), create)
+        self._pool = _Pool(url) if self._sqlite else _server_pools.get(url) or _server_pools.setdefault(url, _Pool(url))
+        with self.reading() as connection:
+            version = self._checked_version(connection)
+        if version is None and not create:
+            raise StorageError(f"there is no study at {self.label}; creating one needs arms")
+        if version != schema.VERSION:
+            with self.writing(None) as connection, _migrating:
+                _migrate(connection)
+
+    def read_beside_writers(self) -> None:
+        """Switch a SQLite file to write-ahead logging, for good, so that a writer holds up no reader."""
+        if self._sqlite:
+            with self._transaction("PRAGMA journal_mode = WAL") as connection:
+                connection.exec_driver_sql("BEGIN")
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._transaction("BEGIN" if self._sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self, study: str | None) -> Iterator[sa.Connection]:
+        """All of it is stored, or none. Without a study's name, it is the tables that change."""
+        key = POSTGRES_LOCK + (0 if study is None else zlib.crc32(study.encode()) + 1)
+        # At a stricter level, a writer that had waited for the lock would not see what the last one wrote.
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+        begin = "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
+        with self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+        try:
+            with self._pool.connect() as connection:
+                try:
+                    connection.exec_driver_sql(begin)
+                    yield connection
+                    connection.exec_driver_sql("COMMIT")
+                except InputError:
+                    connection.exec_driver_sql("ROLLBACK")
+                    raise
+                except BaseException:
+                    connection.invalidate()  # closing rolls back, whatever state the failure left
+                    raise
+        except sa.exc.DBAPIError as error:
+            raise self._explained(error) from None
+        except sa.exc.TimeoutError:
+            raise StorageError(f"every connection to {self.label} stayed busy for {LOCK_WAIT_SECONDS} s") from None
+
+    def _checked_version(self, connection: sa.Connection) -> str | None:
+        """The schema's version, or None for a database with nothing of ours in it. It only reads."""
+        tables = sa.inspect(connection).get_table_names()
+        if schema.VERSION_TABLE not in tables:
+            if self._sqlite and tables:
+                raise StorageError(f"{self.label} is a database, but not a slopewise study")
+            return None
+        version = str(connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}")))
+        if not version.isdigit():
+            raise StorageError(f"{self.label} is damaged; restore it from a backup")
+        if version not in {path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py")}:
+            raise StorageError(
+                f"{self.label} has format {version}, from a newer slopewise than this one ({schema.VERSION}); "
+                "upgrade to open it"
+            )
+        whole = not self._sqlite or _is_whole(connection, Path(self.label))
+        if not whole or (version == schema.VERSION and schema.metadata.tables.keys() - tables):
+            raise StorageError(f"{self.label} is damaged; restore it from a backup")
+        return version
+
+    def _explained(self, error: sa.exc.DBAPIError) -> StorageError:
+        cause = without_secrets((str(error.orig).splitlines() or [""])[0], self._url)
+        code = str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None))
+        if code in ("SQLITE_FULL", "53100"):
+            return StorageError(f"the disk that holds {self.label} is full; nothing was stored")
+        if code.startswith("SQLITE_IOERR"):
+            return StorageError(f"{self.label} could not be written: its disk may be full; nothing was stored")
+        if code in ("SQLITE_BUSY", "55P03"):
+            return StorageError(
+                f"another writer kept {self.label} locked for {LOCK_WAIT_SECONDS} s; nothing was stored"
+            )
+        if code == "SQLITE_NOTADB":
+            return StorageError(f"{self.label} is not a slopewise study")
+        if code.startswith("SQLITE_CORRUPT"):
+            return StorageError(f"{self.label} is damaged; restore it from a backup")
+        return StorageError(f"cannot use {self.label}: {cause}")
+
+
+def _check_path(path: Path, create: bool) -> None:
+    try:
+        found, placed, size = path.exists(), path.parent.is_dir(), path.stat().st_size if path.is_file() else 0
+    except OSError as error:
+        raise StorageError(f"cannot use {path}: {error.strerror}") from None
+    if not create and not found:
+        raise StorageError(f"there is no study at {path}; creating one needs arms")
+    if not placed:
+        raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
+    if size == 1:  # which SQLite would take for an empty file
+        raise StorageError(f"{path} is not a slopewise study")
+
+
+def _is_whole(connection: sa.Connection, path: Path) -> bool:
+    """SQLite pads a last page that was cut short with zeros, and its own check can pass on them."""
+    ask, size = connection.exec_driver_sql, path.stat().st_size
+    sound = size > MOST_CHECKED_BYTES or ask("PRAGMA integrity_check(1)").scalar() == "ok"
+    return sound and not size % ask("PRAGMA page_size").scalar_one()
+
+
+def _dispose(engine: sa.Engine, owner: int) -> None:
+    engine.dispose(close=os.getpid() == owner)
+
+
+def _migrate(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,75 @@
+"""Plans as they were made, for planning a batch again and for anyone who audits a decision."""
+
+import datetime
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.compiled.types import Floats
+from slopewise.episode.decision import WITHDRAWN
+from slopewise.formats.encoding import dumps
+from slopewise.formats.progress import padded
+from slopewise.model.periods import period_key
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.database.schema import plans
+from slopewise.study.database.statements import select_among
+from slopewise.study.database.transaction import Transaction
+
+
+class Plan(NamedTuple):
+    episode: int
+    number: int
+    period: str  # its key
+    made: str
+    trials: Floats
+    payoff: Floats | None  # as it then was; None if that was not stored
+    reported: Floats  # the trials that its period already had
+
+
+def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow], payoffs: Iterable[Floats]) -> None:
+    """Store each row's latest decision as a plan of its open period, which must be loaded if it has outcomes."""
+    now, values = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), []
+    for row, payoff in zip(rows, payoffs, strict=True):
+        state = row.state
+        assert state.latest is not None
+        withdrawn = [arm for arm, reason in enumerate(state.latest.reasons.tolist()) if reason == WITHDRAWN]
+        split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
+        if period := state.log.find(state.log.open):
+            split["reported"] = period.counts[0].tolist()
+        values.append(
+            {
+                "episode": row.id,
+                "number": state.decisions,
+                "period": period_key(state.log.open),
+                "made": now,
+                "split": dumps(split),
+            }
+        )
+    if values:
+        transaction.connection.execute(plans.insert(), values)
+
+
+def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:
+    """These episodes' plans, of one period or of all, each episode's oldest first."""
+    query = sa.select(plans).where(sa.true() if period is None else plans.c.period == period)
+    found = select_among(transaction.connection, query, plans.c.episode, [row.id for row in rows])
+    made, arms = [], len(transaction.arms)
+    with transaction.decoding():
+        for *fields, text in sorted(found):
+            split = json.loads(text)
+            payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
+            trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
+            made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported))
+    return made
+
+
+def planned_payoffs(made: Iterable[Plan]) -> dict[int, dict[str, Floats]]:
+    """By episode and period, as the last plan of that period had them."""
+    payoffs: dict[int, dict[str, Floats]] = defaultdict(dict)
+    for plan in made:
+        if plan.payoff is not None:
+            payoffs[plan.episode][plan.period] = plan.payoff
+    return payoffs

@@ -1,0 +1,106 @@
+"""The tables of a study database, as the latest migration leaves them."""
+
+import sqlalchemy as sa
+
+VERSION = "0002"
+VERSION_TABLE = "slopewise_version"
+metadata = sa.MetaData()
+
+studies = sa.Table(
+    "slopewise_studies",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("arms", sa.Text, nullable=False),  # JSON arguments of Arms; arms are only ever appended
+    sa.Column("retired", sa.Text, nullable=False),  # JSON positions
+    sa.Column("settings", sa.Text, nullable=False),  # JSON policy, transfer, seed, visitors' key and planner's lease
+    sa.Column("revision", sa.BigInteger, nullable=False),  # rises with any change to counts
+)
+episodes = sa.Table(
+    "slopewise_episodes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("study", sa.Integer, sa.ForeignKey("slopewise_studies.id"), nullable=False),
+    sa.Column("key", sa.Text, nullable=False),  # the name as text, which is what identifies it
+    sa.Column("name", sa.Text, nullable=False),  # JSON, to give the name back in its own type
+    sa.Column("closed", sa.Boolean, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),  # its share of the study's revision
+    sa.Column("progress", sa.Text, nullable=False),  # JSON, see `formats.progress`
+    sa.Column("position", sa.Integer, nullable=False),  # among the study's episodes
+    sa.Column("dormant", sa.Boolean, nullable=False),  # imported whole, and not touched since
+    sa.Column("cumulative", sa.Boolean, nullable=False),  # imported totals include what is recorded directly
+    sa.Column("traits", sa.Text, nullable=False),  # JSON payoffs, allowed arms, features and control
+    sa.Column("counts", sa.LargeBinary, nullable=False),  # (3, arms) little-endian doubles: trials, totals, scatter
+    sa.Column("folded", sa.Integer, nullable=False),  # how many of its periods a decision need not read
+    sa.UniqueConstraint("study", "key"),
+    sa.Index("slopewise_episodes_in_order", "study", "position"),
+)
+
+
+def _of_episode() -> sa.Column[int]:
+    return sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id"), primary_key=True)
+
+
+periods = sa.Table(
+    "slopewise_periods",
+    metadata,
+    _of_episode(),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("counts", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("episode", "key"),
+)
+# What came in under a name, so that it counts once and can be replaced. The counts are in the tables above as well.
+batches = sa.Table(
+    "slopewise_batches",
+    metadata,
+    _of_episode(),
+    sa.Column("batch", sa.Text, primary_key=True),  # see `study.recording`
+    sa.Column("period", sa.Text, primary_key=True),  # its key
+    sa.Column("cells", sa.Text, nullable=False),  # JSON rows of arm, trials, total and scatter
+)
+imports = sa.Table(
+    "slopewise_imports",
+    metadata,
+    _of_episode(),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("standing", sa.Boolean, nullable=False),  # they were totals so far, and nothing has replaced them
+)
+plans = sa.Table(
+    "slopewise_plans",
+    metadata,
+    _of_episode(),
+    sa.Column("number", sa.Integer, primary_key=True),  # the episode's count of decisions
+    sa.Column("period", sa.Text, nullable=False),  # the key of the period that it opened
+    sa.Column("made", sa.Text, nullable=False),  # ISO time; empty if it is not known
+    sa.Column("split", sa.Text, nullable=False),  # JSON trials, payoffs, arms withdrawn, trials already reported
+    sa.Index("slopewise_plans_by_period", "episode", "period"),
+)
+assignments = sa.Table(
+    "slopewise_assignments",
+    metadata,
+    sa.Column("visitor", sa.LargeBinary, primary_key=True),  # a keyed hash
+    _of_episode(),
+    sa.Column("arm", sa.Integer, nullable=False),
+    sa.Column("period", sa.Text, nullable=False),  # its key
+    sa.Column("probability", sa.Double, nullable=False),
+    sa.Column("made", sa.Double, nullable=False),  # Unix time
+    sa.Column("reward", sa.Double, nullable=False),  # the sum of its outcomes so far
+    sqlite_with_rowid=False,
+)
+receipts = sa.Table(
+    "slopewise_receipts",
+    metadata,
+    _of_episode(),
+    sa.Column("id", sa.LargeBinary, primary_key=True),  # keyed hashes of an outcome's id, and of what came with it
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+winners = sa.Table(
+    "slopewise_winners",
+    metadata,
+    _of_episode(),
+    sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned, changed or closed
+    sa.Column("arm", sa.Integer, nullable=False),
+)

@@ -1,0 +1,33 @@
+"""A line for each episode of a study."""
+
+import json
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.formats.encoding import decode_name
+from slopewise.model.names import AnyName
+from slopewise.study.database.rows import unpacked
+from slopewise.study.database.schema import episodes
+from slopewise.study.database.transaction import Transaction
+
+
+class Entry(NamedTuple):
+    episode: AnyName
+    state: str  # "open", "closed", or "imported" for a finished test that came in whole
+    trials: int
+    reward: float
+
+
+def entries(transaction: Transaction) -> list[Entry]:
+    query = sa.select(episodes.c.name, episodes.c.closed, episodes.c.dormant, episodes.c.counts)
+    found, lines = (
+        transaction.connection.execute(query.where(episodes.c.study == transaction.id).order_by(episodes.c.position)),
+        [],
+    )
+    with transaction.decoding():
+        for name, closed, dormant, counts in found:
+            trials, reward, _ = unpacked(counts, len(transaction.arms)).sum(axis=1).tolist()
+            state = "closed" if closed else "imported" if dormant else "open"
+            lines.append(Entry(decode_name(json.loads(name)), state, int(trials), reward))
+    return lines

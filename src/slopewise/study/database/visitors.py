@@ -1,0 +1,118 @@
+"""Visitors' assignments, and what each episode has on offer for them."""
+
+import hashlib
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.formats.encoding import dumps
+from slopewise.model.errors import InputError
+from slopewise.study.database.rows import Traits, decode_traits
+from slopewise.study.database.schema import assignments, episodes, plans, winners
+from slopewise.study.database.transaction import Transaction
+
+SECRET = "SLOPEWISE_VISITOR_SECRET"
+_earlier = plans.alias()
+_latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
+_OFFERS = (
+    sa.select(*episodes.c["key", "id", "closed", "traits"], *plans.c["number", "split"], *winners.c["occasion", "arm"])
+    .select_from(episodes)
+    .outerjoin(plans, (plans.c.episode == episodes.c.id) & (plans.c.number == _latest.scalar_subquery()))
+    .outerjoin(winners, winners.c.episode == episodes.c.id)
+    .where(episodes.c.study == sa.bindparam("study"), episodes.c.key.in_(sa.bindparam("keys", expanding=True)))
+)
+_of_visitors = sa.select(assignments).where(assignments.c.visitor.in_(sa.bindparam("visitors", expanding=True)))
+_ASSIGNED = _of_visitors.where(assignments.c.episode.in_(sa.bindparam("episodes", expanding=True)))
+
+
+class Offer(NamedTuple):
+    """An episode, as far as a visitor meets it. Arms go by position."""
+
+    id: int
+    closed: bool
+    traits: Traits
+    trials: tuple[int, ...]  # of its latest plan; empty without one
+    withdrawn: tuple[int, ...]
+    occasion: str
+    winner: int | None  # if one was stored for this occasion
+
+
+class Assignment(NamedTuple):
+    visitor: bytes
+    episode: int
+    arm: int
+    period: str
+    probability: float
+    made: float
+    reward: float
+
+
+def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
+    """The key of the hashes: a random one of the study's, and with it a secret that is kept outside, if one is set."""
+    if "visitors" not in transaction.settings and not create:
+        return None
+    stored = transaction.settings.get("visitors") or {"salt": secrets.token_hex(32)}
+    key = hashlib.blake2b(os.fsencode(stored["salt"] + os.environ.get(SECRET, "")), digest_size=32).digest()
+    if "check" not in stored:
+        transaction.settings["visitors"] = stored | {"check": digest(key, "check").hex()}
+        transaction.update(settings=dumps(transaction.settings))
+    elif stored["check"] != digest(key, "check").hex():
+        raise InputError(f"{SECRET} is not as it was when the study {transaction.name!r} got its first visitor")
+    return key
+
+
+def digest(key: bytes, text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16, key=key).digest()
+
+
+@lru_cache(maxsize=8192)
+def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[int, ...], tuple[int, ...]]:
+    plan = json.loads(split or "{}")
+    return decode_traits(json.loads(traits), arms), tuple(plan.get("trials", ())), tuple(plan.get("withdrawn", ()))
+
+
+def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offer]:
+    offers, found = {}, transaction.connection.execute(_OFFERS, {"study": transaction.id, "keys": list(keys)}).all()
+    active = zlib.crc32(transaction.active.tobytes())
+    with transaction.decoding():
+        for key, episode, closed, traits, number, split, elected, winner in found:
+            occasion, own = (
+                f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
+                _decoded(traits, split, len(transaction.arms)),
+            )
+            offers[key] = Offer(episode, closed, *own, occasion, winner if elected == occasion else None)
+    return offers
+
+
+def forget_winner(transaction: Transaction, episode: int) -> None:
+    transaction.connection.execute(winners.delete().where(winners.c.episode == episode))
+
+
+def assigned(
+    transaction: Transaction, visitors: Collection[bytes], among: Collection[int]
+) -> dict[tuple[bytes, int], Assignment]:
+    """These visitors' assignments in the episodes with those ids."""
+    # With a list of episodes as well, the database would try every pair.
+    query, values = _of_visitors if len(among) > 4 else _ASSIGNED, {"visitors": list(visitors), "episodes": list(among)}
+    return {(row[0], row[1]): Assignment(*row) for row in transaction.connection.execute(query, values).all()}
+
+
+def episodes_met(transaction: Transaction, visitor: bytes, most: int) -> list[str]:
+    """The keys of the latest that a visitor was assigned in."""
+    query = sa.select(episodes.c.key).join(assignments).where(assignments.c.visitor == visitor)
+    return list(transaction.connection.scalars(query.order_by(assignments.c.made.desc()).limit(most)))
+
+
+def all_assignments(transaction: Transaction) -> Iterator[Any]:
+    """A page at a time, as there may be millions."""
+    order, after = assignments.c["visitor", "episode"], (b"", 0)
+    query = sa.select(assignments).order_by(*order).limit(10_000)
+    while page := transaction.connection.execute(query.where(sa.tuple_(*order) > after)).all():
+        yield from page
+        after = page[-1].visitor, page[-1].episode

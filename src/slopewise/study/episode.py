@@ -1,0 +1,236 @@
+"""One episode of a Study. It holds no state of its own: every call starts from the stored counts."""
+
+import datetime
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from slopewise.compiled.types import Bools
+from slopewise.episode.contradiction import warn_of
+from slopewise.episode.core import EpisodeCore
+from slopewise.episode.decision import Decision, Request
+from slopewise.episode.explanation import Explanation
+from slopewise.episode.past import history_of
+from slopewise.model.arms import Arms, mask_of, paid
+from slopewise.model.errors import InputError
+from slopewise.model.features import Features
+from slopewise.model.history import History, checked_outcome
+from slopewise.model.names import AnyName, Name
+from slopewise.model.transfer import Transfer
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.database.transaction import episode_key
+from slopewise.study.database.visitors import forget_winner
+from slopewise.study.learning import Store
+from slopewise.study.outlook import Outlook, offered_by
+from slopewise.study.planning import decide
+from slopewise.study.recording import Counts, Intake
+from slopewise.study.schedule import FEWEST_TRIALS, Schedule
+from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visit, Visitors, checked_id
+
+
+class Episode:
+    """What `Study.episode` returns. It learns from the study's other episodes, never from itself."""
+
+    def __init__(self, store: Store, name: AnyName) -> None:
+        self._store, self.name = store, name
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.name!r} of {self._store.name!r}>"
+
+    @property
+    def closed(self) -> bool:
+        return self._row()[2].closed
+
+    @property
+    def arms(self) -> Arms:
+        """The study's arms, at this episode's payoffs."""
+        arms, _, row = self._row()
+        return paid(arms, row.traits.payoff)
+
+    @property
+    def allowed(self) -> tuple[AnyName, ...]:
+        """The arms that are on offer in it."""
+        arms, active, row = self._row()
+        return tuple(arms.names[arm] for arm in np.flatnonzero(offered_by(arms, active, row.traits)))
+
+    @property
+    def features(self) -> Features:
+        return self._row()[2].traits.features
+
+    @property
+    def control(self) -> AnyName:
+        arms, _, row = self._row()
+        return None if row.traits.control is None else arms.names[row.traits.control]
+
+    @property
+    def history(self) -> History:
+        """The other episodes, which this one learns from."""
+        with self._store.reading() as transaction:
+            rows = transaction.episodes(apart_from=transaction.named([self.name], add=False))
+            transaction.load_all(rows)
+        return history_of(transaction.arms, [row.name for row in rows], [row.past for row in rows])
+
+    @property
+    def counts(self) -> History:
+        """This episode alone, with its periods."""
+        with self._store.reading() as transaction:
+            transaction.load_all(rows := transaction.named([self.name], add=False))
+        return history_of(transaction.arms, [self.name], [rows[0].past])
+
+    @property
+    def transfer(self) -> Transfer:
+        return self._look().transfer
+
+    def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
+        """The arm to try next. It is stored as pending, so other processes allow for it."""
+        split, conflict = self._decide(lambda core, row, mask: core.single(mask), allowed, None, False)
+        warn_of(conflict)
+        return max(split, key=split.__getitem__)
+
+    def allocate(
+        self,
+        n: int,
+        *,
+        min_share: float = 0,
+        max_share: float = 1,
+        caps: Mapping[Name, int] | None = None,
+        allowed: Iterable[Name] | None = None,
+        batch: Name | None = None,
+        holdout: float = 0,
+        max_loss: float | None = None,
+    ) -> dict[AnyName, int]:
+        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split.
+
+        The control always gets a `holdout` share. An arm is withdrawn once it is likely to earn
+        `max_loss` less than the control, as a share of the control's value.
+        """
+
+        def plan(core: EpisodeCore, row: EpisodeRow, mask: Bools | None) -> Decision:
+            return core.split(Request(n, min_share, max_share, caps, row.traits.control, holdout, max_loss), mask)
+
+        split, conflict = self._decide(plan, allowed, batch, True)
+        warn_of(conflict)
+        return split
+
+    def record(
+        self,
+        arm: Name,
+        reward: float,
+        *,
+        trials: int = 1,
+        episode: Name | None = None,
+        squares: float | None = None,
+        batch: Name | None = None,
+        replace: bool = False,
+        period: Name | None = None,
+    ) -> int:
+        """As `Bandit.record`; the outcome is on disk when this returns the trials gained.
+
+        Repeating a `batch` and arm changes nothing. With other numbers it is refused, unless `replace`.
+        """
+        if replace and batch is None:
+            raise InputError("`replace` needs the `batch` to replace")
+        with self._store.writing() as transaction:
+            place, counts = (
+                transaction.arms.position(arm),
+                Counts(*checked_outcome(transaction.arms, reward, trials, squares)),
+            )
+            rows = transaction.named([self.name], add=True) if episode is None else [transaction.episode(episode)]
+            intake = Intake(transaction, rows, batch, replace, [period], importing=False)
+            intake.record(rows[0], place, counts, period)
+            return intake.finish()
+
+    def assign(self, visitor: str | int) -> AnyName:
+        """That visitor's arm: drawn from the present plan, stored, and the same ever after. It counts as one trial.
+
+        If that arm has been withdrawn they get the control, or else the best arm, as all do once the episode is
+        closed. If there is no plan yet, one is made.
+        """
+        visitors, visits = Visitors(self._store), [Visit(episode_key(self.name), checked_id(visitor))]
+        while isinstance(answer := visitors.look_up(visits)[0], int):
+            if answer == NEEDS_WINNER:
+                visitors.elect(self.name)
+            elif answer != NEEDS_ASSIGNING:
+                self.allocate(FEWEST_TRIALS, min_share=Schedule().share(max(len(self.allowed), 1)))
+            elif not isinstance(answer := visitors.assign(visits)[0], int):
+                break
+        return answer.arms.names[answer.arm]
+
+    def credit(
+        self,
+        visitor: str | int,
+        reward: float,
+        *,
+        id: str | int | None = None,
+        window: float | datetime.timedelta | None = None,
+    ) -> bool:
+        """An outcome, before payoff, for the arm and period of that visitor's assignment; a refund if negative.
+
+        An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
+        seconds after the assignment, unless it is a refund.
+        """
+        return Visitors(self._store).credit([Credit(self.name, visitor, reward, id)], window)[0]
+
+    def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
+        """The arm on offer of best estimated value, among `allowed` if given."""
+        core = self._look()
+        return core.arms.names[core.best(mask_of(core.arms, allowed))]
+
+    def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
+        """As `Bandit.explain`, of the latest decision by any process."""
+        core = self._look()
+        return core.explain(mask_of(core.arms, allowed))
+
+    def preview(self, n: int) -> tuple[Explanation, bool]:
+        """The latest split if it still stands (True); else one of `n` trials with its limits, which is not stored."""
+        core = self._look()
+        latest, offered, share = core.state.latest, core.offered, 0.0
+        if latest is not None:
+            planned, unreported = latest.trials.sum(), np.minimum(core.state.pending, latest.trials)[offered].sum()
+            if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
+                return core.explain(), True
+            share = min(latest.floor / max(planned, 1), 1 / offered.sum())
+        request, control = Request(n, share), self._row()[2].traits.control
+        if latest is not None and control is not None and offered[control]:
+            share = min(share, (1 - latest.holdout) / max(offered.sum() - 1, 1))
+            request = Request(n, share, control=control, holdout=latest.holdout, max_loss=latest.max_loss)
+        return core.explain(None, core.split(request, None)), False
+
+    def close(self) -> None:
+        """End the episode. It takes late outcomes and teaches the others, but decides no more."""
+        with self._store.writing() as transaction:
+            (row,) = transaction.named([self.name], add=True)
+            if not row.closed:
+                forget_winner(transaction, row.id)
+            row.closed = True
+            row.state.withdraw(row.state.pending)
+            transaction.save([row])
+
+    def _row(self) -> tuple[Arms, Bools, EpisodeRow]:
+        with self._store.reading() as transaction:
+            return transaction.arms, transaction.active, transaction.named([self.name], add=False)[0]
+
+    def _look(self) -> EpisodeCore:
+        return self._store.outlooks([self.name])[0].core()
+
+    def _decide(
+        self,
+        plan: Callable[[EpisodeCore, EpisodeRow, Bools | None], Decision],
+        allowed: Iterable[Name] | None,
+        batch: Name | None,
+        is_plan: bool,
+    ) -> tuple[dict[AnyName, int], str | None]:
+        allowed = list(allowed) if isinstance(allowed, Iterable) and not isinstance(allowed, str) else allowed
+        conflict = None
+
+        def compute(outlook: Outlook) -> list[Decision]:
+            nonlocal conflict
+            core = outlook.core()
+            decision, conflict = (
+                plan(core, outlook.rows[0], mask_of(core.arms, allowed)),
+                core.new_contradiction(now=True),
+            )
+            return [decision]
+
+        (split,) = decide(self._store, [self.name], compute, batch, is_plan).values()
+        return split, conflict
