@@ -9,6 +9,8 @@ from .lab.simulation import simulate as simulate
 from .links.fleet import Fleet as Fleet
 from .links.light import Light as Light
 from .model.arms import Arms as Arms
+from .model.arms import Space as Space
+from .model.axes import Axis as Axis
 from .model.errors import InputError as InputError
 from .model.errors import StorageError as StorageError
 from .model.errors import TransferWarning as TransferWarning

@@ -6,8 +6,8 @@ from hypothesis import given
 from scipy import stats
 
 import slopewise as sw
-from slopewise.beliefs.broad import broad_prior, joined
 from slopewise.beliefs.posterior import COVERED, empty_posterior, marginal, refresh
+from slopewise.beliefs.prior import broad_prior, joined
 from slopewise.model.counts import add_outcomes
 from slopewise.model.transfer import CurvePrior, Typical
 from slopewise.policies.auto import MOST_VARIANCE_RATIO, OPTIMISM, STAKE

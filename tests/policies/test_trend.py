@@ -4,9 +4,9 @@ import twins
 from helpers import player_with
 
 import slopewise as sw
-from slopewise.model.arms import falling_order
 from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING
+from slopewise.model.trends import falling_order
 from slopewise.policies.tally import summarise
 from slopewise.policies.trend import best_along_trend
 

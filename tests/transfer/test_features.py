@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from helpers import sampled
+from slopewise.episode.past import pasts_of
 
 import slopewise as sw
-from slopewise.episode.past import pasts_of
 from slopewise.transfer.forest import encoded, grow, predict
 from slopewise.transfer.levelling import levelled
 

@@ -9,23 +9,28 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit.policies import as_policy
 from slopewise.bandit.snapshot import SavedBandit, read_bandit, write_bandit
+from slopewise.bandit.task import Task, core_for
 from slopewise.compiled.rng import derived
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools
 from slopewise.episode.contradiction import warn_of
-from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Request
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.past import Past
-from slopewise.episode.state import fresh_state
+from slopewise.episode.ranges import first_points, refined, with_point
+from slopewise.episode.state import EpisodeState, fresh_state
+from slopewise.links.following import NEEDS_FOLLOWING, FollowingCore, fresh_watch
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms, has_payoffs, mask_of, paid, payoff_from
+from slopewise.model.arms import Arms, Space, checked_arms, mask_of
+from slopewise.model.errors import InputError
 from slopewise.model.features import Features, checked_features
-from slopewise.model.history import History, checked_outcome, matched
+from slopewise.model.history import History, Past
 from slopewise.model.names import AnyName, Name
+from slopewise.model.outcomes import checked_outcome
+from slopewise.model.payoffs import has_payoffs, payoff_from
+from slopewise.model.placing import admitted, matched
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
-from slopewise.transfer.features import adapted
 from slopewise.transfer.memory import Memory
+from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, source_for
 
 _ONE = 1
@@ -36,11 +41,11 @@ class Bandit:
     """Chooses arms, one episode after another, and learns from each episode for the next.
 
     Args:
-        arms: the problem.
+        arms: those of the first episode; or a Space, any point of which may then be chosen.
         policy: "auto", "imed", "del", "thompson", "klucb", "ossb", "cklucb", "light", or a Policy.
         transfer: a learner (a name, an object or a function of a History), applied again as
             episodes finish; or a fixed transfer.
-        history: past episodes, matched to `arms` by name.
+        history: past episodes, with any arms of the same space.
         seed: makes the choices repeatable within one release.
         detect_changes: forget slowly, and end the episode when the rewards jump.
         features: what is known of the first episode: names, each with a number, a text or None.
@@ -57,7 +62,7 @@ class Bandit:
 
     def __init__(
         self,
-        arms: Arms,
+        arms: Arms | Space,
         *,
         policy: str | Policy = "auto",
         transfer: str | Source = "auto",
@@ -66,20 +71,22 @@ class Bandit:
         detect_changes: bool = False,
         features: Features | None = None,
     ) -> None:
-        self._arms, self._policy = checked_arms(arms), as_policy(policy)
-        self._seed, self._asked = checks.entropy(seed), transfer
-        self._memory = Memory(matched(history, arms), source_for(transfer, self._policy, arms))
-        if history is not None and history.payoffs is not None and not has_payoffs(arms):
+        self._policy, self._seed, self._asked = as_policy(policy), checks.entropy(seed), transfer
+        self._follows = checks.one_of(detect_changes, "detect_changes", (True, False))
+        task = self._task_of(arms, None, None, features)
+        source = source_for(transfer, self._policy, task.arms.space, believed=True)
+        self._memory = Memory(matched(history, task.arms), source)
+        if not has_payoffs(task.arms) and any(past.payoff is not None for past in self._memory.rows.values()):
             message = "the history's episodes have payoffs of their own, but each of these arms pays 1"
             warnings.warn(f"{message}; give this episode's to `Arms`, or to `next_episode`", stacklevel=2)
-        self._begin(checks.one_of(detect_changes, "detect_changes", (True, False)), None, checked_features(features))
+        self._begin(task)
 
     def __repr__(self) -> str:
-        return f"<Bandit {self._policy.name} over {len(self._arms)} arms, in episode {self._episode!r}>"
+        return f"<Bandit {self._policy.name} over {len(self.arms)} arms, in episode {self._episode!r}>"
 
     @property
     def arms(self) -> Arms:
-        """With the present episode's payoffs."""
+        """The present episode's, at its payoffs. Over a whole space, the points that it has considered so far."""
         return self._core.arms
 
     @property
@@ -108,9 +115,11 @@ class Bandit:
         if hold.choices_left > 0.0 and allowed is None and now is None and hint is None:
             hold.choices_left -= 1.0
             return hold.name
-        mask = mask_of(self._arms, allowed)
+        if self._task.ranged:
+            self._refine()
+        mask = None if allowed is None else self._mask(allowed)
         if now is not None or hint is not None:
-            self._core.prepare(now, hint)
+            self._following().prepare(now, hint)
         name = self._core.choose(mask)
         warn_of(self._core.new_contradiction())
         return name
@@ -150,39 +159,45 @@ class Bandit:
             hold.records_left -= 1.0
             hold.total += reward
             return
-        place, outcome = self._arms.position(arm), checked_outcome(self._arms, reward, trials, squares)
+        outcome = checked_outcome(self._task.arms, reward, trials, squares)
         if episode is not None and episode != self._episode:
-            self._memory.amend(episode, place, outcome, period)
+            arms = self._memory.past(episode).arms
+            arms, place = with_point(arms, arm) if self._task.ranged else (arms, arms.position(arm))
+            self._memory.amend(episode, arms, place, outcome, period)
             return
-        worth, over = self._core.observe(place, outcome, period, now)
-        if over:
-            self._finish(self._payoff, self._features, same_link=True)
-        self._core.record(place, outcome, period, worth)
+        place = self._position(arm)
+        if self._follows or now is not None:
+            worth, over = self._following().observe(place, outcome, period, now)
+            if over:
+                self._finish(self._task, same_link=True)
+            self._following().record(place, outcome, period, worth)
+        else:
+            self._core.record(place, outcome, period)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
         """Say that pending trials of an arm will never be reported."""
-        self._core.cancel(self._arms.position(arm), checks.whole(trials, "trials"))
+        self._core.cancel(self.arms.position(arm), checks.whole(trials, "trials"))
 
     def next_episode(
-        self, *, payoff: ArrayLike | Mapping[Name, float] | None = None, features: Features | None = None
+        self,
+        *,
+        arms: Arms | Space | None = None,
+        payoff: ArrayLike | Mapping[Name, float] | None = None,
+        features: Features | None = None,
     ) -> None:
         """Keep what was learned and start a new task. Choices still pending are let go.
 
-        `payoff` and `features` are the new task's. Without them it has the arms' payoffs, and no features.
+        `arms` are any of the same space, or the space itself; by default they stay. `payoff` and `features`
+        are the new task's. Without them it has its arms' payoffs, and no features.
         """
-        self._finish(None if payoff is None else payoff_from(self._arms, payoff), checked_features(features), False)
-
-    def _finish(self, payoff: Floats | None, features: Features, same_link: bool) -> None:
-        self._core.flush()
-        state = self._core.state
-        self._memory.add([Past(state.counts, state.log, self._features, self._payoff)], self._core.is_surprising)
-        self._begin(state.watch is not None, payoff, features)
-        if state.watch is not None and (watch := self._core.state.watch) is not None:
-            watch.hints, watch.tracks = state.watch.hints, state.watch.tracks if same_link else watch.tracks
+        space = self._memory.space
+        stay = space if self._task.ranged else self._task.arms
+        self._finish(self._task_of(stay if arms is None else arms, space, payoff, features), False)
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
-        return self._arms.names[self._core.best(mask_of(self._arms, allowed))]
+        mask = self._mask(allowed)
+        return self.arms.names[self._core.best(mask)]
 
     def allocate(
         self,
@@ -197,24 +212,28 @@ class Bandit:
 
         `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
         """
-        decision = self._core.split(Request(n, min_share, max_share, caps), mask_of(self._arms, allowed))
+        if self._task.ranged:
+            self._refine()
+        mask = self._mask(allowed)
+        decision = self._core.split(Request(n, min_share, max_share, caps), mask)
         self._core.state.expect(decision)
         self._core.state.open_period()
         warn_of(self._core.new_contradiction(now=True))
-        return dict(zip(self._arms.names, decision.trials.tolist(), strict=True))
+        return dict(zip(self.arms.names, decision.trials.tolist(), strict=True))
 
     def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
         """The latest `choose` or `allocate`, with the estimates as they now stand.
 
         The winner is sought among `allowed`, by default the arms that the decision was allowed.
         """
-        return self._core.explain(mask_of(self._arms, allowed))
+        mask = self._mask(allowed)
+        return self._core.explain(mask)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
         write_bandit(
             path,
-            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core, self._features, self._payoff),
+            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core, self._task),
         )
 
     @classmethod
@@ -223,25 +242,70 @@ class Bandit:
     ) -> "Bandit":
         """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
         saved = read_bandit(path, policy, transfer)
-        watched = saved.core.state.watch is not None
-        bandit = cls(
-            saved.memory.arms, policy=saved.policy, transfer=saved.asked, seed=saved.seed, detect_changes=watched
-        )
+        bandit = cls.__new__(cls)
         bandit._resume(saved)
         return bandit
 
     def _resume(self, saved: SavedBandit) -> None:
-        self._memory, self._episode, self._features, self._payoff = (
-            saved.memory,
-            saved.memory.next_name(),
-            saved.features,
-            saved.payoff,
-        )
-        self._core, self._hold = saved.core, saved.core.hold
+        self._policy, self._asked, self._seed, self._memory, self._core, self._task = saved
+        self._episode, self._hold = saved.memory.next_name(), saved.core.hold
+        self._follows = isinstance(saved.core, FollowingCore)
 
-    def _begin(self, watched: bool, payoff: Floats | None, features: Features) -> None:
-        memory, arms, self._payoff, self._features = self._memory, self._arms, payoff, features
-        self._episode, word = memory.next_name(), derived(self._seed, memory.finished)
-        transfer = adapted(memory.transfer, features)
-        self._core = EpisodeCore(paid(arms, payoff), self._policy, transfer, fresh_state(len(arms), watched), word)
-        self._hold = self._core.hold
+    def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, features: object) -> Task:
+        if not isinstance(arms, Space):
+            own = checked_arms(arms) if space is None else admitted(checked_arms(arms), space)
+            return Task(own, None if payoff is None else payoff_from(own, payoff), checked_features(features))
+        if space not in (None, arms):
+            raise InputError("that is not this Bandit's space")
+        if self._follows or payoff is not None:
+            raise InputError("`detect_changes` and `payoff` need a list of arms, not a whole space")
+        return Task(first_points(arms), None, checked_features(features), ranged=True)
+
+    def _finish(self, task: Task, same_link: bool) -> None:
+        core, old = self._core, self._task
+        if isinstance(self._memory.source, Transfer) and task.arms is not old.arms:
+            placed(self._memory.source, task.arms)  # refuse before anything changes
+        core.flush()
+        self._memory.add(
+            [Past(old.arms, core.state.counts, core.state.log, old.features, old.payoff)], core.is_surprising
+        )
+        self._begin(task)
+        if isinstance(core, FollowingCore) and task.arms.names == old.arms.names:
+            watch = self._following().watch
+            watch.hints, watch.tracks = core.watch.hints, core.watch.tracks if same_link else watch.tracks
+
+    def _begin(self, task: Task, state: EpisodeState | None = None) -> None:
+        memory, count = self._memory, len(task.arms)
+        word, watch = derived(self._seed, memory.finished), fresh_watch(count) if self._follows else None
+        self._core = core_for(task, self._policy, memory.transfer, state or fresh_state(count), word, watch)
+        self._task, self._episode, self._hold = task, memory.next_name(), self._core.hold
+
+    def _following(self) -> FollowingCore:
+        if not isinstance(self._core, FollowingCore):
+            raise InputError(NEEDS_FOLLOWING)
+        return self._core
+
+    def _position(self, arm: Name) -> int:
+        if not self._task.ranged:
+            return self._task.arms.position(arm)
+        arms, place = with_point(self._task.arms, arm)
+        self._grow(arms)
+        return place
+
+    def _mask(self, allowed: Iterable[Name] | None) -> Bools | None:
+        if self._task.ranged and isinstance(allowed, Iterable) and not isinstance(allowed, str):
+            places = list(map(self._position, allowed))
+            allowed = [self.arms.names[place] for place in places]
+        return mask_of(self.arms, allowed)
+
+    def _refine(self) -> None:
+        self._core.flush()
+        self._grow(refined(self._task.arms, self._core.state.counts[0]))
+
+    def _grow(self, arms: Arms) -> None:
+        if arms is not self._task.arms:
+            self._core.end_hold()
+            state, random = self._core.current_state(), self._core.player.tally.rng[0]
+            state.grow(len(arms))
+            self._begin(self._task._replace(arms=arms), state)
+            self._core.player.reseed(int(random))

@@ -1,30 +1,40 @@
 """A Bandit as a snapshot."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
+from slopewise.bandit.task import Task, core_for
 from slopewise.compiled.rng import derived
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.core import EpisodeCore
-from slopewise.episode.past import Past, history_of
-from slopewise.episode.periods import PeriodLog
-from slopewise.episode.state import EpisodeState, Hold, Watch
-from slopewise.formats.encoding import decode_arms, decode_name, decode_payoff, encode_arms, encode_name, encode_payoff
+from slopewise.episode.state import EpisodeState, Hold
+from slopewise.formats.encoding import (
+    decode_arms,
+    decode_name,
+    decode_payoff,
+    decode_space,
+    encode_arms,
+    encode_name,
+    encode_payoff,
+    encode_space,
+)
 from slopewise.formats.progress import decode_progress, encode_progress
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
+from slopewise.links.following import FollowingCore, Watch
 from slopewise.links.tracks import decode_tracks, encode_tracks
 from slopewise.model import checks
-from slopewise.model.arms import Arms, paid
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.features import Features, checked_features
-from slopewise.model.periods import START
-from slopewise.model.transfer import Transfer
+from slopewise.model.features import checked_features
+from slopewise.model.history import Past, history_of
+from slopewise.model.periods import START, PeriodLog
+from slopewise.model.transfer import CurvePrior, Transfer
 from slopewise.policies.base import Policy
-from slopewise.transfer.features import adapted
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, source_for
 
@@ -35,68 +45,80 @@ class SavedBandit(NamedTuple):
     seed: int
     memory: Memory
     core: EpisodeCore
-    features: Features
-    payoff: Floats | None
+    task: Task
 
 
 def write_bandit(path: object, bandit: SavedBandit) -> None:
-    core, memory = bandit.core, bandit.memory
+    core, memory, task = bandit.core, bandit.memory, bandit.task
     state, hold, player = core.current_state(), core.hold, core.player
-    pasts = [*memory.rows.values(), Past(state.counts, state.log, bandit.features, bandit.payoff)]
-    periods = [past.log.periods[place] for past in pasts for place in range(past.log.count)]
+    pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.features, task.payoff)]
+    lists = {id(arms): arms for arms in (memory.listed or task.arms, *(past.arms for past in pasts))}
+    numbers, periods = {key: number for number, key in enumerate(lists)}, [p for past in pasts for p in past.log]
     transfer, arrays = encode_learned(memory.transfer)
     header = {
-        "arms": encode_arms(memory.arms),
+        "space": encode_space(memory.space),
+        "lists": [encode_arms(arms, memory.space) for arms in lists.values()],
+        "listed": memory.listed is not None,  # whether every past episode's arms are from the first list
+        "ranged": task.ranged,
         "policy": settings.encode_policy(bandit.policy),
         "learner": None if isinstance(bandit.asked, Transfer) else settings.encode_transfer(bandit.asked),
         "seed": bandit.seed,
         "episodes": list(map(encode_name, memory.rows)),
-        "traits": [_encode_traits(past) for past in pasts],  # the present episode's come last
+        "traits": [_encode_traits(past) | {"list": numbers[id(past.arms)]} for past in pasts],  # the present one last
         "unlearned": memory.unlearned,
         "transfer": transfer,
         "progress": encode_progress(state),
-        "fading": {"clock": state.log.clock, "aged": state.log.aged},
-        "fit": {"fitted": state.log.fitted, "unfitted": state.log.unfitted},
+        "fading": {"clock": state.log.clock, "aged": core.watch.aged if isinstance(core, FollowingCore) else 0},
+        "fit": {"fitted": core.fitted, "unfitted": core.unfitted},
         "hold": {"arm": hold.arm, "choices": int(hold.choices_left), "records": int(hold.records_left)},
         "random": int(player.tally.rng[0]) if player.generator is None else player.generator.bit_generator.state,
     }
-    arrays["counts"] = np.stack([past.counts for past in pasts], axis=1)
-    arrays["periods"] = np.array([period.counts for period in periods]).reshape(-1, *state.counts.shape).swapaxes(0, 1)
+    # An episode's or a period's arms follow those of the one before.
+    arrays["counts"] = np.concatenate([past.counts for past in pasts], axis=1)
+    arrays["periods"] = np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1)
     arrays |= {"ages": np.array([period.age for period in periods]), "played": player.counts}
-    if state.watch is not None:
-        header["unforgotten"] = state.watch.unforgotten
-        arrays |= {"faded": state.watch.faded, "cusums": state.watch.sums} | encode_tracks(
-            state.watch.tracks, state.watch.hints
-        )
+    if isinstance(core, FollowingCore):
+        header["unforgotten"], watch = core.watch.unforgotten, core.watch
+        arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks, watch.hints)
     arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
     write_snapshot(path, "bandit", header, arrays)
 
 
 def _encode_traits(past: Past) -> dict[str, Any]:
-    periods = [encode_name(past.log.periods[place].name) for place in range(past.log.count)]
-    stored = {"periods": periods, "open": encode_name(past.log.open), "features": dict(past.features)}
-    return stored | {"payoff": encode_payoff(past.payoff)}
+    stored = {"periods": [encode_name(period.name) for period in past.log], "open": encode_name(past.log.open)}
+    stored["payoffs"] = [encode_payoff(period.payoff) for period in past.log]
+    return stored | {"features": dict(past.features), "payoff": encode_payoff(past.payoff)}
 
 
-def _pasts(arms: Arms, saved: Snapshot) -> list[Past]:
+def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
     traits, pasts = saved.header["traits"], []
-    count = sum(len(own["periods"]) for own in traits)
-    rows = zip(saved.counts("periods", arms, count).swapaxes(0, 1).copy(), saved.array("ages", count), strict=True)
-    for own, counts in zip(traits, saved.counts("counts", arms, len(traits)).swapaxes(0, 1).copy(), strict=True):
-        log = PeriodLog(decode_name(own["open"]))
-        for name, (row, age) in zip(own["periods"], rows, strict=False):
-            log.begin(decode_name(name), row).age = float(age)
-        pasts.append(Past(counts, log, checked_features(own["features"]), decode_payoff(own["payoff"], len(arms))))
+    widths, sizes = np.array([(len(lists[own["list"]]), len(own["periods"])) for own in traits]).T
+
+    def pieces(name: str, widths: Ints) -> Iterator[Floats]:
+        whole = saved.counts(name, lists[0], width=int(widths.sum()))
+        return (piece.copy() for piece in np.split(whole, widths.cumsum()[:-1], axis=1))
+
+    rows = zip(pieces("periods", widths.repeat(sizes)), saved.array("ages", sizes.sum()), strict=False)
+    for own, counts in zip(traits, pieces("counts", widths), strict=True):
+        log, arms = PeriodLog(decode_name(own["open"])), lists[own["list"]]
+        for name, payoff, (row, age) in zip(own["periods"], own["payoffs"], rows, strict=False):
+            log.begin(decode_name(name), row, decode_payoff(payoff, len(arms))).age = float(age)
+        pasts.append(
+            Past(arms, counts, log, checked_features(own["features"]), decode_payoff(own["payoff"], len(arms)))
+        )
     return pasts
 
 
 def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
     saved = read_snapshot(path, "bandit")
     with parsing(path, "bandit"):
-        header = _from_version_1(saved) if saved.header["version"] == 1 else saved.header
-        arms, names = decode_arms(header["arms"]), list(map(decode_name, header["episodes"]))
-        *pasts, now = _pasts(arms, saved)
-        history, inherited = history_of(arms, names, pasts), decode_learned(arms, header["transfer"], saved)
+        for upgrade in (_from_version_1, _from_version_2)[saved.version - 1 :]:
+            upgrade(saved)
+        header, space = saved.header, decode_space(saved.header["space"])
+        lists, names = [decode_arms(own, space) for own in header["lists"]], list(map(decode_name, header["episodes"]))
+        *pasts, now = _pasts(lists, saved)
+        history = history_of(space, names, pasts, lists[0] if header["listed"] else None)
+        inherited = decode_learned(lists[0], header["transfer"], saved)
         stored_policy, learner, seed = dict(header["policy"]), header["learner"], checks.entropy(int(header["seed"]))
     if asked is None:
         asked = inherited if learner is None else settings.decode_transfer(learner)
@@ -104,47 +126,64 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         name = stored_policy.get("name") or stored_policy["own"]
         raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
     policy = settings.decode_policy(stored_policy) if policy is None else as_policy(policy)
-    memory = Memory(history, source_for(asked, policy, arms), inherited)
+    source, task = (
+        source_for(asked, policy, space, believed=True),
+        Task(now.arms, now.payoff, now.features, bool(header["ranged"])),
+    )
+
     with parsing(path, "bandit"):
+        # Earlier versions learned no prior for a policy that takes none, and the belief needs one.
+        lacks_prior = saved.version < 3 and asked == "auto" and CurvePrior not in inherited.parts
+        memory = Memory(history, source, None if lacks_prior else inherited)
         memory.unlearned = checks.number(header["unlearned"], "unlearned", 0)
-        memory.rows, state, word = (
-            dict(zip(names, pasts, strict=True)),
-            _state(arms, saved, now),
-            derived(seed, len(pasts)),
+        core = core_for(
+            task, policy, memory.transfer, _state(saved, now), derived(seed, len(pasts)), _watch(saved, now.arms)
         )
-        core = EpisodeCore(paid(arms, now.payoff), policy, adapted(inherited, now.features), state, word)
-        core.player.counts[:] = saved.counts("played", arms)
-        state.log.fitted, state.log.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
+        core.player.counts[:] = saved.counts("played", now.arms)
+        core.fitted, core.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
         arm, choices, records = (checks.whole(header["hold"][name], name) for name in ("arm", "choices", "records"))
         core.hold, player = (
-            Hold(arms.names[arm], arm, float(choices), float(records), float(choices), float(records)),
+            Hold(now.arms.names[arm], arm, float(choices), float(records), float(choices), float(records)),
             core.player,
         )
         if player.generator is None:
             player.tally.rng[0] = header["random"]
         else:
             player.generator.bit_generator.state = header["random"]
-        if player.routine and saved.is_current:  # otherwise the policy starts again from the counts
+        if player.routine and saved.version > 2:  # otherwise the policy starts again from the counts
             for name, values in player.routine.kept.items():
                 values[...] = saved.array(f"policy_{name}", *values.shape)
-    return SavedBandit(policy, asked, seed, memory, core, now.features, now.payoff)
+    return SavedBandit(policy, asked, seed, memory, core, task)
 
 
-def _state(arms: Arms, saved: Snapshot, now: Past) -> EpisodeState:
-    header, state = saved.header, decode_progress(saved.header["progress"], now.counts)
+def _state(saved: Snapshot, now: Past) -> EpisodeState:
+    state = decode_progress(saved.header["progress"], now.counts)
     if state.log.count != now.log.count:
         raise ValueError("periods are missing")
-    state.log.places, state.log.periods = now.log.places, now.log.periods
-    state.log.clock = checks.number(header["fading"]["clock"], "clock")
-    state.log.aged = checks.whole(header["fading"]["aged"], "aged")
-    if "faded" in saved.arrays:
-        unforgotten = checks.number(header["unforgotten"], "unforgotten", 0)
-        faded, sums = saved.counts("faded", arms), saved.array("cusums", len(arms), 2, least=0)
-        state.watch = Watch(faded, sums, *decode_tracks(saved, 1, len(arms)), unforgotten)
+    state.log.places, state.log.periods, state.log.newest = now.log.places, now.log.periods, now.log.newest
+    state.log.clock = checks.number(saved.header["fading"]["clock"], "clock")
     return state
 
 
-def _from_version_1(saved: Snapshot) -> dict[str, Any]:
+def _watch(saved: Snapshot, arms: Arms) -> Watch | None:
+    if "faded" not in saved.arrays:
+        return None
+    faded, sums = saved.counts("faded", arms), saved.array("cusums", len(arms), 2, least=0)
+    unforgotten = checks.number(saved.header["unforgotten"], "unforgotten", 0)
+    aged = checks.whole(saved.header["fading"]["aged"], "aged")
+    return Watch(faded, sums, *decode_tracks(saved, 1, len(arms)), unforgotten, aged)
+
+
+def _from_version_2(saved: Snapshot) -> None:
+    """Version 2 had one list of arms."""
+    header, arrays = saved
+    header |= {"space": encode_space(decode_arms(header["arms"]).space), "lists": [header["arms"]]}
+    header["traits"] = [own | {"list": 0, "payoffs": [None] * len(own["periods"])} for own in header["traits"]]
+    header |= {"listed": True, "ranged": False}
+    arrays |= {name: arrays[name].reshape(3, -1) for name in ("counts", "periods")}
+
+
+def _from_version_1(saved: Snapshot) -> None:
     """Version 1 kept a hold's choices and outcomes apart from the counts."""
     header, arrays, hold = saved.header, saved.arrays, saved.header["hold"]
     arm, answered = hold["held_at"], hold["records"] - hold["records_left"]
@@ -162,4 +201,3 @@ def _from_version_1(saved: Snapshot) -> dict[str, Any]:
     header |= {"fading": {"clock": 0, "aged": 0}, "fit": {"fitted": 0, "unfitted": 0}}
     header |= {"seed": header["random"][0]["state"]["state"], "random": header["random"][1]}
     header["hold"] = {"arm": arm, "choices": hold["choices_left"], "records": hold["records_left"]}
-    return header

@@ -9,11 +9,11 @@ from slopewise.beliefs.effects import Adjusted, Stack, adjust, empty_adjusted, e
 from slopewise.compiled.threads import in_shares
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, family_code
-from slopewise.model.families import informations_of, slopes_of
+from slopewise.model.families import informations_of
 
 
 def adjusted(arms: Arms, stack: Stack, bases: Sequence[Adjusted | None]) -> Adjusted:
-    """The episodes of `stack`, each on top of its folded periods."""
+    """The episodes of `stack`, which have as many arms as these, each on top of its folded periods."""
     base, out = empty_adjusted(len(bases), len(arms)), empty_adjusted(len(bases), len(arms))
     for episode, folded in enumerate(bases):
         for whole, own in zip(base, folded or (), strict=False):
@@ -55,14 +55,3 @@ def independent(arms: Arms, episodes: Adjusted) -> Floats:
     counts: Floats = episodes.counts / (1 + information * (episodes.loadings**2).sum(axis=2))[:, None]
     counts[:, 2] = variance * np.maximum(counts[:, 0] - 1, 0) * (arms.family == "gaussian")
     return counts
-
-
-def period_effects(arms: Arms, periods: Floats, means: Floats, variance: float) -> tuple[Floats, Floats]:
-    """How far `(T, 3, K)` periods lie above what `means` expects of their trials, and the standard errors.
-
-    An effect is a shift for Gaussian rewards, and otherwise the factor less 1.
-    """
-    trials, means = periods[:, 0], np.nan_to_num(means)
-    slope = np.maximum(trials @ slopes_of(arms.family, means), 1e-300)
-    information = np.maximum(trials @ informations_of(arms.family, means, variance), 1e-300)
-    return (periods[:, 1].sum(axis=1) - trials @ means) / slope, information**-0.5

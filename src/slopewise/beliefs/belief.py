@@ -7,44 +7,43 @@ import numpy as np
 
 from slopewise.beliefs.effects import Adjusted
 from slopewise.beliefs.posterior import refresh
-from slopewise.beliefs.sampling import couple, draw_means, empty_sampler, factorise, latent_per_link
+from slopewise.beliefs.sampling import couple, draw_means, empty_sampler, factorise
 from slopewise.compiled.jit import unchecked
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.model.arms import Arms, family_code, gains, sign_of
+from slopewise.model.arms import Arms, family_code
 from slopewise.model.families import latent_noise, latents_of, means_of
+from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import Mixture
 
 DRAWS = 4000  # the precision of a probability, to about 1%, against the time of an explanation
 
 
 class Belief:
-    """What `(3, K)` counts say of each arm's mean. Without a prior, each arm stands on its own counts.
+    """What `(3, K)` counts say of each arm's mean. Every estimate, split and verdict comes from here.
 
     `periods` has the errors that the counts share. The default policy keeps the same posterior up
     step by step, with its pending trials in it.
     """
 
     def __init__(
-        self, arms: Arms, prior: Mixture | None, counts: Floats, variance: float, periods: Adjusted | None = None
+        self, arms: Arms, prior: Mixture, counts: Floats, variance: float, periods: Adjusted | None = None
     ) -> None:
         self.arms, self.prior, self.variance, self.family = arms, prior, variance, family_code(arms)
         self.trials: Floats = counts[0].copy()
         self.totals: Floats = counts[1].copy()
-        self._loadings = np.zeros((len(arms), 0)) if periods is None else periods.loadings[0]
-        self._sampler = None if prior is None else empty_sampler(arms, prior, self._loadings.shape[1])
-        self.log_evidence = np.zeros(1)  # for each part of the prior
-        if self._sampler is not None:
-            posterior = self._sampler.posterior
-            if periods is not None and self._loadings.size:
-                couple(self._sampler, self.trials, self.totals, self._loadings, periods.spread[0])
-            unchecked(refresh)(posterior, self.trials, self.totals, np.zeros(len(arms)), float(variance))
-            self.log_evidence = posterior.log_weights - posterior.prior.log_weights
-        self.has_history = len(self.log_evidence) > 1
+        self.sampler = sampler = empty_sampler(arms, prior, 0 if periods is None else periods.loadings.shape[2])
+        posterior, self.has_history = sampler.posterior, len(prior.log_weights) > 1
+        # Without units, nothing can be said of an arm until it is tried.
+        self.known: Bools = ((self.trials > 0) | (not posterior.floating)) & (variance == variance)
+        if periods is not None and sampler.errors:
+            unchecked(couple)(sampler, self.trials, self.totals, periods.loadings[0], float(periods.spread[0]))
+        unchecked(refresh)(posterior, self.trials, self.totals, np.zeros(len(arms)), float(variance))
+        self.log_evidence = posterior.log_weights - prior.log_weights  # for each part of the prior
 
     @cached_property
     def weights(self) -> Floats:
         """The probability of each part of the prior."""
-        log_weights = self.log_evidence + (0 if self.prior is None else self.prior.log_weights)
+        log_weights = self.log_evidence + self.prior.log_weights
         return np.asarray(np.exp(log_weights - np.logaddexp.reduce(log_weights)))
 
     @property
@@ -54,9 +53,7 @@ class Belief:
 
     @cached_property
     def means(self) -> Floats:
-        """The central estimate; NaN for an untried arm where there is no prior."""
-        if self.prior is None:
-            return np.where(self.trials > 0, self.totals / np.maximum(self.trials, 1e-300), np.nan)
+        """The central estimate; NaN where nothing is known."""
         parts = np.arange(len(self.weights))
         return self.weights @ self._curves(parts, np.zeros((len(parts), self._normals_needed())))
 
@@ -67,37 +64,26 @@ class Belief:
         its estimate out, so that one lucky pull does not win.
         """
         values, tried = gains(self.arms), allowed & (self.trials > 0)
-        if self.has_history:
+        if self.has_history and self.known.any():
             values = values * self.means
         elif tried.any():
             shown, sure = values * self._cautious_means(0), values * self._cautious_means(1)
             allowed = tried & (shown >= sure[tried].max())
-            values = sure if self.prior is None else values * self.means
+            values = values * self.means if self.known.any() else sure
         values = np.where(allowed, values, -math.inf)
         tied = np.flatnonzero(values == values.max())
         return int(tied[word % len(tied)])
 
     def draws(self, count: int = DRAWS) -> Floats:
         """`(count, K)` plausible means, the same on every call; NaN where nothing is known."""
-        if self.prior is not None:
-            parts = np.searchsorted(self.weights.cumsum()[:-1], (np.arange(count) + 0.5) / count)
-            draws = self._curves(parts, _normals(self._normals_needed())[:count])
-        else:
-            draws = self._flat_draws(np.random.default_rng(1), count)
-            if self._loadings.any():
-                scales = [
-                    latent_per_link(self.family, *cell, 1.0) for cell in zip(self.trials, self.totals, strict=True)
-                ]
-                errors = _normals(self._loadings.shape[1])[:count] @ self._loadings.T * scales
-                draws = np.where(np.isnan(draws), draws, means_of(self.family, latents_of(self.family, draws) + errors))
+        parts = np.searchsorted(self.weights.cumsum()[:-1], (np.arange(count) + 0.5) / count)
+        draws = self._curves(parts, _normals(self._normals_needed())[:count])
         return np.asfortranarray(draws)  # arms are few and draws many, so this is quicker to reduce
 
     def prior_variances(self) -> Floats:
         """What each arm may depart from the others by before any count, as a variance over one trial's."""
-        if self.prior is None or self._sampler is None:
-            return np.ones(len(self.arms))
         factors = self.prior.factors - self.prior.factors.mean(axis=1, keepdims=True)
-        variances = (self.weights * self._sampler.posterior.stretch) @ ((factors**2).sum(axis=2) + self.prior.nuggets)
+        variances = (self.weights * self.sampler.posterior.stretch) @ ((factors**2).sum(axis=2) + self.prior.nuggets)
         return np.asarray(variances / latent_noise(self.family, self.variance))
 
     def _cautious_means(self, errors: float) -> Floats:
@@ -112,25 +98,14 @@ class Belief:
         return means_of(self.family, latents - sign * errors * error) + 1e-9 * self.totals / trials
 
     def _normals_needed(self) -> int:
-        return len(self.arms) + (len(self._sampler.weights) if self._sampler else 0)
+        return len(self.arms) + len(self.sampler.weights)
 
     def _curves(self, parts: Ints, normals: Floats) -> Floats:
-        assert self._sampler is not None
         means = np.empty((len(parts), len(self.arms)))
-        unchecked(factorise)(self._sampler)
-        unchecked(draw_means)(self._sampler, parts, normals, means)
+        unchecked(factorise)(self.sampler)
+        unchecked(draw_means)(self.sampler, parts, normals, means)
+        means[:, ~self.known] = np.nan
         return means
-
-    def _flat_draws(self, rng: np.random.Generator, count: int) -> Floats:
-        shape, totals, family = (count, len(self.arms)), self.totals, self.arms.family
-        if family == "bernoulli":
-            return rng.beta(totals + 0.5, np.maximum(self.trials - totals, 0) + 0.5, shape)
-        trials = np.where(self.trials > 0, self.trials, math.nan)
-        if family == "gaussian":
-            return totals / trials + np.sqrt(self.variance / trials) * rng.standard_normal(shape)
-        if family == "poisson":
-            return rng.gamma(totals + 0.5, 1, shape) / trials
-        return totals / rng.gamma(np.maximum(self.trials, 1), 1, shape) * (trials / trials)
 
 
 def _normals(columns: int) -> Floats:

@@ -43,6 +43,7 @@ class Adjusted(NamedTuple):
     excesses: Floats  # (N, STEPS): the chance of each of `dispersion.EXCESSES`
     dispersion: Floats  # (N,) what the variance of the counts was multiplied by
     spread: Floats  # (N,) the estimated standard deviation of the effects
+    effects: Floats  # (N, 2, MOST_PERIODS) those of the unfolded periods, less the average, and their standard errors
 
 
 class Stack(NamedTuple):
@@ -85,7 +86,7 @@ class Fit(NamedTuple):
 
 
 def empty_adjusted(episodes: int, arms: int, rank: int = RANK) -> Adjusted:
-    shapes = [(3, arms), (arms, min(arms, rank)), (2,), (STEPS,), (), ()]
+    shapes = [(3, arms), (arms, min(arms, rank)), (2,), (STEPS,), (), (), (2, MOST_PERIODS)]
     return Adjusted(*(np.zeros((episodes, *shape)) for shape in shapes))
 
 
@@ -127,6 +128,8 @@ def adjust(
         spread = _likely_spread(fit, work, dispersion)
         out.spread[episode] = spread * fit.unit
         _solve(fit, work, min(CAUTION * spread, WIDEST), dispersion)
+        _centre(fit, work)
+        _report_effects(fit, work, out.effects[episode])
         _restate(fit, work, dispersion, out.counts[episode], out.loadings[episode])
 
 
@@ -305,7 +308,6 @@ def _likely_spread(fit: Fit, work: Work, dispersion: float) -> float:
 def _restate(fit: Fit, work: Work, dispersion: float, counts: Floats, loadings: Floats) -> None:
     """Fill `counts` and `loadings`."""
     family, size, average = fit.family, fit.size, work.vector
-    _centre(fit, work)
     cholesky(work.covariance, size)
     for i in range(size):  # the average period, in terms of independent normals
         average[i] = dot(work.covariance[i:size, i], average[i:])
@@ -348,6 +350,17 @@ def _centre(fit: Fit, work: Work) -> None:
         shares[row], work.unknowns[row] = shares[row] / whole, work.unknowns[row] - shift
     for arm in range(len(work.links)):
         work.links[arm] += shift
+
+
+@vector_call
+def _report_effects(fit: Fit, work: Work, effects: Floats) -> None:
+    size, shares, average = fit.size, work.vector, 0.0
+    for i in range(size):
+        average += shares[i] * dot(work.covariance[i, :size], shares)
+    for row in range(int(fit.folded), fit.rows):
+        variance = work.covariance[row, row] - 2 * dot(work.covariance[row, :size], shares) + average
+        effects[0, row - int(fit.folded)] = work.unknowns[row] + work.known[row]
+        effects[1, row - int(fit.folded)] = math.sqrt(max(variance, 0.0))
 
 
 @vector_call

@@ -17,12 +17,14 @@ FIRST_GUESS = 0.7  # the share of the broad prior's variance that each starts at
 
 
 class Cells(NamedTuple):
-    """Arrays are `(episodes, K)`."""
+    """The tried arms of each episode in turn. Arrays are `(cells,)` unless marked."""
 
+    starts: Ints  # (episodes + 1,) where each episode's begin
+    sites: Ints
     trials: Floats
     totals: Floats
-    expected: Floats  # what the other arms of its episode say of each arm, to read its counts against...
-    variances: Floats  # ...and how surely; known for tried arms only
+    expected: Floats  # what the other arms of its episode say of it, to read its counts against...
+    variances: Floats  # ...and how surely
     readings: Floats  # its counts, as a Gaussian observation of this precision
     precisions: Floats
     freedom: Floats  # the share of a reading that the shapes do not explain
@@ -33,7 +35,7 @@ class Cells(NamedTuple):
 class Shapes(NamedTuple):
     """Arrays are `(rank,)` unless marked."""
 
-    curves: Floats  # (K, rank)
+    curves: Floats  # (sites, rank)
     bands: Ints
     broad_variances: Floats
     band_variances: Floats  # the smooth fit: one variance for each band
@@ -51,7 +53,7 @@ class Shapes(NamedTuple):
 
 
 class Offsets(NamedTuple):
-    """What each arm has of its own, in the usual curve and in an episode. Arrays are `(K,)`."""
+    """What each site has of its own, in the usual curve and in an episode. Arrays are `(sites,)`."""
 
     usual: Floats  # the whole usual curve
     offsets: Floats
@@ -59,7 +61,8 @@ class Offsets(NamedTuple):
     nuggets: Floats
     pulls: Floats  # how the episodes' residuals pull on it
     known: Floats
-    spread: Floats  # (1,) the variance of offsets
+    precisions: Floats
+    spread: Floats  # (2,) the variance of offsets, and the nugget that sites have in common
 
 
 @kernel
@@ -92,34 +95,33 @@ def improve(
         _pool_by_band(shapes, shapes.band_variances)
         for k in range(rank):
             shapes.root[k, k] = shapes.band_variances[k] ** 0.5
-    _move_nuggets(first_nugget, joint, kept, cells, own)
+    _move_nuggets(first_nugget, joint, cells, own)
 
 
 @vector_call
 def _weigh(family: int, noise: float, cells: Cells, shapes: Shapes, nuggets: Floats, m: int) -> None:
     """Read one episode's counts, and find how surely they fix its weights."""
-    covariance, (arms, rank) = shapes.covariances[m], shapes.curves.shape
+    covariance, rank = shapes.covariances[m], len(shapes.bands)
     for k in range(rank):
         for other in range(rank):
             covariance[k, other] = shapes.inverse[k, other]
-    for arm in range(arms):
-        trials, curve = cells.trials[m, arm], shapes.curves[arm]
-        if trials > 0:
-            centre, prior_trials = clip_latent(family, cells.expected[m, arm]), noise / cells.variances[m, arm]
-            move = observe(family, centre, prior_trials, trials, cells.totals[m, arm])
-            cells.readings[m, arm] = centre + move * (1 + prior_trials / trials)
-            cells.precisions[m, arm] = trials / (noise + trials * nuggets[arm])
-            for k in range(rank):
-                scale = cells.precisions[m, arm] * curve[k]
-                for other in range(rank):
-                    covariance[k, other] += scale * curve[other]
+    for cell in range(cells.starts[m], cells.starts[m + 1]):
+        trials, curve = cells.trials[cell], shapes.curves[cells.sites[cell]]
+        centre, prior_trials = clip_latent(family, cells.expected[cell]), noise / cells.variances[cell]
+        move = observe(family, centre, prior_trials, trials, cells.totals[cell])
+        cells.readings[cell] = centre + move * (1 + prior_trials / trials)
+        cells.precisions[cell] = trials / (noise + trials * nuggets[cells.sites[cell]])
+        for k in range(rank):
+            scale = cells.precisions[cell] * curve[k]
+            for other in range(rank):
+                covariance[k, other] += scale * curve[other]
     invert(covariance, rank)
-    for arm in range(arms):
-        spread = 0.0
-        for k in range(rank if cells.trials[m, arm] > 0 else 0):
-            spread += shapes.curves[arm, k] * dot(covariance[k], shapes.curves[arm])
-        cells.freedom[m, arm] = max(1 - cells.precisions[m, arm] * max(spread, 0.0), 1e-9)
-        cells.variances[m, arm] = max(spread, 0.0) / cells.freedom[m, arm]
+    for cell in range(cells.starts[m], cells.starts[m + 1]):
+        spread, curve = 0.0, shapes.curves[cells.sites[cell]]
+        for k in range(rank):
+            spread += curve[k] * dot(covariance[k], curve)
+        cells.freedom[cell] = max(1 - cells.precisions[cell] * max(spread, 0.0), 1e-9)
+        cells.variances[cell] = max(spread, 0.0) / cells.freedom[cell]
     for k in range(rank):
         for other in range(rank):
             shapes.covariance_sum[k, other] += covariance[k, other]
@@ -128,23 +130,23 @@ def _weigh(family: int, noise: float, cells: Cells, shapes: Shapes, nuggets: Flo
 @vector_call
 def _explain(cells: Cells, shapes: Shapes, own: Offsets) -> None:
     """Each episode's weights and residuals about the usual curve as it stands."""
-    (episodes, arms), rank, scores = cells.trials.shape, len(shapes.bands), shapes.squares
-    for arm in range(arms):
-        own.pulls[arm] = 0.0
+    (episodes, rank), scores = shapes.weights.shape, shapes.squares
+    for site in range(len(own.pulls)):
+        own.pulls[site] = 0.0
     for m in range(episodes):
         for k in range(rank):
             scores[k] = 0.0
-        for arm in range(arms):
-            pull = cells.precisions[m, arm] * (cells.readings[m, arm] - own.usual[arm] - cells.shifts[m, arm])
-            for k in range(rank if pull else 0):
-                scores[k] += pull * shapes.curves[arm, k]
+        for cell in range(cells.starts[m], cells.starts[m + 1]):
+            site = cells.sites[cell]
+            cells.residuals[cell] = cells.readings[cell] - own.usual[site] - cells.shifts[cell]
+            pull = cells.precisions[cell] * cells.residuals[cell]
+            for k in range(rank):
+                scores[k] += pull * shapes.curves[site, k]
         for k in range(rank):
             shapes.weights[m, k] = dot(shapes.covariances[m, k], scores)
-        for arm in range(arms):
-            if cells.trials[m, arm] > 0:
-                fitted = own.usual[arm] + cells.shifts[m, arm] + dot(shapes.weights[m], shapes.curves[arm])
-                cells.residuals[m, arm] = cells.readings[m, arm] - fitted
-                own.pulls[arm] += cells.precisions[m, arm] * cells.residuals[m, arm]
+        for cell in range(cells.starts[m], cells.starts[m + 1]):
+            cells.residuals[cell] -= dot(shapes.weights[m], shapes.curves[cells.sites[cell]])
+            own.pulls[cells.sites[cell]] += cells.precisions[cell] * cells.residuals[cell]
 
 
 @vector_call
@@ -213,33 +215,40 @@ def _pool_by_band(shapes: Shapes, variances: Floats) -> None:
 @vector_call
 def _move_offsets(first_nugget: float, cells: Cells, curves: Floats, own: Offsets) -> None:
     prior, squares, known = 1 / own.spread[0], first_nugget, 1.0
-    for arm in range(len(curves)):
-        precision = own.known[arm] = 0.0
-        for m in range(len(cells.trials)):
-            precision += cells.precisions[m, arm]
-            own.known[arm] += cells.precisions[m, arm] * cells.freedom[m, arm]
-        move = (own.pulls[arm] - prior * own.offsets[arm]) / (precision + prior)
-        own.offsets[arm] += move
-        own.usual[arm] += move
-        # Where the shapes span an arm they claim its mean first, and leave the offset nothing to know.
-        outside = min(max(1 - dot(curves[arm], curves[arm]) / len(curves), 0.0), 1.0)
-        own.offset_variances[arm] = outside / (own.known[arm] + prior)
-        squares, known = squares + own.offsets[arm] ** 2, known + outside - prior * own.offset_variances[arm]
+    for site in range(len(curves)):
+        own.precisions[site] = own.known[site] = 0.0
+    for cell in range(len(cells.sites)):
+        own.precisions[cells.sites[cell]] += cells.precisions[cell]
+        own.known[cells.sites[cell]] += cells.precisions[cell] * cells.freedom[cell]
+    for site in range(len(curves)):
+        move = (own.pulls[site] - prior * own.offsets[site]) / (own.precisions[site] + prior)
+        own.offsets[site] += move
+        own.usual[site] += move
+        # Where the shapes span a site they claim its mean first, and leave the offset nothing to know.
+        outside = min(max(1 - dot(curves[site], curves[site]) / len(curves), 0.0), 1.0)
+        own.offset_variances[site] = outside / (own.known[site] + prior)
+        squares, known = squares + own.offsets[site] ** 2, known + outside - prior * own.offset_variances[site]
     own.spread[0] = squares / known
 
 
 @vector_call
-def _move_nuggets(first_nugget: float, joint: bool, kept: float, cells: Cells, own: Offsets) -> None:
-    (episodes, arms), squares, all_squares, all_known = cells.trials.shape, own.pulls, first_nugget, 1.0
-    for arm in range(arms):
-        squares[arm], own.known[arm] = 0.0, own.known[arm] * own.nuggets[arm] * kept
-        for m in range(episodes):
-            squares[arm] += (own.nuggets[arm] * cells.precisions[m, arm] * cells.residuals[m, arm]) ** 2
-        all_squares, all_known = all_squares + squares[arm], all_known + own.known[arm]
-    for arm in range(arms):
-        common = all_squares / all_known
-        apart = (squares[arm] + SHRINK_EPISODES * common) / (own.known[arm] + SHRINK_EPISODES)
-        own.nuggets[arm] = apart if joint else common
-        for m in range(episodes):
-            cells.expected[m, arm] = cells.readings[m, arm] - cells.residuals[m, arm] / cells.freedom[m, arm]
-            cells.variances[m, arm] += own.nuggets[arm]
+def _move_nuggets(first_nugget: float, joint: bool, cells: Cells, own: Offsets) -> None:
+    squares, all_squares, all_known = own.pulls, first_nugget, 1.0
+    for site in range(len(squares)):
+        squares[site] = own.known[site] = 0.0
+    for cell in range(len(cells.sites)):
+        site = cells.sites[cell]
+        share = own.nuggets[site] * cells.precisions[cell]
+        # The site's usual mean was fitted to this cell, among others, and took a part of its residual.
+        taken = cells.precisions[cell] * max(own.offset_variances[site], 1 / (own.precisions[site] + 1 / own.spread[0]))
+        squares[site] += (share * cells.residuals[cell]) ** 2
+        own.known[site] += share * cells.freedom[cell] * max(1 - taken * cells.freedom[cell], 0.0)
+    for site in range(len(squares)):
+        all_squares, all_known = all_squares + squares[site], all_known + own.known[site]
+    own.spread[1] = common = all_squares / all_known
+    for site in range(len(squares)):
+        apart = (squares[site] + SHRINK_EPISODES * common) / (own.known[site] + SHRINK_EPISODES)
+        own.nuggets[site] = apart if joint else common
+    for cell in range(len(cells.sites)):
+        cells.expected[cell] = cells.readings[cell] - cells.residuals[cell] / cells.freedom[cell]
+        cells.variances[cell] += own.nuggets[cells.sites[cell]]

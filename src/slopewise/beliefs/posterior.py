@@ -11,8 +11,9 @@ import numpy as np
 
 from slopewise.compiled.jit import inner, kernel, vector_call, vector_inner
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import BERNOULLI, Arms, family_code, sign_of
+from slopewise.model.arms import BERNOULLI, Arms, family_code
 from slopewise.model.families import clip_latent, divergence, from_latent, latent_noise, observe, surprise, to_latent
+from slopewise.model.payoffs import sign_of
 from slopewise.model.transfer import Mixture
 
 # Standard deviations by which pending trials are expected to disappoint. More spreads a batch over
@@ -23,6 +24,9 @@ NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before a rebu
 OUTSIDE, PROOF = 2.5, 3.0  # its standard deviations, and nats that a mean is further off: less stretches it more often
 COVERED = 1.5  # standard deviations at which that mean then lies
 WHOLE_RANGE = 0.3  # a latent variance that covers all Bernoulli means
+UNITS = (
+    16.0  # a floating prior's scale², over the variance of one trial and of the arms' averages: less pools them more
+)
 RESTRETCH = 3.0  # the factor by which a stretch may fall short before a rebuild: accuracy against speed
 
 
@@ -32,6 +36,7 @@ class Posterior(NamedTuple):
     family: int
     sign: float
     prior: Mixture
+    floating: bool  # whether its centre and scale are taken from the counts
     shapes: int  # how many of its factors are the curve's, and not those of periods
     stretch: Floats  # (parts,) what the variances of those, and the nuggets, are multiplied by
     log_weights: Floats  # (parts,)
@@ -51,8 +56,10 @@ KEPT = ("stretch", "log_weights", "centres", "spreads", "precisions", "readings"
 def empty_posterior(arms: Arms, prior: Mixture, periods: int = 0) -> Posterior:
     """The last `periods` factors are not the curve's."""
     parts, count, rank = prior.factors.shape
+    if floating := bool(np.isnan(prior.centres[0, 0])):
+        prior = prior._replace(centres=np.zeros((parts, count)))
     shapes = [parts, parts, *[(parts, count)] * 4, (parts, rank, rank), rank, (4, count), 1]
-    return Posterior(family_code(arms), sign_of(arms), prior, rank - periods, *map(np.zeros, shapes))
+    return Posterior(family_code(arms), sign_of(arms), prior, floating, rank - periods, *map(np.zeros, shapes))
 
 
 @kernel
@@ -60,15 +67,22 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
     """Take in whatever has changed in these counts."""
     seen = posterior.seen
     rebuild = not posterior.variance[0] / NOISE_DRIFT < variance < posterior.variance[0] * NOISE_DRIFT
+    if posterior.floating:
+        centre, stretch = _own_units(posterior.family, trials, totals, variance)
+        moved = 16 * (centre - posterior.prior.centres[0, 0]) ** 2 > stretch * posterior.prior.nuggets[0, 0]
+        if rebuild or moved or not 0.5 < stretch / posterior.stretch[0] < 2:
+            rebuild, posterior.stretch[0] = True, stretch
+            for arm in range(len(trials)):
+                posterior.prior.centres[0, arm] = centre
     for arm in range(len(trials)):
-        if not rebuild and (trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm]):
+        if not (rebuild or posterior.floating) and (trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm]):
             needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
             rebuild = needed > posterior.stretch[-1] * (RESTRETCH if posterior.stretch[-1] > 1 else 1.0)
     if rebuild:
         posterior.variance[0] = variance
-        for part in range(len(posterior.stretch)):
+        for part in range(0 if posterior.floating else len(posterior.stretch)):
             posterior.stretch[part] = 1.0
-        for arm in range(len(trials)):
+        for arm in range(0 if posterior.floating else len(trials)):
             needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
             posterior.stretch[-1] = max(posterior.stretch[-1], needed)
         _start(posterior)
@@ -86,6 +100,17 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
             for part in range(len(posterior.log_weights)):
                 _absorb(posterior, part, arm, pulls, total, False)
             seen[2, arm] = pending[arm]
+
+
+@vector_call
+def _own_units(family: int, trials: Floats, totals: Floats, variance: float) -> tuple[float, float]:
+    """The centre of the tried arms' latent averages, and the scale² of a prior that leaves them to their own counts."""
+    tried = centre = squares = 0.0
+    for arm in range(len(trials)):
+        if trials[arm] > 0:
+            apart, tried = to_latent(family, totals[arm] / trials[arm]) - centre, tried + 1
+            centre, squares = centre + apart / tried, squares + apart**2 * (1 - 1 / tried)
+    return centre, UNITS * (squares / max(tried, 1.0) + latent_noise(family, variance))
 
 
 @vector_call

@@ -33,7 +33,7 @@ def empty_sampler(arms: Arms, prior: Mixture, errors: int) -> Sampler:
     parts, count, rank = prior.factors.shape
     if errors:
         factors = np.concatenate([prior.factors, np.zeros((parts, count, 1 + errors))], axis=2)
-        prior = prior._replace(log_weights=prior.log_weights.copy(), centres=prior.centres.copy(), factors=factors)
+        prior = prior._replace(factors=factors)
         rank += 1 + errors
     posterior = empty_posterior(arms, prior, errors and 1 + errors)
     return Sampler(posterior, errors, *map(np.zeros, [(parts, rank, rank), (parts, rank), rank]))

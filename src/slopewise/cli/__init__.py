@@ -43,8 +43,12 @@ def _root(
 
 def _tell(kind: str, message: object) -> None:
     """The library writes an option as `name`; here that is --name. What stands in quotes is the user's."""
-    pattern = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![^\s(])`(\w+)`(?! extra|[./]\w)"""
-    text = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") if found[1] else found[0], str(message))
+    pattern = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![^\s(])`(\w+)(=False)?`(?! extra|[./]\w)"""
+    text = re.sub(
+        pattern,
+        lambda found: f"--{'no-' * bool(found[2])}{found[1].replace('_', '-')}" if found[1] else found[0],
+        str(message),
+    )
     print(f"{kind}: {printable(text.removeprefix('slopewise: '))}", file=sys.stderr)
 
 

@@ -14,6 +14,8 @@ def backtest(
     problem: Problem,
     method: Annotated[list[str] | None, Option(help="Methods to try; by default all that apply.")] = None,
     horizon: Annotated[int | None, Option(help="Rounds in a replay; by default the episode's own.")] = None,
+    batch: Annotated[int | None, Option(help="Rounds in a period; by default as the episode had them.")] = None,
+    delay: Annotated[int, Option(help="Periods, or else rounds, by which outcomes come late.")] = 0,
     runs: Annotated[int, Option(help="Replays of each episode.")] = 10,
     seed: Seed = 0,
     as_json: Json = False,
@@ -23,7 +25,16 @@ def backtest(
 
     history = columns.read(log, **problem.given()).history
     with progress("Replaying") as step:
-        result = run(history, methods=items(method) or None, horizon=horizon, runs=runs, seed=seed, progress=step)
+        result = run(
+            history,
+            methods=items(method) or None,
+            horizon=horizon,
+            batch=batch,
+            delay=delay,
+            runs=runs,
+            seed=seed,
+            progress=step,
+        )
     rows = [
         (name, f"{result.regret[name].value:,.4g}", "" if name == "none" else s.text(".0%"))
         for name, s in result.saving.items()

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -34,16 +34,17 @@ def learn(
     )
     check_plot(plot)
     history = columns.read(log, **problem.given()).history
-    transfer, arms = learner(history), history.arms
+    transfer, sums = learner(history), dict[Any, Any]()
     if plot is not None:
         from slopewise.report.plots import save_map
 
-        save_map(transfer.embedding(), list(map(text_of, arms.names)), plot)
-    trials, totals = history.trials.sum(axis=0), history.totals.sum(axis=0)
-    counts = {"episodes": len(history), "arms": len(arms), "trials": int(trials.sum())}
-    per_arm = [
-        {"arm": name, "trials": n, "reward": total} for name, n, total in zip(arms.names, trials, totals, strict=True)
-    ]
+        save_map(transfer.embedding(), list(map(text_of, history.arms.names)), plot)
+    sums |= dict.fromkeys(history.listed.names if history.listed else (), 0)
+    for past in history.pasts:
+        for name, cell in zip(past.arms.names, past.counts[:2].T, strict=True):
+            sums[name] = sums.get(name, 0) + cell
+    counts = {"episodes": len(history), "arms": len(sums), "trials": int(history.lengths.sum())}
+    per_arm = [{"arm": name, "trials": int(n), "reward": total} for name, (n, total) in sums.items()]
     rows = [
         (text_of(a["arm"]), f"{a['trials']:,}", f"{a['reward'] / a['trials']:.4g}" if a["trials"] else "")
         for a in per_arm

@@ -45,7 +45,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 class Problem:
     """The options of Arms."""
 
-    scale: Annotated[str | None, Option(help="linear, log or none: how coordinates map to [0, 1].")] = None
+    scale: Annotated[str | None, Option(help="linear, log, relative or none: how coordinates map to [0, 1].")] = None
     bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="The ends of that map.")] = None
     trend: Annotated[str | None, Option(help="increasing or decreasing, if the mean is known to be.")] = None
     family: Annotated[str | None, Option(help="bernoulli (the default), gaussian, poisson or exponential.")] = None
@@ -66,6 +66,7 @@ class Format:
     separator: Annotated[str | None, Option(help="The character between cells.")] = None
     encoding: Annotated[str | None, Option(help="Such as cp1251.")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook; '*' for all.")] = None
+    totals: Annotated[str, Option(help="error, skip or keep rows that are labelled as totals.")] = "error"
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Columns(Format):
     """The options of read_history."""
 
     episode: Annotated[list[str] | None, Option(metavar="COL", help="Names the episode; else each file is one.")] = None
-    arm: Annotated[list[str] | None, Option(metavar="COL", help="Names the arm; repeat for several.")] = None
+    arm: Annotated[list[str] | None, Option(metavar="COL", help="Names the arm; else each file is one.")] = None
     reward: Annotated[str | None, Option(metavar="COL", help="The sum of the row's rewards.")] = None
     rate: Annotated[str | None, Option(metavar="COL", help="Their average instead; with --wide, no COL.")] = None
     trials: Annotated[str | None, Option(metavar="COL", help="The row's trials, or a number; else one.")] = None
@@ -83,7 +84,10 @@ class Columns(Format):
     period: Annotated[str | None, Option(metavar="COL", help="Names the day; or COL:day, :week or :month.")] = None
     features: Annotated[list[str] | None, Option(metavar="COL", help="What is known of each episode.")] = None
     success: Annotated[list[str] | None, Option(metavar="ANSWER", help="Answers in --reward that mean yes.")] = None
-    percent: Annotated[bool, Option("--percent", help="--rate is out of 100.")] = False
+    no_rate: Annotated[bool, Option("--no-rate", help="--reward has sums, though they look like rates.")] = False
+    percent: Annotated[bool | None, Option("--percent/--no-percent", help="Is --rate out of 100?")] = None
+    cumulative: Annotated[bool | None, Option("--cumulative/--no-cumulative", help="Are counts running totals?")] = None
+    add_up: Annotated[bool, Option("--add-up", help="Several files may have rows for one arm and period.")] = False
     labels: Annotated[bool, Option("--labels", help="Arms are names, even if they look like numbers.")] = False
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Join two spellings of a name.")] = None
     missing: Annotated[str | None, Option(help="error (the default), or skip rows that lack a value.")] = None
@@ -93,14 +97,20 @@ class Columns(Format):
 
     def read(self, paths: list[Path], **arm_options: Any) -> "Export":
         """With no column named, the file is taken to have those that `study export` writes."""
+        from slopewise.reading.assembly import placed_apart
         from slopewise.reading.logs import read_history
         from slopewise.study.export import Export, read_export
 
         values: dict[str, Any] = {
             name: items(getattr(self, name)) for name in ("features", "success", "missing_values")
         }
-        values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None}
-        values = {name: value for name, value in values.items() if value} | arm_options | {"dayfirst": self.dayfirst}
+        values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None, "no_rate": None}
+        values = {name: value for name, value in values.items() if value} | arm_options
+        values |= {
+            name: said for name in ("dayfirst", "percent", "cumulative") if (said := getattr(self, name)) is not None
+        }
+        values |= {"rate": False} if self.no_rate and not self.rate else {}
+        values = {name: value for name, value in values.items() if (name, value) != ("totals", "error")}
         values |= (
             {"header": False} if self.no_header else {"trials": int(n)} if (n := self.trials or "").isdecimal() else {}
         )
@@ -116,7 +126,8 @@ class Columns(Format):
             raise InputError("name the column of the episode with --episode, or give a file for each episode")
         values |= {name: values[name][0] for name in ("episode", "arm") if len(values.get(name, ())) == 1}
         values.setdefault("episode", None)
-        return Export(read_history(paths, **values))
+        history = read_history(paths, **values)
+        return Export(history if {"scale", "bounds"} & values.keys() else placed_apart(history))
 
 
 def own_code(name: str | None) -> Any:

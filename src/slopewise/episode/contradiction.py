@@ -7,9 +7,10 @@ import numpy as np
 
 from slopewise.beliefs.belief import Belief, own_interval
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import Arms, under_trend
+from slopewise.model.arms import Arms
 from slopewise.model.errors import TransferWarning
-from slopewise.model.transfer import Bounds, Transfer
+from slopewise.model.transfer import Bounds, CurvePrior, Transfer
+from slopewise.model.trends import under_trend
 from slopewise.policies.base import Policy
 
 # Lower values warn sooner, and more often without cause.
@@ -21,7 +22,8 @@ def contradiction(belief: Belief, transfer: Transfer, policy: Policy) -> str | N
     """A sentence on how the counts conflict with the transfer or the trend, or None if they do not."""
     if belief.misfit > DECISIVE:
         return "this episode is unlike the past ones, so their prior is being set aside"
-    arms, bounded = belief.arms, belief.prior is None and Bounds in transfer.parts
+    arms, bounded = belief.arms, Bounds in transfer.parts
+    bounded &= not (belief.has_history and CurvePrior in policy.usable_parts)  # which it then plays by instead
     trended = arms.trend is not None and policy.uses_bounds
     if not (bounded or trended) or math.isnan(belief.variance):
         return None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,12 @@ class Decision:
     def probabilities(self) -> Floats:
         """The chance that one of its trials goes to each arm."""
         return np.asarray(self.trials / max(self.trials.sum(), 1))
+
+    def over(self, arms: int) -> "Decision":
+        """Arms that were added since count as not on offer."""
+        more = (0, arms - len(self.trials))
+        reasons = np.pad(self.reasons, more, constant_values=NOT_OFFERED)
+        return replace(self, trials=np.pad(self.trials, more), reasons=reasons, excluded=np.pad(self.excluded, more))
 
 
 def reasons_of(picked: Ints, offered: Bools, capped: Bools, floor: int) -> Ints:

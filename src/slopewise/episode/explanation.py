@@ -11,9 +11,9 @@ from slopewise.compiled.types import Floats
 from slopewise.episode.decision import CAPPED, FLOOR, HOLDOUT, NOT_OFFERED, PASSED_OVER, WITHDRAWN, Decision
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.verdict import GO_ON, WINS, Verdict
-from slopewise.model.arms import gains
 from slopewise.model.evidence import evidence
 from slopewise.model.names import AnyName, text_of
+from slopewise.model.payoffs import gains
 from slopewise.model.transfer import NOTHING, Transfer, has_bounds
 from slopewise.policies.picks import GUARD, UNTRIED
 
@@ -79,6 +79,8 @@ class Explanation:
         expected_loss: the share of the best value that stopping now with `best` is expected to give up.
         more_trials: about how many more bring that under 1%; None unless the outcome is "go on".
         details: the technical figures behind the words.
+        periods: for each of the latest, how far it lay above the average one, with the standard error. That is the
+            log of a factor or, for Gaussian rewards, a shift.
     """
 
     arms: tuple[ArmExplanation, ...]
@@ -91,6 +93,7 @@ class Explanation:
     expected_loss: float
     more_trials: int | None
     details: Mapping[str, float | str | None]
+    periods: Mapping[str, tuple[float, float]]
 
     def __str__(self) -> str:
         rows = self.table()
@@ -120,6 +123,7 @@ class Explanation:
 
 def explain(
     state: EpisodeState,
+    counts: Floats,
     decision: Decision | None,
     belief: Belief,
     alone: Belief,
@@ -127,13 +131,12 @@ def explain(
     verdict: Verdict,
     warning: str | None,
 ) -> Explanation:
-    """`alone` is the belief without history."""
+    """`counts` are those to show, and `alone` is the belief without history."""
     arms, means, best, nothing = belief.arms, belief.means, verdict.best, np.zeros(len(belief.arms))
     values, draws = arms.payoff * means, arms.payoff * verdict.draws
     # The best arm was picked by these very counts, which flatter its lead. So the tails are shared among the arms.
     below, above = _intervals(draws - draws[:, best, None], 0.025 / min(len(arms), MOST_RIVALS))
     lows, highs = _intervals(verdict.draws, 0.025)
-    counts = state.counts if state.watch is None or state.log.count else state.watch.faded
     figures = {"trials": counts[0], "total": counts[1], "pending": state.pending, "estimate": means}
     figures |= {"low": lows, "high": highs, "value": values, "chance_best": verdict.chances}
     figures |= {"difference": values - values[best], "difference_low": below, "difference_high": above}
@@ -153,7 +156,9 @@ def explain(
     details |= {"history_weight": float(1 - belief.weights[-1])} if belief.has_history else {}
     words = " ".join([_advice(belief, verdict, means), *_caveats(arms.family, verdict, state.log.count)])
     told = rows, arms.names[best], verdict.outcome == WINS, words, _contribution(belief, transfer), warning
-    return Explanation(*told, verdict.outcome, verdict.expected_loss, verdict.more_trials, details)
+    keys = [state.log.periods[place].key for place in state.log.unfolded]
+    periods = dict(zip(keys, map(tuple, verdict.effects.T.tolist()), strict=False))
+    return Explanation(*told, verdict.outcome, verdict.expected_loss, verdict.more_trials, details, periods)
 
 
 def _intervals(draws: Floats, tail: float) -> Floats:

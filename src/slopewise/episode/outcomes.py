@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from slopewise.beliefs.periods import keep_open_recent, refold
 from slopewise.compiled.types import Floats
-from slopewise.episode.periods import PeriodLog
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
-from slopewise.model.history import ROUNDING, TOO_MANY, Outcome
 from slopewise.model.names import AnyName, text_of
-from slopewise.model.periods import START
+from slopewise.model.outcomes import ROUNDING, TOO_MANY, Outcome
+from slopewise.model.periods import START, PeriodLog
 
 
 def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: Outcome, period: AnyName = None) -> None:
@@ -32,14 +32,14 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
         found = log.find(name) or log.begin(name, np.zeros_like(counts))
-        log.keep_open_recent()
+        keep_open_recent(log)
     for target in (counts, found.counts) if found else (counts,):
         if trials:
             add_outcomes(target, arm, *outcome)
         else:
             add_late(target, arm, total, outcome[2])
     if found:
-        log.changed(arms, name, arm, None if trials else total)
+        refold(arms, log, name, arm, None if trials else total)
 
 
 def swap_outcome(
@@ -67,7 +67,7 @@ def swap_outcome(
             else 0.0
         )
     if found:
-        log.changed(arms, period, arm, None)
+        refold(arms, log, period, arm, None)
 
 
 def _squares_about(mean: float, trials: float, total: float, scatter: float) -> float:
@@ -81,15 +81,6 @@ def add_late(counts: Floats, arm: int, total: float, squares: float) -> None:
     if not math.isnan(squares):
         counts[2, arm] = max(counts[2, arm] + squares - total * (2 * counts[1, arm] + total) / counts[0, arm], 0.0)
     counts[1, arm] += total
-
-
-def add_faded(arms: Arms, faded: Floats, whole: Floats, arm: int, outcome: Outcome) -> None:
-    """Add to counts that have faded. A late outcome has faded as far as its arm's trials have."""
-    if outcome[0]:
-        add_outcomes(faded, arm, *outcome)
-    elif outcome[1]:
-        mean = faded[1, arm] / faded[0, arm] + outcome[1] / whole[0, arm]
-        faded[1, arm] = faded[0, arm] * np.clip(mean, *mean_range(arms.family))
 
 
 def _fitted(arms: Arms, arm: int, trials: float, before: float, late: float, name: AnyName, guessed: bool) -> float:

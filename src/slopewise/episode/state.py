@@ -1,33 +1,22 @@
 """All that an episode remembers, as plain data, and what a record does to it."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from slopewise.beliefs.periods import padded_summary
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.episode.decision import Decision
 from slopewise.episode.outcomes import add_outcome
-from slopewise.episode.periods import PeriodLog
-from slopewise.links.hints import Hints, no_hints
-from slopewise.links.tracking import Tracks, fresh_tracks
 from slopewise.model.arms import Arms
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, answer
-from slopewise.model.history import Outcome
 from slopewise.model.names import AnyName
-from slopewise.model.periods import unnamed
+from slopewise.model.outcomes import Outcome
+from slopewise.model.periods import PeriodLog, unnamed
+from slopewise.model.pooling import padded
 
 FIRST_CHECK = 64.0  # trials before an episode is first held against its transfer; then at each doubling
-
-
-@dataclass(slots=True)
-class Watch:
-    """What following changes needs."""
-
-    faded: Floats  # (3, K) the counts that the policy goes by
-    sums: Floats  # (K, 2) the CUSUMs
-    tracks: Tracks  # these two outlast an episode that a change ends
-    hints: Hints
-    unforgotten: float = 0.0
 
 
 @dataclass(slots=True)
@@ -40,7 +29,6 @@ class EpisodeState:
     decisions: int = 0  # how many splits were made
     next_check: float = FIRST_CHECK  # infinite once a contradiction was warned of
     latest: Decision | None = None
-    watch: Watch | None = None
     log: PeriodLog = field(default_factory=PeriodLog)
 
     def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
@@ -59,6 +47,17 @@ class EpisodeState:
         self.pending += decision.trials
         self.patience = max(self.patience, BATCHES_OF_PATIENCE * float(decision.trials.sum()))
         self.decisions, self.latest = self.decisions + 1, decision
+
+    def grow(self, arms: int) -> None:
+        """Make room for arms that were added at the end."""
+        log, self.counts, self.pending = self.log, padded(self.counts, arms), padded(self.pending, arms)
+        self.latest = self.latest and self.latest.over(arms)
+        for period in log.periods.values():
+            period.counts = padded(period.counts, arms)
+            period.payoff = None if period.payoff is None else padded(period.payoff, arms, math.nan)
+        if log.folded:
+            periods, trials, own = log.folded
+            log.folded = padded_summary(periods, trials, own.counts[0], own.loadings[0], own.residuals[0], arms)
 
     def withdraw(self, trials: Floats | Ints) -> None:
         """These trials will not be reported after all."""
@@ -84,6 +83,5 @@ class Hold:
     allowed: Bools | None = None
 
 
-def fresh_state(arms: int, watched: bool = False) -> EpisodeState:
-    watch = Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms)) if watched else None
-    return EpisodeState(np.zeros((3, arms)), np.zeros(arms), watch=watch)
+def fresh_state(arms: int) -> EpisodeState:
+    return EpisodeState(np.zeros((3, arms)), np.zeros(arms))

@@ -10,8 +10,8 @@ from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.dispersion import EXCESSES
 from slopewise.beliefs.effects import Adjusted
 from slopewise.compiled.types import Bools, Floats
-from slopewise.model.arms import gains
 from slopewise.model.families import reward_variance
+from slopewise.model.payoffs import gains
 
 WINS, STOP, GO_ON = "wins", "stop", "go on"
 NEAR_ENOUGH = 0.01  # the expected loss under which going on is not worth while
@@ -33,6 +33,7 @@ class Verdict:
     chances: Floats  # (K,) of being the best
     dispersion: float
     spread: float
+    effects: Floats  # (2, periods) see `Adjusted`
 
 
 def judge(belief: Belief, restated: Adjusted, allowed: Bools, best: int) -> Verdict:
@@ -49,7 +50,18 @@ def judge(belief: Belief, restated: Adjusted, allowed: Bools, best: int) -> Verd
     outcome = WINS if lead >= 1 else STOP if loss < NEAR_ENOUGH and belief.trials.any() else GO_ON
     if outcome == GO_ON and known:
         more = _more_trials(belief, draws[::4, allowed], values[::4], chances[allowed], restated.dispersion[0])
-    return Verdict(best, outcome, loss, more, lead, draws, chances, restated.dispersion[0] or 1.0, restated.spread[0])
+    return Verdict(
+        best,
+        outcome,
+        loss,
+        more,
+        lead,
+        draws,
+        chances,
+        restated.dispersion[0] or 1.0,
+        restated.spread[0],
+        restated.effects[0],
+    )
 
 
 def _chances_of_best(values: Floats) -> Floats:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import Arms
+from slopewise.model.arms import Arms, Space
+from slopewise.model.axes import AnyAxis, Axis, Choices, Extent
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, plain
 
@@ -29,7 +30,7 @@ def encode_name(name: AnyName) -> Any:
     for tag, kind in _TAGGED.items():
         if isinstance(name, kind) and name == name:  # a missing time or number does not equal itself
             return {tag: str(name)}
-    if type(name) in (int, bool) or (type(name) is float and math.isfinite(name)):
+    if name is None or type(name) in (int, bool) or (type(name) is float and math.isfinite(name)):
         return name
     if type(name) is str and "\0" not in name and name.encode(errors="replace").decode() == name:
         return name
@@ -43,16 +44,53 @@ def decode_name(value: Any) -> AnyName:
     return tuple(map(decode_name, value)) if isinstance(value, list) else value
 
 
-def encode_arms(arms: Arms) -> dict[str, Any]:
-    return _with_names(arms.arguments(), encode_name)
+def encode_space(space: Space) -> dict[str, Any]:
+    stored = {"axes": [[name, _encode_axis(axis)] for name, axis in space.axes.items()], "family": space.family}
+    return stored | {"goal": space.goal, "variance": space.variance, "groups": list(map(encode_name, space.groups))}
 
 
-def decode_arms(value: dict[str, Any]) -> Arms:
-    return Arms(**_with_names(value, decode_name))
+def decode_space(stored: dict[str, Any]) -> Space:
+    axes = {name: _decode_axis(axis) for name, axis in stored["axes"]}
+    space = Space(axes, family=stored["family"], goal=stored["goal"], variance=stored["variance"])
+    space.groups = tuple(map(decode_name, stored["groups"]))
+    return space
+
+
+def _encode_axis(axis: AnyAxis) -> dict[str, Any]:
+    if isinstance(axis, Choices):
+        return {"values": list(map(encode_name, axis.values))}
+    stored = {"low": axis.low, "high": axis.high, "scale": axis.scale, "trend": axis.trend}
+    return stored | ({"zero": axis.zero} if isinstance(axis, Extent) else {"integer": axis.integer, "step": axis.step})
+
+
+def _decode_axis(stored: dict[str, Any]) -> Any:
+    return (
+        list(map(decode_name, stored["values"]))
+        if "values" in stored
+        else (Extent if "zero" in stored else Axis)(**stored)
+    )
+
+
+def encode_arms(arms: Arms, space: Space | None = None) -> dict[str, Any]:
+    """`space` is the one that is stored beside them, and so need not be repeated."""
+    stored = _with_names(arms.arguments(), encode_name)
+    if space is not None and arms.space == space:
+        return {key: stored[key] for key in ("coords", "payoff", "names", "groups") if key in stored}
+    return stored | ({"space": encode_space(arms.space)} if "space" in stored else {})
+
+
+def decode_arms(stored: dict[str, Any], space: Space | None = None) -> Arms:
+    own = (
+        {"space": decode_space(stored["space"])} if "space" in stored else {} if "scale" in stored else {"space": space}
+    )
+    return Arms(**_with_names(stored, decode_name) | own)
 
 
 def _with_names(arguments: dict[str, Any], change: Any) -> dict[str, Any]:
-    return arguments | {key: list(map(change, arguments[key])) for key in ("names", "groups") if key in arguments}
+    names = {key: list(map(change, arguments[key])) for key in ("names", "groups") if key in arguments}
+    return (
+        arguments | names | {"coords": arguments["coords"] and [list(map(change, row)) for row in arguments["coords"]]}
+    )
 
 
 def encode_payoff(payoff: Floats | None) -> list[float | None] | None:

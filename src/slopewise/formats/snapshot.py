@@ -7,17 +7,18 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from slopewise.formats.encoding import dumps
 from slopewise.formats.files import as_path, replacing
 from slopewise.model.arms import Arms
+from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.errors import StorageError
-from slopewise.model.history import from_counts
+from slopewise.model.outcomes import ROUNDING
 
-VERSION = 2
+VERSION = 3
 _DAMAGE = (
     ValueError,
     KeyError,
@@ -40,8 +41,8 @@ class Snapshot(NamedTuple):
     arrays: dict[str, Any]
 
     @property
-    def is_current(self) -> bool:
-        return bool(self.header["version"] == VERSION)
+    def version(self) -> int:
+        return int(self.header["version"])
 
     def array(self, name: str, *shape: int, least: float = -math.inf, finite: bool = True, dtype: type = float) -> Any:
         values = self.arrays[name]
@@ -50,37 +51,51 @@ class Snapshot(NamedTuple):
             raise ValueError(f"the array {name} does not fit")
         return np.array(values, dtype, order="C")
 
-    def counts(self, name: str, arms: Arms, *rows: int) -> Any:
-        """`(3, *rows, K)` counts that rewards of this family can have given."""
-        counts = self.array(name, 3, *rows, len(arms))
+    def counts(self, name: str, arms: Arms, *rows: int, width: int | None = None) -> Any:
+        """`(3, *rows, width)` counts that rewards of this family can have given. The width is K by default."""
+        counts = self.array(name, 3, *rows, len(arms) if width is None else width)
         if (counts[0] < 0).any():
             raise ValueError(f"the array {name} has negative trials")
-        from_counts(arms, counts.reshape(3, -1, len(arms)))
+        if arms.family != "gaussian" and (counts[1] < 0).any():
+            raise ValueError(f"the array {name} has negative rewards")
+        if arms.family == "bernoulli" and (counts[1] > counts[0] * (1 + ROUNDING)).any():
+            raise ValueError(f"the array {name} has more successes than trials")
+        if ((counts[0] == 0) & (counts[1] != 0)).any() or counts[0].max(initial=0) > MOST_TRIALS:
+            raise ValueError(f"the array {name} has rewards without trials, or too many")
         return counts
 
 
 def write_snapshot(path: object, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    text = dumps({"format": f"slopewise {kind}", "version": VERSION, **header})
     with replacing(path) as file:
-        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+        write_archive(file, kind, header, arrays)
+
+
+def write_archive(file: IO[bytes], kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    text = dumps({"format": f"slopewise {kind}", "version": VERSION, **header})
+    np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def read_archive(file: IO[bytes]) -> Snapshot:
+    with np.load(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    return Snapshot(json.loads(arrays.pop("header").tobytes()), arrays)
 
 
 def read_snapshot(path: object, kind: str) -> Snapshot:
     source = as_path(path)
     try:
-        with parsing(path, kind), source.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-            header = json.loads(arrays.pop("header").tobytes())
-            found, version = header["format"], int(header["version"])
+        with parsing(path, kind), source.open("rb") as file:
+            saved = read_archive(file)
+            found, version = saved.header["format"], saved.version
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror or error}") from None
     if found != f"slopewise {kind}":
         raise StorageError(f"{path} holds a {found}, not a slopewise {kind}")
-    if version > VERSION:
+    if not 1 <= version <= VERSION:
         raise StorageError(
             f"{path} has format {version}, from a newer slopewise than this one ({VERSION}); upgrade to open it"
         )
-    return Snapshot(header, arrays)
+    return saved
 
 
 @contextmanager

@@ -1,27 +1,44 @@
 """A learned transfer, as part of a snapshot."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from slopewise.beliefs.basis import BROAD_LEVEL
+from slopewise.formats.encoding import decode_arms, decode_name, decode_space, encode_arms, encode_name, encode_space
 from slopewise.formats.snapshot import Snapshot
 from slopewise.model import checks
 from slopewise.model.arms import Arms
-from slopewise.model.transfer import ChainPrior, CurvePrior, Forest, Mixture, Part, Transfer, Typical
+from slopewise.model.transfer import (
+    ChainPrior,
+    CurvePrior,
+    Forest,
+    Mixture,
+    Part,
+    PeriodEffects,
+    Transfer,
+    Typical,
+    known_effects,
+)
 
 
 def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its share of the header, and its arrays."""
-    typical = transfer.part(Typical) or Typical()
+    typical, space = transfer.part(Typical) or Typical(), transfer.space
     header: dict[str, Any] = {"method": transfer.method, "lipschitz": transfer.lipschitz, "notes": transfer.notes}
     header |= {"details": dict(transfer.details), "horizon": typical.horizon, "variance": typical.variance}
+    header |= {"batch": typical.batch, "effects": dict(known_effects(transfer)), "space": space and encode_space(space)}
+    header["arms"] = transfer.arms and encode_arms(transfer.arms, space)
     arrays: dict[str, Any] = {} if transfer.rise is None else {"rise": transfer.rise}
     if chain := transfer.part(ChainPrior):
         arrays["chain"] = chain.chain
     if prior := transfer.part(CurvePrior):
-        log_weights, centres, factors, nuggets = prior.mixture
-        arrays |= {"prior_log_weights": log_weights, "prior_centres": centres}
-        arrays |= {"prior_factors": factors, "prior_nuggets": nuggets, "prior_jumps": prior.jumps}
+        header |= {"sites": list(map(encode_name, prior.sites)), "broad": prior.broad}
+        log_weights, centres, factors, nuggets = prior.learned
+        arrays |= {"prior_log_weights": log_weights, "prior_centres": centres, "prior_factors": factors}
+        arrays |= {"prior_nuggets": nuggets, "prior_jumps": prior.jumps, "prior_anchors": prior.anchors}
+        arrays |= {"prior_offsets": prior.offsets, "prior_spares": prior.nuggets}
     if forest := transfer.part(Forest):
         header["forest_columns"] = forest.columns
         arrays |= {"forest_roots": forest.roots, "forest_tests": forest.tests, "forest_thresholds": forest.thresholds}
@@ -29,21 +46,48 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     return header, arrays
 
 
-def decode_learned(arms: Arms, header: dict[str, Any], saved: Snapshot) -> Transfer:
-    count, array = len(arms), saved.array
-    parts: list[Part] = [Typical(*(checks.number(header[name], name, 0) for name in ("horizon", "variance")))]
+def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> Transfer:
+    """Before version 3, a transfer was over the snapshot's one list of `arms`."""
+    space, array = arms.space if arms else None, saved.array
+    if saved.version > 2:
+        space = header["space"] and decode_space(header["space"])
+        arms = header["arms"] and decode_arms(header["arms"], space)
+    count = len(arms or ())
+    figures = (checks.number(header.get(name, 0), name, 0) for name in ("horizon", "variance", "batch"))
+    parts: list[Part] = [Typical(*figures)]
+    if effects := header.get("effects"):
+        parts.append(PeriodEffects({key: checks.number(effect, "an effect") for key, effect in effects.items()}))
     if "chain" in saved.arrays:
         parts.append(ChainPrior(array("chain", 3, count)))
     if "prior_factors" in saved.arrays:
-        size, _, rank = saved.arrays["prior_factors"].shape
-        centres, nuggets = array("prior_centres", size, count), array("prior_nuggets", size, count, least=0)
-        mixture = Mixture(array("prior_log_weights", size), centres, array("prior_factors", size, count, rank), nuggets)
-        parts.append(CurvePrior(mixture, array("prior_jumps", count, least=0) if saved.is_current else np.zeros(count)))
-    if "forest_columns" in header:
-        parts.append(_forest(count, header["forest_columns"], saved))
+        parts.append(prior := _prior(arms, header, saved))
+        if "forest_columns" in header:
+            parts.append(_forest(len(prior.sites), header["forest_columns"], saved))
     rise = array("rise", count, count, finite=False) if "rise" in saved.arrays else None
-    notes = tuple(header["notes"])
-    return Transfer(header["method"], float(header["lipschitz"]), rise, arms, notes, header["details"], tuple(parts))
+    notes, slope = tuple(header["notes"]), float(header["lipschitz"])
+    return Transfer(header["method"], slope, rise, arms, notes, header["details"], tuple(parts), space)
+
+
+def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurvePrior:
+    (size, count, rank), array = saved.arrays["prior_factors"].shape, saved.array
+    centres, nuggets = array("prior_centres", size, count), array("prior_nuggets", size, count, least=0)
+    mixture = Mixture(array("prior_log_weights", size), centres, array("prior_factors", size, count, rank), nuggets)
+    jumps = array("prior_jumps", count, least=0) if saved.version > 1 else np.zeros(count)
+    if saved.version > 2:
+        sites, anchors = list(map(decode_name, header["sites"])), saved.arrays["prior_anchors"]
+        weight, centre, scale = checks.array(header["broad"], "broad").tolist()
+        anchors, offsets = array("prior_anchors", *anchors.shape), array("prior_offsets", count)
+        spares = array("prior_spares", size, least=0)
+    else:  # the arms were the sites, and the broad part came last
+        assert arms is not None
+        sites, anchors = list(arms.sites), np.zeros((count, 0)) if arms.points is None else np.array(arms.points)
+        weight, centre = mixture.log_weights[-1], centres[-1, 0]
+        scale = abs(mixture.factors[-1, 0, 0]) / math.sqrt(BROAD_LEVEL)
+        mixture, offsets, spares = Mixture(*(part[:-1] for part in mixture)), np.zeros(count), nuggets[:-1].mean(axis=1)
+    if len(sites) != count or not 0 < len(anchors) <= count:
+        raise ValueError("the sites do not fit")
+    numbers = {site: number for number, site in enumerate(sites)}
+    return CurvePrior(numbers, anchors, mixture, offsets, spares, (weight, centre, scale), jumps)
 
 
 def _forest(arms: int, columns: list[list[Any]], saved: Snapshot) -> Forest:

@@ -9,7 +9,8 @@ from slopewise.bandit.bandit import Bandit
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, checked_outcome, counts_of
+from slopewise.model.history import History
+from slopewise.model.outcomes import checked_outcome
 from slopewise.model.pooling import squares_of
 from slopewise.policies.base import Policy
 from slopewise.transfer.registry import Source
@@ -66,7 +67,7 @@ class RiverPolicy(RiverBase):
         bandit.next_episode()
         past = bandit.history
         self._bandit = Bandit(arms, policy=self.policy, transfer=self.transfer, history=past[:-1], seed=self.seed)
-        counts = counts_of(past[-1:])[:, 0]
+        counts = past[-1:].counts[:, 0]
         for arm, trials, total, squares in zip(past.arms.names, *counts[:2], squares_of(counts), strict=True):
             self._bandit.record(arm, total, trials=int(trials), squares=squares)
         return self._bandit

@@ -12,7 +12,7 @@ from slopewise.bandit.bandit import Bandit
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
-from slopewise.model.history import checked_outcome
+from slopewise.model.outcomes import checked_outcome
 
 
 class Seen:

@@ -1,5 +1,6 @@
 """Would this history have helped? Each episode is replayed with the others as its past."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -7,19 +8,18 @@ import numpy as np
 
 from slopewise.bandit.policies import as_policy
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.past import pasts_of
+from slopewise.episode.rehearsal import SINGLE, Pace, checked_pace, rehearse
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
-from slopewise.model.arms import paid
 from slopewise.model.errors import InputError
-from slopewise.model.features import row_of
 from slopewise.model.history import History, checked_history, noise_variance
+from slopewise.model.payoffs import paid
 from slopewise.policies.base import Policy
-from slopewise.policies.simulator import play, world_of
+from slopewise.policies.simulator import world_of
 from slopewise.transfer.base import comparable_rows
-from slopewise.transfer.features import adapted
 from slopewise.transfer.levelling import levelled
+from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, apply, source_for
 
 METHODS = {
@@ -33,6 +33,7 @@ METHODS = {
     "thompson": ("thompson", "none"),
 }
 SLOPES = ("denoised", "quantile", "max")
+MOST_BATCHES = 8  # in one replay, unless their size is given
 MOST_FITS, MOST_EPISODES, MOST_ROUNDS = 50, 200, 20_000
 
 
@@ -65,6 +66,8 @@ def backtest(
     *,
     methods: Iterable[str] | None = None,
     horizon: int | None = None,
+    batch: int | None = None,
+    delay: int = 0,
     runs: int = 10,
     seed: int | None = None,
     progress: Callable[[float], object] | None = None,
@@ -72,15 +75,17 @@ def backtest(
     """Leave each episode out, learn from the rest, and replay it with its observed means as the truth.
 
     A replay offers only the arms that its episode tried. It lasts `horizon` rounds, by default as
-    many as the episode had. Intervals are over episodes. `progress` is given the share done.
+    many as the episode had. Those come as they did: in as many periods, or as single choices. `batch` and
+    `delay` are as for `simulate`. Intervals are over episodes. `progress` is given the share done.
     """
     checked_history(history)
     if methods is None:
-        methods = [name for name in METHODS if history.arms.points is not None or name not in SLOPES]
+        barred = [*(() if history.space.axes else SLOPES), *["pairwise"] * (history.listed is None)]
+        methods = [name for name in METHODS if name not in barred]
     names = ["none", *([methods] if isinstance(methods, str) else methods)]
     pairs = {name: METHODS[checks.one_of(name, "method", tuple(METHODS))] for name in names}
-    strategies = {n: (as_policy(p), source_for(t, as_policy(p), history.arms)) for n, (p, t) in pairs.items()}
-    return backtest_of(history, strategies, horizon, runs, seed, progress)
+    strategies = {n: (as_policy(p), source_for(t, as_policy(p), history.space)) for n, (p, t) in pairs.items()}
+    return backtest_of(history, strategies, horizon, runs, seed, progress, checked_pace(batch, delay, 0))
 
 
 def backtest_of(
@@ -90,32 +95,35 @@ def backtest_of(
     runs: int,
     seed: int | None,
     progress: Callable[[float], object] | None = None,
+    pace: Pace = SINGLE,
 ) -> Backtest:
-    history = levelled(history.arms, history.episodes, pasts_of(history))[0] if history.periods else history
-    usable, runs = comparable_rows(history), checks.whole(runs, "runs", 1)
+    level, usable, runs = levelled(history)[0], comparable_rows(history), checks.whole(runs, "runs", 1)
     if len(usable) < 2:
         raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
     rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
-    lengths = history.trials.sum(axis=1)
+    lengths = np.ceil(history.lengths).astype(np.int64)
     rounds = (
         lengths.clip(max=MOST_ROUNDS) if horizon is None else np.full(len(history), checks.whole(horizon, "horizon", 1))
     )
-    words = run_words(seed, len(rows), runs)
-    arms, variance, tried = history.arms, noise_variance(history), history.trials > 0
+    words, variance = run_words(seed, len(rows), runs), noise_variance(level)
     regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
     folds = min(len(rows), MOST_FITS)
     for fold in range(folds):
         others = history[np.setdiff1d(np.arange(len(history)), rows[fold::folds])]
         for name, (policy, source) in strategies.items():
-            transfer = apply(source, others, arms)
+            transfer = apply(source, others)
             for place in range(fold, len(rows), folds):
                 row = rows[place]
-                truth = history.totals[row] / np.maximum(history.trials[row], 1)
-                own = paid(arms, None if history.payoffs is None else history.payoffs[row])
-                world = world_of(own, truth, words[place], rounds[row : row + 1], variance, tried[row])
-                regrets[name][place] = play(
-                    own, policy, adapted(transfer, row_of(history.features, row)), world
-                ).regret.mean()
+                past, periods = level.pasts[row], history.pasts[row].log.count
+                arms, (trials, totals, _) = paid(past.arms, past.payoff), past.counts
+                world = world_of(
+                    arms, totals / np.maximum(trials, 1e-300), words[place], rounds[row : row + 1], variance, trials > 0
+                )
+                usual = math.ceil(max(lengths[row] / periods, rounds[row] / MOST_BATCHES)) if periods > 1 else 0
+                own = pace._replace(batch=pace.batch or usual)
+                regrets[name][place] = rehearse(arms, policy, placed(transfer, past.arms, past.features), world, own)[
+                    0
+                ].regret.mean()
         if progress:
             progress((fold + 1) / folds)
     capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())
@@ -128,7 +136,7 @@ def backtest_of(
 
 
 def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[str, ...]:
-    trials = history.trials[rows]
+    trials, dated = history[rows].cells[0][0], sum(history.pasts[row].log.count > 1 for row in rows)
     untried, thin = int((trials == 0).sum()), float((trials[trials > 0] < 30).mean())
     lines = {
         "Each episode's observed means stand for its true ones, so their noise counts against transfer.": True,
@@ -137,6 +145,7 @@ def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[s
         "episode tried, so it cannot tell whether an untried one was better.": untried > 0,
         f"{len(history) - usable:,} episode(s) tried fewer than two arms; they teach, but were not replayed.": usable
         < len(history),
+        f"{dated:,} episode(s) came in periods, and were replayed in batches.": dated > 0,
         f"{len(rows)} evenly spaced episodes of {usable:,} were replayed.": len(rows) < usable,
         f"Episodes were left out in {MOST_FITS} groups, to bound the number of fits.": len(rows) > MOST_FITS,
         f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.": capped,

@@ -43,7 +43,7 @@ def compare(
     """`contenders` maps a label to a policy and its transfer. Intervals are over the runs."""
     checks.whole(runs, "runs", 1)
     for policy, transfer in contenders.values():  # refuse a bad one before the first is played
-        source_for(transfer, as_policy(policy), arms)
+        source_for(transfer, as_policy(policy), arms.space)
     return Comparison(
         {
             label: replay(

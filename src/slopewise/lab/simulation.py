@@ -10,16 +10,18 @@ from slopewise.bandit.policies import as_policy
 from slopewise.compiled.threads import in_threads, thread_count
 from slopewise.compiled.types import Floats, Ints, Words
 from slopewise.episode.core import EpisodeCore
-from slopewise.episode.past import Past
+from slopewise.episode.rehearsal import checked_pace, rehearse
 from slopewise.episode.state import EpisodeState
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, matched
+from slopewise.model.history import History, Past
+from slopewise.model.placing import matched
 from slopewise.model.transfer import OnlineSlope
 from slopewise.policies.base import Compiled, Policy
-from slopewise.policies.simulator import Outcome, play, world_of
+from slopewise.policies.simulator import Played, world_of
 from slopewise.transfer.memory import Memory
+from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, apply, source_for
 
 CHECKPOINTS = 100
@@ -79,6 +81,9 @@ def simulate(
     seed: int | None = None,
     history: History | None = None,
     variance: float | None = None,
+    batch: int | None = None,
+    delay: int = 0,
+    swing: float = 0.0,
     threads: int | None = None,
 ) -> Simulation:
     """Play one episode of `horizon` rounds, `runs` times. The means may break the transfer.
@@ -87,19 +92,22 @@ def simulate(
     a learner given as `transfer` learns from. `variance` is the true one of Gaussian rewards: by
     default the arms', or else 1.
 
+    With `batch`, rounds come in periods of that many, each split at its start as by `allocate`. A period's
+    effect has the standard deviation `swing`. Outcomes come `delay` batches late or, without any, rounds.
+
     >>> result = simulate(Arms([0, 1]), [0.0, 1.0], 100, runs=3, seed=0)
     >>> bool((result.regret < 5).all()), result.trials.sum(axis=1).tolist()
     (True, [100, 100, 100])
     """
     truth, chosen = checked_means(checked_arms(arms), means, 1), as_policy(policy)
     horizon, runs = checks.whole(horizon, "horizon", 1), checks.whole(runs, "runs", 1)
-    source = source_for(transfer, chosen, arms)
+    source = source_for(transfer, chosen, arms.space)
     if history is not None and isinstance(transfer, str) and transfer == "none":
         raise InputError('history is of no use with transfer="none", which is the default here; pass transfer="auto"')
-    inherited = apply(source, matched(history, arms), arms)
+    inherited = placed(apply(source, matched(history, arms)), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
     world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
-    outcome = play(arms, chosen, inherited, world, _threads(threads))
+    outcome, _ = rehearse(arms, chosen, inherited, world, checked_pace(batch, delay, swing), _threads(threads))
     slopes = outcome.slopes if OnlineSlope in inherited.parts else np.full(outcome.slopes.shape, inherited.lipschitz)
     return Simulation(
         outcome.regret[:, -1],
@@ -122,6 +130,9 @@ def replay(
     seed: int | None = None,
     history: History | None = None,
     variance: float | None = None,
+    batch: int | None = None,
+    delay: int = 0,
+    swing: float = 0.0,
     threads: int | None = None,
     progress: Callable[[], object] | None = None,
 ) -> Replay:
@@ -133,22 +144,24 @@ def replay(
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function to call after each episode, not {progress!r}")
     ends = np.array([checks.whole(horizon, "horizon", 1)])
-    source, past = source_for(transfer, chosen, arms), matched(history, arms)
-    first, noise = apply(source, past, arms), _true_variance(arms, variance)
+    source, past = source_for(transfer, chosen, arms.space), matched(history, arms)
+    first, noise, pace = apply(source, past), _true_variance(arms, variance), checked_pace(batch, delay, swing)
     words = run_words(seed, checks.whole(runs, "runs", 1), len(table))
 
-    def run(row: Words) -> tuple[list[Outcome], list[float]]:
+    def run(row: Words) -> tuple[list[Played], list[float]]:
         memory, outcomes, slopes = Memory(past, source, first), [], []
         for episode, truth in enumerate(table):
-            outcome = play(
-                arms, chosen, memory.transfer, world_of(arms, truth, row[episode : episode + 1], ends, noise)
+            world, inherited = (
+                world_of(arms, truth, row[episode : episode + 1], ends, noise),
+                placed(memory.transfer, arms),
             )
+            outcome, (log,) = rehearse(arms, chosen, inherited, world, pace)
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
-                state = EpisodeState(outcome.counts[0], np.zeros(len(arms)))
-                core = EpisodeCore(arms, chosen, memory.transfer, state, 0)
-                memory.add([Past(state.counts, state.log)], core.is_surprising)
+                state = EpisodeState(outcome.counts[0], np.zeros(len(arms)), log=log)
+                core = EpisodeCore(arms, chosen, inherited, state, 0)
+                memory.add([Past(arms, state.counts, state.log)], core.is_surprising)
             if progress:
                 progress()
         return outcomes, slopes

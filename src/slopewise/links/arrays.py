@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.links.link import LARGEST
+from slopewise.links.following import LARGEST
 from slopewise.links.network import first_outside
 from slopewise.model.errors import InputError
 

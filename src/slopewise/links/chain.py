@@ -12,13 +12,15 @@ import math
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.model.arms import Arms, falling_order, group_codes
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
+from slopewise.model.trends import falling_order, group_codes
 
 # (offset, slope, spread) before anything is learned. A larger spread tries more rates, and trusts a neighbour less.
 FIRST_OF_TREND = (1.0, 0.0, 0.2)
 ALONG_TREND = (-0.03, 1.0, 0.15**2)  # a random walk that leans, so a slightly wrong trend rules nothing out
 UNRELATED = (math.pi / 4, 0.0, 0.3)
+NOISE = 0.25  # one trial's variance on the scale arcsin √p
 
 
 def chain_order(arms: Arms) -> Ints:

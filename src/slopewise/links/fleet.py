@@ -13,12 +13,11 @@ from numpy.typing import ArrayLike
 from slopewise.compiled.jit import unchecked
 from slopewise.compiled.threads import thread_count
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.past import Past
-from slopewise.episode.periods import PeriodLog
 from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
+from slopewise.links.following import LARGEST
 from slopewise.links.hints import WIDTH, no_hints
-from slopewise.links.light import Light, rates_of
-from slopewise.links.link import LARGEST
+from slopewise.links.learning import Chain
+from slopewise.links.light import rates_of
 from slopewise.links.network import (
     Closed,
     Links,
@@ -34,10 +33,11 @@ from slopewise.links.tracking import fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, matched
+from slopewise.model.history import History, Past
+from slopewise.model.periods import PeriodLog
+from slopewise.model.placing import matched
 from slopewise.model.transfer import Transfer
 from slopewise.transfer.memory import Memory
-from slopewise.transfer.registry import source_for
 
 T = TypeVar("T")
 NAN, MOST_RETRIES = float("nan"), 64
@@ -72,6 +72,8 @@ class Fleet:
         share: bool = True,
     ) -> None:
         self._arms, size, count = checked_arms(arms), checks.whole(size, "size", 1), len(arms)
+        if arms.payoff.min() < 0:
+            raise InputError(f"a Fleet's payoffs are rates, which cannot be negative: {arms.payoff.min():g}")
         self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
         self._share = checks.one_of(share, "share", (True, False))
         words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
@@ -81,7 +83,7 @@ class Fleet:
         self._closed: list[Closed] = []
         self._picks, self._ended = list(np.arange(count)[:, None]), np.zeros((3, count))
         self._entries: list[Any] = [choose_link, record_link]
-        self._remember(matched(history, arms), None)
+        self._remember(matched(history, arms, listed_only=True), None)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_entries": None}  # machine code cannot be copied or sent to another process
@@ -231,13 +233,16 @@ class Fleet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
-        write_fleet(path, SavedFleet(self._detect, self._share, self._links, self._tracks, self._hints, self._memory))
+        write_fleet(
+            path,
+            SavedFleet(self._arms, self._detect, self._share, self._links, self._tracks, self._hints, self._memory),
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fleet":
         """The fleet that was saved at `path`. It goes on exactly as that one would have."""
         saved = read_fleet(path)
-        fleet = cls(saved.memory.arms, len(saved.links.held), detect_changes=saved.detect_changes, share=saved.share)
+        fleet = cls(saved.arms, len(saved.links.held), detect_changes=saved.detect_changes, share=saved.share)
         fleet._resume(saved)
         return fleet
 
@@ -247,14 +252,14 @@ class Fleet:
         self._memory.finished, self._memory.unlearned = kept.finished, kept.unlearned
 
     def _remember(self, past: History, transfer: Transfer | None) -> None:
-        source, everything = source_for("auto", Light(), self._arms), np.ones((1, self._count), np.bool_)
+        source, everything = Chain(), np.ones((1, self._count), np.bool_)
         self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, self._size // 2))
         rates, self._maximises = rates_of(self._arms, self._memory.transfer), self._arms.goal == "max"
         self._network = Network(rates, self._links, self._tracks, self._hints, everything, bool(self._detect))
 
     def _learn(self, episodes: Floats) -> None:
         before = self._memory.transfer
-        self._memory.add([Past(counts.copy(), PeriodLog()) for counts in episodes[-SHARED_EPISODES:]])
+        self._memory.add([Past(self._arms, counts.copy(), PeriodLog()) for counts in episodes[-SHARED_EPISODES:]])
         if self._memory.transfer is not before:
             self._network = self._network._replace(rates=rates_of(self._arms, self._memory.transfer))
 

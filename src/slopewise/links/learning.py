@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.links.chain import chain_order, first_chain
-from slopewise.links.light import NOISE
+from slopewise.links.chain import NOISE, chain_order, first_chain
 from slopewise.model.arms import Arms
 from slopewise.model.history import History
 from slopewise.model.transfer import ChainPrior, Transfer
@@ -15,7 +14,7 @@ from slopewise.transfer.base import Learner
 # Raising these trusts few episodes less: safer, and slower to gain.
 FEWEST_EPISODES = 4
 FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's spread counts as
-START, PASSES = (0.1, 0.85, 0.03), 20
+FIRST_LINK, PASSES = (0.1, 0.85, 0.03), 20
 LEAST_SPREAD = 0.002
 
 
@@ -26,7 +25,7 @@ def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
         return first
     readings = np.arcsin(np.sqrt(np.minimum(totals / np.maximum(trials, 1e-9), 1))).T[order]
     precisions, chain = trials.T[order] / NOISE, first.copy()
-    chain.T[1:] = START
+    chain.T[1:] = FIRST_LINK
     offsets, slopes, spreads = chain
     means, variances, ahead_means, ahead_variances, lagged = np.zeros((5, *readings.shape))
     for _ in range(PASSES):
@@ -59,6 +58,10 @@ class Chain(Learner):
     gives = frozenset({ChainPrior})
 
     def _learn(self, history: History) -> Transfer:
-        chain = fit_chain(history.arms, history.trials.astype(float), history.totals)
+        if history.listed is None:
+            return Transfer(
+                self.method, notes=("A chain is over one list of arms, and these episodes have their own.",)
+            )
+        chain = fit_chain(history.arms, history.counts[0], history.counts[1])
         note = f"How each arm follows its neighbour, from {len(history):,} episodes."
         return Transfer(self.method, arms=history.arms, notes=(note,), learned=(ChainPrior(chain),))

@@ -9,14 +9,17 @@ import numpy as np
 from slopewise.compiled.jit import inner, vector_inner
 from slopewise.compiled.rng import STRIDE, uniform_at
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.links.chain import chain_order, chain_starts, first_chain
-from slopewise.model.arms import BERNOULLI, Arms, gains, sign_of
+from slopewise.links.chain import NOISE, chain_order, chain_starts, first_chain
+from slopewise.links.learning import Chain
+from slopewise.model.arms import BERNOULLI, Arms
 from slopewise.model.evidence import Structure, structure_of
 from slopewise.model.families import from_latent
+from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import ChainPrior, Transfer
 from slopewise.policies.base import Compiled, Routine
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly
+from slopewise.transfer.base import Learner
 
 # Wider bounds and earlier guards find a better rate sooner, and send more packets at worse ones.
 WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
@@ -24,7 +27,6 @@ GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
 UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
 UNLEARNED_WIDTH = 0.6  # the share of that width which the unlearned chain gets
 HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
-NOISE = 0.25  # one trial's variance on the scale arcsin √p
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Light(Compiled):
     """What a Fleet runs on a steady link, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
 
     usable_parts = frozenset({ChainPrior})
+
+    @property
+    def learner(self) -> Learner:
+        return Chain()
 
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
         return Routine(light_step, rates_of(arms, transfer), structure_of(arms, None))

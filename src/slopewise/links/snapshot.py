@@ -12,11 +12,13 @@ from slopewise.links.network import Links
 from slopewise.links.tracking import Tracks
 from slopewise.links.tracks import decode_tracks, encode_tracks
 from slopewise.model import checks
-from slopewise.model.history import counts_of, from_counts
+from slopewise.model.arms import Arms
+from slopewise.model.history import from_counts
 from slopewise.transfer.memory import Memory
 
 
 class SavedFleet(NamedTuple):
+    arms: Arms
     detect_changes: bool
     share: bool
     links: Links
@@ -28,12 +30,12 @@ class SavedFleet(NamedTuple):
 def write_fleet(path: object, fleet: SavedFleet) -> None:
     links, memory = fleet.links, fleet.memory
     transfer, arrays = encode_learned(memory.transfer)
-    header = {"arms": encode_arms(memory.arms), "detect_changes": fleet.detect_changes, "share": fleet.share}
+    header = {"arms": encode_arms(fleet.arms), "detect_changes": fleet.detect_changes, "share": fleet.share}
     header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
     arrays |= {"counts": links.counts.swapaxes(0, 1), "sums": links.sums, "unforgotten": links.unforgotten}
     arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
-    write_snapshot(path, "fleet", header, arrays | {"history": counts_of(memory.history())})
+    write_snapshot(path, "fleet", header, arrays | {"history": memory.history().counts})
 
 
 def read_fleet(path: object) -> SavedFleet:
@@ -58,7 +60,12 @@ def read_fleet(path: object) -> SavedFleet:
         memory = Memory(history, transfer)
         memory.finished, memory.unlearned = checks.whole(header["finished"], "finished"), float(header["unlearned"])
         return SavedFleet(
-            bool(header["detect_changes"]), bool(header["share"]), links, *decode_tracks(saved, size, len(arms)), memory
+            arms,
+            bool(header["detect_changes"]),
+            bool(header["share"]),
+            links,
+            *decode_tracks(saved, size, len(arms)),
+            memory,
         )
 
 

@@ -18,7 +18,7 @@ def encode_tracks(tracks: Tracks, hints: Hints) -> dict[str, Any]:
 def decode_tracks(saved: Snapshot, links: int, arms: int) -> tuple[Tracks, Hints]:
     """Version 1 tracked no link."""
     tracks, hints = fresh_tracks(links, arms), no_hints(arms)
-    if saved.is_current:
+    if saved.version > 1:
         tracks.left[:], tracks.state[:] = (
             saved.array("tracks_left", links),
             saved.array("tracks_state", *tracks.state.shape),

@@ -1,40 +1,118 @@
-"""The problem: which arms there are, where they lie, and what each pays."""
+"""The problem: a space, and the points of it that an episode chooses among."""
 
-import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model import checks
+from slopewise.model.axes import (
+    SCALES,
+    AnyAxis,
+    Axis,
+    Choices,
+    Extent,
+    as_axis,
+    distances_between,
+    extent_of,
+    values_of,
+)
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.model.names import AnyName, Name, distinct_names, listed_names
+from slopewise.model.names import AnyName, Name, distinct_names, listed_names, plain
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
 BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)
 MOST_ARMS = 5_000  # structures are arms × arms matrices
 
 
+class Space:
+    """What all episodes have in common. Each has arms of its own in it, and what is learned is a function over it.
+
+    Args:
+        axes: maps each name to an `Axis`, or to a list of values. Without any, arms are only names.
+        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
+        goal: "max" or "min" of the value.
+        variance: of one Gaussian reward; estimated from the rewards if None.
+
+    >>> space = Space({"share": Axis(0.5, 1)})
+    >>> space.arms([0.75, 1], names=[2.99, 3.99]).points.ravel().tolist()
+    [0.5, 1.0]
+    """
+
+    def __init__(
+        self,
+        axes: Mapping[str, Axis | Iterable[Name] | AnyAxis] | None = None,
+        *,
+        family: str = "bernoulli",
+        goal: str = "max",
+        variance: float | None = None,
+    ) -> None:
+        if not isinstance(axes, Mapping | None) or not all(isinstance(name, str) for name in axes or ()):
+            raise InputError(f"a space's axes must map names, as text, to axes or lists of values, not {axes!r:.80}")
+        self.axes = {name: as_axis(axis, name) for name, axis in (axes or {}).items()}
+        self.family = checks.one_of(family, "family", FAMILIES)
+        self.goal = checks.one_of(goal, "goal", ("max", "min"))
+        if variance is not None and family != "gaussian":
+            raise InputError(f"variance applies to the gaussian family only, not to {family}")
+        self.variance = None if variance is None else checks.positive(variance, "variance")
+        trends = [axis.trend for axis in self.axes.values() if axis.trend]
+        self.trend = next(iter(trends), None)
+        if len(trends) > 1:
+            raise InputError("only one axis can have a trend")
+        self.groups: tuple[AnyName, ...] = ()  # of the list of arms that implied it
+        self.is_implied = any(isinstance(axis, Extent) for axis in self.axes.values())
+
+    def __repr__(self) -> str:
+        return f"<Space of {some(self.axes) or 'names'}; {self.family}>"
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (isinstance(other, Space) and self._identity() == other._identity())
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        return tuple(self.axes.items()), self.groups, self.family, self.goal, self.variance
+
+    def arms(
+        self, points: Any = None, *, names: Iterable[Name] | None = None, payoff: ArrayLike | None = None
+    ) -> "Arms":
+        """Arms at these points: values for one axis, and rows of them for several. They are named by default so."""
+        arms = Arms(points, names=names, payoff=payoff, space=self)
+        for column, (name, axis) in enumerate(self.axes.items()):
+            if arms.coords is not None and not (held := axis.holds(arms.coords[:, column])).all():
+                value = arms.values[int(held.argmin())][column]
+                raise InputError(f"{value!r} is not on the axis {name!r}, which has {values_of(axis)}")
+        return arms
+
+    def positions(self, coords: Floats, groups: Sequence[AnyName] | None) -> Floats:
+        """`(K, width)` scaled points, between which distance is Euclidean."""
+        parts = [axis.positions(column) for axis, column in zip(self.axes.values(), coords.T, strict=True)]
+        if len(self.groups) > 1:  # a column each, which sets groups as far apart as an axis is long
+            spans = [a.high - a.low if a.scale == "none" else 1.0 for a in self.axes.values() if isinstance(a, Axis)]
+            kinds = Choices(self.groups, False)
+            codes = kinds.coordinates(groups or [None] * len(coords), "group")
+            parts.append(kinds.positions(codes) * (max(spans) or 1.0))
+        return np.hstack(parts)
+
+
 class Arms:
-    """The arms that every episode shares.
+    """The arms of an episode. `Space.arms` makes them; made directly, they imply a space of their own.
 
     Args:
         coords: `(K,)` or `(K, D)` positions, or None when only names are known.
         payoff: what a unit of reward is worth on each arm. An arm's value is payoff × mean.
         names: one hashable name per arm; by default, the coordinates as given.
-        scale: "linear" or "log" maps each axis from `bounds` to [0, 1], which sets the units of
-            a Lipschitz constant; "none" keeps the coordinates.
+        scale, trend: as for an Axis. A trend needs coordinates that vary along a single axis.
         bounds: `(low, high)`, or one such pair per axis; by default each axis's ends.
-        trend: "increasing" or "decreasing", if the mean is known to be so along a single axis.
-        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
-        goal: "max" or "min" of the value.
-        variance: of one Gaussian reward; estimated from the rewards if None.
+        family, goal, variance: as for a Space.
         groups: a label per arm, such as its number of streams. A trend holds within each group only,
             and arms of different groups may share a coordinate.
+        space: in place of the options that would imply one. Points may then lie outside its ranges.
 
     >>> arms = Arms([5, 10, 20], payoff=[5, 10, 20], scale="log")
     >>> arms.names, arms.points.ravel().round(2).tolist()
@@ -43,7 +121,7 @@ class Arms:
 
     def __init__(
         self,
-        coords: ArrayLike | None = None,
+        coords: Any = None,
         *,
         payoff: ArrayLike | None = None,
         names: Iterable[Name] | None = None,
@@ -54,35 +132,38 @@ class Arms:
         goal: str = "max",
         variance: float | None = None,
         groups: Iterable[Name] | None = None,
+        space: Space | None = None,
     ) -> None:
-        self.scale = checks.one_of(scale, "scale", ("linear", "log", "none"))
-        self.trend = checks.one_of(trend, "trend", (None, "increasing", "decreasing"))
-        self.family = checks.one_of(family, "family", FAMILIES)
-        self.goal = checks.one_of(goal, "goal", ("max", "min"))
-        if variance is not None and family != "gaussian":
-            raise InputError(f"variance applies to the gaussian family only, not to {family}")
-        self.variance = None if variance is None else checks.positive(variance, "variance")
-        self.coords = None if coords is None else _coordinates(coords)
+        self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
+        self.imply_space = space is None
+        self.is_pooled = False  # whether these are gathered from episodes that each had only some of them
+        if space is None:
+            self.coords = None if coords is None else _coordinates(coords)
+            axes = implied_axes(self.coords, checks.one_of(scale, "scale", SCALES), bounds, trend)
+            space = Space(axes, family=family, goal=goal, variance=variance)
+            space.groups = tuple(dict.fromkeys(self.groups or ())) if axes else ()
+        elif not isinstance(space, Space):
+            raise InputError(f"space must be a Space, not a {type(space).__name__}")
+        elif bounds is not None or (scale, trend, family, goal, variance) != ("linear", None, "bernoulli", "max", None):
+            raise InputError("arms in a `space` take their scale, bounds, trend, family, goal and variance from it")
+        elif (coords is None) == bool(space.axes):
+            wanted = f"points on its axes, {some(space.axes)}" if space.axes else "only `names`, as it has no axes"
+            raise InputError(f"arms in this space have {wanted}")
+        else:
+            self.coords, self.values = (None, []) if coords is None else _read_points(space, coords)
+        self.space, self.family, self.goal, self.variance = space, space.family, space.goal, space.variance
+        self.trend, self.scale = space.trend, next((getattr(a, "scale", scale) for a in space.axes.values()), scale)
         self.names: tuple[AnyName, ...] = _names(names, coords, self.coords)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self.payoff = checked_payoff(self.names, np.ones(len(self)) if payoff is None else payoff)
-        self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
+        self.payoff = np.ones(len(self)) if payoff is None else checked_payoff(self.names, payoff)
         if self.groups is not None and len(self.groups) != len(self):
             raise InputError(f"there are {len(self.groups)} group labels for {len(self)} arms")
-        self.bounds: Floats | None = None
-        self.points: Floats | None = None
-        if self.coords is not None:
-            self.bounds = _bounds(bounds, self.coords, self.scale)
-            self.points = _scaled(self.coords, self.bounds, self.scale)
-            if (codes := group_codes(self)).any():  # an axis each, which sets groups as far apart as an axis is long
-                apart = (np.ptp(self.points, axis=0).max() or 1.0) / math.sqrt(2)
-                self.points = np.hstack([self.points, apart * np.eye(codes.max() + 1)[codes]])
-            self._refuse_shared_points(self.points)
-        elif bounds is not None or scale == "log":
-            raise InputError("bounds and a log scale need coordinates")
-        if trend and (self.coords is None or (np.ptp(self.coords, axis=0) > 0).sum() > 1):
-            raise InputError("a trend needs coordinates that vary along a single axis")
-        for values in (self.coords, self.payoff, self.bounds, self.points):
+        self.points = None if self.coords is None else space.positions(self.coords, self.groups)
+        # What an arm is the same as in another episode: its point, or else its name.
+        self.sites = self.names if self.points is None else tuple(map(tuple, self.points.round(12).tolist()))
+        if len(set(self.sites)) < len(self):
+            self._refuse_shared_points()
+        for values in (self.coords, self.payoff, self.points):
             if values is not None:
                 values.flags.writeable = False
 
@@ -94,10 +175,16 @@ class Arms:
         return f"<Arms {some(self.names, 8)}; {self.family}{trend}>"
 
     def __eq__(self, other: object) -> bool:
-        return other is self or (isinstance(other, Arms) and self.arguments() == other.arguments())
+        if other is self or not isinstance(other, Arms):
+            return other is self
+        ours, theirs = ((a.names, a.sites, a.groups, a.space, a.payoff.tolist()) for a in (self, other))
+        return ours == theirs and self.values == other.values
 
     def __hash__(self) -> int:
         return hash(self.names)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, Hashable) and name in self._positions
 
     def position(self, name: Name) -> int:
         """Where `name` stands in `names`."""
@@ -106,116 +193,61 @@ class Arms:
         except (KeyError, TypeError):
             raise unknown("arm", name, self.names) from None
 
+    @cached_property
+    def values(self) -> list[tuple[Any, ...]]:
+        """Each arm's value on each axis."""
+        return [] if self.coords is None else list(map(tuple, self.coords.tolist()))
+
+    @property
+    def bounds(self) -> Floats | None:
+        """`(D, 2)` the ends of each axis, if all are ranges."""
+        ends = [(axis.low, axis.high) for axis in self.space.axes.values() if isinstance(axis, Axis)]
+        return np.array(ends) if ends and len(ends) == len(self.space.axes) else None
+
     def arguments(self) -> dict[str, Any]:
-        """Plain values with which `Arms(**arguments)` equals these arms."""
-        return {
-            "coords": None if self.coords is None else self.coords.tolist(),
+        """Values with which `Arms(**arguments)` equals these arms."""
+        own = {
+            "coords": list(map(list, self.values)) or None,
             "payoff": self.payoff.tolist(),
             "names": list(self.names),
-            "scale": self.scale,
-            "bounds": None if self.bounds is None else self.bounds.tolist(),
-            "trend": self.trend,
-            "family": self.family,
-            "goal": self.goal,
-            "variance": self.variance,
-        } | ({} if self.groups is None else {"groups": list(self.groups)})
+        }
+        own |= {} if self.groups is None else {"groups": list(self.groups)}
+        if not self.imply_space:
+            return own | {"space": self.space}
+        options = {"scale": self.scale, "bounds": None if self.bounds is None else self.bounds.tolist()}
+        return (
+            own | options | {"trend": self.trend, "family": self.family, "goal": self.goal, "variance": self.variance}
+        )
 
     @cached_property
     def distances(self) -> Floats:
         """`(K, K)` Euclidean distances between the scaled coordinates."""
         if self.points is None:
             raise InputError("a slope needs coordinates, and these arms have only names")
-        squared = np.zeros((len(self), len(self)))
-        for axis in self.points.T:
-            squared += (axis[:, None] - axis) ** 2
-        distances = np.sqrt(squared, out=squared)
+        distances = distances_between(self.points, self.points)
         distances.flags.writeable = False
         return distances
 
-    def _refuse_shared_points(self, points: Floats) -> None:
-        seen: dict[tuple[float, ...], Name] = {}
-        for name, point in zip(self.names, map(tuple, points.tolist()), strict=True):
-            if seen.setdefault(point, name) is not name:
-                raise InputError(f"arms {seen[point]!r} and {name!r} lie at the same point")
-
-
-def revised(arms: Arms, **changes: Any) -> Arms:
-    return Arms(**arms.arguments() | changes)
+    def _refuse_shared_points(self) -> None:
+        seen: dict[object, Name] = {}
+        for name, site in zip(self.names, self.sites, strict=True):
+            if seen.setdefault(site, name) is not name:
+                raise InputError(f"arms {seen[site]!r} and {name!r} lie at the same point")
 
 
 def checked_payoff(names: tuple[AnyName, ...], given: object) -> Floats:
     payoff = checks.array(given, "payoff")
     if payoff.shape != (len(names),):
         raise InputError(f"payoff has shape {payoff.shape}, but there are {len(names)} arms")
-    if (payoff < 0).any():
-        raise InputError(f"the payoff of arm {names[payoff.argmin()]!r} is negative: {payoff.min():g}")
     return payoff
 
 
-def payoff_from(arms: Arms, given: object) -> Floats:
-    """An episode's own payoffs, from a sequence or a mapping by arm; NaN for an arm that a mapping leaves out."""
-    if not isinstance(given, Mapping):
-        return checked_payoff(arms.names, given)
-    payoff = np.full(len(arms), math.nan)
-    for name, value in given.items():
-        payoff[arms.position(name)] = checks.number(value, f"the payoff of arm {name!r}", 0)
-    return payoff
+def revised(arms: Arms, **changes: Any) -> Arms:
+    return Arms(**arms.arguments() | changes)
 
 
-def paid(arms: Arms, payoff: Floats | None) -> Arms:
-    """The arms at an episode's own payoffs. Where one is NaN, the arm keeps its own."""
-    if payoff is None:
-        return arms
-    own = copy.copy(arms)
-    own.payoff = np.where(np.isnan(payoff), arms.payoff, payoff)
-    own.payoff.flags.writeable = False
-    return own
-
-
-def has_payoffs(arms: Arms) -> bool:
-    return bool((arms.payoff != 1).any())
-
-
-def family_code(arms: Arms) -> int:
+def family_code(arms: Arms | Space) -> int:
     return FAMILIES.index(arms.family)
-
-
-def sign_of(arms: Arms) -> float:
-    """1 to maximise, −1 to minimise."""
-    return 1.0 if arms.goal == "max" else -1.0
-
-
-def gains(arms: Arms) -> Floats:
-    """Payoffs, signed so that the larger gain × mean is always the better."""
-    return arms.payoff * sign_of(arms)
-
-
-def gaps(arms: Arms, means: Floats) -> Floats:
-    """What one pull of each arm loses against the best, along the last axis."""
-    values = gains(arms) * means
-    return np.asarray(values.max(axis=-1, keepdims=True) - values)
-
-
-def group_codes(arms: Arms) -> Ints:
-    """Each arm's group, numbered from 0 as they first appear."""
-    if arms.groups is None:
-        return np.zeros(len(arms), np.int64)
-    codes = {group: code for code, group in enumerate(dict.fromkeys(arms.groups))}
-    return np.array([codes[group] for group in arms.groups], np.int64)
-
-
-def falling_order(arms: Arms) -> Ints:
-    """Positions, group by group, from the highest mean that the trend implies to the lowest; empty without a trend."""
-    if arms.trend is None or arms.coords is None:
-        return np.zeros(0, np.int64)
-    along = arms.coords.sum(axis=1) * (1 if arms.trend == "decreasing" else -1)
-    return np.lexsort((along, group_codes(arms))).astype(np.int64)
-
-
-def under_trend(arms: Arms) -> Bools:
-    """`(K, K)`: whether the trend says that the mean of arm j is at most that of arm i."""
-    rank, codes = np.argsort(falling_order(arms)), group_codes(arms)
-    return np.asarray((rank[:, None] <= rank) & (codes[:, None] == codes))
 
 
 def mask_of(arms: Arms, allowed: Iterable[Name] | None) -> Bools | None:
@@ -264,6 +296,22 @@ def _coordinates(given: ArrayLike) -> Floats:
     return coords.reshape(len(coords), -1)
 
 
+def _read_points(space: Space, given: Any) -> tuple[Floats, list[tuple[Any, ...]]]:
+    """Their coordinates, and their values."""
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"points must be a list, not {given!r:.80}")
+    rows = [plain(row) for row in (given.tolist() if isinstance(given, np.ndarray) else given)]
+    if len(space.axes) == 1:
+        rows = [row if type(row) is tuple and len(row) == 1 else (row,) for row in rows]
+    if not rows:
+        raise InputError("there must be at least one arm")
+    for row in rows:
+        if type(row) is not tuple or len(row) != len(space.axes):
+            raise InputError(f"the point {row!r:.80} needs one value for each of the axes {some(space.axes)}")
+    pairs = zip(space.axes.items(), zip(*rows, strict=True), strict=True)
+    return np.column_stack([axis.coordinates(own, f"the points' {name!r}") for (name, axis), own in pairs]), rows
+
+
 def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tuple[Name, ...]:
     if given is None:
         if coords is None:
@@ -279,33 +327,22 @@ def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tup
     return names
 
 
-def _bounds(given: ArrayLike | None, coords: Floats, scale: str) -> Floats:
-    if given is None:
-        return np.stack([coords.min(axis=0), coords.max(axis=0)], axis=1)
-    bounds = checks.array(given, "bounds")
-    if bounds.shape not in ((2,), (coords.shape[1], 2)):
-        raise InputError(f"bounds must be (low, high) or one such pair per axis, not shape {bounds.shape}")
-    bounds = np.broadcast_to(bounds, (coords.shape[1], 2)).copy()
-    flat = (bounds[:, 0] == bounds[:, 1]) & (np.ptp(coords, axis=0) > 0)
-    if (bounds[:, 0] > bounds[:, 1]).any() or (flat.any() and scale != "none"):
-        raise InputError(f"bounds must run from low to high, not {bounds.tolist()}")
-    return bounds
-
-
-def _logarithms(values: Floats) -> Floats:
-    """0, such as an untreated control, lies one usual step below the least of the rest."""
-    known = np.log(np.unique(values[values > 0]))
-    below = known.min(initial=0 if not len(known) else math.inf) - (np.median(np.diff(known)) if len(known) > 1 else 1)
-    return np.log(values, out=np.full(len(values), below), where=values > 0)
-
-
-def _scaled(coords: Floats, bounds: Floats, scale: str) -> Floats:
-    if scale == "none":
-        return coords
-    if scale == "log":
-        if (least := min(coords.min(), bounds.min())) < 0:
-            raise InputError(f"a log scale cannot take coordinates or bounds below 0, such as {least:g}")
-        logs = np.apply_along_axis(_logarithms, 0, np.vstack([coords, bounds.T]))
-        coords, bounds = logs[:-2], logs[-2:].T
-    span = bounds[:, 1] - bounds[:, 0]
-    return (coords - bounds[:, 0]) / np.where(span > 0, span, 1)
+def implied_axes(coords: Floats | None, scale: str, bounds: ArrayLike | None, trend: str | None) -> dict[str, Axis]:
+    checks.one_of(trend, "trend", (None, "increasing", "decreasing"))
+    varies = None if coords is None else np.ptp(coords, axis=0) > 0
+    if trend and (varies is None or varies.sum() > 1):
+        raise InputError("a trend needs coordinates that vary along a single axis")
+    if coords is None or varies is None:
+        if bounds is not None or scale in ("log", "relative"):
+            raise InputError("bounds and a log or relative scale need coordinates")
+        return {}
+    ends = np.stack([coords.min(axis=0), coords.max(axis=0)], axis=1)
+    if bounds is not None:
+        stated = checks.array(bounds, "bounds")
+        if stated.shape not in ((2,), ends.shape):
+            raise InputError(f"bounds must be (low, high) or one such pair per axis, not shape {stated.shape}")
+        ends = np.broadcast_to(stated, ends.shape)
+        if ((ends[:, 0] == ends[:, 1]) & varies).any() and scale != "none":
+            raise InputError(f"bounds must run from low to high, not {ends.tolist()}")
+    trends = [trend if column == varies.argmax() else None for column in range(len(ends))]
+    return {f"x{k + 1}": extent_of(coords[:, k], ends[k].tolist(), scale, trends[k]) for k in range(len(ends))}

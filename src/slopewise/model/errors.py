@@ -16,10 +16,6 @@ class TransferWarning(UserWarning):
     """The present episode contradicts what was carried over from history."""
 
 
-class OverlapWarning(UserWarning):
-    """Files that are added up may hold the same outcomes."""
-
-
 def unknown(what: str, given: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     known = list(known)

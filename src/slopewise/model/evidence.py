@@ -7,9 +7,11 @@ import numpy as np
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.types import Floats, Ints
-from slopewise.model.arms import Arms, family_code, gains, group_codes, sign_of
+from slopewise.model.arms import Arms, family_code
 from slopewise.model.families import divergence
+from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import NOTHING, Bounds, OnlineSlope, Transfer, slack_of
+from slopewise.model.trends import group_codes
 
 
 class Structure(NamedTuple):
@@ -38,9 +40,15 @@ def needed_mean(structure: Structure, rival: int, best: float) -> float:
 
 
 @inner
-def shortfall(structure: Structure, mean: float, reach: float, variance: float) -> float:
-    """Evidence, per trial, that an arm averaging `mean` does not truly attain `reach`."""
-    if structure.sign * (reach - mean) > 0:
+def direction_of(structure: Structure, arm: int) -> float:
+    """1 if the arm is the better for a higher mean, and else −1. Only a payoff of the other sign goes against `sign`."""
+    return -structure.sign if structure.sign * structure.gains[arm] < 0 else structure.sign
+
+
+@inner
+def shortfall(structure: Structure, rival: int, mean: float, reach: float, variance: float) -> float:
+    """Evidence against `rival`, per trial, from an arm that averages `mean` and would have to attain `reach`."""
+    if direction_of(structure, rival) * (reach - mean) > 0:
         return divergence(structure.family, mean, reach, variance)
     return 0.0
 
@@ -49,10 +57,10 @@ def shortfall(structure: Structure, mean: float, reach: float, variance: float) 
 def pull_divergence(structure: Structure, means: Floats, variance: float, rival: int, needed: float, arm: int) -> float:
     """Evidence, per pull of `arm`, against `rival` having the mean `needed`: KL(p[i] ‖ ν[j, i])."""
     if arm != rival:
-        if len(structure.slack) == 0:
+        if len(structure.slack) == 0 or direction_of(structure, rival) != structure.sign:
             return 0.0
         needed -= structure.sign * structure.slack[rival, arm]
-    return shortfall(structure, means[arm], needed, variance)
+    return shortfall(structure, rival, means[arm], needed, variance)
 
 
 @kernel
@@ -67,7 +75,7 @@ def evidence_against(
         return math.inf, trials[rival]
     total, pulls = 0.0, trials[rival]
     if pulls > 0:
-        total = pulls * shortfall(structure, means[rival], needed, variance)
+        total = pulls * shortfall(structure, rival, means[rival], needed, variance)
     for arm in range(len(structure.slack)):
         if total >= enough:
             break

@@ -1,32 +1,76 @@
-"""What past episodes saw, as counts."""
+"""What past episodes saw: counts for each episode, arm and period."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms
-from slopewise.model.errors import InputError, some
-from slopewise.model.features import Feature, checked_columns
+from slopewise.model.arms import MOST_ARMS, Arms, Space, checked_arms
+from slopewise.model.errors import InputError, unknown
+from slopewise.model.features import NO_FEATURES, Feature, Features, checked_columns, columns_of, row_of
 from slopewise.model.names import AnyName, Name, distinct_names, listed_names
-from slopewise.model.periods import Periods, periods_from, periods_of
+from slopewise.model.outcomes import TOO_MANY, checked_counts, refuse_cells
+from slopewise.model.payoffs import has_payoffs, paid
+from slopewise.model.periods import START, Period, PeriodLog
 from slopewise.model.pooling import pooled, squares_of
 
-LARGEST = 1e140  # of a reward, so that squares stay finite
-ROUNDING = 1e-9  # the relative slack that sums of floats are given
-TOO_MANY = f"an arm can have at most {checks.MOST_TRIALS:,} trials in an episode"
-# Trials, their total and their scatter. A late outcome has no trials, and in place of scatter what it adds
-# to the sum of squares, or NaN.
-Outcome = tuple[float, float, float]
+MOST_CELLS = 5_000_000  # in a table of episodes, or their periods, by arms
+
+
+class Past(NamedTuple):
+    """What one episode saw."""
+
+    arms: Arms
+    counts: Floats  # (3, K)
+    log: PeriodLog
+    features: Features = NO_FEATURES
+    payoff: Floats | None = None  # its latest, in place of the arms' own; NaN where it has none
+
+    def periods(self) -> list[Period]:
+        """All have to be loaded. An episode that used none has the one."""
+        return list(self.log) or [Period(START, START, self.counts)]
+
+    def over(self, arms: Arms, columns: Sequence[int]) -> "Past":
+        """A copy for `arms`, which stand at these places among its own, or at −1 if they are new."""
+
+        def taken(values: Floats, filler: float) -> Floats:
+            return np.ascontiguousarray(np.where(np.array(columns) < 0, filler, values[..., columns]))
+
+        log = PeriodLog(self.log.open)
+        for period in self.log:
+            payoff = None if period.payoff is None else taken(period.payoff, math.nan)
+            log.begin(period.name, taken(period.counts, 0.0), payoff).age = period.age
+        log.clock, payoff = self.log.clock, None if self.payoff is None else taken(self.payoff, math.nan)
+        return Past(arms, taken(self.counts, 0.0), log, self.features, payoff)
+
+
+class Periods(NamedTuple):
+    """A history's counts by period: a row for each period of each episode, an episode's oldest first."""
+
+    episodes: Ints  # (rows,) positions in the history
+    names: tuple[AnyName, ...]
+    trials: Floats  # (rows, K)
+    totals: Floats
+    scatter: Floats
+
+
+class Rows(NamedTuple):
+    """What became of the rows of the files that a history was read from."""
+
+    kept: Mapping[tuple[int, str], Ints]  # by episode and period's key, how many there were for each arm
+    left_out: Mapping[str, int]  # by reason
+    cumulative: bool = False  # they were running totals, so an episode's first period has all that came before it
 
 
 class History:
-    """Counts from past episodes, oldest first.
+    """Counts from past episodes, oldest first. Each episode may have arms of its own, in one space.
+
+    This constructor takes tables over one list of arms. Histories add up with `+`.
 
     Args:
         arms: the arms that the columns stand for.
@@ -56,50 +100,210 @@ class History:
         features: Mapping[str, Iterable[Feature]] | None = None,
         payoffs: ArrayLike | None = None,
     ) -> None:
-        self.arms = checked_arms(arms)
-        count = _table(arms, trials, "trials", None)
+        count = _table(checked_arms(arms), trials, "trials", None)
         if episodes is None:
             episodes = range(len(count)) if periods is None else [0] * len(count)
-        names = distinct_names(episodes, "episode") if periods is None else listed_names(episodes, "episode")
-        if len(names) != len(count):
-            raise InputError(f"there are {len(names)} episode names for {len(count)} rows of trials")
-        counts = _checked_counts(arms, names, count, totals, squares)
-        self.episodes: tuple[AnyName, ...] = tuple(dict.fromkeys(names))
-        self.periods = None if periods is None else periods_from(names, listed_names(periods, "period"), counts)
-        if self.periods is not None:
-            counts = pooled(counts, np.array([*map({name: m for m, name in enumerate(self.episodes)}.get, names)], int))
-            _refuse(arms, self.episodes, counts[0] > checks.MOST_TRIALS, TOO_MANY)
-        self.trials: Ints = counts[0].astype(np.int64)
-        self.totals: Floats = counts[1]
-        self.scatter: Floats = counts[2]
-        self.squares = None if squares is None else squares_of(counts)
-        self.features = checked_columns(features, len(self))
-        self.payoffs = None if payoffs is None else _table(arms, payoffs, "payoffs", self.totals.shape, gaps=True)
-        if self.payoffs is not None:
-            _refuse(arms, self.episodes, self.payoffs < 0, "the payoff is negative")
+        owners = distinct_names(episodes, "episode") if periods is None else listed_names(episodes, "episode")
+        if len(owners) != len(count):
+            raise InputError(f"there are {len(owners)} episode names for {len(count)} rows of trials")
+        sums = _table(arms, totals, "totals", count.shape)
+        given = None if squares is None else _table(arms, squares, "squares", count.shape)
+        counts = checked_counts(arms, owners, count, sums, given, late=periods is not None)
+        names = tuple(dict.fromkeys(owners))
+        logs = [PeriodLog() for _ in names]
+        if periods is not None:
+            counts = _logged(logs, names, owners, listed_names(periods, "period"), counts)
+            refuse_cells(arms, names, counts[0] > checks.MOST_TRIALS, TOO_MANY)
+        columns = checked_columns(features, len(names))
+        own = None if payoffs is None else _table(arms, payoffs, "payoffs", counts[0].shape, gaps=True)
+        pasts = [
+            Past(arms, row, log, row_of(columns, m), None if own is None or np.isnan(own[m]).all() else own[m])
+            for m, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True))
+        ]
+        self.space, self.episodes, self.pasts = arms.space, names, pasts
+        self.listed: Arms | None = arms  # the list that all its episodes' arms are from, if there is one
+        self.rows: Rows | None = None
+        self.has_late = bool(periods is not None and ((count == 0) & (sums != 0)).any())
+        if squares is None:
+            self.squares = None
 
     def __len__(self) -> int:
-        return len(self.trials)
+        return len(self.pasts)
 
     def __repr__(self) -> str:
-        return f"<History of {len(self):,} episodes, {len(self.arms):,} arms, {self.trials.sum():,} trials>"
+        arms = len(self.listed or {name for own in distinct_arms(self) for name in own.names})
+        return f"<History of {len(self):,} episodes, {arms:,} arms, {self.lengths.sum():,.0f} trials>"
 
     def __getitem__(self, rows: slice | Sequence[int] | Ints) -> "History":
         """The episodes at these positions."""
         picked = np.atleast_1d(np.arange(len(self))[rows if isinstance(rows, slice) or np.size(rows) else slice(0)])
-        return from_counts(
-            self.arms,
-            counts_of(self)[:, picked],
-            [self.episodes[row] for row in picked.tolist()],
-            self.periods and periods_of(self.periods, picked, len(self)),
-            {name: tuple(values[row] for row in picked.tolist()) for name, values in self.features.items()},
-            None if self.payoffs is None else self.payoffs[picked],
-        )
+        names, pasts = [self.episodes[row] for row in picked.tolist()], [self.pasts[row] for row in picked.tolist()]
+        part = history_of(self.space, distinct_names(names, "episode"), pasts, self.listed)
+        part.has_late = self.has_late
+        return part
+
+    def __add__(self, other: "History") -> "History":
+        """Its episodes and then the other's. If both are just numbered, the numbers go on."""
+        if checked_history(other, late=True).space != self.space:
+            raise InputError("histories add up only within one space; make their arms with the same `Space`")
+        numbered = all(own.episodes == tuple(range(len(own))) for own in (self, other))
+        names = None if numbered else distinct_names([*self.episodes, *other.episodes], "episode")
+        listed = self.listed if self.listed == other.listed else None
+        whole = history_of(self.space, names, [*self.pasts, *other.pasts], listed)
+        whole.has_late = self.has_late or other.has_late
+        return whole
+
+    def arms_of(self, episode: Name) -> Arms:
+        """The arms of the episode of that name, at its payoffs."""
+        if episode not in self._places:
+            raise unknown("episode", episode, self.episodes)
+        past = self.pasts[self._places[episode]]
+        return paid(past.arms, past.payoff)
+
+    @cached_property
+    def _places(self) -> dict[AnyName, int]:
+        return {name: place for place, name in enumerate(self.episodes)}
+
+    @cached_property
+    def cells(self) -> tuple[Floats, Ints]:
+        """The `(3, cells)` counts of each episode's arms in turn, and where each episode's begin and the last's end."""
+        counts = [past.counts for past in self.pasts]
+        return np.concatenate(counts or [np.zeros((3, 0))], axis=1), np.cumsum([0, *(c.shape[1] for c in counts)])
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Each episode's trials."""
+        counts, starts = self.cells
+        return np.add.reduceat(counts[0], starts[:-1]) if len(self) else np.zeros(0)
+
+    @cached_property
+    def features(self) -> dict[str, tuple[Feature, ...]]:
+        return columns_of([past.features for past in self.pasts])
+
+    # The rest are tables with a column for each of `arms`, made when they are asked for.
+
+    @cached_property
+    def arms(self) -> Arms:
+        """Every arm that some episode has, by name."""
+        return self.listed or all_arms(self.space, distinct_arms(self))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """`(3, episodes, K)`."""
+        return self._tabled([(past.arms, past.counts) for past in self.pasts], 3, 0.0)
+
+    @cached_property
+    def trials(self) -> Ints:
+        return np.asarray(np.ceil(self.counts[0]), np.int64)
+
+    @property
+    def totals(self) -> Floats:
+        return np.asarray(self.counts[1])
+
+    @cached_property
+    def squares(self) -> Floats | None:
+        return None if self.space.family == "bernoulli" else squares_of(self.counts)
 
     @property
     def means(self) -> Floats:
         """`(episodes, K)` average rewards, NaN where an arm was not tried."""
-        return np.where(self.trials > 0, self.totals / np.maximum(self.trials, 1), np.nan)
+        return np.asarray(self.counts[1] / np.where(self.trials > 0, self.counts[0], np.nan))
+
+    @cached_property
+    def payoffs(self) -> Floats | None:
+        arms, rows = self.arms, []
+        for past in self.pasts:
+            usual = past.arms is arms or (past.arms.payoff == arms.payoff[self._columns(past.arms)]).all()
+            own = past.payoff if usual or not has_payoffs(past.arms) else paid(past.arms, past.payoff).payoff
+            rows.append((past.arms, np.full(len(past.arms), np.nan) if own is None else own))
+        table: Floats = self._tabled(rows, 1, np.nan)[0]
+        return None if np.isnan(table).all() else table
+
+    @cached_property
+    def periods(self) -> Periods | None:
+        if not any(past.log.count for past in self.pasts):
+            return None
+        rows = [(m, past.arms, period) for m, past in enumerate(self.pasts) for period in past.periods()]
+        counts = self._tabled([(arms, period.counts) for _, arms, period in rows], 3, 0.0)
+        return Periods(np.array([m for m, _, _ in rows]), tuple(period.name for _, _, period in rows), *counts)
+
+    def _columns(self, arms: Arms) -> slice | list[int]:
+        return slice(None) if arms.names == self.arms.names else list(map(self.arms.position, arms.names))
+
+    def _tabled(self, rows: Sequence[tuple[Arms, Floats]], kinds: int, filler: float) -> Floats:
+        if len(rows) * len(self.arms) > max(MOST_CELLS, 2 * sum(len(arms) for arms, _ in rows)):
+            raise InputError(f"a table of {len(rows):,} rows × {len(self.arms):,} arms is too large; {_ONE_AT_A_TIME}")
+        table = np.full((kinds, len(rows), len(self.arms)), filler)
+        for row, (arms, values) in enumerate(rows):
+            table[:, row, self._columns(arms)] = values
+        return table
+
+
+_ONE_AT_A_TIME = "take the episodes one at a time, as in history[:1]"
+
+
+def history_of(
+    space: Space, names: Sequence[AnyName] | None, pasts: Sequence[Past], listed: Arms | None = None
+) -> History:
+    """It shares their counts, which must not change afterwards."""
+    history = History.__new__(History)
+    history.space, history.pasts, history.rows, history.has_late = space, list(pasts), None, False
+    history.episodes = tuple(range(len(pasts)) if names is None else names)
+    history.listed = listed or (pasts[0].arms if pasts and all(past.arms is pasts[0].arms for past in pasts) else None)
+    return history
+
+
+def from_counts(arms: Arms, counts: Floats) -> History:
+    """From `(3, episodes, K)` counts that are known to be sound."""
+    return history_of(arms.space, None, [Past(arms, row, PeriodLog()) for row in counts.swapaxes(0, 1).copy()], arms)
+
+
+def distinct_arms(history: History) -> list[Arms]:
+    return list({id(past.arms): past.arms for past in history.pasts}.values())
+
+
+def all_arms(space: Space, lists: Sequence[Arms]) -> Arms:
+    """One list by name. It keeps the points, and the payoffs, only if the lists agree on them."""
+    found: dict[AnyName, tuple[set[Any], set[float]]] = {}
+    for arms in lists:
+        for name, point, payoff in zip(arms.names, arms.values or arms.names, arms.payoff.tolist(), strict=True):
+            points, payoffs = found.setdefault(name, (set(), set()))
+            points.add(point)
+            payoffs.add(payoff)
+    if not 0 < len(found) <= MOST_ARMS:
+        raise InputError(f"this history has {len(found):,} arms in all, which make no one list; {_ONE_AT_A_TIME}")
+    names = sorted(found) if all(type(name) in (int, float) for name in found) else list(found)
+    paid_alike = all(len(payoffs) == 1 for _, payoffs in found.values())
+    values, worth = ([next(iter(found[name][part])) for name in names] for part in range(2))
+    if not (all(len(points) == 1 for points, _ in found.values()) and len(set(values)) == len(values)):
+        space = Space(family=space.family, goal=space.goal, variance=space.variance)
+    union = Arms(values if space.axes else None, names=names, payoff=worth if paid_alike else None, space=space)
+    union.is_pooled = any(len(arms) < len(union) for arms in lists)
+    return union
+
+
+def noise_variance(history: History) -> float:
+    """The variance of a Gaussian reward: as stated, else pooled. 1 for the other families, which ignore it."""
+    if history.space.family != "gaussian" or history.space.variance is not None:
+        return history.space.variance or 1.0
+    trials, totals, scatter = history.cells[0][:, history.cells[0][0] > 0]
+    within = scatter.sum() / max(np.maximum(trials - 1, 0).sum(), 1)
+    spread = float(np.var(totals / trials)) if len(trials) else 0.0
+    # Without repeats all of the spread may be noise; rewards that never vary still need a positive variance.
+    return float(within or (spread * 1e-6 if (trials > 1).any() else spread) or 1.0)
+
+
+def checked_history(history: object, late: bool = False) -> History:
+    """`late` admits outcomes whose trials the history lacks."""
+    if not isinstance(history, History):
+        raise InputError(f"history must be a History, not a {type(history).__name__}")
+    for name, past in zip(history.episodes, history.pasts, strict=True) if history.has_late and not late else ():
+        for period in past.log:
+            problem = (
+                f"the period {period.key!r} has a reward but no trial. Only a study that has the trials can take it"
+            )
+            refuse_cells(past.arms, [name], ((period.counts[0] == 0) & (period.counts[1] != 0))[None], problem)
+    return history
 
 
 def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | None, gaps: bool = False) -> Floats:
@@ -111,141 +315,27 @@ def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | Non
     return table
 
 
-def _refuse(arms: Arms, names: Sequence[AnyName], bad: Bools, problem: str) -> None:
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        raise InputError(f"episode {names[row]!r}, arm {arms.names[column]!r}: {problem}")
-
-
-def _checked_counts(
-    arms: Arms, names: Sequence[AnyName], trials: Floats, sums: ArrayLike, squares: ArrayLike | None
-) -> Floats:
-    totals, scatter, refuse = (
-        _table(arms, sums, "totals", trials.shape),
-        np.zeros(trials.shape),
-        partial(_refuse, arms, names),
-    )
-    refuse(trials < 0, "trials is negative")
-    refuse(trials % 1 != 0, "trials is not a whole number")
-    refuse(trials > checks.MOST_TRIALS, TOO_MANY)
-    refuse((trials == 0) & (totals != 0), "there is a reward but no trial")
-    if arms.family != "gaussian":
-        refuse(totals < 0, f"a total of {arms.family} rewards is negative")
-    if arms.family == "bernoulli":
-        refuse(totals > trials * (1 + ROUNDING), "there are more successes than trials")
-        np.minimum(totals, trials, out=totals)
-    if squares is not None:
-        given, least = _table(arms, squares, "squares", trials.shape), totals**2 / np.maximum(trials, 1)
-        refuse((trials == 0) & (given != 0), "there are squares but no trial")
-        refuse(given < least * (1 - 1e-6), "squares is below totals² / trials")
-        scatter = np.maximum(given - least, 0)
-    elif arms.family == "gaussian" and arms.variance is None and (trials > 1).any():
-        raise InputError("Gaussian totals need `squares`, or a variance stated on the arms")
-    return np.array([trials, totals, scatter])
-
-
-def from_counts(
-    arms: Arms,
+def _logged(
+    logs: list[PeriodLog],
+    names: Sequence[AnyName],
+    owners: Sequence[AnyName],
+    periods: Sequence[AnyName],
     counts: Floats,
-    episodes: Iterable[Name] | None = None,
-    periods: Periods | None = None,
-    features: dict[str, tuple[Feature, ...]] | None = None,
-    payoffs: Floats | None = None,
-) -> History:
-    """A history from `(3, episodes, K)` counts. Trials that are not whole are rounded up, and keep their mean."""
-    trials = np.ceil(counts[0])
-    whole = counts * np.divide(trials, counts[0], out=np.ones(trials.shape), where=counts[0] > 0)
-    whole[0] = trials
-    squares = squares_of(whole) if arms.family == "gaussian" else None
-    history = History(arms, trials, whole[1], squares=squares, episodes=episodes)
-    history.scatter, history.periods, history.features, history.payoffs = whole[2], periods, features or {}, payoffs
-    return history
+) -> Floats:
+    """Put each row in its episode's log, and return the episodes' sums."""
+    if len(periods) != len(owners):
+        raise InputError(f"there are {len(periods)} period names for {len(owners)} rows of trials")
+    places = {name: place for place, name in enumerate(names)}
+    for owner, period, row in zip(owners, periods, counts.swapaxes(0, 1).copy(), strict=True):
+        if logs[places[owner]].find(period):
+            raise InputError(f"episode {owner!r} has two rows for the period {period!r}")
+        logs[places[owner]].begin(period, row)
+    logs[:] = map(completed, logs)
+    return pooled(counts, np.array([places[owner] for owner in owners], np.int64))
 
 
-def recast(
-    history: History,
-    arms: Arms,
-    change: Callable[[Floats], Floats] = np.asarray,
-    episodes: Iterable[Name] | None = None,
-) -> History:
-    """The same history over other arms. `change` brings `(3, rows, K)` counts to their columns."""
-    periods, payoffs = history.periods, history.payoffs
-    if periods is not None:
-        periods = Periods(periods.episodes, periods.names, *change(np.array(periods[2:])))
-    names = history.episodes if episodes is None else episodes
-    return from_counts(arms, change(counts_of(history)), names, periods, history.features, payoffs)
-
-
-def counts_of(history: History) -> Floats:
-    return np.array([history.trials, history.totals, history.scatter])
-
-
-def payoffs_of(history: History) -> Floats:
-    """`(episodes, K)` what each arm paid in each episode."""
-    usual = np.broadcast_to(history.arms.payoff, history.trials.shape)
-    return usual if history.payoffs is None else np.where(np.isnan(history.payoffs), usual, history.payoffs)
-
-
-def noise_variance(history: History) -> float:
-    """The variance of a Gaussian reward: as stated, else pooled. 1 for the other families, which ignore it."""
-    if history.arms.family != "gaussian" or history.arms.variance is not None:
-        return history.arms.variance or 1.0
-    pooled = history.scatter.sum() / max(np.maximum(history.trials - 1, 0).sum(), 1)
-    spread = float(np.nanvar(history.means)) if history.trials.any() else 0.0
-    # Without repeats all of the spread may be noise; rewards that never vary still need a positive variance.
-    return float(pooled or (spread * 1e-6 if (history.trials > 1).any() else spread) or 1.0)
-
-
-def matched(history: object, arms: Arms) -> History:
-    """`history` with its columns in the order of `arms`, matched by name.
-
-    Arms that only the history knows have no column here, and a warning says so.
-    """
-    if history is None:
-        return History(arms, np.zeros((0, len(arms))), np.zeros((0, len(arms))))
-    history = checked_history(history)
-    if history.arms.family != arms.family:
-        raise InputError(f"the history has {history.arms.family} rewards, but the arms have {arms.family}")
-    if history.arms is arms:
-        return history
-    theirs = {name: column for column, name in enumerate(history.arms.names)}
-    columns = np.array([theirs.get(name, -1) for name in arms.names])
-    if (columns < 0).all():
-        raise InputError(f"the history's arms ({some(theirs)}) share no name with these ({some(arms.names)})")
-    if left := [name for name, column in theirs.items() if column not in columns and history.trials[:, column].any()]:
-        warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
-
-    def change(counts: Floats) -> Floats:
-        if history.squares is None and history.arms.variance is not None:
-            counts[2] = np.maximum(counts[0] - 1, 0) * history.arms.variance
-        return np.asarray(counts[:, :, columns] * (columns >= 0))
-
-    result = recast(history, arms, change)
-    result.payoffs = None if history.payoffs is None else np.where(columns >= 0, history.payoffs[:, columns], np.nan)
-    return result
-
-
-def checked_history(history: object) -> History:
-    if not isinstance(history, History):
-        raise InputError(f"history must be a History, not a {type(history).__name__}")
-    return history
-
-
-def checked_outcome(arms: Arms, reward: object, trials: object, squares: object) -> Outcome:
-    count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward", -LARGEST, LARGEST)
-    estimated = arms.family == "gaussian" and arms.variance is None
-    if not count:  # whether a late outcome fits depends on its period
-        unstated = total**2 if estimated else math.nan
-        return 0.0, total, unstated if squares is None else checks.number(squares, "squares")
-    if arms.family != "gaussian" and total < 0:
-        raise InputError(f"a {arms.family} reward cannot be negative: {total:g}. For a refund, give 0 as its `trials`")
-    if arms.family == "bernoulli" and total > count:
-        if count == 1:
-            raise InputError(f"the reward {total:g} is outside [0, 1]; record the outcome before payoff")
-        raise InputError(f"there are more successes ({total:g}) than trials ({count})")
-    if squares is None:
-        if count > 1 and estimated:
-            raise InputError("a Gaussian sum of several trials needs `squares`, or a variance stated on the arms")
-        return float(count), total, 0.0
-    least = total**2 / count
-    return float(count), total, max(checks.number(squares, "squares", least * (1 - 1e-6)) - least, 0.0)
+def completed(log: PeriodLog) -> PeriodLog:
+    """A log that has all its periods, in order and with the last one open. START alone is no period."""
+    log.arrange()
+    log.open = log.periods[log.count - 1].name
+    return PeriodLog() if log.count == 1 and log.periods[0].key == START else log

@@ -75,3 +75,8 @@ def _key_part(text: str) -> str:
         day, minute, second, fraction, zone = moment.groups("")
         return f"{day} {minute}{second or ':00'}{fraction}{zone.replace('Z', '+00:00')}"
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def loose_key(key: str) -> str:
+    """What is left of a name without its case, spaces and leading zeros, which spreadsheets and people change."""
+    return re.sub(r"\s+", "", re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", key).casefold()))

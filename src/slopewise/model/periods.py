@@ -3,49 +3,74 @@
 import datetime
 import re
 import secrets
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, key_of
 
 START = "(start)"  # what came before an episode's first plan, and was given no period
 
 
-class Periods(NamedTuple):
-    """A history's counts by period: a row for each period of each episode, an episode's oldest first."""
-
-    episodes: Ints  # (rows,) positions in the history
-    names: tuple[AnyName, ...]
-    trials: Floats  # (rows, K)
-    totals: Floats
-    scatter: Floats
-
-
-def periods_from(episodes: Sequence[AnyName], names: Sequence[AnyName], counts: Floats) -> Periods:
-    """From rows in any order of episodes, with `(3, rows, K)` counts."""
-    if len(names) != len(episodes):
-        raise InputError(f"there are {len(names)} period names for {len(episodes)} rows of trials")
-    seen = Counter(zip(episodes, map(period_key, names), strict=True))
-    if len(seen) < len(names):
-        raise InputError("episode {!r} has two rows for the period {!r}".format(*seen.most_common(1)[0][0]))
-    positions = {name: place for place, name in enumerate(dict.fromkeys(episodes))}
-    owners = np.array([positions[name] for name in episodes], np.int64)
-    order = np.argsort(owners, kind="stable")
-    return Periods(owners[order], tuple(names[row] for row in order.tolist()), *counts[:, order])
+@dataclass(slots=True)
+class Period:
+    name: AnyName
+    key: str
+    counts: Floats  # (3, K)
+    payoff: Floats | None = None  # as it then was, if that is known; NaN for an arm whose is not
+    age: float = 0.0  # the log's clock when it began
 
 
-def periods_of(periods: Periods, picked: Ints, episodes: int) -> Periods:
-    """Those of the episodes at the positions `picked`, out of this many."""
-    starts = np.searchsorted(periods.episodes, np.arange(episodes + 1)).tolist()
-    rows = [row for episode in picked.tolist() for row in range(starts[episode], starts[episode + 1])]
-    owners = np.repeat(np.arange(len(picked)), np.diff(starts)[picked])
-    return Periods(owners, tuple(periods.names[row] for row in rows), *np.array(periods[2:])[:, rows])
+@dataclass(slots=True)
+class PeriodLog:
+    """An episode's periods, oldest first; empty while it has used none. A Study loads only those that a call needs."""
+
+    open: AnyName = START  # where a record without a period goes
+    count: int = 0
+    places: dict[str, int] = field(default_factory=dict)  # by key
+    periods: dict[int, Period] = field(default_factory=dict)  # by place
+    folded: Any = None  # the summary of the oldest; see `beliefs.periods`
+    newest: str = ""  # the key of the latest that is a date
+    is_arranged: bool = True  # False once a date has come after a later one
+    clock: float = 0.0  # the log of how far the first period has faded
+
+    def __iter__(self) -> Iterator[Period]:
+        """All have to be loaded."""
+        return (self.periods[place] for place in range(self.count))
+
+    @property
+    def unfolded(self) -> range:
+        return range(self.folded.periods if self.folded else 0, self.count)
+
+    def find(self, name: AnyName) -> Period | None:
+        return self.periods.get(self.places.get(period_key(name), -1))
+
+    def begin(self, name: AnyName, counts: Floats, payoff: Floats | None = None) -> Period:
+        self.count, key = self.count + 1, period_key(name)
+        if is_date(key):
+            self.is_arranged, self.newest = self.is_arranged and key > self.newest, max(key, self.newest)
+        return self.hold(self.count - 1, Period(name, key, counts, payoff, self.clock))
+
+    def hold(self, place: int, period: Period) -> Period:
+        """Have a period at hand, unless it already is."""
+        self.places[period.key] = place
+        return self.periods.setdefault(place, period)
+
+    def arrange(self) -> None:
+        """Put the periods that are dates in order of time, among the places that they have. All have to be loaded."""
+        if not self.is_arranged:
+            dated = [place for place in range(self.count) if is_date(self.periods[place].key)]
+            for place, period in zip(dated, sorted(map(self.periods.pop, dated), key=lambda p: p.key), strict=True):
+                self.hold(place, period)
+            self.folded, self.is_arranged = None, True
+
+
+def is_date(key: str) -> bool:
+    """Whether a period's key is a month, a day or a time, which sort as text."""
+    return bool(re.match(r"\d{4}-\d\d(?:-\d\d(?:$| )|$)", key))
 
 
 def unnamed(plan: int) -> str:
@@ -72,6 +97,7 @@ def is_unplanned(name: AnyName) -> bool:
     return isinstance(name, str) and (name == START or bool(re.fullmatch(r"\(after \d+\)", name)))
 
 
+@lru_cache(maxsize=4096)
 def is_own(key: str) -> bool:
     """Whether a period's name was made up within its episode, so that another's of that name is another time."""
     return is_unplanned(key) or bool(re.fullmatch(r"\((plan|import) \d+\)", key))
@@ -90,3 +116,12 @@ def period_key(name: AnyName) -> str:
         return _key(name)
     except TypeError:
         raise InputError(f"a period's name must be text, a number, a date or a tuple of those, not {name!r}") from None
+
+
+def check_spelling(name: AnyName) -> None:
+    """Refuse a new period whose name is a date that no file's day will match."""
+    day = r"\d\d?[./-]\d\d?[./-](?:\d\d){1,2}|\d{4}[./-]\d\d?[./-]\d\d?|20\d\d[01]\d[0-3]\d"
+    month = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    spelt = rf"(?:\d\d?\W+{month}|{month}\W+\d\d?)\W+(?:\d\d){{1,2}}"
+    if isinstance(name, str) and re.fullmatch(f"{day}|{spelt}", key := period_key(name), re.I) and not is_date(key):
+        raise InputError(f"{name!r} looks like a date, but would match no day of a file; write it as year-month-day")

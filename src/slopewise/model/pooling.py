@@ -25,3 +25,13 @@ def pooled(counts: Floats, groups: Ints) -> Floats:
 
 def squares_of(counts: Floats) -> Floats:
     return np.asarray(counts[2] + counts[1] ** 2 / np.maximum(counts[0], 1))
+
+
+def padded(values: Any, arms: int, filler: float = 0.0) -> Floats:
+    """Values by arm along the last axis, with `filler` for the arms that were added since."""
+    known = np.array(values, np.float64)
+    if known.shape[-1] == arms:
+        return known
+    whole = np.full((*known.shape[:-1], arms), filler)
+    whole[..., : known.shape[-1]] = known
+    return whole

@@ -1,22 +1,27 @@
 """What one episode inherits from the ones before it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
-from slopewise.model.arms import Arms, under_trend
-from slopewise.model.errors import InputError, some
+from slopewise.model.arms import Arms, Space
+from slopewise.model.axes import Axis
+from slopewise.model.errors import InputError
+from slopewise.model.payoffs import sign_of
+from slopewise.model.trends import under_trend
 
 
 class Mixture(NamedTuple):
     """Gaussians over the arms' latent means. Part c has covariance factors[c] factors[c]ᵀ + diag(nuggets[c]).
 
     The last part is always the broad one, which stands for "this episode is unlike the others".
+    Centres of NaN say that even the units are unknown, and are to be taken from the episode's own counts.
     """
 
     log_weights: Floats  # (parts,)
@@ -37,10 +42,30 @@ class OnlineSlope(NamedTuple):
 
 
 class CurvePrior(NamedTuple):
-    """A prior over the whole curve of means."""
+    """A prior over the curve of means on a whole space: a table of *sites*, and from them the points between.
 
-    mixture: Mixture
-    jumps: Floats  # (K,) the chance that each arm is the best against all that the mixture expects
+    A site is a point that past episodes tried or, in a space without axes, a name. `beliefs.prior` reads it.
+    """
+
+    sites: Mapping[Hashable, int]  # each one's row
+    anchors: Floats  # (A, width) the points of the first sites, from which others are interpolated
+    learned: Mixture  # over the sites, without the broad part
+    offsets: Floats  # (sites,) what of their centres is theirs alone, and says nothing of a neighbour
+    nuggets: Floats  # (parts,) of an arm that is no site
+    broad: tuple[float, float, float]  # the broad part's log weight, centre and scale
+    jumps: Floats  # (sites,) the chance that each is the best against all that the mixture expects
+
+
+class Jumps(NamedTuple):
+    """`CurvePrior.jumps` at an episode's arms."""
+
+    chances: Floats
+
+
+class PeriodEffects(NamedTuple):
+    """What past episodes say of the named periods that they share, by key and on the link scale."""
+
+    known: Mapping[str, float]
 
 
 class Forest(NamedTuple):
@@ -52,7 +77,7 @@ class Forest(NamedTuple):
     tests: Ints  # (nodes, 4): a column; and the next node for low, high and unknown values, which in a leaf is itself
     thresholds: Floats  # (nodes,)
     values: Floats  # (nodes, rank) weights on the shapes
-    shapes: Floats  # (rank, K)
+    shapes: Floats  # (rank, sites)
 
 
 class ChainPrior(NamedTuple):
@@ -66,9 +91,10 @@ class Typical(NamedTuple):
 
     horizon: float = 0.0  # its trials; 0 if unknown
     variance: float = 0.0  # of its Gaussian rewards; 0 if unknown
+    batch: float = 0.0  # the trials in one of its periods; 0 if it has none
 
 
-Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | Forest | ChainPrior | Typical
+Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | Mixture | Jumps | PeriodEffects | Forest | ChainPrior | Typical
 P = TypeVar("P", bound=Part)
 
 
@@ -80,7 +106,8 @@ class Transfer:
         method: the learner's name.
         lipschitz: a bound on the slope of the means, or `math.inf`.
         rise: learned `(K, K)` bounds, `mean[j] ≤ mean[i] + rise[i, j]`, or None.
-        arms: the arms it was learned on, or None if it was stated by hand.
+        arms: the list of arms that it was learned on, if there was one.
+        space: the space that it was learned over, or None if it was stated by hand.
         notes: the lines of its explanation.
         details: the figures behind them.
         learned: its parts, other than the bounds above.
@@ -93,6 +120,7 @@ class Transfer:
     notes: tuple[str, ...] = ()
     details: Mapping[str, float | str | None] = field(default_factory=dict)
     learned: tuple[Part, ...] = ()
+    space: Space | None = None
 
     def __repr__(self) -> str:
         return f"<Transfer {self.method}, lipschitz={self.lipschitz:.4g}>"
@@ -101,7 +129,7 @@ class Transfer:
         slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
         return "\n".join([f"Transfer by {self.method}. Lipschitz constant: {slope}.", *self.notes])
 
-    @property
+    @cached_property
     def parts(self) -> dict[type, Part]:
         parts: list[Part] = [*self.learned, *[OnlineSlope()] * (self.method == "online")]
         if self.rise is not None or self.lipschitz < math.inf:
@@ -149,28 +177,25 @@ def has_bounds(transfer: Transfer) -> bool:
     return bool(transfer.parts.keys() & {Bounds, OnlineSlope})
 
 
-def _units(arms: Arms) -> object:
-    return arms.scale, None if arms.scale == "none" or arms.bounds is None else arms.bounds.tolist()
+def _units(space: Space) -> object:
+    return [
+        (a.scale, a.scale in ("linear", "log") and (a.low, a.high)) if isinstance(a, Axis) else a
+        for a in space.axes.values()
+    ]
 
 
 def check_fits(transfer: Transfer, arms: Arms) -> None:
-    learned = transfer.arms
+    space = transfer.space or (transfer.arms and transfer.arms.space)
     checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
-    if learned and transfer.lipschitz < math.inf and _units(learned) != _units(arms):
+    if space and transfer.lipschitz < math.inf and _units(space) != _units(arms.space):
         raise InputError(
             "this slope was learned on arms of another scale or bounds, which set its units. Pass the history instead"
         )
-    count = len(learned or arms)
+    if space and transfer.learned and space.family != arms.family:
+        raise InputError(f"this transfer was learned on {space.family} rewards, but the arms have {arms.family}")
+    count = len(transfer.arms or arms)
     if transfer.rise is not None and (np.shape(transfer.rise) != (count, count) or np.isnan(transfer.rise).any()):
         raise InputError(f"rise bounds for {count} arms must be {count} × {count}, without NaN")
-    by_arm = transfer.rise is not None or transfer.parts.keys() & {CurvePrior, ChainPrior}
-    if learned is None or learned is arms or not by_arm:
-        return
-    if learned.names != arms.names or learned.family != arms.family:
-        raise InputError(
-            f"this transfer was learned on other arms ({some(learned.names)}; {learned.family}). "
-            "Pass the history instead, which is matched by name"
-        )
 
 
 def rise_bounds(arms: Arms, transfer: Transfer) -> Floats | None:
@@ -192,4 +217,8 @@ def slack_of(arms: Arms, transfer: Transfer) -> Floats:
     rise = rise_bounds(arms, transfer)
     if rise is None:
         return np.zeros((0, 0))
-    return np.array(rise.T if arms.goal == "max" else rise, float, order="C")
+    return np.array(rise.T if sign_of(arms) > 0 else rise, float, order="C")
+
+
+def known_effects(transfer: Transfer) -> Mapping[str, float]:
+    return (transfer.part(PeriodEffects) or PeriodEffects({})).known

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.broad import broad_prior
-from slopewise.beliefs.posterior import KEPT, Posterior, empty_posterior, marginal, refresh
+from slopewise.beliefs.belief import Belief
+from slopewise.beliefs.posterior import KEPT, Posterior, empty_posterior, likeliest_part, marginal, refresh
+from slopewise.beliefs.prior import prior_of
 from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Floats, Ints
-from slopewise.model.arms import Arms, falling_order
-from slopewise.model.evidence import Structure, structure_of
+from slopewise.model.arms import Arms
+from slopewise.model.evidence import Structure, direction_of, structure_of
 from slopewise.model.families import latent_noise
-from slopewise.model.transfer import CurvePrior, Transfer, has_bounds
+from slopewise.model.transfer import CurvePrior, Mixture, Transfer, has_bounds
+from slopewise.model.trends import falling_order
 from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
 from slopewise.policies.checks import Prospects, prospects_of, rounds_ahead, suspect
 from slopewise.policies.guard import neglected_arm
@@ -22,7 +23,7 @@ from slopewise.policies.imed import IMED
 from slopewise.policies.matching import matching
 from slopewise.policies.picks import GUARD, PROMISING, Pick
 from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly, usual_hold
-from slopewise.policies.trend import best_along_trend
+from slopewise.policies.trend import best_value, follow_trend
 
 # Raising the first three finds a better arm sooner, and spends more pulls on worse ones.
 OPTIMISM = 1.55  # the squared width of a bound, per nat at stake
@@ -46,17 +47,20 @@ class Auto(Compiled):
     usable_parts = EVIDENCE_PARTS | {CurvePrior}
 
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
-        learned = transfer.part(CurvePrior)
-        # Only Bernoulli means have a range that is known before any reward.
-        if learned is None and (has_bounds(transfer) or arms.family != "bernoulli"):
+        if _has_only_bounds(transfer):
             return IMED().routine(arms, transfer, fading)
-        prior = broad_prior(arms) if learned is None else learned.mixture
-        own = Optimism(empty_posterior(arms, prior), falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
-        kept = {name: getattr(own.posterior, name) for name in KEPT}
-        kept |= {"luck": own.prospects.luck, "cleared": own.cleared}
-        return Routine(
-            auto_step, own, structure_of(arms, None), _restart, prior, kept, partial(matching, arms, prior, transfer)
-        )
+        posterior = empty_posterior(arms, prior_of(arms, transfer))
+        own = Optimism(posterior, falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
+        kept = {name: getattr(posterior, name) for name in KEPT} | {"luck": own.prospects.luck, "cleared": own.cleared}
+        kept |= {"units": posterior.prior.centres} if posterior.floating else {}
+        return Routine(auto_step, own, structure_of(arms, None), _restart, kept)
+
+    def batch_routine(self, belief: Belief, transfer: Transfer) -> Routine | None:
+        return None if _has_only_bounds(transfer) else matching(belief, transfer)
+
+
+def _has_only_bounds(transfer: Transfer) -> bool:
+    return Mixture not in transfer.parts and has_bounds(transfer)
 
 
 @inner
@@ -79,7 +83,12 @@ def auto_step(structure: Structure, own: Optimism, tally: Tally, variance: float
         return checked, usual_hold(tally.pulls[checked]), GUARD
     noise = latent_noise(structure.family, variance)
     _upper_bounds(own.posterior, STAKE * ahead, noise, tally.scores)
-    chosen = best_along_trend(structure, own.order, tally, noise)
+    follow_trend(structure, own.order, tally, noise)
+    for arm in range(len(tally.scores)):
+        if direction_of(structure, arm) != structure.sign:  # its best case is the other end of its interval
+            centre = structure.sign * marginal(own.posterior, likeliest_part(own.posterior), arm)[0]
+            tally.scores[arm] = 2 * centre - tally.scores[arm]
+    chosen = best_value(structure, tally)
     return chosen, usual_hold(tally.pulls[chosen]), PROMISING
 
 

@@ -7,12 +7,14 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from slopewise.beliefs.belief import Belief
 from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import Arms
 from slopewise.model.checks import Configured
 from slopewise.model.evidence import Structure, evidence
-from slopewise.model.transfer import Bounds, Mixture, OnlineSlope, Transfer
+from slopewise.model.history import History
+from slopewise.model.transfer import Bounds, OnlineSlope, Transfer
 from slopewise.policies.picks import Pick
 from slopewise.policies.tally import Tally
 
@@ -58,6 +60,11 @@ class Policy(metaclass=Configured):
         """The position of an allowed arm, or that and how many rounds to hold it."""
         raise NotImplementedError(f"{type(self).__name__} must define choose(view)")
 
+    @property
+    def learner(self) -> Callable[[History], Transfer] | None:
+        """What transfer="auto" means for it, if that is not told by its usable parts."""
+        return None
+
     @cached_property  # unlike a plain property, this lets a subclass assign its own
     def name(self) -> str:
         return type(self).__name__
@@ -79,10 +86,7 @@ class Routine(NamedTuple):
     own: Any  # a named tuple of all that only this step reads or keeps
     structure: Structure
     restart: Callable[[Any], None] = stateless  # clears `own` for a new run
-    prior: Mixture | None = None  # what it believes before any count
     kept: Mapping[str, Floats] = {}  # the arrays of `own` that counts alone would not rebuild
-    for_batches: Callable[[], "Routine"] | None = None  # makes the routine that splits a batch, if that is another
-    periods: Floats | None = None  # (K + 1, rank) room for the loadings and the spread of periods, if it reads them
 
 
 class Compiled(Policy):
@@ -100,3 +104,7 @@ class Compiled(Policy):
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
         """`fading` says that counts are forgotten, so that the episode has no horizon."""
         raise NotImplementedError
+
+    def batch_routine(self, belief: Belief, transfer: Transfer) -> Routine | None:
+        """The routine that splits a batch by drawing from the belief, which it uses up; None if it has none."""
+        return None

@@ -18,7 +18,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, needed_mean
 from slopewise.model.families import divergence, from_latent, to_latent
-from slopewise.model.transfer import CurvePrior, Transfer, Typical
+from slopewise.model.transfer import Jumps, Transfer, Typical
 from slopewise.policies.tally import Tally
 
 # Raising any of these finds a better arm sooner, and spends more pulls on worse ones.
@@ -38,8 +38,8 @@ class Prospects(NamedTuple):
 
 
 def prospects_of(transfer: Transfer, fading: bool) -> Prospects:
-    prior, horizon = transfer.part(CurvePrior), (transfer.part(Typical) or Typical()).horizon
-    chances = np.zeros(0) if prior is None else prior.jumps + HAZARD / len(prior.jumps)
+    prior, horizon = transfer.part(Jumps), (transfer.part(Typical) or Typical()).horizon
+    chances = np.zeros(0) if prior is None else prior.chances + HAZARD / len(prior.chances)
     return Prospects(0.0 if fading else horizon or UNKNOWN_HORIZON, prior is not None, chances, np.zeros(1))
 
 
@@ -75,7 +75,12 @@ def suspect(
     chosen, shortest = -1, 0.0
     for arm in range(len(prospects.chances)):
         needed, cost = needed_mean(structure, arm, best), best - structure.gains[arm] * means[arm]
-        if not tally.allowed[arm] or cost <= 0 or structure.gains[arm] == 0 or (batched and tally.pending[arm] >= 1):
+        if (
+            not tally.allowed[arm]
+            or cost <= 0
+            or structure.sign * structure.gains[arm] <= 0
+            or (batched and tally.pending[arm] >= 1)
+        ):
             continue
         if family == BERNOULLI:
             jumped = (needed + (structure.sign > 0)) / 2

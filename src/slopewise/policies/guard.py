@@ -29,7 +29,7 @@ def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
     for arm in range(len(tally.trials)):
         if arm == leader or not tally.allowed[arm] or structure.gains[arm] == 0:
             continue
-        rate = shortfall(structure, tally.means[arm], needed_mean(structure, arm, best), variance)
+        rate = shortfall(structure, arm, tally.means[arm], needed_mean(structure, arm, best), variance)
         if structure.family == GAUSSIAN and tally.stated_variance == 0:
             rate = min(rate, MOST_PER_PULL)
         own = rate * tally.pulls[arm] if tally.pulls[arm] > 0 or rate < math.inf else math.inf

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from slopewise.compiled.jit import inner
 from slopewise.model import checks
 from slopewise.model.arms import BERNOULLI, Arms
-from slopewise.model.evidence import Structure, evidence_against, needed_mean, structure_of
+from slopewise.model.evidence import Structure, direction_of, evidence_against, needed_mean, structure_of
 from slopewise.model.families import reward_variance
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Compiled, Routine
@@ -44,7 +44,7 @@ def permits(structure: Structure, tally: Tally, variance: float, arm: int, mean:
 def upper_value(structure: Structure, tally: Tally, variance: float, arm: int, level: float) -> float:
     """The best value of `arm` that the evidence permits, and never less than its average."""
     near = tally.means[arm]
-    step = structure.sign
+    step = direction_of(structure, arm)
     if structure.family != BERNOULLI:
         step *= math.sqrt(reward_variance(structure.family, near, variance)) or 1.0
         while abs(step) < 1e300 and permits(structure, tally, variance, arm, near + step, level):

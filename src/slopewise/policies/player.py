@@ -10,7 +10,7 @@ from slopewise.compiled.jit import unchecked
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.errors import InputError
-from slopewise.model.transfer import Transfer, Typical, check_fits
+from slopewise.model.transfer import Transfer, Typical
 from slopewise.policies.base import Compiled, Policy, Routine, View
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.stepping import Split, Workspace, entry_for, grant, open_split, split_for
@@ -31,8 +31,10 @@ class Player:
         fading: bool = False,
         routine: Routine | None = None,
     ) -> None:
-        """It plays on `counts` and `pending` themselves, so their owner's changes show at once."""
-        check_fits(transfer, arms)
+        """It plays on `counts` and `pending` themselves, so their owner's changes show at once.
+
+        `transfer` has been placed at `arms`.
+        """
         self.arms, self.policy, self.transfer = arms, policy, transfer
         self.counts = np.zeros((3, len(arms))) if counts is None else counts
         pending = np.zeros(len(arms)) if pending is None else pending
@@ -69,11 +71,6 @@ class Player:
         entry = entry_for(self.routine.step)
         pick, self._entry = entry(self.work), unchecked(entry)
         return pick
-
-    def for_batches(self) -> "Player":
-        """A player of its own, with its own counts, so that a split depends on nothing but what it is given."""
-        make = self.routine and self.routine.for_batches
-        return Player(self.arms, self.policy, self.transfer, 0, routine=make() if make else None)
 
     def split(self, trials: Ints, most: Ints, n: int) -> Ints:
         """Bring `trials` up to `n`, and return the policy's last reason for each arm, or −1."""

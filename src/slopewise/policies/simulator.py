@@ -11,9 +11,10 @@ from slopewise.compiled.jit import kernel, kernel_for
 from slopewise.compiled.rng import scramble, uniform_at
 from slopewise.compiled.threads import checkpoint, in_threads
 from slopewise.compiled.types import Bools, Floats, Ints, Words
-from slopewise.model.arms import BERNOULLI, Arms, family_code, gains
+from slopewise.model.arms import BERNOULLI, Arms, family_code
 from slopewise.model.counts import add_outcomes
 from slopewise.model.families import draw
+from slopewise.model.payoffs import gains
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Compiled, Policy, Step
 from slopewise.policies.player import Player
@@ -34,7 +35,7 @@ class World(NamedTuple):
     checkpoints: Ints  # rising rounds; the last is the horizon
 
 
-class Outcome(NamedTuple):
+class Played(NamedTuple):
     counts: Floats  # (runs, 3, K)
     regret: Floats  # (runs, checkpoints)
     slopes: Floats  # (runs, checkpoints), where the slope is estimated online
@@ -50,10 +51,10 @@ def world_of(
     return World(family_code(arms), variance, means, gaps, allowed, np.array(words), np.array(checkpoints))
 
 
-def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Outcome:
+def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Played:
     """Play every run of `world`. A run's result depends on its word alone, not on its thread."""
     runs, marks = len(world.words), len(world.checkpoints)
-    outcome = Outcome(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
+    outcome = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
     share = -(-runs // (4 * threads)) if threads > 1 else runs
 
     def play_share(start: int) -> None:
@@ -75,7 +76,7 @@ def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: 
 @cache
 def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]:
     @kernel_for(step)
-    def play_runs(work: Workspace, counts: Floats, world: World, outcome: Outcome, cursor: Ints, stop: int) -> None:
+    def play_runs(work: Workspace, counts: Floats, world: World, outcome: Played, cursor: Ints, stop: int) -> None:
         """Play on from `cursor`, which holds the run, the next checkpoint, the round, the arm and its hold."""
         run, mark, played, arm, hold = cursor[0], cursor[1], cursor[2], cursor[3], cursor[4]
         tally, arms, budget = work.tally, counts.shape[1], WORK_PER_CALL
@@ -94,7 +95,7 @@ def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]
                     arm, hold, _ = step(work.structure, work.own, tally, variance, rounds)
                 budget -= arms * (arms + 32)
             count = min(hold, world.checkpoints[mark] - played, WORK_PER_CALL)
-            pull(world, counts, run, arm, count)
+            pull(world, counts, run, arm, int(counts[0, arm]), count)
             played, hold, budget = played + count, hold - count, budget - count
             if played == world.checkpoints[mark]:
                 _take_stock(world, counts, outcome, run, mark)
@@ -106,7 +107,7 @@ def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]
     return play_runs
 
 
-def _play_in_python(player: Player, world: World, outcome: Outcome, run: int) -> None:
+def _play_in_python(player: Player, world: World, outcome: Played, run: int) -> None:
     player.tally.allowed[:] = world.allowed
     played = arm = hold = 0
     for mark, end in enumerate(world.checkpoints.tolist()):
@@ -114,16 +115,16 @@ def _play_in_python(player: Player, world: World, outcome: Outcome, run: int) ->
             if hold == 0:
                 arm, hold, _ = player.decide()
             count = min(hold, end - played, WORK_PER_CALL)
-            pull(world, player.counts, run, arm, count)
+            pull(world, player.counts, run, arm, int(player.counts[0, arm]), count)
             played, hold = played + count, hold - count
         _take_stock(world, player.counts, outcome, run, mark)
 
 
 @kernel
-def pull(world: World, counts: Floats, run: int, arm: int, count: int) -> None:
-    """Draw an arm's next rewards. They depend on the run, the arm and its pulls so far, not on the policy."""
+def pull(world: World, counts: Floats, run: int, arm: int, first: int, count: int) -> None:
+    """Add an arm's rewards from pull number `first` on. They depend on that and on the run, not on the policy."""
     stream = scramble(scramble(world.words[run]) + np.uint64(arm))
-    mean, first = world.means[run, arm], int(counts[0, arm])
+    mean = world.means[run, arm]
     if world.family == BERNOULLI:
         wins = 0
         for place in range(first, first + count):
@@ -136,7 +137,7 @@ def pull(world: World, counts: Floats, run: int, arm: int, count: int) -> None:
 
 
 @kernel
-def _take_stock(world: World, counts: Floats, outcome: Outcome, run: int, mark: int) -> None:
+def _take_stock(world: World, counts: Floats, outcome: Played, run: int, mark: int) -> None:
     regret = 0.0
     for arm in range(counts.shape[1]):
         regret += counts[0, arm] * world.gaps[run, arm]

@@ -125,7 +125,7 @@ def nothing_to_go_by(structure: Structure, tally: Tally, trended: bool, rounds: 
 @inner
 def spread_evenly(structure: Structure, tally: Tally) -> Pick:
     for arm in range(len(tally.scores)):
-        tally.scores[arm] = structure.sign if structure.gains[arm] != 0 else 0.0
+        tally.scores[arm] = (structure.gains[arm] > 0) - (structure.gains[arm] < 0)
     return highest_score(tally), 1, UNTRIED
 
 

@@ -3,7 +3,7 @@
 import math
 
 from slopewise.compiled.jit import inner
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Ints
 from slopewise.model.evidence import Structure
 from slopewise.model.families import from_latent, to_latent
 from slopewise.policies.tally import Tally, highest_score
@@ -12,9 +12,8 @@ PROOF = 1.0  # standard errors by which an arm's own trials must break the trend
 
 
 @inner
-def best_along_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> int:
+def best_value(structure: Structure, tally: Tally) -> int:
     """The arm of best value, where `tally.scores` holds latent means times the goal's sign."""
-    _follow_trend(structure, order, tally, noise, tally.scores)
     alike = structure.gains[0] != 0
     for gain in structure.gains:
         alike &= gain == structure.gains[0]
@@ -26,9 +25,9 @@ def best_along_trend(structure: Structure, order: Ints, tally: Tally, noise: flo
 
 
 @inner
-def _follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float, bounds: Floats) -> None:
+def follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> None:
     """No arm may have a higher bound than one that the trend puts before it, unless its own trials prove more."""
-    count, sign, ceiling = len(order), structure.sign, math.inf
+    count, sign, ceiling, bounds = len(order), structure.sign, math.inf, tally.scores
     group = -1
     for place in range(count):
         arm = order[place if sign > 0 else count - 1 - place]

@@ -1,17 +1,21 @@
 """Reading a sheet of the episodes to plan: their expected trials, payoffs, features and controls."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from slopewise.model import checks
+from slopewise.model.arms import MOST_ARMS
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels
-from slopewise.reading.numbers import NumberReader
+from slopewise.reading.numbers import NumberReader, numbers_in
 from slopewise.reading.sources import open_table
 from slopewise.reading.table import ARM, CELL, WEIGHT
 
@@ -21,6 +25,25 @@ class Product(NamedTuple):
     arms: dict[AnyName, float | None]  # those that the sheet lists, each with its payoff if it has one
     features: dict[str, Any]
     control: AnyName
+    points: Mapping[AnyName, tuple[float, ...]] = {}  # of its arms, if the sheet has coordinates
+
+
+class Ladder(NamedTuple):
+    """How a product's range of prices becomes its arms. `low`, `high` and `cost` are columns."""
+
+    low: str
+    high: str
+    cost: str | None = None  # a price's payoff is the price less this
+    rungs: int = 5
+    step: float = 0.01  # prices are `ending` plus a multiple of this
+    ending: float = 0.0
+
+    def prices(self, low: float, high: float) -> list[float]:
+        """As evenly spread over the range as rounding allows; empty if it holds no such price."""
+        step, ending = (Decimal(str(number)) for number in (self.step, self.ending))
+        first, last = math.ceil((Decimal(str(low)) - ending) / step), math.floor((Decimal(str(high)) - ending) / step)
+        counts = np.unique(np.linspace(first, last, self.rungs).round()) if first <= last else ()
+        return [float(ending + int(count) * step) for count in counts]
 
 
 def read_catalogue(
@@ -32,6 +55,8 @@ def read_catalogue(
     payoff: str | None = None,
     features: Sequence[str] = (),
     control: str | None = None,
+    coords: Sequence[str] = (),
+    ladder: Ladder | None = None,
     labels: bool = False,
     decimal: str | None = None,
     **layout: Any,
@@ -39,8 +64,13 @@ def read_catalogue(
     """A row is an episode, or one of its arms. In a wide sheet every other column is an arm's payoff."""
     if ((wide := layout.get("wide")) and (arm or payoff)) or (payoff and not arm):
         raise InputError("payoffs need either an `arm` and a `payoff` column, or a `wide` sheet")
-    counts = [trials] if isinstance(trials, str) else []
-    wanted = list(dict.fromkeys([*episode, *counts, *features, *filter(None, [arm, payoff, control])]))
+    if (coords and not arm) or (ladder and (arm or wide)):
+        raise InputError("`coords` need an `arm` column, and a range from `low` to `high` takes the place of one")
+    counts, figures = (
+        [trials] if isinstance(trials, str) else [],
+        [*coords, *filter(None, ladder[:3] if ladder else ())],
+    )
+    wanted = list(dict.fromkeys([*episode, *counts, *features, *figures, *filter(None, [arm, payoff, control])]))
     table, (arm, payoff) = open_table(source, Layout(wanted, **layout)), (ARM, CELL) if wide else (arm, payoff)
     numbers = NumberReader(table, decimal, [*wanted, *[ARM, CELL] * bool(wide)], counts)
     gaps = Gaps(numbers, None, None, ())
@@ -52,7 +82,7 @@ def read_catalogue(
         table.refuse(cells, cells.select(pl.lit(empty).all().over(episode)).to_series(), episode[0], "{} has no payoff")
         cells = cells.filter(~empty)
     gaps.arms = [name for name in (arm, control) if name]
-    cells = gaps.kept(cells, [*episode, *counts, *filter(None, [arm, payoff])], names=True)
+    cells = gaps.kept(cells, [*episode, *counts, *figures, *filter(None, [arm, payoff])], names=True)
     read = Labels(cells, numbers, {}, None)
     names, owners = read.names(episode, read.episodes, len(episode) > 1)
 
@@ -65,19 +95,39 @@ def read_catalogue(
         table.refuse(cells, values < 0, column, "{} trials is negative")
         sizes = each(column, values.round())  # a forecast need not be whole
     offers: list[dict[AnyName, float | None]] = [{} for _ in names]
+    points: list[dict[AnyName, tuple[float, ...]]] = [{} for _ in names]
     if arm:
         arms, places = read.names([arm], read.words if labels else read.arms, False)
         pairs, whose = owners * len(arms) + places, "that arm of episode {!r}".format
-        paid = read.each(pairs, payoff, read.payoffs(payoff), lambda i: whose(names[i // len(arms)])) if payoff else {}
+        paid = (
+            read.each(pairs, payoff, numbers.read(cells, payoff), lambda i: whose(names[i // len(arms)]))
+            if payoff
+            else {}
+        )
+        axes = [read.each(pairs, c, numbers.read(cells, c), lambda i: whose(names[i // len(arms)])) for c in coords]
         for pair in np.unique(pairs).tolist():
+            points[pair // len(arms)] |= {arms[pair % len(arms)]: tuple(axis[pair] for axis in axes)} if axes else {}
             offers[pair // len(arms)][arms[pair % len(arms)]] = paid.get(pair)
     controls: dict[int, AnyName] = {}
     if control and len(rows := cells.filter(stated := ~gaps.among(cells[control], names=True))):
         spelt = dict(zip(rows[control], (read.words if labels else read.arms)(rows, control), strict=True))
         texts = pl.Series([str(spelt[cell]) if on else None for cell, on in zip(cells[control], stated, strict=True)])
         controls = each(control, texts)
+    if ladder:
+        checks.whole(ladder.rungs, "`rungs`", 2, MOST_ARMS)
+        checks.positive(ladder.step, "`step`")
+        checks.number(ladder.ending, "`ending`")
+        lows, highs, costs = (each(c, numbers.read(cells, c)) if c else {} for c in ladder[:3])
+        for m in range(len(names)):
+            if not (prices := ladder.prices(lows[m], highs[m])):
+                problem = f"no price from {{}} to {highs[m]:g} can be rounded as was asked"
+                table.refuse(cells, pl.Series(owners == m), ladder.low, problem)
+            usual = [price for price in numbers_in(str(controls.get(m)))[:1] if lows[m] <= price <= highs[m]]
+            offers[m] = {price: round(price - costs.get(m, 0), 12) for price in sorted({*prices, *usual})}
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in features}
     return {
-        name: Product(int(sizes[m]), offers[m], {c: values[m] for c, values in columns.items()}, controls.get(m))
+        name: Product(
+            int(sizes[m]), offers[m], {c: values[m] for c, values in columns.items()}, controls.get(m), points[m]
+        )
         for m, name in enumerate(names)
     }

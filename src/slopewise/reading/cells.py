@@ -4,15 +4,17 @@ import polars as pl
 
 from slopewise.model.arms import MOST_ARMS
 from slopewise.model.errors import InputError, some
+from slopewise.model.history import MOST_CELLS
 from slopewise.reading.dates import days_of
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.labels import time_unit
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.outcomes import COUNTS, SCATTER, TOTAL, TRIALS, OutcomeColumns
-from slopewise.reading.table import ROW, WEIGHT
+from slopewise.reading.running import refuse_running
+from slopewise.reading.table import PART, ROW, WEIGHT
 
-MOST_CELLS = 5_000_000  # episodes, or their periods, × arms
 MOST_EPISODES = 1_000_000
+LINE = "\0line"
 SPELLINGS = 3  # until names are parsed, one arm may stand under several spellings
 
 
@@ -24,9 +26,17 @@ def summed_cells(
     arms: list[str],
     others: list[str],
     features: list[str],
+    cumulative: bool | None,
 ) -> pl.DataFrame:
-    """COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing."""
-    table, keys, pieces = numbers.table, list(dict.fromkeys([*episodes, *arms, *others, *features])), []
+    """COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing.
+
+    `cumulative` rows stay apart. If that is None, rows that plainly are so are refused.
+    """
+    table, keys, pieces = (
+        numbers.table,
+        list(dict.fromkeys([*episodes, *arms, *others, *features, *[LINE] * bool(cumulative)])),
+        list[pl.DataFrame](),
+    )
     spread, answers = outcomes.family != "bernoulli", not outcomes.trials and outcomes.family == "bernoulli"
     gaps.arms = arms
     gaps.required = dict.fromkeys([*episodes, *arms], True) | dict.fromkeys(
@@ -34,15 +44,20 @@ def summed_cells(
     )
     for batch in table.batches():
         batch = batch.with_columns(*(days_of(batch[c]) for c in keys if time_unit(table, c)), pl.lit(1).alias(WEIGHT))
+        batch = batch.with_columns(pl.col(ROW).alias(LINE))
         if answers:  # there are few different ones, so rows that are alike are read as one
             alike = batch.group_by(list(dict.fromkeys([*keys, *outcomes.columns])))
             batch = alike.agg(pl.col(ROW).min(), pl.len().alias(WEIGHT)).sort(ROW)
         if outcomes.success is None and gaps.spellings is None:
             batch = batch.with_columns(numbers.plain(batch, c) for c in outcomes.columns if c not in keys)
-        pieces.append(summed(outcomes.read(batch, numbers, gaps), keys, spread))
+        rows = outcomes.read(batch, numbers, gaps)
+        if cumulative is None and outcomes.counts and not pieces:
+            refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
+        pieces.append(summed(rows, keys, spread))
         if len(pieces) == 1 or sum(map(len, pieces)) > 2 * len(pieces[0]) + 500_000:
             pieces = [summed(pl.concat(pieces), keys, spread)]
-            check_size(table.label, episodes, pieces[0].n_unique(episodes), arms, pieces[0].n_unique(arms), SPELLINGS)
+            widest = pieces[0].group_by(episodes).agg(pl.struct(arms).n_unique().alias(LINE))[LINE]
+            check_size(table.label, [*episodes, *arms], len(widest), max(widest, default=0), len(pieces[0]), SPELLINGS)
     cells = summed(pl.concat(pieces), keys, spread).sort(ROW, maintain_order=True) if pieces else pl.DataFrame()
     if not len(cells) or not len(cells := gaps.kept(cells, [*episodes, *arms, *others], names=True)):
         raise InputError(f"{table.label} has no rows under its header{', but for skipped ones' * bool(pieces)}")
@@ -61,10 +76,15 @@ def summed(rows: pl.DataFrame, keys: list[str], spread: bool) -> pl.DataFrame:
     return rows.group_by(keys, maintain_order=True).agg(pl.col(*COUNTS, WEIGHT).sum(), pl.col(ROW).min())
 
 
-def check_size(label: str, episode: list[str], episodes: int, arm: list[str], arms: int, slack: int = 1) -> None:
-    hint = "Is a column of unique ids among " + some(name for name in (*episode, *arm) if name.isprintable()) + "?"
+def check_size(label: str, columns: list[str], episodes: int, arms: int, cells: int, slack: int = 1) -> None:
+    """`arms` are those of the episode that has most, and `cells` those of all episodes in each of their periods."""
+    hint = "Is a column of unique ids among " + some(name for name in columns if name.isprintable()) + "?"
     if arms > MOST_ARMS * slack:
-        raise InputError(f"{label} names at least {arms:,} arms, and the limit is {MOST_ARMS:,}. {hint}")
-    if episodes > MOST_EPISODES or episodes * arms > MOST_CELLS * slack:
-        limit = f"the limit of {MOST_CELLS:,} cells or {MOST_EPISODES:,} episodes"
-        raise InputError(f"{label}: at least {episodes:,} episodes or periods × {arms:,} arms is over {limit}. {hint}")
+        raise InputError(
+            f"{label} names at least {arms:,} arms for one episode, and the limit is {MOST_ARMS:,}. {hint}"
+        )
+    if episodes > MOST_EPISODES or cells > MOST_CELLS * slack:
+        limit = f"the limit of {MOST_EPISODES:,} episodes or periods, or {MOST_CELLS:,} cells"
+        raise InputError(
+            f"{label}: at least {episodes:,} episodes or periods, with {cells:,} cells, is over {limit}. {hint}"
+        )

@@ -28,7 +28,9 @@ def days_of(cells: pl.Series) -> pl.Series:
     texts = texts.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
     n = pl.lit(texts.cast(pl.Float64, strict=False))
     seconds = pl.when(n.is_between(2e4, 7e4)).then((n - 25_569) * 86_400).when(n.is_between(1e8, 1e10)).then(n)
-    days = seconds.when(n.is_between(1e11, 1e13)).then(n / 1000) // 86_400
+    for unit in (1e3, 1e6, 1e9):  # milliseconds, microseconds and nanoseconds
+        seconds = seconds.when(n.is_between(1e8 * unit, 1e10 * unit)).then(n / unit)
+    days = seconds // 86_400
     return pl.select(days.cast(pl.Int32).cast(pl.Date).cast(pl.String).fill_null(texts).alias(cells.name)).to_series()
 
 

@@ -28,7 +28,7 @@ class Gaps:
         self, numbers: NumberReader, missing: str | None, spellings: Iterable[object] | None, meant: Collection[str]
     ) -> None:
         self._numbers, table = numbers, numbers.table
-        self._table, self._meant, self._skipped, self._first = table, list(meant), 0, 2**63
+        self._table, self._meant, self.skipped, self._first = table, list(meant), 0, 2**63
         self._skips = missing is not None and checks.one_of(missing, "missing", ("error", "skip")) == "skip"
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
         self.arms: Collection[str] = ()  # the columns that name them
@@ -73,15 +73,15 @@ class Gaps:
             self._table.refuse(first, cell.str.contains(_ERROR), column, "{} is an Excel error, so is missing" + hint)
             way = ". If it is a real value, list those that are not as `missing_values`" * bool(hint)
             self._table.refuse(first, True, column, "{} stands for a missing value" + hint + way)
-        self._skipped += int(batch[WEIGHT].filter(lacking).sum())
+        self.skipped += int(batch[WEIGHT].filter(lacking).sum())
         self._first = min(self._first, first[ROW][0])
         return batch.filter(~lacking)
 
     def finish(self) -> None:
-        if self._skipped:
-            what = ("cell" if self._table.wide else "row") + "s" * (self._skipped > 1)
+        if self.skipped:
+            what = ("cell" if self._table.wide else "row") + "s" * (self.skipped > 1)
             where = self._table.where(self._first)
-            warnings.warn(f"skipped {self._skipped:,} {what} with a missing value, first at {where}", stacklevel=4)
+            warnings.warn(f"skipped {self.skipped:,} {what} with a missing value, first at {where}", stacklevel=4)
 
 
 def texts_of(given: object) -> list[str]:

@@ -2,20 +2,23 @@
 
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-
-import polars as pl
+from functools import lru_cache
+from itertools import islice
+from typing import TypeVar
 
 from slopewise.model import checks
 from slopewise.model.errors import InputError, unknown
 from slopewise.reading.dates import unit_of
-from slopewise.reading.table import ROW
 
-TITLE_ROWS = 100  # how far down a header is looked for
+TITLE_ROWS, DEEPEST_HEADER = 100, 20_000  # how far down a header is looked for: at first, and then past other tables
 
 
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=4096)
 def header_key(name: object) -> str:
     """A header without its case, spacing and invisible marks."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
@@ -32,17 +35,30 @@ class Layout:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    totals: str = "error"
+    meant: Collection[str] = ()  # labels that are names, though they look like those of totals
 
     def __post_init__(self) -> None:
         for option in ("separator", "encoding", "sheet"):
             if not isinstance(value := getattr(self, option), str | None):
                 raise InputError(f"`{option}` must be text, not {value!r}")
+        checks.one_of(self.totals, "totals", ("error", "skip", "keep"))
         if checks.one_of(self.wide, "wide", (True, False)) > checks.one_of(self.header, "header", (True, False)):
             raise InputError("a `wide` table needs a header, to name its arms")
 
     def matches(self, row: Iterable[str]) -> int:
         present = set(map(header_key, row))
         return sum(bool({header_key(name), header_key(unit_of(name)[0])} & present) for name in self.wanted)
+
+    def top_of(self, rows: Iterator[T], cells: Callable[[T], Iterable[str]]) -> list[T]:
+        """The first rows, down to a little past one that has every wanted name, if there is one."""
+        top = list(islice(rows, TITLE_ROWS))
+        if self.header and not any(self.matches(cells(row)) == len(self.wanted) for row in top):
+            for row in islice(rows, DEEPEST_HEADER - TITLE_ROWS):
+                top.append(row)
+                if self.matches(cells(row)) == len(self.wanted):
+                    return top + list(islice(rows, TITLE_ROWS))
+        return top
 
     def locate(self, label: str, header: Sequence[str]) -> dict[str, int]:
         """The position of each wanted column, of each optional one that is there and, if wide, of all the rest."""
@@ -60,52 +76,3 @@ class Layout:
         if self.wide and not rest:
             raise InputError(f"{label} has no columns left to be the arms of a `wide` table")
         return places | rest
-
-
-class Grid:
-    """A header among the `top` rows: the first with the most wanted names or, with none, the first of the widest."""
-
-    def __init__(self, label: str, top: Sequence[Sequence[str]], layout: Layout) -> None:
-        self.label, self._headed, self._warned, self.skipped = label, layout.header, False, 0
-        self.header: Sequence[str] = [str(place) for place in range(1, max(map(len, top)) + 1)]
-        if layout.header:
-            scores = [(layout.matches(row), sum(map(bool, row))) for row in top]
-            scores = [(named, min(filled, 2) if named else filled) for named, filled in scores]
-            self.skipped = scores.index(max(scores)) + 1
-            self.header = top[self.skipped - 1]
-        self.places = layout.locate(label, self.header)
-        for number, row in enumerate(top[: max(self.skipped - 1, 0)], 1):
-            cells = [row[place].strip() for place in self.places.values()] if len(row) == len(self.header) else []
-            if all(cells) and any(re.fullmatch(r"\W*\d[\d.,\s]*\W*", cell) for cell in cells):
-                self._warn(number, f"this looks like data, but rows above the header (row {self.skipped}) are not read")
-
-    def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:
-        """Blank rows and repeats of the header are the only ones passed over."""
-        width, probe, kept, numbers = len(self.header), min(self.places.values()), [], []
-        named = max((place + 1 for place, name in enumerate(self.header) if name.strip()), default=0)
-        # A stray separator may push nothing but an empty last cell out of the row.
-        inside = width - any(len(row) == width and not row[-1] for row in rows)
-        for number, row in enumerate(rows, first_row):
-            if len(row) != width or row[probe] == self.header[probe] or not row[probe].strip():
-                if len(row) > width and "".join(row[inside:]).strip():
-                    raise InputError(
-                        f"{self.label}, row {number}: {len(row)} cells under a header of {width}. "
-                        "Put quotes around any cell that holds the separator"
-                    )
-                if len(row) < named and any(row):
-                    self._warn(number, f"only {len(row)} cells under a header of {named}")
-                row = [*row, *[""] * width][:width]
-                repeat = self._headed and all(
-                    header_key(a) == header_key(b) for a, b in zip(row, self.header, strict=True)
-                )
-                if not "".join(row).strip() or repeat:
-                    continue
-            kept.append(row)
-            numbers.append(number)
-        columns = [pl.Series(name, [row[place] for row in kept], pl.String) for name, place in self.places.items()]
-        return pl.DataFrame([*columns, pl.Series(ROW, numbers, pl.Int64)])
-
-    def _warn(self, row: int, problem: str) -> None:
-        if not self._warned:
-            warnings.warn(f"{self.label}, row {row}: {problem}", stacklevel=2)
-        self._warned = True

@@ -11,17 +11,16 @@ import polars as pl
 from slopewise.compiled.types import Ints
 from slopewise.model import checks
 from slopewise.model.errors import InputError, some
-from slopewise.model.names import AnyName, canonical
+from slopewise.model.names import AnyName, canonical, loose_key
 from slopewise.reading.dates import are_dates, dated, days_of, lack_years, unit_of
 from slopewise.reading.gaps import LIKE_MISSING
 from slopewise.reading.header import header_key
 from slopewise.reading.numbers import NumberReader, trimmed
-from slopewise.reading.table import ARM, ROW, SOURCE, Table
+from slopewise.reading.summaries import TOTAL_LABEL
+from slopewise.reading.table import ARM, FILE, PART, ROW, SOURCE, Table
 
-_TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt"
-_SUMMARY = r"summary|overview|overall|all|mean|average|avg|median|sd|std(?:ev)?|sem"  # which may also be a name
 # What a spreadsheet would run, or a reader would trim or refuse.
-_NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|(?:{_TOTAL}):?)$", re.IGNORECASE)
+_NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|{TOTAL_LABEL})$", re.IGNORECASE)
 
 
 def marked(text: str) -> str:
@@ -43,7 +42,9 @@ class Labels:
 
     def names(self, columns: Sequence[str], read: Callable[..., list[AnyName]], tupled: bool) -> tuple[list[Any], Ints]:
         """The distinct names in order of appearance, and each cell's position among them."""
-        keys = list(dict.fromkeys(columns))
+        keys = list(
+            dict.fromkeys([*columns, *[PART] * (PART in self.cells.columns)])
+        )  # files may differ in decimal mark
         rows = self.cells.unique(keys, keep="first", maintain_order=True)
         spelt = list(zip(*(read(rows, c) for c in columns), strict=True)) if tupled else read(rows, columns[0])
         places = {name: place for place, name in enumerate(dict.fromkeys(spelt))}
@@ -66,8 +67,8 @@ class Labels:
             days = rows.with_columns(days_of(rows[column]))
         if time_unit(self.table, column) or not are_dates(days[column]):
             if lack_years(rows[column]):
-                message = f"{self.table.label}, column {column!r}: dates such as {rows[column][0]!r} have no year"
-                warnings.warn(f"{message}, so they will not match those of plans and other files", stacklevel=2)
+                problem = "{} has no year, so it would match no day of a plan or another file; save the dates whole"
+                self.table.refuse(rows, True, column, problem)
             return self.episodes(rows, column)
         return self.days(days, column)
 
@@ -103,11 +104,6 @@ class Labels:
             self.table.refuse(again, True, column, problem)
         return dict(zip(rows["\0owner"].to_list(), rows["\0value"].to_list(), strict=True))
 
-    def payoffs(self, column: str) -> pl.Series:
-        values = self.numbers.read(self.cells, column)
-        self.table.refuse(self.cells, values < 0, column, "the payoff {} is negative")
-        return values
-
     def feature(self, episodes: list[AnyName], owners: Ints, column: str, unknown: pl.Series) -> tuple[Any, ...]:
         """Numbers if all that are known are, and none is a code such as 007; else text."""
         texts = trimmed(self.cells[column]).str.normalize("NFC").set(unknown, None)
@@ -125,16 +121,9 @@ class Labels:
         cells = trimmed(rows[column])
         texts = [unicodedata.normalize("NFC", unmarked(*pair)) for pair in zip(rows[column], cells, strict=True)]
         plain, hint = ~cells.is_in(list(self._rename)), "; if it is a name, `rename` it to itself"
-        totals = plain & cells.str.contains(f"(?i)^(?:{_TOTAL}):?$")
-        self.table.refuse(rows, totals, column, "{} looks like totals, which would count everything twice" + hint)
-        if self.table.wide and column not in (ARM, SOURCE):
+        if self.table.wide and column not in (ARM, SOURCE, FILE):
             again = plain & (cells.str.to_lowercase() == column.strip().lower())
             self.table.refuse(rows, again, column, "{} looks like a second header, with other arms" + hint)
-        if column in (ARM, SOURCE) and len(odd := cells.filter(plain & cells.str.contains(f"(?i)^(?:{_SUMMARY})$"))):
-            what = "an arm" if column == ARM else "an episode"
-            warnings.warn(
-                f"{self.table.label}: {odd[0]!r} is read as {what}; if it sums up the others, remove it", stacklevel=2
-            )
         caught = cells.str.contains("\n") & cells.str.contains(self.table.separator or "\0", literal=True)
         caught &= plain & ~cells.str.starts_with("'")
         self.table.refuse(rows, caught, column, "{} looks like several rows caught between stray quotes" + hint)
@@ -145,7 +134,7 @@ class Labels:
         """The texts as names, with a warning of those that are nearly the same."""
         spellings: dict[str, list[str]] = {}
         for text in dict.fromkeys(texts):
-            loose = canonical(" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:"))
+            loose = loose_key(canonical(text.strip().rstrip(".,;:")))
             spellings.setdefault(loose, []).append(text)
         if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
             where = self.table.label + f", column {column!r}" * column.isprintable()

@@ -2,7 +2,10 @@
 
 import inspect
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,19 +13,22 @@ import polars as pl
 
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
-from slopewise.model.arms import FAMILIES, Arms
-from slopewise.model.errors import InputError, OverlapWarning, some, unknown
-from slopewise.model.history import History, from_counts
-from slopewise.model.periods import Periods
-from slopewise.model.pooling import pooled
-from slopewise.reading.cells import check_size, summed, summed_cells
+from slopewise.model.arms import FAMILIES, Arms, Space
+from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.features import row_of
+from slopewise.model.history import History, Past, Rows, history_of
+from slopewise.model.periods import PeriodLog
+from slopewise.reading.assembly import Assembly, Cells
+from slopewise.reading.cells import LINE, check_size, summed, summed_cells
 from slopewise.reading.gaps import Gaps, texts_of
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels, time_unit
 from slopewise.reading.numbers import NumberReader
-from slopewise.reading.outcomes import COUNTS, TRIALS, OutcomeColumns
+from slopewise.reading.outcomes import TRIALS, OutcomeColumns
+from slopewise.reading.points import are_numbers, axis_values, category_names, paired_axes, points_of
+from slopewise.reading.running import differenced, refuse_running
 from slopewise.reading.sources import open_table
-from slopewise.reading.table import ARM, CELL, PART, ROW, SOURCE
+from slopewise.reading.table import ARM, CELL, FILE, PART, ROW, SOURCE, Table
 
 Column = str | int
 
@@ -35,13 +41,17 @@ def read_history(
     reward: Column | None = None,
     trials: Column | None = None,
     payoff: Column | None = None,
-    rate: Column | None = None,
+    rate: Column | bool | None = None,
     squares: Column | None = None,
     coords: Column | Sequence[Column] | None = None,
     period: Column | None = None,
     features: Column | Sequence[Column] | None = None,
     success: str | Iterable[object] | None = None,
-    percent: bool = False,
+    space: Space | None = None,
+    percent: bool | None = None,
+    cumulative: bool | None = None,
+    totals: str = "error",
+    add_up: bool = False,
     labels: bool = False,
     rename: Mapping[str, str] | None = None,
     missing: str = "error",
@@ -58,12 +68,17 @@ def read_history(
     """Read delimited text, JSON, a workbook, Parquet, a pandas or Polars frame, or a list of these.
 
     Args:
-        episode, arm: a column, or a list of them for names that are tuples. With `episode=None`
-            each file is an episode, or with `sheet="*"` each sheet.
+        episode, arm: a column, or a list of them for names that are tuples. Without one, the name of each
+            file is taken, or with `sheet="*"` that of each sheet.
         reward: the sum of rewards over the row's trials.
         rate: in place of `reward`, the average over the row's trials; `percent` if it is out of 100.
+            False says that `reward` has sums, though they look like averages.
         trials: the row's trials, as a column or one number; without it, each row is one.
-        payoff, coords: columns with one value per arm; payoffs may differ by episode.
+        payoff, coords: columns with one value for each arm of an episode; payoffs may differ by period too.
+        space: where the arms lie, by `coords` or else by the `arm` columns. By default the file implies one.
+        cumulative: whether the counts are running totals.
+        totals: "error", "skip" or "keep" rows, columns and sheets that are labelled as sums of the others.
+        add_up: several files may have rows for one episode, arm and period.
         squares: the sum of squared rewards.
         period: names the day, say. Here and in `episode`, "COL:day", ":week" or ":month" reads timestamps.
         features: columns with one value per episode.
@@ -74,75 +89,122 @@ def read_history(
         header: False if there is none; columns then go by number, from 1.
         wide: every column that is not named is an arm. Its cells are sums, or with `rate=True` rates.
         dayfirst, decimal, separator, encoding, sheet: settle what cannot be told from the file.
-        arm_options: passed to `Arms`: scale, bounds, trend, family, goal, variance.
+        arm_options: without a `space`, passed to `Arms`: scale, bounds, trend, family, goal, variance.
 
     Raises InputError, naming the row and column, for any cell that cannot be read.
     """
-    known = [name for name in inspect.signature(Arms).parameters if name not in ("coords", "payoff", "names")]
+    known = [name for name in inspect.signature(Arms).parameters if name not in ("coords", "payoff", "names", "space")]
     for option in arm_options.keys() - known:
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
     if wide and any(
         given is not None for given in (arm, reward, payoff, squares, coords, None if rate in (0, 1) else rate)
     ):
         raise InputError("a `wide` table takes no column for arm, reward, rate, payoff, squares or coords")
-    if not wide and ((reward is None) == (rate is None) or arm is None):
+    if not wide and (reward is None) == (rate is None or rate is False):
         raise InputError("name the `arm` column, and one of outcomes: `reward` for sums, or `rate` for averages")
+    if space is not None and (arm_options or not isinstance(space, Space)):
+        raise InputError("`space` must be a Space, and has the scale, bounds, trend, family, goal and variance itself")
+    if checks.one_of(cumulative, "cumulative", (None, True, False)) and trials is None:
+        raise InputError("`cumulative` counts need their `trials`")
+    family = (
+        checks.one_of(arm_options.get("family", "bernoulli"), "family", FAMILIES) if space is None else space.family
+    )
     fixed = checks.whole(trials, "trials", 1) if header and isinstance(trials, int | np.integer) else 0
-    single = {"reward": reward, "rate": None if wide else rate, "trials": None if fixed else trials}
+    single = {"reward": reward, "rate": None if wide or rate is False else rate, "trials": None if fixed else trials}
     single |= {"squares": squares, "payoff": payoff, "period": period}
     one = {what: columns_of(given, what, header, 1)[0] for what, given in single.items() if given is not None}
-    episodes, arms = columns_of(episode, "episode", header) or [SOURCE], columns_of(arm, "arm", header) or [ARM]
+    episodes, arms = columns_of(episode, "episode", header), columns_of(arm, "arm", header) or [ARM if wide else SOURCE]
+    episodes = episodes or [FILE if arms == [SOURCE] else SOURCE]
     axes, described = columns_of(coords, "coords", header), columns_of(features or None, "features", header)
     outcomes = OutcomeColumns(
         one.get("reward") or one.get("rate") or CELL,
-        bool(rate),
+        None if rate is None else bool(rate),
         one.get("trials", fixed),
         one.get("squares"),
         None if success is None else texts_of(success),
-        percent,
-        checks.one_of(arm_options.get("family", "bernoulli"), "family", FAMILIES),
-        arm_options.get("variance") is not None,
+        checks.one_of(percent, "percent", (None, True, False)),
+        family,
+        (arm_options.get("variance") if space is None else space.variance) is not None,
         period is not None,
     )
     days, traits = [one[what] for what in ("period",) if what in one], [*axes, *filter(None, [one.get("payoff")])]
     wanted = dict.fromkeys([*episodes, *arms, *traits, *days, *described, *outcomes.columns])
-    layout = Layout([c for c in wanted if c not in (SOURCE, ARM, CELL)], (), header, wide, separator, encoding, sheet)
-    table, renamed = open_table(source, layout), renaming(rename)
-    if episode is None and len({part.name for part in table.parts} - {None}) < len(table.parts):
-        named = some(part.name or part.label for part in table.parts)
-        raise InputError(
-            f"name the `episode` column, or give files or sheets that each have a name of their own, not {named}"
-        )
+    named, renamed = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)], renaming(rename)
+    table = open_table(source, Layout(named, (), header, wide, separator, encoding, sheet, totals, renamed))
+    _check_sources(table, episodes, arms)
     numeric = [*([] if labels else arms), *traits, *described, *outcomes.columns]
     numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
-    gaps = Gaps(
-        numbers, str(missing), missing_values, [text.strip().lower() for text in (*renamed, *(outcomes.success or ()))]
-    )
-    may_overlap = bool(days and outcomes.trials) and len(table.parts) > 1
-    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, [*days, *traits, *[PART] * may_overlap], described)
+    meant = [text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))]
+    gaps = Gaps(numbers, str(missing), missing_values, meant)
+    others = [*days, *traits, *[PART] * (len(table.parts) > 1)]
+    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative)
+
     read = Labels(cells, numbers, renamed, dayfirst)
     names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))
     if len(episodes) == 1 and time_unit(table, episodes[0]):
         names, owners = _in_order(names, owners)
-    spelt, places = read.names(arms, read.words if labels else read.arms, isinstance(arm, list | tuple))
-    check_size(table.label, episodes, len(names), arms, len(spelt))
+    on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms), strict=True)) if space and space.axes else {}
+    reader = (
+        partial(axis_values, read, space, on_axes)
+        if space and on_axes and not axes
+        else read.words
+        if labels
+        else read.arms
+    )
+    spelt, places = read.names(arms, reader, isinstance(arm, list | tuple))
+    if not axes and are_numbers(spelt):
+        spelt, places = _in_order(spelt, places)
     periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
-    spelt, places, points = _points(read, spelt, places, axes)
+    whole = Assembly(Cells(cells, names, owners, spelt, places, periods, times))
+    check_size(
+        table.label, [*episodes, *days, *arms], len(whole.slot_owners), whole.widths.max(), whole.slot_starts[-1]
+    )
+    if days and outcomes.trials and PART in others and not add_up:
+        _refuse_overlap(
+            read, whole.pairs, read.names(days, read.days, False)[1] if time_unit(table, days[0]) else times
+        )
+    if cumulative:
+        exact = bool(days) and not time_unit(table, days[0])
+        cells = differenced(table, cells, whole.pairs, times, (outcomes.counts or outcomes.columns)[0], family, exact)
+    elif cumulative is None and days and outcomes.counts:
+        ordered = cells.with_columns(pl.Series(CELL, whole.pairs), pl.Series(LINE, times))
+        refuse_running(table, summed(ordered, [CELL, LINE], False).sort(LINE), [CELL], ordered=True)
+
+    points = points_of(read, whole, axes or arms, bool(axes), space, on_axes)
     if points is None and (arm_options.get("scale") == "log" or arm_options.get("bounds") is not None):
         problem = f"{table.label}: a log scale and bounds need arms that are numbers, not {some(spelt, 3)}"
         raise InputError(f"{problem}; take off any units, or name a column of `coords`")
-    if may_overlap:
-        unrounded = read.names(days, read.days, False)[1] if time_unit(table, days[0]) else times
-        _warn_of_overlap(read, owners, unrounded, places)
-    shared, payoffs = (
-        _payoffs(read, one["payoff"], names, owners, spelt, places, times) if payoff is not None else (None, None)
-    )
-    found = Arms(points, names=spelt, payoff=shared, **arm_options)
-    by_period = _periods(read, days, periods, owners * len(periods) + times, places, found) if days else None
-    whole = pooled(np.array(by_period[2:]), by_period.episodes) if by_period else _counts(cells, owners, places, found)
+    by_period, latest = _payoffs(read, whole, one["payoff"]) if payoff is not None else (None, None)
+    common = None if latest is None else whole.by_arm(latest.tolist())
+    lists, listed, shared = whole.arms(points, common, space, axes, arm_options)
+    counts, logs, has_late = whole.counts(cells, False, family != "bernoulli"), [PeriodLog() for _ in names], False
+    if days:
+        dated = whole.counts(cells, True, family != "bernoulli")
+        logs, has_late = whole.logs(dated, by_period), _check_late(table, whole, dated, family, days[0])
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in described}
     read.finish()
-    return from_counts(found, whole, names, by_period, columns, payoffs)
+
+    pasts = [
+        Past(
+            own,
+            counts[:, first:last].copy(),
+            log,
+            row_of(columns, m),
+            None if common or latest is None else latest[first:last],
+        )
+        for m, (own, log, (first, last)) in enumerate(zip(lists, logs, pairwise(whole.starts.tolist()), strict=True))
+    ]
+    history = history_of(lists[0].space, names, pasts, listed if shared else None)
+    left_out = table.left_out + Counter({"a missing value": gaps.skipped})
+    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative)), has_late
+    if listed is not None:
+        history.arms = listed
+    if left_out["another table"]:
+        warnings.warn(
+            f"{table.label}: {left_out['another table']:,} row(s) belong to other tables, and are not read",
+            stacklevel=2,
+        )
+    return history
 
 
 def columns_of(given: object, what: str, header: bool, most: int | None = None) -> list[str]:
@@ -166,14 +228,6 @@ def _in_order(names: list[Any], places: Ints) -> tuple[list[Any], Ints]:
     return [names[place] for place in order], np.argsort(order)[places]
 
 
-def _counts(cells: pl.DataFrame, rows: Ints, places: Ints, arms: Arms) -> Floats:
-    sums = summed(cells.with_columns(pl.Series(CELL, rows * len(arms) + places)), [CELL], arms.family != "bernoulli")
-    counts = np.zeros((3, rows.max() + 1, len(arms)))
-    counts.reshape(3, -1)[:, sums[CELL]] = sums.select(COUNTS).to_numpy().T
-    counts[2] = np.maximum(counts[2], 0) * (counts[0] > 0)
-    return counts
-
-
 def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
     """Dates and numbers are put in order; other periods keep the order in which they first appear."""
     names, times = read.names(days, read.periods, False)
@@ -181,55 +235,48 @@ def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
     return _in_order(names, times) if ordered else (names, times)
 
 
-def _warn_of_overlap(read: Labels, *keys: Ints) -> None:
-    cell = pl.Series(CELL, np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
-    cells = read.cells.with_columns(cell).filter(pl.col(TRIALS) > 0).filter(pl.col(PART).n_unique().over(CELL) > 1)
-    if len(cells):
+def _check_sources(table: Table, episodes: list[str], arms: list[str]) -> None:
+    """Names that are taken from files or sheets must tell them apart."""
+    listed = some(part.name or part.label for part in table.parts)
+    distinct = {(part.file, part.name) if FILE in episodes else part.name for part in table.parts if part.name}
+    if SOURCE in arms and (len(distinct) < 2 or any(part.name is None for part in table.parts)):
+        raise InputError(f"name the `arm` column, or give a file or a sheet for each arm, not just {listed}")
+    if FILE in episodes and any(part.file is None or part.file == part.name for part in table.parts):
+        raise InputError("name the `episode` column or the `arm` column; the files' names can stand for only one")
+    if SOURCE in episodes and len(distinct) < len(table.parts):
+        raise InputError(
+            f"name the `episode` column, or give files or sheets that each have a name of their own, not {listed}"
+        )
+
+
+def _payoffs(read: Labels, whole: Assembly, column: str) -> tuple[Floats, Floats]:
+    """Those of each slot's arms, NaN where the file has none; and each pair's latest."""
+    pair_at = dict(zip(whole.positions.tolist(), whole.pairs.tolist(), strict=True))
+    found = read.each(
+        whole.positions, column, read.numbers.read(read.cells, column), lambda at: whole.whose(pair_at[at])
+    )
+    by_period, latest = np.full(whole.slot_starts[-1], np.nan), np.zeros(len(whole.pair_arms))
+    for position in sorted(found):
+        by_period[position] = latest[pair_at[position]] = found[position]
+    return by_period, latest
+
+
+def _refuse_overlap(read: Labels, pairs: Ints, times: Ints) -> None:
+    cells = read.cells.with_columns(pl.Series(CELL, pairs * (times.max() + 1) + times)).filter(pl.col(TRIALS) > 0)
+    if len(cells := cells.filter(pl.col(PART).n_unique().over(CELL) > 1)):
         rows = cells.filter(pl.col(CELL) == cells[CELL][0]).unique(PART, keep="first", maintain_order=True)[ROW]
-        where = " and ".join(map(read.table.where, rows[:2]))
-        message = (
-            f"{where} have counts for the same episode, period and arm, which would count twice if the files overlap"
+        raise InputError(
+            f"{' and '.join(map(read.table.where, rows[:2]))} have counts for the same episode, period and arm. If the "
+            "files overlap, give them one at a time; if they have different trials, ask to `add_up`"
         )
-        warnings.warn(message, OverlapWarning, stacklevel=3)
 
 
-def _periods(read: Labels, days: list[str], names: list[Any], owned: Ints, places: Ints, arms: Arms) -> Periods:
-    pairs, rows = np.unique(owned, return_inverse=True)
-    check_size(read.table.label, days, len(pairs), ["arm"], len(arms))
-    counts = _counts(read.cells, rows, places, arms)
-    most = {"bernoulli": counts[0] * (1 + 1e-9)}.get(arms.family, np.where(counts[0] > 0, np.inf, 0))
-    broken = (np.abs(counts[1]) > most) | ((counts[1] < 0) & (arms.family != "gaussian"))
+def _check_late(table: Table, whole: Assembly, counts: Floats, family: str, column: str) -> bool:
+    """Late outcomes must fit the trials that the file has for them. Returns whether some have none there."""
+    trials, totals, _ = counts
+    broken = (trials > 0) & (
+        ((totals < 0) & (family != "gaussian")) | ((totals > trials * (1 + 1e-9)) & (family == "bernoulli"))
+    )
     problem = "the late outcomes of {} do not fit the trials that the file has for that episode, arm and period"
-    problem += "; give that period's totals so far, or record them one by one with 0 as their trials"
-    read.table.refuse(read.cells, pl.Series(broken[rows, places]), days[0], problem)
-    return Periods(pairs // len(names), tuple(names[time] for time in (pairs % len(names)).tolist()), *counts)
-
-
-def _points(read: Labels, names: list[Any], places: Ints, axes: list[str]) -> tuple[list[Any], Ints, Any]:
-    """The arms' names, each cell's position among them, and their coordinates."""
-    if axes:
-        found = [read.each(places, c, read.numbers.read(read.cells, c), lambda i: f"arm {names[i]!r}") for c in axes]
-        return names, places, [[axis[place] for axis in found] for place in range(len(names))]
-    if any(isinstance(part, str) for part in (names[0] if isinstance(names[0], tuple) else names[:1])):
-        return names, places, None
-    names, places = _in_order(names, places)
-    return names, places, names
-
-
-def _payoffs(
-    read: Labels, column: str, episodes: list[Any], owners: Ints, arms: list[Any], places: Ints, times: Ints
-) -> tuple[Floats | None, Floats | None]:
-    """The arms' payoffs or, if they differ by episode, the episodes'. Of several periods', the latest counts."""
-    shape, own = (len(episodes), len(arms), times.max() + 1), np.full((len(episodes), len(arms)), np.nan)
-
-    def whose(key: int) -> str:
-        return f"arm {arms[key // shape[2] % len(arms)]!r} of episode {episodes[key // shape[2] // len(arms)]!r}"
-
-    paid = read.each(np.ravel_multi_index((owners, places, times), shape), column, read.payoffs(column), whose)
-    latest = {key // shape[2]: paid[key] for key in sorted(paid)}
-    if moved := next((whose(key) for key in paid if paid[key] != latest[key // shape[2]]), None):
-        warnings.warn(
-            f"{read.table.label}: payoffs change over time, as for {moved}; the latest are used", stacklevel=3
-        )
-    own.flat[list(latest)] = list(latest.values())
-    return (np.nanmax(own, axis=0), None) if (np.nanmin(own, axis=0) == np.nanmax(own, axis=0)).all() else (None, own)
+    table.refuse(whole.cells.table, pl.Series(broken[whole.positions]), column, problem)
+    return bool(((trials == 0) & (totals != 0)).any())

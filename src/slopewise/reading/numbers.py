@@ -6,7 +6,7 @@ from collections.abc import Collection
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.reading.table import Table
+from slopewise.reading.table import PART_ROWS, ROW, Table
 
 _PADDING = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
 _ISO = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|HUF|TRY|KRW|SGD|HKD"
@@ -39,6 +39,15 @@ def _read(bare: pl.Series, decimal: str) -> pl.Series:
     return values.set(~(fits & values.is_finite()).fill_null(False), None)
 
 
+def _as_digits(cells: pl.Series) -> pl.Series:
+    return trimmed(cells).str.to_lowercase().replace_strict(WORDS, default=cells)
+
+
+def numbers_in(text: str) -> list[float]:
+    """What a cell with this text could be read as."""
+    return [value for mark in ".," if (value := _read(_bare(pl.Series([text])), mark)[0]) is not None]
+
+
 def _alike(first: str, second: str) -> bool:
     return _SIGNS.get(first) == second or _SIGNS.get(second) == first
 
@@ -48,7 +57,7 @@ def _torn(bare: pl.Series) -> pl.Series:
 
 
 class NumberReader:
-    """Reads a table's numeric `columns`. Each one's decimal mark is decided once, from all of its cells."""
+    """Reads a table's numeric `columns`. Each one's decimal mark is decided once for each file, or else for all."""
 
     def __init__(
         self,
@@ -65,28 +74,35 @@ class NumberReader:
         self._votes: dict[str, str] = {}
         self._marks = dict.fromkeys(columns if decimal else (), str(decimal)) | dict.fromkeys(table.numeric, ".")
         self._currencies: dict[str, str] = {}
+        several = len(table.parts) > 1 and not decimal
+        self._files = [
+            NumberReader(table.alone(k), None, columns, counts, sums) for k in range(len(table.parts) * several)
+        ]
 
     def plain(self, batch: pl.DataFrame, column: str) -> pl.Series:
         """The column as floats if it holds bare numbers only, which is quick; else as it is."""
-        values = batch[column].cast(pl.Float64 if self._marks.get(column) == "." else pl.Int64, strict=False)
+        pointed = self._marks.get(column) == "." and (not self._files or column in self.table.numeric)
+        values = batch[column].cast(pl.Float64 if pointed else pl.Int64, strict=False)
         return batch[column] if values.has_nulls() or not values.is_finite().all() else values.cast(pl.Float64)
 
     def attempt(self, batch: pl.DataFrame, column: str, *, words: bool = False) -> pl.Series:
         """The column as floats, null where a cell is no number. Refuses a cell that could be two numbers."""
         if batch[column].dtype == pl.Float64:
             return batch[column]
+        marks = self._marks_by_file(column) if self._files and batch[column].str.contains("[.,]").any() else []
+        if len(set(marks) - {None}) > 1:
+            return self._by_file(batch, column, marks, words)
         cells = batch[column].fill_null("")
         distinct = cells.unique()
-        bare = _bare(
-            trimmed(distinct).str.to_lowercase().replace_strict(WORDS, default=distinct) if words else distinct
-        )
+        bare = _bare(_as_digits(distinct) if words else distinct)
         mark = self._mark(column, bare)
         if mark == "," and not self._stated and self.table.separator is None:
             # Outside a text file, 1.250 may be a true number among cells typed with commas.
             torn = distinct.filter(_torn(bare) & bare.str.contains(r"\."))
             self.table.refuse(batch, cells.is_in(torn.implode()), column, _TORN)
-        if self.table.mixed and not self._stated and column not in self.table.numeric:  # each file may have its own
-            self.table.refuse(batch, cells.is_in(distinct.filter(_torn(bare)).implode()), column, _TORN)
+        if self.table.mixed and marks and column not in self.table.numeric:  # a file of another kind may have its own
+            unsure = (batch[ROW] // PART_ROWS).is_in([place for place, own in enumerate(marks) if own is None])
+            self.table.refuse(batch, unsure & cells.is_in(distinct.filter(_torn(bare)).implode()), column, _TORN)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
@@ -116,6 +132,25 @@ class NumberReader:
             found &= ~torn | _read(bare, self._mark(cells.name, bare)).is_in(codes)
         return found
 
+    def own_mark(self, column: str) -> str | None:
+        """The decimal mark that some cell of the column leaves no doubt of."""
+        while (
+            column in self._undecided and column not in self._votes and (batch := next(self._unseen, None)) is not None
+        ):
+            for other in self._undecided.keys() - self._votes.keys():
+                self._survey(batch, other)
+        return self._votes.get(column, "." if column in self.table.numeric else None)
+
+    def _marks_by_file(self, column: str) -> list[str | None]:
+        return [file.own_mark(column) for file in self._files]
+
+    def _by_file(self, batch: pl.DataFrame, column: str, marks: list[str | None], words: bool) -> pl.Series:
+        """Where files differ in their mark, a cell that could be two numbers goes by its own file's, if that has one."""
+        bare = _bare(_as_digits(batch[column].fill_null("")) if words else batch[column].fill_null(""))
+        own = pl.Series(marks, dtype=pl.String).gather(batch[ROW] // PART_ROWS)
+        self.table.refuse(batch, own.is_null() & _torn(bare), column, _TORN)
+        return _read(bare, ",").zip_with((own == ",").fill_null(False), _read(bare, "."))
+
     def _mark(self, column: str, bare: pl.Series) -> str:
         """The column's decimal mark, decided when the first cells that have one come."""
         if column not in self._marks and bare.str.contains(r"\d[.,]|[.,]\d").any():
@@ -142,11 +177,8 @@ class NumberReader:
 
     def _decide(self, column: str) -> str:
         """The column's own decimal mark or, if it has only cells like 1.250, the one that the file suggests."""
-        while column not in self._votes and (batch := next(self._unseen, None)) is not None:
-            for other in self._undecided.keys() - self._votes.keys():
-                self._survey(batch, other)
-        if column in self._votes:
-            return self._votes[column]
+        if mark := self.own_mark(column):
+            return mark
         (rows,), others, stored = self._undecided[column], set(self._votes.values()), self.table.separator is None
         bare = _bare(rows[column])
         torn, wholes = rows[column].filter(_torn(bare)), bare.filter(~bare.str.contains(r"\."))

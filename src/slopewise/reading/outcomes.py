@@ -1,5 +1,7 @@
 """A batch's trials and rewards, checked row by row."""
 
+import difflib
+import re
 import warnings
 from dataclasses import dataclass, field
 
@@ -14,6 +16,9 @@ from slopewise.reading.table import CELL, WEIGHT, Table
 COUNTS = TRIALS, TOTAL, SCATTER = "\0trials", "\0total", "\0scatter"
 
 
+_AVERAGE = r"(?i)%|percent|(?<![a-z])(?:rate|ratio|share|mean|average|avg|ctr|cvr|per)(?![a-z])"  # in a heading
+
+
 def _answers(cells: pl.Series) -> pl.Series:
     return trimmed(cells).str.to_lowercase().str.replace(r"^(\d+)[.,]0+$", "$1")
 
@@ -23,11 +28,11 @@ class OutcomeColumns:
     """Which columns hold the outcomes, and in what form."""
 
     column: str
-    is_rate: bool
+    is_rate: bool | None  # None if the user has not said, and it is taken for a sum
     trials: str | int  # a column, or the same number in every row; 0 if none was given
     squares: str | None
     success: list[str] | None
-    percent: bool
+    percent: bool | None
     family: str
     variance_stated: bool
     by_period: bool  # then a row without trials may hold late outcomes
@@ -35,6 +40,7 @@ class OutcomeColumns:
     _largest: float = 0.0
     _fractions_of_many: bool = False
     _bare_rates: bool = False
+    _has_many: bool = False
 
     def __post_init__(self) -> None:
         if self.is_rate and (not self.trials or self.success is not None):
@@ -82,17 +88,22 @@ class OutcomeColumns:
         if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._answers_seen]:
             message = f"{label}: `success` names {some(absent)}"
             message += f", but the answers are {some(sorted(self._answers_seen))}"
-            if len(absent) == len(self.success or ()):
+            others = self._answers_seen - set(_answers(pl.Series(self.success, dtype=pl.String)))
+            misspelt = any(difflib.get_close_matches(word.lower(), others, cutoff=0.75) for word in absent)
+            if len(absent) == len(self.success or ()) or misspelt:
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         heading = part.header[part.places[self.column]] if self.column in part.places else ""
-        if self._bare_rates and not self.percent and ("%" in heading or "percent" in heading.lower()):
-            message = f"{label}: the rates under {heading!r} are read as shares of 1"
-            warnings.warn(f"{message}; if they are out of 100, say so with `percent`", stacklevel=3)
-        if self._fractions_of_many and self._largest <= 1 and self.family == "bernoulli":
-            warnings.warn(
-                f"{label}: its rewards are read as sums, yet never exceed 1; if they are shares, give them as `rate`",
-                stacklevel=3,
+        if self._bare_rates and self.percent is None and re.search("(?i)%|percent|pct", heading):
+            raise InputError(
+                f"{label}: the rates under {heading!r} have no % sign. If they are out of 100, say so with `percent`; "
+                "if they are shares of 1, with `percent=False`"
+            )
+        small = self._has_many and self._largest <= 1 and self.family in ("bernoulli", "poisson")
+        if small or (self._fractions_of_many and re.search(_AVERAGE, heading)):
+            raise InputError(
+                f"{label}: the rewards under {heading!r} look like averages, not sums. If they are, give the column as "
+                "`rate`; if they are sums, say so with `rate=False`"
             )
 
     def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series) -> pl.Series:
@@ -128,9 +139,10 @@ class OutcomeColumns:
         if len(distinct):
             refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
             values = values.zip_with(~among(answers.is_in(list(WORDS))), values * trials)  # "yes" for each trial
-        if self._largest <= 1:
-            self._largest = float(values.to_numpy().max(initial=0))
-            self._fractions_of_many |= bool(((values != values.floor()) & (trials >= 10)).any())
+        if self.trials and self.is_rate is None:
+            self._largest = max(self._largest, float(values.to_numpy().max(initial=0)))
+            self._fractions_of_many |= bool(((values != values.floor()) & (trials >= 2)).any())
+            self._has_many |= bool(((values != values.floor()) & (trials >= 10)).any())
         return values
 
     def _too_large(self) -> str:

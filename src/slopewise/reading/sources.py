@@ -12,10 +12,15 @@ from typing import Any
 import polars as pl
 
 from slopewise.model.errors import InputError
-from slopewise.reading.header import Layout
-from slopewise.reading.table import BATCH, ROW, Part, Table
+from slopewise.reading.header import TITLE_ROWS, Layout
+from slopewise.reading.summaries import TOTAL_LABEL, always_labelled
+from slopewise.reading.table import BATCH, LABEL, ROW, Part, Table
 from slopewise.reading.text import read_text
 from slopewise.reading.workbook import read_workbook
+
+# A zip archive, a compound file, and the bare xls streams that simple exporters write.
+WORKBOOK_STARTS = {b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\t\0\4\0", b"\t\2\6\0", b"\t\4\6\0"}
+WORKBOOK_STARTS |= {b"\t\x08%c\0" % size for size in (4, 6, 8, 12, 16)}
 
 
 def open_table(source: object, layout: Layout) -> Table:
@@ -28,7 +33,7 @@ def open_table(source: object, layout: Layout) -> Table:
         if found[0].name is not None and any(part.label == found[0].label for part in parts):
             raise InputError(f"{label} is listed twice, which would count it twice")
         parts += [part._replace(batches=partial(_guarded, part)) for part in found]
-    return Table(parts, layout.wanted, layout.wide)
+    return Table(parts, layout.wanted, layout.wide, layout.totals, layout.meant)
 
 
 def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
@@ -44,7 +49,7 @@ def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
         start = file.read(4)
     if start == b"PAR1":
         return [_polars_part(label, path.stem, pl.scan_parquet(path.resolve(), glob=False), layout)]
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if start in WORKBOOK_STARTS:
         return read_workbook(path, layout)
     return [read_text(path, start[:2] == b"\x1f\x8b", layout)]
 
@@ -67,6 +72,12 @@ def _headings(names: Any, layout: Layout) -> list[str]:
     return [str(name if layout.header else place) for place, name in enumerate(names, 1)]
 
 
+def _labels_among(columns: list[pl.Expr]) -> pl.Expr:
+    return pl.coalesce(pl.when(cells.str.contains(f"(?i)^(?:{TOTAL_LABEL})$")).then(cells) for cells in columns).alias(
+        LABEL
+    )
+
+
 def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layout) -> Part:
     while nested := [column for column, kind in frame.collect_schema().items() if kind == pl.Struct]:
         frame = frame.unnest(nested, separator=".")
@@ -76,6 +87,9 @@ def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layo
         if kinds[place].is_nested():
             raise InputError(f"{label}, column {header[place]!r}: {kinds[place]} cells are not plain values")
     texts = [pl.nth(place).cast(pl.String).alias(column) for column, place in places.items()]
+    labelled = always_labelled(frame.head(TITLE_ROWS).collect().rows())
+    words = [pl.nth(place) for place, kind in enumerate(kinds) if kind == pl.String and place not in labelled]
+    texts += [_labels_among(words)] if words else []
     filled = pl.any_horizontal(pl.all().is_not_null()).alias("\0filled")
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -96,6 +110,10 @@ def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
         plain, missing = frame.iloc[:, place].to_numpy(), pl.Series(frame.iloc[:, place].isna().to_numpy())
         cells = pl.Series(name, plain if plain.dtype.kind in "biuf" else list(map(str, frame.iloc[:, place])))
         columns.append(cells.cast(pl.String).set(missing, None))
+    labelled = always_labelled(frame.head(TITLE_ROWS).to_numpy().tolist())
+    wordy = [place for place, kind in enumerate(frame.dtypes) if kind.kind == "O" and place not in labelled]
+    if words := [pl.lit(pl.Series(list(map(str, frame.iloc[:, place])), dtype=pl.String)) for place in wordy]:
+        columns.append(pl.select(_labels_among(words)).to_series())
     rows = pl.DataFrame(columns).with_row_index(ROW, 1).filter(pl.Series(frame.notna().any(axis=1).to_numpy()))
     numeric = [name for name, place in places.items() if frame.dtypes.iloc[place].kind in "iuf"]
     return Part(label, None, header, places, partial(rows.iter_slices, BATCH), None, numeric)

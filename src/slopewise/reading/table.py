@@ -1,56 +1,104 @@
 """The form that every source of rows is brought to: batches of text, in the columns that were asked for."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from slopewise.model.errors import InputError
+from slopewise.reading.summaries import SUMMARY_LABEL, TOTAL_LABEL
 
 # Columns of our own, which no header can name: the row's number; how many rows it stands for; the name of its file
 # or sheet, and its place among them; and, in a wide table, an arm's header and the cell under it.
 ROW, WEIGHT, SOURCE, PART, ARM, CELL = "\0row", "\0weight", "\0source", "\0part", "\0arm", "\0cell"
+# The name of its file alone, and the cell that calls the row a total, if there is one.
+FILE, LABEL = "\0file", "\0label"
 BATCH = 200_000  # rows
-_PART = 2**40  # ROW counts parts in these units
+PART_ROWS = 2**40  # ROW counts parts in these units
 
 
 class Part(NamedTuple):
     """One file, sheet or frame."""
 
     label: str  # for messages
-    name: str | None  # as an episode
+    name: str | None  # as an episode or an arm
     header: Sequence[str]
     places: dict[str, int]
     batches: Callable[[], Iterator[pl.DataFrame]]
     separator: str | None = None  # of a text file
     numeric: Collection[str] = ()  # columns that were stored as numbers, whose decimal mark is beyond doubt
     percent: Collection[str] = ()  # columns whose cells are shown with a % sign after the number as stored
+    left_out: Mapping[str, int] = {}  # rows that `batches` has passed over, by reason
+    file: str | None = None  # the name of its workbook
     formats: bool = True  # False if a cell that is shown as a percentage cannot be told from a fraction
 
 
 class Table:
-    def __init__(self, parts: list[Part], wanted: Sequence[str], wide: bool) -> None:
+    def __init__(
+        self, parts: list[Part], wanted: Sequence[str], wide: bool, totals: str, meant: Collection[str]
+    ) -> None:
+        """`totals` says what to do with a row or a wide table's column of them. `meant` labels are names."""
         self.parts, self._wanted, self.wide, self.separator = parts, wanted, wide, parts[0].separator
         self.label = parts[0].label + f" and {len(parts) - 1} more" * (len(parts) > 1)
         self.mixed = len({part.separator for part in parts}) > 1
         typed = {name for part in parts for name in part.places if name not in part.numeric}
         self.numeric = parts[0].places.keys() - typed | ({CELL} if typed <= set(wanted) else set())
+        self._totals, self._meant, self._skipped = totals, list(meant), dict[int, int]()
+
+    @property
+    def left_out(self) -> Counter[str]:
+        """The rows that `batches` has passed over, by reason."""
+        return sum((Counter(part.left_out) for part in self.parts), Counter({"totals": sum(self._skipped.values())}))
+
+    def alone(self, place: int) -> "Table":
+        """A table of one of its parts, with every row."""
+        return Table([self.parts[place]], self._wanted, self.wide, "keep", ())
+
+    def _without_totals(self, batch: pl.DataFrame, part: Part) -> pl.DataFrame:
+        """A column or sheet is one of totals also if it is called a mean or the like."""
+        labels = batch[LABEL] if LABEL in batch.columns else pl.repeat(None, len(batch), dtype=pl.String, eager=True)
+        pattern = f"(?i)^(?:{TOTAL_LABEL}|{SUMMARY_LABEL})$"
+        if self.wide:
+            labels = labels.fill_null(batch[ARM].set(~batch[ARM].str.strip_chars().str.contains(pattern), None))
+        if len(self.parts) > 1 and part.name and re.match(pattern, part.name):
+            labels = labels.fill_null(part.name)
+        if (
+            self._totals == "keep"
+            or not (found := labels.is_not_null() & ~labels.str.strip_chars().is_in(self._meant)).any()
+        ):
+            return batch
+        first = batch[ROW].filter(found)[0]
+        if self._totals == "error":
+            raise InputError(
+                f"{self.where(first)}: {labels.filter(found)[0][:80]!r} looks like totals, which would count everything "
+                "twice. To leave such rows, columns and sheets out, set `totals` to 'skip'; if it is a name, to 'keep'"
+            )
+        self._skipped[first] = int(found.sum())
+        return batch.filter(~found)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """From the start, each time it is called."""
         for place, part in enumerate(self.parts):
             arms = {name: part.header[at] for name, at in part.places.items() if name not in self._wanted}
             for batch in part.batches():
-                batch = batch.with_columns(pl.col(ROW).cast(pl.Int64) + place * _PART)
+                batch = batch.with_columns(pl.col(ROW).cast(pl.Int64) + place * PART_ROWS)
                 if self.wide:
-                    batch = batch.unpivot(list(arms), index=[*self._wanted, ROW], variable_name=ARM, value_name=CELL)
+                    batch = batch.unpivot(
+                        list(arms),
+                        index=[*self._wanted, ROW, *[LABEL] * (LABEL in batch.columns)],
+                        variable_name=ARM,
+                        value_name=CELL,
+                    )
                     batch = batch.with_columns(pl.col(ARM).replace_strict(arms, return_dtype=pl.String))
                     batch = batch.filter((pl.col(ARM) != "") | (pl.col(CELL) != "")).sort(ROW, maintain_order=True)
-                if len(batch):
-                    yield batch.with_columns(pl.lit(part.name, pl.String).alias(SOURCE), pl.lit(place).alias(PART))
+                if len(batch := self._without_totals(batch, part).drop(LABEL, strict=False)):
+                    names = pl.lit(part.name, pl.String).alias(SOURCE), pl.lit(part.file, pl.String).alias(FILE)
+                    yield batch.with_columns(*names, pl.lit(place).alias(PART))
 
     def where(self, row: int) -> str:
-        return f"{self.parts[row // _PART].label}, row {row % _PART}"
+        return f"{self.parts[row // PART_ROWS].label}, row {row % PART_ROWS}"
 
     def refuse(self, batch: pl.DataFrame, bad: pl.Series | bool, column: str, problem: str) -> None:
         """Raise for the first bad row, if any. `{}` in `problem` stands for its cell."""
@@ -58,7 +106,7 @@ class Table:
             first = batch.filter(bad).row(0, named=True)
             cell = f"{first[column]:.15g}" if isinstance(first[column], float) else (first[column] or "")[:80]
             heading = first.get(ARM) if column in (ARM, CELL) else column
-            part = self.parts[first[ROW] // _PART]
+            part = self.parts[first[ROW] // PART_ROWS]
             heading = part.header[part.places[column]].strip() if ":" in column and column in part.places else heading
-            place = "as an episode's name" if column == SOURCE else f"column {heading!r}"
+            place = "in its name" if column in (SOURCE, FILE) else f"column {heading!r}"
             raise InputError(f"{self.where(first[ROW])}, {place}: {problem.replace('{}', repr(cell))}")

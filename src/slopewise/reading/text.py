@@ -13,19 +13,32 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
 import polars as pl
-from charset_normalizer import from_bytes
 
 from slopewise.model import checks
 from slopewise.model.errors import InputError
-from slopewise.reading.header import TITLE_ROWS, Grid, Layout, header_key
-from slopewise.reading.table import BATCH, ROW, Part
+from slopewise.reading.grid import Grid
+from slopewise.reading.header import TITLE_ROWS, Layout, header_key
+from slopewise.reading.summaries import MAY_HAVE_TOTAL, TOTAL_LABEL, always_labelled, total_label
+from slopewise.reading.table import BATCH, LABEL, ROW, Part
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "cp932", "gb18030"]
-RARITY = {"utf_16_le": 0.1, "utf_16_be": 0.1, "cp932": 0.15, "gb18030": 0.15}  # nearly any bytes pass for these
+ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "cp1251",
+    "cp932",
+    "gb18030",
+]
 BLOCK = 4_000_000  # characters that are parsed at a time
-SAMPLE = 1 << 18  # bytes
+SAMPLE = 1 << 24  # bytes that the encoding is told from
 MOST_CELL_CHARACTERS = 10_000_000
 _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name, such as a GUID
 
@@ -44,7 +57,7 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
             raise InputError(f"{path} cannot be read as {encoding} text ({error}); name its `encoding`") from None
 
     with opened() as file:
-        head = [line.lstrip("\ufeff") for line in islice(file, TITLE_ROWS)]
+        head = [line.lstrip("\ufeff") for line in layout.top_of(file, _rough_cells)]
     if not (filled := [line for line in head if line.strip()]):
         raise InputError(f"{label} is empty")
     listed = bool(re.match(r"\s*\[\s*\{", "".join(filled[:2])))
@@ -57,27 +70,31 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     widths = {mark: min(len(top[len(top) // 2]), 1.5 if mark == " " else len(filled[0])) for mark, top in tops.items()}
     separator = max(tops, key=lambda mark: (max(map(layout.matches, tops[mark])) * layout.header, widths[mark]))
     grid = Grid(label, tops[separator], layout)
-    return Part(label, name, grid.header, grid.places, partial(_delimited, opened, separator, grid), separator)
+    return Part(
+        label,
+        name,
+        grid.header,
+        grid.places,
+        partial(_delimited, opened, separator, grid),
+        separator,
+        left_out=grid.left_out,
+    )
 
 
 def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
-    """Told from the first block that is not ASCII, cut between characters."""
     with opener("rb") as file:
-        sample = first = file.read(SAMPLE)
-        while sample.isascii() and (sample := file.read(len(first))):
-            pass
-        while sample[-1:] >= b"\x80" and (more := file.read(4)):
-            sample += more
-    found = from_bytes(sample or first, threshold=2, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    fits = {name: match.chaos for name in ENCODINGS for match in found if name in match.could_be_from_charset}
-    if not fits:
+        found = chardet.detect(file.read(SAMPLE), max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False)
+    if (encoding := found["encoding"]) is None:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
-    # The library's own `best` takes valid UTF-8 for a code page where a name is repeated row after row.
-    encoding = min(fits, key=lambda name: fits[name] * (name != "utf_8") + RARITY.get(name, 0))
-    if not encoding.startswith("utf"):
+    if not encoding.startswith(("utf", "ascii")):
         message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
         warnings.warn(message, stacklevel=2)
     return encoding
+
+
+def _rough_cells(line: str) -> list[str]:
+    """Enough to tell a header by, whatever the separator."""
+    return [*re.split(r'[\t;,|"]', line), *line.split()]
 
 
 def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame]:
@@ -85,6 +102,7 @@ def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame
     number, reader = grid.skipped + 1, partial(csv.reader, delimiter=separator, skipinitialspace=True)
     with opened() as file:
         list(islice(reader(file), grid.skipped))
+        grid.restart()
         while block := (file.read(BLOCK) + file.readline()).lstrip("\ufeff"):
             if (batch := _regular(block, separator, grid)) is not None:
                 yield batch.with_row_index(ROW, number)
@@ -107,7 +125,10 @@ def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
     width, mark = len(grid.header), f"\\x{{{ord(separator):x}}}"
     cell = rf'(?:[^\s"{mark}][^"\r\n{mark}]*|"[^"\r\n]+"|)'
     lines = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}(?:\r?\n|\z))*\z"
-    if not 1 < width < 100 or separator not in SEPARATORS[:-1] or not pl.Series([block]).str.contains(lines)[0]:
+    text, totals = pl.Series([block]), rf'(?im)(?:^|{mark})"?{TOTAL_LABEL}"?(?:{mark}|$)'
+    if not 1 < width < 100 or separator not in SEPARATORS[:-1] or grid.is_outside or not text.str.contains(lines)[0]:
+        return None
+    if text.str.contains(MAY_HAVE_TOTAL)[0] and text.str.contains(totals)[0]:
         return None
     # A line goes first, as Polars would take a start such as x^ for that of a compressed file.
     cells = pl.scan_csv(
@@ -152,6 +173,7 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
             f"{label}: its records lie under {lists[0]!r}, but must be an array at the top, or one to a line"
         )
     places = layout.locate(label, header)
+    labelled = always_labelled([list(record.values()) for _, record in islice(records(), TITLE_ROWS)])
 
     def cells(number: int, record: dict[str, Any]) -> Iterator[str | int | None]:
         for heading in (header[place] for place in places.values()):
@@ -160,9 +182,13 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
                 raise InputError(f"{label}, row {number}, column {heading!r}: {value!r:.80} is not a plain value")
             yield None if value is None else str(value)
         yield number
+        yield total_label(list(record.values()), labelled)
 
     def batches() -> Iterator[pl.DataFrame]:
-        rows, schema = (list(cells(*pair)) for pair in records()), dict.fromkeys(places, pl.String) | {ROW: pl.Int64}
+        rows, schema = (
+            (list(cells(*pair)) for pair in records()),
+            dict.fromkeys(places, pl.String) | {ROW: pl.Int64, LABEL: pl.String},
+        )
         while chunk := list(islice(rows, BATCH)):
             yield pl.DataFrame(chunk, schema, orient="row")
 

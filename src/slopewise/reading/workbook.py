@@ -4,20 +4,26 @@ Calamine shows no number formats, and aborts on a far-off cell, so xlsx and xls 
 """
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from slopewise.model.errors import InputError, some, unknown
-from slopewise.reading.header import TITLE_ROWS, Grid, Layout
-from slopewise.reading.table import Part
+from slopewise.reading.grid import Grid
+from slopewise.reading.header import Layout
+from slopewise.reading.table import ROW, Part
 
 MOST_UNPACKED_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
-EVERY_SHEET = "*"
+EVERY_SHEET, UNCALCULATED = "*", "\ue000formula"
+STRICT = b"purl.oclc.org/ooxml/"  # Strict Open XML has the usual parts, under other names
+USUAL_NAMES = {
+    b"spreadsheetml/main": b"spreadsheetml/2006/main",
+    b"officeDocument/relationships": b"officeDocument/2006/relationships",
+}
 Sheets = dict[str, Iterable[list[str]]]
 
 
@@ -35,7 +41,7 @@ def read_workbook(path: Path, layout: Layout) -> list[Part]:
         sheets = {name: iter(rows) for name, rows in kind(path).items()}
         if layout.sheet not in (None, EVERY_SHEET, *sheets):
             raise InputError(f"{path}: {unknown('sheet', layout.sheet, sheets)}")
-        tops = {n: list(islice(sheets[n], TITLE_ROWS)) for n in sheets if layout.sheet in (None, EVERY_SHEET, n)}
+        tops = {n: layout.top_of(sheets[n], iter) for n in sheets if layout.sheet in (None, EVERY_SHEET, n)}
         fits = {name: max(map(layout.matches, top)) * layout.header for name, top in tops.items() if any(map(any, top))}
         if not fits:
             raise InputError(f"{path} is empty")
@@ -50,7 +56,10 @@ def read_workbook(path: Path, layout: Layout) -> list[Part]:
     if layout.sheet and (others := [name for name in fits if name not in chosen]):
         warnings.warn(f"{path}: sheets {some(others)} have none of these columns, and are not read", stacklevel=2)
     names = chosen if layout.sheet == EVERY_SHEET else [path.stem]
-    return [part._replace(name=name, formats=kind is not _other) for part, name in zip(parts, names, strict=True)]
+    return [
+        part._replace(name=name, file=path.stem, formats=kind is not _other)
+        for part, name in zip(parts, names, strict=True)
+    ]
 
 
 def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: Layout) -> Part:
@@ -63,20 +72,31 @@ def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: L
     width = max(map(len, top)) + layout.wide
     rows = [[*row[: width - 1], "".join(row[width - 1 :])] if layout.wide else row for row in rows]
     rows = [row and (row + [""] * width)[:width] for row in rows]
-    grid = Grid(label, rows[:TITLE_ROWS], layout)
-    body = [row for row in rows[grid.skipped :] if row]
-    numeric = [n for n, at in grid.places.items() if all(isinstance(row[at], _Number) or not row[at] for row in body)]
+    grid = Grid(label, rows[: len(top)], layout)
     batch = grid.framed(rows[grid.skipped :], grid.skipped + 1)
+    body = [rows[number - 1] for number in batch[ROW]]
+    for name in grid.places:
+        if (unknown_value := batch[name] == UNCALCULATED).any():
+            where = (
+                f"{label}, row {batch[ROW][unknown_value.arg_max() or 0]}, column {grid.header[grid.places[name]]!r}"
+            )
+            raise InputError(f"{where}: its formula was never calculated; open the file in a spreadsheet, and save it")
+    numeric = [n for n, at in grid.places.items() if all(isinstance(row[at], _Number) or not row[at] for row in body)]
     percent = [n for n, at in grid.places.items() if any(isinstance(row[at], _Signed) for row in body)]
-    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric, percent)
+    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric, percent, grid.left_out)
 
 
 def _text(value: Any, number_format: str = "") -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    if "%" in "".join(number_format.replace("\\%", "").split('"')[::2]):  # a quoted sign is only for show
+    signs = [
+        part
+        for part in re.findall(r'"[^"]*"|\[[^]]*]|[\\_*].|%', number_format)
+        if "%" in part and part[0] not in "_*["
+    ]
+    if "%" in signs:  # a quoted sign is only for show, and one after _ or * is padding
         return _Number(f"{100 * value:.15g}%")
-    return (_Signed if "%" in number_format else _Number)(int(value) if value % 1 == 0 else value)
+    return (_Signed if signs else _Number)(int(value) if value % 1 == 0 else value)
 
 
 def _kind(path: Path) -> Any:
@@ -86,14 +106,26 @@ def _kind(path: Path) -> Any:
         if (size := sum(item.file_size for item in archive.infolist())) > MOST_UNPACKED_BYTES:
             limit = f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB"
             raise InputError(f"{path} unpacks to {size / 1e6:,.0f} MB, {limit}; save it as CSV")
-        if "xl/workbook.xml" not in (names := archive.namelist()):
-            return _other
-        # Programs that write formulas store 0 for each, and ask the spreadsheet to work them out on opening.
-        sheets = (archive.read(name) for name in names if "worksheets/" in name)
-        if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") and any(b"</f><v>0</v>" in xml for xml in sheets):
-            message = f"{path} has formulas that were never calculated and read as 0; open and save it"
-            warnings.warn(message, stacklevel=2)
-    return _xlsx
+        return _xlsx if "xl/workbook.xml" in archive.namelist() else _other
+
+
+def _mended(path: Path) -> io.BytesIO:
+    """An xlsx file with the usual names for its parts, and a mark in each formula that has no true value."""
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
+        book = archive.read("xl/workbook.xml")
+        # Programs that write formulas store nothing for each, or 0, and ask the spreadsheet to work them out on opening.
+        value = (
+            rb"(?:<v>0?</v>|<v ?/>)?" if re.search(rb'fullCalcOnLoad="(?:1|true)"', book) else rb"(?:<v></v>|<v ?/>)?"
+        )
+        formula = re.compile(rb'<c( r="\w+")(?![^>]* t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)' + value + b"</c>")
+        for name in archive.namelist():
+            xml = archive.read(name)
+            for old, new in USUAL_NAMES.items() if STRICT in book else ():
+                xml = xml.replace(STRICT + old, b"schemas.openxmlformats.org/" + new)
+            if "worksheets/" in name and b"<f" in xml:
+                xml = formula.sub(rb'<c\1 t="str"><v>' + UNCALCULATED.encode() + b"</v></c>", xml)
+            copy.writestr(name, xml)
+    return content
 
 
 def _xlsx(path: Path) -> Sheets:
@@ -104,7 +136,7 @@ def _xlsx(path: Path) -> Sheets:
         return ([_text(cell.value, cell.number_format or "") for cell in row] for row in sheet.rows)
 
     with warnings.catch_warnings(action="ignore"):  # of styles that it would not save
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        book = openpyxl.load_workbook(_mended(path), read_only=True, data_only=True)
     return {sheet.title: rows(sheet) for sheet in book.worksheets}
 
 
@@ -115,9 +147,15 @@ def _xls(path: Path) -> Sheets:
     readers = {xlrd.XL_CELL_ERROR: xlrd.error_text_from_code.get, xlrd.XL_CELL_BOOLEAN: bool}
     readers[xlrd.XL_CELL_DATE] = lambda days: xlrd.xldate_as_datetime(days, book.datemode)
 
+    formats = {
+        k: book.format_map[xf.format_key].format_str
+        for k, xf in enumerate(book.xf_list)
+        if xf.format_key in book.format_map
+    }
+
     def text(cell: Any) -> str:
         value = readers[cell.ctype](cell.value) if cell.ctype in readers else cell.value
-        return _text(value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
+        return _text(value, formats.get(cell.xf_index, ""))
 
     return {sheet.name: (list(map(text, row)) for row in sheet.get_rows()) for sheet in book.sheets()}
 

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from slopewise.beliefs.adjusted import period_effects
+from slopewise.compiled.types import Floats
 from slopewise.episode.explanation import Explanation
 from slopewise.lab.backtest import Backtest, backtest_of
-from slopewise.model.arms import Arms, has_payoffs
-from slopewise.model.history import History, noise_variance
+from slopewise.model.arms import Arms
+from slopewise.model.history import History, Periods
 from slopewise.model.names import text_of
-from slopewise.model.periods import Periods
+from slopewise.model.payoffs import has_payoffs
+from slopewise.model.periods import period_key
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.base import Policy
 from slopewise.report.rendering import BLUE, GREY, label, name_ticks, pictures, render
@@ -58,14 +60,14 @@ def gather(study: Study, episode: Episode, trials: int, progress: Callable[[floa
 
 def episode_page(report: Report, currency: str = "") -> str:
     arms, rows, own = report.arms, report.explanation.arms, report.own.periods
-    informed = any(row.trials for row in rows) or (report.past.trials.any() and not math.isnan(rows[0].value))
+    informed = any(row.trials for row in rows) or (report.past.lengths.any() and not math.isnan(rows[0].value))
     return render(
         "episode.html",
         currency,
         report=report,
         rows=[rows[arm] for arm in _order(arms)],
         best=rows[arms.position(report.explanation.best)],
-        past_count=int(report.past.trials.any(axis=1).sum()),
+        past_count=int(np.count_nonzero(report.past.lengths)),
         informed=informed,
         rates=arms.family == "bernoulli",
         paid=has_payoffs(arms),
@@ -78,6 +80,19 @@ def _order(arms: Arms) -> list[int]:
     return list(range(len(arms))) if arms.coords is None else list(map(int, np.lexsort(arms.coords.T[::-1])))
 
 
+def _past_curves(report: Report) -> Floats:
+    """`(episodes, K)` the latest other episodes' averages at this one's points; NaN beyond those that they tried."""
+    arms, curves = report.arms, []
+    for past in [past for past in report.past.pasts if past.counts[0].any()][-MOST_PAST_CURVES:]:
+        tried = {site: total / n for site, (n, total, _) in zip(past.arms.sites, past.counts.T, strict=True) if n}
+        if past.arms.sites != arms.sites and arms.points is not None and arms.points.shape[1] == 1:
+            x, y = np.array(sorted((cast(Any, site)[0], mean) for site, mean in tried.items())).T
+            curves.append(np.interp(arms.points[:, 0], x, y, np.nan, np.nan))
+        else:
+            curves.append(np.array([tried.get(site, np.nan) for site in arms.sites]))
+    return np.array([curve for curve in curves if not np.isnan(curve).all()]).reshape(-1, len(arms))
+
+
 def _draw_values(report: Report, figure: Figure) -> None:
     """The value curve with its interval, over past episodes' curves at the same payoffs."""
     arms, order = report.arms, _order(report.arms)
@@ -88,8 +103,7 @@ def _draw_values(report: Report, figure: Figure) -> None:
         np.array([getattr(row, field) for row in rows]) * payoff for field in ("estimate", "low", "high")
     )
     axes = figure.add_subplot()
-    curves = (report.past.means[:, order] * payoff)[report.past.trials.any(axis=1)][-MOST_PAST_CURVES:]
-    for place, curve in enumerate(curves):
+    for place, curve in enumerate(_past_curves(report)[:, order] * payoff):
         tried = ~np.isnan(curve)
         axes.plot(
             x[tried],
@@ -135,9 +149,9 @@ def _draw_periods(report: Report, periods: Periods, figure: Figure) -> None:
         rates.plot(x, averages, color=f"C{colour}", linewidth=0.8, alpha=0.6)
         rates.scatter(x, averages, 3 + 30 * share, f"C{colour}")
         below = below + share
-    estimates, shifted = np.array([row.estimate for row in report.explanation.arms]), arms.family == "gaussian"
-    effects, errors = period_effects(arms, counts, estimates, noise_variance(report.own))
-    seen = np.where(trials.any(axis=1), effects + (not shifted), np.nan)
+    fitted, shifted = report.explanation.periods, arms.family == "gaussian"
+    effects, errors = np.array([fitted.get(period_key(name), (np.nan, 0)) for name in names]).T
+    seen, errors = (effects, errors) if shifted else (np.exp(effects), np.nan_to_num(errors * np.exp(effects)))
     effect.axhline(not shifted, color=GREY, linewidth=0.8)
     effect.errorbar(
         x, seen, Z * np.where(trials.any(axis=1), errors, 0), fmt="o", color=BLUE, markersize=3, linewidth=1

@@ -37,9 +37,9 @@ def create_app(settings: Settings) -> FastAPI:
         jobs.Jobs(settings),
         prometheus.CollectorRegistry(),
     )
-    settings.schedule.share(len(study.arms))  # refuse now what no plan could meet
+    settings.schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
     study.visitors.look_up([])
-    study.visitors.store.database.read_beside_writers()
+    study.access.database.read_beside_writers()
     flags = Flags(study.visitors, settings.schedule.holdout, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
     prometheus.ProcessCollector(registry=registry)

@@ -13,7 +13,6 @@ from slopewise.serve.bodies import LONGEST_NAME, MOST_FLAGS
 from slopewise.serve.grouping import Grouped
 from slopewise.serve.guard import Refusal
 from slopewise.study.database.transaction import episode_key
-from slopewise.study.schedule import running
 from slopewise.study.visitors import NEEDS_WINNER, UNKNOWN_EPISODE, Answer, Visit, Visitors
 
 FEW_EPISODES = 20  # up to which a bulk evaluation that names no flags takes in all
@@ -33,7 +32,7 @@ def not_found(flag: str) -> Refusal:
     return Refusal(404, "FLAG_NOT_FOUND", f"the study has no episode {flag!r}", flag)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=4096)
 def _values(arms: Arms) -> list[Any]:
     """A provider checks a value's type, so all arms have the same: boolean, integer, float or else text."""
     kinds = set(map(type, arms.names))
@@ -73,8 +72,8 @@ class Flags:
         """What a bulk evaluation takes in if it names no flags. In a catalogue, that starts no trial."""
 
         def find() -> list[str]:
-            with self._desk.store.reading() as transaction:
-                few = running(transaction, most=FEW_EPISODES + 1, closed_too=True)
+            with self._desk.access.reading() as transaction:
+                few = transaction.running(most=FEW_EPISODES + 1, closed_too=True)
             return few if len(few) <= FEW_EPISODES else sorted(self._desk.met(visitor, MOST_FLAGS))
 
         return await asyncio.to_thread(find)

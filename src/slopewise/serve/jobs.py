@@ -16,7 +16,7 @@ from slopewise.compiled.threads import die_with_parent
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
 from slopewise.serve.settings import Settings
-from slopewise.study.schedule import plan_period, running
+from slopewise.study.schedule import plan_period
 from slopewise.study.study import Study
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def _study(settings: Settings) -> Study:
 
 
 def plan(settings: Settings) -> int:
-    return plan_period(_study(settings).visitors.store, settings.schedule)
+    return plan_period(_study(settings).access, settings.schedule)
 
 
 def elect(settings: Settings, episode: str) -> None:
@@ -79,8 +79,8 @@ class Jobs:
         schedule, complaint = self._settings.schedule, ""
 
         def is_due() -> bool:
-            with study.visitors.store.reading() as transaction:
-                return bool(running(transaction, schedule.period(time.time()), 1))
+            with study.access.reading() as transaction:
+                return bool(transaction.running(schedule.period(time.time()), 1))
 
         while True:
             try:

@@ -6,11 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from slopewise.episode.past import rows_of
 from slopewise.formats.sheets import cell_of, write_csv
-from slopewise.model.arms import paid
-from slopewise.model.periods import period_key
-from slopewise.study.database.plans import planned_payoffs, plans_of
+from slopewise.study.database.plans import payoff_in, plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import all_assignments
@@ -34,17 +31,17 @@ COLUMNS = [
 
 def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) -> None:
     """Every period of the rows has to be loaded."""
-    names = list(map(cell_of, transaction.arms.names))
+    names = {row.id: list(map(cell_of, row.arms.names)) for row in rows}
 
     def lines() -> Iterator[list[object]]:
         for start in range(0, len(rows), 500):
             share = {row.id: row for row in rows[start : start + 500]}
             plans = plans_of(transaction, share.values())
-            standing = {(plan.episode, plan.period): plan.number for plan in plans}
+            last = standing(plans)
             for plan in plans:
-                kind = "plan" if standing[plan.episode, plan.period] == plan.number else "replaced plan"
+                kind = "plan" if last[plan.episode, plan.period] is plan else "replaced plan"
                 episode, chances = cell_of(share[plan.episode].name), plan.trials / max(plan.trials.sum(), 1)
-                for arm, name in enumerate(names):
+                for arm, name in enumerate(names[plan.episode]):
                     payoff = "" if plan.payoff is None or np.isnan(plan.payoff[arm]) else plan.payoff[arm]
                     yield [
                         kind,
@@ -58,17 +55,14 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
                         plan.number,
                         plan.made,
                     ]
-            chances_in = {(plan.episode, plan.period): plan.trials / max(plan.trials.sum(), 1) for plan in plans}
-            planned = planned_payoffs(plans)
             for row in share.values():
-                own = paid(transaction.arms, row.traits.payoff)
-                for period, counts in rows_of(row.past):
-                    where = row.id, period_key(period)
-                    payoffs = paid(own, planned[row.id].get(where[1])).payoff
+                for period in row.past.periods():
+                    made, counts = last.get((row.id, period.key)), period.counts
+                    payoffs = payoff_in(row, period, made)
                     for arm in np.flatnonzero(counts[0]).tolist():
-                        chance = chances_in[where][arm] if where in chances_in else ""
-                        figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], standing.get(where, ""), ""
-                        yield ["outcome", cell_of(row.name), where[1], names[arm], chance, *figures]
+                        chance = made.trials[arm] / max(made.trials.sum(), 1) if made else ""
+                        figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], made.number if made else "", ""
+                        yield ["outcome", cell_of(row.name), period.key, names[row.id][arm], chance, *figures]
 
     def visitors() -> Iterator[list[object]]:
         episodes = {row.id: cell_of(row.name) for row in rows}
@@ -79,7 +73,7 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
                     "assignment",
                     episodes[episode],
                     period,
-                    names[arm],
+                    names[episode][arm],
                     chance,
                     1,
                     reward,

@@ -2,6 +2,8 @@
 
 import datetime
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
@@ -10,20 +12,22 @@ from slopewise.episode.contradiction import warn_of
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.past import history_of
-from slopewise.model.arms import Arms, mask_of, paid
+from slopewise.model.arms import Arms, mask_of
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features
-from slopewise.model.history import History, checked_outcome
-from slopewise.model.names import AnyName, Name
+from slopewise.model.history import History, history_of
+from slopewise.model.names import AnyName, Name, key_of
+from slopewise.model.outcomes import checked_outcome
 from slopewise.model.transfer import Transfer
-from slopewise.study.database.rows import EpisodeRow
-from slopewise.study.database.transaction import episode_key
+from slopewise.study.access import Access
+from slopewise.study.arms import ensure_arms, find_arm, find_name, offered_in, position_in
+from slopewise.study.database.rows import RANGED, EpisodeRow
+from slopewise.study.database.sources import Cell
+from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import forget_winner
-from slopewise.study.learning import Store
-from slopewise.study.outlook import Outlook, offered_by
+from slopewise.study.learning import history_of_rows, look
 from slopewise.study.planning import decide
-from slopewise.study.recording import Counts, Intake
+from slopewise.study.recording import NAMED, Recorder, check_period
 from slopewise.study.schedule import FEWEST_TRIALS, Schedule
 from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visit, Visitors, checked_id
 
@@ -31,55 +35,62 @@ from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visi
 class Episode:
     """What `Study.episode` returns. It learns from the study's other episodes, never from itself."""
 
-    def __init__(self, store: Store, name: AnyName) -> None:
-        self._store, self.name = store, name
+    def __init__(self, access: Access, name: AnyName) -> None:
+        self._access, self.name = access, name
 
     def __repr__(self) -> str:
-        return f"<Episode {self.name!r} of {self._store.name!r}>"
+        return f"<Episode {self.name!r} of {self._access.name!r}>"
 
     @property
     def closed(self) -> bool:
-        return self._row()[2].closed
+        return self._row()[0].closed
 
     @property
     def arms(self) -> Arms:
-        """The study's arms, at this episode's payoffs."""
-        arms, _, row = self._row()
-        return paid(arms, row.traits.payoff)
+        """Its own or the study's, at its payoffs. Over a whole space, the points that it has considered so far."""
+        return self._row()[0].paid
 
     @property
     def allowed(self) -> tuple[AnyName, ...]:
         """The arms that are on offer in it."""
-        arms, active, row = self._row()
-        return tuple(arms.names[arm] for arm in np.flatnonzero(offered_by(arms, active, row.traits)))
+        row, offered = self._row()
+        return tuple(compress(row.arms.names, offered))
 
     @property
     def features(self) -> Features:
-        return self._row()[2].traits.features
+        return self._row()[0].traits.features
 
     @property
     def control(self) -> AnyName:
-        arms, _, row = self._row()
-        return None if row.traits.control is None else arms.names[row.traits.control]
+        row, _ = self._row()
+        return None if row.traits.control is None else row.arms.names[row.traits.control]
 
     @property
     def history(self) -> History:
         """The other episodes, which this one learns from."""
-        with self._store.reading() as transaction:
-            rows = transaction.episodes(apart_from=transaction.named([self.name], add=False))
+        with self._access.reading() as transaction:
+            rows = transaction.episodes(apart_from=transaction.named([self.name]))
             transaction.load_all(rows)
-        return history_of(transaction.arms, [row.name for row in rows], [row.past for row in rows])
+        return history_of_rows(transaction, rows)
 
     @property
     def counts(self) -> History:
         """This episode alone, with its periods."""
-        with self._store.reading() as transaction:
-            transaction.load_all(rows := transaction.named([self.name], add=False))
-        return history_of(transaction.arms, [self.name], [rows[0].past])
+        with self._access.reading() as transaction:
+            transaction.load_all([row := self._read(transaction)])
+        return history_of(transaction.space, [self.name], [row.past])
 
     @property
     def transfer(self) -> Transfer:
         return self._look().transfer
+
+    def find(self, arm: str) -> AnyName:
+        """The name of the arm that this text spells, as in "4,99 €"."""
+        row, _ = self._row()
+        if row.origin == RANGED and find_arm(row.arms, arm) is None:
+            with suppress(ValueError):
+                return point[0] if len(point := tuple(map(float, arm.split(" / ")))) == 1 else point
+        return find_name(row.arms, arm)
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm to try next. It is stored as pending, so other processes allow for it."""
@@ -130,15 +141,18 @@ class Episode:
         """
         if replace and batch is None:
             raise InputError("`replace` needs the `batch` to replace")
-        with self._store.writing() as transaction:
-            place, counts = (
-                transaction.arms.position(arm),
-                Counts(*checked_outcome(transaction.arms, reward, trials, squares)),
-            )
-            rows = transaction.named([self.name], add=True) if episode is None else [transaction.episode(episode)]
-            intake = Intake(transaction, rows, batch, replace, [period], importing=False)
-            intake.record(rows[0], place, counts, period)
-            return intake.finish()
+        with self._access.writing() as transaction:
+            row = self._read(transaction) if episode is None else transaction.episode(episode)
+            place, cell = position_in(row, arm), Cell(*checked_outcome(row.arms, reward, trials, squares))
+            transaction.insert([row])
+            recorder = Recorder(transaction, [row], [period, batch], () if batch is None else [NAMED + key_of(batch)])
+            if period is not None:
+                check_period(transaction, [row], period)
+            if batch is None:
+                recorder.add(row, place, cell, period)
+            else:
+                recorder.add_named(row, place, cell, period, batch, replace)
+            return recorder.finish()
 
     def assign(self, visitor: str | int) -> AnyName:
         """That visitor's arm: drawn from the present plan, stored, and the same ever after. It counts as one trial.
@@ -146,7 +160,7 @@ class Episode:
         If that arm has been withdrawn they get the control, or else the best arm, as all do once the episode is
         closed. If there is no plan yet, one is made.
         """
-        visitors, visits = Visitors(self._store), [Visit(episode_key(self.name), checked_id(visitor))]
+        visitors, visits = Visitors(self._access), [Visit(episode_key(self.name), checked_id(visitor))]
         while isinstance(answer := visitors.look_up(visits)[0], int):
             if answer == NEEDS_WINNER:
                 visitors.elect(self.name)
@@ -169,7 +183,7 @@ class Episode:
         An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
         seconds after the assignment, unless it is a refund.
         """
-        return Visitors(self._store).credit([Credit(self.name, visitor, reward, id)], window)[0]
+        return Visitors(self._access).credit([Credit(self.name, visitor, reward, id)], window)[0]
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""
@@ -190,7 +204,7 @@ class Episode:
             if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
                 return core.explain(), True
             share = min(latest.floor / max(planned, 1), 1 / offered.sum())
-        request, control = Request(n, share), self._row()[2].traits.control
+        request, control = Request(n, share), self._row()[0].traits.control
         if latest is not None and control is not None and offered[control]:
             share = min(share, (1 - latest.holdout) / max(offered.sum() - 1, 1))
             request = Request(n, share, control=control, holdout=latest.holdout, max_loss=latest.max_loss)
@@ -198,39 +212,41 @@ class Episode:
 
     def close(self) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more."""
-        with self._store.writing() as transaction:
-            (row,) = transaction.named([self.name], add=True)
-            if not row.closed:
+        with self._access.writing() as transaction:
+            row = self._read(transaction)
+            if taught := not row.closed:
                 forget_winner(transaction, row.id)
             row.closed = True
             row.state.withdraw(row.state.pending)
-            transaction.save([row])
+            transaction.save([row], taught)
 
-    def _row(self) -> tuple[Arms, Bools, EpisodeRow]:
-        with self._store.reading() as transaction:
-            return transaction.arms, transaction.active, transaction.named([self.name], add=False)[0]
+    def _read(self, transaction: Transaction) -> EpisodeRow:
+        (row,) = transaction.named([self.name])
+        ensure_arms(transaction, row)
+        return row
+
+    def _row(self) -> tuple[EpisodeRow, Bools]:
+        """Its row, and the arms on offer."""
+        with self._access.reading() as transaction:
+            return (row := self._read(transaction)), offered_in(transaction, row)
 
     def _look(self) -> EpisodeCore:
-        return self._store.outlooks([self.name])[0].core()
+        return look(self._access, [self.name]).cores[0]
 
     def _decide(
         self,
         plan: Callable[[EpisodeCore, EpisodeRow, Bools | None], Decision],
         allowed: Iterable[Name] | None,
-        batch: Name | None,
+        period: Name | None,
         is_plan: bool,
     ) -> tuple[dict[AnyName, int], str | None]:
         allowed = list(allowed) if isinstance(allowed, Iterable) and not isinstance(allowed, str) else allowed
         conflict = None
 
-        def compute(outlook: Outlook) -> list[Decision]:
+        def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
             nonlocal conflict
-            core = outlook.core()
-            decision, conflict = (
-                plan(core, outlook.rows[0], mask_of(core.arms, allowed)),
-                core.new_contradiction(now=True),
-            )
-            return [decision]
+            conflict = core.new_contradiction(now=True)
+            return plan(core, row, mask_of(core.arms, allowed))
 
-        (split,) = decide(self._store, [self.name], compute, batch, is_plan).values()
+        (split,) = decide(self._access, [self.name], compute, period, is_plan).values()
         return split, conflict

@@ -1,64 +1,83 @@
 """A study as CSV that a spreadsheet opens safely, and that reads back whole."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.compiled.types import Bools
-from slopewise.episode.past import rows_of
-from slopewise.formats.encoding import decode_name, dumps, encode_arms, encode_name
+from slopewise.formats.encoding import (
+    decode_arms,
+    decode_name,
+    decode_space,
+    dumps,
+    encode_arms,
+    encode_name,
+    encode_space,
+)
 from slopewise.formats.sheets import cell_of, write_csv
 from slopewise.formats.snapshot import parsing
-from slopewise.model.arms import Arms, paid, revised
+from slopewise.model.arms import Arms, Space, revised
 from slopewise.model.errors import InputError
-from slopewise.model.features import columns_of
-from slopewise.model.history import History, counts_of, from_counts, recast
-from slopewise.model.names import AnyName, key_of, text_of
-from slopewise.model.periods import periods_from
+from slopewise.model.history import History, Past, Rows, completed, history_of
+from slopewise.model.names import AnyName, key_of
+from slopewise.model.payoffs import paid
+from slopewise.model.periods import START, PeriodLog, period_key
 from slopewise.model.pooling import pooled, squares_of
 from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.means import AXES
 from slopewise.reading.sources import open_table
-from slopewise.study.database.rows import EpisodeRow, decode_traits, encode_traits
+from slopewise.study.arms import find_arm, find_name
+from slopewise.study.database.plans import payoff_in, plans_of, standing
+from slopewise.study.database.rows import (
+    RANGED,
+    STATED,
+    EpisodeRow,
+    decode_own,
+    decode_traits,
+    encode_own,
+    encode_traits,
+)
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.settings import described_by
 
-VERSION = 2
+VERSION = 3
 NOTES = "slopewise"
 
 
 class Export(NamedTuple):
     history: History
+    problem: Arms | Space | None = None  # what the study was created with, if the file says
     retired: Sequence[AnyName] = ()
     closed: Sequence[AnyName] = ()
     options: dict[AnyName, dict[str, Any]] = {}  # noqa: RUF012  for `Study.describe`, and never changed
 
 
-def write_export(arms: Arms, active: Bools, episodes: list[EpisodeRow], path: object) -> None:
+def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
     """One row per episode, period and arm. The last column holds what else the study needs to come back."""
     if not episodes:
         raise InputError("the study has no episodes to export")
-    coords = [[]] * len(arms) if arms.coords is None else arms.coords.tolist()
-    dated, measures = any(row.state.log.count for row in episodes), 2 + (arms.family != "bernoulli")
-    header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(coords[0]) + 1], "payoff"]
-    options = {name: value for name, value in encode_arms(arms).items() if name not in ("coords", "payoff", "names")}
-    of_arms = [
-        {"arm": encode_name(name), "retired": not on, "payoff": payoff}
-        for name, on, payoff in zip(arms.names, active.tolist(), arms.payoff.tolist(), strict=True)
-    ]
-    of_arms[0] |= {"version": VERSION, "options": options}
+    space, listed, plans = transaction.space, transaction.listed, standing(plans_of(transaction, episodes))
+    dated, measures = any(row.state.log.count for row in episodes), 2 + (space.family != "bernoulli")
+    header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
+    first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
+    first |= {"retired": np.flatnonzero(~transaction.active).tolist(), "own_arms": transaction.settings.get("own_arms")}
 
     def lines() -> Iterator[list[object]]:
+        notes: dict[str, Any] = first
         for row in episodes:
-            payoffs, own = paid(arms, row.traits.payoff).payoff, {"episode": encode_name(row.name)}
-            own |= {"closed": row.closed, "imported": row.dormant, "traits": encode_traits(row.traits)}
-            for period, counts in rows_of(row.past):
-                figures = np.array([*counts[:2], squares_of(counts)])[:measures].T.tolist()
+            notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
+            notes |= {"traits": encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
+            for period in row.past.periods():
+                payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
+                figures = np.array([*period.counts[:2], squares_of(period.counts)])[:measures].T.tolist()
                 for arm, (trials, *sums) in enumerate(figures):
-                    notes, own = own | (of_arms.pop(0) if of_arms else {}), {}
-                    names = [cell_of(row.name), *[cell_of(period)] * dated, cell_of(arms.names[arm])]
-                    yield [*names, *coords[arm], payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
+                    names = [cell_of(row.name), *[cell_of(period.name)] * dated, cell_of(row.arms.names[arm])]
+                    point = map(cell_of, row.arms.values[arm] if space.axes else ())
+                    yield [*names, *point, payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
+                    notes = {}
 
     write_csv(path, [*header, *["trials", "reward", "squares"][:measures], NOTES], lines())
 
@@ -70,51 +89,86 @@ def read_export(path: object, **options: Any) -> Export:
     """
     layout = {name: options[name] for name in ("separator", "encoding", "sheet") if name in options}
     optional = ["period", "trials", "payoff", "squares", NOTES, *AXES]
-    table = open_table(path, Layout(["episode", "arm", "reward"], optional, **layout))
+    table = open_table(path, Layout(["episode", "arm", "reward"], optional, totals="keep", **layout))
     present = table.parts[0].places
     texts = [text for batch in (table.batches() if NOTES in present else ()) for text in batch[NOTES] if text]
     with parsing(path, "export"):
         notes = list(map(json.loads, texts))
-        first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": 0, "options": {}})
-        newer, dated = first["version"] > VERSION, first["version"] > 1 and "period" in present
-        if "groups" in first["options"]:
-            first["options"]["groups"] = list(map(decode_name, first["options"]["groups"]))
-        arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
-        episodes = {decode_name(note["episode"]): note for note in notes if "episode" in note}
-    if newer:
-        raise InputError(f"{path} has format {first['version']}, from a newer slopewise; upgrade to read it")
-    found: dict[str, Any] = {name: name for name in ("trials", "payoff", "squares") if name in present}
-    found |= {"coords": [axis for axis in AXES if axis in present] or None, "labels": bool(arms)}
+        first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": 0})
+        version, stated = int(first["version"]), first.get("options", {})
+        stated |= {"groups": list(map(decode_name, stated["groups"]))} if "groups" in stated else {}
+    if version > VERSION:
+        raise InputError(f"{path} has format {version}, from a newer slopewise; upgrade to read it")
+    found: dict[str, Any] = {name: name for name in ("trials", "payoff", "squares", "period") if name in present}
+    found |= {
+        "coords": [axis for axis in AXES if axis in present] or None,
+        "labels": bool(version),
+        "cumulative": False if version else None,
+    }
+    found |= {"totals": "keep", "rate": False} if version else {}
     found |= ({"family": "gaussian"} if "squares" in present else {}) | ({"missing_values": []} if notes else {})
-    found |= {"episode": ["episode", "period"] if dated else "episode", "arm": "arm", "reward": "reward"}
-    read = read_history(path, **found | first["options"] | options | ({"period": None} if dated else {}))
+    found |= {"episode": "episode", "arm": "arm", "reward": "reward"} | stated
+    if version > 2:  # the notes say where the arms lie
+        found |= {"coords": None, "family": first["space"]["family"], "variance": first["space"]["variance"]}
+        options = {name: value for name, value in options.items() if name not in ("scale", "bounds", "trend")}
+    if dated := bool(version) and "period" in present:  # as part of the episode's name, a period's is kept as it is
+        found |= {"episode": ["episode", "period"], "period": None}
+    read = read_history(path, **found | options)
     with parsing(path, "export"):
-        return _restored(read, dated, arms, episodes)
+        return _restored(read, dated, first, notes) if version else Export(read)
 
 
-def _restored(read: History, dated: bool, arms: dict[AnyName, Any], episodes: dict[AnyName, Any]) -> Export:
+def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dict[str, Any]]) -> Export:
     """Names come back in the types that they had, and episodes with what they had of their own."""
-    typed_arms = {text: name for name in arms for text in (str(name), text_of(name))}
-    typed = {key_of(name): name for name in episodes}
-    names = [typed_arms.get(name, name) for name in read.arms.names]
-    payoff = [arms.get(name, {}).get("payoff", own) for name, own in zip(names, read.arms.payoff, strict=True)]
-    found = revised(read.arms, names=names, payoff=payoff)
-    rows = [typed.get(key_of(name), name) for name in (pair[0] if dated else pair for pair in read.episodes)]
-    if dated:
-        periods = periods_from(rows, [period for _, period in read.episodes], counts_of(read))
-        history = from_counts(found, pooled(np.array(periods[2:]), periods.episodes), dict.fromkeys(rows), periods)
-    else:
-        history = recast(read, found, episodes=rows)
-    notes, stored, options = [episodes.get(name, {}) for name in history.episodes], list(arms), {}
-    traits = [decode_traits(note.get("traits", {}), len(stored)) for note in notes]
-    for name, note, own in zip(history.episodes, notes, traits, strict=True):
-        allowed = None if own.allowed is None else [stored[arm] for arm in own.allowed]
-        control = None if own.control is None else stored[own.control]
-        options[name] = {"allowed": allowed, "control": control, "open": bool(note) and not note.get("imported")}
-    if any("traits" in note for note in notes):
-        columns, gaps = [stored.index(name) for name in names], np.full(len(stored), np.nan)
-        history.features = columns_of([own.features for own in traits])
-        payoffs = np.array([gaps if own.payoff is None else own.payoff for own in traits])[:, columns]
-        history.payoffs = None if np.isnan(payoffs).all() else payoffs
-    retired = [name for name in names if arms.get(name, {}).get("retired")]
-    return Export(history, retired, [name for name in options if episodes.get(name, {}).get("closed")], options)
+    if first["version"] > 2:
+        listed, space = first["list"] and decode_arms(first["list"]), decode_space(first["space"])
+        retired = [listed.names[place] for place in first["retired"]]
+    else:  # each arm of the one list had a note
+        arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
+        places = [find_arm(read.arms, name) or 0 for name in arms]
+        payoff = [
+            note.get("payoff", read.arms.payoff[place]) for note, place in zip(arms.values(), places, strict=True)
+        ]
+        coords = None if read.arms.coords is None else read.arms.coords[places]
+        listed = revised(read.arms, coords=coords, names=list(arms), payoff=payoff)
+        space, retired = listed.space, [name for name, note in arms.items() if note.get("retired")]
+    episodes = {key_of(name := decode_name(note["episode"])): (name, note) for note in notes if "episode" in note}
+    pasts, options, rows = dict[AnyName, Past](), dict[AnyName, dict[str, Any]](), {}
+    for m, (title, part) in enumerate(zip(read.episodes, read.pasts, strict=True)):
+        title, period = cast(Any, title) if dated else (title, START)
+        name, note = episodes.get(key_of(title), (title, {}))
+        if name not in pasts:
+            own, origin = decode_own(note.get("arms", ""), space, listed)
+            traits = decode_traits(note.get("traits", {}), len(own))
+            pasts[name] = Past(own, np.zeros((3, len(own))), PeriodLog(), traits.features, traits.payoff)
+            options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
+            options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
+            options[name] |= described_by(traits, own)
+        own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
+        columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
+        counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff
+        moved = (np.abs(payoffs - paid(own, pasts[name].payoff).payoff) > 0).any()
+        pasts[name].log.begin(period, counts, payoffs if moved else None)
+        if read.rows:
+            (rows_read := np.zeros(len(own), np.int64))[columns] = read.rows.kept[m, START]
+            rows[name, period_key(period)] = rows_read
+    for name, past in pasts.items():
+        whole = pooled(np.stack([period.counts for period in past.log], axis=1), np.zeros(past.log.count, np.int64))
+        pasts[name] = past._replace(counts=whole[:, 0].copy(), log=completed(past.log))
+    within = listed and all(past.arms is listed for past in pasts.values())
+    history, numbers = (
+        history_of(space, list(pasts), list(pasts.values()), listed if within else None),
+        dict(zip(pasts, itertools.count())),
+    )
+    history.rows = read.rows and Rows(
+        {(numbers[name], key): own for (name, key), own in rows.items()}, read.rows.left_out
+    )
+    if listed:
+        listed.is_pooled = bool(first.get("own_arms")) or not within
+    return Export(
+        history,
+        listed or space,
+        retired,
+        [name for name, note in episodes.values() if note.get("closed") and name in pasts],
+        options,
+    )

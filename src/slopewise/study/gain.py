@@ -6,21 +6,23 @@ the traffic adapted to earlier periods, and their errors are uncorrelated.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.beliefs.adjusted import smoothed_means, unadjusted
+from slopewise.beliefs.adjusted import smoothed_means
+from slopewise.beliefs.periods import compared
 from slopewise.compiled.types import Floats
-from slopewise.episode.past import Past, rows_of
-from slopewise.episode.periods import compared
-from slopewise.model.arms import Arms, paid, sign_of
+from slopewise.model.arms import Arms
 from slopewise.model.families import informations_of, slopes_of
 from slopewise.model.names import AnyName
-from slopewise.model.periods import period_key
+from slopewise.model.payoffs import goal_sign
+from slopewise.model.periods import is_date
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.player import reward_variance_of
+from slopewise.study.database.plans import Plan, payoff_in
+from slopewise.study.database.rows import EpisodeRow
 
 Z = 1.959964
 ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
@@ -33,9 +35,10 @@ class Gain:
 
     Attributes:
         baseline: what the controls alone would have earned.
-        trials: those that it speaks for; `uncounted` fell in periods in which the control was not tried.
+        trials: those that it speaks for; `uncounted` fell in periods in which the control was not tried,
+            and `unplanned` in periods that slopewise did not plan.
         episodes: each episode's gain, and its standard error.
-        periods: the same for each period, over all episodes, in order of first appearance.
+        periods: the same for each period, over all episodes, in order of time.
     """
 
     value: float
@@ -44,44 +47,45 @@ class Gain:
     baseline: float
     trials: int
     uncounted: int
+    unplanned: int
     episodes: dict[AnyName, tuple[float, float]]
     periods: dict[str, tuple[float, float]]
 
 
-def gain_over_controls(arms: Arms, episodes: Mapping[AnyName, tuple[Past, int, Mapping[str, Floats]]]) -> Gain:
-    """`episodes` has each one's counts, with every period loaded, the position of its control, and the
-    payoffs that its periods were planned with, by key. Other periods count at the present payoffs.
-    """
-    dated = [name for name, (past, *_) in episodes.items() if past.log.count]
-    dispersions = (
-        dict(zip(dated, compared(arms, [episodes[name][0].log for name in dated]).dispersion, strict=True))
-        if dated
-        else {}
-    )
-    by_episode, by_period, whole = {}, dict[str, Floats](), np.zeros(5)
-    for name, (past, control, planned) in episodes.items():
-        periods, variance = rows_of(past), reward_variance_of(arms, NOTHING, past.counts)
-        dispersion = max(dispersions.get(name) or unadjusted(arms, past.counts, variance).dispersion[0], 1.0)
-        usual = paid(arms, past.payoff).payoff
-        payoffs = np.array([planned.get(period_key(period), usual) for period, _ in periods])
-        payoffs = np.where(np.isnan(payoffs), usual, payoffs)
-        rows = _by_period(arms, past.counts, np.array([own for _, own in periods]), payoffs, control, variance)
-        rows[:, 1] *= dispersion * ALLOWANCE
-        whole += rows.sum(axis=0)
-        by_episode[name] = float(rows[:, 0].sum()), math.sqrt(rows[:, 1].sum())
-        for (period, _), row in zip(periods, rows, strict=True):
-            if row[3]:
-                by_period[period_key(period)] = by_period.get(period_key(period), 0) + row
+def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:
+    """Each row has a control, and all its periods loaded. `plans` are by episode and period."""
+    dated, dispersions = [row for row in rows if row.state.log.count], dict[int, float]()
+    for places, fitted in compared([row.arms for row in dated], [row.state.log for row in dated], {}):
+        dispersions |= zip((dated[place].id for place in places), fitted.dispersion.tolist(), strict=True)
+    by_episode, by_period, whole, unplanned = {}, dict[str, Floats](), np.zeros(5), 0.0
+    for row in rows:
+        arms, counts, periods = row.arms, row.state.counts, [p for p in row.past.periods() if (row.id, p.key) in plans]
+        unplanned += counts[0].sum() - sum(period.counts[0].sum() for period in periods)
+        if not periods:
+            continue
+        payoffs = np.array([payoff_in(row, period, plans[row.id, period.key]) for period in periods])
+        table, variance = np.array([period.counts for period in periods]), reward_variance_of(arms, NOTHING, counts)
+        figures = _by_period(arms, counts, table, payoffs, row.traits.control or 0, variance)
+        figures[:, 1] *= max(dispersions[row.id], 1.0) * ALLOWANCE
+        whole += figures.sum(axis=0)
+        if figures[:, 3].any():
+            by_episode[row.name] = float(figures[:, 0].sum()), math.sqrt(figures[:, 1].sum())
+        for period, own in zip(periods, figures, strict=True):
+            if own[3]:
+                by_period[period.key] = by_period.get(period.key, 0) + own
     (value, variance, baseline, trials, uncounted), half = whole.tolist(), Z * math.sqrt(whole[1])
-    periods_gain = {key: (float(row[0]), math.sqrt(row[1])) for key, row in by_period.items()}
-    return Gain(value, value - half, value + half, baseline, int(trials), int(uncounted), by_episode, periods_gain)
+    made = {key: plan.made for (_, key), plan in list(plans.items())[::-1]}
+    order = sorted(by_period, key=lambda key: key if is_date(key) else made[key].replace("T", " "))
+    periods_gain = {key: (float(by_period[key][0]), math.sqrt(by_period[key][1])) for key in order}
+    counted = int(trials), int(uncounted), int(unplanned)
+    return Gain(value, value - half, value + half, baseline, *counted, by_episode, periods_gain)
 
 
 def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, control: int, variance: float) -> Floats:
     """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms, whole)
     counted, everyone = trials[:, control] > 0, trials.sum(axis=1)
-    weights = payoffs * sign_of(arms)
+    weights = payoffs * goal_sign(arms)
     weights[:, control] *= 1 - everyone / np.maximum(trials[:, control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
     usual = STEADYING * (means.mean() if arms.family == "exponential" else 1.0)

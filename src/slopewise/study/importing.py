@@ -1,80 +1,241 @@
-"""Bringing a History into a study."""
+"""Bringing a History into a study: its arms, its settings and its rows, with an account of each row."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, cast
 
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.past import pasts_of, rows_of
-from slopewise.model.arms import has_payoffs, revised
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, payoffs_of, recast
+from slopewise.model.history import History, Past
 from slopewise.model.names import AnyName
-from slopewise.model.pooling import pooled
-from slopewise.study import roster
-from slopewise.study.database.transaction import Transaction
-from slopewise.study.recording import Intake, cells_of
-from slopewise.study.settings import revise
+from slopewise.model.payoffs import has_payoffs, paid
+from slopewise.model.periods import Period, is_date, period_key
+from slopewise.model.placing import subset
+from slopewise.study.arms import add_own, find_arm, in_study, listed_arms, position_in, with_arm
+from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow, packed
+from slopewise.study.database.sources import EMPTY, cells_of
+from slopewise.study.database.transaction import Transaction, episode_key
+from slopewise.study.database.visitors import days_served
+from slopewise.study.merging import ALREADY, CORRECTED, NEW, Merger, Said
+from slopewise.study.recording import ROWS, TOTALS, Recorder, check_period
+from slopewise.study.settings import identity_of, overlaid, revise_all
 
 
-def store_history(
-    transaction: Transaction, history: History, batch: AnyName, replace: bool, add_arms: bool
-) -> tuple[int, list[AnyName]]:
-    """The trials gained, and the episodes whose counts had come in before."""
-    if has_payoffs(history.arms) and not has_payoffs(transaction.arms):  # a catalogue, whose products have their own
-        payoffs, history = payoffs_of(history), recast(history, revised(history.arms, payoff=None))
-        history.payoffs = payoffs
-    places = np.array(_places(transaction, history, add_arms))
-    arms = transaction.arms
+class Account(int):
+    """What an import did. As a number it is the trials that the study gained.
 
-    def placed(counts: Floats) -> Floats:
-        """Two spellings of an arm may have one place."""
-        whole = np.zeros((*counts.shape[:2], len(arms)))
-        whole[..., : places.max() + 1] = pooled(counts.swapaxes(1, 2), places).swapaxes(1, 2)
-        return whole
+    Attributes:
+        new, already, corrected: how many rows were stored, were there already, and changed what was there.
+        left_out: how many rows were not stored, by reason.
+        emptied: how many stored rows `replace` took away because the file has none for them.
+    """
 
-    ours = history if history.arms.names == arms.names else recast(history, arms, placed)
-    rows, pasts = transaction.named(history.episodes, add=True, dormant=batch is None), pasts_of(ours)
-    changed = []
-    for row, past in zip(rows, pasts, strict=True) if history.features or history.payoffs is not None else ():
-        own = [] if past.payoff is None else zip(places.tolist(), past.payoff.tolist(), strict=True)
-        payoff = {arms.names[place]: value for place, value in own if value == value}
-        features = {name: value for name, value in past.features.items() if value is not None}
-        if revise(arms, row, {"payoff": payoff or None, "features": features}):
-            changed.append(row)
-    transaction.save(changed, taught=True)
-    slices = [
-        [(name if past.log.count else None, cells_of(counts)) for name, counts in rows_of(past)] for past in pasts
-    ]
-    intake = Intake(transaction, rows, batch, replace, {name for own in slices for name, _ in own}, importing=True)
-    again = intake.bring_up_to(slices) if batch is None else intake.add_imports(slices)
-    return intake.finish(), again
+    new = already = corrected = emptied = 0
+    left_out: Mapping[str, int] = MappingProxyType({})
+
+    @property
+    def rows(self) -> int:
+        """How many were read."""
+        return self.new + self.already + self.corrected + sum(self.left_out.values())
+
+    def text(self) -> str:
+        parts = [f"{self.new:,} {NEW}", f"{self.already:,} {ALREADY}", f"{self.corrected:,} {CORRECTED}"]
+        parts += [f"{count:,} left out ({reason})" for reason, count in self.left_out.items()]
+        emptied = f" {self.emptied:,} stored row(s) that the file lacks are emptied." * bool(self.emptied)
+        return f"Of {self.rows:,} row(s): {', '.join(parts)}.{emptied}"
 
 
-def _places(transaction: Transaction, history: History, add_arms: bool) -> list[int]:
-    """Where each of a history's arms stands in the study."""
-    theirs, places = history.arms, []
-    if theirs.family != transaction.arms.family:
-        raise InputError(f"the history has {theirs.family} rewards, but the study has {transaction.arms.family}")
-    if history.squares is None and theirs.variance is not None and transaction.arms.variance is None:
-        raise InputError("the study estimates its Gaussian variance, so the history needs `squares`")
-    paid = has_payoffs(theirs)
-    for i, name in enumerate(theirs.names):
-        place = roster.find(transaction.arms, name)
-        if place is None:
-            if not add_arms:
-                raise InputError(f"arm {name!r} is not in the study; add it first, or import with `add_arms`")
-            coords = None if theirs.coords is None or transaction.arms.coords is None else theirs.coords[i]
-            arms = roster.with_arm(
-                transaction.arms, name, coords, theirs.payoff[i] if paid else None, theirs.groups and theirs.groups[i]
-            )
-            place = len(transaction.arms)
-            transaction.set_arms(arms, np.append(transaction.active, True))
-        elif (
-            paid
-            and history.payoffs is None
-            and not np.isclose(theirs.payoff[i], transaction.arms.payoff[place], rtol=1e-9, atol=0)
-        ):
+def store_history(transaction: Transaction, history: History, said: Said, add_arms: bool, distinct: bool) -> Account:
+    if history.space.family != transaction.space.family:
+        raise InputError(
+            f"the history has {history.space.family} rewards, but the study has {transaction.space.family}"
+        )
+    rows = transaction.named(history.episodes, set(map(episode_key, history.episodes)) if distinct else ())
+    before = [None if not row.id else identity_of(row) for row in rows]
+    places = _places(transaction, history, rows, add_arms)
+    for row in rows:
+        row.dormant |= not row.id and said.batch is None
+    transaction.insert(rows)
+    dated = [past.log.count > 0 or said.batch is not None for past in history.pasts]
+    names = {period.name for past in history.pasts for period in past.log} | {said.batch}
+    running = bool(history.rows and history.rows.cumulative) and not said.stale
+    recorder = Recorder(transaction, rows, names, [TOTALS] if all(dated) and not running else None)
+    if said.batch is not None and not any(past.log.count for past in history.pasts):
+        check_period(transaction, rows, said.batch)
+    for name in names - {said.batch} if history.rows and not distinct else ():
+        check_period(transaction, rows, name)
+    for row, past in zip(rows, history.pasts, strict=True) if running else ():
+        if past.log.count and (lacking := recorder.shares(row, ROWS).keys() - past.log.places.keys()):
             raise InputError(
-                f"arm {name!r} has a payoff of {theirs.payoff[i]:g}, but {transaction.arms.payoff[place]:g} in the study"
+                f"episode {row.name!r} has the period {min(lacking)!r}, which this file of running totals lacks, so "
+                "its trials would count twice. Give a file from the first day on"
             )
-        places.append(place)
-    return places
+    repaid = [_take_payoffs(*episode, said) for episode in zip(rows, history.pasts, places, strict=True)]
+    options = {
+        row.key: _settings(row, past, own, said) for row, past, own in zip(rows, history.pasts, places, strict=True)
+    }
+    revise_all(transaction, rows, {key: own for key, own in options.items() if own})
+    merger = Merger(recorder, said, days_served(transaction, [row.id for row in rows]))
+    account, named = (
+        Counter[str](history.rows.left_out if history.rows else ()),
+        history.listed.names if history.listed else (),
+    )
+    for m, (row, past, own) in enumerate(zip(rows, history.pasts, places, strict=True)):
+        had_trials, cleared = row.state.counts[0].any(), named if said.replace else ()
+        for period, fates in _merge_episode(merger, row, past, own, said, cleared):
+            _count(account, history, m, period, own, fates)
+        if said.batch is not None or (had_trials and row.id in recorder.changed and not said.replace):
+            recorder.wake(row)
+        if _take_payoffs(row, past, own, said) or repaid[m] or identity_of(row) != before[m]:
+            recorder.changed.add(row.id)
+    result = Account(recorder.finish(taught=True))
+    result.new, result.already, result.corrected, result.emptied = (
+        account.pop(fate, 0) for fate in (NEW, ALREADY, CORRECTED, "")
+    )
+    result.left_out = dict(+account)
+    return result
+
+
+def _merge_episode(
+    merger: Merger, row: EpisodeRow, past: Past, places: list[int], said: Said, named: Collection[AnyName]
+) -> Iterator[tuple[Period, dict[int, str]]]:
+    """A file has a row, if only an empty one, for each arm that it `named` anywhere."""
+    tables = []
+    for period in past.periods():
+        cells = dict.fromkeys((*places, *(row.arms.position(name) for name in named if name in row.arms)), EMPTY)
+        for arm, cell in cells_of(period.counts).items():  # two spellings of an arm may have one place
+            late = not cell.trials and (row.arms.family == "bernoulli" or not cell.scatter)
+            cells[places[arm]] = cells[places[arm]].plus(cell._replace(scatter=math.nan) if late else cell)
+        tables.append((period, cells))
+    if not past.log.count:
+        ((period, cells),) = tables
+        yield (
+            period,
+            merger.merge_totals(row, cells)
+            if said.batch is None
+            else merger.merge_period(row, said.batch, cells, False),
+        )
+        return
+    merger.settle_totals(row, {period.name: cells for period, cells in tables})
+    for period, cells in tables:
+        yield period, merger.merge_period(row, period.name, cells, True)
+
+
+def _count(
+    account: Counter[str], history: History, m: int, period: Period, places: list[int], fates: dict[int, str]
+) -> None:
+    """In a history that was not read from a file, each cell that has anything is a row. "" counts emptied ones."""
+    rows = history.rows.kept[m, period.key] if history.rows else np.asarray(period.counts[:2].any(axis=0))
+    unlisted = {place for place, fate in fates.items() if fate == CORRECTED}
+    for place, count in zip(places, rows.tolist(), strict=True):
+        if count:
+            account[fates[place]] += count
+            unlisted.discard(place)
+    account[""] += len(unlisted)
+
+
+def _spread(payoff: Floats, places: list[int], arms: int) -> Floats:
+    (whole := np.full(arms, math.nan))[places] = payoff
+    return whole
+
+
+def _settings(row: EpisodeRow, past: Past, places: list[int], said: Said) -> dict[str, Any]:
+    """The file's features; and its latest payoffs, unless the study knows of a later day."""
+    options: dict[str, Any] = {}
+    if features := {name: value for name, value in past.features.items() if value is not None}:
+        options["features"] = features
+    payoff, log = past.payoff, row.state.log
+    if has_payoffs(past.arms):
+        if has_payoffs(row.arms) and payoff is None:
+            for arm in np.flatnonzero(~np.isclose(past.arms.payoff, row.arms.payoff[places], rtol=1e-9, atol=0)):
+                name, theirs, ours = past.arms.names[arm], past.arms.payoff[arm], row.arms.payoff[places[arm]]
+                raise InputError(f"arm {name!r} has a payoff of {theirs:g}, but {ours:g} in the study")
+        else:
+            payoff = paid(past.arms, payoff).payoff
+    if payoff is None:
+        return options
+    planned, theirs = period_key(log.open), past.log.newest or ("" if said.batch is None else period_key(said.batch))
+    is_old = said.stale or (is_date(theirs) and theirs < max(log.newest, planned if is_date(planned) else ""))
+    payoff = _spread(payoff, places, len(row.arms))
+    if is_old and row.traits.payoff is not None:
+        payoff[~np.isnan(row.traits.payoff)] = math.nan
+    return options | {
+        "payoff": {name: v for name, v in zip(row.arms.names, payoff.tolist(), strict=True) if v == v} or None
+    }
+
+
+def _take_payoffs(row: EpisodeRow, past: Past, places: list[int], said: Said) -> bool:
+    """Fix the payoffs that the file gives for the periods that the study has, and say whether any changed."""
+    changed = False
+    for period in past.log:
+        if period.payoff is None or (stored := row.state.log.find(period.name)) is None:
+            continue
+        payoff, old = _spread(period.payoff, places, len(row.arms)), stored.payoff
+        differs = np.zeros(1, np.bool_) if old is None else np.abs(payoff - old) > 1e-9 * np.abs(old)
+        if old is not None and differs.any() and not (said.replace or said.stale):
+            arm = int(differs.argmax())
+            raise InputError(
+                f"episode {row.name!r}, period {period.key!r}, arm {row.arms.names[arm]!r}: the study has a payoff of "
+                f"{old[arm]:g}, and the file {payoff[arm]:g}. If the file corrects it, ask to `replace`; if not, say "
+                "that it is `stale`, or leave out its `payoff`"
+            )
+        stored.payoff = overlaid(payoff, old) if said.stale and old is not None else overlaid(old, payoff)
+        changed |= packed(stored.payoff) != packed(old)
+    return changed
+
+
+def _places(transaction: Transaction, history: History, rows: list[EpisodeRow], add_arms: bool) -> list[list[int]]:
+    """Where each episode's arms stand among those that it has in the study, which grow if need be."""
+    keeps_own = transaction.listed is None or transaction.settings.get("own_arms")
+    found: dict[tuple[int, int], tuple[Arms, list[int | None]]] = {}
+
+    def lookup(theirs: Arms, ours: Arms) -> list[int | None]:
+        if (key := (id(theirs), id(ours))) not in found:
+            found[key] = ours, [find_arm(ours, name) for name in theirs.names]  # kept, so that its id stays its own
+        return found[key][1]
+
+    for row, past in zip(rows, history.pasts, strict=True):
+        theirs = past.arms
+        places = lookup(theirs, row.arms) if row.origin else [None]
+        try:
+            if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
+                own = in_study(transaction, theirs)
+                add_own(row, own, SEEN)
+                if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
+                    row.traits = row.traits._replace(payoff=own.payoff)
+            elif None not in places or row.origin == RANGED:
+                continue
+            elif not add_arms and row.origin != SEEN:
+                lacking, whose = theirs.names[places.index(None)], "the study" if row.origin == LISTED else "its arms"
+                raise InputError(f"arm {lacking!r} is not in {whose}; add it first, or import with `add_arms`")
+            elif row.origin == LISTED:
+                _extend_list(transaction, theirs)
+            else:
+                add_own(
+                    row, in_study(transaction, subset(theirs, [k for k, p in enumerate(places) if p is None])), SEEN
+                )
+        except InputError as error:
+            raise InputError(f"episode {row.name!r}: {error}") from None
+    for row in rows:
+        if row.origin == LISTED:
+            row.extend(listed_arms(transaction))
+    return [
+        [position_in(row, p[0] if len(p) == 1 else p) for p in in_study(transaction, past.arms).values]
+        if row.origin == RANGED
+        else cast(list[int], lookup(past.arms, row.arms))
+        for row, past in zip(rows, history.pasts, strict=True)
+    ]
+
+
+def _extend_list(transaction: Transaction, theirs: Arms) -> None:
+    for place, name in enumerate(theirs.names):
+        if find_arm(listed := listed_arms(transaction), name) is None:
+            coords = theirs.values[place] if theirs.values and listed.values else None
+            payoff = theirs.payoff[place] if has_payoffs(theirs) and has_payoffs(listed) else None
+            arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])
+            transaction.set_listed(arms, np.append(transaction.active, True))

@@ -1,126 +1,156 @@
-"""What a Study and its episodes share: the database, the strategy, and the transfers already fitted."""
+"""What each episode of a study learns from the others.
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+No episode may learn from its own counts, and a fit for each would be slow. So the running episodes are dealt into
+*folds*, as are the finished ones, and each fold learns from every episode outside it. An episode's fold follows from
+its position alone, so it gets the same answer whether it is asked for singly or with all the rest.
+"""
 
-import numpy as np
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from slopewise.bandit import settings
-from slopewise.bandit.policies import as_policy
+from slopewise.beliefs.adjusted import one_of
+from slopewise.beliefs.effects import Adjusted
+from slopewise.beliefs.periods import compared, recent_periods
+from slopewise.compiled.rng import derived
 from slopewise.compiled.threads import SHARE, in_threads, thread_count
-from slopewise.episode.past import history_of
-from slopewise.model.arms import Arms
+from slopewise.episode.core import EpisodeCore
+from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
-from slopewise.model.transfer import Transfer
+from slopewise.model.placing import is_among
+from slopewise.model.transfer import Transfer, known_effects
 from slopewise.policies.base import Policy
-from slopewise.study.database.connection import Database
-from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.access import Access
+from slopewise.study.arms import ensure_arms, offered_in
+from slopewise.study.database.fits import Fit, stamp_of, stored_transfer
+from slopewise.study.database.rows import LISTED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.outlook import Lesson, Outlook
 from slopewise.transfer.base import Learner
-from slopewise.transfer.levelling import levelled
-from slopewise.transfer.registry import Source, apply, source_for
+from slopewise.transfer.placing import placed_all
+from slopewise.transfer.registry import apply
 
-KEPT_LESSONS = 32  # memory against fitting again
-# Episodes that are planned together are dealt into folds, and each fold learns from the rest, so that no episode's
-# counts shape its own prior. More folds learn from more episodes, and take as many fits.
-FOLDS, FEW_FOLDS, MANY_EPISODES = 4, 2, 200
+# More folds learn from more episodes, and take as many fits.
+EACH_ALONE, MANY_EPISODES = 16, 200  # in a study; up to the first, each is a fold of its own
+FOLDS, FEW_FOLDS = 4, 2
+STALE = 0.05  # the share of a fit's trials that may be recorded before it is learned again: speed against lag
+KEPT_FITS = 32  # memory against reading or learning again
 
 
-class Store:
-    """`policy`, `transfer` and `seed`, where given, stand in for the stored ones."""
+class Looked(NamedTuple):
+    """Some episodes as they were read, each with its core."""
 
-    def __init__(
-        self,
-        database: Database,
-        name: str,
-        policy: str | Policy | None,
-        transfer: str | Source | None,
-        seed: int | None,
-    ) -> None:
-        self.database, self.name, self._policy, self._transfer = database, name, policy, transfer
-        self._lessons: dict[object, Lesson] = {}
-        with self.reading() as transaction:
-            self._stored, self.seed = transaction.settings, transaction.seed if seed is None else int(seed)
-            if policy is not None or transfer is not None:
-                self.strategy(transaction.arms)
+    rows: list[EpisodeRow]
+    cores: list[EpisodeCore]
+    unstored: dict[str, Fit]  # what had to be learned for them and may be stored, by fold
 
-    @contextmanager
-    def reading(self) -> Iterator[Transaction]:
-        with self.database.reading() as connection:
-            yield Transaction(connection, self.name)
 
-    @contextmanager
-    def writing(self) -> Iterator[Transaction]:
-        with self.database.writing(self.name) as connection:
-            yield Transaction(connection, self.name)
+def fold_of(row: EpisodeRow, size: int) -> str:
+    if size <= EACH_ALONE:
+        return f"episode {row.position}"
+    count = FEW_FOLDS if size > MANY_EPISODES else FOLDS
+    turn = zlib.crc32(b"%d" % (row.position // count)) >> 8  # the order of episodes may have a pattern
+    return f"{'finished' if row.closed or row.dormant else 'running'} {(row.position + turn) % count + 1} of {count}"
 
-    def strategy(self, arms: Arms) -> tuple[Policy, Source]:
-        """Only deciding needs these, so a study made with a user's own code can be read without it."""
-        policy = settings.decode_policy(self._stored["policy"]) if self._policy is None else as_policy(self._policy)
-        transfer = settings.decode_transfer(self._stored["transfer"]) if self._transfer is None else self._transfer
-        return policy, source_for(transfer, policy, arms)
 
-    def outlooks(
-        self, names: Sequence[AnyName], prepare: Callable[[Transaction, list[EpisodeRow]], object] | None = None
-    ) -> list[Outlook]:
-        """These episodes as they stand, in groups that each learn from every episode outside the group.
+def look(
+    access: Access,
+    names: Sequence[AnyName],
+    prepare: Callable[[Transaction, list[EpisodeRow]], bool] | None = None,
+    distinct: Collection[str] = (),
+) -> Looked:
+    """The database is read in one go, and all fitting comes after.
 
-        The database is read in one go, and all fitting comes after. `prepare` may change the rows that were read.
-        """
-        with self.reading() as transaction:
-            rows = transaction.named(names, add=False)
-            transaction.load_unfolded(rows)
-            if prepare:
-                prepare(transaction, rows)
-            # What a lone episode learns holds until another episode changes.
-            key = (
-                (rows[0].id, transaction.revision - rows[0].revision, len(transaction.arms)) if len(rows) == 1 else None
-            )
-            lesson, (policy, source) = self._lessons.get(key), self.strategy(transaction.arms)
-            rest = [] if lesson else transaction.episodes(apart_from=rows)
-            (transaction.load_unfolded if isinstance(source, Learner | Transfer) else transaction.load_all)(rest)
-            if not lesson and not isinstance(source, Learner | Transfer):
-                transaction.load_all(rows)
-        count = min(len(rows), FEW_FOLDS if len(rows) + len(rest) > MANY_EPISODES else FOLDS)
-        folds = (np.random.default_rng(0).permutation(len(rows)) % count).tolist()  # a list's order may have a pattern
-
-        def outlook(fold: int) -> Outlook:
-            others = [*rest, *(row for row, own in zip(rows, folds, strict=True) if own != fold)]
-            learned = lesson or _learn(transaction.arms, source, sorted(others, key=lambda row: row.position))
-            if key is not None:
-                self._lessons = dict([*self._lessons.items(), (key, learned)][-KEPT_LESSONS:])
-            return Outlook(
-                transaction.arms,
-                transaction.active,
-                policy,
-                learned,
-                self.seed,
-                [row for row, own in zip(rows, folds, strict=True) if own == fold],
-            )
-
-        return in_threads(
-            outlook, range(count), thread_count() if isinstance(source, Learner) and len(rows) > SHARE else 1
+    `prepare` may change the rows that were read, and says whether they then teach something else.
+    """
+    with access.reading() as transaction:
+        rows = transaction.named(names, distinct)
+        transaction.load_unfolded(rows)
+        taught = prepare is not None and prepare(transaction, rows)
+        for row in rows:
+            ensure_arms(transaction, row)
+        (policy, source), size = (
+            access.strategy(transaction.space),
+            max(transaction.size(), *(row.position + 1 for row in rows)),
         )
+        folds, shared = [fold_of(row, size) for row in rows], access.learns_as_stored(transaction.space)
+        if isinstance(source, Transfer):
+            known = dict.fromkeys(folds, source)
+        else:
+            known = {
+                fold: fit for fold in set(folds) if not taught and (fit := _known(access, transaction, fold, shared))
+            }
+        missing, everyone = [fold for fold in dict.fromkeys(folds) if fold not in known], []
+        if missing:
+            rest = transaction.episodes(apart_from=rows)
+            everyone = sorted(
+                (row for row in (*rows, *rest) if row.state.counts[0].any()), key=lambda row: row.position
+            )
+            if isinstance(source, Learner):
+                transaction.load_unfolded(rest)
+            else:  # a user's learner gets every period
+                transaction.load_all(everyone)
+
+    def learn(fold: str) -> Fit:
+        others = [row for row in everyone if fold_of(row, size) != fold]
+        history = history_of_rows(transaction, others)
+        return Fit(transaction.revision, transaction.recorded, float(history.lengths.sum()), apply(source, history))
+
+    for row in everyone:  # before any thread does
+        recent_periods(row.arms, row.state.log)
+    threads = thread_count() if isinstance(source, Learner) and len(rows) > SHARE else 1
+    learned = dict(zip(missing, in_threads(learn, missing, threads), strict=True))
+    if not taught:
+        access.fits = dict([*access.fits.items(), *learned.items()][-KEPT_FITS:])
+    cores: dict[int, EpisodeCore] = {}
+    for name in dict.fromkeys(folds):
+        members = [row for row, own in zip(rows, folds, strict=True) if own == name]
+        transfer = learned[name].transfer if name in learned else known[name]
+        cores |= _cores(transaction, members, policy, transfer, access.seed)
+    storable = shared and not taught and isinstance(source, Learner)
+    return Looked(rows, [cores[row.position] for row in rows], learned if storable else {})
 
 
-def _learn(arms: Arms, source: Source, rows: list[EpisodeRow]) -> Lesson:
-    names, pasts = [row.name for row in rows], [row.past for row in rows]
-    history, effects = levelled(arms, names, pasts)
-    own = not isinstance(source, Learner | Transfer)  # a user's learner gets the counts as they were recorded
-    transfer = apply(source, history_of(arms, names, pasts) if own else history, arms)
-    return Lesson(transfer, effects, history.payoffs is not None)
+def history_of_rows(transaction: Transaction, rows: Sequence[EpisodeRow]) -> History:
+    listed = transaction.listed
+    within = listed and all(row.origin == LISTED or is_among(row.arms, listed) for row in rows)
+    return history_of(
+        transaction.space, [row.name for row in rows], [row.past for row in rows], listed if within else None
+    )
 
 
-@contextmanager
-def in_bulk(episodes: int) -> Iterator[None]:
-    """Pause the cycle collector. Thousands of rows make no cycles, but would have it walk the heap many times."""
-    paused = episodes > SHARE and gc.isenabled()
-    if paused:
-        gc.disable()
-    try:
-        yield
-    finally:
-        if paused:
-            gc.enable()
+def _known(access: Access, transaction: Transaction, fold: str, shared: bool) -> Transfer | None:
+    """A transfer that still stands. Where other processes learn alike, only a stored one may lag behind the counts."""
+
+    def is_fresh(revision: int, recorded: float, trials: float) -> bool:
+        return revision == transaction.revision and transaction.recorded - recorded <= STALE * trials
+
+    kept = access.fits.get(fold)
+    if shared and (stamp := stamp_of(transaction, fold)) and is_fresh(*stamp):
+        if kept is None or kept[:3] != stamp:
+            kept = access.fits[fold] = Fit(*stamp, stored_transfer(transaction, fold))
+        return kept.transfer
+    return kept.transfer if kept and is_fresh(kept.revision, kept.recorded, 0 if shared else kept.trials) else None
+
+
+def _cores(
+    transaction: Transaction, rows: list[EpisodeRow], policy: Policy, transfer: Transfer, seed: int
+) -> dict[int, EpisodeCore]:
+    """By position. Their periods are fitted together, which is quicker."""
+    dated, restated = [row for row in rows if row.state.log.count], dict[int, Adjusted]()
+    for places, fitted in compared(
+        [row.arms for row in dated], [row.state.log for row in dated], known_effects(transfer)
+    ):
+        restated |= {dated[place].position: one_of(fitted, k) for k, place in enumerate(places)}
+    transfers = placed_all(transfer, [row.arms for row in rows], [row.traits.features for row in rows])
+    return {
+        row.position: EpisodeCore(
+            row.paid,
+            policy,
+            own,
+            row.state,
+            derived(seed, row.position),
+            offered_in(transaction, row),
+            restated.get(row.position),
+        )
+        for row, own in zip(rows, transfers, strict=True)
+    }

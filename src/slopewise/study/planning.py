@@ -2,119 +2,149 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from slopewise.compiled.threads import in_shares
+from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision
+from slopewise.episode.ranges import refined
 from slopewise.formats.encoding import encode_name
-from slopewise.model.arms import has_payoffs, paid
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import period_key
+from slopewise.policies.base import Compiled
+from slopewise.study.access import Access
+from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
+from slopewise.study.database.fits import store_fit
 from slopewise.study.database.plans import add_plans, plans_of
-from slopewise.study.database.rows import EpisodeRow, encode_traits
+from slopewise.study.database.rows import RANGED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.learning import Store
-from slopewise.study.outlook import Outlook, offered_by
-from slopewise.study.settings import revise
+from slopewise.study.learning import Looked, look
+from slopewise.study.recording import check_period
+from slopewise.study.settings import distinct_among, identity_of, revise_all
 
 
 class PlannedAlready(InputError):
     """Another process got there first."""
 
 
+class _Changed(InputError):
+    """Arms or settings are not those that the decisions were made for."""
+
+
 def decide(
-    store: Store,
+    access: Access,
     names: Sequence[AnyName],
-    compute: Callable[[Outlook], list[Decision]],
-    batch: AnyName,
+    compute: Callable[[EpisodeRow, EpisodeCore], Decision],
+    period: AnyName,
     is_plan: bool = True,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     scheduled: bool = False,
+    done: Callable[[int], object] = lambda count: None,
 ) -> dict[str, dict[AnyName, int]]:
     """Each episode's trials for its arms on offer, by the episode's key. A plan opens a period, unlike one choice.
 
     `options` are those of `Study.episode`, by key, and are stored with the decisions. A `scheduled` plan
-    replaces none of its batch, and no longer waits for the visitors that earlier plans expected.
+    replaces none of its period, and no longer waits for the visitors that earlier plans expected.
+    `done` is told of each share of the episodes.
     """
-    if batch is not None:
-        encode_name(batch)
-    over: list[AnyName] = []
+    encode_name(period)
+    over, distinct = list[AnyName](), distinct_among(options or {})
 
     def prepare(transaction: Transaction, rows: list[EpisodeRow]) -> bool:
         if closed := [row.name for row in rows if row.closed]:
             raise InputError(f"the episode {some(closed)} is closed")
-        if scheduled:
-            if plans_of(transaction, rows, period_key(batch)):
-                raise PlannedAlready("this period has been planned")
-            for row in rows:
+        if scheduled and plans_of(transaction, rows, period_key(period)):
+            raise PlannedAlready("this period has been planned")
+        taught = revise_all(transaction, rows, options or {})[1]
+        for row in rows:
+            ensure_arms(transaction, row)
+            taught, row.dormant = taught or row.dormant, False
+            if row.origin == RANGED:
+                row.extend(refined(row.arms, row.state.counts[0]))
+            if scheduled:
                 row.state.withdraw(row.state.pending)
-        revised = (
-            bool(options) and sum(revise(transaction.arms, row, (options or {}).get(row.key, {})) for row in rows) > 0
-        )
-        if batch is not None:
-            transaction.load_keyed(rows, [period_key(batch)])
-        if batch is not None and not scheduled:
-            over[:] = _withdraw_earlier(transaction, rows, batch)
-        return revised
+        _refuse_unpaid(transaction, rows)
+        if period is not None:
+            transaction.load_keyed(rows, [period_key(period)])
+            check_period(transaction, rows, period)
+            over[:] = () if scheduled else _withdraw_earlier(transaction, rows, period)
+        return taught
 
     while True:
-        outlooks = store.outlooks(names, prepare)
-        made = {row.key: (row, decision) for o in outlooks for row, decision in zip(o.rows, compute(o), strict=True)}
-        arms, active = outlooks[0].arms, outlooks[0].active
-        with store.writing() as transaction:
-            rows = transaction.named(names, add=True)
-            # Outcomes that came in meanwhile do no harm to a decision, but other arms or payoffs would.
-            same = transaction.arms == arms and np.array_equal(transaction.active, active)
-            if not same or any(
-                row.revision != made[row.key][0].revision
-                and encode_traits(row.traits) != encode_traits(made[row.key][0].traits)
-                for row in rows
-            ):
-                continue
-            revised = prepare(transaction, rows)
-            for row in rows:
-                earlier, decision = made[row.key]
+        looked = look(access, names, prepare, distinct)
+        decisions = _computed(looked, compute, done)
+        with suppress(_Changed), access.writing() as transaction:
+            rows = transaction.named(names, distinct)
+            taught = prepare(transaction, rows)
+            for row, earlier, core, decision in zip(rows, looked.rows, looked.cores, decisions, strict=True):
+                # Outcomes that came in meanwhile do no harm to a decision, but other arms or payoffs would.
+                if identity_of(row) != identity_of(earlier) or (offered_in(transaction, row) != core.offered).any():
+                    raise _Changed
                 row.state.expect(decision)
-                row.state.next_check, row.dormant = earlier.state.next_check, False
+                row.state.next_check = earlier.state.next_check
                 if is_plan:
-                    row.state.open_period(batch)
+                    row.state.open_period(period)
+            transaction.save(rows, taught)
             if is_plan:
-                add_plans(transaction, rows, (paid(arms, row.traits.payoff).payoff for row in rows))
-            transaction.save(rows, taught=revised)
-        break
+                add_plans(transaction, rows)
+            for name, fit in looked.unstored.items() if len(rows) == 1 else ():  # a plan of many is soon outdated
+                store_fit(transaction, name, fit)
+            break
     if over:
-        message = f"batch {text_of(batch)!r} already has most of its outcomes for {some(over)}"
+        message = f"batch {text_of(period)!r} already has most of its outcomes for {some(over)}"
         warnings.warn(f"{message}; to plan the next period, give it a `batch` name of its own", stacklevel=3)
-    unpriced = [row.name for row in rows if row.traits.payoff is None]
-    if unpriced and not has_payoffs(arms) and any(outlook.others_are_paid for outlook in outlooks):
-        warnings.warn(
-            f"other episodes have payoffs of their own, but every arm pays 1 in {some(unpriced)}", stacklevel=3
+    return {
+        row.key: {
+            name: n
+            for name, n, on in zip(row.arms.names, made.trials.tolist(), core.offered.tolist(), strict=True)
+            if on
+        }
+        for row, core, made in zip(rows, looked.cores, decisions, strict=True)
+    }
+
+
+def _computed(
+    looked: Looked, compute: Callable[[EpisodeRow, EpisodeCore], Decision], done: Callable[[int], object]
+) -> list[Decision]:
+    decisions: dict[int, Decision] = {}
+
+    def work(first: int, last: int) -> None:
+        for place in range(first, last):
+            try:
+                decisions[place] = compute(looked.rows[place], looked.cores[place])
+            except InputError as error:
+                raise InputError(f"episode {looked.rows[place].name!r}: {error}") from None
+        done(last - first)
+
+    in_shares(work, len(looked.rows), threaded=isinstance(looked.cores[0].policy, Compiled))
+    return [decisions[place] for place in range(len(looked.rows))]
+
+
+def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:
+    others_have = any(row.traits.payoff is not None for row in rows)
+    if unpaid := [row.name for row in rows if lacks_payoffs(transaction, row, others_have)]:
+        raise InputError(
+            f"other episodes have payoffs of their own, but {some(unpaid)} has none; give it a `payoff` for each arm, "
+            "which may be 1"
         )
-    splits = {}
-    for row in rows:
-        offered, trials = offered_by(arms, active, row.traits).tolist(), made[row.key][1].trials.tolist()
-        splits[row.key] = {name: count for name, count, on in zip(arms.names, trials, offered, strict=True) if on}
-    return splits
 
 
-def _withdraw_earlier(transaction: Transaction, rows: list[EpisodeRow], batch: AnyName) -> list[AnyName]:
-    """What is still unreported of an earlier plan of this batch will not come.
+def _withdraw_earlier(transaction: Transaction, rows: list[EpisodeRow], name: AnyName) -> list[AnyName]:
+    """What is still unreported of an earlier plan of this period will not come.
 
     Returns the episodes that have reported most of it.
     """
-    earlier = {plan.episode: plan for plan in plans_of(transaction, rows, period_key(batch))}
-    planned, over = [row for row in rows if row.id in earlier], []
-    for row in planned:
-        period, plan = row.state.log.find(batch), earlier[row.id]
-        had, payoff = (
-            period.counts[0] if period else np.zeros(len(transaction.arms)),
-            paid(transaction.arms, row.traits.payoff).payoff,
-        )
-        if plan.payoff is not None and (np.abs(plan.payoff - payoff)[had > 0] > 0).any():
+    earlier, over = {plan.episode: plan for plan in plans_of(transaction, rows, period_key(name))}, []
+    for row in (row for row in rows if row.id in earlier):
+        period, plan = row.state.log.find(name), earlier[row.id]
+        had = period.counts[0] if period else np.zeros(len(row.arms))
+        if plan.payoff is not None and (np.abs(plan.payoff - row.paid.payoff)[had > 0] > 0).any():
             raise InputError(
-                f"batch {text_of(batch)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
+                f"batch {text_of(name)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
                 "this plan would change; give it a `batch` name of its own"
             )
         row.state.withdraw(np.clip(plan.trials - (had - plan.reported), 0, plan.trials))

@@ -1,8 +1,8 @@
-"""Many episodes over one set of arms, kept in a database."""
+"""Many episodes in one space, kept in a database."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,32 +10,36 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
+from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.past import history_of
-from slopewise.formats.encoding import encode_name
+from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms
+from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import Features
 from slopewise.model.history import History, checked_history
 from slopewise.model.names import AnyName, Name, distinct_names
 from slopewise.model.periods import unnamed_for_all
+from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
-from slopewise.study import roster
+from slopewise.study.access import Access, in_bulk
+from slopewise.study.arms import differences, find_arm, find_name, frozen, listed_arms, with_arm
 from slopewise.study.database.connection import Database
-from slopewise.study.database.plans import planned_payoffs, plans_of
+from slopewise.study.database.plans import plans_of, standing
+from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import Entry, entries
 from slopewise.study.database.transaction import create_study, episode_key, study_names
 from slopewise.study.episode import Episode
 from slopewise.study.gain import Gain, gain_over_controls
-from slopewise.study.importing import store_history
-from slopewise.study.learning import Store, in_bulk
-from slopewise.study.outlook import Outlook
+from slopewise.study.importing import Account, store_history
+from slopewise.study.learning import history_of_rows, look
+from slopewise.study.merging import Said
 from slopewise.study.planning import decide
 from slopewise.study.recording import check_distinct
-from slopewise.study.settings import revise
+from slopewise.study.settings import distinct_among, revise_all
 from slopewise.study.visitors import Visitors
+from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, source_for
 
 _OPTIONS = "a description must map episodes to their options"
@@ -45,7 +49,8 @@ class Study:
     """Creates the study `name` in `storage`, or resumes it. Several processes and threads may share one.
 
     Args:
-        arms: needed to create it. On resuming they must be the study's own, or None.
+        arms: a list that its episodes have unless they are given their own, or a Space. One is needed to create it.
+            On resuming it must be the study's own, or None.
         storage: the path of a SQLite file, or a `postgresql://` URL.
         policy, transfer, seed: as for a Bandit. They are stored at creation; given again on
             resuming, they apply to this object only.
@@ -54,7 +59,7 @@ class Study:
     def __init__(
         self,
         name: str,
-        arms: Arms | None = None,
+        arms: Arms | Space | None = None,
         *,
         storage: str | os.PathLike[str],
         policy: str | Policy | None = None,
@@ -65,25 +70,34 @@ class Study:
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name, entropy = name, checks.entropy(seed)
         chosen, asked = (as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer)
-        kept = None if arms is None else roster.frozen(checked_arms(arms))
-        if kept is not None:
-            source_for(asked, chosen, kept)  # refuse a bad pair before any file is made
+        kept = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
+        if kept is not None:  # refuse what is wrong before any file is made
+            encode_space(space := kept if isinstance(kept, Space) else kept.space)
+            source = source_for(asked, chosen, space)
+            if isinstance(source, Transfer) and isinstance(kept, Arms):
+                placed(source, kept)
         database = Database(storage, create=kept is not None)
-        if kept is not None:
+        if kept is not None and (database.is_empty or name not in studies_in(database)):
             first = {
                 "policy": settings.encode_policy(chosen),
                 "transfer": settings.encode_transfer(asked),
                 "seed": str(entropy),
+                "own_arms": isinstance(arms, Arms) and arms.is_pooled,
             }
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
-        self._store = Store(database, name, policy, transfer, seed)
-        if arms is not None and (found := roster.differences(self.arms, arms)):
+        self.access = Access(database, name, policy, transfer, seed)
+        if isinstance(arms, Space) and arms != self.space:
+            raise InputError(f"this is not the space of the study {name!r}, which is {self.space!r}")
+        listed = self.arms if isinstance(arms, Arms) else None
+        if isinstance(arms, Arms) and (
+            found := differences(listed, arms) if listed else ["it has a space, and no list"]
+        ):
             raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
 
     def __contains__(self, episode: Name) -> bool:
-        with self._store.reading() as transaction:
+        with self.access.reading() as transaction:
             return transaction.find(episode) is not None
 
     def __iter__(self) -> Iterator[AnyName]:
@@ -91,32 +105,35 @@ class Study:
 
     def __getitem__(self, episode: Name) -> Episode:
         """An episode that exists. Raises InputError for any other."""
-        with self._store.reading() as transaction:
-            return Episode(self._store, transaction.episode(episode).name)
+        with self.access.reading() as transaction:
+            return Episode(self.access, transaction.episode(episode).name)
 
     def __repr__(self) -> str:
-        return f"<Study {self.name!r} in {self._store.database.label}>"
+        return f"<Study {self.name!r} in {self.access.database.label}>"
 
     @property
-    def arms(self) -> Arms:
-        """Every arm, retired ones too."""
-        with self._store.reading() as transaction:
-            return transaction.arms
+    def space(self) -> Space:
+        with self.access.reading() as transaction:
+            return transaction.space
+
+    @property
+    def arms(self) -> Arms | None:
+        """Its list, retired arms too; None if it has only a space."""
+        with self.access.reading() as transaction:
+            return transaction.listed
 
     @property
     def retired(self) -> tuple[AnyName, ...]:
-        with self._store.reading() as transaction:
-            return tuple(
-                name for name, active in zip(transaction.arms.names, transaction.active, strict=True) if not active
-            )
+        with self.access.reading() as transaction:
+            return tuple(compress(transaction.listed.names if transaction.listed else (), ~transaction.active))
 
     @property
     def history(self) -> History:
         """Every episode, open or closed, in the order in which they were created."""
-        with self._store.reading() as transaction:
+        with self.access.reading() as transaction:
             rows = transaction.episodes()
             transaction.load_all(rows)
-        return history_of(transaction.arms, [row.name for row in rows], [row.past for row in rows])
+        return history_of_rows(transaction, rows)
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
@@ -126,12 +143,12 @@ class Study:
     @property
     def strategy(self) -> tuple[Policy, Source]:
         """The policy in use, and the learner or fixed transfer."""
-        return self._store.strategy(self.arms)
+        return self.access.strategy(self.space)
 
     @property
     def visitors(self) -> Visitors:
         """What a server answers visitors through, many at a time."""
-        return Visitors(self._store)
+        return Visitors(self.access)
 
     def erase(self, visitor: str | int) -> int:
         """Forget a visitor, and return how many assignments they had. The counts stay."""
@@ -139,33 +156,40 @@ class Study:
 
     def summary(self) -> list[Entry]:
         """A line for each episode, in order. It reads no periods and fits nothing, so it is quick."""
-        with self._store.reading() as transaction:
+        with self.access.reading() as transaction:
             return entries(transaction)
 
     def episode(
         self,
         name: Name,
         *,
+        arms: Arms | Space | None = None,
         payoff: ArrayLike | Mapping[Name, float] | None = None,
         allowed: Iterable[Name] | None = None,
         features: Features | None = None,
         control: Name | None = None,
         defer: bool = False,
+        distinct: bool = False,
     ) -> Episode:
         """Get or create. Names that read the same, such as 5 and "5", are one episode.
 
-        `payoff`, `allowed`, `features` and `control` are stored with it; what is left out stays as it was.
+        `arms`, `payoff`, `allowed`, `features` and `control` are stored with it; what is left out stays as it was.
+        A new name that differs from a known one only in case, spaces or leading zeros must be called `distinct`.
         With `defer`, a new one is stored only by its first decision or record, and not if that is refused.
         """
-        given = {"payoff": payoff, "allowed": allowed, "features": features, "control": control}
+        given = {
+            "arms": arms,
+            "distinct": distinct or None,
+            "payoff": payoff,
+            "allowed": allowed,
+            "features": features,
+            "control": control,
+        }
         if any(value is not None for value in given.values()):
-            return Episode(self._store, self.describe({name: given})[0])
-        with self._store.reading() as transaction:
-            (row,) = transaction.named([name], add=False)
-        if not row.id and not defer:
-            with self._store.writing() as transaction:
-                (row,) = transaction.named([name], add=True)
-        return Episode(self._store, row.name)
+            return Episode(self.access, self.describe({name: given})[0])
+        with self.access.reading() as transaction:
+            (row,) = transaction.named([name])
+        return Episode(self.access, row.name if row.id or defer else self.describe({name: {}})[0])
 
     def describe(self, episodes: Mapping[Name, Mapping[str, Any]]) -> list[AnyName]:
         """`episode` for many at once, all or none: maps each name to its options. Returns the names as stored.
@@ -173,12 +197,10 @@ class Study:
         The further option `open=True` opens an imported or closed episode again.
         """
         check_distinct(_mapping(episodes, _OPTIONS))
-        with self._store.writing() as transaction:
-            rows = transaction.named(list(episodes), add=True)
-            changed = [
-                row for row, given in zip(rows, episodes.values(), strict=True) if revise(transaction.arms, row, given)
-            ]
-            transaction.save(changed, taught=True)
+        options = {episode_key(name): {} if own is None else own for name, own in episodes.items()}
+        with self.access.writing() as transaction:
+            rows = transaction.named(list(episodes), distinct_among(options))
+            transaction.save(*revise_all(transaction, rows, options))
         return [row.name for row in rows]
 
     def plan(
@@ -212,53 +234,45 @@ class Study:
             if progress:
                 progress(min(sum(steps) / len(counts), 1.0))
 
-        def compute(outlook: Outlook) -> list[Decision]:
-            shares = min_share, max_share, None
-            requests = [
-                Request(counts[row.key], *shares, row.traits.control, holdout, max_loss) for row in outlook.rows
-            ]
-            return outlook.split_all(requests, done)
+        def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
+            request = Request(counts[row.key], min_share, max_share, None, row.traits.control, holdout, max_loss)
+            return core.split(request, None, explained=False)
 
         with in_bulk(len(trials)):
-            splits = decide(self._store, list(trials), compute, period, options=options) if trials else {}
+            splits = decide(self.access, list(trials), compute, period, options=options, done=done) if trials else {}
         return {name: splits[key] for name, key in zip(trials, counts, strict=True)}
 
     def explain(
         self, episodes: Iterable[Name] | None = None, progress: Callable[[float], object] | None = None
     ) -> dict[AnyName, Explanation]:
-        """Explanations of many episodes, by default the open ones, which learn from one another as in `plan`."""
+        """Explanations of many episodes, by default the open ones, each as its own `explain` would give it."""
         asked = self.open_episodes if episodes is None else distinct_names(episodes, "episode")
-        with self._store.reading() as transaction:
-            names = [
-                (row if row.id else transaction.episode(row.name)).name for row in transaction.named(asked, add=False)
-            ]
+        with self.access.reading() as transaction:
+            known = {row.key: row for row in transaction.episodes(list(map(episode_key, asked)))}
+            names = [(known.get(episode_key(name)) or transaction.episode(name)).name for name in asked]
         told: dict[AnyName, Explanation] = {}
-        for outlook in self._store.outlooks(names) if names else ():
-            for place, row in enumerate(outlook.rows):
-                told[row.name] = outlook.core(place).explain()
-                if progress:
-                    progress(len(told) / len(names))
-        return {name: told[name] for name in names}
+        for name, core in zip(names, look(self.access, names).cores if names else (), strict=True):
+            told[name] = core.explain()
+            if progress:
+                progress(len(told) / len(names))
+        return told
 
     def gain(self) -> Gain:
         """What the episodes that have a control have earned, over what the control alone would have."""
-        with self._store.reading() as transaction:
+        with self.access.reading() as transaction:
             rows = [row for row in transaction.episodes() if row.traits.control is not None]
             transaction.load_all(rows)
-            planned = planned_payoffs(plans_of(transaction, rows))
-        episodes = {row.name: (row.past, row.traits.control or 0, planned[row.id]) for row in rows}
-        return gain_over_controls(transaction.arms, episodes)
+            planned = standing(plans_of(transaction, rows))
+        return gain_over_controls(rows, planned)
 
     def add_arm(
         self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None, group: Name | None = None
     ) -> None:
         """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
-        with self._store.writing() as transaction:
-            place, arms = roster.find(transaction.arms, name), transaction.arms
+        with self.access.writing() as transaction:
+            place = find_arm(arms := listed_arms(transaction), name)
             if place is None:
-                transaction.set_arms(
-                    roster.with_arm(arms, name, coords, payoff, group), np.append(transaction.active, True)
-                )
+                transaction.set_listed(with_arm(arms, name, coords, payoff, group), np.append(transaction.active, True))
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
             elif coords is not None and (
@@ -266,39 +280,47 @@ class Study:
             ):
                 raise InputError(f"arm {name!r} is already in the study, at other coordinates")
             else:
-                transaction.set_arms(arms, transaction.active | (np.arange(len(arms)) == place))
+                transaction.set_listed(arms, transaction.active | (np.arange(len(arms)) == place))
 
     def retire_arm(self, name: Name) -> None:
         """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
-        with self._store.writing() as transaction:
-            active = transaction.active & (
-                np.arange(len(transaction.arms)) != transaction.arms.position(roster.find_name(transaction.arms, name))
-            )
+        with self.access.writing() as transaction:
+            arms = listed_arms(transaction)
+            active = transaction.active & (np.arange(len(arms)) != arms.position(find_name(arms, name)))
             if not active.any():
                 raise InputError(f"{name!r} is the last arm on offer, and cannot be retired")
-            transaction.set_arms(transaction.arms, active)
+            transaction.set_listed(arms, active)
 
     def import_history(
-        self, history: History, *, batch: Name | None = None, replace: bool = False, add_arms: bool = False
-    ) -> int:
-        """Store a history, all of it or none, and return the trials gained.
+        self,
+        history: History,
+        *,
+        batch: Name | None = None,
+        replace: bool = False,
+        stale: bool = False,
+        extra: bool = False,
+        add_arms: bool = False,
+        distinct: bool = False,
+        dry_run: bool = False,
+    ) -> Account:
+        """Store a history, all of it or none. Returns the trials gained, with an account of the rows.
 
-        Without `batch` it is taken as the totals so far, so the same file again, or one that has
-        grown, counts nothing twice. With `batch` it is added under that name, as by `record`.
-        `replace` makes it the whole truth for each of its episodes, or for that batch of them.
+        A row is identified by its episode, arm and period. Without periods, `batch` names one, and without that
+        the rows are the totals so far. A row that differs from the study's by more than growth is refused, unless:
+
+        Args:
+            replace: the history is right, and includes whatever was recorded or served.
+            stale: the history is the older, and such rows are left out.
+            extra: its trials are others than those that were recorded, served or imported without periods.
+            add_arms: arms that the study or the episode lacks are added.
+            distinct: new episodes are no misspellings of others.
+            dry_run: only give the account.
         """
-        check_distinct(checked_history(history).episodes)
-        with in_bulk(len(history)), self._store.writing() as transaction:
-            gained, again = store_history(transaction, history, batch, replace, add_arms)
-        if again and batch is None:
-            message = f"these totals of {some(again)} were imported before, and the study keeps its later ones"
-            warnings.warn(f"{message}; if they are right again, as after a refund, ask to `replace`", stacklevel=2)
-        elif again:
-            warnings.warn(
-                f"the same counts were imported before for {some(again)}, and now count again as batch {batch!r}",
-                stacklevel=2,
-            )
-        return gained
+        check_distinct(checked_history(history, late=True).episodes)
+        if replace and stale:
+            raise InputError("a file either corrects the study or is older; give only one of `replace` and `stale`")
+        with in_bulk(len(history)), self.access.writing(commit=not dry_run) as transaction:
+            return store_history(transaction, history, Said(batch, replace, stale, extra), add_arms, distinct)
 
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
         """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back.
@@ -308,16 +330,21 @@ class Study:
         from slopewise.study.audit import write_audit
         from slopewise.study.export import write_export
 
-        with self._store.reading() as transaction:
+        with self.access.reading() as transaction:
             rows = transaction.episodes()
             transaction.load_all(rows)
             if audit:
                 write_audit(transaction, rows, path)
-                return
-        write_export(transaction.arms, transaction.active, rows, path)
+            else:
+                write_export(transaction, rows, path)
 
 
 def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
     if not isinstance(given, Mapping):
         raise InputError(f"{wanted}, not be a {type(given).__name__}")
     return given
+
+
+def studies_in(database: Database) -> list[str]:
+    with database.reading() as connection:
+        return study_names(connection)

@@ -11,16 +11,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import sqlalchemy as sa
 
 from slopewise.model import checks
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.errors import InputError
-from slopewise.model.history import LARGEST, ROUNDING
 from slopewise.model.names import AnyName
+from slopewise.model.outcomes import LARGEST, ROUNDING
 from slopewise.model.periods import period_key
-from slopewise.study.database.schema import assignments, receipts, winners
-from slopewise.study.database.statements import select_among, upsert
+from slopewise.study.access import Access
+from slopewise.study.arms import offered_by
+from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import (
     Assignment,
@@ -28,12 +28,16 @@ from slopewise.study.database.visitors import (
     assigned,
     digest,
     episodes_met,
+    erase_assignments,
     key_of_visitors,
     offers_of,
+    receipts_of,
+    store_assignments,
+    store_receipts,
+    store_winner,
 )
-from slopewise.study.learning import Store
-from slopewise.study.outlook import offered_by
-from slopewise.study.recording import Counts, Intake
+from slopewise.study.learning import look
+from slopewise.study.recording import Recorder
 
 LONGEST_ID = 256
 # What has to happen before a visitor can be answered.
@@ -66,23 +70,23 @@ def checked_id(given: object, what: str = "a visitor") -> str:
 
 
 class Visitors:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, access: Access) -> None:
+        self.access = access
 
     def look_up(self, visits: Sequence[Visit]) -> list[Answer | int]:
         """It only reads. A number says what is still needed."""
-        with self.store.reading() as transaction:
+        with self.access.reading() as transaction:
             return self._answers(transaction, key_of_visitors(transaction, create=False), visits)[0]
 
     def assign(self, visits: Sequence[Visit], holdout: float = 0) -> list[Answer | int]:
         """Without a plan, visitors are spread evenly, but for the control's `holdout`."""
-        with self.store.writing() as transaction:
+        with self.access.writing() as transaction:
             key = key_of_visitors(transaction, create=True) or b""
             answers, offers = self._answers(transaction, key, visits)
             fresh = dict.fromkeys(v for v, a in zip(visits, answers, strict=True) if a in (NEEDS_ASSIGNING, NEEDS_PLAN))
             rows = {row.key: row for row in transaction.episodes({visit.episode for visit in fresh})}
             chances = {episode: _chances(transaction, offers[episode], holdout) for episode in rows}
-            made, now, seed = {}, time.time(), digest(b"", str(self.store.seed))
+            made, now, seed = {}, time.time(), digest(b"", str(self.access.seed))
             for visit in fresh:
                 row, shares = rows[visit.episode], chances[visit.episode]
                 draw = int.from_bytes(digest(seed, repr(visit[:]))[:6]) / 2**48
@@ -90,56 +94,48 @@ class Visitors:
                 arm, period = bisect(ends, draw * ends[-1]), period_key(row.state.log.open)
                 made[visit] = Assignment(digest(key, visit.visitor), row.id, arm, period, shares[arm], now, 0.0)
             if made:
-                transaction.connection.execute(assignments.insert(), [one._asdict() for one in made.values()])
-                intake = Intake(transaction, list(rows.values()), None, False, [], importing=False)
+                store_assignments(transaction, made.values())
+                recorder = Recorder(transaction, list(rows.values()), [])
                 for (episode, arm), count in Counter((visit.episode, one.arm) for visit, one in made.items()).items():
-                    intake.record(rows[episode], arm, Counts(float(count)), None)
-                intake.finish()
+                    recorder.add(rows[episode], arm, Cell(float(count)))
+                recorder.finish()
         return [
-            Answer(transaction.arms, made[v].arm, made[v]) if v in made else a
+            Answer(rows[v.episode].arms, made[v].arm, made[v]) if v in made else a
             for v, a in zip(visits, answers, strict=True)
         ]
 
     def elect(self, episode: AnyName) -> int:
         """Store the best arm, for the visitors who cannot have their own. Whoever stores it first has the say."""
         key = episode_key(episode)
-        with self.store.reading() as transaction:
+        with self.access.reading() as transaction:
             offer = offers_of(transaction, [key])[key]
             if (standing := _stand_in(offer, usable := _usable(transaction, offer))) is not None:
                 return standing
-        core, control = self.store.outlooks([episode])[0].core(), offer.traits.control
+        core, control = look(self.access, [episode]).cores[0], offer.traits.control
         best, tried = core.best(np.array(usable) if any(usable) else None), (core.state.counts[0] > 0) & usable
         if control is not None and usable[control] and not tried[best]:  # only a tried arm can beat the control
             best = core.best(tried) if tried[control] else control
-        with self.store.writing() as transaction:
+        with self.access.writing() as transaction:
             now = offers_of(transaction, [key])[key]
             if (standing := _stand_in(now, _usable(transaction, now))) is not None:
                 return standing
             if now.occasion == offer.occasion:
-                upsert(
-                    transaction.connection, winners, [{"episode": offer.id, "occasion": offer.occasion, "arm": best}]
-                )
+                store_winner(transaction, offer, best)
         return best
 
     def credit(self, credits: Sequence[Credit], window: float | datetime.timedelta | None) -> list[bool]:
         """All or none. Says of each whether it is new."""
         seconds = window.total_seconds() if isinstance(window, datetime.timedelta) else window
         earliest = -math.inf if seconds is None else time.time() - checks.positive(seconds, "the window")
-        with self.store.writing() as transaction:
+        with self.access.writing() as transaction:
             key, keys = key_of_visitors(transaction, create=False) or b"", [episode_key(one.episode) for one in credits]
             found = {row.key: row for row in transaction.episodes(set(keys))}
             rows = [found.get(own) or transaction.episode(one.episode) for own, one in zip(keys, credits, strict=True)]
             visitors = [digest(key, checked_id(one.visitor)) for one in credits]
-            ids = [one.id is not None and digest(key, "id " + checked_id(one.id, "an id")) for one in credits]
+            ids = [b"" if one.id is None else digest(key, "id " + checked_id(one.id, "an id")) for one in credits]
             known, fresh = assigned(transaction, set(visitors), {row.id for row in rows}), []
-            query = sa.select(receipts).where(receipts.c.episode.in_({row.id for row in rows}))
-            seen = {
-                (e, i): content
-                for e, i, content in select_among(transaction.connection, query, receipts.c.id, set(ids) - {False})
-            }
-            intake = Intake(
-                transaction, list(found.values()), None, False, {a.period for a in known.values()}, importing=False
-            )
+            seen = receipts_of(transaction, {row.id for row in rows}, set(ids) - {b""})
+            recorder = Recorder(transaction, list(found.values()), {a.period for a in known.values()})
             for one, row, visitor, receipt in zip(credits, rows, visitors, ids, strict=True):
                 reward = checks.number(one.reward, "the reward", -LARGEST, LARGEST)
                 content = digest(key, f"{one.id} {visitor.hex()} {reward + 0.0}")
@@ -148,30 +144,28 @@ class Visitors:
                 fresh.append((row.id, receipt) not in seen)
                 if fresh[-1]:
                     before = known.get((visitor, row.id))
-                    after = known[visitor, row.id] = _credited(transaction.arms, one, before, reward, earliest)
+                    after = known[visitor, row.id] = _credited(row.arms, one, before, reward, earliest)
                     squares = after.reward**2 - (after.reward - reward) ** 2
-                    late = Counts(0.0, reward, math.nan if transaction.arms.family == "bernoulli" else squares)
-                    intake.record(row, after.arm, late, after.period)
+                    late = Cell(0.0, reward, math.nan if row.arms.family == "bernoulli" else squares)
+                    recorder.add(row, after.arm, late, after.period)
                     seen |= {(row.id, receipt): content} if receipt else {}
             changed = {(v, row.id) for v, row, new in zip(visitors, rows, fresh, strict=True) if new}
-            upsert(transaction.connection, assignments, [known[pair]._asdict() for pair in changed])
-            upsert(
-                transaction.connection, receipts, [{"episode": e, "id": i, "content": c} for (e, i), c in seen.items()]
-            )
-            intake.finish(keep_winners=True)  # or each late sale could move everyone's price
+            store_assignments(transaction, (known[pair] for pair in changed))
+            store_receipts(transaction, seen)
+            recorder.finish(keep_winners=True)  # or each late sale could move everyone's price
         return fresh
 
     def erase(self, visitor: object) -> int:
-        with self.store.writing() as transaction:
+        with self.access.writing() as transaction:
             hashed = digest(key_of_visitors(transaction, create=False) or b"", checked_id(visitor))
-            return transaction.connection.execute(assignments.delete().where(assignments.c.visitor == hashed)).rowcount
+            return erase_assignments(transaction, hashed)
 
     def has_visitors(self) -> bool:
-        with self.store.reading() as transaction:
+        with self.access.reading() as transaction:
             return "visitors" in transaction.settings
 
     def met(self, visitor: str, most: int) -> list[str]:
-        with self.store.reading() as transaction:
+        with self.access.reading() as transaction:
             key = key_of_visitors(transaction, create=False)
             return [] if key is None else episodes_met(transaction, digest(key, visitor), most)
 
@@ -191,10 +185,10 @@ class Visitors:
             if (offer := offers.get(episode)) is None:
                 answers.append(UNKNOWN_EPISODE)
             elif (own := known.get((hashed, offer.id))) and usable[episode][own.arm] and not offer.closed:
-                answers.append(Answer(transaction.arms, own.arm, own))
+                answers.append(Answer(offer.arms, own.arm, own))
             elif own or offer.closed or not any(usable[episode]):
                 arm = _stand_in(offer, usable[episode])
-                answers.append(NEEDS_WINNER if arm is None else Answer(transaction.arms, arm, None))
+                answers.append(NEEDS_WINNER if arm is None else Answer(offer.arms, arm, None))
             else:
                 planned = any(n and on for n, on in zip(offer.trials, usable[episode], strict=False))
                 answers.append(NEEDS_ASSIGNING if planned else NEEDS_PLAN)
@@ -202,7 +196,7 @@ class Visitors:
 
 
 def _usable(transaction: Transaction, offer: Offer) -> list[bool]:
-    usable: list[bool] = offered_by(transaction.arms, transaction.active, offer.traits).tolist()
+    usable: list[bool] = offered_by(offer.arms, transaction.active_among(offer.arms), offer.traits).tolist()
     left = [on and arm not in offer.withdrawn for arm, on in enumerate(usable)] if offer.withdrawn else usable
     return left if any(left) else usable
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import Arms, checked_arms, checked_means, gaps
+from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
 from slopewise.model.evidence import structure_of
+from slopewise.model.payoffs import gaps
 from slopewise.model.transfer import NOTHING, Lipschitz, rise_bounds
 from slopewise.theory.rates import ROUNDING, empty_planner, exploration_rates, update_divergences
 

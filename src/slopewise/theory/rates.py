@@ -58,7 +58,7 @@ def update_divergences(structure: Structure, means: Floats, best: float, varianc
                 planner.divergences[arm, rival] = rate
             planner.informs[arm], needed = informs, planner.needed[arm]
             planner.divergences[arm, arm] = (
-                math.inf if math.isinf(needed) else shortfall(structure, mean, needed, variance)
+                math.inf if math.isinf(needed) else shortfall(structure, arm, mean, needed, variance)
             )
 
 

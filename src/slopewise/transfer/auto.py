@@ -8,15 +8,15 @@ import numpy as np
 
 from slopewise.compiled.types import Bools, Floats
 from slopewise.model import checks
-from slopewise.model.arms import gains
-from slopewise.model.history import History
+from slopewise.model.history import MOST_CELLS, History, distinct_arms
+from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
 from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
 from slopewise.transfer.features import featured_prior
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
-from slopewise.transfer.prior import inherited
+from slopewise.transfer.prior import inherited, typical_of
 from slopewise.transfer.trial import trial_of
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
@@ -44,10 +44,10 @@ class AutoTransfer(Learner):
         checks.one_of(self.bounds, "bounds", (True, False))
 
     def _learn(self, history: History) -> Transfer:
-        if len(history.arms) == 1:
+        if len({site for arms in distinct_arms(history) for site in arms.sites}) == 1:
             return _declined(history, "there is only one arm", {})
         held = np.zeros(len(history), np.bool_)
-        whole = np.flatnonzero(information(history.trials.sum(axis=1)) == 1)
+        whole = np.flatnonzero(information(history.lengths) == 1)
         if len(whole) >= EVERY:
             # One of each stretch, by lot: a fixed stride would hold out one kind alone where kinds come in a cycle.
             ends = np.arange(len(whole))[::-EVERY][: MOST_HELD * (4 if history.features else 1)]
@@ -59,8 +59,8 @@ class AutoTransfer(Learner):
         form = "joint" if trial is None else trial.form
         fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
         featured = featured_prior(history, fit) if trial is not None and trial.features else None
-        parts = [*(featured[1:] if featured else ()), fit.prior(), fit.broad()]
-        transfer = inherited(self.method, history, parts, trial.unlike if trial else 0.0)
+        parts = [*(featured[1:] if featured else ()), fit.gaussian()]
+        transfer = inherited(self.method, history, fit, parts, trial.unlike if trial else 0.0)
         notes = [f"Learned from {len(history):,} past episodes: {FORMS[form]}."]
         if trial is None:
             notes.append("It is held loosely, since too few episodes could be held out to judge it.")
@@ -72,8 +72,8 @@ class AutoTransfer(Learner):
             )
         elif history.features:
             notes.append("Features are not used, since held-out episodes have not shown that they help.")
-        if history.arms.trend:
-            notes.append(f"The stated {history.arms.trend} trend is applied as well.")
+        if history.space.trend:
+            notes.append(f"The stated {history.space.trend} trend is applied as well.")
         details = {"chosen": "prior", "form": form, **figures}
         transfer = replace(
             transfer,
@@ -86,33 +86,37 @@ class AutoTransfer(Learner):
 
 def _declined(history: History, reason: str, figures: Mapping[str, float | str | None]) -> Transfer:
     notes = (f"Chosen: no transfer, because {reason}.",)
-    return replace(inherited("auto", history), notes=notes, details={"chosen": "none", **figures})
+    return Transfer("auto", notes=notes, details={"chosen": "none", **figures}, learned=(typical_of(history),))
 
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:
-    arms, details = history.arms, dict(transfer.details)
+    arms, details, rise, slope, given = history.listed, dict(transfer.details), None, math.inf, []
     telling = np.isin(np.arange(len(history)), comparable_rows(history))
     kept, held = telling & ~held, telling & held
     if not (kept.any() and held.any()):
         return transfer
-    lows, highs, curves = fit.curves(-ERRORS)[kept], fit.curves(ERRORS)[kept], fit.curves()[held]
-    # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
-    winners = (gains(arms) * curves).argmax(axis=1)
-    if arms.goal == "min":
-        lows, highs, curves = -highs, -lows, -curves
-    climbs = curves[np.arange(len(curves)), winners][:, None] - curves
-    beta, margin = _calibrated(lambda beta: rise_quantiles(lows, highs[:, winners], beta).T, climbs)
-    rise, slope = pairwise_rise(history, fit, beta, margin), math.inf
-    details |= {"rise_beta": beta, "rise_margin": margin}
-    note = f"Evidence policies get pairwise rise bounds (β = {beta:g}, margin {margin:.3g})"
-    if arms.points is not None:
+    if arms is not None and len(history) * len(arms) <= MOST_CELLS:
+        sites = fit.sites.of(arms)
+        lows, highs, curves = (fit.curves(errors, sites[sites >= 0]) for errors in (-ERRORS, ERRORS, 0))
+        lows, highs, curves = lows[kept], highs[kept], curves[held]
+        # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
+        winners = (gains(arms)[sites >= 0] * curves).argmax(axis=1)
+        if sign_of(arms) < 0:
+            lows, highs, curves = -highs, -lows, -curves
+        climbs = curves[np.arange(len(curves)), winners][:, None] - curves
+        beta, margin = _calibrated(lambda beta: rise_quantiles(lows, highs[:, winners], beta).T, climbs)
+        rise = pairwise_rise(history, fit, beta, margin)
+        details |= {"rise_beta": beta, "rise_margin": margin}
+        given.append(f"pairwise rise bounds (β = {beta:g}, margin {margin:.3g})")
+    if history.space.axes:
         slopes = denoised_slopes(history, fit)
         beta, margin = _calibrated(lambda beta: np.array(upper_quantile(slopes[kept], beta)), slopes[held, None])
         slope = upper_quantile(slopes[telling], beta) + margin
         details |= {"beta": beta, "margin": margin}
-        note += f" and the slope (β = {beta:g}, margin {margin:.3g})"
-    note += f": the tightest that held in {1 - MISSES:.0%} of {held.sum()} held-out episode(s)."
-    return noting(replace(transfer, lipschitz=slope, rise=rise, details=details), note)
+        given.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
+    note = f"Evidence policies get {' and '.join(given)}: the tightest that held in {1 - MISSES:.0%} of "
+    note += f"{held.sum()} held-out episode(s)."
+    return noting(replace(transfer, lipschitz=slope, rise=rise, details=details), *[note] * bool(given))
 
 
 def _calibrated(bounds_at: Callable[[float], Floats], seen: Floats) -> tuple[float, float]:

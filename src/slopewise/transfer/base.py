@@ -1,20 +1,20 @@
 """What the learners have in common."""
 
 import math
-from collections.abc import Set
+from collections.abc import Iterator, Set
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from slopewise.beliefs.broad import RANK
+from slopewise.beliefs.basis import RANK
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.past import pasts_of
 from slopewise.model.arms import Arms
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history
-from slopewise.model.transfer import Bounds, Transfer, noting
+from slopewise.model.transfer import Bounds, CurvePrior, PeriodEffects, Transfer, noting
 from slopewise.transfer.levelling import levelled
 
 # A larger fit knows the usual curve better, and takes longer.
@@ -30,21 +30,23 @@ class Learner(metaclass=Configured):
     fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
 
     def __call__(self, history: History) -> Transfer:
-        arms, lengths = checked_history(history).arms, history.trials.sum(axis=1)
-        if self.needs_coords and arms.points is None:
+        space, lengths = checked_history(history).space, history.lengths
+        if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
         if not lengths.any():
-            return Transfer(self.method, arms=arms, notes=("There is no history to learn from yet.",))
-        rows = window(arms, lengths) if self.fitted else np.flatnonzero(lengths)
-        history = history if len(rows) == len(history) else history[rows]
+            return Transfer(self.method, notes=("There is no history to learn from yet.",), arms=history.listed)
+        rows = window(widest(history), lengths) if self.fitted else np.flatnonzero(lengths)
         with one_thread():
-            transfer = self._learn(history if history.periods is None else levelled(arms, None, pasts_of(history))[0])
+            level, effects = levelled(history if len(rows) == len(history) else history[rows])
+            transfer = self._learn(level)
+        learned = (*transfer.learned, *[PeriodEffects(effects)] * bool(effects and CurvePrior in self.gives))
+        transfer = replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned)
         if len(rows) < (count := np.count_nonzero(lengths)):
             return noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
         return transfer
 
     def _learn(self, history: History) -> Transfer:
-        """`history` has at least one episode, and none that is empty."""
+        """`history` has at least one episode, none that is empty, and no periods' effects."""
         raise NotImplementedError
 
 
@@ -60,10 +62,15 @@ def information(lengths: Ints | Floats) -> Floats:
     return np.minimum(lengths / max(usual_length(lengths) / 2, 1), 1)
 
 
-def window(arms: Arms, lengths: Ints | Floats, span: float = math.inf) -> Ints:
+def widest(history: History) -> int:
+    """The most arms that an episode has."""
+    return int(np.diff(history.cells[1]).max())
+
+
+def window(arms: int, lengths: Ints | Floats, span: float = math.inf) -> Ints:
     """The rows to fit: the latest that tell as much as `span` whole episodes, thinned to what a fit can hold."""
-    rank = min(len(arms), RANK)
-    room = max(LEAST_ROOM, WORK // (rank * (rank + len(arms))))
+    rank = min(arms, RANK)
+    room = max(LEAST_ROOM, WORK // (rank * (rank + arms)))
     if len(lengths) <= min(span, room):
         return np.flatnonzero(lengths)
     told = information(lengths)
@@ -83,9 +90,19 @@ def upper_quantile(values: Floats, beta: float) -> float:
 
 def comparable_rows(history: History) -> Ints:
     """The positions of the episodes that tried two arms or more."""
-    return np.flatnonzero((history.trials > 0).sum(axis=1) > 1)
+    counts, starts = history.cells
+    return np.flatnonzero(np.diff(np.append(0, np.cumsum(counts[0] > 0))[starts]) > 1)
 
 
 def comparable(history: History) -> History:
     """The episodes that tried two arms or more, and so say something of a slope."""
     return history[comparable_rows(history)]
+
+
+def runs_of_arms(history: History) -> Iterator[tuple[Arms, slice]]:
+    """Each stretch of episodes that have the same arms."""
+    first = 0
+    for last, past in enumerate(history.pasts, 1):
+        if last == len(history) or history.pasts[last].arms is not past.arms:
+            yield past.arms, slice(first, last)
+            first = last

@@ -11,17 +11,20 @@ from slopewise.model import checks
 from slopewise.model.history import History, noise_variance
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Transfer
-from slopewise.transfer.base import Learner, comparable, upper_quantile
+from slopewise.transfer.base import Learner, comparable, runs_of_arms, upper_quantile
 from slopewise.transfer.curves import CurveFit
 
 
 def denoised_slopes(history: History, fit: CurveFit) -> Floats:
-    """Each episode's slope: that of its fitted curve, or any steeper one that its counts prove."""
-    errors = math.sqrt(2 * math.log(len(history.arms)))
-    lows, highs = own_interval(
-        history.arms, history.trials.astype(float), history.totals, noise_variance(history), errors
-    )
-    return np.maximum(steepest_slopes(history.arms, fit.curves()), steepest_slopes(history.arms, lows, highs))
+    """Each episode's slope over its own arms: that of its fitted curve, or any steeper one that its counts prove."""
+    variance, slopes = noise_variance(history), np.zeros(len(history))
+    for arms, rows in runs_of_arms(history):
+        trials, totals, _ = np.stack([past.counts for past in history.pasts[rows]], axis=1)
+        lows, highs = own_interval(arms, trials, totals, variance, math.sqrt(2 * math.log(len(arms))))
+        sites, curves = fit.sites.of(arms), np.full(trials.shape, math.nan)
+        curves[:, sites >= 0] = fit.curves(0, sites[sites >= 0], rows)
+        slopes[rows] = np.maximum(steepest_slopes(arms, curves), steepest_slopes(arms, lows, highs))
+    return slopes
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,11 @@ class Denoised(Learner):
     def _learn(self, history: History) -> Transfer:
         history = comparable(history)
         if not len(history):
-            return Transfer(self.method, arms=history.arms, notes=("No episode tried two arms.",))
+            return Transfer(self.method, notes=("No episode tried two arms.",))
         slopes = denoised_slopes(history, CurveFit(history))
         note = (
             f"The fitted curves of {len(slopes):,} episodes have slopes from {slopes.min():.3g} to "
             f"{slopes.max():.3g}. About {self.beta:.0%} of them are steeper than the constant."
         )
         constant = upper_quantile(slopes, self.beta) + self.margin
-        return Transfer(self.method, constant, None, history.arms, (note,), {"beta": self.beta, "margin": self.margin})
+        return Transfer(self.method, constant, None, None, (note,), {"beta": self.beta, "margin": self.margin})

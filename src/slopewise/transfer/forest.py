@@ -84,7 +84,7 @@ def familiarity(forest: Forest, table: Floats) -> Floats:
 
 
 def predict(forest: Forest, table: Floats) -> Floats:
-    """`(rows, K)` departures from the usual curve."""
+    """`(rows, sites)` departures from the usual curve."""
     rows, nodes = np.arange(len(table))[:, None], np.tile(forest.roots, (len(table), 1))
     while True:
         values = table[rows, forest.tests[nodes, 0]]

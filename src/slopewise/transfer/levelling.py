@@ -5,11 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from slopewise.beliefs.adjusted import independent
-from slopewise.episode.past import Past, history_of
-from slopewise.episode.periods import PeriodLog, compared, recent_periods
-from slopewise.model.arms import Arms
-from slopewise.model.history import History
-from slopewise.model.names import AnyName
+from slopewise.beliefs.periods import compared, recent_periods
+from slopewise.model.history import History, Past, history_of
 from slopewise.model.periods import is_own
 
 FEWEST_SHARERS = 3  # episodes, so that one product's promotion is not taken for the day's
@@ -17,41 +14,43 @@ PASSES = 8  # convergence against time
 SHRINKAGE = 10.0  # events, or Gaussian trials, that speak for no effect: more trusts a few episodes' days less
 
 
-def levelled(arms: Arms, names: Sequence[AnyName] | None, pasts: Sequence[Past]) -> tuple[History, dict[str, float]]:
-    """A history without periods, in which arms can be compared; and the effects of the periods that they share."""
-    counts = np.array([past.counts for past in pasts]).reshape(len(pasts), 3, len(arms))
-    rows = [row for row, past in enumerate(pasts) if past.log.count > 1]
-    logs = [pasts[row].log for row in rows]
-    effects = shared_effects(arms, logs)
-    if rows:
-        counts[rows] = independent(arms, compared(arms, logs, effects))
-    return history_of(arms, names, pasts, counts), effects
+def levelled(history: History) -> tuple[History, dict[str, float]]:
+    """A history whose counts are as of an average period; and the effects of the periods that its episodes share.
+
+    Its logs stay as they were recorded, and need only their unfolded periods.
+    """
+    rows, pasts = [row for row, past in enumerate(history.pasts) if past.log.count > 1], list(history.pasts)
+    if not rows:
+        return history, {}
+    effects = shared_effects(history.space.family, [pasts[row] for row in rows])
+    for places, restated in compared([pasts[row].arms for row in rows], [pasts[row].log for row in rows], effects):
+        for place, counts in zip(places, independent(pasts[rows[places[0]]].arms, restated), strict=True):
+            past = pasts[rows[place]]
+            pasts[rows[place]] = Past(past.arms, counts, *past[2:])
+    return history_of(history.space, history.episodes, pasts, history.listed), effects
 
 
-def shared_effects(arms: Arms, logs: Sequence[PeriodLog]) -> dict[str, float]:
+def shared_effects(family: str, pasts: Sequence[Past]) -> dict[str, float]:
     """The effects of the named periods that several episodes share, on the link scale (proportional fitting)."""
-    periods = [(m, period) for m, own in enumerate(recent_periods(arms, logs)) for period in own]
-    numbers = {
-        key: number
-        for number, key in enumerate(key for key in dict.fromkeys(p.key for _, p in periods) if not is_own(key))
-    }
-    periods = [(m, period) for m, period in periods if period.key in numbers]
+    firsts = np.cumsum([0, *(len(past.arms) for past in pasts)]).tolist()
+    periods = [(m, p) for m, past in enumerate(pasts) for p in recent_periods(past.arms, past.log) if not is_own(p.key)]
     if not periods:
         return {}
-    when, counts = np.array([numbers[period.key] for _, period in periods]), np.array([p.counts for _, p in periods])
-    _, starts, owner = np.unique([m for m, _ in periods], return_index=True, return_inverse=True)
-    trials, totals, effects = counts[:, 0], counts[:, 1], np.zeros(len(numbers))
-    sums = np.add.reduceat(totals, starts)
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(period.key for _, period in periods))}
+    days, widths = np.array([(numbers[period.key], len(pasts[m].arms)) for m, period in periods]).T
+    trials, totals, _ = np.concatenate([period.counts for _, period in periods], axis=1)
+    # For each cell, its period and its arm among those of all episodes.
+    when, starts = days.repeat(widths), np.array([firsts[m] for m, _ in periods])
+    owner = np.arange(len(when)) + (starts - (widths.cumsum() - widths)).repeat(widths)
+    effects, sums = np.zeros(len(numbers)), np.bincount(owner, totals)
     for _ in range(PASSES):
-        if arms.family == "gaussian":
-            shifts, exposure = trials * effects[when, None], np.add.reduceat(trials, starts)
-            means = (sums - np.add.reduceat(shifts, starts)) / np.maximum(exposure, 1e-300)
-            excess = np.bincount(when, (totals - trials * means[owner]).sum(axis=1))
-            effects = excess / (np.bincount(when, trials.sum(axis=1)) + SHRINKAGE)
+        if family == "gaussian":
+            means = (sums - np.bincount(owner, trials * effects[when])) / np.maximum(np.bincount(owner, trials), 1e-300)
+            effects = np.bincount(when, totals - trials * means[owner]) / (np.bincount(when, trials) + SHRINKAGE)
         else:
-            means = (sums / np.maximum(np.add.reduceat(trials * np.exp(effects)[when, None], starts), 1e-300))[owner]
-            units = np.maximum(means, 1e-300) if arms.family == "exponential" else 1.0  # there each trial is an event
-            seen, expected = (np.bincount(when, (values / units).sum(axis=1)) for values in (totals, trials * means))
+            means = (sums / np.maximum(np.bincount(owner, trials * np.exp(effects)[when]), 1e-300))[owner]
+            units = np.maximum(means, 1e-300) if family == "exponential" else 1.0  # there each trial is an event
+            seen, expected = (np.bincount(when, values / units) for values in (totals, trials * means))
             effects = np.log((seen + SHRINKAGE) / (expected + SHRINKAGE))
-    sharers = np.bincount(when)
+    sharers = np.bincount(days)
     return {key: float(effects[number]) for key, number in numbers.items() if sharers[number] >= FEWEST_SHARERS}

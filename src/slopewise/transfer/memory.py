@@ -6,10 +6,11 @@ from itertools import islice
 import numpy as np
 
 from slopewise.episode.outcomes import add_outcome
-from slopewise.episode.past import Past, history_of, pasts_of
+from slopewise.model.arms import Arms
 from slopewise.model.errors import unknown
-from slopewise.model.history import History, Outcome
+from slopewise.model.history import History, Past, history_of
 from slopewise.model.names import AnyName, Name
+from slopewise.model.outcomes import Outcome
 from slopewise.model.transfer import Transfer
 from slopewise.transfer.base import Learner, window
 from slopewise.transfer.registry import Source, apply
@@ -30,15 +31,16 @@ class Memory:
         keep: int | None = None,
         longest_wait: int = LONGEST_WAIT,
     ) -> None:
-        self.arms, self.source, self.keep, self.longest_wait = history.arms, source, keep, longest_wait
-        self.rows: dict[AnyName, Past] = dict(zip(history.episodes, pasts_of(history), strict=True))
-        self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.trials.sum(axis=1).tolist(), strict=True))
+        self.space, self.source, self.keep, self.longest_wait = history.space, source, keep, longest_wait
+        self.listed = history.listed
+        self.rows: dict[AnyName, Past] = dict(zip(history.episodes, history.pasts, strict=True))
+        self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.lengths.tolist(), strict=True))
         self.finished, self.unlearned = len(history), 0.0  # episodes ever added, and those changed since the last fit
-        self.transfer = apply(source, history, self.arms) if transfer is None else transfer
+        self.transfer = apply(source, history) if transfer is None else transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
         names = list(self.rows) if names is None else names
-        return history_of(self.arms, names, [self.rows[name] for name in names])
+        return history_of(self.space, names, [self.rows[name] for name in names], self.listed)
 
     def next_name(self) -> int:
         name = self.finished
@@ -48,29 +50,36 @@ class Memory:
 
     def add(self, episodes: Sequence[Past], urgent: Callable[[], bool] = lambda: False) -> None:
         """Keep these episodes, and learn again if that is due; `urgent` says whether the transfer failed them."""
-        before = self.finished, self.unlearned
+        before = self.finished, self.unlearned, self.listed
         for past in episodes:
             name, length = self.next_name(), float(past.counts[0].sum())
             self.rows[name], self._lengths[name] = past, length
+            self.listed = self.listed if past.arms == self.listed else None
             self.finished, self.unlearned = self.finished + 1, self.unlearned + (length > 0)
         try:
             self._renew(urgent)
         except BaseException:
-            self.finished, self.unlearned = before
+            self.finished, self.unlearned, self.listed = before
             for _ in episodes:
                 del self._lengths[self.rows.popitem()[0]]
             raise
         for name in list(islice(self.rows, max(len(self.rows) - (self.keep or len(self.rows)), 0))):
             del self.rows[name], self._lengths[name]
 
-    def amend(self, name: Name, arm: int, outcome: Outcome, period: AnyName) -> None:
-        """Add an outcome to a finished episode. It is learned from at the next fit."""
+    def past(self, name: Name) -> Past:
         try:
-            past = self.rows[name]
+            return self.rows[name]
         except (KeyError, TypeError):
             raise unknown("episode", name, [*self.rows, self.next_name()]) from None
-        add_outcome(self.arms, past.counts, past.log, arm, outcome, period)
-        self._lengths[name] += outcome[0]
+
+    def amend(self, name: Name, arms: Arms, arm: int, outcome: Outcome, period: AnyName) -> None:
+        """Add an outcome to a finished episode, whose `arms` may have grown. It is learned from at the next fit."""
+        old = self.rows[name]  # which a History may share
+        past = old.over(arms, [*range(len(old.arms)), *[-1] * (len(arms) - len(old.arms))])
+        add_outcome(arms, past.counts, past.log, arm, outcome, period)
+        past.log.arrange()
+        self.rows[name], self._lengths[name] = past, self._lengths[name] + outcome[0]
+        self.listed = self.listed if arms is old.arms else None
         self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)
 
     def _renew(self, urgent: Callable[[], bool]) -> None:
@@ -79,5 +88,6 @@ class Memory:
         if self.unlearned > 0 and not isinstance(self.source, Transfer) and (self.unlearned >= wait or urgent()):
             names = list(self.rows)
             if fitted:
-                names = [names[row] for row in window(self.arms, np.fromiter(self._lengths.values(), float), SPAN)]
-            self.transfer, self.unlearned = apply(self.source, self.history(names), self.arms), 0.0
+                lengths = np.fromiter(self._lengths.values(), float)
+                names = [names[row] for row in window(len(self.rows[names[-1]].arms), lengths, SPAN)]
+            self.transfer, self.unlearned = apply(self.source, self.history(names)), 0.0

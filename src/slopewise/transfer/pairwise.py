@@ -7,10 +7,11 @@ import numpy as np
 
 from slopewise.compiled.types import Floats
 from slopewise.model import checks
-from slopewise.model.history import History
+from slopewise.model.history import History, history_of
 from slopewise.model.transfer import Transfer
 from slopewise.transfer.base import Learner, comparable, comparable_rows, rank_from_top
 from slopewise.transfer.curves import CurveFit
+from slopewise.transfer.sites import Sites
 
 ERRORS = 0.7  # standard errors that widen a bound: fewer gain more, but rule an untried arm out ever more firmly
 FEWEST_EPISODES = 3
@@ -23,10 +24,11 @@ def rise_quantiles(lows: Floats, highs: Floats, beta: float) -> Floats:
 
 
 def pairwise_rise(history: History, fit: CurveFit, beta: float, margin: float) -> Floats:
-    rows = comparable_rows(history)
-    rise = rise_quantiles(fit.curves(-ERRORS)[rows], fit.curves(ERRORS)[rows], beta) + margin
-    unseen = ~history.trials[rows].any(axis=0)
-    rise[unseen] = rise[:, unseen] = math.inf
+    """Between the arms of `history.arms`. One that no episode compared with another has no bounds."""
+    rows, sites = comparable_rows(history), fit.sites.of(history.arms)
+    seen, rise = np.flatnonzero(history.trials[rows].any(axis=0)), np.full((len(sites), len(sites)), math.inf)
+    lows, highs = (fit.curves(errors, sites[seen])[rows] for errors in (-ERRORS, ERRORS))
+    rise[np.ix_(seen, seen)] = rise_quantiles(lows, highs, beta) + margin
     np.fill_diagonal(rise, 0)
     return rise
 
@@ -45,12 +47,15 @@ class Pairwise(Learner):
         checks.number(self.margin, "margin", 0)
 
     def _learn(self, history: History) -> Transfer:
-        history, arms = comparable(history), history.arms
+        arms, history = history.arms, comparable(history)
+        history = history_of(history.space, history.episodes, history.pasts, arms)
         if len(history) < FEWEST_EPISODES:
             rise = np.where(np.eye(len(arms)) > 0, 0, math.inf)
             note = f"Bounds need {FEWEST_EPISODES} episodes that tried two arms or more; there are {len(history)}."
         else:
-            rise = pairwise_rise(history, CurveFit(history, coords=False).free(), self.beta, self.margin)
+            rise = pairwise_rise(
+                history, CurveFit(history, Sites(history, by_name=True)).free(), self.beta, self.margin
+            )
             note = (
                 f"Rise bounds between all pairs of arms, from {len(history):,} episodes; the median is "
                 f"{np.median(rise[~np.eye(len(arms), dtype=bool)]):.3g}. About {self.beta:.0%} of episodes exceed each."

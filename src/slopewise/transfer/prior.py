@@ -1,18 +1,19 @@
 """A prior over the means: where they lie, and how they move together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from slopewise.beliefs.belief import own_interval
-from slopewise.beliefs.broad import joined
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import sign_of
-from slopewise.model.history import History, noise_variance, payoffs_of
-from slopewise.model.transfer import CurvePrior, Mixture, Part, Transfer, Typical, noting
+from slopewise.model.history import History, noise_variance
+from slopewise.model.payoffs import gains, paid
+from slopewise.model.transfer import CurvePrior, Transfer, Typical, noting
 from slopewise.transfer.base import Learner, information, usual_length
-from slopewise.transfer.curves import CurveFit
+from slopewise.transfer.curves import CurveFit, Gaussian
+from slopewise.transfer.sites import Sites
 
 LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
 # A win adds this to an arm's chance of a jump, and less with each later episode. More holds on to a new winner
@@ -20,27 +21,36 @@ LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains le
 WIN_CHANCE, WIN_FADING, RECENT = 0.005, 0.8, 30
 
 
-def recent_winners(history: History) -> Floats:
-    """For each arm, the chance of winning that its wins in the latest episodes give it, whatever the prior says."""
-    arms, trials, totals = history.arms, history.trials[-RECENT:], history.totals[-RECENT:]
-    ends = own_interval(arms, trials.astype(float), totals, noise_variance(history), 1.0)
-    values = sign_of(arms) * payoffs_of(history)[-RECENT:] * ends[arms.goal == "min"]
-    weights = WIN_CHANCE * WIN_FADING ** np.arange(len(trials))[::-1] * np.minimum(trials.sum(axis=1) / 100, 1)
-    return np.bincount(np.where(trials > 0, values, -np.inf).argmax(axis=1), weights, len(arms)).astype(float)
+def recent_winners(history: History, sites: Sites) -> Floats:
+    """For each kept site, the chance of winning that its wins in the latest episodes give it, whatever the prior says."""
+    recent, (counts, starts) = history.pasts[-RECENT:], history.cells
+    arms, starts, chances = recent[-1].arms, starts[-len(recent) - 1 :], np.zeros(len(sites))
+    trials, totals, _ = counts[:, starts[0] :]
+    signed = np.concatenate([gains(paid(past.arms, past.payoff)) for past in recent])
+    ends = own_interval(arms, trials, totals, noise_variance(history), 1.0)
+    values = np.nan_to_num(np.minimum(*(signed * end for end in ends)), nan=-math.inf)
+    for age, (past, first) in enumerate(zip(recent[::-1], (starts[-2::-1] - starts[0]).tolist(), strict=True)):
+        winner = sites.keys_of(past.arms)[int(values[first : first + len(past.arms)].argmax())]
+        if winner in sites.numbers:
+            chances[sites.numbers[winner]] += WIN_CHANCE * WIN_FADING**age * min(history.lengths[-1 - age] / 100, 1)
+    return chances[: sites.kept]
 
 
-def inherited(method: str, history: History, learned: Sequence[Mixture] = (), unlike: float = 0.0) -> Transfer:
-    """A transfer of the mixture `learned`, whose last part is the broad one; `unlike` is the share that need it.
+def typical_of(history: History) -> Typical:
+    batches = [(past.counts[0].sum() / past.log.count) for past in history.pasts[-RECENT:] if past.log.count > 1]
+    variance = noise_variance(history) if history.space.family == "gaussian" else 0.0
+    return Typical(usual_length(history.lengths), variance, float(np.median(batches)) if batches else 0.0)
 
-    Of three parts the first is for features, and has next to no weight until an episode's are known.
+
+def inherited(method: str, history: History, fit: CurveFit, parts: Sequence[Gaussian], unlike: float = 0.0) -> Transfer:
+    """A transfer of the mixture of `parts` and the broad prior; `unlike` is the share of episodes that need that.
+
+    Of two parts the first is for features, and has next to no weight until an episode's are known.
     """
-    lengths, arms = history.trials.sum(axis=1), history.arms
-    parts: list[Part] = [Typical(usual_length(lengths), noise_variance(history) if arms.family == "gaussian" else 0.0)]
-    if learned:
-        weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(lengths).sum() + 1) + unlike, 0.5)
-        weights = [1e-12, 1 - weight, weight][-len(learned) :]
-        parts.append(CurvePrior(joined(list(learned), weights), recent_winners(history)))
-    return Transfer(method, arms=arms, learned=tuple(parts))
+    weight = min(LEAST_BROAD_WEIGHT + 0.5 / (information(history.lengths).sum() + 1) + unlike, 0.5)
+    prior = fit.prior(parts, [1e-12, 1 - weight, weight][-len(parts) - 1 :])
+    learned = typical_of(history), prior._replace(jumps=recent_winners(history, fit.sites))
+    return Transfer(method, arms=history.listed, learned=learned, space=history.space)
 
 
 @dataclass(frozen=True)
@@ -53,4 +63,4 @@ class Prior(Learner):
     def _learn(self, history: History) -> Transfer:
         note = f"Learned from {len(history):,} past episodes: the usual curve, and how the arms move together."
         fit = CurveFit(history).free()
-        return noting(inherited(self.method, history, [fit.prior(), fit.broad()]), note)
+        return noting(inherited(self.method, history, fit, [fit.gaussian()]), note)

@@ -7,16 +7,20 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.errors import InputError
-from slopewise.model.history import History
+from slopewise.model.history import History, distinct_arms
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Transfer
 from slopewise.theory.guarantees import required_history
-from slopewise.transfer.base import Learner, comparable, rank_from_top, upper_quantile
+from slopewise.transfer.base import Learner, comparable, rank_from_top, runs_of_arms, upper_quantile
 
 
 def empirical_slopes(history: History) -> Floats:
     """Each comparable episode's steepest slope over all pairs of the arms that it tried."""
-    return steepest_slopes(history.arms, comparable(history).means)
+    history, slopes = comparable(history), [np.zeros(0)]
+    for arms, rows in runs_of_arms(history):
+        trials, totals, _ = np.stack([past.counts for past in history.pasts[rows]], axis=1)
+        slopes.append(steepest_slopes(arms, totals / np.where(trials > 0, trials, np.nan)))
+    return np.concatenate(slopes)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Quantile(Learner):
     def _learn(self, history: History) -> Transfer:
         slopes = empirical_slopes(history)
         if not len(slopes):
-            return Transfer(self.method, arms=history.arms, notes=("No episode tried two arms.",))
+            return Transfer(self.method, notes=("No episode tried two arms.",))
         verdict, figures = self._against_theorem(history)
         summary = (
             f"Number {rank_from_top(self.beta, len(slopes))} from the top of {len(slopes):,} episodes' slopes "
@@ -55,16 +59,18 @@ class Quantile(Learner):
         )
         constant = upper_quantile(slopes, self.beta) + self.margin
         details = {"beta": self.beta, "margin": self.margin, **figures}
-        return Transfer(self.method, constant, None, history.arms, (summary, verdict), details)
+        return Transfer(self.method, constant, None, None, (summary, verdict), details)
 
     def _against_theorem(self, history: History) -> tuple[str, dict[str, float]]:
         alpha = min(2 * self.beta, 1) if self.alpha is None else self.alpha
         epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
-        horizon, fewest = int(np.median(history.trials.sum(axis=1))), int(history.trials.min())
+        lists = [history.listed] if history.listed else distinct_arms(history)
+        whole = all(len(past.arms) == len(history.listed or past.arms) for past in history.pasts)
+        horizon, fewest = int(np.median(history.lengths)), int(history.cells[0][0].min()) * whole
         try:
-            need = required_history(
-                history.arms, horizon, alpha=alpha, epsilon=epsilon, beta=self.beta, margin=self.margin
-            )
+            settings = {"alpha": alpha, "epsilon": epsilon, "beta": self.beta, "margin": self.margin}
+            needs = [required_history(arms, horizon, **settings) for arms in lists if len(arms) > 1]
+            need = max(needs, key=lambda need: need.pulls)  # of the episode whose arms ask most
         except InputError as error:
             return f"Theorem 3 does not apply: {error}.", {"meets_theorem3": False}
         met = fewest >= need.pulls and len(history) >= need.episodes
@@ -93,4 +99,4 @@ class Max(Learner):
         slopes = empirical_slopes(history)
         note = f"The steepest of {len(slopes):,} episodes' slopes, plus a margin of {self.margin:g}."
         constant = upper_quantile(slopes, 0) + self.margin
-        return Transfer(self.method, constant, None, history.arms, (note,), {"margin": self.margin})
+        return Transfer(self.method, constant, None, None, (note,), {"margin": self.margin})

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from slopewise.links.learning import Chain
 from slopewise.model import checks
-from slopewise.model.arms import Arms
+from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, matched
+from slopewise.model.history import History
 from slopewise.model.transfer import (
     NOTHING,
     ONLINE,
@@ -17,10 +16,12 @@ from slopewise.model.transfer import (
     ChainPrior,
     CurvePrior,
     Forest,
+    Jumps,
+    Mixture,
     OnlineSlope,
+    PeriodEffects,
     Transfer,
     Typical,
-    check_fits,
 )
 from slopewise.policies.base import Compiled, Policy
 from slopewise.transfer.auto import AutoTransfer
@@ -38,14 +39,28 @@ class NoTransfer(Learner):
     method = "none"
 
     def _learn(self, history: History) -> Transfer:
-        return Transfer(self.method, arms=history.arms, notes=("Nothing carries over, as asked.",))
+        return Transfer(self.method, notes=("Nothing carries over, as asked.",))
+
+
+@dataclass(frozen=True)
+class BesidePrior(Learner):
+    """A policy's own learner, and the default one for the belief."""
+
+    own: Learner
+
+    method = "auto"
+    gives = frozenset({CurvePrior})
+
+    def _learn(self, history: History) -> Transfer:
+        own, prior = self.own._learn(history), AutoTransfer(bounds=False)._learn(history)  # noqa: SLF001  a learner too
+        return replace(prior, notes=(*prior.notes, *own.notes), learned=(*prior.learned, *own.learned))
 
 
 LEARNERS: dict[str, type[Learner]] = {
     kind.method: kind for kind in (AutoTransfer, Quantile, Max, Denoised, Pairwise, Prior, NoTransfer)
 }
 # What "auto" means for a policy: the learner of the first of these parts that it can use.
-AUTO: dict[type, Source] = {CurvePrior: AutoTransfer(bounds=False), ChainPrior: Chain(), Bounds: AutoTransfer()}
+AUTO: dict[type, Source] = {CurvePrior: AutoTransfer(bounds=False), Bounds: AutoTransfer()}
 PART_NAMES = {CurvePrior: "a prior", ChainPrior: '"auto" or "none"', Bounds: "rise bounds"}
 
 
@@ -66,18 +81,20 @@ def learn(history: History, method: str | Callable[[History], Transfer] = "auto"
     return checks.build("method", method, LEARNERS, options)(history)
 
 
-def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
-    """What a `transfer=` argument means for this policy. Refuses one that the policy would ignore."""
+def source_for(transfer: object, policy: Policy, space: Space, believed: bool = False) -> Source:
+    """What a `transfer=` argument means for this policy. Refuses one that the policy would ignore.
+
+    With `believed`, "auto" also learns the prior of the episode's belief, whether or not the policy uses it.
+    """
     usable = policy.usable_parts
     if isinstance(transfer, str):
         if checks.one_of(transfer, "transfer", (*LEARNERS, "online")) in ("auto", "none"):
-            return next((source for part, source in AUTO.items() if part in usable and transfer == "auto"), NOTHING)
+            return _automatic(policy, believed) if transfer == "auto" else NOTHING
         transfer = ONLINE if transfer == "online" else LEARNERS[transfer]()
     if isinstance(transfer, Transfer):
-        check_fits(transfer, arms)
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        gives: Set[type] = transfer.parts.keys() - {Typical, Forest}
+        gives: Set[type] = transfer.parts.keys() - {Typical, Forest, Mixture, Jumps, PeriodEffects}
         sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
         gives, sloped = transfer.gives, transfer.needs_coords
@@ -92,15 +109,22 @@ def source_for(transfer: object, policy: Policy, arms: Arms) -> Source:
         takes = " or ".join(text for part, text in PART_NAMES.items() if part in usable) or "no transfer"
         only = ", which works with built-in policies only" * (OnlineSlope in gives and not isinstance(policy, Compiled))
         raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer{only}: it takes {takes}")
-    if sloped and arms.points is None:
+    if sloped and not space.axes:
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
     return transfer
 
 
-def apply(source: Source, history: History | None, arms: Arms) -> Transfer:
+def _automatic(policy: Policy, believed: bool) -> Source:
+    if isinstance(own := policy.learner, Learner):
+        return BesidePrior(own) if believed else own
+    usable = {*policy.usable_parts}
+    return next((source for part, source in AUTO.items() if part in usable), AUTO[CurvePrior] if believed else NOTHING)
+
+
+def apply(source: Source, history: History) -> Transfer:
     if isinstance(source, Transfer):
         return source
-    transfer = source(matched(history, arms))
+    transfer = source(history)
     if not isinstance(transfer, Transfer):
         raise InputError(f"a learner must return a transfer, such as Lipschitz(2), not {transfer!r}")
     return transfer

@@ -1,7 +1,6 @@
 """Commands that plan and end an episode."""
 
 import datetime
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +10,9 @@ from typer import Argument, Option
 
 from slopewise.cli.options import Format, grouped
 from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
-from slopewise.cli.study.opening import (
-    EpisodeName,
-    Name,
-    Storage,
-    UsePolicy,
-    UseTransfer,
-    open_study,
-    warn_of_date,
-    warn_of_lookalikes,
-)
+from slopewise.cli.study.opening import Distinct, EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
-from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
     from slopewise.study.study import Study
@@ -35,6 +25,14 @@ class Sheet(Format):
     names: Annotated[list[str] | None, Option("--episode", metavar="COL", help="With --all: names the episode.")] = None
     arm: Annotated[str | None, Option(metavar="COL", help="With --all: an arm that it may try.")] = None
     payoff: Annotated[str | None, Option(metavar="COL", help="With --all: that arm's payoff in it.")] = None
+    coords: Annotated[list[str] | None, Option(metavar="COL", help="With --all: where that arm lies.")] = None
+    low: Annotated[str | None, Option(metavar="COL", help="With --all, in place of --arm: its lowest price.")] = None
+    high: Annotated[str | None, Option(metavar="COL", help="Its highest.")] = None
+    cost: Annotated[str | None, Option(metavar="COL", help="Its cost; a price's payoff is the price less this.")] = None
+    rungs: Annotated[int, Option(help="How many prices to try in that range.")] = 5
+    step: Annotated[float, Option(help="Prices are --ending plus a multiple of this.")] = 0.01
+    ending: Annotated[float, Option(help="Such as 0.99, with --step 1.")] = 0.0
+    distinct: Distinct = False
     features: Annotated[list[str] | None, Option(metavar="COL", help="With --all: what is known of it.")] = None
     control_column: Annotated[str | None, Option(metavar="COL", help="With --all: its own control arm.")] = None
     out: Annotated[Path | None, Option(help="With --all: the CSV file to write; splits.csv by default.")] = None
@@ -65,7 +63,6 @@ def plan(
 ) -> None:
     """Split the next trials between the arms. They count as unreported until recorded."""
     from slopewise.model.names import text_of
-    from slopewise.study import roster
 
     count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
     if count == 0 or (count is None and not (every and episode)):
@@ -79,13 +76,12 @@ def plan(
     if every and cap:
         raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
-    warn_of_date(batch)
     limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
     if every or episode is None:
         _plan_all(study, episode, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
         return
-    caps = {roster.find_name(study.arms, arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
+    caps = {chosen.find(arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
     emit(
@@ -104,54 +100,28 @@ def plan(
 def _plan_all(
     study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
 ) -> None:
-    from functools import cache, partial
+    from slopewise.reading.catalogue import Ladder, Product, read_catalogue
+    from slopewise.study.catalogue import has_labels, plan_products, write_splits
 
-    from slopewise.formats.sheets import cell_of, write_csv
-    from slopewise.model.names import key_of
-    from slopewise.reading.catalogue import Product, read_catalogue
-    from slopewise.study.roster import find, find_name
-
-    out, arms, columns = sheet.out or Path("splits.csv"), study.arms, sheet.names or ["episode"]
+    out, columns = sheet.out or Path("splits.csv"), sheet.names or ["episode"]
     check_writable(out)
+    ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)
+    if (ranged := ladder != Ladder("", "")) and not (sheet.low and sheet.high):
+        raise InputError("a ladder of prices needs the columns --low and --high")
     if path is None:
         products = dict.fromkeys(study.open_episodes, Product(trials, {}, {}, None))
     elif out.resolve() == Path(path).resolve():
         raise InputError(f"the splits would overwrite {path}; name another file with --out")
     else:
         given = {name: getattr(sheet, name) for name in (*vars(Format()), "arm", "payoff")}
-        given |= {"features": items(sheet.features), "labels": any(isinstance(arm, str) for arm in arms.names)}
-        products = read_catalogue(path, columns, trials, control=sheet.control_column, **given)
-    ended = {key_of(entry.episode) for entry in study.summary() if entry.state == "closed"}
-    if closed := [episode for episode in products if key_of(episode) in ended]:
-        warnings.warn(f"{len(closed):,} episode(s) are closed, and get no split: {some(closed)}", stacklevel=1)
-        products = {episode: product for episode, product in products.items() if key_of(episode) not in ended}
-    named, described = cache(partial(find_name, arms)), {}
-    warn_of_lookalikes(study, products)
-    if new := [arm for arm in {arm for p in products.values() for arm in p.arms} if find(arms, arm) is None]:
-        raise InputError(f"{unknown('arm', new[0], arms.names)}. If it is new, add it first: study arm STUDY {new[0]}")
-    for episode, product in products.items():
-        own = control if product.control is None else product.control
-        described[episode] = {
-            "payoff": {named(arm): value for arm, value in product.arms.items() if value is not None} or None,
-            "allowed": list(map(named, product.arms)) or None,
-            "features": product.features,
-            "control": None if own is None else named(own),
-        }
+        given |= {"features": items(sheet.features), "labels": has_labels(study), "coords": sheet.coords or ()}
+        products = read_catalogue(
+            path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
+        )
     with progress("Planning") as step:
-        splits = study.plan({e: p.trials for e, p in products.items()}, describe=described, progress=step, **options)
-    rows = (
-        [
-            *map(cell_of, episode if len(columns) > 1 else [episode]),
-            options["batch"],
-            cell_of(arm),
-            n,
-            round(n / max(sum(split.values()), 1), 6),
-        ]
-        for episode, split in splits.items()
-        for arm, n in split.items()
-    )
-    write_csv(out, [*columns, "period", sheet.arm or "arm", "trials", "share"], rows)
-    total = sum(product.trials for product in products.values())
+        splits = plan_products(study, products, control, sheet.distinct, progress=step, **options)
+    write_splits(out, [*columns, sheet.arm or ("price" if ranged else "arm")], options["batch"], splits)
+    total = sum(sum(split.values()) for split in splits.values())
     emit(
         as_json,
         {"batch": options["batch"], "episodes": len(splits), "trials": total, "out": out},
@@ -167,5 +137,5 @@ def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Js
     study[episode].close()
     with suppress(InputError):  # it may need code of the user's own
         if study.visitors.has_visitors():
-            kept = f" Visitors now get {text_of(study.arms.names[study.visitors.elect(episode)])}."
+            kept = f" Visitors now get {text_of(study[episode].arms.names[study.visitors.elect(episode)])}."
     emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.{kept}")

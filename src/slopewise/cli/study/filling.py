@@ -1,8 +1,8 @@
 """Commands that put arms and outcomes into a study."""
 
 import re
-import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,20 +11,11 @@ from typer import Argument, Option
 from slopewise.cli.learn import Log
 from slopewise.cli.options import Columns, Problem, grouped, own_code
 from slopewise.cli.output import Json, emit, items, numbers, pairs
-from slopewise.cli.study.opening import (
-    Batch,
-    EpisodeName,
-    Name,
-    Replace,
-    Storage,
-    names_in,
-    open_study,
-    warn_of_date,
-    warn_of_lookalikes,
-)
-from slopewise.model.errors import InputError, OverlapWarning, StorageError
+from slopewise.cli.study.opening import Batch, Distinct, EpisodeName, Name, Replace, Storage, names_in, open_study
+from slopewise.model.errors import InputError, StorageError
 
 if TYPE_CHECKING:
+    from slopewise.model.arms import Space
     from slopewise.study.export import Export
 
 
@@ -41,52 +32,68 @@ def new(
     payoffs: Annotated[
         str | None, Option(help="Their payoffs, with commas; or 'arms', if the arms are prices.")
     ] = None,
+    own_arms: Annotated[bool, Option("--own-arms", help="Or give each episode arms of its own, later.")] = False,
+    distinct: Distinct = False,
     name: Annotated[str, Option(help="The study's name within the database.")] = "study",
     policy: Annotated[str | None, Option(help="auto by default.")] = None,
     transfer: Annotated[str | None, Option(help="auto by default.")] = None,
     seed: Annotated[int | None, Option(help="Makes its plans repeatable.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Create a study, from a log or from a list of arms."""
+    """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
     from slopewise.model.arms import Arms
-    from slopewise.study.recording import check_distinct
-    from slopewise.study.study import Study
+    from slopewise.study.creating import create
 
-    if bool(log) == bool(arms) or (log and payoffs) or (arms and columns != Columns(labels=columns.labels)):
-        raise InputError("give either --from LOG with its columns, or --arms (with --payoffs if there are any)")
-    read = _read(columns, log, None, **problem.given()) if log else None
-    history = None if read is None else read.history
-    if history is None:
-        if any(";" in arm for arm in arms or ()):
-            raise InputError("--arms takes commas between arms, and points in numbers")
-        names: list[Any] = items(arms) if columns.labels else list(map(_typed, items(arms)))
-        numeric = not any(isinstance(name, str) for name in names)
-        paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
-        chosen = Arms(
-            names if numeric else None, names=names if numeric else items(arms), payoff=paid, **problem.given()
+    if (
+        bool(log) + bool(arms) + own_arms != 1
+        or (payoffs and not arms)
+        or (not log and columns != Columns(labels=columns.labels))
+    ):
+        raise InputError(
+            "give either --from LOG with its columns, or --arms (with --payoffs if there are any), or --own-arms"
         )
-    else:
-        check_distinct(history.episodes)  # before any file is made
-        chosen = history.arms
     with suppress(StorageError):
         if (policy or transfer or seed is not None) and name in names_in(storage):
             raise InputError(
                 f"the study {name!r} exists, and keeps the policy, transfer and seed that it was made with"
             )
-    study = Study(name, chosen, storage=storage, policy=own_code(policy), transfer=own_code(transfer), seed=seed)
-    gained = 0 if history is None else study.import_history(history)
-    if read is not None:
-        study.describe(read.options)
-        for retired in read.retired:
-            study.retire_arm(retired)
-        for closed in read.closed:
-            study.episode(closed).close()
-    result = {"name": name, "arms": len(chosen), "episodes": len(history or ()), "trials": gained}
+    given: Export | Arms | Space
+    if log:
+        given = columns.read(log, **problem.given())
+    elif own_arms:
+        given = Arms(
+            None if columns.labels else [1],
+            names=[1],
+            **({} if columns.labels else _own_scale(problem)) | problem.given(),
+        ).space
+    else:
+        names = _listed(arms, columns.labels)
+        paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
+        given = Arms(None if isinstance(names[0], str) else names, names=names, payoff=paid, **problem.given())
+    options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed}
+    study, account = create(name, given, storage, distinct, **options)
+    count = len(study.arms) if study.arms else None
     emit(
         as_json,
-        result,
-        f"The study {name!r} has {len(chosen)} arms." + f" Imported {gained:,} trials." * (history is not None),
+        {"name": name, "arms": count, "episodes": len(study.summary()) if log else 0, "trials": int(account or 0)},
+        (f"The study {name!r} has {count} arms." if count else f"In the study {name!r}, each episode has its own arms.")
+        + f" Imported {account or 0:,} trials." * bool(log),
+        account.text() if account is not None and (account.left_out or account.already) else "",
     )
+
+
+def _own_scale(problem: Problem) -> dict[str, Any]:
+    if problem.scale not in (None, "relative") and not problem.bounds:
+        raise InputError("with --own-arms, that --scale needs --bounds")
+    return {} if problem.bounds else {"scale": "relative", "bounds": [0, 1]}
+
+
+def _listed(arms: list[str] | None, labels: bool) -> list[Any]:
+    """Numbers if all are, and else texts."""
+    if any(";" in arm for arm in arms or ()):
+        raise InputError("--arms takes commas between arms, and points in numbers")
+    names = list(map(_typed, items(arms)))
+    return items(arms) if labels or any(isinstance(name, str) for name in names) else names
 
 
 @grouped
@@ -95,26 +102,32 @@ def import_log(
     log: Log,
     columns: Columns,
     batch: Annotated[
-        str | None, Option(help="Add the file under this name. Without it, the file holds the totals so far.")
+        str | None, Option(help="The period of a file that has none. Without either, it holds the totals so far.")
     ] = None,
-    replace: Replace = False,
-    add_arms: Annotated[bool, Option("--add-arms", help="Add arms that the study lacks.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Where the file differs from the study, it is right.")] = False,
+    stale: Annotated[bool, Option("--stale", help="Where it differs, it is the older.")] = False,
+    extra: Annotated[bool, Option("--extra", help="Its trials are others than those recorded or served.")] = False,
+    add_arms: Annotated[bool, Option("--add-arms", help="Add arms that the study or the episode lacks.")] = False,
+    distinct: Distinct = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would become of each row, and store nothing.")] = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """Store a log's outcomes, all or none. Importing twice counts nothing twice."""
+    from slopewise.study.catalogue import has_labels
+
     study = open_study(storage, name)
-    arms = study.arms
-    columns.labels |= any(isinstance(arm, str) for arm in arms.names)
-    history = _read(columns, log, batch, family=arms.family, variance=arms.variance).history
-    warn_of_lookalikes(study, history.episodes)
-    gained = study.import_history(history, batch=batch, replace=replace, add_arms=add_arms)
-    read = int(history.trials.sum())
+    columns.labels |= has_labels(study)
+    history = columns.read(log, family=study.space.family, variance=study.space.variance).history
+    said = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
+    account, read = study.import_history(history, batch=batch, dry_run=dry_run, **said), int(history.lengths.sum())
+    rows = {name: getattr(account, name) for name in ("rows", "new", "already", "corrected", "left_out", "emptied")}
+    change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     emit(
         as_json,
-        {"episodes": len(history), "trials": read, "gained": gained},
-        f"Read {read:,} trials in {len(history):,} episode(s); "
-        f"the study {'gained' if gained >= 0 else 'lost'} {abs(gained):,}.",
+        {"episodes": len(history), "trials": read, "gained": int(account), **rows, "dry_run": dry_run},
+        f"Read {read:,} trials in {len(history):,} episode(s); the study {change} {abs(account):,}.",
+        account.text() + " Nothing was stored." * dry_run,
     )
 
 
@@ -132,12 +145,9 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Store one arm's outcomes."""
-    from slopewise.study import roster
-
     study = open_study(storage, name)
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
-    warn_of_date(period)
-    tried = roster.find_name(study.arms, arm)
+    tried = chosen.find(arm)
     gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace, period=period)
     emit(
         as_json,
@@ -163,7 +173,7 @@ def arm(
     if retire:
         study.retire_arm(arm)
     else:
-        labelled = any(isinstance(known, str) for known in study.arms.names)
+        labelled = any(isinstance(known, str) for known in (study.arms.names if study.arms else ()))
         study.add_arm(
             arm if labelled else _typed(arm),
             coords=numbers(coords, "--coords") or None,
@@ -176,31 +186,36 @@ def arm(
 def episode(
     storage: Storage,
     episode: EpisodeName,
+    arms: Annotated[list[str] | None, Option(help="Arms of its own, with commas.")] = None,
+    coords: Annotated[str | None, Option(help="Their coordinates, if they are not their own.")] = None,
     payoff: Annotated[list[str] | None, Option(metavar="ARM=VALUE", help="What a unit of reward is worth.")] = None,
     allowed: Annotated[list[str] | None, Option(metavar="ARMS", help="The arms that it may try, with commas.")] = None,
     feature: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="What is known of it.")] = None,
     control: Annotated[str | None, Option(metavar="ARM", help="The arm that it would have without a test.")] = None,
     reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed or was imported.")] = False,
+    distinct: Distinct = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
-    from slopewise.study.roster import find_name
+    from slopewise.study.arms import find_name
+    from slopewise.study.catalogue import arms_for, has_labels
 
+    if coords and not arms:
+        raise InputError("--coords are those of --arms")
     study = open_study(storage, name)
-    arms = study.arms
-    chosen = study.episode(
-        episode,
-        payoff={find_name(arms, a): numbers(text, "--payoff")[0] for a, text in pairs(payoff, "--payoff").items()}
-        or None,
-        allowed=[find_name(arms, arm) for arm in items(allowed)] or None,
-        features={key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
-        control=None if control is None else find_name(arms, control),
-    )
-    study.describe({episode: {"open": reopen}})
-    paid = {
-        arm: value for arm, value in zip(arms.names, chosen.arms.payoff.tolist(), strict=True) if arm in chosen.allowed
+    own = arms_for(study, episode, _listed(arms, has_labels(study)), numbers(coords, "--coords")) if arms else None
+    known = own or (study[episode].arms if episode in study else study.arms)
+    named = partial(find_name, known) if known else _typed
+    options = {
+        "payoff": {named(arm): numbers(text, "--payoff")[0] for arm, text in pairs(payoff, "--payoff").items()} or None,
+        "allowed": list(map(named, items(allowed))) or None,
+        "features": {key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
+        "control": None if control is None else named(control),
     }
+    study.describe({episode: options | {"arms": own, "open": reopen, "distinct": distinct}})
+    chosen = study[episode]
+    paid = {arm: float(chosen.arms.payoff[chosen.arms.position(arm)]) for arm in chosen.allowed}
     emit(
         as_json,
         {"episode": episode, "payoff": paid, "features": chosen.features, "control": chosen.control},
@@ -215,17 +230,6 @@ def erase(
     """Forget a visitor's assignments. The counts stay."""
     erased = open_study(storage, name).erase(visitor)
     emit(as_json, {"erased": erased}, f"Erased {erased:,} assignment(s).")
-
-
-def _read(columns: Columns, log: list[Path], batch: str | None, **arm_options: Any) -> "Export":
-    """Files of totals so far must not be added to one another."""
-    try:
-        with warnings.catch_warnings(action="default" if batch else "error", category=OverlapWarning):
-            return columns.read(log, **arm_options)
-    except OverlapWarning as overlap:
-        ways = "Give them one at a time, oldest first: a file's totals replace those of earlier ones"
-        ways += ", unless 'study import' gets a --batch name for it, and then they add up"
-        raise InputError(f"{overlap}. {ways}") from None
 
 
 def _typed(text: str) -> int | float | str:

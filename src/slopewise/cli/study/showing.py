@@ -36,7 +36,7 @@ def show(
         explanation = study[episode].explain()
         emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation))
         return
-    entries, retired, arms = study.summary(), study.retired, study.arms.names
+    entries, retired, arms = study.summary(), study.retired, study.arms.names if study.arms else ()
     listed, trials = [entry for entry in entries if entry.state == "open"], sum(entry.trials for entry in entries)
     listed = entries if len(entries) <= MOST_ROWS else (listed or entries)[-MOST_ROWS:]
     rows = [(text_of(e.episode), e.state, f"{e.trials:,}", f"{e.reward:,.10g}") for e in listed]
@@ -46,7 +46,7 @@ def show(
         as_json,
         {"name": study.name, "arms": arms, "retired": retired, "trials": trials, "episodes": episodes},
         f"The study {study.name!r} has {len(entries):,} episode(s) and {trials:,} trials. "
-        f"Arms: {', '.join(text_of(arm) + ' (retired)' * (arm in retired) for arm in arms)}.",
+        f"Arms: {', '.join(text_of(arm) + ' (retired)' * (arm in retired) for arm in arms) or 'each episode has its own'}.",
         [("episode", "state", "trials", "reward"), *rows] if rows else "",
         f"These are the latest {len(rows)}, of {states}. --json lists them all." * (len(rows) < len(entries)),
     )

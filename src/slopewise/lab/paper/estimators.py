@@ -16,7 +16,7 @@ from slopewise.lab.simulation import replay, run_words
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Lipschitz
 from slopewise.policies.directed import DEL
-from slopewise.policies.simulator import Outcome, play, world_of
+from slopewise.policies.simulator import Played, play, world_of
 from slopewise.transfer.base import upper_quantile
 
 MARGIN, SETTLED_AFTER, RESAMPLES = 0.05, 30, 200
@@ -37,7 +37,7 @@ class Walks:
         self.true_slopes, self.numbers = steepest_slopes(self.arms, self.means), np.arange(1, episodes + 1)
 
     @cached_property
-    def unstructured(self) -> list[Outcome]:
+    def unstructured(self) -> list[Played]:
         return self._play(np.full(len(self.means), math.inf))
 
     @cached_property
@@ -89,10 +89,10 @@ class Walks:
         shown = {f"π, {label}": self.regrets[label] for label in ("β = 0.3", "true L")} | self.companions
         return self.regret(name, shown, "Beside Thompson sampling and the default")
 
-    def _play(self, constants: Floats) -> list[Outcome]:
+    def _play(self, constants: Floats) -> list[Played]:
         words, ends = run_words(self.seed, 1, len(self.means))[0], np.array([self.horizon])
 
-        def episode(m: int) -> Outcome:
+        def episode(m: int) -> Played:
             return play(
                 self.arms,
                 self.policy,

@@ -88,7 +88,7 @@ def _grid(top: dict[str, Any], folder: Path) -> Grid:
         for policy, learner in product(policies, learners):
             built = learner.learner(), policy.policy()
             try:
-                source_for(*built, worlds[0][0])
+                source_for(*built, worlds[0][0].space)
             except InputError as error:
                 skipped.append(f"{name}, {policy.label} + {learner.label}: {error}")
                 continue

@@ -1,6 +1,7 @@
 """Opening, checking and migrating a study database, and its transactions."""
 
 import os
+import tempfile
 import threading
 import weakref
 import zlib
@@ -64,43 +65,95 @@ class Database:
         if self._sqlite:
             _check_path(Path(self.label), create)
         self._pool = _Pool(url) if self._sqlite else _server_pools.get(url) or _server_pools.setdefault(url, _Pool(url))
-        with self.reading() as connection:
+        self._copy: tuple[object, Database, tempfile.TemporaryDirectory[str]] | None = None
+        with self._transaction(self._looking()) as connection:
             version = self._checked_version(connection)
         if version is None and not create:
-            raise StorageError(f"there is no study at {self.label}; creating one needs arms")
-        if version != schema.VERSION:
-            with self.writing(None) as connection, _migrating:
+            raise StorageError(f"there is no study at {self.label}; creating one needs arms or a space")
+        self.is_empty, self._outdated = version is None, version != schema.VERSION
+
+    def upgrade(self) -> None:
+        """Bring the tables up to date, for good. Any write does this first."""
+        if self._outdated:
+            with self._transaction(self._locking(None)) as connection, _migrating:
                 _migrate(connection)
+            self._outdated = False
 
     def read_beside_writers(self) -> None:
         """Switch a SQLite file to write-ahead logging, for good, so that a writer holds up no reader."""
+        self.upgrade()
         if self._sqlite:
             with self._transaction("PRAGMA journal_mode = WAL") as connection:
                 connection.exec_driver_sql("BEGIN")
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self._transaction("BEGIN" if self._sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ") as connection:
+        """An older database is shown as it would be after its upgrade, and stays as it is."""
+        with self._upgraded_view(None) if self._is_outdated() else self._transaction(self._looking()) as connection:
             yield connection
 
     @contextmanager
-    def writing(self, study: str | None) -> Iterator[sa.Connection]:
-        """All of it is stored, or none. Without a study's name, it is the tables that change."""
+    def writing(self, study: str, commit: bool = True) -> Iterator[sa.Connection]:
+        """All of it is stored, or none. Without `commit` it is only tried, and not even an upgrade is kept."""
+        if commit:
+            self.upgrade()
+        with (
+            self._upgraded_view(study)
+            if self._is_outdated()
+            else self._transaction(self._locking(study), commit) as connection
+        ):
+            yield connection
+
+    def _looking(self) -> str:
+        return "BEGIN" if self._sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+
+    def _locking(self, study: str | None) -> str:
+        """Without a study's name, it is the tables that change."""
         key = POSTGRES_LOCK + (0 if study is None else zlib.crc32(study.encode()) + 1)
         # At a stricter level, a writer that had waited for the lock would not see what the last one wrote.
         begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
-        begin = "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
-        with self._transaction(begin) as connection:
-            yield connection
+        return "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
+
+    def _is_outdated(self) -> bool:
+        if self._outdated:  # another process may have upgraded it since
+            with self._transaction(self._looking()) as connection:
+                self._outdated = self._version(connection) != schema.VERSION
+        return self._outdated
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+    def _upgraded_view(self, study: str | None) -> Iterator[sa.Connection]:
+        """A SQLite file is copied, as it may be read-only. PostgreSQL upgrades in a transaction that is undone."""
+        if not self._sqlite:
+            with self._transaction(self._locking(None), commit=False) as connection:
+                with _migrating:
+                    _migrate(connection)
+                yield connection
+            return
+        files = [path.stat() for path in (Path(self.label), Path(f"{self.label}-wal")) if path.exists()]
+        stamp = [(file.st_mtime_ns, file.st_size) for file in files]
+        if self._copy is None or self._copy[0] != stamp:
+            folder = tempfile.TemporaryDirectory(prefix="slopewise-")
+            with self._transaction("SELECT 1") as connection:
+                connection.exec_driver_sql("VACUUM INTO ?", (f"{folder.name}/study.db",))
+                connection.exec_driver_sql("BEGIN")
+            (copied := Database(f"{folder.name}/study.db", create=True)).upgrade()
+            self._copy = stamp, copied, folder
+        with self._copy[1].reading() if study is None else self._copy[1].writing(study, commit=False) as connection:
+            yield connection
+
+    def _version(self, connection: sa.Connection) -> str | None:
+        if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
+            return None
+        return str(connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}")))
+
+    @contextmanager
+    def _transaction(self, begin: str, commit: bool = True) -> Iterator[sa.Connection]:
         try:
             with self._pool.connect() as connection:
                 try:
                     connection.exec_driver_sql(begin)
                     yield connection
-                    connection.exec_driver_sql("COMMIT")
+                    connection.exec_driver_sql("COMMIT" if commit else "ROLLBACK")
                 except InputError:
                     connection.exec_driver_sql("ROLLBACK")
                     raise
@@ -115,11 +168,10 @@ class Database:
     def _checked_version(self, connection: sa.Connection) -> str | None:
         """The schema's version, or None for a database with nothing of ours in it. It only reads."""
         tables = sa.inspect(connection).get_table_names()
-        if schema.VERSION_TABLE not in tables:
+        if (version := self._version(connection)) is None:
             if self._sqlite and tables:
                 raise StorageError(f"{self.label} is a database, but not a slopewise study")
             return None
-        version = str(connection.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}")))
         if not version.isdigit():
             raise StorageError(f"{self.label} is damaged; restore it from a backup")
         if version not in {path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py")}:
@@ -156,7 +208,7 @@ def _check_path(path: Path, create: bool) -> None:
     except OSError as error:
         raise StorageError(f"cannot use {path}: {error.strerror}") from None
     if not create and not found:
-        raise StorageError(f"there is no study at {path}; creating one needs arms")
+        raise StorageError(f"there is no study at {path}; creating one needs arms or a space")
     if not placed:
         raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
     if size == 1:  # which SQLite would take for an empty file

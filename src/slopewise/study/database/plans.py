@@ -2,7 +2,6 @@
 
 import datetime
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,8 +10,9 @@ import sqlalchemy as sa
 from slopewise.compiled.types import Floats
 from slopewise.episode.decision import WITHDRAWN
 from slopewise.formats.encoding import dumps
-from slopewise.formats.progress import padded
-from slopewise.model.periods import period_key
+from slopewise.model.payoffs import paid
+from slopewise.model.periods import Period, period_key
+from slopewise.model.pooling import padded
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import plans
 from slopewise.study.database.statements import select_among
@@ -29,11 +29,11 @@ class Plan(NamedTuple):
     reported: Floats  # the trials that its period already had
 
 
-def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow], payoffs: Iterable[Floats]) -> None:
+def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
     """Store each row's latest decision as a plan of its open period, which must be loaded if it has outcomes."""
     now, values = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), []
-    for row, payoff in zip(rows, payoffs, strict=True):
-        state = row.state
+    for row in rows:
+        state, payoff = row.state, row.paid.payoff
         assert state.latest is not None
         withdrawn = [arm for arm, reason in enumerate(state.latest.reasons.tolist()) if reason == WITHDRAWN]
         split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
@@ -55,21 +55,22 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow], payoffs: Ite
 def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:
     """These episodes' plans, of one period or of all, each episode's oldest first."""
     query = sa.select(plans).where(sa.true() if period is None else plans.c.period == period)
-    found = select_among(transaction.connection, query, plans.c.episode, [row.id for row in rows])
-    made, arms = [], len(transaction.arms)
+    sizes, made = {row.id: len(row.arms) for row in rows}, []
+    found = select_among(transaction.connection, query, plans.c.episode, sizes)
     with transaction.decoding():
         for *fields, text in sorted(found):
-            split = json.loads(text)
+            split, arms = json.loads(text), sizes[fields[0]]
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
             trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
             made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported))
     return made
 
 
-def planned_payoffs(made: Iterable[Plan]) -> dict[int, dict[str, Floats]]:
-    """By episode and period, as the last plan of that period had them."""
-    payoffs: dict[int, dict[str, Floats]] = defaultdict(dict)
-    for plan in made:
-        if plan.payoff is not None:
-            payoffs[plan.episode][plan.period] = plan.payoff
-    return payoffs
+def standing(made: Iterable[Plan]) -> dict[tuple[int, str], Plan]:
+    """The last plan of each episode and period."""
+    return {(plan.episode, plan.period): plan for plan in made}
+
+
+def payoff_in(row: EpisodeRow, period: Period, plan: Plan | None) -> Floats:
+    """What each arm paid in a period: as was fixed for it, or else as it was planned, or else as now."""
+    return paid(paid(row.paid, plan and plan.payoff), period.payoff).payoff

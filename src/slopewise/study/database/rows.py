@@ -1,18 +1,23 @@
 """An episode of a study, as it is held between reading and writing."""
 
 import json
+import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.past import Past
 from slopewise.episode.state import EpisodeState
-from slopewise.formats.encoding import decode_name, decode_payoff, dumps, encode_payoff
-from slopewise.formats.progress import decode_progress, encode_progress, padded
+from slopewise.formats.encoding import decode_arms, decode_name, decode_payoff, dumps, encode_arms, encode_payoff
+from slopewise.formats.progress import decode_progress, encode_progress
+from slopewise.model.arms import Arms, Space
 from slopewise.model.features import NO_FEATURES, Features
+from slopewise.model.history import Past
 from slopewise.model.names import AnyName
+from slopewise.model.payoffs import paid
+from slopewise.model.pooling import padded
 
 
 class Traits(NamedTuple):
@@ -24,23 +29,39 @@ class Traits(NamedTuple):
     control: int | None = None
 
 
+# Where an episode's arms are from: the study's list; the user; the files imported for it; or its whole space.
+LISTED, STATED, SEEN, RANGED = "listed", "stated", "seen", "ranged"
+
+
 @dataclass(slots=True)
 class EpisodeRow:
     id: int
     key: str
     name: AnyName
     position: int
+    arms: Arms  # its own have no payoffs but those of its traits
+    origin: str
     state: EpisodeState
     traits: Traits = Traits()  # noqa: RUF009  a tuple
     closed: bool = False
     dormant: bool = False
-    cumulative: bool = False
-    revision: int = 0
-    stored: dict[int, bytes] = field(default_factory=dict)  # the loaded periods' counts as the database has them
+    stored: dict[int, tuple[bytes, bytes]] = field(default_factory=dict)  # the loaded periods as the database has them
 
     @property
     def past(self) -> Past:
-        return Past(self.state.counts, self.state.log, self.traits.features, self.traits.payoff)
+        return Past(self.arms, self.state.counts, self.state.log, self.traits.features, self.traits.payoff)
+
+    @property
+    def paid(self) -> Arms:
+        """Its arms at its payoffs."""
+        return paid(self.arms, self.traits.payoff)
+
+    def extend(self, arms: Arms) -> None:
+        """Take arms that begin with those that it has."""
+        if arms is not self.arms:
+            self.arms, payoff = arms, self.traits.payoff
+            self.state.grow(len(arms))
+            self.traits = self.traits._replace(payoff=None if payoff is None else padded(payoff, len(arms), math.nan))
 
 
 def encode_traits(traits: Traits) -> dict[str, Any]:
@@ -57,26 +78,38 @@ def decode_traits(stored: dict[str, Any], arms: int) -> Traits:
 
 def encode_row(row: EpisodeRow) -> dict[str, Any]:
     """The columns that can change."""
-    state, traits = row.state, dumps(encode_traits(row.traits))
-    values: dict[str, Any] = {
-        "closed": row.closed,
-        "dormant": row.dormant,
-        "cumulative": row.cumulative,
-        "revision": row.revision,
-    }
-    values |= {"progress": dumps(encode_progress(state)), "traits": traits, "counts": packed(state.counts)}
-    return values | {"folded": state.log.unfolded.start}
+    state, values = row.state, {"closed": row.closed, "dormant": row.dormant, "arms": encode_own(row.arms, row.origin)}
+    values |= {"progress": dumps(encode_progress(state)), "traits": dumps(encode_traits(row.traits))}
+    return values | {"counts": packed(state.counts), "folded": state.log.unfolded.start}
 
 
-def decode_row(stored: Any, arms: int) -> EpisodeRow:
-    state = decode_progress(json.loads(stored.progress), unpacked(stored.counts, arms))
-    name, traits = decode_name(json.loads(stored.name)), decode_traits(json.loads(stored.traits), arms)
-    flags = stored.closed, stored.dormant, stored.cumulative, stored.revision
-    return EpisodeRow(stored.id, stored.key, name, stored.position, state, traits, *flags)
+def encode_own(arms: Arms, origin: str) -> str:
+    return "" if origin == LISTED else dumps(encode_arms(arms, arms.space) | {"origin": origin})
 
 
-def packed(counts: Floats) -> bytes:
-    return counts.astype("<f8", copy=False).tobytes()
+def decode_own(text: str, space: Space, listed: Arms | None) -> tuple[Arms, str]:
+    if not text and listed is None:
+        raise ValueError("an episode has no arms")
+    return (listed, LISTED) if listed and not text else _own_arms(text, space)
+
+
+@lru_cache(maxsize=32_768)
+def _own_arms(text: str, space: Space) -> tuple[Arms, str]:
+    origin = (stored := json.loads(text)).pop("origin")
+    return decode_arms(stored, space), origin
+
+
+def decode_row(stored: Any, space: Space, listed: Arms | None) -> EpisodeRow:
+    arms, origin = decode_own(stored.arms, space, listed)
+    state = decode_progress(json.loads(stored.progress), unpacked(stored.counts, len(arms)))
+    name, traits = decode_name(json.loads(stored.name)), decode_traits(json.loads(stored.traits), len(arms))
+    return EpisodeRow(
+        stored.id, stored.key, name, stored.position, arms, origin, state, traits, stored.closed, stored.dormant
+    )
+
+
+def packed(values: Floats | None) -> bytes:
+    return b"" if values is None else values.astype("<f8", copy=False).tobytes()
 
 
 def unpacked(counts: bytes, arms: int) -> Floats:

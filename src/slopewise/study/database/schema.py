@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0002"
+VERSION = "0003"
 VERSION_TABLE = "slopewise_version"
 metadata = sa.MetaData()
 
@@ -11,10 +11,12 @@ studies = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, nullable=False, unique=True),
-    sa.Column("arms", sa.Text, nullable=False),  # JSON arguments of Arms; arms are only ever appended
+    sa.Column("arms", sa.Text, nullable=False),  # JSON arguments of its list of arms, which only grows; or null
     sa.Column("retired", sa.Text, nullable=False),  # JSON positions
     sa.Column("settings", sa.Text, nullable=False),  # JSON policy, transfer, seed, visitors' key and planner's lease
-    sa.Column("revision", sa.BigInteger, nullable=False),  # rises with any change to counts
+    sa.Column("revision", sa.BigInteger, nullable=False),  # rises with any change to what episodes teach, but a record
+    sa.Column("recorded", sa.Double, nullable=False),  # rises by the trials of each record, and by 1 at least
+    sa.Column("space", sa.Text, nullable=False),  # JSON; null if it is that of its list
 )
 episodes = sa.Table(
     "slopewise_episodes",
@@ -24,15 +26,16 @@ episodes = sa.Table(
     sa.Column("key", sa.Text, nullable=False),  # the name as text, which is what identifies it
     sa.Column("name", sa.Text, nullable=False),  # JSON, to give the name back in its own type
     sa.Column("closed", sa.Boolean, nullable=False),
-    sa.Column("revision", sa.BigInteger, nullable=False),  # its share of the study's revision
     sa.Column("progress", sa.Text, nullable=False),  # JSON, see `formats.progress`
     sa.Column("position", sa.Integer, nullable=False),  # among the study's episodes
     sa.Column("dormant", sa.Boolean, nullable=False),  # imported whole, and not touched since
-    sa.Column("cumulative", sa.Boolean, nullable=False),  # imported totals include what is recorded directly
     sa.Column("traits", sa.Text, nullable=False),  # JSON payoffs, allowed arms, features and control
     sa.Column("counts", sa.LargeBinary, nullable=False),  # (3, arms) little-endian doubles: trials, totals, scatter
     sa.Column("folded", sa.Integer, nullable=False),  # how many of its periods a decision need not read
+    sa.Column("arms", sa.Text, nullable=False),  # JSON of its own, which only grow; empty if it has the study's
+    sa.Column("loose", sa.Text, nullable=False),  # the key without its case, spaces and leading zeros
     sa.UniqueConstraint("study", "key"),
+    sa.Index("slopewise_episodes_alike", "study", "loose"),
     sa.Index("slopewise_episodes_in_order", "study", "position"),
 )
 
@@ -49,23 +52,29 @@ periods = sa.Table(
     sa.Column("key", sa.Text, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("counts", sa.LargeBinary, nullable=False),
+    sa.Column("payoff", sa.LargeBinary, nullable=False),  # a double for each arm; empty if it is not fixed yet
     sa.UniqueConstraint("episode", "key"),
 )
-# What came in under a name, so that it counts once and can be replaced. The counts are in the tables above as well.
-batches = sa.Table(
-    "slopewise_batches",
+# What came in from a file or under a name, so that it counts once and can be replaced. The counts are in the tables above as well.
+sources = sa.Table(
+    "slopewise_sources",
     metadata,
     _of_episode(),
-    sa.Column("batch", sa.Text, primary_key=True),  # see `study.recording`
+    sa.Column("source", sa.Text, primary_key=True),  # see `study.recording`
     sa.Column("period", sa.Text, primary_key=True),  # its key
     sa.Column("cells", sa.Text, nullable=False),  # JSON rows of arm, trials, total and scatter
 )
-imports = sa.Table(
-    "slopewise_imports",
+# What some episodes have taught the others. A row can be deleted at any time, and is then learned again.
+fits = sa.Table(
+    "slopewise_fits",
     metadata,
-    _of_episode(),
-    sa.Column("digest", sa.Text, primary_key=True),
-    sa.Column("standing", sa.Boolean, nullable=False),  # they were totals so far, and nothing has replaced them
+    sa.Column("study", sa.Integer, sa.ForeignKey("slopewise_studies.id"), primary_key=True),
+    sa.Column("fold", sa.Text, primary_key=True),  # the episodes that it is for, and was learned without
+    sa.Column("release", sa.Text, nullable=False),  # of the slopewise that learned it
+    sa.Column("revision", sa.BigInteger, nullable=False),  # these two as the study then had them
+    sa.Column("recorded", sa.Double, nullable=False),
+    sa.Column("trials", sa.Double, nullable=False),  # that it was learned from
+    sa.Column("transfer", sa.LargeBinary, nullable=False),  # as in a snapshot
 )
 plans = sa.Table(
     "slopewise_plans",

@@ -11,7 +11,7 @@ MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL
 
 
 def select_among(
-    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[Any], values: Collection[Any]
+    connection: sa.Connection, query: Any, column: sa.ColumnElement[Any], values: Collection[Any]
 ) -> list[Any]:
     """The rows of `query` whose `column` has one of `values`."""
     listed = list(values)

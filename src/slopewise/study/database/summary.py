@@ -3,11 +3,11 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from slopewise.formats.encoding import decode_name
 from slopewise.model.names import AnyName
-from slopewise.study.database.rows import unpacked
 from slopewise.study.database.schema import episodes
 from slopewise.study.database.transaction import Transaction
 
@@ -27,7 +27,7 @@ def entries(transaction: Transaction) -> list[Entry]:
     )
     with transaction.decoding():
         for name, closed, dormant, counts in found:
-            trials, reward, _ = unpacked(counts, len(transaction.arms)).sum(axis=1).tolist()
+            trials, reward, _ = np.frombuffer(counts, "<f8").reshape(3, -1).sum(axis=1).tolist()
             state = "closed" if closed else "imported" if dormant else "open"
             lines.append(Entry(decode_name(json.loads(name)), state, int(trials), reward))
     return lines

@@ -1,6 +1,7 @@
 """One study's rows, read and written inside one transaction."""
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,36 +11,47 @@ import numpy as np
 import sqlalchemy as sa
 
 from slopewise.beliefs.effects import MOST_PERIODS
+from slopewise.beliefs.periods import fold
 from slopewise.compiled.types import Bools
-from slopewise.episode.periods import Period
 from slopewise.episode.state import fresh_state
-from slopewise.formats.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
-from slopewise.model.arms import Arms
+from slopewise.formats.encoding import (
+    decode_arms,
+    decode_name,
+    decode_space,
+    dumps,
+    encode_arms,
+    encode_name,
+    encode_space,
+)
+from slopewise.model.arms import Arms, Space
 from slopewise.model.errors import InputError, StorageError, unknown
-from slopewise.model.names import AnyName, key_of, plain
-from slopewise.study.database.rows import EpisodeRow, decode_row, encode_row, packed, unpacked
-from slopewise.study.database.schema import episodes, periods, studies
+from slopewise.model.names import AnyName, key_of, loose_key, plain
+from slopewise.model.periods import Period
+from slopewise.model.pooling import padded
+from slopewise.study.database.rows import LISTED, EpisodeRow, decode_row, encode_row, packed, unpacked
+from slopewise.study.database.schema import episodes, periods, plans, studies
 from slopewise.study.database.statements import select_among, upsert
+
+MOST_KEYS = 1000  # of periods in a query; past that, all are read
+_PLACEHOLDER = Arms(names=[None])  # of a new episode in a study without a list, until it is given its own
+_LAST_POSITION = sa.select(sa.func.max(episodes.c.position)).where(episodes.c.study == sa.bindparam("study"))
+_UPDATE = episodes.update().where(episodes.c.id == sa.bindparam("row"))
 
 
 def study_names(connection: sa.Connection) -> list[str]:
     return list(connection.scalars(sa.select(studies.c.name).order_by(studies.c.id)))
 
 
-def create_study(connection: sa.Connection, name: str, arms: Arms, settings: dict[str, Any]) -> None:
-    values = {
-        "name": name,
-        "arms": dumps(encode_arms(arms)),
-        "retired": "[]",
-        "settings": dumps(settings),
-        "revision": 0,
-    }
-    connection.execute(studies.insert(), values)
+def create_study(connection: sa.Connection, name: str, arms: Arms | Space, settings: dict[str, Any]) -> None:
+    listed, space = (encode_arms(arms), None) if isinstance(arms, Arms) else (None, encode_space(arms))
+    values = {"name": name, "arms": dumps(listed), "space": dumps(space), "retired": "[]", "settings": dumps(settings)}
+    connection.execute(studies.insert(), values | {"revision": 0, "recorded": 0})
 
 
 @lru_cache(maxsize=16)
-def _arms_from(text: str) -> Arms:
-    return decode_arms(json.loads(text))
+def _problem_from(listed: str, space: str) -> tuple[Arms | None, Space]:
+    arms = None if listed == "null" else decode_arms(json.loads(listed))
+    return arms, decode_space(json.loads(space)) if arms is None else arms.space
 
 
 @lru_cache(maxsize=4096)
@@ -54,6 +66,16 @@ def episode_key(name: AnyName) -> str:
     return key
 
 
+def refuse_lookalikes(known: dict[str, str], fresh: Collection[str], distinct: Collection[str]) -> None:
+    """`known` has the keys of episodes, by their loose ones. The `fresh` join it."""
+    for key in fresh:
+        if (other := known.setdefault(loose_key(key), key)) != key and key not in distinct:
+            raise InputError(
+                f"the new episode {key!r} differs from {other!r} only in case, spaces or leading zeros. If they are "
+                "one, spell them alike (in a file, with `rename`); if they are two, say that they are `distinct`"
+            )
+
+
 class Transaction:
     """Episodes come without their periods, which `load_…` then bring in as far as a call needs them."""
 
@@ -62,10 +84,10 @@ class Transaction:
         row = connection.execute(sa.select(studies).where(studies.c.name == name)).one_or_none()
         if row is None:
             raise unknown("study", name, study_names(connection))
-        self.id, self.revision = row.id, int(row.revision)
+        self.id, self.revision, self.recorded = row.id, int(row.revision), float(row.recorded)
         with self.decoding():
-            self.arms, self.settings = _arms_from(row.arms), json.loads(row.settings)
-            self.seed, self.active = int(self.settings["seed"]), np.ones(len(self.arms), np.bool_)
+            (self.listed, self.space), self.settings = _problem_from(row.arms, row.space), json.loads(row.settings)
+            self.seed, self.active = int(self.settings["seed"]), np.ones(len(self.listed or ()), np.bool_)
             self.active[json.loads(row.retired)] = False
 
     @contextmanager
@@ -75,9 +97,27 @@ class Transaction:
         except (ValueError, TypeError, LookupError) as error:
             raise StorageError(f"the study {self.name!r} is damaged ({error}); restore it from a backup") from None
 
-    def set_arms(self, arms: Arms, active: Bools) -> None:
-        self.update(arms=dumps(encode_arms(arms)), retired=dumps(np.flatnonzero(~active).tolist()))
-        self.arms, self.active = arms, active
+    def set_listed(self, arms: Arms, active: Bools) -> None:
+        self.revision += 1
+        self.update(
+            arms=dumps(encode_arms(arms)), retired=dumps(np.flatnonzero(~active).tolist()), revision=self.revision
+        )
+        self.listed, self.space, self.active = arms, arms.space, active
+
+    def active_among(self, arms: Arms) -> Bools:
+        """Which are not retired."""
+        if (listed := self.listed) is None or self.active.all():
+            return np.ones(len(arms), np.bool_)
+        return np.array([name not in listed or self.active[listed.position(name)] for name in arms.names])
+
+    def has_own_payoffs(self) -> bool:
+        """Whether any episode has."""
+        return bool(self.settings.get("paid"))
+
+    def size(self) -> int:
+        """How many episodes the study has."""
+        last = self.connection.scalar(_LAST_POSITION, {"study": self.id})
+        return 0 if last is None else int(last) + 1
 
     def update(self, **values: object) -> None:
         self.connection.execute(studies.update().where(studies.c.id == self.id), values)
@@ -91,7 +131,7 @@ class Transaction:
             else select_among(self.connection, query, episodes.c.key, keys)
         )
         with self.decoding():
-            return [decode_row(row, len(self.arms)) for row in found if row.id not in unwanted]
+            return [decode_row(row, self.space, self.listed) for row in found if row.id not in unwanted]
 
     def find(self, name: AnyName) -> EpisodeRow | None:
         return next(iter(self.episodes([episode_key(name)])), None)
@@ -102,19 +142,29 @@ class Transaction:
             raise unknown("episode", name, map(_name_from, names))
         return row
 
-    def named(self, names: Sequence[AnyName], *, add: bool, dormant: bool = False) -> list[EpisodeRow]:
-        """A row for each name. New ones are stored if `add`, and else have the id 0."""
+    def named(self, names: Sequence[AnyName], distinct: Collection[str] = ()) -> list[EpisodeRow]:
+        """A row for each name. A new one has the id 0 until it is saved, and the study's arms if there are any.
+
+        A new name that is nearly another is refused, unless its key is among the `distinct`.
+        """
         keys = list(map(episode_key, names))
         found = {row.key: row for row in self.episodes(keys)}
         if fresh := {key: name for key, name in zip(keys, names, strict=True) if key not in found}:
-            last = self.connection.scalar(
-                sa.select(sa.func.max(episodes.c.position)).where(episodes.c.study == self.id)
-            )
-            for position, (key, name) in enumerate(fresh.items(), 0 if last is None else last + 1):
-                found[key] = EpisodeRow(0, key, plain(name), position, fresh_state(len(self.arms)), dormant=dormant)
-            if add:
-                self._insert([found[key] for key in fresh])
+            query = sa.select(episodes.c.loose, episodes.c.key).where(episodes.c.study == self.id)
+            alike = select_among(self.connection, query, episodes.c.loose, set(map(loose_key, fresh)))
+            refuse_lookalikes(dict(alike), fresh, distinct)
+            arms, origin = (self.listed, LISTED) if self.listed else (_PLACEHOLDER, "")
+            for position, (key, name) in enumerate(fresh.items(), self.size()):
+                found[key] = EpisodeRow(0, key, plain(name), position, arms, origin, fresh_state(len(arms)))
         return [found[key] for key in keys]
+
+    def running(self, unplanned_in: str | None = None, most: int | None = None, closed_too: bool = False) -> list[str]:
+        """The keys of the episodes that were not just imported, or of those among them that lack a plan for a period."""
+        query = sa.select(episodes.c.key).where(episodes.c.study == self.id, ~episodes.c.dormant)
+        query = query if closed_too else query.where(~episodes.c.closed)
+        if unplanned_in is not None:
+            query = query.where(~sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == unplanned_in))
+        return list(self.connection.scalars(query.order_by(episodes.c.position).limit(most)))
 
     def load_unfolded(self, rows: Iterable[EpisodeRow]) -> None:
         """What a decision needs. The rows must be as they were read."""
@@ -125,47 +175,68 @@ class Transaction:
         self._load(rows, sa.select(periods))
 
     def load_keyed(self, rows: Iterable[EpisodeRow], keys: Collection[str]) -> None:
-        self._load(rows, sa.select(periods).where(periods.c.key.in_(keys) if len(keys) < 1000 else sa.true()))
+        self._load(rows, sa.select(periods).where(periods.c.key.in_(keys) if len(keys) <= MOST_KEYS else sa.true()))
 
-    def save(self, rows: Sequence[EpisodeRow], taught: bool = False) -> None:
-        """Store the rows, and those of their periods that changed. `taught` says that they teach something else now."""
-        overfull = [row for row in rows if len(row.state.log.unfolded) > MOST_PERIODS]
+    def load_unpaid(self, rows: Iterable[EpisodeRow]) -> None:
+        """The periods whose payoffs are not fixed yet."""
+        self._load(rows, sa.select(periods).where(periods.c.payoff == b""))
+
+    def save(self, rows: Sequence[EpisodeRow], taught: bool = False, recorded: float = 0) -> None:
+        """Store the rows, and those of their periods that changed.
+
+        `taught` says that they teach something else now, and `recorded` that they do by so many trials.
+        """
+        old = [row for row in rows if row.id]
+        if mixed := [row for row in old if not row.state.log.is_arranged]:
+            self.load_all(mixed)
+            self.connection.execute(
+                periods.delete().where(periods.c.episode == sa.bindparam("row")), [{"row": row.id} for row in mixed]
+            )
+            for row in mixed:
+                row.stored.clear()
+        overfull = [row for row in old if len(row.state.log.unfolded) > MOST_PERIODS and row.state.log.is_arranged]
         self.load_all(row for row in overfull if row.state.log.folded is None)
         self.load_unfolded(overfull)
+        for row in rows:
+            row.state.log.arrange()
+            fold(row.arms, row.state.log)
+        if old:
+            self.connection.execute(_UPDATE, [encode_row(row) | {"row": row.id} for row in old])
+        self.insert(rows)
         changed = []
         for row in rows:
-            row.state.log.fold(self.arms)
-            row.revision += taught
             for place, period in row.state.log.periods.items():
-                if (counts := packed(period.counts)) != row.stored.get(place):
-                    name = dumps(encode_name(period.name))
-                    changed.append(
-                        {"episode": row.id, "place": place, "key": period.key, "name": name, "counts": counts}
-                    )
+                if (now := (packed(period.counts), packed(period.payoff))) != row.stored.get(place):
+                    row.stored[place], names = now, {"key": period.key, "name": dumps(encode_name(period.name))}
+                    changed.append({"episode": row.id, "place": place, "counts": now[0], "payoff": now[1], **names})
         upsert(self.connection, periods, changed)
-        if rows:
-            statement = episodes.update().where(episodes.c.id == sa.bindparam("row"))
-            self.connection.execute(statement, [encode_row(row) | {"row": row.id} for row in rows])
-        if rows and taught:
-            self.revision += len(rows)
-            self.update(revision=self.revision)
+        if not self.has_own_payoffs() and any(row.traits.payoff is not None for row in rows):
+            self.settings["paid"] = True
+            self.update(settings=dumps(self.settings))
+        if taught or recorded:
+            self.revision, self.recorded = self.revision + taught, self.recorded + recorded
+            self.update(revision=self.revision, recorded=self.recorded)
 
-    def _insert(self, rows: list[EpisodeRow]) -> None:
+    def insert(self, rows: Iterable[EpisodeRow]) -> None:
+        """Give the new ones among them their ids."""
+        if not (new := sorted((row for row in rows if not row.id), key=lambda row: row.position)):
+            return
+        names = ({"key": row.key, "loose": loose_key(row.key), "name": dumps(encode_name(row.name))} for row in new)
         values = [
-            encode_row(row)
-            | {"study": self.id, "key": row.key, "name": dumps(encode_name(row.name)), "position": row.position}
-            for row in rows
+            encode_row(row) | own | {"study": self.id, "position": row.position}
+            for row, own in zip(new, names, strict=True)
         ]
         self.connection.execute(episodes.insert(), values)
-        query = sa.select(episodes.c.id).where(episodes.c.study == self.id, episodes.c.position >= rows[0].position)
-        for row, number in zip(rows, self.connection.scalars(query.order_by(episodes.c.position)), strict=True):
+        query = sa.select(episodes.c.id).where(episodes.c.study == self.id, episodes.c.position >= new[0].position)
+        for row, number in zip(new, self.connection.scalars(query.order_by(episodes.c.position)), strict=True):
             row.id = number
 
     def _load(self, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> None:
-        by_id, arms = {row.id: row for row in rows if row.state.log.count}, len(self.arms)
+        by_id = {row.id: row for row in rows if row.state.log.count}
         found = select_among(self.connection, query, periods.c.episode, by_id)
         with self.decoding():
-            for episode, place, key, name, counts in found:
-                row = by_id[episode]
-                row.stored[place] = counts
-                row.state.log.hold(place, Period(_name_from(name), key, unpacked(counts, arms)))
+            for episode, place, key, name, counts, paid_then in found:
+                if place not in (row := by_id[episode]).state.log.periods:
+                    row.stored[place], arms = (counts, paid_then), len(row.arms)
+                    payoff = padded(np.frombuffer(paid_then, "<f8"), arms, math.nan) if paid_then else None
+                    row.state.log.hold(place, Period(_name_from(name), key, unpacked(counts, arms), payoff))

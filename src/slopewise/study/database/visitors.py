@@ -1,27 +1,33 @@
 """Visitors' assignments, and what each episode has on offer for them."""
 
+import datetime
 import hashlib
 import json
 import os
 import secrets
 import zlib
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from slopewise.formats.encoding import dumps
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.study.database.rows import Traits, decode_traits
-from slopewise.study.database.schema import assignments, episodes, plans, winners
+from slopewise.study.database.rows import Traits, decode_own, decode_traits
+from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
+from slopewise.study.database.statements import select_among, upsert
 from slopewise.study.database.transaction import Transaction
 
 SECRET = "SLOPEWISE_VISITOR_SECRET"
 _earlier = plans.alias()
 _latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
 _OFFERS = (
-    sa.select(*episodes.c["key", "id", "closed", "traits"], *plans.c["number", "split"], *winners.c["occasion", "arm"])
+    sa.select(
+        *episodes.c["key", "id", "closed", "traits", "arms"], *plans.c["number", "split"], *winners.c["occasion", "arm"]
+    )
     .select_from(episodes)
     .outerjoin(plans, (plans.c.episode == episodes.c.id) & (plans.c.number == _latest.scalar_subquery()))
     .outerjoin(winners, winners.c.episode == episodes.c.id)
@@ -36,6 +42,7 @@ class Offer(NamedTuple):
 
     id: int
     closed: bool
+    arms: Arms
     traits: Traits
     trials: tuple[int, ...]  # of its latest plan; empty without one
     withdrawn: tuple[int, ...]
@@ -81,12 +88,13 @@ def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offe
     offers, found = {}, transaction.connection.execute(_OFFERS, {"study": transaction.id, "keys": list(keys)}).all()
     active = zlib.crc32(transaction.active.tobytes())
     with transaction.decoding():
-        for key, episode, closed, traits, number, split, elected, winner in found:
+        for key, episode, closed, traits, own_arms, number, split, elected, winner in found:
+            arms = decode_own(own_arms, transaction.space, transaction.listed)[0]
             occasion, own = (
                 f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
-                _decoded(traits, split, len(transaction.arms)),
+                _decoded(traits, split, len(arms)),
             )
-            offers[key] = Offer(episode, closed, *own, occasion, winner if elected == occasion else None)
+            offers[key] = Offer(episode, closed, arms, *own, occasion, winner if elected == occasion else None)
     return offers
 
 
@@ -116,3 +124,45 @@ def all_assignments(transaction: Transaction) -> Iterator[Any]:
     while page := transaction.connection.execute(query.where(sa.tuple_(*order) > after)).all():
         yield from page
         after = page[-1].visitor, page[-1].episode
+
+
+def store_winner(transaction: Transaction, offer: Offer, arm: int) -> None:
+    upsert(transaction.connection, winners, [{"episode": offer.id, "occasion": offer.occasion, "arm": arm}])
+
+
+def store_assignments(transaction: Transaction, made: Iterable[Assignment]) -> None:
+    upsert(transaction.connection, assignments, [one._asdict() for one in made])
+
+
+def erase_assignments(transaction: Transaction, visitor: bytes) -> int:
+    return transaction.connection.execute(assignments.delete().where(assignments.c.visitor == visitor)).rowcount
+
+
+def receipts_of(
+    transaction: Transaction, among: Collection[int], ids: Collection[bytes]
+) -> dict[tuple[int, bytes], bytes]:
+    """What came with each of these outcomes' ids, in the episodes with those ids."""
+    query = sa.select(receipts).where(receipts.c.episode.in_(among))
+    return {
+        (episode, own): content
+        for episode, own, content in select_among(transaction.connection, query, receipts.c.id, ids)
+    }
+
+
+def store_receipts(transaction: Transaction, seen: Mapping[tuple[int, bytes], bytes]) -> None:
+    upsert(transaction.connection, receipts, [{"episode": e, "id": i, "content": c} for (e, i), c in seen.items()])
+
+
+def days_served(transaction: Transaction, among: Collection[int]) -> dict[int, set[tuple[str, str]]]:
+    """For each of these episodes, the periods in which visitors were assigned, each with the days, in UTC."""
+    served = defaultdict(set)
+    if "visitors" in transaction.settings:
+        day = sa.cast(
+            assignments.c.made / 86_400 - (0.5 if transaction.connection.dialect.name != "sqlite" else 0), sa.Integer
+        )
+        query = sa.select(
+            assignments.c.episode, assignments.c.period, day
+        ).distinct()  # PostgreSQL rounds, and SQLite cuts
+        for episode, period, number in select_among(transaction.connection, query, assignments.c.episode, among):
+            served[episode].add((period, str(datetime.date(1970, 1, 1) + datetime.timedelta(number))))
+    return served

@@ -1,0 +1,182 @@
+"""An episode that follows changes, as one link does: the core, with the rules of a Fleet's links."""
+
+import math
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.beliefs.belief import Belief
+from slopewise.beliefs.prior import broad_prior
+from slopewise.compiled.types import Bools, Floats
+from slopewise.episode.core import EpisodeCore
+from slopewise.episode.decision import Decision, Request, limits
+from slopewise.episode.state import EpisodeState
+from slopewise.links.changes import MEMORY, changed, forget
+from slopewise.links.hints import LATEST, READINGS, Hints, no_hints
+from slopewise.links.ladder import ESTIMATES, TRIALS
+from slopewise.links.light import Light, rates_of
+from slopewise.links.network import climbing_choice, count_change, prepare, time_record, weigh
+from slopewise.links.tracking import LAYER_WEIGHT, Tracks, fresh_tracks
+from slopewise.model import checks
+from slopewise.model.arms import Arms, family_code, mean_range
+from slopewise.model.counts import add_outcomes
+from slopewise.model.errors import InputError
+from slopewise.model.names import AnyName
+from slopewise.model.outcomes import Outcome
+from slopewise.model.periods import START
+from slopewise.model.transfer import Transfer
+from slopewise.policies.auto import Auto
+from slopewise.policies.base import Policy
+from slopewise.policies.picks import PROMISING, Pick
+
+NEEDS_FOLLOWING = "`now` and `hint` need `detect_changes`, and an episode without periods"
+LARGEST = 1e100  # of a time or a reading, so that squares stay finite
+# Among periods. Faster fading finds an arm that has improved sooner, and keeps trying worse ones.
+FADING = 1 / 8  # the most that one period ages the earlier ones by
+JUMP, AFTER_JUMP = 4.0, 0.1  # standard deviations that make a period a break with the past, and what is kept of that
+
+
+@dataclass(slots=True)
+class Watch:
+    """What following changes needs."""
+
+    faded: Floats  # (3, K) the counts that the policy goes by
+    sums: Floats  # (K, 2) the CUSUMs
+    tracks: Tracks  # these two outlast an episode that a change ends
+    hints: Hints
+    unforgotten: float = 0.0
+    aged: int = 0  # the periods that the log's clock has taken in
+
+
+def fresh_watch(arms: int) -> Watch:
+    return Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms))
+
+
+class FollowingCore(EpisodeCore):
+    """Only rewards in [0, 1] have losses that come together, or hints. Other families have the clock alone."""
+
+    fades = True
+
+    def __init__(
+        self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch
+    ) -> None:
+        super().__init__(arms, policy, transfer, state, word)
+        self.watch, self._rates = watch, rates_of(arms, transfer) if arms.family == "bernoulli" else None
+        self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
+
+    def plain_counts(self) -> Floats:
+        return self.watch.faded
+
+    def prepare(self, now: float | None, hint: float | None) -> None:
+        """Take in the time and a reading, before a choice."""
+        watch, time = self.watch, _checked_time(now)
+        if self._has_periods(None):
+            raise InputError(NEEDS_FOLLOWING)
+        reading = math.nan if hint is None or hint != hint else checks.number(hint, "hint", -LARGEST, LARGEST)
+        if reading == reading and (self._rates is None or self.arms.goal != "max"):
+            raise InputError("a hint is for rewards in [0, 1] whose goal is 'max'")
+        if self._rates is not None:
+            prepare(self._rates, watch.tracks, watch.hints, 0, watch.faded, time, reading)
+        elif now is not None:
+            time_record(watch.tracks, watch.faded, time, False)
+
+    def pick(self, allowed: Bools | None) -> Pick:
+        watch, mask = self.watch, self.offered if allowed is None else allowed
+        tracked = self._climbs and not self.by_period and watch.tracks.left[0] > 0
+        if tracked and self._rates and (arm := climbing_choice(self._rates, watch.tracks, watch.hints, mask)) >= 0:
+            return arm, 1, PROMISING
+        return super().pick(allowed)
+
+    def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
+        limits(self.arms, request, self.offered if allowed is None else allowed)  # refuse before anything fades
+        self._fade()
+        return super().split(request, allowed, explained)
+
+    def observe(self, arm: int, outcome: Outcome, period: AnyName, now: float | None) -> tuple[Outcome, bool]:
+        """What an outcome is worth in independent trials, and whether it belongs to a new episode. Ask once.
+
+        Among periods a jump may be the day's, so there it only makes the earlier periods fade.
+        """
+        watch, (trials, total, scatter), time = self.watch, outcome, _checked_time(now)
+        if now is not None and self._has_periods(period):
+            raise InputError(NEEDS_FOLLOWING)
+        if not trials or self._has_periods(period):
+            return outcome, False
+        variance = self.player.variance()
+        if now is not None:
+            time_record(watch.tracks, watch.faded, time, True)
+        if self._rates is not None and (trials > 1 or watch.tracks.left[0] > 0):
+            share = weigh(self._rates, watch.tracks, watch.hints, 0, watch.faded, arm, trials, total) / trials
+            trials, total, scatter = share * trials, share * total, share * scatter
+        seen = watch.faded[0, arm], watch.faded[1, arm]
+        if (over := changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)) and self._rates:
+            count_change(self._rates, watch.tracks, watch.faded)
+        return (trials, total, scatter), over
+
+    def record(self, arm: int, outcome: Outcome, period: AnyName = None, worth: Outcome | None = None) -> None:
+        watch, log = self.watch, self.state.log
+        if period is not None and outcome[0] and log.find(period) is None:
+            self._fade()
+        super().record(arm, outcome, period)
+        if watch.tracks.left[0] > 0:  # a tracked link decides afresh
+            self.end_hold()
+        if not log.count:
+            watch.unforgotten = forget(watch.faded, watch.unforgotten, outcome[0])
+            _add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
+
+    def belief_under(self, transfer: Transfer) -> Belief:
+        if self._climbs and not self.by_period and (recent := self._recent_counts()) is not None:
+            return Belief(self.arms, broad_prior(self.arms), recent, 1.0)  # the ladder takes nothing from history
+        return super().belief_under(transfer)
+
+    def _recent_counts(self) -> Floats | None:
+        """`(3, K)` counts that stand for the ladder's estimates at the latest reading; None if it does not choose.
+
+        It leaves a failing rate before a change can be detected, so the episode's own counts may be out of date.
+        Its guesses at rates that were never sent are left out.
+        """
+        if self._rates is None or self.watch.tracks.left[0] <= 0:
+            return None
+        rates, watch, counts = self._rates, deepcopy(self.watch), np.zeros_like(self.watch.faded)
+        reading = watch.tracks.state[0, LATEST] if watch.tracks.state[0, READINGS] else math.nan
+        prepare(rates, watch.tracks, watch.hints, 0, watch.faded, math.nan, reading)
+        if climbing_choice(rates, watch.tracks, watch.hints, np.ones(len(self.arms), np.bool_)) < 0:
+            return None
+        trials = rates.scratch[TRIALS] + LAYER_WEIGHT
+        counts[:2, rates.order] = trials, trials * np.minimum(rates.scratch[ESTIMATES], 1)
+        sent = watch.tracks.recent[0, 0, 0] > 0
+        return counts * sent if sent.any() else None
+
+    def _has_periods(self, period: AnyName) -> bool:
+        return bool(self.state.log.count or self.state.log.open != START or period is not None)
+
+    def _fade(self) -> None:
+        """Age what came before the periods that have ended since the last call. A jump in level ages it far more."""
+        log, watch = self.state.log, self.watch
+        self.flush()
+        if watch.aged == log.count:
+            return
+        fitted = self.restated().effects[0]
+        effects, errors = fitted[:, : len(log.unfolded)]
+        log.clock += sum(min(log.periods[k].counts[0].sum() / MEMORY, FADING) for k in range(watch.aged, log.count))
+        watch.aged = log.count
+        if len(effects) > 3 and abs(effects[-1] - effects[:-1].mean()) > JUMP * math.hypot(
+            effects[:-1].std(), errors[-1]
+        ):
+            log.periods[log.count - 1].age -= math.log(AFTER_JUMP)
+            log.clock -= math.log(AFTER_JUMP)
+        self.forget_fit()
+
+
+def _add_faded(arms: Arms, faded: Floats, whole: Floats, arm: int, outcome: Outcome) -> None:
+    """Add to counts that have faded. A late outcome has faded as far as its arm's trials have."""
+    if outcome[0]:
+        add_outcomes(faded, arm, *outcome)
+    elif outcome[1]:
+        mean = faded[1, arm] / faded[0, arm] + outcome[1] / whole[0, arm]
+        faded[1, arm] = faded[0, arm] * np.clip(mean, *mean_range(arms.family))
+
+
+def _checked_time(now: object) -> float:
+    return math.nan if now is None else checks.number(now, "now", -LARGEST, LARGEST)

@@ -1,0 +1,231 @@
+"""The axes of a space. Each turns a user's values into coordinates, and those into scaled positions."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Floats
+from slopewise.model import checks
+from slopewise.model.checks import MOST_TRIALS
+from slopewise.model.errors import InputError, some
+from slopewise.model.names import AnyName, distinct_names, listed_names
+
+SCALES = ("linear", "log", "relative", "none")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range of numbers.
+
+    Args:
+        scale: how distance along it is measured. "linear" and "log" map the range to [0, 1], and "none" keeps
+            the numbers. "relative" takes each as a share of the largest in its own episode.
+        integer: it holds whole numbers only.
+        step: it holds only `low` and the multiples of this above it.
+        trend: "increasing" or "decreasing", if the mean is known to be so along it.
+
+    >>> Axis(1, 100, scale="log").positions(np.array([1.0, 10.0])).tolist()
+    [[0.0], [0.5]]
+    """
+
+    low: float
+    high: float
+    _: KW_ONLY
+    scale: str = "linear"
+    integer: bool = False
+    step: float | None = None
+    trend: str | None = None
+
+    def __post_init__(self) -> None:
+        for end in ("low", "high"):
+            object.__setattr__(self, end, checks.number(getattr(self, end), f"an axis's `{end}`"))
+        if self.step is not None:
+            object.__setattr__(self, "step", checks.positive(self.step, "an axis's `step`"))
+        checks.one_of(self.scale, "scale", SCALES)
+        checks.one_of(self.trend, "trend", (None, "increasing", "decreasing"))
+        if checks.one_of(self.integer, "integer", (True, False)):
+            for number in (self.low, self.high, self.step or 1):
+                checks.whole(number, "each end and step of an axis of whole numbers", -MOST_TRIALS)
+        self._check_ends()
+
+    def _check_ends(self) -> None:
+        if not self.low < self.high:
+            raise InputError(f"an axis must run from low to high, not from {self.low:g} to {self.high:g}")
+        if self.scale == "log" and self.low <= 0:
+            raise InputError(f"an axis with a log scale must begin above 0, not at {self.low:g}")
+
+    @property
+    def grain(self) -> float:
+        """The gap between neighbouring values; 0 if there is none."""
+        return self.step or float(self.integer)
+
+    @property
+    def size(self) -> float:
+        """How many values it holds."""
+        return math.floor((self.high - self.low) / self.grain + 1e-9) + 1 if self.grain else math.inf
+
+    def coordinates(self, values: Sequence[Any], what: str) -> Floats:
+        coords = checks.array(values, what)
+        if coords.ndim != 1:
+            raise InputError(f"{what} must be one number for each arm")
+        return coords
+
+    def value(self, coordinate: float) -> Any:
+        return round(coordinate) if self.integer else coordinate
+
+    def holds(self, coords: Floats) -> Bools:
+        slack, steps = 1e-9 * (self.high - self.low), (coords - self.low) / (self.grain or math.inf)
+        inside = (self.low - slack <= coords) & (coords <= self.high + slack)
+        return np.asarray(inside & (np.abs(steps - steps.round()) < 1e-6))
+
+    def positions(self, coords: Floats) -> Floats:
+        """`(K, 1)`. Coordinates outside the range lie outside [0, 1]."""
+        if self.scale == "relative":
+            return coords[:, None] / (np.abs(coords).max() or 1.0)
+        if self.scale == "none":
+            return coords[:, None]
+        low, high = self._warped(np.array([self.low, self.high]))
+        return np.asarray((self._warped(coords)[:, None] - low) / ((high - low) or 1.0))
+
+    def spread(self, shares: Floats) -> Floats:
+        """The coordinates that lie these shares of the way along it."""
+        if self.scale == "log":
+            low, high = self._warped(np.array([self.low, self.high]))
+            coords = np.exp(low + shares * (high - low))
+        else:
+            low, high = self.low - self.grain / 2, self.high + self.grain / 2  # so that the ends get their share
+            coords = low + shares * (high - low)
+        if self.grain:
+            coords = self.low + np.clip(((coords - self.low) / self.grain).round(), 0, self.size - 1) * self.grain
+        return np.clip([float(f"{coordinate:.12g}") for coordinate in coords.tolist()], self.low, self.high)
+
+    def shares(self, coords: Floats) -> Floats:
+        """The inverse of `spread`."""
+        pad = 0.0 if self.scale == "log" else self.grain / 2
+        low, high = self._warped(np.array([self.low - pad, self.high + pad]))
+        return np.asarray((self._warped(coords) - low) / ((high - low) or 1.0))
+
+    def _warped(self, coords: Floats) -> Floats:
+        if self.scale != "log":
+            return coords
+        if coords.min() < 0:
+            raise InputError(f"a log scale cannot take coordinates or bounds below 0, such as {coords.min():g}")
+        return np.log(coords, out=np.full(len(coords), self._log_of_zero()), where=coords > 0)
+
+    def _log_of_zero(self) -> float:
+        return math.log(self.low) - 1
+
+
+@dataclass(frozen=True)
+class Extent(Axis):
+    """The axis that a list of arms implies. Its ends set the unit of distance, and bar no value."""
+
+    zero: float = 0.0  # on a log scale, where 0 lies
+
+    def _check_ends(self) -> None:
+        if self.low > self.high:
+            raise InputError(f"bounds must run from low to high, not {[self.low, self.high]}")
+
+    def holds(self, coords: Floats) -> Bools:
+        return np.ones(len(coords), np.bool_)
+
+    def _log_of_zero(self) -> float:
+        return self.zero
+
+
+def extent_of(coords: Floats, ends: Sequence[float], scale: str, trend: str | None) -> Extent:
+    """On a log scale 0, such as an untreated control, lies one usual step below the least of the rest."""
+    zero = 0.0
+    if scale == "log":
+        logs = np.log(np.unique([value for value in (*coords.tolist(), *ends) if value > 0]))
+        zero = float(logs[0] - np.median(np.diff(logs)) if len(logs) > 1 else logs.sum() - 1)
+    return Extent(ends[0], ends[1], scale=scale, trend=trend, zero=zero)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A list of values. Numbers are neighbours in order of size, evenly spaced; others are all equally far apart."""
+
+    values: tuple[AnyName, ...]
+    ordered: bool
+    trend = None
+
+    @property
+    def size(self) -> float:
+        return len(self.values)
+
+    def coordinates(self, values: Sequence[Any], what: str) -> Floats:
+        """A category's is its place in the list, or −1."""
+        if self.ordered:
+            return checks.array(values, what)
+        places = {value: place for place, value in enumerate(self.values)}
+        return np.array([places.get(value, -1) for value in listed_names(values, what)], float)
+
+    def value(self, coordinate: float) -> Any:
+        return self.values[self.values.index(coordinate) if self.ordered else int(coordinate)]
+
+    def holds(self, coords: Floats) -> Bools:
+        if not self.ordered:
+            return coords >= 0
+        return np.asarray(np.isclose(coords[:, None], self.values, rtol=1e-9, atol=0).any(axis=1))
+
+    def positions(self, coords: Floats) -> Floats:
+        """`(K, 1)`, or a column for each category."""
+        if not self.ordered:
+            return np.asarray((coords[:, None] == np.arange(len(self.values))) / math.sqrt(2))
+        values, last = self.values, max(len(self.values) - 1, 1)
+        beyond = (coords - np.clip(coords, values[0], values[-1])) / ((values[-1] - values[0]) or 1)
+        return np.asarray(np.interp(coords, values, np.arange(len(values)) / last) + beyond)[:, None]
+
+    def spread(self, shares: Floats) -> Floats:
+        places = np.clip(np.floor(shares * len(self.values)), 0, len(self.values) - 1)
+        return np.array(self.values, float)[places.astype(int)] if self.ordered else places
+
+    def shares(self, coords: Floats) -> Floats:
+        places = np.interp(coords, self.values, np.arange(len(self.values))) if self.ordered else coords
+        return np.asarray((places + 0.5) / len(self.values))
+
+
+AnyAxis: TypeAlias = Axis | Choices
+
+
+def as_axis(given: object, name: str) -> AnyAxis:
+    if isinstance(given, Axis | Choices):
+        return given
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"the axis {name!r} must be an Axis(low, high) or a list of values, not {given!r}")
+    if not (values := distinct_names(given, f"{name!r} value")):
+        raise InputError(f"the axis {name!r} has no values")
+    ordered = all(type(value) in (int, float) for value in values)
+    if ordered:
+        checks.array(values, f"the axis {name!r}")
+    return Choices(tuple(sorted(cast(Any, values))) if ordered else values, ordered)
+
+
+def values_of(axis: AnyAxis) -> str:
+    """Its values, for a message."""
+    if isinstance(axis, Choices):
+        return some(axis.values)
+    steps = f" in steps of {axis.step:g}" if axis.step else ""
+    return f"the {'whole ' * axis.integer}numbers from {axis.low:g} to {axis.high:g}{steps}"
+
+
+def distances_between(points: Floats, others: Floats) -> Floats:
+    """`(len(points), len(others))`, Euclidean."""
+    squared = np.zeros((len(points), len(others)))
+    for ours, theirs in zip(points.T, others.T, strict=True):
+        squared += (ours[:, None] - theirs) ** 2
+    return np.sqrt(squared, out=squared)
+
+
+def even_shares(count: int, dimensions: int) -> Floats:
+    """`(count, dimensions)` points that fill the unit cube evenly: a grid on a line, and else Roberts' sequence."""
+    if dimensions == 1:
+        return np.linspace(0, 1, count)[:, None]
+    root = 2.0
+    for _ in range(30):
+        root = (1 + root) ** (1 / (dimensions + 1))
+    return np.asarray((0.5 + np.arange(count)[:, None] * root ** -np.arange(1.0, dimensions + 1)) % 1)

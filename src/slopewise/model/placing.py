@@ -1,0 +1,140 @@
+"""Bringing arms, and whole histories, into another space."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.model.arms import Arms, Space
+from slopewise.model.axes import Axis
+from slopewise.model.errors import InputError, some
+from slopewise.model.history import History, Past, checked_history, distinct_arms, history_of
+from slopewise.model.names import AnyName
+from slopewise.model.periods import PeriodLog
+
+
+def in_space(arms: Arms, space: Space) -> Arms:
+    """The same arms by their values, which are paired with the axes by name or, if either space is implied, by order."""
+    if arms.space == space:
+        return arms
+    if arms.family != space.family:
+        raise InputError(f"these arms have {arms.family} rewards, but the others have {space.family}")
+    theirs, points = list(arms.space.axes), None
+    if space.axes and (space.is_implied or arms.space.is_implied) and len(theirs) == len(space.axes):
+        points = arms.values
+    elif space.axes and set(theirs) == set(space.axes):
+        points = [tuple(row[theirs.index(name)] for name in space.axes) for row in arms.values]
+    elif space.axes:
+        raise InputError(
+            f"these arms need points on the axes {some(space.axes)}, and have {some(theirs) or 'only names'}"
+        )
+    return Arms(points, names=arms.names, payoff=arms.payoff, groups=arms.groups, space=space)
+
+
+def beside(arms: Arms, listed: Arms) -> Arms | None:
+    """`arms` in the space of `listed`, or those of them that have a place there; None if none has.
+
+    Without a space that both were made in, an arm lies where the one of its name does.
+    """
+    space = listed.space
+    if (
+        arms.space == space
+        or not space.axes
+        or (arms.space.axes and not space.is_implied and not arms.space.is_implied)
+    ):
+        return in_space(arms, space)
+    known = {place: listed.position(name) for place, name in enumerate(arms.names) if name in listed}
+    alike = len(arms.space.axes) == len(space.axes) and bool(arms.groups) == bool(listed.groups)
+    if alike and all(arms.values[place] == listed.values[other] for place, other in known.items()):
+        return in_space(arms, space)
+    return subset(listed, list(known.values()), arms.payoff[list(known)]) if known else None
+
+
+def is_among(arms: Arms, listed: Arms) -> bool:
+    """Whether `listed` has each of them, under its name and at its point."""
+    pairs = zip(arms.names, arms.sites, strict=True)
+    return all(name in listed and listed.sites[listed.position(name)] == site for name, site in pairs)
+
+
+def subset(arms: Arms, places: Sequence[int], payoff: Floats | None = None) -> Arms:
+    return Arms(
+        [arms.values[place] for place in places] if arms.values else None,
+        names=[arms.names[place] for place in places],
+        payoff=arms.payoff[list(places)] if payoff is None else payoff,
+        groups=arms.groups and [arms.groups[place] for place in places],
+        space=arms.space,
+    )
+
+
+def joined_arms(arms: Arms, more: Arms) -> Arms:
+    """`arms` and then `more`, which lie in the same space."""
+    return Arms(
+        [*arms.values, *more.values] or None,
+        names=[*arms.names, *more.names],
+        payoff=[*arms.payoff, *more.payoff],
+        groups=arms.groups and [*arms.groups, *(more.groups or ())],
+        space=arms.space,
+    )
+
+
+def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
+    """`history` in the space of `arms`. A warning names the tried arms that have no place there.
+
+    With `listed_only`, only `arms` themselves have a place.
+    """
+    if history is None:
+        return history_of(arms.space, [], [], arms)
+    history = checked_history(history)
+    if history.space.family != arms.family:
+        raise InputError(f"the history has {history.space.family} rewards, but the arms have {arms.family}")
+    if history.listed is arms:
+        return history
+    moved: dict[int, tuple[Arms | None, list[int]]] = {}
+    for own in distinct_arms(history):
+        there = beside(own, arms)
+        if there is not None and listed_only:
+            kept = [place for place, name in enumerate(there.names) if name in arms]
+            there = subset(there, kept) if kept else None
+        there = arms if there == arms else there
+        moved[id(own)] = there, [own.position(name) for name in (there.names if there else ())]
+    if moved and not any(there for there, _ in moved.values()):
+        raise InputError(
+            f"the history's arms ({some(history.pasts[0].arms.names)}) share no name with these ({some(arms.names)})"
+        )
+    pasts, left = [], dict[AnyName, None]()
+    for past in history.pasts:
+        there, columns = moved[id(past.arms)]
+        if len(columns) < len(past.arms):
+            left |= {name: None for k, name in enumerate(past.arms.names) if past.counts[0, k] and k not in columns}
+            past = (
+                past.over(there, columns) if there else Past(arms, np.zeros((3, len(arms))), PeriodLog(), past.features)
+            )
+        pasts.append(past._replace(arms=there or arms))
+    if left:
+        warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
+    within = listed_only or all(is_among(there, arms) for there, _ in moved.values() if there)
+    return history_of(arms.space, history.episodes, pasts, arms if within else None)
+
+
+def admitted(arms: Arms, space: Space) -> Arms:
+    """The arms of a further episode, in the space of the earlier ones."""
+    for option in ("family", "goal", "variance"):
+        if (theirs := getattr(arms, option)) != (ours := getattr(space, option)):
+            raise InputError(f"these arms have the {option} {theirs!r}, but the other episodes have {ours!r}")
+    return in_space(arms, space)
+
+
+def relative_space(**options: Any) -> Space:
+    """One in which an arm is a number, placed as a share of the largest in its episode. `options` are those of Arms."""
+    return Arms([0, 1], scale="relative", **options).space
+
+
+def is_self_placed(arms: Arms) -> bool:
+    """Whether their names are their coordinates."""
+    return [name if isinstance(name, tuple) else (name,) for name in arms.names] == arms.values
+
+
+def is_relative(space: Space) -> bool:
+    return any(isinstance(axis, Axis) and axis.scale == "relative" for axis in space.axes.values())

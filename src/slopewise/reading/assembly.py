@@ -1,0 +1,142 @@
+"""From a table's summed cells to each episode's own arms, counts and periods."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from slopewise.compiled.types import Floats, Ints
+from slopewise.model.arms import MOST_ARMS, Arms, Space, implied_axes
+from slopewise.model.history import History, completed, distinct_arms, history_of
+from slopewise.model.names import AnyName
+from slopewise.model.periods import START, PeriodLog, period_key
+from slopewise.model.placing import in_space, is_self_placed, relative_space, subset
+from slopewise.reading.cells import summed
+from slopewise.reading.outcomes import COUNTS
+from slopewise.reading.table import CELL, WEIGHT
+
+
+class Cells(NamedTuple):
+    """`table` has COUNTS, and the arrays have a position for each of its rows."""
+
+    table: pl.DataFrame
+    episodes: list[AnyName]
+    owners: Ints
+    arms: list[AnyName]
+    places: Ints
+    periods: list[AnyName]  # empty without any
+    times: Ints
+
+
+class Assembly:
+    """A *pair* is one arm of one episode. Pairs are numbered by episode, and then by arm."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        codes, self.pairs = np.unique(cells.owners * len(cells.arms) + cells.places, return_inverse=True)
+        self.pair_owners, self.pair_arms = np.divmod(codes, len(cells.arms))
+        self.starts = np.searchsorted(self.pair_owners, np.arange(len(cells.episodes) + 1))
+        self.widths = np.diff(self.starts)
+        # A *slot* is one period of one episode.
+        codes, self.slots = np.unique(cells.owners * max(len(cells.periods), 1) + cells.times, return_inverse=True)
+        self.slot_owners, self.slot_times = np.divmod(codes, max(len(cells.periods), 1))
+        self.slot_starts = np.append(0, self.widths[self.slot_owners].cumsum())
+        self.positions = self.slot_starts[self.slots] + self.pairs - self.starts[cells.owners]  # among all slots' arms
+
+    def whose(self, pair: int) -> str:
+        return (
+            f"arm {self.cells.arms[self.pair_arms[pair]]!r} of episode {self.cells.episodes[self.pair_owners[pair]]!r}"
+        )
+
+    def by_arm(self, values: Sequence[Any]) -> list[Any] | None:
+        """Each arm's one value, from each pair's; None if episodes disagree."""
+        found = dict(zip(self.pair_arms.tolist(), values, strict=True))
+        agree = all(found[arm] == value for arm, value in zip(self.pair_arms.tolist(), values, strict=True))
+        return [found[arm] for arm in range(len(found))] if agree else None
+
+    def arms(
+        self,
+        points: list[Any] | None,
+        payoff: list[float] | None,
+        space: Space | None,
+        axes: Sequence[str],
+        options: dict[str, Any],
+    ) -> tuple[list[Arms], Arms | None, bool]:
+        """Each episode's, from each pair's point and each arm's payoff; all as one list, if they can be; and whether
+        they share that list. `axes` names the columns that the points are from, if they are not the names themselves.
+        """
+        names, common, whole = self.cells.arms, points and self.by_arm(points), None
+        if len(names) <= MOST_ARMS and (points is None or (common and len(set(common)) == len(common))):
+            whole = Arms(common, names=names, payoff=payoff, space=space, **options)
+            whole.is_pooled = bool((self.widths < len(names)).any())
+        shared = whole is not None and self._share_a_list(points)
+        if whole is not None and (shared or not axes):
+            space = whole.space
+        elif space is None:
+            coords, rest = None if points is None else np.array(points, float), dict(options)
+            found = implied_axes(coords, rest.pop("scale", "linear"), rest.pop("bounds", None), rest.pop("trend", None))
+            space, whole = Space(dict(zip(axes or found, found.values(), strict=True)), **rest), None
+        lists, made = [], dict[object, Arms]()
+        for first, last in pairwise(self.starts.tolist()):
+            places, own = self.pair_arms[first:last].tolist(), points and points[first:last]
+            if (key := (*places, *(own or ()))) not in made:
+                worth = payoff and [payoff[place] for place in places]
+                if whole is None:
+                    made[key] = Arms(own, names=[names[place] for place in places], payoff=worth, space=space)
+                else:
+                    made[key] = whole if len(places) == len(whole) else subset(whole, places)
+            lists.append(made[key])
+        return lists, whole, shared
+
+    def _share_a_list(self, points: list[Any] | None) -> bool:
+        """Whether one episode has every arm, or else arms recur and most episodes' reach over most of a line."""
+        if (self.widths == len(self.cells.arms)).any():
+            return True
+        if points is not None and len(points[0]) == 1 and isinstance(points[0][0], int | float):
+            line = np.array(points)[:, 0]
+            spans = np.maximum.reduceat(line, self.starts[:-1]) - np.minimum.reduceat(line, self.starts[:-1])
+            if 2 * np.median(spans[self.widths > 1] if self.widths.max() > 1 else 0) < np.ptp(line):
+                return False
+        return len(self.pair_arms) >= 2 * len(self.cells.arms)
+
+    def counts(self, table: pl.DataFrame, by_slot: bool, spread: bool) -> Floats:
+        """`(3, pairs)`, or for each slot's arms in turn."""
+        places, size = (self.positions, self.slot_starts[-1]) if by_slot else (self.pairs, len(self.pair_arms))
+        sums, counts = summed(table.with_columns(pl.Series(CELL, places)), [CELL], spread), np.zeros((3, size))
+        counts[:, sums[CELL]] = sums.select(COUNTS).to_numpy().T
+        counts[2] = np.where(counts[0] > 0, np.maximum(counts[2], 0), counts[2] * (counts[1] != 0))
+        return counts
+
+    def logs(self, counts: Floats, payoffs: Floats | None) -> list[PeriodLog]:
+        """From the counts and payoffs of each slot's arms."""
+        logs = [PeriodLog() for _ in self.cells.episodes]
+        for owner, time, (first, last) in zip(
+            self.slot_owners.tolist(), self.slot_times.tolist(), pairwise(self.slot_starts.tolist()), strict=True
+        ):
+            logs[owner].begin(
+                self.cells.periods[time], counts[:, first:last].copy(), None if payoffs is None else payoffs[first:last]
+            )
+        return list(map(completed, logs))
+
+    def rows(self) -> dict[tuple[int, str], Ints]:
+        """How many of the file's rows each slot's arms had."""
+        keys = list(map(period_key, self.cells.periods)) or [START]
+        rows = np.bincount(self.positions, self.cells.table[WEIGHT].to_numpy(), self.slot_starts[-1]).astype(np.int64)
+        slots = zip(
+            self.slot_owners.tolist(), self.slot_times.tolist(), pairwise(self.slot_starts.tolist()), strict=True
+        )
+        return {(owner, keys[time]): rows[first:last] for owner, time, (first, last) in slots}
+
+
+def placed_apart(history: History) -> History:
+    """If episodes have ladders of their own, of numbers that are their own coordinates: each relative to its own."""
+    space, lists = history.space, distinct_arms(history)
+    if history.listed or not space.is_implied or list(space.axes) != ["x1"] or not all(map(is_self_placed, lists)):
+        return history
+    space = relative_space(trend=space.trend, family=space.family, goal=space.goal, variance=space.variance)
+    moved = {id(arms): in_space(arms, space) for arms in lists}
+    result = history_of(space, history.episodes, [past._replace(arms=moved[id(past.arms)]) for past in history.pasts])
+    result.rows, result.has_late = history.rows, history.has_late
+    return result

@@ -1,0 +1,124 @@
+"""One table among a sheet's rows of cells: its header, and the rows that belong to it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, islice, takewhile, zip_longest
+
+import polars as pl
+
+from slopewise.model.errors import InputError
+from slopewise.reading.gaps import LIKE_MISSING
+from slopewise.reading.header import TITLE_ROWS, Layout, header_key
+from slopewise.reading.summaries import always_labelled, total_label
+from slopewise.reading.table import LABEL, ROW
+
+_NUMBER = re.compile(r"\W*\d[\d.,\s]*\W*")
+
+
+class Grid:
+    """Its header is the first of the `top` rows with the most wanted names or, with none, the first of the widest."""
+
+    def __init__(self, label: str, top: Sequence[Sequence[str]], layout: Layout) -> None:
+        self.label, self._layout, self.skipped = label, layout, 0
+        self.header: Sequence[str] = [str(place) for place in range(1, max(map(len, top)) + 1)]
+        if layout.header:
+            scores = [(layout.matches(row), sum(map(bool, row))) for row in top]
+            scores = [(named, min(filled, 2) if named else filled) for named, filled in scores]
+            self.skipped = scores.index(max(scores)) + 1
+            self.header = top[self.skipped - 1]
+        self.places = layout.locate(label, self.header)
+        first = list(takewhile(_filled, dropwhile(lambda row: not _filled(row), top[self.skipped :])))
+        self._labelled, self._has_numbers = always_labelled(first), bool(first) and not _is_wordy(first[0])
+        self.left_out, self._above = Counter[str](), self._other_tables(top[: max(self.skipped - 1, 0)])
+        self.restart()
+
+    def restart(self) -> None:
+        self.is_outside, self._after_gap = False, False  # within another table; just under a blank row
+        self.left_out["another table"] = self._above
+
+    def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:
+        """Blank rows, repeats of the header and other tables are the only ones passed over."""
+        width, probe, kept, numbers = len(self.header), min(self.places.values()), [], []
+        named = max((place + 1 for place, name in enumerate(self.header) if name.strip()), default=0)
+        # A stray separator may push nothing but an empty last cell out of the row.
+        inside = width - any(len(row) == width and not row[-1] for row in rows)
+        for number, row in enumerate(rows, first_row):
+            usual = len(row) == width and row[probe] != self.header[probe] and row[probe].strip()
+            if not usual or self._after_gap or self.is_outside:
+                if not self._is_data(row, number, islice(rows, number - first_row, None)):
+                    continue
+                if len(row) > width and "".join(row[inside:]).strip():
+                    raise InputError(
+                        f"{self.label}, row {number}: {len(row)} cells under a header of {width}. "
+                        "Put quotes around any cell that holds the separator"
+                    )
+                if len(row) < named and _filled(row) > 1:
+                    raise InputError(
+                        f"{self.label}, row {number}: only {len(row)} cells under a header of {named}, so there is no "
+                        "telling which is missing. Give it an empty cell for each value that it lacks"
+                    )
+                row = [*row, *[""] * width][:width]
+            kept.append(row)
+            numbers.append(number)
+        columns = [pl.Series(name, [row[place] for row in kept], pl.String) for name, place in self.places.items()]
+        labels = pl.Series(LABEL, [total_label(row, self._labelled) for row in kept], pl.String)
+        return pl.DataFrame([*columns, labels, pl.Series(ROW, numbers, pl.Int64)])
+
+    def _is_data(self, row: Sequence[str], number: int, onward: Iterator[Sequence[str]]) -> bool:
+        """Another table begins with a header of its own, under a blank row and any titles. It ends at ours."""
+        if not _filled(row):
+            self._after_gap = True
+            return False
+        after_gap, self._after_gap = self._after_gap, False
+        if self._is_header(row):
+            self.is_outside = False
+            return False
+        if after_gap and self._layout.header:
+            head = next((later for later in islice(onward, TITLE_ROWS) if _filled(later) > 1), None)
+            if head is not None and (self._is_header(head) or self._is_other_header(head, number)):
+                self.is_outside = True
+            elif self.is_outside and len(row) == len(self.header):
+                raise InputError(
+                    f"{self.label}, row {number}: under a second table, there is no telling whose row this is"
+                )
+        self.left_out["another table"] += self.is_outside
+        return not self.is_outside
+
+    def _is_header(self, row: Sequence[str]) -> bool:
+        pairs = zip_longest(row, self.header, fillvalue="")
+        return self._layout.header and all(header_key(ours) == header_key(theirs) for ours, theirs in pairs)
+
+    def _is_other_header(self, row: Sequence[str], number: int) -> bool:
+        if not _is_wordy(row) or not (self._has_numbers or len(row) != len(self.header)) or total_label(row):
+            return False
+        if self._layout.matches(row) == len(self._layout.wanted):
+            raise InputError(
+                f"{self.label}, row {number}: a second table has these columns too; give each a file of its own"
+            )
+        return not any(re.fullmatch(LIKE_MISSING, cell.strip()) for cell in row if cell.strip())
+
+    def _other_tables(self, above: Sequence[Sequence[str]]) -> int:
+        """How many rows above the header are another table's. Any other that looks like data is refused."""
+        headed, count = False, 0
+        for number, row in enumerate(above, 1):
+            headed = bool(_filled(row)) and (headed or (_filled(row) > 1 and _is_wordy(row)))
+            cells = [row[place].strip() for place in self.places.values()] if len(row) == len(self.header) else []
+            apart = headed and not all(map(_filled, above[number:]))
+            if not apart and all(cells) and any(map(_NUMBER.fullmatch, cells)):
+                raise InputError(
+                    f"{self.label}, row {number}: this looks like data, but the header is in row {self.skipped}. "
+                    "Move the header above it or, if it is a title, remove it"
+                )
+            count += apart
+        return count
+
+
+def _filled(row: Sequence[str]) -> int:
+    """How many cells have anything. A comment counts as one."""
+    cells = [cell for cell in row if cell.strip()]
+    return 1 if cells and cells[0].startswith("# ") else len(cells)
+
+
+def _is_wordy(row: Sequence[str]) -> bool:
+    return not any(map(_NUMBER.fullmatch, row))

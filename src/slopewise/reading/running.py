@@ -1,0 +1,82 @@
+"""Counts that are running totals: telling that they are, and taking each period's own from them."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from slopewise.compiled.types import Floats, Ints
+from slopewise.model.errors import InputError
+from slopewise.reading.outcomes import COUNTS, TOTAL, TRIALS
+from slopewise.reading.table import ROW, Table
+
+# Counts plainly are running totals if they never fall, and luck would do that with no more than the first of these log
+# odds and they grow about as sums of equal days do, or with the second however they grow.
+GROWING_ODDS, PLAIN_ODDS = 3.4, 25.0
+DIPS = 0.02, 0.1  # the shares of steps in which trials, and rewards, may fall all the same
+
+
+def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: bool) -> None:
+    """`keys` tell one arm of one episode. Rows that are not `ordered` in time may be listed from the newest."""
+    is_ranked = not ordered and rows[TRIALS].is_sorted(descending=True)  # as a report sorts its rows
+    for series in (rows, *[rows.reverse()] * (not ordered and not is_ranked)):
+        trials, total = pl.col(TRIALS), pl.col(TOTAL)
+        figures = (
+            trials.len(),
+            trials.n_unique(),
+            trials.first(),
+            trials.last(),
+            (trials.diff() < 0).sum(),
+            (total.diff() < 0).sum(),
+        )
+        groups = series.group_by(list(dict.fromkeys(keys))).agg(
+            figure.alias(f"\0{k}") for k, figure in enumerate(figures)
+        )
+        found = groups.select(pl.nth(range(-6, 0))).to_numpy().astype(float)
+        sizes, values, first, last, *falls = found[found[:, 0] > 2].T
+        if any(fall.sum() > share * (sizes - 1).sum() for fall, share in zip(falls, DIPS, strict=True)):
+            continue
+        odds, grows = sum(map(math.lgamma, values + 1)), last.sum() >= 0.8 * first @ (sizes + 1) / 2
+        if odds > (GROWING_ODDS if grows else PLAIN_ODDS) and 2 * (values - 1).sum() > (sizes - 1).sum():
+            raise InputError(
+                f"{table.label}: each arm's counts only ever grow from row to row, as running totals do. If they are, "
+                "say that they are `cumulative`; if each row has its own trials only, say `cumulative=False`"
+            )
+
+
+def differenced(
+    table: Table, cells: pl.DataFrame, pairs: Ints, times: Ints, column: str, family: str, exact: bool
+) -> pl.DataFrame:
+    """The same rows, each with what its arm of its episode, the `pair`, has gained since the row before.
+
+    Unless periods are `exact`, several rows may fall in one. A reward that came late, or was refunded, beyond what
+    a row's own trials allow goes to the rows before it.
+    """
+    trials, totals, scatter = (cells[name].to_numpy() for name in COUNTS)
+    rows = cells[ROW].to_numpy()
+    order = np.lexsort((rows, times, pairs))
+    is_next, same_time = np.diff(pairs[order]) == 0, np.diff(times[order]) == 0
+    if (steps := np.diff(trials[order])[is_next & same_time]).size and steps.max() <= 0 > steps.min():
+        order = np.lexsort((-rows, times, pairs))  # listed from the newest
+    listed, follows = cells[order], np.append(False, is_next)
+    table.refuse(
+        listed,
+        pl.Series(np.append(False, is_next & same_time & exact)),
+        column,
+        "this arm has a second running total for that period",
+    )
+
+    def gained(values: Floats) -> Floats:
+        return np.asarray(values - np.where(follows, np.roll(values, 1), 0))
+
+    more, sums = gained(trials[order]), totals[order]
+    table.refuse(listed, pl.Series(more < 0), column, "{} is less than the running total before it")
+    for place in np.flatnonzero(follows)[::-1].tolist():
+        most = more[place] if family == "bernoulli" else math.inf if more[place] else 0.0
+        least = -most if family == "gaussian" else 0.0
+        sums[place - 1] = min(max(sums[place - 1], sums[place] - most), sums[place] - least)
+    squares, own = gained((scatter + totals**2 / np.maximum(trials, 1))[order]), gained(sums)
+    counts = np.array([more, own, np.maximum(squares - own**2 / np.maximum(more, 1), 0) * (more > 0)])[
+        :, order.argsort()
+    ]
+    return cells.with_columns(map(pl.Series, COUNTS, counts))

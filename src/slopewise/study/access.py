@@ -1,0 +1,80 @@
+"""What a Study and its episodes share: the database, the policy and the learner."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from slopewise.bandit.policies import as_policy
+from slopewise.bandit.settings import decode_policy, decode_transfer
+from slopewise.compiled.threads import SHARE
+from slopewise.model.arms import Space
+from slopewise.model.errors import InputError
+from slopewise.policies.base import Policy
+from slopewise.study.database.connection import Database
+from slopewise.study.database.fits import Fit
+from slopewise.study.database.transaction import Transaction
+from slopewise.transfer.registry import Source, source_for
+
+
+class Access:
+    """`policy`, `transfer` and `seed`, where given, stand in for the stored ones."""
+
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        policy: str | Policy | None,
+        transfer: str | Source | None,
+        seed: int | None,
+    ) -> None:
+        self.database, self.name, self._policy, self._transfer = database, name, policy, transfer
+        self.fits: dict[str, Fit] = {}  # the latest that were used, by fold
+        with self.reading() as transaction:
+            self._stored, self.seed = transaction.settings, transaction.seed if seed is None else int(seed)
+            if policy is not None or transfer is not None:
+                self.strategy(transaction.space)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"a study holds connections, and cannot be pickled; open {self.name!r} again in the other process"
+        )
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        with self.database.reading() as connection:
+            yield Transaction(connection, self.name)
+
+    @contextmanager
+    def writing(self, commit: bool = True) -> Iterator[Transaction]:
+        with self.database.writing(self.name, commit) as connection:
+            yield Transaction(connection, self.name)
+
+    def strategy(self, space: Space) -> tuple[Policy, Source]:
+        """Only deciding needs these, so a study made with a user's own code can be read without it."""
+        policy = decode_policy(self._stored["policy"]) if self._policy is None else as_policy(self._policy)
+        transfer = decode_transfer(self._stored["transfer"]) if self._transfer is None else self._transfer
+        return policy, source_for(transfer, policy, space, believed=True)
+
+    def learns_as_stored(self, space: Space) -> bool:
+        """Whether what it learns is what any process would that opened the study with no options."""
+        try:
+            stored = decode_transfer(self._stored["transfer"]), decode_policy(self._stored["policy"])
+        except InputError:
+            return False
+        return (self._policy is None and self._transfer is None) or source_for(*stored, space, True) == self.strategy(
+            space
+        )[1]
+
+
+@contextmanager
+def in_bulk(episodes: int) -> Iterator[None]:
+    """Pause the cycle collector. Thousands of rows make no cycles, but would have it walk the heap many times."""
+    paused = episodes > SHARE and gc.isenabled()
+    if paused:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if paused:
+            gc.enable()

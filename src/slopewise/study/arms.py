@@ -1,0 +1,226 @@
+"""A study's arms, and its episodes': comparing them, adding to them, and finding them by their text."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+import numpy as np
+
+from slopewise.compiled.types import Bools
+from slopewise.episode.ranges import first_points, with_point
+from slopewise.episode.state import fresh_state
+from slopewise.formats.encoding import encode_name
+from slopewise.model import checks
+from slopewise.model.arms import Arms, revised
+from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.names import AnyName, Name, loose_key, plain, text_of
+from slopewise.model.payoffs import has_payoffs
+from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset
+from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
+from slopewise.study.database.transaction import Transaction
+
+
+def frozen(arms: Arms) -> Arms:
+    """A list as a study keeps it, with room on every axis."""
+    if checked_names(arms).bounds is None or not arms.imply_space:
+        return arms
+    return revised(
+        arms, bounds=[[low, high if high > low else low + max(abs(low), 1)] for low, high in arms.arguments()["bounds"]]
+    )
+
+
+def checked_names(arms: Arms) -> Arms:
+    """Arms whose names can be stored, and differ as text."""
+    texts: dict[str, Name] = {}
+    for name in arms.names:
+        encode_name(name)
+        if not text_of(name).strip():
+            raise InputError("an arm's name cannot be blank in a study")
+        if texts.setdefault(text_of(name), name) is not name:
+            raise InputError(
+                f"arms {texts[text_of(name)]!r} and {name!r} read the same as text, so a study cannot tell them apart"
+            )
+    return arms
+
+
+def differences(stored: Arms, given: Arms) -> list[str]:
+    """How `given` differs from a study's arms. Order does not count, nor do bounds that were left to default."""
+    found = []
+    if missing := [name for name in stored.names if name not in given.names]:
+        found.append(f"the study also has {some(missing)}")
+    if extra := [name for name in given.names if name not in stored.names]:
+        found.append(f"the study lacks {some(extra)}")
+    ours, theirs = stored.arguments(), given.arguments()
+    options = ["scale", "trend", "family", "goal", "variance"]
+    if not (stored.imply_space and given.imply_space):
+        found, options = found + ["it has another space"] * (stored.space != given.space), []
+    elif given.coords is not None and theirs["bounds"] != revised(given, bounds=None).arguments()["bounds"]:
+        options.append("bounds")
+    found += [f"its {key} is {ours[key]!r}, not {theirs[key]!r}" for key in options if ours[key] != theirs[key]]
+    for key in ("coords", "payoff", "groups"):
+        for name in (name for name in stored.names if name not in missing):
+            mine, other = (
+                side.get(key) and side[key][arms.position(name)] for side, arms in ((ours, stored), (theirs, given))
+            )
+            if mine != other:
+                found.append(f"arm {name!r} has {key} {mine}, not {other}")
+                break
+    return found
+
+
+def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: AnyName = None) -> Arms:
+    values = arms.arguments()
+    refuse_lookalike(arms, name)
+    if payoff is None and (arms.payoff != 1).any():
+        raise InputError(f"arm {name!r} needs a payoff, as the study's other arms have")
+    if (group is None) != (arms.groups is None):
+        raise InputError(f"arm {name!r} needs a `group` if, and only if, the study's other arms have one")
+    values["names"].append(name)
+    values.get("groups", []).append(group)
+    values["payoff"].append(1.0 if payoff is None else checks.number(payoff, f"the payoff of arm {name!r}"))
+    if arms.coords is not None:
+        if coords is None and isinstance(name, str) and arms.imply_space:
+            raise InputError(f"arm {name!r} needs coords, as the study's other arms have")
+        point = point if type(point := plain(name if coords is None else coords)) is tuple else (point,)
+        if len(point) != arms.coords.shape[1]:
+            raise InputError(f"arm {name!r} needs {arms.coords.shape[1]} coordinate(s), not {len(point)}")
+        values["coords"].append(list(point))
+    elif coords is not None:
+        raise InputError("the study's arms have no coordinates, so a new one can have none")
+    return frozen(Arms(**values))
+
+
+def find_arm(arms: Arms, name: Name) -> int | None:
+    """The position of an arm given by its name, by its text, or by another spelling of its number."""
+    if plain(name) in arms:
+        return arms.position(plain(name))
+    texts = [text_of(known) for known in arms.names]
+    if text_of(name) in texts:
+        return texts.index(text_of(name))
+    with suppress(ValueError):
+        numbers = tuple(float(part) for part in text_of(name).split(" / "))
+        spelt = numbers if numbers in arms else numbers[0] if len(numbers) == 1 else numbers
+        return arms.position(spelt) if spelt in arms else None
+    if isinstance(name, str) and re.search(r"\d", name) and not isinstance(arms.names[0], str):  # 10%, or 4,99 €
+        from slopewise.reading.numbers import numbers_in
+
+        if len(found := {arms.position(number) for number in numbers_in(name) if number in arms}) == 1:
+            return found.pop()
+    return None
+
+
+def find_name(arms: Arms, name: Name) -> AnyName:
+    place = find_arm(arms, name)
+    if place is None:
+        raise unknown("arm", name, arms.names)
+    return arms.names[place]
+
+
+def refuse_lookalike(arms: Arms, name: Name) -> None:
+    for known in arms.names:
+        if loose_key(text_of(known)) == loose_key(text_of(name)):
+            raise InputError(
+                f"the new arm {name!r} differs from {known!r} only in case, spaces or leading zeros; spell them alike "
+                "(in a file, with `rename`), or further apart"
+            )
+
+
+def listed_arms(transaction: Transaction) -> Arms:
+    if transaction.listed is None:
+        raise InputError("this study has no list of arms: each episode has its own, so give that episode its `arms`")
+    return transaction.listed
+
+
+def offered_by(arms: Arms, active: Bools, traits: Traits) -> Bools:
+    """The arms that are not retired, that the episode allows, and that it has a payoff for if it needs one."""
+    offered = active
+    if traits.allowed is not None:
+        offered = np.zeros(len(arms), np.bool_)
+        offered[list(traits.allowed)] = active[list(traits.allowed)]
+    if traits.payoff is not None and np.isnan(traits.payoff).any() and not has_payoffs(arms):
+        offered = offered & ~np.isnan(traits.payoff)
+    return offered
+
+
+def offered_in(transaction: Transaction, row: EpisodeRow) -> Bools:
+    return offered_by(row.arms, transaction.active_among(row.arms), row.traits)
+
+
+def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
+    """A new episode that has been given no arms, in a study without a list, may try any point of the space."""
+    if not row.origin:
+        if transaction.space.is_implied or not transaction.space.axes:
+            raise InputError(
+                f"the episode {row.name!r} is new, and in this study each has its own arms: give it `arms`"
+            )
+        start_afresh(row, first_points(transaction.space), RANGED)
+
+
+def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
+    """For an episode with no trial and no decision."""
+    row.arms, row.origin, row.state = arms, origin, fresh_state(len(arms))
+    row.traits = Traits(features=row.traits.features)
+
+
+def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:
+    """Give an episode those of these arms that it lacks, and return where each stands. Payoffs are left to the caller."""
+    unpaid = given if not has_payoffs(given) else subset(given, range(len(given)), np.ones(len(given)))
+    if row.origin in ("", LISTED, RANGED) and not (row.state.counts[0].any() or row.state.decisions):
+        start_afresh(row, checked_names(unpaid), origin)
+        return list(range(len(given)))
+    if has_payoffs(row.arms):
+        row.traits = row.traits._replace(payoff=row.paid.payoff)
+        row.arms = subset(row.arms, range(len(row.arms)), np.ones(len(row.arms)))
+    found = [find_arm(row.arms, name) for name in given.names]
+    for own, place in enumerate(found):
+        if place is None:
+            refuse_lookalike(row.arms, given.names[own])
+        elif given.values and not _same_point(row.arms.values[place], given.values[own]):
+            raise InputError(f"arm {given.names[own]!r} lies at {list(row.arms.values[place])}, and cannot move")
+    if fresh := [own for own, place in enumerate(found) if place is None]:
+        row.extend(checked_names(joined_arms(row.arms, subset(unpaid, fresh))))
+    row.origin = origin if origin == STATED or row.origin == LISTED else row.origin
+    return [row.arms.position(name) if place is None else place for name, place in zip(given.names, found, strict=True)]
+
+
+def _same_point(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    pairs = zip(ours, theirs, strict=True)
+    return all(
+        a == b or (isinstance(a, float) and isinstance(b, float) and math.isclose(a, b, rel_tol=1e-6)) for a, b in pairs
+    )
+
+
+def position_in(row: EpisodeRow, arm: Name) -> int:
+    """An episode over a whole space takes any point of it."""
+    if row.origin != RANGED:
+        return row.arms.position(arm)
+    arms, place = with_point(row.arms, arm)
+    row.extend(arms)
+    return place
+
+
+def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> Arms:
+    """Arms from a file, placed in the study's space: as in its list if they are there, and else by their coordinates."""
+    space, listed = transaction.space, transaction.listed
+    if listed and None not in (places := [find_arm(listed, name) for name in arms.names]):
+        return subset(listed, list(dict.fromkeys(cast(list[int], places))))
+    if arms.space != space and space.axes:
+        by_column = space.is_implied and "x1" not in space.axes  # the study's arms were placed by a column
+        if not arms.values or (by_column and is_self_placed(arms) and not has_coords):
+            raise InputError(f"its arms {some(arms.names)} are new, and need `coords` on the axes {some(space.axes)}")
+        if is_relative(space) and space.is_implied and not is_self_placed(arms):
+            raise InputError("this study places each episode's arms relative to one another, and takes no `coords`")
+        return space.arms(in_space(arms, space).values, names=arms.names)
+    return in_space(arms, space)
+
+
+def is_paid(row: EpisodeRow) -> bool:
+    """Whether payoffs were given for it, or for the study."""
+    return row.traits.payoff is not None or has_payoffs(row.arms)
+
+
+def lacks_payoffs(transaction: Transaction, row: EpisodeRow, others_have: bool = False) -> bool:
+    """Where episodes have payoffs of their own, one without cannot be planned as if every arm paid 1."""
+    return not is_paid(row) and row.origin != RANGED and (others_have or transaction.has_own_payoffs())

@@ -1,0 +1,32 @@
+"""Creating a study from what was read: a log of past episodes, or another study's export."""
+
+from typing import Any
+
+from slopewise.model.arms import Arms, Space
+from slopewise.model.history import checked_history
+from slopewise.study.database.transaction import episode_key, refuse_lookalikes
+from slopewise.study.export import Export
+from slopewise.study.importing import Account
+from slopewise.study.recording import check_distinct
+from slopewise.study.study import Study
+
+
+def create(
+    name: str, given: Export | Arms | Space, storage: str, distinct: bool = False, **options: Any
+) -> tuple[Study, Account | None]:
+    """A log's episodes keep to their own arms. If they share a list, new episodes get it. `options` are a Study's."""
+    if not isinstance(given, Export):
+        return Study(name, given, storage=storage, **options), None
+    history = given.history
+    check_distinct(history.episodes)  # these before any file is made
+    checked_history(history)
+    if not (distinct or given.options):
+        refuse_lookalikes({}, list(map(episode_key, history.episodes)), ())
+    study = Study(name, given.problem or history.listed or history.space, storage=storage, **options)
+    account = study.import_history(history, distinct=distinct or bool(given.options))
+    study.describe(given.options)
+    for retired in given.retired:
+        study.retire_arm(retired)
+    for closed in given.closed:
+        study.episode(closed).close()
+    return study, account
