@@ -16,9 +16,10 @@ from slopewise.transfer.curves import CurveFit
 def slow_pass(fit, joint):
     """For Gaussian rewards, whose readings are the averages. Returns the usual curve, W and the nuggets."""
     cells, shapes, own = copy.deepcopy((fit.cells, fit.shapes, fit.own))
-    basis, w, count = shapes.curves, shapes.root @ shapes.root.T, len(cells.trials)
-    readings = cells.totals / np.maximum(cells.trials, 1)
-    precisions = cells.trials / (fit.noise + cells.trials * own.nuggets)
+    basis, w, count = shapes.curves, shapes.root @ shapes.root.T, len(shapes.weights)
+    (trials, totals), spread = np.zeros((2, count, len(basis))), own.spread[0]
+    trials[fit.sites.owners, cells.sites], totals[fit.sites.owners, cells.sites] = cells.trials, cells.totals
+    readings, precisions = totals / np.maximum(trials, 1), trials / (fit.noise + trials * own.nuggets)
     covariances = np.array([np.linalg.inv(basis.T @ np.diag(p) @ basis + np.linalg.inv(w)) for p in precisions])
     freedom = 1 - precisions * np.array([np.diag(basis @ c @ basis.T) for c in covariances])
 
@@ -29,8 +30,14 @@ def slow_pass(fit, joint):
     known = count * w - covariances.sum(axis=0)
     curvature = np.linalg.inv(w) @ known @ np.linalg.inv(w) + np.diag(1 / shapes.usual_variances)
     slope = explain(own.usual)[1].sum(axis=0) @ basis - shapes.usual_weights / shapes.usual_variances
-    usual = own.usual + basis @ np.linalg.solve(curvature, slope)
-    usual += (explain(usual)[1].sum(axis=0) - own.offsets / own.spread) / (precisions.sum(axis=0) + 1 / own.spread)
+    shared = own.usual + basis @ np.linalg.solve(curvature, slope)
+    usual = shared.copy()
+    usual += (explain(usual)[1].sum(axis=0) - own.offsets / spread) / (precisions.sum(axis=0) + 1 / spread)
+    offsets, told = own.offsets + usual - shared, (precisions * freedom).sum(axis=0)
+    outside = np.clip(1 - (basis**2).sum(axis=1) / len(basis), 0, 1)
+    doubts = outside / (told + 1 / spread)
+    spread = (fit.first_nugget + offsets @ offsets) / (1 + (outside - doubts / spread).sum())
+    left = 1 - precisions * freedom * np.maximum(doubts, 1 / (precisions.sum(axis=0) + 1 / spread))
     (weights, pulls), kept = explain(usual), (count - 1) / count
     if joint:
         root = shapes.root @ np.linalg.inv(np.linalg.cholesky(known * kept + 3 * w))
@@ -39,7 +46,10 @@ def slow_pass(fit, joint):
         shares = np.bincount(shapes.bands, (weights**2).sum(axis=0) / shapes.broad_variances) + 0.7
         shares /= np.bincount(shapes.bands, np.diag(known) / np.diag(w) * kept) + 1
         w = np.diag(shares[shapes.bands] * shapes.broad_variances)
-    squares, known = ((own.nuggets * pulls) ** 2).sum(axis=0), own.nuggets * (precisions * freedom).sum(axis=0) * kept
+    squares, known = (
+        ((own.nuggets * pulls) ** 2).sum(axis=0),
+        own.nuggets * (precisions * freedom * left.clip(0)).sum(axis=0),
+    )
     common = (squares.sum() + fit.first_nugget) / (known.sum() + 1)
     return usual, w, (squares + 3 * common) / (known + 3) if joint else np.full(len(usual), common)
 

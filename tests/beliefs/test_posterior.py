@@ -9,7 +9,7 @@ import slopewise as sw
 from slopewise.beliefs.posterior import COVERED, empty_posterior, marginal, refresh
 from slopewise.beliefs.prior import broad_prior, joined
 from slopewise.model.counts import add_outcomes
-from slopewise.model.transfer import CurvePrior, Typical
+from slopewise.model.transfer import Jumps, Typical
 from slopewise.policies.auto import MOST_VARIANCE_RATIO, OPTIMISM, STAKE
 from slopewise.policies.player import Player
 
@@ -22,7 +22,7 @@ def test_posterior_weights_and_choice_are_the_textbook_ones(seed):
     prior = joined([broad_prior(arms, 0.3, 0.7), broad_prior(arms, 0, 3)], [0.9, 0.1])
     # No arm is thought able to jump, so that none is checked.
     player = Player(
-        arms, sw.Auto(), sw.Transfer("test", learned=(CurvePrior(prior, np.full(count, -1.0)), Typical(5000))), 0
+        arms, sw.Auto(), sw.Transfer("test", learned=(prior, Jumps(np.full(count, -1.0)), Typical(5000))), 0
     )
     for arm in rng.integers(count - 1, size=12):
         add_outcomes(player.counts, arm, float(trials := rng.integers(1, 30)), trials * rng.normal(0.3, 0.3), 0.0)

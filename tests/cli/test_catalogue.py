@@ -42,7 +42,6 @@ def test_a_sheet_of_products_becomes_a_sheet_of_splits(run, study, sheet, layout
         ("6,40", "6,41", "jug"),
         (",40,", ",-40,", "negative"),
         ("20,6", "20,six", "six"),
-        ("20,6", "20,-6", "negative"),
         ("visits", "visitors", "visits"),
         ("jug,20", "jug,0", "jug"),
         (LONG.partition("\n")[2], "", "no rows"),

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import slopewise as sw
-from slopewise.cli import main
 
 COLUMNS = [
     "--episode",
@@ -61,7 +60,7 @@ def test_exports_that_overlap_are_not_added_up(run):
     run("study", "new", "s.db", "--arms", "0,10")
     assert "one at a time" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, status=2)
     assert len(sw.Study("study", storage="s.db").history) == 0
-    assert "gained 300" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, "--batch", "regions")
+    assert "gained 300" in run("study", "import", "s.db", "mon.csv", "tue.csv", *BY_DAY, "--add-up")
 
 
 def test_different_days_of_one_week_do_not_overlap(run):
@@ -69,21 +68,35 @@ def test_different_days_of_one_week_do_not_overlap(run):
     Path("tue.csv").write_text("p,d,a,n,k\nx,2026-12-08,0,100,8\n")
     by_week = [{"d": "d:week"}.get(word, word) for word in BY_DAY]
     assert "Imported 200" in run("study", "new", "s.db", "--from", "mon.csv", "--from", "tue.csv", *by_week)
-    assert "gained 100" in run("study", "import", "s.db", "tue.csv", *by_week, "--batch", "north")
-    assert sw.Study("study", storage="s.db").history.periods.totals.tolist() == [[21]]
+    assert "--stale" in run("study", "import", "s.db", "tue.csv", *by_week, status=2)
+    assert sw.Study("study", storage="s.db").history.periods.totals.tolist() == [[13]]
 
 
-def test_names_that_will_not_match_are_warned_of(run, capsys):
-    def warned(*arguments):
-        with pytest.raises(SystemExit):
-            main(["study", *arguments])
-        return capsys.readouterr().err
-
-    Path("log.csv").write_text("p,d,a,n,k\nKite,2026-12-10,0,100,5\n")
+@pytest.mark.parametrize("batch", ["16/12/2026", "2026/12/16", "20261216", "16.12.26", "Dec 16, 2026", "2026-1-6"])
+def test_a_date_that_will_match_no_day_is_refused(run, batch):
+    Path("log.csv").write_text("p,a,n,k\nkite,0,100,5\n")
     run("study", "new", "s.db", "--arms", "0,10")
-    assert "year-month-day" in warned("plan", "s.db", "kite", "-n", "9", "--batch", "16/12/2026")
-    assert "Warning" not in warned("plan", "s.db", "kite", "-n", "9", "--batch", "2026-12-17")
-    assert "apart from 'kite'" in warned("import", "s.db", "log.csv", *BY_DAY)
+    columns = "--episode", "p", "--arm", "a", "--trials", "n", "--reward", "k"
+    assert "year-month-day" in run("study", "plan", "s.db", "kite", "-n", "9", "--batch", batch, status=2)
+    assert "year-month-day" in run("study", "import", "s.db", "log.csv", *columns, "--batch", batch, status=2)
+    assert "year-month-day" in run(
+        "study", "record", "s.db", "kite", "--arm", 0, "--reward", 1, "--period", batch, status=2
+    )
+    assert list(sw.Study("study", storage="s.db")) == []
+
+
+def test_an_import_accounts_for_each_row_and_a_dry_run_stores_none(run):
+    Path("mon.csv").write_text("p,d,a,n,k\nx,2026-12-10,0,100,5\nx,2026-12-10,10,100,5\n")
+    rows = "x,2026-12-10,0,100,5\nx,2026-12-10,10,100,6\nx,2026-12-11,0,40,1\nx,2026-12-11,0,60,1\nx,2026-12-11,10,0,0"
+    Path("tue.csv").write_text(f"p,d,a,n,k\n{rows}\ny,2026-12-11,0,,1\nTotal,,,400,14\n")
+    run("study", "new", "s.db", "--from", "mon.csv", *BY_DAY)
+    command = "study", "import", "s.db", "tue.csv", *BY_DAY, "--missing", "skip", "--totals", "skip"
+    before, told = Path("s.db").read_bytes(), json.loads(run(*command, "--dry-run", "--json"))
+    assert Path("s.db").read_bytes() == before
+    assert [told[name] for name in ("rows", "new", "already", "corrected", "gained")] == [7, 2, 1, 1, 100]
+    assert told["left_out"] == {"totals": 1, "a missing value": 1, "no trials and no reward": 1}
+    assert "2 new, 1 already there, 1 corrected" in run(*command)
+    assert "0 new, 4 already there, 0 corrected" in run(*command)
 
 
 def test_closing_says_what_visitors_get(run):

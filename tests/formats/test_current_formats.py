@@ -33,7 +33,7 @@ def test_an_export_of_format_2():
     assert (back.history.arms, back.retired, back.closed) == (PRICES, [9], ["jug"])
     assert (back.history.trials.tolist(), back.history.totals.tolist()) == (TRIALS, TOTALS)
     assert back.history.periods.names == ("(start)", *map(str, range(40)), "sunday", "monday")
-    assert back.options["mug"] == {"allowed": [5, 7], "control": 7, "open": True}
+    assert back.options["mug"] == {"arms": None, "distinct": True, "allowed": [5, 7], "control": 7, "open": True}
     assert {name: values[2] for name, values in back.history.features.items()} == FEATURES
     assert back.history.payoffs[2].tolist() == [1, 2, 3]
 

@@ -14,7 +14,6 @@ import slopewise as sw
         ([1, 1], {"names": ["a", "b"]}, "same point"),
         ([1, 2], {"names": ["a"]}, "1 names for 2"),
         ([1, 2], {"payoff": [1]}, "payoff has shape"),
-        ([1, 2], {"payoff": [1, -1]}, "arm 2 is negative"),
         ([[1, 2], [3]], {}, "equal length"),
         ([], {}, "not be empty"),
         (None, {}, "coords or names"),

@@ -8,7 +8,7 @@ from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING
 from slopewise.model.trends import falling_order
 from slopewise.policies.tally import summarise
-from slopewise.policies.trend import best_along_trend
+from slopewise.policies.trend import best_value, follow_trend
 
 
 @pytest.mark.parametrize("goal", ["max", "min"])
@@ -25,7 +25,8 @@ def test_bounds_keep_to_the_trend_unless_trials_break_it(trend, goal):
             order = np.argsort(coords * sign * (1 if trend == "decreasing" else -1))
             errors = np.where(trials > 0, np.maximum(trials, 1) ** -0.5, np.inf)
             kept[order] = twins.along_trend(kept[order], sign * own[order], errors[order])
-        chosen = best_along_trend(structure_of(arms, None), falling_order(arms), tally, 1.0)
+        follow_trend(structure_of(arms, None), falling_order(arms), tally, 1.0)
+        chosen = best_value(structure_of(arms, None), tally)
         assert tally.scores == pytest.approx(arms.payoff * kept, abs=1e-4)
         assert chosen == (arms.payoff * kept).argmax()
         changed += chosen != (arms.payoff * sign * bounds).argmax()

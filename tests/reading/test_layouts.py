@@ -228,7 +228,6 @@ def test_periods_features_payoffs_and_late_rows(saved):
     assert history.features == {"size": (0.3, 1), "brand": ("a", None)}
     np.testing.assert_equal(history.payoffs, [[1.5, np.nan], [2, 3]])
     for row, cause in {
-        "mug,3,5,1.5,0,1,0.3,a": "row 7.*late",
         "mug,1,5,1.5,0,-8,0.3,a": "late",
         "mug,1,5,1.5,1,1,0.3,b": "row 7, column 'brand'",
     }.items():
@@ -292,7 +291,7 @@ def test_what_two_readings_fit_is_refused(saved, tmp_path):
 
 def test_odd_names_are_names(saved, tmp_path):
     log = saved("product,price,visitors,sales\nx^2,None,9,1\nx^2,low,9,1\n\x1b[0m,low,9,1\n")
-    assert cells(sw.read_history(log, **COUNTS)) == "x^2 None 9 1; x^2 low 9 1; \x1b[0m low 9 1"
+    assert cells(sw.read_history(log, **COUNTS, encoding="utf-8")) == "x^2 None 9 1; x^2 low 9 1; \x1b[0m low 9 1"
     study, names = sw.Study("s", sw.Arms([1]), storage=tmp_path / "s.db"), ("NA", "None", "#NV", "Err:5", "?", "'NA")
     study.describe({name: {} for name in names})
     study.export(tmp_path / "out.csv")
@@ -343,13 +342,13 @@ def test_a_refusal_names_the_remedy(saved, content, options, cause):
 @pytest.mark.parametrize(
     ("content", "options", "doubt"),
     [
-        ("e,low,high,Mean\nx,2,4,3\n", {"episode": "e", "wide": True, "family": "poisson"}, "'Mean' is read as an arm"),
+        ("e,low,high,Mean\nx,2,4,3\n", {"episode": "e", "wide": True, "family": "poisson"}, "'Mean' looks like totals"),
         ("e,a,r (%)\nx,1,0.5\n", {"episode": "e", "arm": "a", "rate": "r (%)", "trials": 1000}, "shares of 1"),
-        ("e,d,a,n,r\nx,10-Dec,1,9,1\nx,Dec 11,1,9,1\n", DAYS, "have no year"),
+        ("e,d,a,n,r\nx,10-Dec,1,9,1\nx,Dec 11,1,9,1\n", DAYS, "has no year"),
     ],
 )
-def test_what_may_be_misread_is_warned_of(saved, content, options, doubt):
-    with pytest.warns(UserWarning, match=doubt):
+def test_what_may_be_misread_is_refused(saved, content, options, doubt):
+    with pytest.raises(sw.InputError, match=doubt):
         sw.read_history(saved(content), **options)
 
 
@@ -366,13 +365,14 @@ def test_a_percent_sign_that_is_only_shown_needs_percent(tmp_path, shown):
         sw.read_history(path, **options)
 
 
-def test_files_that_share_a_period_add_up_with_a_warning(tmp_path):
+def test_files_that_share_a_period_add_up_only_if_asked(tmp_path):
     for name, rows in {"a": "x,1,5,10,1", "b": "x,2,5,10,2", "c": "x,3,5,10,0\nx,1,5,10,3"}.items():
         (tmp_path / name).write_text(f"e,d,a,n,r\n{rows}\n")
     with warnings.catch_warnings(action="error"):
         assert cells(sw.read_history([tmp_path / "a", tmp_path / "b"], **DAYS)) == "x 5 20 3"
-    with pytest.warns(UserWarning, match="a, row 2 and .*c, row 3 have counts for the same"):
-        assert cells(sw.read_history([tmp_path / "a", tmp_path / "c"], **DAYS)) == "x 5 30 4"
+    with pytest.raises(sw.InputError, match=r"a, row 2 and .*c, row 3 have counts for the same"):
+        sw.read_history([tmp_path / "a", tmp_path / "c"], **DAYS)
+    assert cells(sw.read_history([tmp_path / "a", tmp_path / "c"], **DAYS, add_up=True)) == "x 5 30 4"
 
 
 def test_a_feature_is_the_same_however_its_accents_are_composed(saved):

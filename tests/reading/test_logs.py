@@ -142,7 +142,7 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN.replace(",2\n", ",2%\n"), {}, "row 3.*`rate`"),
         (CLEAN.replace("1250", "12,50"), {}, "row 3: 5 cells"),
         (CLEAN.replace("tea", '"tea'), {}, "quote"),
-        (CLEAN + "Total,,17200,1133\n", {}, "row 6, column 'price': the cell is empty"),
+        (CLEAN + "Total,,17200,1133\n", {}, "row 6: 'Total' looks like totals"),
         (CLEAN + "tea,ask,1,1\n", {"payoff": None}, "row 6, column 'price'.*`labels`"),
         ("product;price;visitors;sales\na;1.250;10;1\n", {}, "row 2, column 'price'.*`decimal`"),
         ("product,price,visitors,sales\na,1.299 €,10,1\na,9 €,10,1\n", {}, "row 2, column 'price'.*`decimal`"),
@@ -152,7 +152,7 @@ def test_gaussian_rows_give_squares(read):
         (CLEAN, {"payoff": ["price"]}, "payoff must be one column"),
         (CLEAN, {"rename": ["tea"]}, "rename must map"),
         (CLEAN, {"separator": 5}, "`separator` must be text"),
-        (CLEAN + "Total,1263.5,17200,1133\n", {}, "row 6, column 'product'.*totals"),
+        (CLEAN + "Total,1263.5,17200,1133\n", {}, "row 6: 'Total' looks like totals"),
         (CLEAN.replace("tea", "#N/A"), {}, "row 4, column 'product'.*missing"),
         (CLEAN.replace("4.5", "$4.5").replace("1250", "99¢"), {}, "row 3, column 'price'.*another unit"),
         (CLEAN.replace("1100", "1.100").replace(",", "\t").replace("4.5", "4"), {}, "row 4, column 'sales'.*`decimal`"),
@@ -174,9 +174,9 @@ def test_faults_are_named(read, content, options, cause):
         read(content, **options)
 
 
-def test_what_may_be_a_slip_is_warned_about(read):
-    with pytest.warns(UserWarning, match="row 1: this looks like data"):
-        assert contents(read("apron,4.5,10,1\n" + CLEAN)) == EXPECTED
+def test_what_may_be_a_slip_is_refused_or_warned_about(read):
+    with pytest.raises(sw.InputError, match="row 1: this looks like data"):
+        read("apron,4.5,10,1\n" + CLEAN)
     with pytest.warns(UserWarning, match="'1250' and '1250.0' are kept apart"):
         read(CLEAN + "tea,1250.0,1,1\n", labels=True)
 
@@ -190,7 +190,7 @@ def test_limits(tmp_path, monkeypatch):
     with pytest.raises(sw.InputError, match="unique ids"):
         sw.read_history(ids, episode="group", arm="id", reward="won")
     with pytest.raises(sw.InputError, match="cells"):
-        sw.read_history(ids.head(4000), episode="id", arm="id", reward="won")
+        sw.read_history(ids.head(4000), episode="group", arm="id", period="id", reward="won")
     ids.write_excel(tmp_path / "big.xlsx")
     monkeypatch.setattr(workbook, "MOST_UNPACKED_BYTES", 100_000)
     with pytest.raises(sw.InputError, match="unpacks to"):

@@ -9,6 +9,8 @@ def test_both_pages_give_the_figures_and_escape_every_name(run):
     arms, days = sw.Arms(names=["<u>", "<i>"]), ["<s>", "$\\bad{$"]
     study = sw.Study("<em>", arms, storage="s.db", seed=0)
     study.describe({"<b>": {"payoff": [2, 2], "control": "<u>"}, "thin": {}})
+    for day in days:
+        study.plan({"<b>": 10_000}, batch=day)
     study.import_history(sw.History(arms, [[5000] * 2] * 2, [[500, 800]] * 2, episodes=["<b>"] * 2, periods=days))
     told = json.loads(run("study", "report", "s.db", "--currency", "<q>$", "--json"))
     assert (told["gain"]["value"], told["stop"]) == (1200, {"<b>": "<i>"})

@@ -19,47 +19,44 @@ def test_batches_count_once(storage):
     assert (study.history.trials[0, 0], study.history.totals[0, 0]) == (14, 6)
 
 
-def test_imports_count_once_and_fail_whole(storage):
+def test_totals_so_far_count_once_and_fail_whole(storage):
     study, first = sw.Study("s", PRICES, storage=storage), history([[10, 10, 0]], [[3, 2, 0]])
     grown = history([[15, 10, 4], [1, 0, 0]], [[4, 2, 1], [1, 0, 0]], ["a", "b"])
-    assert [study.import_history(h) for h in (first, first, grown, first, grown)] == [20, 0, 10, 0, 0]
-    with pytest.raises(sw.InputError, match="not the same export grown"):
+    assert [study.import_history(h) for h in (first, first, grown, grown)] == [20, 0, 10, 0]
+    with pytest.raises(sw.InputError, match="`stale`"):
         study.import_history(history([[5, 5, 5], [20, 9, 4]], [[0, 0, 0], [4, 2, 1]], ["new", "a"]))
     assert (study.history.episodes, study.history.trials.tolist()) == (("a", "b"), grown.trials.tolist())
+    assert study.import_history(first, stale=True).left_out == {"older than what the study has": 1}
     study.episode("a").record(5, 1)
     later = history([[30, 10, 4]], [[9, 2, 1]])
-    with pytest.raises(sw.InputError, match="recorded directly"):
+    with pytest.raises(sw.InputError, match="1 from 1 trials came by another way"):
         study.import_history(later)
     assert study.import_history(later, replace=True) == 14
-    assert study.import_history(history([[31, 10, 4]], [[9, 2, 1]])) == 1
-    with pytest.warns(UserWarning, match="imported before"):
-        assert [study.import_history(first, batch="extra") for _ in range(2)] == [20, 0]
-    assert study.import_history(history([[0, 0, 7]], [[0, 0, 1]]), batch="extra", replace=True) == 7 - 20
+    assert [study.import_history(first, batch="more") for _ in range(2)] == [20, 0]
+    with pytest.raises(sw.InputError, match="name of its own"):
+        study.import_history(history([[11, 10, 0]], [[3, 2, 0]]), batch="more")
+    assert study.import_history(history([[0, 0, 7]], [[0, 0, 1]]), batch="more", replace=True) == 7 - 20
 
 
-def test_what_was_replaced_can_come_back(storage):
+def test_a_recorded_batch_that_is_a_period_is_that_periods_row(storage):
     study = sw.Study("s", PRICES, storage=storage)
-    first, grown = history([[10, 10, 0]], [[3, 2, 0]]), history([[20, 20, 0]], [[6, 4, 0]])
-    steps = [(first, False), (grown, False), (first, True), (grown, False)]
-    assert [study.import_history(h, replace=replace) for h, replace in steps] == [20, 20, -20, 20]
     study.import_history(history([[5, 5, 0]], [[1, 1, 0]], ["b"]), batch="monday")
     study.import_history(history([[5, 0, 0]], [[1, 0, 0]], ["b"]), batch="monday", replace=True)
-    study.episode("b").record(7, 2, trials=4, batch="monday")
-    assert study.history.trials[1].tolist() == [5, 4, 0]
+    assert [study["b"].record(*cell, batch="monday") for cell in ((7, 0), (7, 0))] == [1, 0]
+    assert study["b"].record(5, 1, trials=5, batch="monday") == 0
+    assert study.history.trials.tolist() == [[5, 1, 0]]
 
 
-def test_a_replace_that_changes_no_count_still_says_that_imports_include_records(tmp_path):
-    study = sw.Study("s", PRICES, storage=tmp_path / "s.db")
-    study.episode("a").record(5, 3, trials=10)
-    assert study.import_history(history([[10, 0, 0]], [[3, 0, 0]]), replace=True) == 0
-    assert study.import_history(history([[15, 0, 0]], [[4, 0, 0]])) == 5
-
-
-def test_one_repeated_episode_among_new_ones_is_warned_about(tmp_path):
-    study = sw.Study("s", PRICES, storage=tmp_path / "s.db")
-    study.import_history(history([[10, 10, 0]], [[3, 2, 0]]))
-    with pytest.warns(UserWarning, match="imported before for 'a',"):
-        study.import_history(history([[10, 10, 0], [9, 9, 9]], [[3, 2, 0], [1, 1, 1]], ["a", "b"]), batch="x")
+@pytest.mark.parametrize(
+    ("known", "new"), [("00123", 123), ("Blue mug", "blue  mug"), ("SKU-7", "sku-007"), ("a b", "ab")]
+)
+def test_a_name_that_is_nearly_a_known_one_is_refused_unless_distinct(known, new, tmp_path):
+    study, file = sw.Study("s", PRICES, storage=tmp_path / "s.db"), history([[1, 0, 0]], [[1, 0, 0]], [new])
+    study.episode(known)
+    for call in (lambda: study.import_history(file), lambda: study.episode(new), lambda: study.plan({new: 5})):
+        with pytest.raises(sw.InputError, match="only in case, spaces or leading zeros"):
+            call()
+    assert (study.import_history(file, distinct=True), list(study)) == (1, [known, new])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from helpers import PRICES
 
 import slopewise as sw
 
@@ -26,16 +25,6 @@ def test_a_period_keeps_the_payoffs_and_a_preview_the_holdout_of_its_plan(tmp_pa
     assert [row.planned for row in mug.preview(100)[0].arms] == [50, 50]
 
 
-def test_totals_that_return_to_earlier_ones_are_not_passed_over_in_silence(tmp_path):
-    study = sw.Study("s", PRICES, storage=tmp_path / "s.db")
-    five, six = (sw.History(PRICES, [[100, 0, 0]], [[n, 0, 0]], episodes=["mug"], periods=["monday"]) for n in (5, 6))
-    study.import_history(five), study.import_history(six)
-    with pytest.warns(UserWarning, match="as after a refund"):
-        study.import_history(five)
-    study.import_history(five, replace=True)
-    assert study.history.totals.sum() == 5
-
-
 def test_a_closed_product_does_not_hold_up_the_sheet_and_can_reopen(run, tmp_path):
     run("study", "new", "s.db", "--arms", "1,2")
     (tmp_path / "sheet.csv").write_text("episode,trials\nmug,10\njug,20\n")
@@ -47,8 +36,22 @@ def test_a_closed_product_does_not_hold_up_the_sheet_and_can_reopen(run, tmp_pat
     assert "30 trials over 2" in run(*plan)
 
 
-def test_of_margins_that_move_the_latest_counts(tmp_path):
-    (tmp_path / "log.csv").write_text("e,day,a,m,r\nmug,20250311,1,5.1,1\nmug,20250310,1,5,0\n")
-    with pytest.warns(UserWarning, match="the latest are used"):
-        history = sw.read_history(tmp_path / "log.csv", episode="e", period="day", arm="a", payoff="m", reward="r")
-    assert (history.arms.payoff.tolist(), history.periods.names) == ([5.1], ("2025-03-10", "2025-03-11"))
+def test_each_day_keeps_its_own_margins(tmp_path):
+    def night(day, margins, **said):
+        rows = "".join(
+            f"mug,2025-03-{day},{arm},{m},100,{k}\n" for arm, m, k in zip((0, 10), margins, (10, 20), strict=True)
+        )
+        (tmp_path / "log.csv").write_text(f"e,day,a,m,n,k\n{rows}")
+        columns = {"episode": "e", "period": "day", "arm": "a", "payoff": "m", "trials": "n", "reward": "k"}
+        study.import_history(sw.read_history(tmp_path / "log.csv", **columns), **said)
+        return round(study.gain().value)
+
+    study = sw.Study("s", sw.Arms([0, 10]), storage=tmp_path / "s.db")
+    for day in (10, 11, 12):
+        study.plan({"mug": 200}, batch=f"2025-03-{day}", describe={"mug": {"control": 0, "payoff": [1, 1]}})
+    assert [night(10, (10, 8)), night(12, (4, -1)), night(11, (2, 2))] == [60, 0, 20]
+    assert study["mug"].arms.payoff.tolist() == [4, -1]
+    study.episode("mug", payoff=[7, 7])
+    with pytest.raises(sw.InputError, match="payoff of 10, and the file 7"):
+        night(10, (7, 7))
+    assert [night(10, (7, 7), stale=True), night(10, (7, 7), replace=True)] == [20, 30]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise.beliefs import periods
 from slopewise.model.arms import FAMILIES
-from slopewise.study.database.schema import periods
 
 
 @pytest.fixture(params=["bandit", "study"])

@@ -93,9 +93,14 @@ def test_the_gain_sets_each_period_against_its_own_control(study):
     study.describe({"mug": {"payoff": [10, 8, 5], "control": 0}})
     trials = [[1000, 1000, 0], [500, 0, 2000], [0, 70, 0], [50, 50, 50]]
     sales = [[100, 150, 0], [100, 0, 1000], [0, 9, 0], [1, 2, 3]]
+    study.import_history(sw.History(ARMS, [[90, 90, 90]], [[1, 2, 80]], episodes=["mug"], periods=["unplanned"]))
+    for day in (1, 2, 3):
+        study.plan({"mug": 100}, batch=day)
     study.import_history(sw.History(ARMS, trials, sales, episodes=["mug"] * 3 + ["jug"], periods=[1, 2, 3, 1]))
     gain = study.gain()
-    assert (gain.value, gain.baseline, gain.trials, gain.uncounted) == pytest.approx((1200, 7000, 4500, 70))
+    assert (gain.value, gain.baseline, gain.trials, gain.uncounted, gain.unplanned) == pytest.approx(
+        (1200, 7000, 4500, 70, 270)
+    )
     assert ({day: value for day, (value, _) in gain.periods.items()}, list(gain.episodes)) == (
         {"1": 200, "2": 1000},
         ["mug"],

@@ -8,6 +8,7 @@ import pytest
 from helpers import PRICES
 
 import slopewise as sw
+from slopewise.study import visitors
 from slopewise.study.schedule import Schedule, plan_period
 from slopewise.study.visitors import Visit
 
@@ -67,7 +68,7 @@ def test_baskets_keep_each_visitors_square(tmp_path):
         mug.assign(visitor)
         for reward in rewards:
             mug.credit(visitor, reward)
-    assert mug.counts.scatter.item() == pytest.approx(4 * np.var([5, 0, 3, 1]))
+    assert mug.counts.counts[2].item() == pytest.approx(4 * np.var([5, 0, 3, 1]))
 
 
 def test_withdrawn_arms_give_the_control_and_closed_episodes_the_winner(study):
@@ -107,7 +108,7 @@ def test_visitors_are_hashed_audited_and_erasable(study, storage, tmp_path, monk
 def test_a_period_is_planned_once(study, storage):
     study.describe({"mug": {"control": 5}, "jug": {}, "pot": {}})
     study["pot"].close()
-    stores, schedule = [sw.Study("s", storage=storage).visitors.store for _ in range(3)], Schedule(10**9, holdout=0.5)
+    stores, schedule = [sw.Study("s", storage=storage).access for _ in range(3)], Schedule(10**9, holdout=0.5)
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(plan_period, stores, [schedule] * 3)) == [0, 0, 2]
     assert study["mug"].explain().arms[0].share >= 0.5
@@ -128,15 +129,20 @@ def test_a_scheduled_plan_keeps_the_last_plans_guards(study):
     mug = study.episode("mug", control=5)
     mug.record(5, 500, trials=1000), mug.record(7, 900, trials=1000), mug.record(9, 0, trials=1000)
     mug.allocate(100, holdout=0.3, max_loss=0.1)
-    plan_period(study.visitors.store, Schedule())
+    plan_period(study.access, Schedule())
     assert [row.planned for row in mug.explain().arms] == [300, 700, 0]
 
 
-def test_importing_a_day_that_was_served_is_warned_of(study):
-    study.episode("mug").allocate(10, batch="monday")
+@pytest.mark.parametrize("planned", ["today", "6 o'clock"])
+def test_rows_that_overlap_served_visitors_need_a_word(study, planned):
+    today = time.strftime("%Y-%m-%d", time.gmtime())
+    study.episode("mug").allocate(10, batch=today if planned == "today" else planned)
     study["mug"].assign("ann")
-    with pytest.warns(UserWarning, match="count twice"):
-        study.import_history(sw.History(PRICES, [[1, 0, 0]], [[0, 0, 0]], episodes=["mug"]), batch="monday")
+    file = sw.History(PRICES, [[4, 4, 4]], [[1, 1, 1]], episodes=["mug"], periods=[today])
+    with pytest.raises(sw.InputError, match="`extra`"):
+        study.import_history(file)
+    assert [study.import_history(file, extra=True) for _ in range(2)] == [12, 0]
+    assert study.history.trials.sum() == 13
 
 
 def test_the_secret_can_be_set_until_the_first_visitor(study, monkeypatch):
@@ -180,13 +186,13 @@ def test_a_control_that_lost_is_not_served_for_an_untried_favourite(study):
 def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, monkeypatch):
     study.episode("mug").record(9, 900, trials=1000)
     study["mug"].close()
-    other, outlooks = sw.Study("s", storage=storage), study.visitors.store.outlooks
+    other, look = sw.Study("s", storage=storage), visitors.look
 
     def overtaken(*arguments):
-        found = outlooks(*arguments)
+        found = look(*arguments)
         other["mug"].record(9, -900, trials=0), other["mug"].record(5, 900, trials=1000)
         assert other["mug"].assign("ann") == 5
         return found
 
-    monkeypatch.setattr(study.visitors.store, "outlooks", overtaken)
+    monkeypatch.setattr(visitors, "look", overtaken)
     assert PRICES.names[study.visitors.elect("mug")] == 5

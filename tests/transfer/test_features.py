@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from helpers import sampled
-from slopewise.episode.past import pasts_of
 
 import slopewise as sw
 from slopewise.transfer.forest import encoded, grow, predict
@@ -73,7 +72,7 @@ def test_past_episodes_are_freed_of_the_days_that_they_share(family):
     trials = np.tile([[9000, 1000], [1000, 9000]], (5, 1))
     means = np.tile([[0.2, 0.1], [0.5, 0.4] if family == "gaussian" else [0.5, 0.25]], (5, 1))
     history = sw.History(arms, trials, trials * means, episodes=np.repeat(range(5), 2), periods=["mon", "tue"] * 5)
-    freed, effects = levelled(arms, history.episodes, pasts_of(history))
+    freed, effects = levelled(history)
     assert (history.means.argmax(axis=1) == 1).all()
     assert effects["tue"] - effects["mon"] == pytest.approx(0.3 if family == "gaussian" else np.log(2.5), rel=0.05)
     assert freed.means == pytest.approx(np.tile(means[:2].mean(axis=0), (5, 1)), rel=0.03)

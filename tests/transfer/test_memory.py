@@ -3,6 +3,7 @@ import pytest
 from helpers import sampled
 
 import slopewise as sw
+from slopewise.model.transfer import CurvePrior
 
 
 @pytest.mark.parametrize("strange", [False, True])
@@ -15,7 +16,7 @@ def test_an_episode_that_contradicts_history_is_learned_at_once_however_it_was_p
         bandit.record(arm, round(200 * mean), trials=200)
     decide(bandit)
     bandit.next_episode()
-    assert (bandit.transfer is not before) == strange
+    assert (bandit.transfer.part(CurvePrior) is not before.part(CurvePrior)) == strange
 
 
 def test_a_learner_that_fails_leaves_the_episode_open():

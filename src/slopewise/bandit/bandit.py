@@ -242,7 +242,7 @@ class Bandit:
     ) -> "Bandit":
         """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
         saved = read_bandit(path, policy, transfer)
-        bandit = cls.__new__(cls)
+        bandit = cls(saved.task.arms, transfer="none")
         bandit._resume(saved)
         return bandit
 

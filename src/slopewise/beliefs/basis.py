@@ -1,4 +1,4 @@
-"""Curves over a space, from smooth to rough. They are fixed at a few points, the *anchors*, and interpolated between."""
+"""Curves over a space, from smooth to rough. They are fixed at *anchors*, and interpolated between those."""
 
 import math
 from functools import cached_property, lru_cache

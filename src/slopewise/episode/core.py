@@ -9,12 +9,12 @@ import numpy as np
 from slopewise.beliefs.adjusted import independent, unadjusted
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.effects import Adjusted
-from slopewise.beliefs.periods import compared
+from slopewise.beliefs.periods import compared, fold
 from slopewise.beliefs.prior import prior_of
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.contradiction import contradiction
-from slopewise.episode.decision import Decision, Request, reasons_of
+from slopewise.episode.decision import Decision, Request, limits, reasons_of
 from slopewise.episode.explanation import Explanation, explain
 from slopewise.episode.splitting import split_batch
 from slopewise.episode.state import EpisodeState, Hold
@@ -103,8 +103,12 @@ class EpisodeCore:
         return latest
 
     def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
-        """Nothing is pending until the state is told to `expect` the decision. One to be `explained` names its favourite."""
+        """Nothing is pending until the state is told to `expect` the decision.
+
+        One that is to be `explained` names the arm that looked best.
+        """
         offered = self._among(allowed)
+        bounds = limits(self.arms, request, offered)  # refuse before anything changes
         self.end_hold()
         belief, self._believed = self.belief(), None
         excluded, word = (
@@ -113,7 +117,16 @@ class EpisodeCore:
         )
         favourite = belief.best(offered, self.word >> 8) if explained else None
         decision = split_batch(
-            self.policy, self.transfer, belief, self.restated(), self.state.pending, word, request, offered, excluded
+            self.policy,
+            self.transfer,
+            belief,
+            self.restated(),
+            self.state.pending,
+            word,
+            request,
+            bounds,
+            offered,
+            excluded,
         )
         self._waiting, self.hold.reason = True, -1
         return replace(decision, favourite=favourite)
@@ -239,7 +252,9 @@ class EpisodeCore:
             if not self.by_period:
                 self.by_period = True
                 vars(self).pop("player", None)
-            log.arrange()
+            if log.count > periods:
+                log.arrange()
+                fold(self.arms, log)
             self.forget_fit()
             self.unfitted += outcome[0] if outcome[0] and log.count == periods else math.inf
             if outcome[0] and self.unfitted < math.inf:

@@ -5,8 +5,8 @@ import numpy as np
 from slopewise.beliefs.adjusted import independent
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.effects import Adjusted
-from slopewise.compiled.types import Bools, Floats
-from slopewise.episode.decision import HOLDOUT, WITHDRAWN, Decision, Request, limits, reasons_of
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.decision import HOLDOUT, WITHDRAWN, Decision, Request, reasons_of
 from slopewise.model import checks
 from slopewise.model.payoffs import gains
 from slopewise.model.transfer import Transfer
@@ -25,12 +25,15 @@ def split_batch(
     pending: Floats,
     word: int,
     request: Request,
+    bounds: tuple[int, Ints, Ints],
     offered: Bools,
     excluded: Bools,
 ) -> Decision:
-    """It uses `belief` up. A policy that does not draw from a belief is given the counts that it was made of."""
-    arms, withdrawn = belief.arms, None
-    floor, least, most = limits(arms, request, offered)
+    """`bounds` are the request's `limits`. It uses `belief` up.
+
+    A policy that does not draw from a belief is given the counts that it was made of.
+    """
+    arms, withdrawn, (floor, least, most) = belief.arms, None, bounds
     if request.max_loss is not None and request.control is not None:
         withdrawn = offered & _losers(belief, request.control, request.max_loss)
         least[withdrawn] = most[withdrawn] = 0

@@ -41,7 +41,7 @@ def needed_mean(structure: Structure, rival: int, best: float) -> float:
 
 @inner
 def direction_of(structure: Structure, arm: int) -> float:
-    """1 if the arm is the better for a higher mean, and else −1. Only a payoff of the other sign goes against `sign`."""
+    """1 if the arm is the better for a higher mean, and else −1. A payoff of the other sign goes against `sign`."""
     return -structure.sign if structure.sign * structure.gains[arm] < 0 else structure.sign
 
 

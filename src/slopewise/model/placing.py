@@ -16,7 +16,7 @@ from slopewise.model.periods import PeriodLog
 
 
 def in_space(arms: Arms, space: Space) -> Arms:
-    """The same arms by their values, which are paired with the axes by name or, if either space is implied, by order."""
+    """The same arms by their values, which go with the axes by name or, if either space is implied, by order."""
     if arms.space == space:
         return arms
     if arms.family != space.family:

@@ -34,12 +34,13 @@ class Matching(NamedTuple):
     order: Ints  # the arms along the trend; empty without one
     normals: Floats
     prospects: Prospects
+    narrowing: float
     stage: Floats  # (1,) 0 before the first draw, 1 until the batch has had all its checks, and then 2
 
 
 def matching(belief: Belief, transfer: Transfer) -> Routine:
     arms, normals = belief.arms, np.zeros(len(belief.sampler.weights) + len(belief.arms))
-    own = Matching(belief.sampler, falling_order(arms), normals, prospects_of(transfer, False), np.zeros(1))
+    own = Matching(belief.sampler, falling_order(arms), normals, prospects_of(transfer, False), NARROWING, np.zeros(1))
     return Routine(matching_step, own, structure_of(arms, None))
 
 
@@ -68,7 +69,7 @@ def matching_step(structure: Structure, own: Matching, tally: Tally, variance: f
         if luck > luckiest:
             part, luckiest = each, luck
     for k in range(len(own.normals)):
-        own.normals[k] = normal(tally.rng) / NARROWING
+        own.normals[k] = normal(tally.rng) / own.narrowing
     draw_latents(sampler, part, own.normals, tally.scores)
     for arm in range(len(tally.scores)):
         tally.scores[arm] *= structure.sign

@@ -145,7 +145,7 @@ class NumberReader:
         return [file.own_mark(column) for file in self._files]
 
     def _by_file(self, batch: pl.DataFrame, column: str, marks: list[str | None], words: bool) -> pl.Series:
-        """Where files differ in their mark, a cell that could be two numbers goes by its own file's, if that has one."""
+        """Where files differ in their mark, a cell that could be two numbers goes by its own file's."""
         bare = _bare(_as_digits(batch[column].fill_null("")) if words else batch[column].fill_null(""))
         own = pl.Series(marks, dtype=pl.String).gather(batch[ROW] // PART_ROWS)
         self.table.refuse(batch, own.is_null() & _torn(bare), column, _TORN)

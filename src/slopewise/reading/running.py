@@ -58,7 +58,7 @@ def differenced(
     is_next, same_time = np.diff(pairs[order]) == 0, np.diff(times[order]) == 0
     if (steps := np.diff(trials[order])[is_next & same_time]).size and steps.max() <= 0 > steps.min():
         order = np.lexsort((-rows, times, pairs))  # listed from the newest
-    listed, follows = cells[order], np.append(False, is_next)
+    listed, follows = cells[order].with_columns(pl.col(TRIALS).alias(column)), np.append(False, is_next)
     table.refuse(
         listed,
         pl.Series(np.append(False, is_next & same_time & exact)),

@@ -72,8 +72,9 @@ class Table:
         first = batch[ROW].filter(found)[0]
         if self._totals == "error":
             raise InputError(
-                f"{self.where(first)}: {labels.filter(found)[0][:80]!r} looks like totals, which would count everything "
-                "twice. To leave such rows, columns and sheets out, set `totals` to 'skip'; if it is a name, to 'keep'"
+                f"{self.where(first)}: {labels.filter(found)[0][:80]!r} looks like totals, which would count "
+                "everything twice. To leave out such rows, columns and sheets, set `totals` to 'skip'; if it is a "
+                "name, to 'keep'"
             )
         self._skipped[first] = int(found.sum())
         return batch.filter(~found)

@@ -83,7 +83,9 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
 
 def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
     with opener("rb") as file:
-        found = chardet.detect(file.read(SAMPLE), max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False)
+        sample = file.read(SAMPLE)
+    start = max(len(sample) - len(sample.lstrip(bytes(range(128)))) - 1024, 0) // 4 * 4  # ASCII tells it nothing
+    found = chardet.detect(sample[start:], max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
     if not encoding.startswith(("utf", "ascii")):

@@ -113,7 +113,7 @@ def _mended(path: Path) -> io.BytesIO:
     """An xlsx file with the usual names for its parts, and a mark in each formula that has no true value."""
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
         book = archive.read("xl/workbook.xml")
-        # Programs that write formulas store nothing for each, or 0, and ask the spreadsheet to work them out on opening.
+        # Programs that write formulas store nothing for each, or 0, and leave the rest to the spreadsheet.
         value = (
             rb"(?:<v>0?</v>|<v ?/>)?" if re.search(rb'fullCalcOnLoad="(?:1|true)"', book) else rb"(?:<v></v>|<v ?/>)?"
         )
@@ -143,7 +143,12 @@ def _xlsx(path: Path) -> Sheets:
 def _xls(path: Path) -> Sheets:
     import xlrd
 
-    book = xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
+    # Simple exporters write one bare sheet, whatever version they give it, or cells whose formats they never define.
+    content = re.sub(rb"(?s)\A(\t\x08..)\x00\x05(\x10\x00)", b"\\1\0\0\\2", path.read_bytes())
+    try:
+        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
+    except (KeyError, IndexError):
+        return _other(path)
     readers = {xlrd.XL_CELL_ERROR: xlrd.error_text_from_code.get, xlrd.XL_CELL_BOOLEAN: bool}
     readers[xlrd.XL_CELL_DATE] = lambda days: xlrd.xldate_as_datetime(days, book.datemode)
 

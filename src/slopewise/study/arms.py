@@ -165,7 +165,7 @@ def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
 
 
 def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:
-    """Give an episode those of these arms that it lacks, and return where each stands. Payoffs are left to the caller."""
+    """Give an episode those of these arms that it lacks, without payoffs, and return where each stands."""
     unpaid = given if not has_payoffs(given) else subset(given, range(len(given)), np.ones(len(given)))
     if row.origin in ("", LISTED, RANGED) and not (row.state.counts[0].any() or row.state.decisions):
         start_afresh(row, checked_names(unpaid), origin)
@@ -202,7 +202,7 @@ def position_in(row: EpisodeRow, arm: Name) -> int:
 
 
 def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> Arms:
-    """Arms from a file, placed in the study's space: as in its list if they are there, and else by their coordinates."""
+    """Arms from a file, in the study's space: as in its list if they are there, and else by their coordinates."""
     space, listed = transaction.space, transaction.listed
     if listed and None not in (places := [find_arm(listed, name) for name in arms.names]):
         return subset(listed, list(dict.fromkeys(cast(list[int], places))))

@@ -29,7 +29,7 @@ from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.means import AXES
 from slopewise.reading.sources import open_table
-from slopewise.study.arms import find_arm, find_name
+from slopewise.study.arms import find_name
 from slopewise.study.database.plans import payoff_in, plans_of, standing
 from slopewise.study.database.rows import (
     RANGED,
@@ -125,7 +125,9 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         retired = [listed.names[place] for place in first["retired"]]
     else:  # each arm of the one list had a note
         arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
-        places = [find_arm(read.arms, name) or 0 for name in arms]
+        typed = Arms(names=list(arms))
+        spelt = {find_name(typed, text): place for place, text in enumerate(read.arms.names)}
+        places = [spelt[name] for name in arms]
         payoff = [
             note.get("payoff", read.arms.payoff[place]) for note, place in zip(arms.values(), places, strict=True)
         ]

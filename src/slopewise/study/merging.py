@@ -96,8 +96,8 @@ class Merger:
         if not (said.replace and theirs >= ours):
             includes = "; if it includes them all, ask to `replace` them" * (theirs >= ours)
             raise InputError(
-                f"episode {row.name!r} has {ours.total():,} trials that were imported without periods, and this file has "
-                f"periods. If its trials are others, say that they are `extra`{includes}"
+                f"episode {row.name!r} has {ours.total():,} trials that were imported without periods, and this "
+                f"file has periods. If its trials are others, say that they are `extra`{includes}"
             )
         for key, cells in shares.items():
             for arm in list(cells):
@@ -155,8 +155,8 @@ class Merger:
         if old is not None and not said.replace:
             raise InputError(
                 f"{_where(row, period, arm)}: late outcomes of {old.total:g} were imported before, and the file has "
-                f"{cell.total:g}. If they are further ones, give the file a `batch` name of its own; if they are all so "
-                "far, ask to `replace`"
+                f"{cell.total:g}. If they are further ones, give the file a `batch` name of its own; if they are "
+                "all so far, ask to `replace`"
             )
         try:
             self._recorder.put(row, source, arm, cell, period)

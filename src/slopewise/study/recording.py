@@ -83,8 +83,8 @@ class Recorder:
         if earlier and not replace:
             if not old.same(cell):
                 raise InputError(
-                    f"batch {text_of(batch)!r} of episode {row.name!r} already has {old} for arm {row.arms.names[arm]!r}, "
-                    f"not {cell}; to overwrite it, ask to `replace`"
+                    f"batch {text_of(batch)!r} of episode {row.name!r} already has {old} for arm "
+                    f"{row.arms.names[arm]!r}, not {cell}; to overwrite it, ask to `replace`"
                     + ". A late outcome needs a name of its own"
                     * (not cell.trials)
                 )

@@ -22,7 +22,7 @@ WIN_CHANCE, WIN_FADING, RECENT = 0.005, 0.8, 30
 
 
 def recent_winners(history: History, sites: Sites) -> Floats:
-    """For each kept site, the chance of winning that its wins in the latest episodes give it, whatever the prior says."""
+    """For each kept site, the chance of winning that its latest wins give it, whatever the prior says."""
     recent, (counts, starts) = history.pasts[-RECENT:], history.cells
     arms, starts, chances = recent[-1].arms, starts[-len(recent) - 1 :], np.zeros(len(sites))
     trials, totals, _ = counts[:, starts[0] :]

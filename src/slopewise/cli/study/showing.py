@@ -41,12 +41,13 @@ def show(
     listed = entries if len(entries) <= MOST_ROWS else (listed or entries)[-MOST_ROWS:]
     rows = [(text_of(e.episode), e.state, f"{e.trials:,}", f"{e.reward:,.10g}") for e in listed]
     episodes = [{**entry._asdict(), "open": entry.state == "open"} for entry in entries]
+    offered = ", ".join(text_of(arm) + " (retired)" * (arm in retired) for arm in arms)
     states = ", ".join(f"{count:,} {state}" for state, count in Counter(entry.state for entry in entries).items())
     emit(
         as_json,
         {"name": study.name, "arms": arms, "retired": retired, "trials": trials, "episodes": episodes},
         f"The study {study.name!r} has {len(entries):,} episode(s) and {trials:,} trials. "
-        f"Arms: {', '.join(text_of(arm) + ' (retired)' * (arm in retired) for arm in arms) or 'each episode has its own'}.",
+        f"Arms: {offered or 'each episode has its own'}.",
         [("episode", "state", "trials", "reward"), *rows] if rows else "",
         f"These are the latest {len(rows)}, of {states}. --json lists them all." * (len(rows) < len(entries)),
     )

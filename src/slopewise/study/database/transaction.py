@@ -71,8 +71,8 @@ def refuse_lookalikes(known: dict[str, str], fresh: Collection[str], distinct: C
     for key in fresh:
         if (other := known.setdefault(loose_key(key), key)) != key and key not in distinct:
             raise InputError(
-                f"the new episode {key!r} differs from {other!r} only in case, spaces or leading zeros. If they are "
-                "one, spell them alike (in a file, with `rename`); if they are two, say that they are `distinct`"
+                f"the new episode {key!r} differs from {other!r} only in case, spaces or leading zeros. If they "
+                "are one, spell them alike (in a file, with `rename`); if they are two, say that they are `distinct`"
             )
 
 
@@ -159,7 +159,7 @@ class Transaction:
         return [found[key] for key in keys]
 
     def running(self, unplanned_in: str | None = None, most: int | None = None, closed_too: bool = False) -> list[str]:
-        """The keys of the episodes that were not just imported, or of those among them that lack a plan for a period."""
+        """The keys of the episodes that were not just imported, or of those among them that lack a period's plan."""
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, ~episodes.c.dormant)
         query = query if closed_too else query.where(~episodes.c.closed)
         if unplanned_in is not None:

@@ -103,6 +103,7 @@ def _convert_batches(connection: sa.Connection) -> None:
     )
     source = f"""CASE WHEN batch = :growth THEN 'totals' WHEN batch = :rows THEN 'rows'
         WHEN batch = :named || period AND NOT EXISTS ({with_rows}) THEN 'rows' ELSE batch END"""
-    copy = f"INSERT INTO {sources.name} SELECT episode, {source}, period, cells FROM slopewise_batches b WHERE batch <> 'import'"
+    copy = f"INSERT INTO {sources.name} SELECT episode, {source}, period, cells FROM slopewise_batches b"
+    copy += " WHERE batch <> 'import'"
     connection.execute(sa.text(copy), {"growth": "import:growth", "rows": "import:periods", "named": "batch:"})
     op.drop_table("slopewise_batches")
