@@ -73,6 +73,54 @@ def shop(rng):
     write("new_results.csv", header, sales(new, days[-1:], planned, rng))
 
 
+def priced_products(rng):
+    """Each product's name, category, daily visitors, usual price, and its price, margin and chance of a sale by arm."""
+    for category, sensitivity in SENSITIVITIES.items():
+        for number in range(1, 13):
+            usual = rng.integers(12, 80)
+            prices = np.round(usual * np.array([0.8, 0.9, 1, 1.1][rng.integers(2) :])) - 0.01
+            margins = np.round(prices - usual * rng.uniform(0.4, 0.5), 2)
+            chances = rng.uniform(0.03, 0.06) * np.exp(rng.normal(sensitivity, 0.4) * (1 - prices / usual))
+            offers = list(zip(prices.round(2), margins, chances, strict=True))
+            yield f"{category}-{number:02}", category, 100 * rng.integers(4, 13), round(usual - 0.01, 2), offers
+
+
+def priced_sales(products, days, lean, rng):
+    """A row for each product, day and price. Traffic is even or, with `lean`, favours better prices as plans do."""
+    for product, category, traffic, _, offers in products:
+        weights = np.array([margin * chance for _, margin, chance in offers]) ** lean
+        shares = 0.4 / len(offers) + 0.6 * weights / weights.sum()
+        for day in days:
+            for (price, margin, chance), share in zip(offers, shares, strict=True):
+                visitors = rng.poisson(traffic * share)
+                orders = rng.binomial(visitors, chance * (1.5 if day.weekday() > 4 else 1))
+                yield [product, category, day, price, margin, visitors, orders]
+
+
+def own_prices(rng):
+    """A catalogue in which no two products need share a price: past tests, the next ones, and two nights' exports."""
+    products, days = list(priced_products(rng)), [datetime.date(2025, 3, day) for day in range(6, 12)]
+    past, new = ([product for place, product in enumerate(products) if (place % 12 < 10) == old] for old in (1, 0))
+    header = ["product", "category", "day", "price", "margin", "visitors", "orders"]
+    write("catalogue_past.csv", header, priced_sales(past, days[:4], 0, rng))
+    write(
+        "catalogue.csv",
+        ["product", "category", "visitors", "usual", "price", "margin"],
+        ((*product, price, margin) for *product, offers in new for price, margin, _ in offers),
+    )
+    write(
+        "catalogue_ranges.csv",
+        ["product", "category", "visitors", "usual", "low", "high", "cost"],
+        [("toys-13", "toys", 800, 19.99, 14, 24, 8.5), ("garden-13", "garden", 500, 44.99, 38, 55, 21)],
+    )
+    monday, tuesday = (list(priced_sales(new, [day], 10, rng)) for day in days[4:])
+    write("catalogue_monday.csv", header, monday)
+    monday[2][-1] -= 1  # a refund
+    monday[-1][-1] += 2  # late orders
+    write("catalogue_tuesday.csv", header, monday + tuesday)
+
+
 write("price_tests.csv", ["product", "price", "visitors", "purchases"], price_tests(np.random.default_rng(0)))
 write("link_trace.csv", ["episode", "arm", "x1", "mean", "payoff"], link_trace())
 shop(np.random.default_rng(0))
+own_prices(np.random.default_rng(0))
