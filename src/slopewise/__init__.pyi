@@ -3,6 +3,7 @@
 from . import testing as testing
 from .bandit.bandit import Bandit as Bandit
 from .lab.backtest import backtest as backtest
+from .lab.forecast import forecast as forecast
 from .lab.scenarios import scenario as scenario
 from .lab.simulation import replay as replay
 from .lab.simulation import simulate as simulate
@@ -15,6 +16,7 @@ from .model.errors import InputError as InputError
 from .model.errors import StorageError as StorageError
 from .model.errors import TransferWarning as TransferWarning
 from .model.history import History as History
+from .model.metrics import Limit as Limit
 from .model.transfer import Lipschitz as Lipschitz
 from .model.transfer import Transfer as Transfer
 from .policies.auto import Auto as Auto

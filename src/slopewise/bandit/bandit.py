@@ -16,13 +16,16 @@ from slopewise.episode.contradiction import warn_of
 from slopewise.episode.decision import Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.ranges import first_points, refined, with_point
+from slopewise.episode.search import core_type
 from slopewise.episode.state import EpisodeState, fresh_state
+from slopewise.episode.terms import WEEK, Terms, checked_aim
 from slopewise.links.following import NEEDS_FOLLOWING, FollowingCore, fresh_watch
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features, checked_features
 from slopewise.model.history import History, Past
+from slopewise.model.metrics import Limit, checked_limits, checked_metrics
 from slopewise.model.names import AnyName, Name
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.payoffs import has_payoffs, payoff_from
@@ -49,6 +52,10 @@ class Bandit:
         seed: makes the choices repeatable within one release.
         detect_changes: forget slowly, and end the episode when the rewards jump.
         features: what is known of the first episode: names, each with a number, a text or None.
+        aim: "earn" while trying, or "find" the best arm in few trials.
+        control: the arm that lifts are measured against, and that a holdout goes to.
+        limits: a `Limit` for each other metric that has one.
+        min_days: that dated periods must span before it advises stopping without a winner.
 
     A Bandit is not safe to share between threads.
 
@@ -70,10 +77,15 @@ class Bandit:
         seed: int | None = None,
         detect_changes: bool = False,
         features: Features | None = None,
+        aim: str = "earn",
+        control: Name | None = None,
+        limits: Mapping[str, Limit] | None = None,
+        min_days: int = WEEK,
     ) -> None:
         self._policy, self._seed, self._asked = as_policy(policy), checks.entropy(seed), transfer
         self._follows = checks.one_of(detect_changes, "detect_changes", (True, False))
-        task = self._task_of(arms, None, None, features)
+        terms = Terms(checked_aim(aim, self._policy), None, checked_limits(limits), checks.whole(min_days, "min_days"))
+        task = self._task_of(arms, None, None, terms._replace(features=checked_features(features)), control)
         source = source_for(transfer, self._policy, task.arms.space, believed=True)
         self._memory = Memory(matched(history, task.arms), source)
         if not has_payoffs(task.arms) and any(past.payoff is not None for past in self._memory.rows.values()):
@@ -115,12 +127,13 @@ class Bandit:
         if hold.choices_left > 0.0 and allowed is None and now is None and hint is None:
             hold.choices_left -= 1.0
             return hold.name
-        if self._task.ranged:
+        if self._task.terms.ranged:
             self._refine()
         mask = None if allowed is None else self._mask(allowed)
         if now is not None or hint is not None:
             self._following().prepare(now, hint)
         name = self._core.choose(mask)
+        self._keep_points()
         warn_of(self._core.new_contradiction())
         return name
 
@@ -134,6 +147,7 @@ class Bandit:
         squares: float | None = None,
         period: Name | None = None,
         now: float | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Report an outcome, before payoff; with `trials`, the sum of that many.
 
@@ -142,6 +156,7 @@ class Bandit:
 
         Arms are compared within a `period`, such as a day; by default, what is recorded between two calls of
         `allocate` forms one. With `trials=0` the reward is a late outcome of that period's trials, or a refund.
+        `metrics` are other metrics' totals over the same trials.
         """
         hold = self._hold
         if (
@@ -155,15 +170,16 @@ class Bandit:
             and squares is None
             and period is None
             and now is None
+            and metrics is None
         ):
             hold.records_left -= 1.0
             hold.total += reward
             return
-        outcome = checked_outcome(self._task.arms, reward, trials, squares)
+        outcome, totals = checked_outcome(self._task.arms, reward, trials, squares), checked_metrics(metrics)
         if episode is not None and episode != self._episode:
             arms = self._memory.past(episode).arms
-            arms, place = with_point(arms, arm) if self._task.ranged else (arms, arms.position(arm))
-            self._memory.amend(episode, arms, place, outcome, period)
+            arms, place = with_point(arms, arm) if self._task.terms.ranged else (arms, arms.position(arm))
+            self._memory.amend(episode, arms, place, outcome, period, totals)
             return
         place = self._position(arm)
         if self._follows or now is not None:
@@ -173,6 +189,21 @@ class Bandit:
             self._following().record(place, outcome, period, worth)
         else:
             self._core.record(place, outcome, period)
+        if totals:
+            self._core.state.log.measure(period, place, outcome[0], totals)
+
+    def fail(self, arm: Name) -> None:
+        """Say that a trial gave no reward: it crashed, say. A search then avoids that arm and its neighbours."""
+        place = self._position(arm)
+        self._core.fail(place)
+
+    def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
+        """Go by none of these periods' trials, by default those of the split alarm. They are kept, and are returned."""
+        return self._core.settle(periods, False)
+
+    def accept(self, periods: Iterable[Name] | None = None) -> list[str]:
+        """Trust these periods, by default those of the split alarm, though they do not match the plans."""
+        return self._core.settle(periods, True)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
         """Say that pending trials of an arm will never be reported."""
@@ -184,15 +215,23 @@ class Bandit:
         arms: Arms | Space | None = None,
         payoff: ArrayLike | Mapping[Name, float] | None = None,
         features: Features | None = None,
+        control: Name | None = None,
     ) -> None:
         """Keep what was learned and start a new task. Choices still pending are let go.
 
         `arms` are any of the same space, or the space itself; by default they stay. `payoff` and `features`
-        are the new task's. Without them it has its arms' payoffs, and no features.
+        are the new task's. Without them it has its arms' payoffs, and no features. The aim and the limits stay,
+        and so does the control if it is among the arms.
         """
         space = self._memory.space
-        stay = space if self._task.ranged else self._task.arms
-        self._finish(self._task_of(stay if arms is None else arms, space, payoff, features), False)
+        stay = space if self._task.terms.ranged else self._task.arms
+        arms, terms = stay if arms is None else arms, self._task.terms
+        if control is None and terms.control is not None:
+            name = self._task.arms.names[terms.control]
+            control = name if not isinstance(arms, Arms) or name in arms else None
+        self._finish(
+            self._task_of(arms, space, payoff, terms._replace(features=checked_features(features)), control), False
+        )
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
@@ -203,19 +242,24 @@ class Bandit:
         self,
         n: int,
         *,
-        min_share: float = 0,
-        max_share: float = 1,
+        min_share: float | None = None,
+        max_share: float | None = None,
         caps: Mapping[Name, int] | None = None,
         allowed: Iterable[Name] | None = None,
+        holdout: float | None = None,
+        max_loss: float | None = None,
     ) -> dict[AnyName, int]:
         """Whole trials for each arm that sum to `n`. Like choices, they are pending until recorded.
 
-        `min_share` and `max_share` bound every allowed arm's share; `caps` gives single arms a most trials.
+        `min_share` and `max_share` bound every allowed arm's share. The control always gets a `holdout` share, and
+        an arm is withdrawn once it is likely to earn `max_loss` less, as a share of the control's value. These four
+        stay in force for the episode until they are given again. `caps` gives single arms a most trials, this once.
         """
-        if self._task.ranged:
+        if self._task.terms.ranged:
             self._refine()
         mask = self._mask(allowed)
-        decision = self._core.split(Request(n, min_share, max_share, caps), mask)
+        decision = self._core.split(Request(n, min_share, max_share, holdout, max_loss, caps), mask)
+        self._keep_points()
         self._core.state.expect(decision)
         self._core.state.open_period()
         warn_of(self._core.new_contradiction(now=True))
@@ -242,7 +286,7 @@ class Bandit:
     ) -> "Bandit":
         """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
         saved = read_bandit(path, policy, transfer)
-        bandit = cls(saved.task.arms, transfer="none")
+        bandit = cls(Arms(names=[0]), transfer="none")
         bandit._resume(saved)
         return bandit
 
@@ -251,25 +295,30 @@ class Bandit:
         self._episode, self._hold = saved.memory.next_name(), saved.core.hold
         self._follows = isinstance(saved.core, FollowingCore)
 
-    def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, features: object) -> Task:
+    def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, terms: Terms, control: AnyName) -> Task:
         if not isinstance(arms, Space):
             own = checked_arms(arms) if space is None else admitted(checked_arms(arms), space)
-            return Task(own, None if payoff is None else payoff_from(own, payoff), checked_features(features))
+            terms = terms._replace(control=None if control is None else own.position(control), ranged=False)
+            return Task(own, None if payoff is None else payoff_from(own, payoff), terms)
         if space not in (None, arms):
             raise InputError("that is not this Bandit's space")
         if self._follows or payoff is not None:
             raise InputError("`detect_changes` and `payoff` need a list of arms, not a whole space")
-        return Task(first_points(arms), None, checked_features(features), ranged=True)
+        own, place = (first_points(arms), None) if control is None else with_point(first_points(arms), control)
+        return Task(own, None, terms._replace(control=place, ranged=True))
 
     def _finish(self, task: Task, same_link: bool) -> None:
         core, old = self._core, self._task
+        core_type(task.arms, self._policy, task.terms)
         if isinstance(self._memory.source, Transfer) and task.arms is not old.arms:
             placed(self._memory.source, task.arms)  # refuse before anything changes
         core.flush()
         self._memory.add(
-            [Past(old.arms, core.state.counts, core.state.log, old.features, old.payoff)], core.is_surprising
+            [Past(old.arms, core.state.counts, core.state.log, old.terms.features, old.payoff)], core.is_surprising
         )
         self._begin(task)
+        if same_link:
+            self._core.state.guards = core.state.guards
         if isinstance(core, FollowingCore) and task.arms.names == old.arms.names:
             watch = self._following().watch
             watch.hints, watch.tracks = core.watch.hints, core.watch.tracks if same_link else watch.tracks
@@ -286,14 +335,14 @@ class Bandit:
         return self._core
 
     def _position(self, arm: Name) -> int:
-        if not self._task.ranged:
+        if not self._task.terms.ranged:
             return self._task.arms.position(arm)
         arms, place = with_point(self._task.arms, arm)
         self._grow(arms)
         return place
 
     def _mask(self, allowed: Iterable[Name] | None) -> Bools | None:
-        if self._task.ranged and isinstance(allowed, Iterable) and not isinstance(allowed, str):
+        if self._task.terms.ranged and isinstance(allowed, Iterable) and not isinstance(allowed, str):
             places = list(map(self._position, allowed))
             allowed = [self.arms.names[place] for place in places]
         return mask_of(self.arms, allowed)
@@ -301,6 +350,11 @@ class Bandit:
     def _refine(self) -> None:
         self._core.flush()
         self._grow(refined(self._task.arms, self._core.state.counts[0]))
+
+    def _keep_points(self) -> None:
+        """Those that a search over a whole space has just added."""
+        if self._task.terms.ranged:
+            self._task = self._task._replace(arms=self._core.arms)
 
     def _grow(self, arms: Arms) -> None:
         if arms is not self._task.arms:

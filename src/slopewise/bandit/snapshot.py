@@ -12,6 +12,7 @@ from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.state import EpisodeState, Hold
+from slopewise.episode.terms import Terms
 from slopewise.formats.encoding import (
     decode_arms,
     decode_name,
@@ -22,7 +23,14 @@ from slopewise.formats.encoding import (
     encode_payoff,
     encode_space,
 )
-from slopewise.formats.progress import decode_progress, encode_progress
+from slopewise.formats.progress import (
+    decode_beside,
+    decode_limits,
+    decode_progress,
+    encode_beside,
+    encode_limits,
+    encode_progress,
+)
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
 from slopewise.links.following import FollowingCore, Watch
@@ -50,8 +58,8 @@ class SavedBandit(NamedTuple):
 
 def write_bandit(path: object, bandit: SavedBandit) -> None:
     core, memory, task = bandit.core, bandit.memory, bandit.task
-    state, hold, player = core.current_state(), core.hold, core.player
-    pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.features, task.payoff)]
+    state, hold, player, terms = core.current_state(), core.hold, core.player, task.terms
+    pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.terms.features, task.payoff)]
     lists = {id(arms): arms for arms in (memory.listed or task.arms, *(past.arms for past in pasts))}
     numbers, periods = {key: number for number, key in enumerate(lists)}, [p for past in pasts for p in past.log]
     transfer, arrays = encode_learned(memory.transfer)
@@ -59,7 +67,8 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         "space": encode_space(memory.space),
         "lists": [encode_arms(arms, memory.space) for arms in lists.values()],
         "listed": memory.listed is not None,  # whether every past episode's arms are from the first list
-        "ranged": task.ranged,
+        "terms": {"aim": terms.aim, "control": terms.control, "min_days": terms.min_days, "ranged": terms.ranged},
+        "limits": encode_limits(terms.limits),
         "policy": settings.encode_policy(bandit.policy),
         "learner": None if isinstance(bandit.asked, Transfer) else settings.encode_transfer(bandit.asked),
         "seed": bandit.seed,
@@ -87,7 +96,7 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
 def _encode_traits(past: Past) -> dict[str, Any]:
     stored = {"periods": [encode_name(period.name) for period in past.log], "open": encode_name(past.log.open)}
     stored["payoffs"] = [encode_payoff(period.payoff) for period in past.log]
-    return stored | {"features": dict(past.features), "payoff": encode_payoff(past.payoff)}
+    return stored | {"features": dict(past.features), "payoff": encode_payoff(past.payoff)} | encode_beside(past.log)
 
 
 def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
@@ -103,6 +112,7 @@ def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
         log, arms = PeriodLog(decode_name(own["open"])), lists[own["list"]]
         for name, payoff, (row, age) in zip(own["periods"], own["payoffs"], rows, strict=False):
             log.begin(decode_name(name), row, decode_payoff(payoff, len(arms))).age = float(age)
+        decode_beside(own, log, len(arms))
         pasts.append(
             Past(arms, counts, log, checked_features(own["features"]), decode_payoff(own["payoff"], len(arms)))
         )
@@ -126,12 +136,12 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         name = stored_policy.get("name") or stored_policy["own"]
         raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
     policy = settings.decode_policy(stored_policy) if policy is None else as_policy(policy)
-    source, task = (
-        source_for(asked, policy, space, believed=True),
-        Task(now.arms, now.payoff, now.features, bool(header["ranged"])),
-    )
+    source = source_for(asked, policy, space, believed=True)
 
     with parsing(path, "bandit"):
+        terms = Terms(**header["terms"], limits=decode_limits(header["limits"]), features=now.features)
+        checks.whole(terms.control or 0, "the control", 0, len(now.arms) - 1)
+        task = Task(now.arms, now.payoff, terms)
         # Earlier versions learned no prior for a policy that takes none, and the belief needs one.
         lacks_prior = saved.version < 3 and asked == "auto" and CurvePrior not in inherited.parts
         memory = Memory(history, source, None if lacks_prior else inherited)
@@ -179,7 +189,7 @@ def _from_version_2(saved: Snapshot) -> None:
     header, arrays = saved
     header |= {"space": encode_space(decode_arms(header["arms"]).space), "lists": [header["arms"]]}
     header["traits"] = [own | {"list": 0, "payoffs": [None] * len(own["periods"])} for own in header["traits"]]
-    header |= {"listed": True, "ranged": False}
+    header |= {"listed": True, "terms": {}, "limits": {}}
     arrays |= {name: arrays[name].reshape(3, -1) for name in ("counts", "periods")}
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from slopewise.compiled.types import Floats
 from slopewise.episode.core import EpisodeCore
+from slopewise.episode.search import core_type
 from slopewise.episode.state import EpisodeState
+from slopewise.episode.terms import Terms
 from slopewise.links.following import FollowingCore, Watch
-from slopewise.model.arms import Arms
-from slopewise.model.features import Features
+from slopewise.model.arms import Arms, playable
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
@@ -17,12 +18,15 @@ from slopewise.transfer.placing import placed
 class Task(NamedTuple):
     arms: Arms
     payoff: Floats | None  # in place of the arms' own
-    features: Features
-    ranged: bool = False  # any point of the space may be tried, and `arms` are those considered so far
+    terms: Terms
 
 
 def core_for(
     task: Task, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch | None
 ) -> EpisodeCore:
-    given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.features), state, word
-    return EpisodeCore(*given) if watch is None else FollowingCore(*given, watch)
+    kind = core_type(task.arms, policy, task.terms)
+    given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.terms.features), state, word
+    if watch is None:
+        return kind(*given, terms=task.terms)
+    playable(task.arms)
+    return FollowingCore(*given, task.terms, watch)

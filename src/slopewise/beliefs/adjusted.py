@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.beliefs.dispersion import spread_ratio, weigh_excesses
 from slopewise.beliefs.effects import Adjusted, Stack, adjust, empty_adjusted, empty_work
+from slopewise.beliefs.variances import evened
 from slopewise.compiled.threads import in_shares
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, family_code
@@ -15,9 +16,12 @@ from slopewise.model.families import informations_of
 def adjusted(arms: Arms, stack: Stack, bases: Sequence[Adjusted | None]) -> Adjusted:
     """The episodes of `stack`, which have as many arms as these, each on top of its folded periods."""
     base, out = empty_adjusted(len(bases), len(arms)), empty_adjusted(len(bases), len(arms))
+    if arms.family == "gaussian":
+        own = [evened(arms, counts) for counts in np.split(stack.counts, stack.starts[1:-1])]
+        stack = stack._replace(counts=np.concatenate(own))
     for episode, folded in enumerate(bases):
-        for whole, own in zip(base, folded or (), strict=False):
-            whole[episode] = own[0]
+        for whole, part in zip(base, folded or (), strict=False):
+            whole[episode] = part[0]
 
     def work(first: int, last: int) -> None:
         adjust(family_code(arms), arms.variance or 0.0, stack, base, empty_work(len(arms)), out, first, last)
@@ -28,7 +32,7 @@ def adjusted(arms: Arms, stack: Stack, bases: Sequence[Adjusted | None]) -> Adju
 
 def unadjusted(arms: Arms, counts: Floats, variance: float) -> Adjusted:
     """`(3, K)` counts without periods. Only the spread of single trials can then show an excess."""
-    out = empty_adjusted(1, len(arms), rank=0)
+    out, counts = empty_adjusted(1, len(arms), rank=0), evened(arms, counts[None])[0]
     ratio = spread_ratio(family_code(arms), variance, counts[None].copy())
     weigh_excesses(ratio, 0.0, 0.0, out.excesses[0])
     out.dispersion[0] = ratio if ratio > 1 else 1.0

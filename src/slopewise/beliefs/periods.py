@@ -46,16 +46,14 @@ def compared(
 
 def recent_periods(arms: Arms, log: PeriodLog) -> list[Period]:
     fold(arms, log)
-    return [log.periods[place] for place in log.unfolded]
+    return list(map(log.trusted, log.unfolded))
 
 
 def fold(arms: Arms, log: PeriodLog) -> None:
     """Leave no more periods unfolded than one fit can take. It needs the unfolded ones to be loaded."""
     while len(log.unfolded) > MOST_PERIODS:
         first, base = log.unfolded[0], log.folded
-        stack = _stack_of(
-            [[log.periods[place] for place in range(first, first + FOLD)]], [log.periods[first + FOLD].age]
-        )
+        stack = _stack_of([list(map(log.trusted, range(first, first + FOLD)))], [log.periods[first + FOLD].age])
         trials = stack.counts[:, 0].sum(axis=0) + (base.trials if base else 0)
         log.folded = Folded(first + FOLD, trials, adjusted(arms, stack, [base and base.adjusted]))
 
@@ -71,7 +69,7 @@ def refold(arms: Arms, log: PeriodLog, name: AnyName, arm: int, late: float | No
     place, folded = log.places[period_key(name)], log.folded
     if folded is None or place >= folded.periods:
         return
-    if late is None:
+    if late is None or log.traffic.left_out:
         log.folded = None
         return
     # The period's effect takes up what its arms have in common, and only the rest sets this arm apart.

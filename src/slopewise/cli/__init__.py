@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from slopewise.cli import backtest, bound, demo, learn, replay, reproduce, serve, study, sweep
+from slopewise.cli import backtest, bound, demo, forecast, learn, replay, reproduce, serve, study, sweep
 from slopewise.cli.output import printable
 from slopewise.model.errors import InputError
 
@@ -17,6 +17,7 @@ for command in (
     learn.learn,
     replay.replay,
     backtest.backtest,
+    forecast.forecast,
     bound.bound,
     reproduce.reproduce,
     sweep.sweep,

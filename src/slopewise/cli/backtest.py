@@ -13,7 +13,7 @@ def backtest(
     columns: Columns,
     problem: Problem,
     method: Annotated[list[str] | None, Option(help="Methods to try; by default all that apply.")] = None,
-    horizon: Annotated[int | None, Option(help="Rounds in a replay; by default the episode's own.")] = None,
+    horizon: Annotated[int | None, Option(help="Rounds in a replay, or a search's budget.")] = None,
     batch: Annotated[int | None, Option(help="Rounds in a period; by default as the episode had them.")] = None,
     delay: Annotated[int, Option(help="Periods, or else rounds, by which outcomes come late.")] = 0,
     runs: Annotated[int, Option(help="Replays of each episode.")] = 10,
@@ -43,6 +43,6 @@ def backtest(
         as_json,
         vars(result),
         f"{result.episodes} episodes, each replayed {runs} times.",
-        [("method", "regret per episode", "saved against none (95% interval)"), *rows],
+        [("method", f"{result.unit} per episode", "saved against none (95% interval)"), *rows],
         *result.caveats,
     )

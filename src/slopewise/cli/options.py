@@ -50,7 +50,7 @@ class Problem:
     trend: Annotated[str | None, Option(help="increasing or decreasing, if the mean is known to be.")] = None
     family: Annotated[str | None, Option(help="bernoulli (the default), gaussian, poisson or exponential.")] = None
     goal: Annotated[str | None, Option(help="max (the default) or min.")] = None
-    variance: Annotated[float | None, Option(help="Of a Gaussian reward; estimated if left out.")] = None
+    variance: Annotated[float | None, Option(help="Of a Gaussian reward, 0 if exact; else estimated.")] = None
 
     def given(self) -> dict[str, Any]:
         values = vars(self) | {"bounds": numbers(self.bounds, "--bounds") or None}
@@ -83,6 +83,8 @@ class Columns(Format):
     coords: Annotated[list[str] | None, Option(metavar="COL", help="Coordinates, if not the arm itself.")] = None
     period: Annotated[str | None, Option(metavar="COL", help="Names the day; or COL:day, :week or :month.")] = None
     features: Annotated[list[str] | None, Option(metavar="COL", help="What is known of each episode.")] = None
+    metrics: Annotated[list[str] | None, Option(metavar="COL", help="Another metric's sum, such as returns.")] = None
+    split: Annotated[list[str] | None, Option(metavar="ARM=SHARE", help="The intended split, or 'even'.")] = None
     success: Annotated[list[str] | None, Option(metavar="ANSWER", help="Answers in --reward that mean yes.")] = None
     no_rate: Annotated[bool, Option("--no-rate", help="--reward has sums, though they look like rates.")] = False
     percent: Annotated[bool | None, Option("--percent/--no-percent", help="Is --rate out of 100?")] = None
@@ -90,7 +92,7 @@ class Columns(Format):
     add_up: Annotated[bool, Option("--add-up", help="Several files may have rows for one arm and period.")] = False
     labels: Annotated[bool, Option("--labels", help="Arms are names, even if they look like numbers.")] = False
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Join two spellings of a name.")] = None
-    missing: Annotated[str | None, Option(help="error (the default), or skip rows that lack a value.")] = None
+    missing: Annotated[str | None, Option(help="error (the default), skip rows that lack a value, or failed.")] = None
     missing_values: Annotated[list[str] | None, Option(metavar="TEXT", help="The spellings that mean missing.")] = None
     no_header: Annotated[bool, Option("--no-header", help="Columns go by number, from 1.")] = False
     dayfirst: Annotated[bool | None, Option("--dayfirst/--no-dayfirst", help="Is 03/04 the third of April?")] = None
@@ -102,8 +104,9 @@ class Columns(Format):
         from slopewise.study.export import Export, read_export
 
         values: dict[str, Any] = {
-            name: items(getattr(self, name)) for name in ("features", "success", "missing_values")
+            name: items(getattr(self, name)) for name in ("features", "metrics", "success", "missing_values")
         }
+        values["split"] = split_of(self.split)
         values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None, "no_rate": None}
         values = {name: value for name, value in values.items() if value} | arm_options
         values |= {
@@ -128,6 +131,15 @@ class Columns(Format):
         values.setdefault("episode", None)
         history = read_history(paths, **values)
         return Export(history if {"scale", "bounds"} & values.keys() else placed_apart(history))
+
+
+def split_of(texts: list[str] | None) -> Any:
+    """ "even", or each arm's share."""
+    return "even" if texts == ["even"] else figures(items(texts), "--split") or None
+
+
+def figures(texts: list[str] | None, option: str) -> dict[str, float]:
+    return {name: numbers(text, option)[0] for name, text in pairs(texts, option).items()}
 
 
 def own_code(name: str | None) -> Any:

@@ -1,7 +1,7 @@
 """One episode: records in, decisions and explanations out. A Bandit and a Study both drive this."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -9,26 +9,33 @@ import numpy as np
 from slopewise.beliefs.adjusted import independent, unadjusted
 from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.effects import Adjusted
+from slopewise.beliefs.metrics import chances_of_breaking, measured
 from slopewise.beliefs.periods import compared, fold
 from slopewise.beliefs.prior import prior_of
+from slopewise.beliefs.variances import trial_weights
 from slopewise.compiled.rng import derived
-from slopewise.compiled.types import Bools, Floats
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.advice import advice, caveats, contribution
 from slopewise.episode.contradiction import contradiction
-from slopewise.episode.decision import Decision, Request, limits, reasons_of
-from slopewise.episode.explanation import Explanation, explain
-from slopewise.episode.splitting import split_batch
+from slopewise.episode.decision import HOLDOUT, Decision, Request, bounds_of, guards_of, reasons_of
+from slopewise.episode.explanation import SPLIT, Explanation, figures_of, rows_of
+from slopewise.episode.finding import top_two
+from slopewise.episode.splitting import PROBABLY, over_limit, withdraw
 from slopewise.episode.state import EpisodeState, Hold
-from slopewise.episode.verdict import judge
+from slopewise.episode.terms import FIND, Terms
+from slopewise.episode.verdict import WINS, Verdict, judge
 from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
+from slopewise.model.pooling import padded
 from slopewise.model.transfer import NOTHING, Mixture, Transfer, known_effects
-from slopewise.policies.base import Policy
-from slopewise.policies.picks import Pick
+from slopewise.policies.base import Compiled, Policy
+from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.player import Player, reward_variance_of
+from slopewise.policies.tally import usual_hold
 
 REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
@@ -51,7 +58,9 @@ class EpisodeCore:
         word: int,
         offered: Bools | None = None,
         compared_already: Adjusted | None = None,
+        terms: Terms = Terms(),  # noqa: B008  a tuple
     ) -> None:
+        self.terms = terms
         self.arms, self.policy, self.transfer, self.state, self.word = arms, policy, transfer, state, word
         self.offered, self.hold = np.ones(len(arms), np.bool_) if offered is None else offered, Hold()
         self.by_period = state.log.count > 0
@@ -74,16 +83,26 @@ class EpisodeCore:
     def choose(self, allowed: Bools | None) -> AnyName:
         """Start a hold. A mask may not outlast its call, so with one the hold is of one round."""
         self.end_hold()
-        if self.by_period and self.unfitted > REFIT_SHARE * self.fitted:
-            self._compare()
         hold = self.hold
-        arm, rounds, hold.reason = self.pick(allowed)
+        self.state.leave_plan()
+        if self.terms.limits:
+            among = self._among(allowed)
+            arm, rounds, hold.reason = self.pick(among & ~over_limit(self.breaking(), among))
+        else:
+            arm, rounds, hold.reason = self.pick(allowed)
         hold.arm, hold.name, hold.allowed = arm, self.arms.names[arm], allowed
         hold.choices, hold.choices_left = float(rounds), rounds - 1.0
         hold.records = hold.records_left = hold.choices if self._adds_up else 0.0
         return hold.name
 
     def pick(self, allowed: Bools | None) -> Pick:
+        if self.by_period and self.unfitted > REFIT_SHARE * self.fitted:
+            self._compare()
+        if self.terms.aim == FIND and not math.isnan(self.belief().variance):
+            trials, counts = np.zeros(len(self.arms), np.int64), self.state.counts[0]
+            word = derived(self.word, int(counts.sum() + self.state.pending.sum()))
+            self.find(trials, self._among(allowed).astype(np.int64), 1, word)
+            return int(trials.argmax()), usual_hold(counts[trials.argmax()]) if allowed is None else 1, PROMISING
         if allowed is None:
             return self.player.decide()
         self.player.tally.allowed[:] = allowed
@@ -97,7 +116,7 @@ class EpisodeCore:
         """One choice, for a driver that keeps no core between calls. Nothing is pending until it is expected."""
         self.player.reseed(derived(self.word, self.state.decisions))
         self.choose(self._among(allowed))
-        self.hold.choices, self.hold.allowed = 0.0, allowed
+        self.hold.choices, self.hold.allowed = 0.0, None if allowed is None else padded(allowed, len(self.arms), 1) > 0
         latest = self.current_state().latest
         assert latest is not None
         return latest
@@ -107,29 +126,65 @@ class EpisodeCore:
 
         One that is to be `explained` names the arm that looked best.
         """
-        offered = self._among(allowed)
-        bounds = limits(self.arms, request, offered)  # refuse before anything changes
+        offered, guards, control = self._among(allowed), guards_of(request, self.state.guards), self.terms.control
+        floor, least, most = bounds_of(self.arms, request, guards, control, offered)  # refuse before anything changes
         self.end_hold()
-        belief, self._believed = self.belief(), None
-        excluded, word = (
-            np.zeros_like(offered) if allowed is None else ~allowed,
-            derived(self.word, self.state.decisions),
-        )
-        favourite = belief.best(offered, self.word >> 8) if explained else None
-        decision = split_batch(
-            self.policy,
-            self.transfer,
-            belief,
-            self.restated(),
-            self.state.pending,
-            word,
-            request,
-            bounds,
-            offered,
-            excluded,
-        )
+        n, favourite = int(request.n), self.best(allowed) if explained else None
+        taken = None
+        if self.terms.limits or guards.max_loss is not None:
+            taken = withdraw(self.belief, self.breaking(), guards, control, offered, least, most, n)
+        trials = least.copy()
+        picked = self.share_out(trials, most, n, derived(self.word, self.state.decisions))
+        reasons = reasons_of(picked, offered, (trials == most) & (most < n), floor)
+        if control is not None and trials[control] == least[control] > floor:
+            reasons[control] = HOLDOUT
         self._waiting, self.hold.reason = True, -1
-        return replace(decision, favourite=favourite)
+        excluded = np.zeros_like(offered) if allowed is None else ~allowed
+        capped = tuple(map(self.arms.position, request.caps or ()))
+        reasons = reasons if taken is None else np.where(taken < 0, reasons, taken)
+        return Decision(trials, reasons, excluded, floor, favourite, guards, capped)
+
+    def share_out(self, trials: Ints, most: Ints, n: int, word: int) -> Ints:
+        """Bring `trials` up to `n`, and return the last reason for each arm, or −1.
+
+        A policy that does not draw from the belief is given the counts that it was made of.
+        """
+        if self.terms.aim == FIND:
+            least = trials.copy()
+            self.find(trials, most, n, word)
+            return np.where(trials > least, PROMISING, -1)
+        arms, policy, restated = self.arms, self.policy, self.restated()
+        belief, self._believed = self.belief(), None  # drawing uses it up
+        routine = policy.batch_routine(belief, self.transfer) if isinstance(policy, Compiled) else None
+        counts = independent(arms, restated)[0] if routine is None and restated.loadings.any() else restated.counts[0]
+        player = Player(arms, policy, self.transfer, word, counts.copy(), self.state.pending.copy(), routine=routine)
+        return player.split(trials, most, n)
+
+    def find(self, trials: Ints, most: Ints, n: int, word: int) -> None:
+        weights = trial_weights(self.arms, self.state.counts[None])[0] / max(self.restated().dispersion[0], 1.0)
+        top_two(self.belief(), weights, self.state.pending, trials, most, n, word)
+
+    def metrics(self) -> dict[str, Floats]:
+        return measured(self.state.log, self.state.counts[0], self.terms.limits, self.arms.variance == 0)
+
+    def breaking(self) -> Floats:
+        """The chance that each arm breaks a limit."""
+        if not self.terms.limits:
+            return np.zeros(len(self.arms))
+        return chances_of_breaking(self.metrics(), self.terms.limits, len(self.arms))
+
+    def fail(self, arm: int) -> None:
+        self.end_hold()
+        self.state.fail(arm)
+
+    def settle(self, periods: Iterable[AnyName] | None, trusted: bool) -> list[str]:
+        self.end_hold()
+        keys, self.unfitted = self.state.settle(periods, trusted), math.inf
+        if self.state.log.count and not self.by_period:
+            self.by_period = True
+            vars(self).pop("player", None)
+        self.forget_fit()
+        return keys
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
         hold, log = self.hold, self.state.log
@@ -159,7 +214,9 @@ class EpisodeCore:
             return Belief(self.arms, prior, self.plain_counts(), 1.0)
         restated = self.restated()
         counts = restated.counts[0]
-        variance = reward_variance_of(self.arms, transfer, counts if self.by_period else self.plain_counts())
+        variance = reward_variance_of(self.arms, transfer, counts * (1 if self.by_period else restated.dispersion[0]))
+        if variance < 1e-100 and not np.ptp(counts[1, counts[0] > 0] / counts[0, counts[0] > 0]) > 1e-100:
+            variance = math.nan  # rewards that have all been the same, such as revenue before a sale, show no scale
         return Belief(self.arms, prior, counts, variance, restated)
 
     def restated(self) -> Adjusted:
@@ -180,19 +237,62 @@ class EpisodeCore:
         return Mixture in self.transfer.parts and self.belief().misfit > SURPRISING
 
     def best(self, allowed: Bools | None = None) -> int:
-        return self.belief().best(self._among(allowed), self.word >> 8)
+        return self.belief().best(self.keepable(self._among(allowed)), self.word >> 8)
+
+    def keepable(self, among: Bools) -> Bools:
+        """Those that are no likelier to break a limit than not; or else the least likely."""
+        return among & ~over_limit(self.breaking(), among, 0.5 + 1e-9) if self.terms.limits else among
+
+    def verdict(self, among: Bools) -> Verdict:
+        state, belief, breaking = self.current_state(), self.belief(), self.breaking()
+        best, latest = belief.best(self.keepable(among), self.word >> 8), state.latest
+        shares = latest.probabilities if latest and latest.guards else state.counts[0] / max(state.counts[0].sum(), 1)
+        rivals, too_soon = among & ~over_limit(breaking, among), state.log.days() < self.terms.min_days
+        return judge(
+            belief,
+            self.restated(),
+            rivals,
+            best,
+            shares,
+            float(breaking[best]),
+            bool(state.log.traffic.faulty()),
+            too_soon,
+        )
 
     def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
         """Of `decision`, by default the latest, and among the arms that it was allowed."""
-        state = self.current_state()
-        decision, belief, restated = decision or state.latest, self.belief(), self.restated()
+        decision = decision or self.current_state().latest
         if allowed is None and decision is not None and (self.offered & ~decision.excluded).any():
             allowed = ~decision.excluded
-        among, counts = self._among(allowed), state.counts if self.by_period else self.plain_counts()
-        verdict = judge(belief, restated, among, belief.best(among, self.word >> 8))
-        alone = self.belief_under(NOTHING) if belief.has_history else belief
-        conflict = contradiction(belief, self.transfer, self.policy)
-        return explain(state, counts, decision, belief, alone, self.transfer, verdict, conflict)
+        return self.explain_among(self._among(allowed), decision)
+
+    def explain_among(self, among: Bools, decision: Decision | None) -> Explanation:
+        state, arms, belief, restated = self.current_state(), self.arms, self.belief(), self.restated()
+        verdict, log, breaking = self.verdict(among), state.log, self.breaking()
+        figures = figures_of(belief, self.belief_under(NOTHING) if belief.has_history else belief, verdict, self.terms)
+        counts = state.counts if self.by_period else self.plain_counts()
+        details = {**self.transfer.details, "periods": log.count, "dispersion": float(restated.dispersion[0] or 1.0)}
+        details |= {"period_spread": float(restated.spread[0]) * (log.count > 1), "lead": verdict.lead}
+        details |= {"history_weight": float(1 - belief.weights[-1])} if belief.has_history else {}
+        words = [advice(belief, verdict, self.terms, log, among, breaking), *caveats(arms.family, restated, log)]
+        keys, faulty = [log.periods[place].key for place in log.unfolded], tuple(log.traffic.faulty())
+        informed = (belief.has_history or belief.trials[among].any()) and breaking[verdict.best] < PROBABLY
+        return Explanation(
+            rows_of(arms, state, counts, decision, verdict.best, figures, self.metrics(), range(len(arms))),
+            arms.names[verdict.best] if informed else None,
+            verdict.outcome == WINS,
+            " ".join(words),
+            contribution(belief, self.transfer),
+            contradiction(belief, self.transfer, self.policy),
+            verdict.outcome,
+            verdict.expected_loss,
+            None if self.terms.closed else verdict.more_trials,
+            details,
+            dict(zip(keys, map(tuple, restated.effects[0].T.tolist()), strict=False)),
+            verdict.risk,
+            (SPLIT,) * bool(faulty),
+            faulty,
+        )
 
     def new_contradiction(self, now: bool = False) -> str | None:
         """How the counts conflict with the transfer, once an episode. Unless asked `now`, it looks at doublings."""
@@ -247,6 +347,8 @@ class EpisodeCore:
     def _take(self, arm: int, outcome: Outcome, period: AnyName) -> None:
         log, periods = self.state.log, self.state.log.count
         self._waiting = self.state.take(self.arms, arm, outcome, period) or log.open != START
+        if log.traffic.periods or log.traffic.intended:
+            log.see(log.open if period is None else period, arm, outcome[0], live=True)
         self._recorded += outcome[0]
         if log.count:
             if not self.by_period:

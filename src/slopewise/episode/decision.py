@@ -13,7 +13,17 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.names import Name
 
-PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN = range(4, 10)  # reasons beyond a policy's own
+# Reasons beyond a policy's own.
+PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN, OVER_LIMIT, ADDED = range(4, 12)
+
+
+class Guards(NamedTuple):
+    """The safeguards of an episode's splits. Each stays in force until a split is asked for with another."""
+
+    min_share: float = 0.0
+    max_share: float = 1.0
+    holdout: float = 0.0
+    max_loss: float | None = None
 
 
 @dataclass(frozen=True)
@@ -25,8 +35,8 @@ class Decision:
     excluded: Bools  # by the caller, who thereby also kept them from being the winner
     floor: int = 0  # the least trials of an arm on offer
     favourite: int | None = None  # the arm that looked best at the time
-    holdout: float = 0  # as they were asked for
-    max_loss: float | None = None
+    guards: Guards | None = None  # None for a single choice
+    capped: tuple[int, ...] = ()  # arms that were held to a number of trials, and not to a share
 
     @property
     def probabilities(self) -> Floats:
@@ -34,9 +44,9 @@ class Decision:
         return np.asarray(self.trials / max(self.trials.sum(), 1))
 
     def over(self, arms: int) -> "Decision":
-        """Arms that were added since count as not on offer."""
+        """With the arms that were added since."""
         more = (0, arms - len(self.trials))
-        reasons = np.pad(self.reasons, more, constant_values=NOT_OFFERED)
+        reasons = np.pad(self.reasons, more, constant_values=ADDED)
         return replace(self, trials=np.pad(self.trials, more), reasons=reasons, excluded=np.pad(self.excluded, more))
 
 
@@ -47,25 +57,43 @@ def reasons_of(picked: Ints, offered: Bools, capped: Bools, floor: int) -> Ints:
 
 
 class Request(NamedTuple):
-    """A batch to share out."""
+    """A batch to share out. A safeguard that is None stays as it was."""
 
     n: int
-    min_share: float = 0
-    max_share: float = 1
-    caps: Mapping[Name, int] | None = None
-    control: int | None = None  # its position
-    holdout: float = 0
+    min_share: float | None = None
+    max_share: float | None = None
+    holdout: float | None = None
     max_loss: float | None = None
+    caps: Mapping[Name, int] | None = None
 
 
-def limits(arms: Arms, request: Request, offered: Bools) -> tuple[int, Ints, Ints]:
-    """The floor of an arm on offer, and each arm's least and most trials. Refuses limits that cannot all be met."""
-    count, n, control = int(np.count_nonzero(offered)), checks.whole(request.n, "n"), request.control
-    min_share, max_share = (
-        checks.number(request.min_share, "min_share", 0, 1),
-        checks.number(request.max_share, "max_share", 0, 1),
-    )
-    holdout = checks.number(request.holdout, "holdout", 0, 1)
+def guards_of(request: Request, standing: Guards) -> Guards:
+    """An infinite `max_loss` is none."""
+    given = {
+        name: checks.number(value, name, 0, math.inf if name == "max_loss" else 1, finite=False)
+        for name in Guards._fields
+        if (value := getattr(request, name)) is not None
+    }
+    guards = standing._replace(**given)
+    return guards._replace(max_loss=None) if guards.max_loss == math.inf else guards
+
+
+def bounds_of(
+    arms: Arms, request: Request, guards: Guards, control: int | None, offered: Bools
+) -> tuple[int, Ints, Ints]:
+    """The floor of an arm on offer, and each arm's least and most trials.
+
+    Refuses what is asked for and cannot be met. A share that only still stands gives way as far as it must.
+    """
+    count, n = int(np.count_nonzero(offered)), checks.whole(request.n, "n")
+    has_control = control is not None and offered[control]
+    if (request.holdout or (request.max_loss is not None and guards.max_loss is not None)) and not has_control:
+        raise InputError("`holdout` and `max_loss` need a control arm that is on offer")
+    min_share, max_share, holdout = guards.min_share, guards.max_share, guards.holdout * has_control
+    if request.min_share is None:
+        min_share = min(min_share, 1 / count, (1 - holdout) / max(count - 1, 1))
+    if request.max_share is None:
+        max_share = max(max_share, 1 / count)
     if min_share * count + max(holdout - min_share, 0) > 1 + 1e-9:
         beside = ", with the holdout," * (holdout > 0)
         raise InputError(f"min_share {min_share:g} for each of {count} arms{beside} is more than the whole")
@@ -75,9 +103,7 @@ def limits(arms: Arms, request: Request, offered: Bools) -> tuple[int, Ints, Int
     if max_share * count >= 1 - 1e-9:  # only rounding stands in the way
         ceiling = max(ceiling, -(-n // count))
     least, most = offered * floor, offered * ceiling
-    if holdout or request.max_loss is not None:
-        if control is None or not offered[control]:
-            raise InputError("`holdout` and `max_loss` need a control arm that is on offer")
+    if control is not None and holdout:
         least[control], most[control] = max(floor, held), max(ceiling, held)
     if request.caps is not None and not isinstance(request.caps, Mapping):
         raise InputError(f"caps must map arms to their most trials, not {request.caps!r}")

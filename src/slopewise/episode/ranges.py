@@ -58,7 +58,7 @@ def with_point(arms: Arms, point: object) -> tuple[Arms, int]:
     assert arms.points is not None
     assert own.points is not None
     distances = distances_between(own.points, arms.points)[0]
-    if distances.min() < 1e-9 or len(arms) >= MOST_POINTS:
+    if distances.min() < 1e-9 or (len(arms) >= MOST_POINTS and arms.variance != 0):
         return arms, int(distances.argmin())
     return joined_arms(arms, own), len(arms)
 

@@ -12,7 +12,7 @@ from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Request
 from slopewise.episode.state import fresh_state
 from slopewise.model import checks
-from slopewise.model.arms import GAUSSIAN, Arms
+from slopewise.model.arms import GAUSSIAN, Arms, playable
 from slopewise.model.errors import InputError
 from slopewise.model.families import from_link, to_link
 from slopewise.model.names import AnyName
@@ -54,7 +54,7 @@ def rehearse(
     runs, marks, logs = len(world.words), len(world.checkpoints), []
     played = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
     for run, word in enumerate(world.words.tolist()):
-        core = EpisodeCore(arms, policy, transfer, fresh_state(len(arms)), word, world.allowed)
+        core = EpisodeCore(playable(arms), policy, transfer, fresh_state(len(arms)), word, world.allowed)
         rounds, regret = np.cumsum([(0, 0), *_steps(core, world, run, pace)], axis=0).T
         played.counts[run], played.regret[run] = (
             core.current_state().counts,

@@ -1,19 +1,22 @@
 """All that an episode remembers, as plain data, and what a record does to it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from slopewise.beliefs.periods import padded_summary
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.episode.decision import Decision
+from slopewise.episode.decision import Decision, Guards
 from slopewise.episode.outcomes import add_outcome
 from slopewise.model.arms import Arms
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, answer
+from slopewise.model.errors import unknown
+from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
-from slopewise.model.periods import PeriodLog, unnamed
+from slopewise.model.periods import START, PeriodLog, period_key, unnamed
 from slopewise.model.pooling import padded
 
 FIRST_CHECK = 64.0  # trials before an episode is first held against its transfer; then at each doubling
@@ -30,6 +33,7 @@ class EpisodeState:
     next_check: float = FIRST_CHECK  # infinite once a contradiction was warned of
     latest: Decision | None = None
     log: PeriodLog = field(default_factory=PeriodLog)
+    guards: Guards = Guards()  # noqa: RUF009  a tuple
 
     def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
         """Add outcomes, and say whether any trial is still pending."""
@@ -42,11 +46,38 @@ class EpisodeState:
     def open_period(self, name: AnyName = None) -> None:
         """A plan was made: records without a period belong to it from now on."""
         self.log.open = unnamed(self.decisions) if name is None else name
+        if self.latest is not None and self.latest.trials.any():
+            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), list(self.latest.capped))
+
+    def leave_plan(self) -> None:
+        """A single choice was made, so the open period's trials no longer go by its plan."""
+        if self.log.traffic.periods:
+            self.log.traffic.drop(period_key(self.log.open))
+
+    def fail(self, arm: int) -> None:
+        self.log.metrics.add(START, arm, 1.0, {FAILED: 1.0})
+        self.answer(arm, 1.0)
+
+    def settle(self, periods: Iterable[AnyName] | None, trusted: bool) -> list[str]:
+        """Accept these periods or leave them out, by default the faulty ones, and return their keys. All are loaded."""
+        log, listed = self.log, periods is not None and isinstance(periods, Iterable) and not isinstance(periods, str)
+        keys = (
+            list(log.traffic.faulty()) if periods is None else list(map(period_key, periods if listed else [periods]))
+        )
+        known = list(log.places) or [START] * bool(self.counts[0].any())
+        for key in keys:
+            if key not in known:
+                raise unknown("period", key, known)
+        if keys and not log.count and not trusted:
+            log.begin(START, self.counts.copy())
+        log.traffic.decide(keys, trusted)
+        log.folded = None
+        return keys
 
     def expect(self, decision: Decision) -> None:
         self.pending += decision.trials
         self.patience = max(self.patience, BATCHES_OF_PATIENCE * float(decision.trials.sum()))
-        self.decisions, self.latest = self.decisions + 1, decision
+        self.decisions, self.latest, self.guards = self.decisions + 1, decision, decision.guards or self.guards
 
     def grow(self, arms: int) -> None:
         """Make room for arms that were added at the end."""

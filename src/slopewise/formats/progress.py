@@ -1,18 +1,21 @@
 """An episode's state as JSON values, for snapshots and the database alike."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from slopewise.beliefs.periods import padded_summary
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import Decision, reasons_of
+from slopewise.episode.decision import Decision, Guards, reasons_of
 from slopewise.episode.state import EpisodeState
 from slopewise.formats.encoding import decode_name, encode_name
 from slopewise.model import checks
+from slopewise.model.metrics import Limit, Sums
 from slopewise.model.periods import PeriodLog
 from slopewise.model.pooling import padded
+from slopewise.model.traffic import Planned, Traffic
 
 NEVER = 1e300  # JSON has no infinity
 
@@ -21,20 +24,28 @@ def encode_decision(decision: Decision | None) -> dict[str, Any] | None:
     if decision is None:
         return None
     stored = {"trials": decision.trials.tolist(), "reasons": decision.reasons.tolist(), "floor": decision.floor}
-    if decision.holdout or decision.max_loss is not None:
-        stored["guards"] = [decision.holdout, decision.max_loss]
-    return stored | {"excluded": decision.excluded.tolist(), "favourite": decision.favourite}
+    return stored | {
+        "split": decision.guards is not None,
+        "excluded": decision.excluded.tolist(),
+        "favourite": decision.favourite,
+    }
 
 
-def decode_decision(stored: dict[str, Any] | None, count: int) -> Decision | None:
-    """Arms that were added since count as not on offer."""
+def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -> Decision | None:
     if stored is None:
         return None
     if "capped" in stored:  # as the first formats have it
         picked, allowed, capped = (np.array(stored[name]) for name in ("reasons", "allowed", "capped"))
         stored = stored | {"reasons": reasons_of(picked, allowed, capped, stored["floor"]), "excluded": ~allowed}
     trials, reasons, excluded = np.array([stored["trials"], stored["reasons"], stored["excluded"]], np.int64)
-    decision = Decision(trials, reasons, excluded > 0, stored["floor"], stored["favourite"], *stored.get("guards", ()))
+    decision = Decision(
+        trials,
+        reasons,
+        excluded > 0,
+        stored["floor"],
+        stored["favourite"],
+        guards if stored.get("split", trials.sum() > 1) else None,
+    )
     return decision if len(trials) == count else decision.over(count)
 
 
@@ -43,7 +54,8 @@ def encode_progress(state: EpisodeState) -> dict[str, Any]:
     log, folded = state.log, state.log.folded
     stored = {"pending": state.pending.tolist(), "patience": state.patience, "decisions": state.decisions}
     stored |= {"next_check": min(state.next_check, NEVER), "latest": encode_decision(state.latest)}
-    stored |= {"open": encode_name(log.open), "periods": log.count, "newest": log.newest}
+    stored |= {"open": encode_name(log.open), "periods": log.count, "newest": log.newest, "oldest": log.oldest}
+    stored |= {"guards": state.guards} | encode_beside(log)
     if folded is not None:
         stored["folded"] = {
             "periods": folded.periods,
@@ -66,14 +78,46 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
     pending, next_check = padded(stored["pending"], arms), float(stored["next_check"])
     if not pending.min() >= 0 or not stored["patience"] > 0:
         raise ValueError("the pending trials do not fit")
+    latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
+    guards = Guards(*stored["guards"]) if "guards" in stored else Guards(0.0, 1.0, *latest.get("guards", ()))
+    log = PeriodLog(decode_name(stored["open"]), int(stored["periods"]), folded=folded)
+    log.newest, log.oldest = stored.get("newest", ""), stored.get("oldest", "")
+    decode_beside(stored, log, arms)
     return EpisodeState(
         counts,
         pending,
         float(stored["patience"]),
         int(stored["decisions"]),
         math.inf if next_check >= NEVER else next_check,
-        decode_decision(stored["latest"], arms),
-        log=PeriodLog(
-            decode_name(stored["open"]), int(stored["periods"]), folded=folded, newest=stored.get("newest", "")
-        ),
+        decode_decision(stored["latest"], arms, guards),
+        log,
+        guards,
     )
+
+
+def encode_beside(log: PeriodLog) -> dict[str, Any]:
+    """Its traffic and metrics, where it has any."""
+    traffic = log.traffic
+    stored: dict[str, Any] = {
+        "planned": [[key, own.plans, own.capped, own.seen] for key, own in traffic.periods.items()]
+    }
+    stored |= {"metrics": [[*place, *sums] for place, sums in log.metrics.items()]}
+    lists = {"intended": traffic.intended, "accepted": traffic.accepted, "left_out": traffic.left_out}
+    return {name: value for name, value in (stored | lists | {"faulty": traffic.faulty()}).items() if value}
+
+
+def decode_beside(stored: dict[str, Any], log: PeriodLog, arms: int) -> None:
+    periods = {key: Planned(*own) for key, *own in stored.get("planned", ())}
+    lists = (stored.get(name, []) for name in ("accepted", "left_out", "faulty"))
+    log.traffic = Traffic(periods, stored.get("intended"), *lists)
+    log.traffic.is_checked = True
+    for name, key, arm, *sums in stored.get("metrics", ()):
+        log.metrics[name, key, checks.whole(arm, "an arm", 0, arms - 1)] = Sums(*map(float, sums))
+
+
+def encode_limits(limits: Mapping[str, Limit]) -> dict[str, Any]:
+    return {name: [limit.low, limit.high] for name, limit in limits.items()}
+
+
+def decode_limits(stored: dict[str, Any]) -> dict[str, Limit]:
+    return {name: Limit(low=low, high=high) for name, (low, high) in stored.items()}

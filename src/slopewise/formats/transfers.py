@@ -17,6 +17,8 @@ from slopewise.model.transfer import (
     Mixture,
     Part,
     PeriodEffects,
+    Scored,
+    Surfaces,
     Transfer,
     Typical,
     known_effects,
@@ -43,6 +45,10 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
         header["forest_columns"] = forest.columns
         arrays |= {"forest_roots": forest.roots, "forest_tests": forest.tests, "forest_thresholds": forest.thresholds}
         arrays |= {"forest_values": forest.values, "forest_shapes": forest.shapes, "forest_ranges": forest.ranges}
+    if surfaces := transfer.part(Surfaces):
+        header["scored"] = [[own.name, own.best.tolist(), own.keys, dict(own.features)] for own in surfaces.episodes]
+        for place, own in enumerate(surfaces.episodes):
+            arrays[f"scored_{place}"] = np.column_stack([own.scores, own.points])
     return header, arrays
 
 
@@ -63,6 +69,18 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
         parts.append(prior := _prior(arms, header, saved))
         if "forest_columns" in header:
             parts.append(_forest(len(prior.sites), header["forest_columns"], saved))
+    if "scored" in header:
+        tables = (
+            array(name, *saved.arrays[name].shape) for name in map("scored_{}".format, range(len(header["scored"])))
+        )
+        pairs = zip(header["scored"], tables, strict=True)
+        parts.append(
+            Surfaces(
+                tuple(
+                    Scored(name, t[:, 1:], np.array(best), keys, t[:, 0], own) for (name, best, keys, own), t in pairs
+                )
+            )
+        )
     rise = array("rise", count, count, finite=False) if "rise" in saved.arrays else None
     notes, slope = tuple(header["notes"]), float(header["lipschitz"])
     return Transfer(header["method"], slope, rise, arms, notes, header["details"], tuple(parts), space)

@@ -1,71 +1,51 @@
-"""An Optuna sampler for noisy objectives on a grid, which learns from earlier studies."""
+"""An Optuna sampler that learns from earlier studies."""
 
-import math
 import threading
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress, product
 from typing import Any
 
-import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
-from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.trial import FrozenTrial, TrialState
 
-from slopewise.bandit.bandit import Bandit
-from slopewise.compiled.types import Bools, Floats
-from slopewise.integrations.trials import Seen
+from slopewise.integrations.grid import OnGrid
+from slopewise.integrations.searching import Searching
+from slopewise.integrations.trials import goal_of
 from slopewise.model import checks
-from slopewise.model.arms import MOST_ARMS, Arms, revised
-from slopewise.model.errors import InputError, unknown
-from slopewise.model.history import from_counts
+from slopewise.model.errors import InputError
 
 __all__ = ["SlopewiseSampler"]
-BY_CHANCE = 1e-3  # failures that unlikely bar a point: more wastes fewer trials, and bars more good points
-KEPT_BANDITS = 8  # each holds a copy of history, so older ones are rebuilt when asked for
 
 
 class SlopewiseSampler(BaseSampler):
-    """Treats each point of a grid as an arm, and each study as an episode.
+    """Each study is an episode. It takes one objective.
 
     Args:
-        grid: each parameter's values. Numbers are neighbours in the order given, evenly spaced;
-            other values are all equally far apart.
-        earlier: finished studies of like objectives on this grid. Studies that this sampler has
-            itself run count too.
-        family, variance: of the objective's noise, as for Arms.
-
-    A pruned trial counts by its last report, plus what completed trials gained after that step.
-    Good points are tried many times, so read the result from `best_params`: the study's own best
-    trial is only its luckiest.
+        grid: each parameter's values, for a noisy objective whose good points are worth trying many times.
+            Without one, the space comes from the trials' `suggest_*` calls, and no point is tried twice.
+        earlier: studies of like objectives. Studies that this sampler has itself run count too.
+        family, variance: with a grid, of the objective's noise, as for Arms.
     """
 
     def __init__(
         self,
-        grid: Mapping[str, Sequence[Any]],
+        grid: Mapping[str, Sequence[Any]] | None = None,
         *,
         earlier: Iterable[Study] = (),
         family: str = "gaussian",
         variance: float | None = None,
         seed: int | None = None,
     ) -> None:
-        if not isinstance(grid, Mapping) or not all(isinstance(values, Iterable) for values in grid.values()):
-            raise InputError("grid must map each parameter to a list of its values")
-        self._grid = {name: list(values) for name, values in grid.items()}
-        if not self._grid or not 0 < (size := math.prod(map(len, self._grid.values()))) <= MOST_ARMS:
-            raise InputError(f"the grid must have from 1 to {MOST_ARMS:,} points, not {size if self._grid else 0:,}")
-        points = list(product(*map(_axis, self._grid.values())))
-        names = list(product(*self._grid.values()))
-        self._arms = Arms([np.concatenate(point) for point in points], names=names, family=family, variance=variance)
-        self._earlier = [earlier] if isinstance(earlier, Study) else list(earlier)
-        if not all(isinstance(past, Study) for past in self._earlier):
+        studies = list(earlier) if isinstance(earlier, Iterable) else [earlier]
+        if not all(isinstance(past, Study) for past in studies):
             raise InputError("earlier must be a list of Optuna studies")
-        self._seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
-        self._goal: str | None = None
-        self._episodes: dict[tuple[str, object], Seen] = {}
-        self._live: list[Seen] = []
+        if grid is None and (family != "gaussian" or variance):
+            raise InputError("`family` and `variance` need a grid")
+        for past in studies:
+            goal_of(past)
+        seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
+        self._chooser = Searching(studies, seed) if grid is None else OnGrid(grid, studies, family, variance, seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -74,15 +54,17 @@ class SlopewiseSampler(BaseSampler):
         vars(self).update(state, _lock=threading.Lock())
 
     def best_params(self, study: Study) -> dict[str, Any]:
-        """The point of best estimated mean, all trials and earlier studies considered, unless it has only failed."""
+        """Those of the best trial that keeps to the constraints; on a grid, of the best estimated mean."""
         with self._lock:
-            episode, bandit = self._bandit_for(study)
-            if not any(seen.counts[0].any() for seen in self._episodes.values()):
-                warnings.warn("no trial has completed with a value, so the best point is a guess", stacklevel=2)
-            sound = self._points(self._failures_only(episode) == 0)
-            return dict(zip(self._grid, bandit.best(sound), strict=True))
+            return self._chooser.best_params(study)
+
+    def explain(self, study: Study) -> str:
+        """How far the earlier studies are being trusted, and which this one resembles."""
+        with self._lock:
+            return self._chooser.explain(study)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        goal_of(study)
         return {}
 
     def sample_relative(
@@ -93,74 +75,11 @@ class SlopewiseSampler(BaseSampler):
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        if param_name not in self._grid:
-            raise unknown("parameter", param_name, self._grid)
+        """A whole point is chosen when a trial first asks, and dealt out from there."""
         with self._lock:
-            episode, bandit = self._bandit_for(study)
-            if trial.number not in episode.running:
-                episode.running[trial.number] = self._arms.position(bandit.choose(self._candidates(episode, trial)))
-            value = self._arms.names[episode.running[trial.number]][list(self._grid).index(param_name)]
-        try:
-            create_trial(value=0, params={param_name: value}, distributions={param_name: param_distribution})
-        except ValueError:
-            raise InputError(f"the grid has {value!r} for {param_name!r}, outside {param_distribution}") from None
-        return value
+            return self._chooser.sample(study, trial, param_name, param_distribution)
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        with self._lock:
-            self._catch_up(study).finish(trial, state, values)
-
-    def _points(self, mask: Bools) -> list[Any] | None:
-        return None if mask.all() or not mask.any() else list(compress(self._arms.names, mask))
-
-    def _failures_only(self, episode: Seen) -> Floats:
-        """The failures of each point that has given no value here. Other studies' count if it gave none there."""
-        values, failures = np.sum([(seen.counts[0], seen.unvalued()) for seen in self._episodes.values()], axis=0)
-        return np.asarray(np.where(values == 0, failures, episode.unvalued() * (episode.counts[0] == 0)))
-
-    def _candidates(self, episode: Seen, trial: FrozenTrial) -> list[Any] | None:
-        """Points that agree with what was enqueued, and that have not failed more often than chance explains."""
-        failures, fixed = self._failures_only(episode), trial.system_attrs.get("fixed_params", {}) | trial.params
-        mixed = episode.failures[episode.counts[0] > 0].sum()
-        sound = ((mixed + 1) / (mixed + episode.counts[0].sum() + 4)) ** failures > BY_CHANCE
-        fitting = np.ones(len(sound), np.bool_)
-        for axis, name in enumerate(self._grid):
-            if name in fixed:
-                fitting &= [point[axis] == fixed[name] for point in self._arms.names]
-        return self._points(sound & fitting if (sound & fitting).any() else fitting)
-
-    def _bandit_for(self, study: Study) -> tuple[Seen, Bandit]:
-        """This study's bandit, which has every other study as its history."""
-        if len(study.directions) > 1:
-            raise InputError("the sampler takes one objective, and this study has several")
-        goal = "max" if study.direction == StudyDirection.MAXIMIZE else "min"
-        if goal != (self._goal or goal):
-            raise InputError(f"the study {study.study_name!r} has the opposite direction to the sampler's earlier ones")
-        for past in self._earlier:
-            self._catch_up(past)
-        self._goal, self._earlier, episode = goal, [], self._catch_up(study)
-        if (bandit := episode.bandit) is None:
-            arms, episodes = revised(self._arms, goal=goal), list(self._episodes.values())
-            others = [other.counts for other in episodes if other is not episode and other.counts[0].any()]
-            history = from_counts(arms, np.stack(others, axis=1)) if others else None
-            seed = None if self._seed is None else self._seed + episodes.index(episode)
-            episode.attach(bandit := Bandit(arms, history=history, seed=seed))
-            self._live.append(episode)
-            if len(self._live) > KEPT_BANDITS:
-                self._live.pop(0).bandit = None
-        return episode, bandit
-
-    def _catch_up(self, study: Study) -> Seen:
-        """Take in every trial, other workers' too."""
-        trials = Study.get_trials(study, deepcopy=False)  # Hyperband hands over a subclass that shows one bracket
-        # A name is unique only within one storage.
-        key = study.study_name, trials[0].datetime_start if trials else None
-        if key not in self._episodes:
-            self._episodes[key] = Seen(study.study_name, self._arms, list(self._grid))
-        self._episodes[key].catch_up(trials)
-        return self._episodes[key]
-
-
-def _axis(values: list[Any]) -> list[Any]:
-    ordered = all(isinstance(value, int | float | np.number) for value in values)
-    return list(np.arange(len(values))[:, None] if ordered else np.eye(len(values)))
+        if len(study.directions) == 1:
+            with self._lock:
+                self._chooser.finish(study, trial, state, values)

@@ -4,15 +4,48 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from optuna import Study
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from slopewise.bandit.bandit import Bandit
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
+from slopewise.model.errors import InputError
 from slopewise.model.outcomes import checked_outcome
+
+
+def goal_of(study: Study) -> str:
+    if len(study.directions) > 1:
+        raise InputError(
+            f"the sampler takes one objective, and the study {study.study_name!r} has {len(study.directions)}"
+        )
+    return "max" if study.direction == StudyDirection.MAXIMIZE else "min"
+
+
+def trials_of(study: Study) -> tuple[tuple[str, object], list[FrozenTrial]]:
+    """What identifies it, since a name is unique only within one storage; and all its trials."""
+    trials = Study.get_trials(study, deepcopy=False)  # Hyperband hands over a subclass that shows one bracket
+    return (study.study_name, trials[0].datetime_start if trials else None), trials
+
+
+def constraints_of(trial: FrozenTrial) -> list[float]:
+    """A trial keeps to them if none is above 0."""
+    found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()
+    return list(found.values() if isinstance(found, dict) else found)
+
+
+def is_feasible(trial: FrozenTrial) -> bool:
+    return all(excess <= 0 for excess in constraints_of(trial))
+
+
+def tidied(value: Any) -> Any:
+    """A float without the hair that adding steps leaves on it."""
+    return float(f"{value:.12g}") if isinstance(value, float) else value
 
 
 class Seen:
@@ -23,6 +56,7 @@ class Seen:
         self.counts, self.failures = np.zeros((3, len(arms))), np.zeros(len(arms))
         self.running: dict[int, int] = {}  # by trial
         self.bandit: Bandit | None = None
+        self.is_constrained = False
         self._outcomes: list[tuple[int, float]] = []
         self._finished: set[int] = set()
         self._open_from = 0  # every trial before this one has been taken in
@@ -60,10 +94,13 @@ class Seen:
         dealt = self.running.pop(trial.number, None)
         before = None if dealt is None else self.counts[0, dealt]
         place, step, reports = self._place(trial, dealt), trial.last_step, trial.intermediate_values
+        self.is_constrained |= bool(constraints_of(trial))
         if place is None:
             if state == TrialState.COMPLETE:
                 message = f"the study {self.name!r} has trials that are off the grid; they are not learned from"
                 warnings.warn(message, stacklevel=2)
+        elif not is_feasible(trial):
+            self._fail(place)
         elif state == TrialState.COMPLETE and values and math.isfinite(values[0]):
             checked_outcome(self.arms, values[0], 1, None)
             self._record(place, values[0])
@@ -74,18 +111,28 @@ class Seen:
         elif state == TrialState.PRUNED and step is not None and math.isfinite(reports[step]):
             self._take_pruned(step, place, reports[step])
         else:
-            self.failures[place] += 1
+            self._fail(place)
         if dealt is not None and self.bandit and self.counts[0, dealt] == before:
             self.bandit.cancel(self.arms.names[dealt])
 
     def _place(self, trial: FrozenTrial, dealt: int | None) -> int | None:
         """A conditional objective asks for only some of the point that it was dealt."""
         whole = {} if dealt is None else dict(zip(self.parameters, self.arms.names[dealt], strict=True))
-        asked = whole | trial.params
+        asked = whole | {name: tidied(value) for name, value in trial.params.items()}
         if not asked or (dealt is None and not trial.state.is_finished() and asked.keys() < set(self.parameters)):
-            return None  # a parameter that is yet to be asked for is not one whose value is None
-        point = tuple(map(asked.get, self.parameters))
-        return self.arms.position(point) if point in self.arms.names else None
+            return None  # it has yet to ask for the rest
+        if asked.keys() >= set(self.parameters):
+            return self.arms.position(point) if (point := tuple(map(asked.get, self.parameters))) in self.arms else None
+        used = [(axis, asked[name]) for axis, name in enumerate(self.parameters) if name in asked]
+        fitting = [k for k, point in enumerate(self.arms.names) if all(point[axis] == value for axis, value in used)]
+        return (
+            min(fitting, key=lambda k: self.counts[0, k]) if used and fitting else None
+        )  # any would have given the same
+
+    def _fail(self, place: int) -> None:
+        self.failures[place] += 1
+        if self.bandit and self.arms.variance == 0:
+            self.bandit.fail(self.arms.names[place])
 
     def _take_pruned(self, step: int, place: int, report: float) -> None:
         """To leave it out would keep only each point's lucky trials."""

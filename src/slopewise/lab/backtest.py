@@ -10,6 +10,7 @@ from slopewise.bandit.policies import as_policy
 from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.rehearsal import SINGLE, Pace, checked_pace, rehearse
 from slopewise.lab.intervals import Estimate, average, saving
+from slopewise.lab.searches import evaluations_needed
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
 from slopewise.model.errors import InputError
@@ -46,16 +47,18 @@ class Backtest:
         saving: the share of the regret under "none" that each method avoided, likewise.
         episodes: how many were replayed.
         caveats: what the figures cannot speak for.
+        unit: "regret"; or for a search, "evaluations", which `regret` and `saving` are then of.
     """
 
     regret: dict[str, Estimate]
     saving: dict[str, Estimate]
     episodes: int
     caveats: tuple[str, ...]
+    unit: str = "regret"
 
     def __str__(self) -> str:
         rows = [
-            f"{name:10} regret {self.regret[name].value:<10.4g} saved {s.text('.0%')}"
+            f"{name:10} {self.unit} {self.regret[name].value:<10.4g} saved {s.text('.0%')}"
             for name, s in self.saving.items()
         ]
         return "\n".join([*rows, *self.caveats])
@@ -77,8 +80,24 @@ def backtest(
     A replay offers only the arms that its episode tried. It lasts `horizon` rounds, by default as
     many as the episode had. Those come as they did: in as many periods, or as single choices. `batch` and
     `delay` are as for `simulate`. Intervals are over episodes. `progress` is given the share done.
+
+    With a variance of 0 the episodes are searches, and the figures are evaluations; `horizon` is then the budget.
     """
-    checked_history(history)
+    if checked_history(history).space.variance == 0:
+        if methods is not None or batch is not None or delay:
+            raise InputError("a backtest of searches takes no `methods`, `batch` or `delay`")
+        budget = None if horizon is None else checks.whole(horizon, "horizon", 1)
+        needed, caveats = evaluations_needed(
+            history, budget, checks.whole(runs, "runs", 1), checks.entropy(seed), progress
+        )
+        savings = {name: saving(values, needed["none"]) for name, values in needed.items()}
+        return Backtest(
+            {name: average(values) for name, values in needed.items()},
+            savings,
+            len(needed["none"]),
+            caveats,
+            "evaluations",
+        )
     if methods is None:
         barred = [*(() if history.space.axes else SLOPES), *["pairwise"] * (history.listed is None)]
         methods = [name for name in METHODS if name not in barred]

@@ -10,8 +10,9 @@ from slopewise.beliefs.belief import Belief
 from slopewise.beliefs.prior import broad_prior
 from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.core import EpisodeCore
-from slopewise.episode.decision import Decision, Request, limits
+from slopewise.episode.decision import Decision, Request, bounds_of, guards_of
 from slopewise.episode.state import EpisodeState
+from slopewise.episode.terms import Terms
 from slopewise.links.changes import MEMORY, changed, forget
 from slopewise.links.hints import LATEST, READINGS, Hints, no_hints
 from slopewise.links.ladder import ESTIMATES, TRIALS
@@ -59,9 +60,9 @@ class FollowingCore(EpisodeCore):
     fades = True
 
     def __init__(
-        self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch
+        self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, terms: Terms, watch: Watch
     ) -> None:
-        super().__init__(arms, policy, transfer, state, word)
+        super().__init__(arms, policy, transfer, state, word, terms=terms)
         self.watch, self._rates = watch, rates_of(arms, transfer) if arms.family == "bernoulli" else None
         self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
 
@@ -89,7 +90,8 @@ class FollowingCore(EpisodeCore):
         return super().pick(allowed)
 
     def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
-        limits(self.arms, request, self.offered if allowed is None else allowed)  # refuse before anything fades
+        guards, among = guards_of(request, self.state.guards), self.offered if allowed is None else allowed
+        bounds_of(self.arms, request, guards, self.terms.control, among)  # refuse before anything fades
         self._fade()
         return super().split(request, allowed, explained)
 

@@ -26,7 +26,8 @@ from slopewise.model.names import AnyName, Name, distinct_names, listed_names, p
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
 BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)
-MOST_ARMS = 5_000  # structures are arms × arms matrices
+MOST_ARMS, MOST_AXES = 100_000, 30
+MOST_COMPARED = 5_000  # arms, unless they are searched; structures are arms × arms matrices
 
 
 class Space:
@@ -36,7 +37,7 @@ class Space:
         axes: maps each name to an `Axis`, or to a list of values. Without any, arms are only names.
         family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
         goal: "max" or "min" of the value.
-        variance: of one Gaussian reward; estimated from the rewards if None.
+        variance: of one Gaussian reward; estimated from the rewards if None. With 0, a repeat gives the same reward.
 
     >>> space = Space({"share": Axis(0.5, 1)})
     >>> space.arms([0.75, 1], names=[2.99, 3.99]).points.ravel().tolist()
@@ -54,11 +55,13 @@ class Space:
         if not isinstance(axes, Mapping | None) or not all(isinstance(name, str) for name in axes or ()):
             raise InputError(f"a space's axes must map names, as text, to axes or lists of values, not {axes!r:.80}")
         self.axes = {name: as_axis(axis, name) for name, axis in (axes or {}).items()}
+        if len(self.axes) > MOST_AXES and not any(isinstance(axis, Extent) for axis in self.axes.values()):
+            raise InputError(f"{len(self.axes)} axes are more than the limit of {MOST_AXES}")
         self.family = checks.one_of(family, "family", FAMILIES)
         self.goal = checks.one_of(goal, "goal", ("max", "min"))
         if variance is not None and family != "gaussian":
             raise InputError(f"variance applies to the gaussian family only, not to {family}")
-        self.variance = None if variance is None else checks.positive(variance, "variance")
+        self.variance = None if variance is None else checks.number(variance, "variance", 0)
         trends = [axis.trend for axis in self.axes.values() if axis.trend]
         self.trend = next(iter(trends), None)
         if len(trends) > 1:
@@ -224,15 +227,32 @@ class Arms:
         """`(K, K)` Euclidean distances between the scaled coordinates."""
         if self.points is None:
             raise InputError("a slope needs coordinates, and these arms have only names")
+        playable(self)
         distances = distances_between(self.points, self.points)
         distances.flags.writeable = False
         return distances
 
     def _refuse_shared_points(self) -> None:
+        """Categories that the space lacks all lie at one place, and are still different ones."""
         seen: dict[object, Name] = {}
-        for name, site in zip(self.names, self.sites, strict=True):
+        lacks = self.coords is not None and not self.imply_space and not self.groups and (self.coords == -1).any()
+        for name, site in zip(self.names, self.values if lacks else self.sites, strict=True):
             if seen.setdefault(site, name) is not name:
                 raise InputError(f"arms {seen[site]!r} and {name!r} lie at the same point")
+
+
+def playable(arms: Arms) -> Arms:
+    """Arms that a policy can play: they are not too many, and their rewards have noise."""
+    if len(arms) > MOST_COMPARED:
+        raise InputError(
+            f"{len(arms):,} arms are more than the limit of {MOST_COMPARED:,}. Up to {MOST_ARMS:,} can be searched: "
+            "give them axes and Gaussian rewards, and set `aim` to 'find'"
+        )
+    if arms.variance == 0:
+        raise InputError(
+            "rewards with a `variance` of 0 can only be searched, by the default policy of a Bandit or Study"
+        )
+    return arms
 
 
 def checked_payoff(names: tuple[AnyName, ...], given: object) -> Floats:

@@ -77,6 +77,8 @@ class Axis:
         return round(coordinate) if self.integer else coordinate
 
     def holds(self, coords: Floats) -> Bools:
+        if self.scale == "relative":  # its ends place nothing
+            return np.ones(len(coords), np.bool_)
         slack, steps = 1e-9 * (self.high - self.low), (coords - self.low) / (self.grain or math.inf)
         inside = (self.low - slack <= coords) & (coords <= self.high + slack)
         return np.asarray(inside & (np.abs(steps - steps.round()) < 1e-6))
@@ -100,7 +102,9 @@ class Axis:
             coords = low + shares * (high - low)
         if self.grain:
             coords = self.low + np.clip(((coords - self.low) / self.grain).round(), 0, self.size - 1) * self.grain
-        return np.clip([float(f"{coordinate:.12g}") for coordinate in coords.tolist()], self.low, self.high)
+        # A dozen digits, so that the value reads well and survives a file.
+        units = 10.0 ** np.clip(11 - np.floor(np.log10(np.maximum(np.abs(coords), self.grain or 1e-300))), 0, 22)
+        return np.asarray(np.clip((coords * units).round() / units, self.low, self.high))
 
     def shares(self, coords: Floats) -> Floats:
         """The inverse of `spread`."""
@@ -203,6 +207,11 @@ def as_axis(given: object, name: str) -> AnyAxis:
     if ordered:
         checks.array(values, f"the axis {name!r}")
     return Choices(tuple(sorted(cast(Any, values))) if ordered else values, ordered)
+
+
+def middle_of(axis: AnyAxis) -> Any:
+    """The value that stands in where an axis was not used."""
+    return axis.value(float(axis.spread(np.array([0.5]))[0]))
 
 
 def values_of(axis: AnyAxis) -> str:

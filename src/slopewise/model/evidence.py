@@ -7,7 +7,7 @@ import numpy as np
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.types import Floats, Ints
-from slopewise.model.arms import Arms, family_code
+from slopewise.model.arms import Arms, family_code, playable
 from slopewise.model.families import divergence
 from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import NOTHING, Bounds, OnlineSlope, Transfer, slack_of
@@ -27,7 +27,7 @@ class Structure(NamedTuple):
 
 def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
     """With None there are no rise bounds at all, not even the trend's."""
-    online = transfer is not None and OnlineSlope in transfer.parts
+    arms, online = playable(arms), transfer is not None and OnlineSlope in transfer.parts
     slack = np.zeros((len(arms) * online,) * 2) if transfer is None or online else slack_of(arms, transfer)
     return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online, group_codes(arms))
 

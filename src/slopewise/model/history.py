@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, Space, checked_arms
 from slopewise.model.errors import InputError, unknown
@@ -20,6 +20,7 @@ from slopewise.model.periods import START, Period, PeriodLog
 from slopewise.model.pooling import pooled, squares_of
 
 MOST_CELLS = 5_000_000  # in a table of episodes, or their periods, by arms
+SKIPPED = "a missing value"  # a reason for which rows are left out
 
 
 class Past(NamedTuple):
@@ -31,6 +32,12 @@ class Past(NamedTuple):
     features: Features = NO_FEATURES
     payoff: Floats | None = None  # its latest, in place of the arms' own; NaN where it has none
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether others may learn from it: it has no alarm, and not all its periods are left out."""
+        traffic = self.log.traffic
+        return not traffic.faulty() and not 0 < self.log.count <= len(traffic.left_out)
+
     def periods(self) -> list[Period]:
         """All have to be loaded. An episode that used none has the one."""
         return list(self.log) or [Period(START, START, self.counts)]
@@ -41,7 +48,10 @@ class Past(NamedTuple):
         def taken(values: Floats, filler: float) -> Floats:
             return np.ascontiguousarray(np.where(np.array(columns) < 0, filler, values[..., columns]))
 
-        log = PeriodLog(self.log.open)
+        places = {old: new for new, old in enumerate(columns)}
+        log = PeriodLog(
+            self.log.open, traffic=self.log.traffic.moved(places, len(arms)), metrics=self.log.metrics.moved(places)
+        )
         for period in self.log:
             payoff = None if period.payoff is None else taken(period.payoff, math.nan)
             log.begin(period.name, taken(period.counts, 0.0), payoff).age = period.age
@@ -65,6 +75,7 @@ class Rows(NamedTuple):
     kept: Mapping[tuple[int, str], Ints]  # by episode and period's key, how many there were for each arm
     left_out: Mapping[str, int]  # by reason
     cumulative: bool = False  # they were running totals, so an episode's first period has all that came before it
+    days: int = 1  # that a period lasts which is named by a date
 
 
 class History:
@@ -140,6 +151,8 @@ class History:
         names, pasts = [self.episodes[row] for row in picked.tolist()], [self.pasts[row] for row in picked.tolist()]
         part = history_of(self.space, distinct_names(names, "episode"), pasts, self.listed)
         part.has_late = self.has_late
+        if "arms" in vars(self):
+            part.arms = self.arms
         return part
 
     def __add__(self, other: "History") -> "History":
@@ -258,6 +271,30 @@ def from_counts(arms: Arms, counts: Floats) -> History:
     return history_of(arms.space, None, [Past(arms, row, PeriodLog()) for row in counts.swapaxes(0, 1).copy()], arms)
 
 
+def checked_split(arms: Arms, given: object, offered: Bools | None = None) -> list[float]:
+    """The shares that "even" stands for, or a mapping by arm, or a list."""
+    if isinstance(given, str):
+        checks.one_of(given, "split", ("even",))
+        return [1.0] * len(arms) if offered is None else list(map(float, offered))
+    shares = np.zeros(len(arms)) if isinstance(given, Mapping) else checks.array(given, "split")
+    for name, share in given.items() if isinstance(given, Mapping) else ():
+        shares[arms.position(name)] = checks.number(share, f"the share of arm {name!r}")
+    if shares.shape != (len(arms),) or shares.min() < 0 or not shares.any():
+        raise InputError(f"a `split` needs a share, of 0 or more, for each of the {len(arms)} arms, and not all 0")
+    return list(shares.tolist())
+
+
+def intend(past: Past, shares: Sequence[float]) -> None:
+    """State how its trials were meant to be split where there was no plan. All its periods have to be loaded."""
+    past.log.traffic.intend(shares, {period.key: period.counts[0] for period in past.periods()})
+
+
+def trusted(history: History) -> History:
+    """The episodes that others may learn from."""
+    rows = [row for row, past in enumerate(history.pasts) if past.is_trusted]
+    return history if len(rows) == len(history) else history[rows]
+
+
 def distinct_arms(history: History) -> list[Arms]:
     return list({id(past.arms): past.arms for past in history.pasts}.values())
 
@@ -338,4 +375,5 @@ def completed(log: PeriodLog) -> PeriodLog:
     """A log that has all its periods, in order and with the last one open. START alone is no period."""
     log.arrange()
     log.open = log.periods[log.count - 1].name
-    return PeriodLog() if log.count == 1 and log.periods[0].key == START else log
+    plain = log.count == 1 and log.periods[0].key == START and not log.traffic.left_out
+    return PeriodLog(traffic=log.traffic, metrics=log.metrics) if plain else log

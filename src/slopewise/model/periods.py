@@ -1,16 +1,19 @@
 """Periods: stretches, such as days, in which all arms share the same conditions."""
 
 import datetime
+import math
 import re
 import secrets
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError
+from slopewise.model.metrics import Metrics
 from slopewise.model.names import AnyName, key_of
+from slopewise.model.traffic import Traffic
 
 START = "(start)"  # what came before an episode's first plan, and was given no period
 
@@ -36,6 +39,9 @@ class PeriodLog:
     newest: str = ""  # the key of the latest that is a date
     is_arranged: bool = True  # False once a date has come after a later one
     clock: float = 0.0  # the log of how far the first period has faded
+    oldest: str = ""  # the key of the first that is a date
+    traffic: Traffic = field(default_factory=Traffic)  # these two are kept even while there are no periods
+    metrics: Metrics = field(default_factory=Metrics)
 
     def __iter__(self) -> Iterator[Period]:
         """All have to be loaded."""
@@ -52,7 +58,43 @@ class PeriodLog:
         self.count, key = self.count + 1, period_key(name)
         if is_date(key):
             self.is_arranged, self.newest = self.is_arranged and key > self.newest, max(key, self.newest)
+            self.oldest = min(key, self.oldest or key)
         return self.hold(self.count - 1, Period(name, key, counts, payoff, self.clock))
+
+    def trusted(self, place: int) -> Period:
+        """The period there, with no counts if the user has left it out."""
+        period = self.periods[place]
+        return replace(period, counts=period.counts * 0) if period.key in self.traffic.left_out else period
+
+    def days(self) -> float:
+        """How many its dates span; infinite if it has none."""
+        dates = [key for key in (self.oldest, self.newest, *self.places) if is_date(key)]
+        try:
+            first, last = (datetime.date.fromisoformat(f"{end(dates)[:10]}-01"[:10]) for end in (min, max))
+        except ValueError:
+            return math.inf
+        return math.inf if len(max(dates)) < 10 else (last - first).days + 1
+
+    def see(self, name: AnyName, arm: int, trials: float, live: bool) -> None:
+        """Hold trials against the plan then in force.
+
+        That is their period's own, or else the latest for an earlier date, or, if they come `live`, an unnamed one.
+        """
+        traffic, key = self.traffic, period_key(name)
+        if traffic.periods and trials > 0 and not ((own := traffic.periods.get(key)) and own.seen):
+            unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
+            dated = [other for other in traffic.periods if is_date(other) and other < key and is_date(key)]
+            if live and unnamed and (own is None or key in unnamed):
+                traffic.follow(key, unnamed)
+                if key != unnamed[0]:
+                    traffic.drop(unnamed[0])
+            elif own is None and dated:
+                traffic.follow(key, [max(dated)])
+        traffic.see(key, arm, trials)
+
+    def measure(self, name: AnyName, arm: int, trials: float, totals: Mapping[str, float]) -> None:
+        """Add other metrics' totals to a period, by default the open one."""
+        self.metrics.add(period_key(self.open if name is None else name), arm, trials, totals)
 
     def hold(self, place: int, period: Period) -> Period:
         """Have a period at hand, unless it already is."""
@@ -120,8 +162,9 @@ def period_key(name: AnyName) -> str:
 
 def check_spelling(name: AnyName) -> None:
     """Refuse a new period whose name is a date that no file's day will match."""
-    day = r"\d\d?[./-]\d\d?[./-](?:\d\d){1,2}|\d{4}[./-]\d\d?[./-]\d\d?|20\d\d[01]\d[0-3]\d"
-    month = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-    spelt = rf"(?:\d\d?\W+{month}|{month}\W+\d\d?)\W+(?:\d\d){{1,2}}"
-    if isinstance(name, str) and re.fullmatch(f"{day}|{spelt}", key := period_key(name), re.I) and not is_date(key):
+    day = r"\d\d?[./_-]\d\d?[./_-](?:\d\d){1,2}|\d{4}[./_-]\d\d?[./_-]\d\d?|20\d\d[01]\d[0-3]\d"
+    month, number = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r"\d\d?(?:st|nd|rd|th)?"
+    spelt = rf"(?:{number}\W+{month}|{month}\W+{number})\W+(?:\d\d){{1,2}}"
+    whole = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?(?:{day}|{spelt})(?:\W+\d\d?:\d\d.*)?"
+    if re.fullmatch(whole, key := period_key(name), re.I) and not is_date(key):
         raise InputError(f"{name!r} looks like a date, but would match no day of a file; write it as year-month-day")

@@ -8,15 +8,19 @@ import numpy as np
 
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, Space
-from slopewise.model.axes import Axis
+from slopewise.model.axes import Axis, middle_of
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, Past, checked_history, distinct_arms, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.periods import PeriodLog
+from slopewise.model.pooling import pooled
 
 
 def in_space(arms: Arms, space: Space) -> Arms:
-    """The same arms by their values, which go with the axes by name or, if either space is implied, by order."""
+    """The same arms by their values, which go with the axes by name or, if either space is implied, by order.
+
+    On an axis that they lack, they lie in the middle.
+    """
     if arms.space == space:
         return arms
     if arms.family != space.family:
@@ -24,8 +28,9 @@ def in_space(arms: Arms, space: Space) -> Arms:
     theirs, points = list(arms.space.axes), None
     if space.axes and (space.is_implied or arms.space.is_implied) and len(theirs) == len(space.axes):
         points = arms.values
-    elif space.axes and set(theirs) == set(space.axes):
-        points = [tuple(row[theirs.index(name)] for name in space.axes) for row in arms.values]
+    elif theirs and set(theirs) <= set(space.axes):
+        middle = {name: middle_of(axis) for name, axis in space.axes.items()}
+        points = [tuple((middle | dict(zip(theirs, row, strict=True))).values()) for row in arms.values]
     elif space.axes:
         raise InputError(
             f"these arms need points on the axes {some(space.axes)}, and have {some(theirs) or 'only names'}"
@@ -91,6 +96,8 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
         raise InputError(f"the history has {history.space.family} rewards, but the arms have {arms.family}")
     if history.listed is arms:
         return history
+    if not (history.space.is_implied or arms.space.is_implied) and history.space.axes.keys() - arms.space.axes.keys():
+        history = _without_other_axes(history, arms.space)
     moved: dict[int, tuple[Arms | None, list[int]]] = {}
     for own in distinct_arms(history):
         there = beside(own, arms)
@@ -116,6 +123,23 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
         warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
     within = listed_only or all(is_among(there, arms) for there, _ in moved.values() if there)
     return history_of(arms.space, history.episodes, pasts, arms if within else None)
+
+
+def _without_other_axes(history: History, space: Space) -> History:
+    """On the axes that `space` has too, if any. Arms that then lie at one point are pooled."""
+    columns = [column for column, name in enumerate(history.space.axes) if name in space.axes]
+    if not columns or any(past.log.count for past in history.pasts):
+        return history
+    axes, pasts = list(history.space.axes.items()), []
+    fewer = Space(
+        dict(axes[column] for column in columns), family=space.family, goal=space.goal, variance=space.variance
+    )
+    for past in history.pasts:
+        found: dict[tuple[Any, ...], int] = {}
+        places = [found.setdefault(tuple(row[k] for k in columns), len(found)) for row in past.arms.values]
+        log = PeriodLog(metrics=past.log.metrics.moved(dict(enumerate(places))))
+        pasts.append(Past(Arms(list(found), space=fewer), pooled(past.counts, np.array(places)), log, past.features))
+    return history_of(fewer, history.episodes, pasts)
 
 
 def admitted(arms: Arms, space: Space) -> Arms:

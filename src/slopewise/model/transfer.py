@@ -13,6 +13,7 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, Space
 from slopewise.model.axes import Axis
 from slopewise.model.errors import InputError
+from slopewise.model.features import Features
 from slopewise.model.payoffs import sign_of
 from slopewise.model.trends import under_trend
 
@@ -80,6 +81,24 @@ class Forest(NamedTuple):
     shapes: Floats  # (rank, sites)
 
 
+class Scored(NamedTuple):
+    """What a past episode measured."""
+
+    name: str
+    points: Floats  # (n, width)
+    best: Floats  # (starts, axes) the coordinates of its best few
+    keys: list[str]  # the arms' names, where there are no axes
+    scores: Floats  # (n,) on a common scale, the higher the better
+    features: Features
+
+
+@dataclass(frozen=True, eq=False)
+class Surfaces:
+    """Past episodes, as a search learns from them; see `beliefs.guide`."""
+
+    episodes: tuple[Scored, ...]
+
+
 class ChainPrior(NamedTuple):
     """How each arm follows its neighbour; see `links.chain`."""
 
@@ -94,7 +113,9 @@ class Typical(NamedTuple):
     batch: float = 0.0  # the trials in one of its periods; 0 if it has none
 
 
-Part: TypeAlias = Bounds | OnlineSlope | CurvePrior | Mixture | Jumps | PeriodEffects | Forest | ChainPrior | Typical
+Part: TypeAlias = (
+    Bounds | OnlineSlope | CurvePrior | Mixture | Jumps | PeriodEffects | Forest | Surfaces | ChainPrior | Typical
+)
 P = TypeVar("P", bound=Part)
 
 

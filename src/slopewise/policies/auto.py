@@ -29,6 +29,7 @@ from slopewise.policies.trend import best_value, follow_trend
 OPTIMISM = 1.55  # the squared width of a bound, per nat at stake
 STAKE = 0.25  # the share of the rounds ahead that a discovery is thought to pay in
 MOST_VARIANCE_RATIO = 1.0  # a belief's variance over a trial's; past this, one pull tells all
+TIE = 1e-6  # the say that the likeliest part has among arms which another part cannot tell apart
 CHECK_AFTER = 0.005  # the share of the horizon that is played before checks begin, since they need a leader
 CHECK_AGAIN = 0.05  # of the rounds, that pass before checks which found nothing are looked at again: speed against lag
 
@@ -97,20 +98,22 @@ def _upper_bounds(posterior: Posterior, rounds: float, noise: float, bounds: Flo
     """Fill `bounds` with the best that each arm's latent mean may be, times the goal's sign.
 
     The bound widens with the rounds left to profit in and narrows with the arm's precision, as
-    finite-horizon optimal indices do. An unlikely part of the prior has its odds taken off the width.
+    finite-horizon optimal indices do. An unlikely part of the prior has its odds taken off the width,
+    and has no say in the first choice.
     """
     log_weights, sign, precision = posterior.log_weights, posterior.sign, 1 / noise
-    top = -math.inf
+    top, is_first, likeliest = -math.inf, True, likeliest_part(posterior)
     for log_weight in log_weights:
         top = max(top, log_weight)
     for arm in range(len(bounds)):
-        bounds[arm] = -math.inf
+        bounds[arm], is_first = -math.inf, is_first and posterior.seen[0, arm] + posterior.seen[2, arm] == 0
     for part in range(len(log_weights)):
         odds = top - log_weights[part]
-        least = math.expm1(min(odds, 700.0))
+        least = math.inf if is_first and odds > 0 else math.expm1(min(odds, 700.0))
         for arm in range(len(bounds)):
             centre, spread = marginal(posterior, part, arm)
             stake = rounds * min(spread * precision, MOST_VARIANCE_RATIO)
             if stake >= least:
                 width = OPTIMISM * max(math.log(1 + stake) - odds, 0.0)
+                centre += TIE * (posterior.centres[likeliest, arm] - centre)
                 bounds[arm] = max(bounds[arm], sign * centre + math.sqrt(width * spread))

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from slopewise.compiled.types import Floats, Ints
-from slopewise.model.arms import MOST_ARMS, Arms, Space, implied_axes
+from slopewise.model.arms import MOST_COMPARED, Arms, Space, implied_axes
 from slopewise.model.history import History, completed, distinct_arms, history_of
+from slopewise.model.metrics import FAILED, Sums
 from slopewise.model.names import AnyName
 from slopewise.model.periods import START, PeriodLog, period_key
 from slopewise.model.placing import in_space, is_self_placed, relative_space, subset
 from slopewise.reading.cells import summed
-from slopewise.reading.outcomes import COUNTS
-from slopewise.reading.table import CELL, WEIGHT
+from slopewise.reading.outcomes import COUNTS, TRIALS
+from slopewise.reading.table import CELL, METRIC, WEIGHT
 
 
 class Cells(NamedTuple):
@@ -68,7 +69,7 @@ class Assembly:
         they share that list. `axes` names the columns that the points are from, if they are not the names themselves.
         """
         names, common, whole = self.cells.arms, points and self.by_arm(points), None
-        if len(names) <= MOST_ARMS and (points is None or (common and len(set(common)) == len(common))):
+        if len(names) <= MOST_COMPARED and (points is None or (common and len(set(common)) == len(common))):
             whole = Arms(common, names=names, payoff=payoff, space=space, **options)
             whole.is_pooled = bool((self.widths < len(names)).any())
         shared = whole is not None and self._share_a_list(points)
@@ -119,6 +120,23 @@ class Assembly:
                 self.cells.periods[time], counts[:, first:last].copy(), None if payoffs is None else payoffs[first:last]
             )
         return list(map(completed, logs))
+
+    def measure(self, logs: list[PeriodLog], metrics: Sequence[str]) -> None:
+        """Put the other metrics, and the failures, in each episode's log."""
+        cells, keys = self.cells, list(map(period_key, self.cells.periods)) or [START]
+        table, arms = cells.table, (self.pairs - self.starts[cells.owners]).tolist()
+        for row in np.flatnonzero(table[METRIC].to_numpy()).tolist() if METRIC in table.columns else ():
+            logs[cells.owners[row]].metrics.add(START, arms[row], table[METRIC][row], {FAILED: table[METRIC][row]})
+        for place, name in enumerate(metrics):
+            rows = table.select(TRIALS, f"{METRIC} {place}", f"{METRIC} {place} squares", f"{METRIC} records").rows()
+            for owner, time, arm, (trials, total, squares, records) in zip(
+                cells.owners, cells.times, arms, rows, strict=True
+            ):
+                sums, own = (
+                    Sums(trials, total, max(squares - total**2 / max(trials, 1), 0.0), records),
+                    logs[owner].metrics,
+                )
+                own[name, keys[time], arm] = own.get((name, keys[time], arm), Sums()).plus(sums)
 
     def rows(self) -> dict[tuple[int, str], Ints]:
         """How many of the file's rows each slot's arms had."""

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.model.arms import MOST_ARMS
+from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.reading.gaps import Gaps
@@ -114,7 +114,7 @@ def read_catalogue(
         texts = pl.Series([str(spelt[cell]) if on else None for cell, on in zip(cells[control], stated, strict=True)])
         controls = each(control, texts)
     if ladder:
-        checks.whole(ladder.rungs, "`rungs`", 2, MOST_ARMS)
+        checks.whole(ladder.rungs, "`rungs`", 2, MOST_COMPARED)
         checks.positive(ladder.step, "`step`")
         checks.number(ladder.ending, "`ending`")
         lows, highs, costs = (each(c, numbers.read(cells, c)) if c else {} for c in ladder[:3])

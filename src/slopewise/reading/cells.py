@@ -11,7 +11,7 @@ from slopewise.reading.labels import time_unit
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.outcomes import COUNTS, SCATTER, TOTAL, TRIALS, OutcomeColumns
 from slopewise.reading.running import refuse_running
-from slopewise.reading.table import PART, ROW, WEIGHT
+from slopewise.reading.table import METRIC, PART, ROW, WEIGHT
 
 MOST_EPISODES = 1_000_000
 LINE = "\0line"
@@ -40,11 +40,15 @@ def summed_cells(
     spread, answers = outcomes.family != "bernoulli", not outcomes.trials and outcomes.family == "bernoulli"
     gaps.arms = arms
     gaps.required = dict.fromkeys([*episodes, *arms], True) | dict.fromkeys(
-        outcomes.columns * (not outcomes.is_rate), False
+        outcomes.columns * (not outcomes.is_rate and not gaps.fails), False
     )
     for batch in table.batches():
         batch = batch.with_columns(*(days_of(batch[c]) for c in keys if time_unit(table, c)), pl.lit(1).alias(WEIGHT))
         batch = batch.with_columns(pl.col(ROW).alias(LINE))
+        batch = batch.with_columns(
+            batch[c].cast(pl.String).set(gaps.among(batch[c].cast(pl.String), True), text)
+            for c, text in gaps.unused.items()
+        )
         if answers:  # there are few different ones, so rows that are alike are read as one
             alike = batch.group_by(list(dict.fromkeys([*keys, *outcomes.columns])))
             batch = alike.agg(pl.col(ROW).min(), pl.len().alias(WEIGHT)).sort(ROW)
@@ -73,7 +77,9 @@ def summed(rows: pl.DataFrame, keys: list[str], spread: bool) -> pl.DataFrame:
         mean = (total.sum() / trials.sum()).over(keys).replace([-float("inf"), float("inf")], 0).fill_nan(0)
         apart = pl.when(trials > 0).then((total - trials * mean) ** 2 / trials).otherwise(-2 * mean * total)
         rows = rows.with_columns(pl.col(SCATTER) + apart)
-    return rows.group_by(keys, maintain_order=True).agg(pl.col(*COUNTS, WEIGHT).sum(), pl.col(ROW).min())
+    return rows.group_by(keys, maintain_order=True).agg(
+        pl.col(*COUNTS, WEIGHT, *(c for c in rows.columns if c.startswith(METRIC))).sum(), pl.col(ROW).min()
+    )
 
 
 def check_size(label: str, columns: list[str], episodes: int, arms: int, cells: int, slack: int = 1) -> None:

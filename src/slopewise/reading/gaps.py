@@ -29,7 +29,9 @@ class Gaps:
     ) -> None:
         self._numbers, table = numbers, numbers.table
         self._table, self._meant, self.skipped, self._first = table, list(meant), 0, 2**63
-        self._skips = missing is not None and checks.one_of(missing, "missing", ("error", "skip")) == "skip"
+        way = "error" if missing is None else checks.one_of(missing, "missing", ("error", "skip", "failed"))
+        self._skips, self.fails = way == "skip", way == "failed"  # then a missing reward is a trial that failed
+        self.unused: dict[str, str] = {}  # the columns in which a missing cell is an axis not in use, and its stand-in
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
         self.arms: Collection[str] = ()  # the columns that name them
         self._hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)

@@ -30,6 +30,7 @@ class Grid:
         self.places = layout.locate(label, self.header)
         first = list(takewhile(_filled, dropwhile(lambda row: not _filled(row), top[self.skipped :])))
         self._labelled, self._has_numbers = always_labelled(first), bool(first) and not _is_wordy(first[0])
+        self._values = {pair for row in first for pair in enumerate(row) if pair[1].strip()}
         self.left_out, self._above = Counter[str](), self._other_tables(top[: max(self.skipped - 1, 0)])
         self.restart()
 
@@ -91,6 +92,8 @@ class Grid:
 
     def _is_other_header(self, row: Sequence[str], number: int) -> bool:
         if not _is_wordy(row) or not (self._has_numbers or len(row) != len(self.header)) or total_label(row):
+            return False
+        if len(row) == len(self.header) and self._values & set(enumerate(row)):
             return False
         if self._layout.matches(row) == len(self._layout.wanted):
             raise InputError(

@@ -14,9 +14,12 @@ import polars as pl
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import FAMILIES, Arms, Space
+from slopewise.model.axes import middle_of
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.features import row_of
-from slopewise.model.history import History, Past, Rows, history_of
+from slopewise.model.history import SKIPPED, History, Past, Rows, checked_split, history_of, intend
+from slopewise.model.metrics import checked_metrics
+from slopewise.model.names import key_of, text_of
 from slopewise.model.periods import PeriodLog
 from slopewise.reading.assembly import Assembly, Cells
 from slopewise.reading.cells import LINE, check_size, summed, summed_cells
@@ -25,7 +28,7 @@ from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels, time_unit
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.outcomes import TRIALS, OutcomeColumns
-from slopewise.reading.points import are_numbers, axis_values, category_names, paired_axes, points_of
+from slopewise.reading.points import are_numbers, axis_values, category_names, paired_axes, points_of, searched_space
 from slopewise.reading.running import differenced, refuse_running
 from slopewise.reading.sources import open_table
 from slopewise.reading.table import ARM, CELL, FILE, PART, ROW, SOURCE, Table
@@ -46,6 +49,8 @@ def read_history(
     coords: Column | Sequence[Column] | None = None,
     period: Column | None = None,
     features: Column | Sequence[Column] | None = None,
+    metrics: Column | Sequence[Column] | None = None,
+    split: str | Mapping[Any, float] | None = None,
     success: str | Iterable[object] | None = None,
     space: Space | None = None,
     percent: bool | None = None,
@@ -82,10 +87,13 @@ def read_history(
         squares: the sum of squared rewards.
         period: names the day, say. Here and in `episode`, "COL:day", ":week" or ":month" reads timestamps.
         features: columns with one value per episode.
+        metrics: columns with other metrics' sums over the row's trials.
+        split: how trials were meant to be shared, for the split alarm: "even", or each arm's share.
         success: the answers in `reward` that count as 1; all others count as 0.
         labels: keep arms as text, without coordinates, even if they look like numbers.
         rename: spellings of an episode or arm, each mapped to the one to use.
-        missing: "error", or "skip" rows that lack a value; `missing_values` lists its spellings.
+        missing: "error"; "skip" rows that lack a value; or "failed", if a trial without a reward failed.
+            `missing_values` lists its spellings.
         header: False if there is none; columns then go by number, from 1.
         wide: every column that is not named is an arm. Its cells are sums, or with `rate=True` rates.
         dayfirst, decimal, separator, encoding, sheet: settle what cannot be told from the file.
@@ -126,7 +134,11 @@ def read_history(
         family,
         (arm_options.get("variance") if space is None else space.variance) is not None,
         period is not None,
+        columns_of(metrics or None, "metrics", header),
     )
+    if outcomes.metrics and (wide or cumulative):
+        raise InputError("`metrics` need a row for each arm, with that row's own counts: not `wide`, nor `cumulative`")
+    checked_metrics(dict.fromkeys(outcomes.metrics, 0))
     days, traits = [one[what] for what in ("period",) if what in one], [*axes, *filter(None, [one.get("payoff")])]
     wanted = dict.fromkeys([*episodes, *arms, *traits, *days, *described, *outcomes.columns])
     named, renamed = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)], renaming(rename)
@@ -136,6 +148,9 @@ def read_history(
     numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
     meant = [text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))]
     gaps = Gaps(numbers, str(missing), missing_values, meant)
+    on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms), strict=True)) if space and space.axes else {}
+    if space and gaps.fails:
+        gaps.unused = {column: text_of(middle_of(space.axes[name])) for column, name in on_axes.items()}
     others = [*days, *traits, *[PART] * (len(table.parts) > 1)]
     cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative)
 
@@ -143,7 +158,6 @@ def read_history(
     names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))
     if len(episodes) == 1 and time_unit(table, episodes[0]):
         names, owners = _in_order(names, owners)
-    on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms), strict=True)) if space and space.axes else {}
     reader = (
         partial(axis_values, read, space, on_axes)
         if space and on_axes and not axes
@@ -154,6 +168,8 @@ def read_history(
     spelt, places = read.names(arms, reader, isinstance(arm, list | tuple))
     if not axes and are_numbers(spelt):
         spelt, places = _in_order(spelt, places)
+    if space is None and arm_options.get("variance") == 0 and not (axes or labels or wide or arms == [SOURCE]):
+        space, on_axes, arm_options = searched_space(arms, spelt, arm_options), dict(zip(arms, arms, strict=True)), {}
     periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
     whole = Assembly(Cells(cells, names, owners, spelt, places, periods, times))
     check_size(
@@ -183,6 +199,7 @@ def read_history(
         logs, has_late = whole.logs(dated, by_period), _check_late(table, whole, dated, family, days[0])
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in described}
     read.finish()
+    whole.measure(logs, outcomes.metrics)
 
     pasts = [
         Past(
@@ -194,9 +211,15 @@ def read_history(
         )
         for m, (own, log, (first, last)) in enumerate(zip(lists, logs, pairwise(whole.starts.tolist()), strict=True))
     ]
+    for name, past in zip(names, pasts, strict=True) if split is not None else ():
+        try:
+            intend(past, checked_split(past.arms, _shares_for(past.arms, split)))
+        except InputError as error:
+            raise InputError(f"{table.label}, episode {name!r}: {error}") from None
     history = history_of(lists[0].space, names, pasts, listed if shared else None)
-    left_out = table.left_out + Counter({"a missing value": gaps.skipped})
-    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative)), has_late
+    left_out = table.left_out + Counter({SKIPPED: gaps.skipped})
+    span = 7 if days and time_unit(table, days[0]) == "week" else 1
+    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative), span), has_late
     if listed is not None:
         history.arms = listed
     if left_out["another table"]:
@@ -221,6 +244,16 @@ def renaming(rename: object) -> dict[str, str]:
     if not isinstance(rename, Mapping | None):
         raise InputError(f"rename must map spellings to the ones to use, not {rename!r}")
     return {str(old): str(new) for old, new in (rename or {}).items()}
+
+
+def _shares_for(arms: Arms, split: object) -> object:
+    """Of the arms that this episode has, each by its name or its text."""
+    if not isinstance(split, Mapping):
+        return split
+    shares = {key_of(name): share for name, share in split.items()}
+    if lacking := [name for name in arms.names if key_of(name) not in shares]:
+        raise InputError(f"the `split` has no share for {some(lacking)}")
+    return [shares[key_of(name)] for name in arms.names]
 
 
 def _in_order(names: list[Any], places: Ints) -> tuple[list[Any], Ints]:

@@ -11,7 +11,7 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError, some
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.numbers import WORDS, NumberReader, trimmed
-from slopewise.reading.table import CELL, WEIGHT, Table
+from slopewise.reading.table import CELL, METRIC, WEIGHT, Table
 
 COUNTS = TRIALS, TOTAL, SCATTER = "\0trials", "\0total", "\0scatter"
 
@@ -36,6 +36,7 @@ class OutcomeColumns:
     family: str
     variance_stated: bool
     by_period: bool  # then a row without trials may hold late outcomes
+    metrics: list[str]
     _answers_seen: set[str] = field(default_factory=set)
     _largest: float = 0.0
     _fractions_of_many: bool = False
@@ -49,7 +50,7 @@ class OutcomeColumns:
             raise InputError("`percent` applies to a `rate` only")
         self.counts = [self.trials] if isinstance(self.trials, str) else []
         self.sums = [self.column] * bool(self.trials and not self.is_rate and self.family in ("bernoulli", "poisson"))
-        self.columns = list(dict.fromkeys([*self.counts, self.column, *filter(None, [self.squares])]))
+        self.columns = list(dict.fromkeys([*self.counts, self.column, *filter(None, [self.squares]), *self.metrics]))
 
     def read(self, batch: pl.DataFrame, numbers: NumberReader, gaps: Gaps) -> pl.DataFrame:
         """The rows that have outcomes, with COUNTS."""
@@ -62,6 +63,16 @@ class OutcomeColumns:
             broken = (trials != trials.floor()) | (trials > checks.MOST_TRIALS)
             numbers.table.refuse(batch, broken, column, "{} is not a whole number of trials")
         batch = batch.with_columns(trials.alias(TRIALS))
+        if gaps.fails:
+            texts = batch[self.column].cast(pl.String)
+            failed = gaps.among(texts) | trimmed(texts).str.contains("(?i)^[-+]?inf(?:inity)?$").fill_null(False)
+            batch = batch.with_columns(
+                (trials * failed * batch[WEIGHT]).alias(METRIC), (trials := trials * ~failed).alias(TRIALS)
+            )
+            batch = batch.with_columns(
+                batch[c].set(failed, "0" if batch[c].dtype == pl.String else 0)
+                for c in self.columns[len(self.counts) :]
+            )
         if self.is_rate and batch[self.column].dtype == pl.String:  # no trials have no rate
             batch = batch.with_columns(batch[self.column].set(trials == 0, "0"))
         batch = gaps.kept(batch, self.columns[len(self.counts) :])
@@ -79,7 +90,14 @@ class OutcomeColumns:
             refuse(batch, timely & (scatter < -1e-6 * least), self.squares, "{} is less than reward² / trials")
         elif self.family == "gaussian" and not self.variance_stated:
             refuse(batch, trials > 1, column, "a Gaussian sum of several trials needs `squares` or `variance`")
-        counts = zip(COUNTS, (trials, totals, scatter), strict=True)
+        counts = list(zip(COUNTS, (trials, totals, scatter), strict=True))
+        for place, metric in enumerate(self.metrics):
+            own = numbers.read(batch, metric, words=True)
+            counts += [
+                (f"{METRIC} {place}", own),
+                (f"{METRIC} {place} squares", own**2 / trials.clip(1) * (trials > 0)),
+            ]
+        counts += [(f"{METRIC} records", (trials > 0).cast(pl.Float64))] * bool(self.metrics)
         return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts)
 
     def finish(self, table: Table) -> None:

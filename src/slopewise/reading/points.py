@@ -3,15 +3,18 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from slopewise.model.arms import Space
-from slopewise.model.axes import Axis, Choices, values_of
+from slopewise.model.axes import Axis, Choices, middle_of, values_of
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import key_of, text_of
 from slopewise.reading.assembly import Assembly
 from slopewise.reading.header import header_key
 from slopewise.reading.labels import Labels
+
+MOST_LISTED = 20  # values of a setting, past which it is a range
 
 
 def are_numbers(names: list[Any]) -> bool:
@@ -25,12 +28,26 @@ def category_names(space: Space | None) -> list[str]:
 
 def paired_axes(space: Space, columns: list[str]) -> list[str]:
     """The axis that each column is for: the one of its name if all have one, and else in order."""
+    by_key = {header_key(name): name for name in space.axes}
+    if set(map(header_key, columns)) <= set(by_key):
+        return [by_key[header_key(column)] for column in columns]
     if len(columns) != len(space.axes):
         raise InputError(f"the space has the axes {some(space.axes)}; name a column for each, as `arm` or as `coords`")
-    by_key = {header_key(name): name for name in space.axes}
-    return (
-        [by_key[header_key(c)] for c in columns] if set(map(header_key, columns)) == set(by_key) else list(space.axes)
-    )
+    return list(space.axes)
+
+
+def searched_space(columns: list[str], points: list[Any], options: dict[str, Any]) -> Space:
+    """The space of a table of settings. A column of a few numbers is a list, and one that spans powers of ten is log."""
+    axes: dict[str, Any] = {}
+    for column, cells in zip(
+        columns, zip(*(p if isinstance(p, tuple) else (p,) for p in points), strict=True), strict=True
+    ):
+        axes[column] = values = list(dict.fromkeys(cells))
+        if len(values) > MOST_LISTED and are_numbers(values):
+            low, high = min(values), max(values)
+            scale = "log" if low > 0 and float(np.median(values)) - low < (high - low) / 5 else "linear"
+            axes[column] = Axis(low, high, scale=options.get("scale", scale))
+    return Space(axes, **{name: value for name, value in options.items() if name in ("family", "goal", "variance")})
 
 
 def axis_values(read: Labels, space: Space, on_axes: dict[str, str], rows: pl.DataFrame, column: str) -> list[Any]:
@@ -74,5 +91,7 @@ def points_of(
         points = [tuple(axis[pair] for axis in found) for pair in pairs]
     else:
         points = [names[arm] if isinstance(names[arm], tuple) else (names[arm],) for arm in whole.pair_arms.tolist()]
-    order = [list(on_axes.values()).index(name) for name in space.axes] if space else range(len(columns))
-    return points if list(order) == sorted(order) else [tuple(point[k] for k in order) for point in points]
+    if space is None or list(on_axes.values()) == list(space.axes):
+        return points
+    middle = {name: middle_of(axis) for name, axis in space.axes.items()}  # for those that the file lacks
+    return [tuple((middle | dict(zip(on_axes.values(), point, strict=True))).values()) for point in points]

@@ -36,7 +36,8 @@ def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: b
         sizes, values, first, last, *falls = found[found[:, 0] > 2].T
         if any(fall.sum() > share * (sizes - 1).sum() for fall, share in zip(falls, DIPS, strict=True)):
             continue
-        odds, grows = sum(map(math.lgamma, values + 1)), last.sum() >= 0.8 * first @ (sizes + 1) / 2
+        odds = sum(map(math.lgamma, values + 1))
+        grows = last.sum() >= 0.8 * first @ ((sizes + 1) / 2 if odds > 2 * GROWING_ODDS else sizes)
         if odds > (GROWING_ODDS if grows else PLAIN_ODDS) and 2 * (values - 1).sum() > (sizes - 1).sum():
             raise InputError(
                 f"{table.label}: each arm's counts only ever grow from row to row, as running totals do. If they are, "

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import polars as pl
 
 from slopewise.model.errors import InputError
-from slopewise.reading.summaries import SUMMARY_LABEL, TOTAL_LABEL
+from slopewise.reading.summaries import PLAIN_TOTAL, SUBTOTAL, SUMMARY_LABEL, TOTAL_LABEL
 
 # Columns of our own, which no header can name: the row's number; how many rows it stands for; the name of its file
 # or sheet, and its place among them; and, in a wide table, an arm's header and the cell under it.
 ROW, WEIGHT, SOURCE, PART, ARM, CELL = "\0row", "\0weight", "\0source", "\0part", "\0arm", "\0cell"
 # The name of its file alone, and the cell that calls the row a total, if there is one.
 FILE, LABEL = "\0file", "\0label"
+METRIC = "\0metric"  # the start of the names of columns that are added up beside the counts
 BATCH = 200_000  # rows
 PART_ROWS = 2**40  # ROW counts parts in these units
 
@@ -69,6 +70,8 @@ class Table:
             or not (found := labels.is_not_null() & ~labels.str.strip_chars().is_in(self._meant)).any()
         ):
             return batch
+        if LABEL in batch.columns and not (found := found & ~self._only_names(batch)).any():
+            return batch
         first = batch[ROW].filter(found)[0]
         if self._totals == "error":
             raise InputError(
@@ -78,6 +81,14 @@ class Table:
             )
         self._skipped[first] = int(found.sum())
         return batch.filter(~found)
+
+    def _only_names(self, batch: pl.DataFrame) -> pl.Series:
+        """A label such as "North Total" is a name, unless its row has a gap or another row has "North"."""
+        labels = batch[LABEL].str.strip_chars().str.to_lowercase()
+        cells = [own.str.strip_chars().str.to_lowercase() for own in batch.drop(LABEL) if own.dtype == pl.String]
+        known = labels.str.replace(f"{SUBTOTAL}$", "").is_in(pl.concat([labels.clear(), *cells]).unique().implode())
+        gaps = pl.select(pl.any_horizontal(False, *(own.fill_null("") == "" for own in cells))).to_series()
+        return (~(labels.str.contains(f"^{PLAIN_TOTAL}$") | known | gaps)).fill_null(False)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """From the start, each time it is called."""

@@ -88,7 +88,7 @@ def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
     found = chardet.detect(sample[start:], max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
-    if not encoding.startswith(("utf", "ascii")):
+    if not (encoding := encoding.replace("ascii", "utf-8")).startswith("utf"):
         message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
         warnings.warn(message, stacklevel=2)
     return encoding

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -13,18 +13,19 @@ from matplotlib.ticker import PercentFormatter
 from slopewise.compiled.types import Floats
 from slopewise.episode.explanation import Explanation
 from slopewise.lab.backtest import Backtest, backtest_of
-from slopewise.model.arms import Arms
-from slopewise.model.history import History, Periods
+from slopewise.model.arms import MOST_COMPARED, Arms
+from slopewise.model.history import History, Periods, trusted
 from slopewise.model.names import text_of
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.periods import period_key
+from slopewise.model.placing import subset
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.base import Policy
 from slopewise.report.rendering import BLUE, GREY, label, name_ticks, pictures, render
 from slopewise.study.episode import Episode
 from slopewise.study.gain import Z
 from slopewise.study.study import Study
-from slopewise.transfer.base import comparable_rows
+from slopewise.transfer.base import comparable_rows, widest
 from slopewise.transfer.registry import Source
 
 MOST_PAST_CURVES, MOST_PERIODS, MOST_ARMS, REPLAYS = 60, 120, 10, 20
@@ -47,32 +48,43 @@ def gather(study: Study, episode: Episode, trials: int, progress: Callable[[floa
     (explanation, waiting), past = episode.preview(trials), episode.history
     policy, source = study.strategy
     strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
-    saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if len(comparable_rows(past)) > 1 else None
+    replayable = (
+        len(comparable_rows(past := trusted(past))) > 1 and past.space.variance != 0 and widest(past) <= MOST_COMPARED
+    )
+    saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if replayable else None
     note = (
         "The latest plan, whose outcomes are not in yet."
         if waiting
         else f"For the next {trials:,} trials. It is not stored as a plan."
     )
-    if not waiting and episode.control is not None:
-        note += " It keeps to the holdout and loss limit of the last plan, if that had any."
-    return Report(study.name, text_of(episode.name), explanation, episode.arms, episode.counts, past, saved, note)
+    note += " It keeps to the episode's shares, holdout and limits, but not to the last plan's caps." * (not waiting)
+    arms, counts = episode.arms, episode.counts
+    if [row.arm for row in explanation.arms] != list(arms.names):  # a search shows only some
+        explanation = replace(
+            explanation, arms=tuple(row for row in explanation.arms if row.arm in arms) or episode.explain().arms
+        )
+        arms = subset(arms, [arms.position(row.arm) for row in explanation.arms] or [0])
+    return Report(study.name, text_of(episode.name), explanation, arms, counts, past, saved, note)
 
 
 def episode_page(report: Report, currency: str = "") -> str:
     arms, rows, own = report.arms, report.explanation.arms, report.own.periods
-    informed = any(row.trials for row in rows) or (report.past.lengths.any() and not math.isnan(rows[0].value))
+    informed, named = any(row.trials for row in rows), report.explanation.best
     return render(
         "episode.html",
         currency,
         report=report,
-        rows=[rows[arm] for arm in _order(arms)],
-        best=rows[arms.position(report.explanation.best)],
+        rows=[rows[arm] for arm in _order(arms)] if rows else [],
+        best=next((row for row in rows if row.arm == named and informed and not report.explanation.alarms), None),
+        lifted=any(not math.isnan(row.lift) for row in rows),
         past_count=int(np.count_nonzero(report.past.lengths)),
         informed=informed,
         rates=arms.family == "bernoulli",
         paid=has_payoffs(arms),
-        values=pictures(partial(_draw_values, report), 3.8),
-        periods=pictures(partial(_draw_periods, report, own), 6.4) if own and len(own.names) > 1 else None,
+        values=pictures(partial(_draw_values, report), 3.8) if informed else None,
+        periods=pictures(partial(_draw_periods, report, own), 6.4)
+        if own and len(own.names) > 1 and len(arms) == own.trials.shape[1]
+        else None,
     )
 
 

@@ -33,6 +33,10 @@ class Programme:
     def ready(self) -> list[Line]:
         return [line for line in self.lines if line.explanation and line.explanation.outcome != GO_ON]
 
+    @property
+    def alarmed(self) -> list[Line]:
+        return [line for line in self.lines if line.explanation and line.explanation.alarms]
+
 
 def programme_of(study: Study, progress: Callable[[float], object] | None = None) -> Programme:
     entries = sorted(study.summary(), key=lambda entry: entry.state != "open")
@@ -41,7 +45,7 @@ def programme_of(study: Study, progress: Callable[[float], object] | None = None
 
 
 def programme_page(programme: Programme, currency: str = "") -> str:
-    chart = pictures(partial(_draw_gain, programme.gain, currency), 3.4) if programme.gain.periods else None
+    chart = pictures(partial(_draw_gain, programme.gain, currency), 3.4) if programme.gain.trials else None
     running = sum(line.state == "open" for line in programme.lines)
     return render("programme.html", currency, programme=programme, chart=chart, running=running, z=Z)
 

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
+from slopewise.model.metrics import MOST_METRICS
 from slopewise.serve.guard import Refusal
 from slopewise.study.visitors import LONGEST_ID
 
@@ -31,6 +32,7 @@ class Outcome(TypedDict):
     visitor: Id | Whole
     reward: float
     id: NotRequired[Id | Whole | None]
+    metrics: NotRequired[Annotated[dict[Id, float], Field(max_length=MOST_METRICS)]]
 
 
 @with_config(_EXACT)

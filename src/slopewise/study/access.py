@@ -8,6 +8,7 @@ from typing import NoReturn
 from slopewise.bandit.policies import as_policy
 from slopewise.bandit.settings import decode_policy, decode_transfer
 from slopewise.compiled.threads import SHARE
+from slopewise.episode.terms import EARN
 from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
 from slopewise.policies.base import Policy
@@ -32,6 +33,7 @@ class Access:
         self.fits: dict[str, Fit] = {}  # the latest that were used, by fold
         with self.reading() as transaction:
             self._stored, self.seed = transaction.settings, transaction.seed if seed is None else int(seed)
+            self.aim = self._stored.get("aim", EARN)
             if policy is not None or transfer is not None:
                 self.strategy(transaction.space)
 

@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.compiled.types import Bools
 from slopewise.episode.ranges import first_points, with_point
 from slopewise.episode.state import fresh_state
+from slopewise.episode.terms import EARN, WEEK, Terms
 from slopewise.formats.encoding import encode_name
 from slopewise.model import checks
 from slopewise.model.arms import Arms, revised
@@ -148,6 +149,17 @@ def offered_in(transaction: Transaction, row: EpisodeRow) -> Bools:
     return offered_by(row.arms, transaction.active_among(row.arms), row.traits)
 
 
+def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
+    traits, unpaid = row.traits, tuple[int, ...]()
+    if traits.payoff is not None and not has_payoffs(row.arms):
+        unpaid = tuple(np.flatnonzero(np.isnan(traits.payoff)).tolist())
+    aim, days = (
+        traits.aim or transaction.settings.get("aim", EARN),
+        WEEK if traits.min_days is None else traits.min_days,
+    )
+    return Terms(aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features)
+
+
 def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
     """A new episode that has been given no arms, in a study without a list, may try any point of the space."""
     if not row.origin:
@@ -161,7 +173,7 @@ def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """For an episode with no trial and no decision."""
     row.arms, row.origin, row.state = arms, origin, fresh_state(len(arms))
-    row.traits = Traits(features=row.traits.features)
+    row.traits = row.traits._replace(payoff=None, allowed=None, control=None)
 
 
 def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:

@@ -1,87 +1,72 @@
-"""Every plan, outcome and assignment of a study as CSV, so that anyone can check a decision."""
+"""Every plan, outcome and assignment of a study as CSV, so that anyone can check a decision or recompute the gain."""
 
 import datetime
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from slopewise.formats.sheets import cell_of, write_csv
-from slopewise.study.database.plans import payoff_in, plans_of, standing
+from slopewise.study.database.plans import Plan, payoff_in, plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import all_assignments
+from slopewise.study.gain import is_doubted
 
-VERSION = 1
-COLUMNS = [
-    "kind",
-    "episode",
-    "period",
-    "arm",
-    "probability",
-    "trials",
-    "reward",
-    "payoff",
-    "plan",
-    "time",
-    "visitor",
-    "slopewise_audit",
-]
+VERSION = 2
+COLUMNS = "kind episode period arm probability trials reward payoff plan time visitor control origin gain"
 
 
 def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) -> None:
     """Every period of the rows has to be loaded."""
-    names = {row.id: list(map(cell_of, row.arms.names)) for row in rows}
+    by_id, columns = {row.id: row for row in rows}, COLUMNS.split()
 
-    def lines() -> Iterator[list[object]]:
+    def lines() -> Iterator[dict[str, Any]]:
         for start in range(0, len(rows), 500):
-            share = {row.id: row for row in rows[start : start + 500]}
-            plans = plans_of(transaction, share.values())
+            plans = plans_of(transaction, share := rows[start : start + 500])
             last = standing(plans)
             for plan in plans:
-                kind = "plan" if last[plan.episode, plan.period] is plan else "replaced plan"
-                episode, chances = cell_of(share[plan.episode].name), plan.trials / max(plan.trials.sum(), 1)
-                for arm, name in enumerate(names[plan.episode]):
-                    payoff = "" if plan.payoff is None or np.isnan(plan.payoff[arm]) else plan.payoff[arm]
-                    yield [
-                        kind,
-                        episode,
-                        plan.period,
-                        name,
-                        chances[arm],
-                        int(plan.trials[arm]),
-                        "",
-                        payoff,
-                        plan.number,
-                        plan.made,
-                    ]
-            for row in share.values():
-                for period in row.past.periods():
-                    made, counts = last.get((row.id, period.key)), period.counts
-                    payoffs = payoff_in(row, period, made)
-                    for arm in np.flatnonzero(counts[0]).tolist():
-                        chance = made.trials[arm] / max(made.trials.sum(), 1) if made else ""
-                        figures = int(counts[0, arm]), counts[1, arm], payoffs[arm], made.number if made else "", ""
-                        yield ["outcome", cell_of(row.name), period.key, names[row.id][arm], chance, *figures]
-
-    def visitors() -> Iterator[list[object]]:
-        episodes = {row.id: cell_of(row.name) for row in rows}
+                yield from _plan_lines(by_id[plan.episode], plan, last[plan.episode, plan.period] is plan)
+            for row in share:
+                yield from _outcome_lines(row, last)
         for visitor, episode, arm, period, chance, made, reward in all_assignments(transaction):
-            if episode in episodes:
+            if episode in by_id:
                 time = datetime.datetime.fromtimestamp(made, datetime.UTC).isoformat(timespec="seconds")
-                yield [
-                    "assignment",
-                    episodes[episode],
-                    period,
-                    names[episode][arm],
-                    chance,
-                    1,
-                    reward,
-                    "",
-                    "",
-                    time,
-                    f"v{visitor.hex()}",
-                ]
+                figures = {"probability": chance, "trials": 1, "reward": reward, "time": time}
+                yield _line("assignment", by_id[episode], period, arm) | figures | {"visitor": f"v{visitor.hex()}"}
 
-    every = chain(([*line, ""] for line in lines()), visitors())
-    write_csv(path, COLUMNS, ([*line, VERSION] for line in every))
+    write_csv(path, [*columns, "slopewise_audit"], ([*(line.get(c, "") for c in columns), VERSION] for line in lines()))
+
+
+def _line(kind: str, row: EpisodeRow, period: str, arm: int) -> dict[str, Any]:
+    control = "" if row.traits.control is None else cell_of(row.arms.names[row.traits.control])
+    names = {"episode": cell_of(row.name), "period": cell_of(period), "arm": cell_of(row.arms.names[arm])}
+    return names | {"kind": kind, "control": control}
+
+
+def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str, Any]]:
+    for arm, trials in enumerate(plan.trials.tolist()):
+        figures = {"probability": trials / max(plan.trials.sum(), 1), "trials": int(trials), "plan": plan.number}
+        figures |= {} if plan.payoff is None or np.isnan(plan.payoff[arm]) else {"payoff": plan.payoff[arm]}
+        yield _line("plan" if stands else "replaced plan", row, plan.period, arm) | figures | {"time": plan.made}
+
+
+def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> Iterator[dict[str, Any]]:
+    for period in row.past.periods():
+        plan, (trials, totals, _), control = plans.get((row.id, period.key)), period.counts, row.traits.control
+        payoffs, marks = payoff_in(row, period, plan), {"origin": "planned" if plan else "imported"}
+        marks["gain"] = (
+            "no control"
+            if control is None
+            else "unplanned"
+            if plan is None
+            else "doubted"
+            if is_doubted(row, period.key)
+            else ("counted" if trials[control] else "uncounted")
+        )
+        for arm in np.flatnonzero(trials).tolist():
+            figures = {"trials": int(trials[arm]), "reward": totals[arm], "payoff": payoffs[arm]}
+            figures |= (
+                {"probability": plan.trials[arm] / max(plan.trials.sum(), 1), "plan": plan.number} if plan else {}
+            )
+            yield _line("outcome", row, period.key, arm) | figures | marks

@@ -22,7 +22,13 @@ def create(
     checked_history(history)
     if not (distinct or given.options):
         refuse_lookalikes({}, list(map(episode_key, history.episodes)), ())
-    study = Study(name, given.problem or history.listed or history.space, storage=storage, **options)
+    options["aim"] = options.get("aim") or given.aim
+    study = Study(
+        name,
+        given.problem or history.listed or history.space,
+        storage=storage,
+        **options,
+    )
     account = study.import_history(history, distinct=distinct or bool(given.options))
     study.describe(given.options)
     for retired in given.retired:

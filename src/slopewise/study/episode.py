@@ -12,10 +12,12 @@ from slopewise.episode.contradiction import warn_of
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
+from slopewise.episode.search import SearchCore
 from slopewise.model.arms import Arms, mask_of
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features
 from slopewise.model.history import History, history_of
+from slopewise.model.metrics import Limit, checked_metrics
 from slopewise.model.names import AnyName, Name, key_of
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.transfer import Transfer
@@ -27,7 +29,7 @@ from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import forget_winner
 from slopewise.study.learning import history_of_rows, look
 from slopewise.study.planning import decide
-from slopewise.study.recording import NAMED, Recorder, check_period
+from slopewise.study.recording import METRIC, NAMED, Recorder, check_period
 from slopewise.study.schedule import FEWEST_TRIALS, Schedule
 from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visit, Visitors, checked_id
 
@@ -66,6 +68,14 @@ class Episode:
         return None if row.traits.control is None else row.arms.names[row.traits.control]
 
     @property
+    def aim(self) -> str:
+        return self._row()[0].traits.aim or str(self._access.aim)
+
+    @property
+    def limits(self) -> Mapping[str, Limit]:
+        return self._row()[0].traits.limits
+
+    @property
     def history(self) -> History:
         """The other episodes, which this one learns from."""
         with self._access.reading() as transaction:
@@ -102,22 +112,18 @@ class Episode:
         self,
         n: int,
         *,
-        min_share: float = 0,
-        max_share: float = 1,
+        min_share: float | None = None,
+        max_share: float | None = None,
         caps: Mapping[Name, int] | None = None,
         allowed: Iterable[Name] | None = None,
         batch: Name | None = None,
-        holdout: float = 0,
+        holdout: float | None = None,
         max_loss: float | None = None,
     ) -> dict[AnyName, int]:
-        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split.
-
-        The control always gets a `holdout` share. An arm is withdrawn once it is likely to earn
-        `max_loss` less than the control, as a share of the control's value.
-        """
+        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
 
         def plan(core: EpisodeCore, row: EpisodeRow, mask: Bools | None) -> Decision:
-            return core.split(Request(n, min_share, max_share, caps, row.traits.control, holdout, max_loss), mask)
+            return core.split(Request(n, min_share, max_share, holdout, max_loss, caps), mask)
 
         split, conflict = self._decide(plan, allowed, batch, True)
         warn_of(conflict)
@@ -134,6 +140,7 @@ class Episode:
         batch: Name | None = None,
         replace: bool = False,
         period: Name | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> int:
         """As `Bandit.record`; the outcome is on disk when this returns the trials gained.
 
@@ -141,18 +148,47 @@ class Episode:
         """
         if replace and batch is None:
             raise InputError("`replace` needs the `batch` to replace")
+        totals = checked_metrics(metrics)
         with self._access.writing() as transaction:
             row = self._read(transaction) if episode is None else transaction.episode(episode)
             place, cell = position_in(row, arm), Cell(*checked_outcome(row.arms, reward, trials, squares))
             transaction.insert([row])
-            recorder = Recorder(transaction, [row], [period, batch], () if batch is None else [NAMED + key_of(batch)])
-            if period is not None:
-                check_period(transaction, [row], period)
+            sources = [] if batch is None else [NAMED + key_of(batch)]
+            sources += [f"{METRIC}{name} {source}" for source in sources for name in totals]
+            recorder = Recorder(transaction, [row], [period, batch], sources or ())
+            for name in (period, batch):
+                if name is not None:
+                    check_period(transaction, [row], name)
             if batch is None:
                 recorder.add(row, place, cell, period)
+                row.state.log.measure(period, place, cell.trials, totals)
             else:
-                recorder.add_named(row, place, cell, period, batch, replace)
+                recorder.add_named(row, place, cell, period, batch, replace, totals)
             return recorder.finish()
+
+    def fail(self, arm: Name) -> None:
+        """As `Bandit.fail`."""
+        with self._access.writing() as transaction:
+            row = self._read(transaction)
+            place = position_in(row, arm)
+            row.state.fail(place)
+            transaction.save([row], recorded=1)
+
+    def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
+        """As `Bandit.leave_out`. The gain and the other episodes then go by its other periods."""
+        return self._settle(periods, False)
+
+    def accept(self, periods: Iterable[Name] | None = None) -> list[str]:
+        """As `Bandit.accept`."""
+        return self._settle(periods, True)
+
+    def _settle(self, periods: Iterable[Name] | None, trusted: bool) -> list[str]:
+        with self._access.writing() as transaction:
+            transaction.load_all([row := transaction.episode(self.name)])
+            keys = row.state.settle(periods, trusted)
+            forget_winner(transaction, row.id)
+            transaction.save([row], taught=True)
+        return keys
 
     def assign(self, visitor: str | int) -> AnyName:
         """That visitor's arm: drawn from the present plan, stored, and the same ever after. It counts as one trial.
@@ -165,7 +201,7 @@ class Episode:
             if answer == NEEDS_WINNER:
                 visitors.elect(self.name)
             elif answer != NEEDS_ASSIGNING:
-                self.allocate(FEWEST_TRIALS, min_share=Schedule().share(max(len(self.allowed), 1)))
+                self._decide(lambda core, row, mask: Schedule().split(core, FEWEST_TRIALS), None, None, True)
             elif not isinstance(answer := visitors.assign(visits)[0], int):
                 break
         return answer.arms.names[answer.arm]
@@ -177,13 +213,14 @@ class Episode:
         *,
         id: str | int | None = None,
         window: float | datetime.timedelta | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> bool:
         """An outcome, before payoff, for the arm and period of that visitor's assignment; a refund if negative.
 
         An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
         seconds after the assignment, unless it is a refund.
         """
-        return Visitors(self._access).credit([Credit(self.name, visitor, reward, id)], window)[0]
+        return Visitors(self._access).credit([Credit(self.name, visitor, reward, id, metrics)], window)[0]
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""
@@ -196,19 +233,14 @@ class Episode:
         return core.explain(mask_of(core.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if it still stands (True); else one of `n` trials with its limits, which is not stored."""
+        """The latest split if it still stands (True); else one of `n` trials with its safeguards, which is not stored."""
         core = self._look()
-        latest, offered, share = core.state.latest, core.offered, 0.0
+        latest, offered = core.state.latest, core.offered
         if latest is not None:
             planned, unreported = latest.trials.sum(), np.minimum(core.state.pending, latest.trials)[offered].sum()
             if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
                 return core.explain(), True
-            share = min(latest.floor / max(planned, 1), 1 / offered.sum())
-        request, control = Request(n, share), self._row()[0].traits.control
-        if latest is not None and control is not None and offered[control]:
-            share = min(share, (1 - latest.holdout) / max(offered.sum() - 1, 1))
-            request = Request(n, share, control=control, holdout=latest.holdout, max_loss=latest.max_loss)
-        return core.explain(None, core.split(request, None)), False
+        return core.explain(None, core.split(Request(1 if isinstance(core, SearchCore) else n), None)), False
 
     def close(self) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more."""

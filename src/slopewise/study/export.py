@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from slopewise.episode.terms import EARN
 from slopewise.formats.encoding import (
     decode_arms,
     decode_name,
@@ -16,6 +17,7 @@ from slopewise.formats.encoding import (
     encode_name,
     encode_space,
 )
+from slopewise.formats.progress import decode_beside, encode_beside
 from slopewise.formats.sheets import cell_of, write_csv
 from slopewise.formats.snapshot import parsing
 from slopewise.model.arms import Arms, Space, revised
@@ -53,6 +55,7 @@ class Export(NamedTuple):
     retired: Sequence[AnyName] = ()
     closed: Sequence[AnyName] = ()
     options: dict[AnyName, dict[str, Any]] = {}  # noqa: RUF012  for `Study.describe`, and never changed
+    aim: str | None = None
 
 
 def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
@@ -64,12 +67,14 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
     header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
     first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
     first |= {"retired": np.flatnonzero(~transaction.active).tolist(), "own_arms": transaction.settings.get("own_arms")}
+    first["aim"] = transaction.settings.get("aim", EARN)
 
     def lines() -> Iterator[list[object]]:
         notes: dict[str, Any] = first
         for row in episodes:
             notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
             notes |= {"traits": encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
+            notes |= encode_beside(row.state.log)
             for period in row.past.periods():
                 payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
                 figures = np.array([*period.counts[:2], squares_of(period.counts)])[:measures].T.tolist()
@@ -143,6 +148,7 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             own, origin = decode_own(note.get("arms", ""), space, listed)
             traits = decode_traits(note.get("traits", {}), len(own))
             pasts[name] = Past(own, np.zeros((3, len(own))), PeriodLog(), traits.features, traits.payoff)
+            decode_beside(note, pasts[name].log, len(own))
             options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
             options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
             options[name] |= described_by(traits, own)
@@ -173,4 +179,5 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         retired,
         [name for name, note in episodes.values() if note.get("closed") and name in pasts],
         options,
+        first.get("aim"),
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from slopewise.beliefs.adjusted import smoothed_means
 from slopewise.beliefs.periods import compared
+from slopewise.beliefs.variances import trial_weights
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms
 from slopewise.model.families import informations_of, slopes_of
@@ -35,10 +36,11 @@ class Gain:
 
     Attributes:
         baseline: what the controls alone would have earned.
-        trials: those that it speaks for; `uncounted` fell in periods in which the control was not tried,
-            and `unplanned` in periods that slopewise did not plan.
+        trials: those that it speaks for. It leaves out the `unplanned`, whose periods slopewise did not plan; the
+            `doubted`, of episodes with an alarm and periods that were left out; and the `uncounted`, in whose
+            periods the control was not tried.
         episodes: each episode's gain, and its standard error.
-        periods: the same for each period, over all episodes, in order of time.
+        periods: the same for each period, over all episodes, in order of time. A doubted one adds 0.
     """
 
     value: float
@@ -48,6 +50,7 @@ class Gain:
     trials: int
     uncounted: int
     unplanned: int
+    doubted: int
     episodes: dict[AnyName, tuple[float, float]]
     periods: dict[str, tuple[float, float]]
 
@@ -57,15 +60,18 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
     dated, dispersions = [row for row in rows if row.state.log.count], dict[int, float]()
     for places, fitted in compared([row.arms for row in dated], [row.state.log for row in dated], {}):
         dispersions |= zip((dated[place].id for place in places), fitted.dispersion.tolist(), strict=True)
-    by_episode, by_period, whole, unplanned = {}, dict[str, Floats](), np.zeros(5), 0.0
+    by_episode, by_period, whole, unplanned, doubted = {}, dict[str, Floats](), np.zeros(5), 0.0, 0.0
     for row in rows:
         arms, counts, periods = row.arms, row.state.counts, [p for p in row.past.periods() if (row.id, p.key) in plans]
         unplanned += counts[0].sum() - sum(period.counts[0].sum() for period in periods)
-        if not periods:
+        doubted += sum(period.counts[0].sum() for period in periods if is_doubted(row, period.key))
+        by_period = {period.key: np.zeros(5) for period in periods if is_doubted(row, period.key)} | by_period
+        if not (periods := [period for period in periods if not is_doubted(row, period.key)]):
             continue
         payoffs = np.array([payoff_in(row, period, plans[row.id, period.key]) for period in periods])
         table, variance = np.array([period.counts for period in periods]), reward_variance_of(arms, NOTHING, counts)
-        figures = _by_period(arms, counts, table, payoffs, row.traits.control or 0, variance)
+        weights, pooled = trial_weights(arms, table)
+        figures = _by_period(arms, counts, table, payoffs, row.traits.control or 0, (pooled or variance) / weights)
         figures[:, 1] *= max(dispersions[row.id], 1.0) * ALLOWANCE
         whole += figures.sum(axis=0)
         if figures[:, 3].any():
@@ -77,11 +83,15 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
     made = {key: plan.made for (_, key), plan in list(plans.items())[::-1]}
     order = sorted(by_period, key=lambda key: key if is_date(key) else made[key].replace("T", " "))
     periods_gain = {key: (float(by_period[key][0]), math.sqrt(by_period[key][1])) for key in order}
-    counted = int(trials), int(uncounted), int(unplanned)
+    counted = int(trials), int(uncounted), int(unplanned), int(doubted)
     return Gain(value, value - half, value + half, baseline, *counted, by_episode, periods_gain)
 
 
-def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, control: int, variance: float) -> Floats:
+def is_doubted(row: EpisodeRow, period: str) -> bool:
+    return bool(row.state.log.traffic.faulty()) or period in row.state.log.traffic.left_out
+
+
+def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, control: int, variance: Floats) -> Floats:
     """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms, whole)
     counted, everyone = trials[:, control] > 0, trials.sum(axis=1)

@@ -4,26 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, Past
+from slopewise.model.history import SKIPPED, History, Past
+from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
-from slopewise.model.payoffs import has_payoffs, paid
-from slopewise.model.periods import Period, is_date, period_key
+from slopewise.model.payoffs import has_payoffs
+from slopewise.model.periods import Period, period_key
 from slopewise.model.placing import subset
 from slopewise.study.arms import add_own, find_arm, in_study, listed_arms, position_in, with_arm
-from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow, packed
-from slopewise.study.database.sources import EMPTY, cells_of
+from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
+from slopewise.study.database.sources import EMPTY, Cells, cells_of
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import days_served
-from slopewise.study.merging import ALREADY, CORRECTED, NEW, Merger, Said
-from slopewise.study.recording import ROWS, TOTALS, Recorder, check_period
-from slopewise.study.settings import identity_of, overlaid, revise_all
+from slopewise.study.merging import ALREADY, CORRECTED, NEW, NO_TRIALS, STALE, Merger, Said
+from slopewise.study.recording import NAMED, ROWS, TOTALS, Recorder, check_period
+from slopewise.study.settings import identity_of, revise_all
+from slopewise.study.traits import options_in, take_beside, take_payoffs
 
 
 class Account(int):
@@ -63,35 +64,48 @@ def store_history(transaction: Transaction, history: History, said: Said, add_ar
     transaction.insert(rows)
     dated = [past.log.count > 0 or said.batch is not None for past in history.pasts]
     names = {period.name for past in history.pasts for period in past.log} | {said.batch}
-    running = bool(history.rows and history.rows.cumulative) and not said.stale
-    recorder = Recorder(transaction, rows, names, [TOTALS] if all(dated) and not running else None)
+    running, older = bool(history.rows and history.rows.cumulative), set[int]()
+    sources = [TOTALS, *(NAMED + period_key(name) for name in names if name is not None)]
+    recorder = Recorder(transaction, rows, names, sources if all(dated) and not running else None)
     if said.batch is not None and not any(past.log.count for past in history.pasts):
         check_period(transaction, rows, said.batch)
-    for name in names - {said.batch} if history.rows and not distinct else ():
+    for name in () if distinct else names - {said.batch}:
         check_period(transaction, rows, name)
     for row, past in zip(rows, history.pasts, strict=True) if running else ():
         if past.log.count and (lacking := recorder.shares(row, ROWS).keys() - past.log.places.keys()):
-            raise InputError(
-                f"episode {row.name!r} has the period {min(lacking)!r}, which this file of running totals lacks, so "
-                "its trials would count twice. Give a file from the first day on"
-            )
-    repaid = [_take_payoffs(*episode, said) for episode in zip(rows, history.pasts, places, strict=True)]
+            older.add(row.id)
+            if not said.stale:
+                raise InputError(
+                    f"episode {row.name!r} has the period {min(lacking)!r}, which this file of running totals lacks, "
+                    "so its trials would count twice. Give a file from the first day on, or say that it is `stale`"
+                )
+    repaid = [take_payoffs(*episode, said) for episode in zip(rows, history.pasts, places, strict=True)]
     options = {
-        row.key: _settings(row, past, own, said) for row, past, own in zip(rows, history.pasts, places, strict=True)
+        row.key: options_in(row, past, own, said) for row, past, own in zip(rows, history.pasts, places, strict=True)
     }
     revise_all(transaction, rows, {key: own for key, own in options.items() if own})
-    merger = Merger(recorder, said, days_served(transaction, [row.id for row in rows]))
+    merger = Merger(
+        recorder, said, days_served(transaction, [row.id for row in rows]), history.rows.days if history.rows else 1
+    )
     account, named = (
         Counter[str](history.rows.left_out if history.rows else ()),
         history.listed.names if history.listed else (),
     )
     for m, (row, past, own) in enumerate(zip(rows, history.pasts, places, strict=True)):
-        had_trials, cleared = row.state.counts[0].any(), named if said.replace else ()
-        for period, fates in _merge_episode(merger, row, past, own, said, cleared):
-            _count(account, history, m, period, own, fates)
+        had_trials, cleared = row.state.counts[0].any(), named if said.replace and not account[SKIPPED] else None
+        failed = {
+            own[k]: ALREADY if (name, key, own[k]) in row.state.log.metrics else NEW
+            for name, key, k in past.log.metrics
+            if name == FAILED
+        }
+        old = ((period, dict.fromkeys(own, STALE)) for period in past.periods())
+        for period, fates in old if row.id in older else _merge_episode(merger, row, past, own, said, cleared):
+            _count(account, history, m, period, own, fates, failed)
+        if row.id not in older and take_beside(transaction, row, past, own, said):
+            recorder.changed.add(row.id)
         if said.batch is not None or (had_trials and row.id in recorder.changed and not said.replace):
             recorder.wake(row)
-        if _take_payoffs(row, past, own, said) or repaid[m] or identity_of(row) != before[m]:
+        if take_payoffs(row, past, own, said) or repaid[m] or identity_of(row) != before[m]:
             recorder.changed.add(row.id)
     result = Account(recorder.finish(taught=True))
     result.new, result.already, result.corrected, result.emptied = (
@@ -102,15 +116,20 @@ def store_history(transaction: Transaction, history: History, said: Said, add_ar
 
 
 def _merge_episode(
-    merger: Merger, row: EpisodeRow, past: Past, places: list[int], said: Said, named: Collection[AnyName]
+    merger: Merger, row: EpisodeRow, past: Past, places: list[int], said: Said, named: Collection[AnyName] | None
 ) -> Iterator[tuple[Period, dict[int, str]]]:
-    """A file has a row, if only an empty one, for each arm that it `named` anywhere."""
+    """An arm that the file `named` anywhere has no trials where it has no row, but for periods of late outcomes.
+
+    Without any names, an arm that has no row is left as it is.
+    """
     tables = []
     for period in past.periods():
-        cells = dict.fromkeys((*places, *(row.arms.position(name) for name in named if name in row.arms)), EMPTY)
+        cells: Cells = {}
+        if named is not None and (period.counts[0].any() or not period.counts[1].any()):
+            cells = dict.fromkeys((*places, *(row.arms.position(name) for name in named if name in row.arms)), EMPTY)
         for arm, cell in cells_of(period.counts).items():  # two spellings of an arm may have one place
             late = not cell.trials and (row.arms.family == "bernoulli" or not cell.scatter)
-            cells[places[arm]] = cells[places[arm]].plus(cell._replace(scatter=math.nan) if late else cell)
+            cells[places[arm]] = cells.get(places[arm], EMPTY).plus(cell._replace(scatter=math.nan) if late else cell)
         tables.append((period, cells))
     if not past.log.count:
         ((period, cells),) = tables
@@ -123,70 +142,27 @@ def _merge_episode(
         return
     merger.settle_totals(row, {period.name: cells for period, cells in tables})
     for period, cells in tables:
-        yield period, merger.merge_period(row, period.name, cells, True)
+        yield period, merger.merge_period(row, period.name, cells, said.batch is None)
 
 
 def _count(
-    account: Counter[str], history: History, m: int, period: Period, places: list[int], fates: dict[int, str]
+    account: Counter[str],
+    history: History,
+    m: int,
+    period: Period,
+    places: list[int],
+    fates: dict[int, str],
+    failed: dict[int, str],
 ) -> None:
     """In a history that was not read from a file, each cell that has anything is a row. "" counts emptied ones."""
     rows = history.rows.kept[m, period.key] if history.rows else np.asarray(period.counts[:2].any(axis=0))
     unlisted = {place for place, fate in fates.items() if fate == CORRECTED}
     for place, count in zip(places, rows.tolist(), strict=True):
         if count:
-            account[fates[place]] += count
+            fate = fates.get(place, NO_TRIALS)
+            account[failed.get(place, fate) if fate == NO_TRIALS else fate] += count
             unlisted.discard(place)
     account[""] += len(unlisted)
-
-
-def _spread(payoff: Floats, places: list[int], arms: int) -> Floats:
-    (whole := np.full(arms, math.nan))[places] = payoff
-    return whole
-
-
-def _settings(row: EpisodeRow, past: Past, places: list[int], said: Said) -> dict[str, Any]:
-    """The file's features; and its latest payoffs, unless the study knows of a later day."""
-    options: dict[str, Any] = {}
-    if features := {name: value for name, value in past.features.items() if value is not None}:
-        options["features"] = features
-    payoff, log = past.payoff, row.state.log
-    if has_payoffs(past.arms):
-        if has_payoffs(row.arms) and payoff is None:
-            for arm in np.flatnonzero(~np.isclose(past.arms.payoff, row.arms.payoff[places], rtol=1e-9, atol=0)):
-                name, theirs, ours = past.arms.names[arm], past.arms.payoff[arm], row.arms.payoff[places[arm]]
-                raise InputError(f"arm {name!r} has a payoff of {theirs:g}, but {ours:g} in the study")
-        else:
-            payoff = paid(past.arms, payoff).payoff
-    if payoff is None:
-        return options
-    planned, theirs = period_key(log.open), past.log.newest or ("" if said.batch is None else period_key(said.batch))
-    is_old = said.stale or (is_date(theirs) and theirs < max(log.newest, planned if is_date(planned) else ""))
-    payoff = _spread(payoff, places, len(row.arms))
-    if is_old and row.traits.payoff is not None:
-        payoff[~np.isnan(row.traits.payoff)] = math.nan
-    return options | {
-        "payoff": {name: v for name, v in zip(row.arms.names, payoff.tolist(), strict=True) if v == v} or None
-    }
-
-
-def _take_payoffs(row: EpisodeRow, past: Past, places: list[int], said: Said) -> bool:
-    """Fix the payoffs that the file gives for the periods that the study has, and say whether any changed."""
-    changed = False
-    for period in past.log:
-        if period.payoff is None or (stored := row.state.log.find(period.name)) is None:
-            continue
-        payoff, old = _spread(period.payoff, places, len(row.arms)), stored.payoff
-        differs = np.zeros(1, np.bool_) if old is None else np.abs(payoff - old) > 1e-9 * np.abs(old)
-        if old is not None and differs.any() and not (said.replace or said.stale):
-            arm = int(differs.argmax())
-            raise InputError(
-                f"episode {row.name!r}, period {period.key!r}, arm {row.arms.names[arm]!r}: the study has a payoff of "
-                f"{old[arm]:g}, and the file {payoff[arm]:g}. If the file corrects it, ask to `replace`; if not, say "
-                "that it is `stale`, or leave out its `payoff`"
-            )
-        stored.payoff = overlaid(payoff, old) if said.stale and old is not None else overlaid(old, payoff)
-        changed |= packed(stored.payoff) != packed(old)
-    return changed
 
 
 def _places(transaction: Transaction, history: History, rows: list[EpisodeRow], add_arms: bool) -> list[list[int]]:

@@ -15,13 +15,14 @@ from slopewise.beliefs.periods import compared, recent_periods
 from slopewise.compiled.rng import derived
 from slopewise.compiled.threads import SHARE, in_threads, thread_count
 from slopewise.episode.core import EpisodeCore
+from slopewise.episode.search import core_type
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
 from slopewise.model.transfer import Transfer, known_effects
 from slopewise.policies.base import Policy
 from slopewise.study.access import Access
-from slopewise.study.arms import ensure_arms, offered_in
+from slopewise.study.arms import ensure_arms, offered_in, terms_of
 from slopewise.study.database.fits import Fit, stamp_of, stored_transfer
 from slopewise.study.database.rows import LISTED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
@@ -142,15 +143,9 @@ def _cores(
     ):
         restated |= {dated[place].position: one_of(fitted, k) for k, place in enumerate(places)}
     transfers = placed_all(transfer, [row.arms for row in rows], [row.traits.features for row in rows])
-    return {
-        row.position: EpisodeCore(
-            row.paid,
-            policy,
-            own,
-            row.state,
-            derived(seed, row.position),
-            offered_in(transaction, row),
-            restated.get(row.position),
-        )
-        for row, own in zip(rows, transfers, strict=True)
-    }
+    cores = {}
+    for row, own in zip(rows, transfers, strict=True):
+        terms, word, offered = terms_of(transaction, row), derived(seed, row.position), offered_in(transaction, row)
+        kind = core_type(row.arms, policy, terms)
+        cores[row.position] = kind(row.paid, policy, own, row.state, word, offered, restated.get(row.position), terms)
+    return cores

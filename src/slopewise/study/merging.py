@@ -4,11 +4,13 @@ A row is identified by its episode, arm and period. One that is new is stored, o
 nothing, and one that has only grown is brought up to date. Any other is refused, unless the user has said what it is.
 """
 
+import datetime
 from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
+from slopewise.model.arms import mean_range
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, key_of, text_of
 from slopewise.model.outcomes import ROUNDING
@@ -16,7 +18,7 @@ from slopewise.model.periods import START, grown, is_date, is_unplanned, period_
 from slopewise.study.database.plans import plans_of
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.sources import EMPTY, Cell, Cells, cells_of
-from slopewise.study.recording import LATE, ROWS, TOTALS, Recorder
+from slopewise.study.recording import LATE, NAMED, ROWS, TOTALS, Recorder
 
 PEAK = "peak"  # not a share: what a row was before it was last corrected downward
 NEW, ALREADY, CORRECTED = "new", "already there", "corrected"
@@ -35,13 +37,14 @@ class Said(NamedTuple):
 class Merger:
     """Each method takes one episode's cells for one period, and returns what became of each arm's."""
 
-    def __init__(self, recorder: Recorder, said: Said, served: Mapping[int, set[tuple[str, str]]]) -> None:
-        self._recorder, self._said, self._served = recorder, said, served
+    def __init__(self, recorder: Recorder, said: Said, served: Mapping[int, set[tuple[str, str]]], days: int) -> None:
+        """A period that is named by a date lasts that many `days`."""
+        self._recorder, self._said, self._served, self._days = recorder, said, served, days
 
     def merge_period(self, row: EpisodeRow, period: AnyName, cells: Cells, may_grow: bool) -> dict[int, str]:
         """An EMPTY cell is an arm that the file could have had in that period, and has not."""
         recorder, key, log, fates = self._recorder, period_key(period), row.state.log, {}
-        found = log.find(period)
+        found, newest = log.find(period), log.newest
         stored = (
             cells_of(found.counts) if found else cells_of(row.state.counts) if key == START and not log.count else {}
         )
@@ -55,8 +58,11 @@ class Merger:
             fates[arm], wanted = self._judge(row, period, arm, cell, held, own, added, may_grow)
             if wanted is not None:
                 recorder.put(row, ROWS, arm, wanted, period)
-        if row.id in self._served and NEW in fates.values() and not self._said.extra:
-            self._refuse_served(row, key)
+        if NEW in fates.values() and any(cell.trials for cell in cells.values()) and not self._said.extra:
+            if row.id in self._served:
+                self._refuse_served(row, key)
+            if is_date(key):
+                self._refuse_same_days(row, key, newest)
         return fates
 
     def merge_totals(self, row: EpisodeRow, cells: Cells) -> dict[int, str]:
@@ -64,24 +70,24 @@ class Merger:
         recorder, log, fates = self._recorder, row.state.log, {}
         stored, shares = cells_of(row.state.counts), recorder.shares(row, TOTALS)
         period = grown(log.count) if shares and is_unplanned(log.open) else log.open
+        newest = sorted(shares, key=lambda key: -log.places.get(key, 0))
         for arm, cell in cells.items():
-            parts = {key: own[arm] for key, own in shares.items() if arm in own}
+            parts = {key: shares[key][arm] for key in newest if arm in shares[key]}
             own = reduce(Cell.plus, parts.values(), EMPTY)
             fates[arm], wanted = self._judge(row, None, arm, cell, stored.get(arm, EMPTY), own, EMPTY, True)
             if wanted is None:
                 continue
-            if wanted.trials > own.trials and _could_grow(row, own, wanted):
-                wanted = parts.get(period_key(period), EMPTY).plus(wanted.minus(own))
-            else:  # there is no telling which period's share was wrong
-                for key in parts.keys() - {period_key(period)}:
-                    recorder.put(row, TOTALS, arm, EMPTY, key)
-            recorder.put(row, TOTALS, arm, wanted, period)
+            if wanted.trials > own.trials:
+                latest = parts.pop(period_key(period), EMPTY).plus(wanted.minus(own))
+                parts = {period_key(period): latest} | parts
+            for key, part in _fitted_to(row, parts, wanted).items():
+                recorder.put(row, TOTALS, arm, part, period if key == period_key(period) else key)
         return fates
 
     def settle_totals(self, row: EpisodeRow, periods: Mapping[AnyName, Cells]) -> None:
         """Before rows with periods join totals that had none, which may or may not be the same trials."""
         shares, said = self._recorder.shares(row, TOTALS), self._said
-        if not shares or said.extra or said.batch is not None:
+        if not shares or said.extra:
             return
         if all(
             row.state.log.find(name) or period_key(name) in shares
@@ -129,7 +135,7 @@ class Merger:
             includes = "; if it includes them, ask to `replace`" * (cell.trials >= direct.trials)
             ways = f"If the file's trials are others, say that they are `extra`{includes}"
             ways += ". If earlier files had a `period`, name this one's too" * (period is None)
-            raise InputError(f"{where}. Of the study's, {direct} came by another way, such as the server. {ways}")
+            raise InputError(f"{where}. Of the study's, {direct} came by the server, or by a record or `batch`. {ways}")
         key = START if period is None else period_key(period)
         peak = self._recorder.share(row, PEAK, key).get(arm)
         grew = _could_grow(row, whole, cell)
@@ -164,11 +170,30 @@ class Merger:
             raise InputError(f"episode {row.name!r}: {error}") from None
         return NEW if old is None else CORRECTED
 
+    def _overlap(self, key: str, other: str) -> bool:
+        """Whether a file's period and another date have a day in common."""
+        if self._days > 1 and len(other) >= len(key):
+            return 0 <= (datetime.date.fromisoformat(other[:10]) - datetime.date.fromisoformat(key)).days < self._days
+        return other.startswith(key[:10]) or key.startswith(other[:10])
+
+    def _refuse_same_days(self, row: EpisodeRow, key: str, newest: str) -> None:
+        """The same trials may be there by month, day or hour, or as a record that was named for the day."""
+        others = list(self._recorder.shares(row, NAMED + key).keys() - {key})
+        if newest and (min(len(newest), 11) != min(len(key), 11) or self._days > 1):
+            self._recorder.transaction.load_all([row])
+            dated = (own for own in row.state.log.places if is_date(own) and own != key)
+            others += [own for own in dated if min(len(own), len(key)) <= 10 and self._overlap(key, own)]
+        if others:
+            raise InputError(
+                f"episode {row.name!r}, period {key!r}: the study has trials of that time already, in the period "
+                f"{others[0]!r}. If the file's trials are others, say that they are `extra`; if not, name periods alike"
+            )
+
     def _refuse_served(self, row: EpisodeRow, key: str) -> None:
         """Visitors who were assigned on the same day count already, whatever their period is called."""
         days = {day for period, day in self._served[row.id] if period != key}
         if is_date(key):
-            days = {day for day in days if day.startswith(key[:10])} if len(key) <= 10 else set()
+            days = {day for day in days if self._overlap(key, day)}
         elif plans_of(self._recorder.transaction, [row], key):
             return
         if days:
@@ -189,3 +214,19 @@ def _where(row: EpisodeRow, period: AnyName, arm: int) -> str:
     return (
         f"episode {row.name!r}, {'' if period is None else f'period {text_of(period)!r}, '}arm {row.arms.names[arm]!r}"
     )
+
+
+def _fitted_to(row: EpisodeRow, parts: dict[str, Cell], whole: Cell) -> dict[str, Cell]:
+    """The parts, newest first, changed so that they add up to `whole`. The newest that can takes each change."""
+    had, (low, high) = reduce(Cell.plus, parts.values(), EMPTY), mean_range(row.arms.family)
+    fewer, change, fitted = had.trials - whole.trials, whole.total - had.total, {}
+    for key, part in parts.items():
+        trials = max(part.trials - fewer, 0.0)
+        total = min(max(part.total + change, low * trials), high * trials) if trials else 0.0
+        fewer, change = fewer - (part.trials - trials), change - (total - part.total)
+        fitted[key] = Cell(trials, total, part.scatter) if trials else EMPTY
+    spare = whole.scatter - reduce(Cell.plus, fitted.values(), EMPTY).scatter
+    for key, part in fitted.items():
+        if part.trials:
+            fitted[key], spare = part._replace(scatter=max(part.scatter + spare, 0.0)), min(part.scatter + spare, 0.0)
+    return fitted

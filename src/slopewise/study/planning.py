@@ -11,6 +11,7 @@ from slopewise.compiled.threads import in_shares
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision
 from slopewise.episode.ranges import refined
+from slopewise.episode.search import SearchCore
 from slopewise.formats.encoding import encode_name
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
@@ -20,7 +21,7 @@ from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
 from slopewise.study.database.fits import store_fit
 from slopewise.study.database.plans import add_plans, plans_of
-from slopewise.study.database.rows import RANGED, EpisodeRow
+from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import Looked, look
 from slopewise.study.recording import check_period
@@ -68,6 +69,7 @@ def decide(
             if scheduled:
                 row.state.withdraw(row.state.pending)
         _refuse_unpaid(transaction, rows)
+        _refuse_borrowed(transaction, rows)
         if period is not None:
             transaction.load_keyed(rows, [period_key(period)])
             check_period(transaction, rows, period)
@@ -82,12 +84,19 @@ def decide(
             taught = prepare(transaction, rows)
             for row, earlier, core, decision in zip(rows, looked.rows, looked.cores, decisions, strict=True):
                 # Outcomes that came in meanwhile do no harm to a decision, but other arms or payoffs would.
-                if identity_of(row) != identity_of(earlier) or (offered_in(transaction, row) != core.offered).any():
+                offered = offered_in(transaction, row)
+                if identity_of(row) != identity_of(earlier) or (offered != core.offered[: len(offered)]).any():
                     raise _Changed
+                if isinstance(core, SearchCore):  # two workers must not get one arm
+                    if row.state.decisions != earlier.state.decisions:
+                        raise _Changed
+                    row.extend(core.arms if row.origin == RANGED else row.arms)
                 row.state.expect(decision)
                 row.state.next_check = earlier.state.next_check
                 if is_plan:
                     row.state.open_period(period)
+                else:
+                    row.state.leave_plan()
             transaction.save(rows, taught)
             if is_plan:
                 add_plans(transaction, rows)
@@ -150,3 +159,15 @@ def _withdraw_earlier(transaction: Transaction, rows: list[EpisodeRow], name: An
         row.state.withdraw(np.clip(plan.trials - (had - plan.reported), 0, plan.trials))
         over += [row.name] * bool(2 * had.sum() > plan.trials.sum())
     return over
+
+
+def _refuse_borrowed(transaction: Transaction, rows: list[EpisodeRow]) -> None:
+    """Where the study's list is gathered from episodes that each had their own arms, it is no episode's."""
+    for row in rows if transaction.settings.get("own_arms") else ():
+        if (
+            row.origin == LISTED
+            and row.traits.allowed is None
+            and row.traits.payoff is None
+            and not row.state.counts[0].any()
+        ):
+            raise InputError(f"in this study episodes have arms of their own; give {row.name!r} `arms` or `allowed`")

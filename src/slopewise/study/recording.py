@@ -1,14 +1,14 @@
 """Adding outcomes to a study's episodes, and remembering where they came from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
 
 from slopewise.episode.outcomes import swap_outcome
 from slopewise.formats.encoding import encode_name
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, key_of, text_of
-from slopewise.model.periods import check_spelling, period_key
+from slopewise.model.periods import check_spelling, is_date, is_unplanned, period_key
 from slopewise.study.database.plans import plans_of
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.sources import EMPTY, Cell, Cells, Share, read_shares, write_shares
@@ -18,6 +18,7 @@ from slopewise.study.database.visitors import forget_winner
 # The sources of outcomes: rows of an episode, arm and period; an episode's totals so far, in the periods that they grew
 # in; rows of late outcomes; and, after its prefix, the name under which a record is safe to send again.
 ROWS, TOTALS, LATE, NAMED = "rows", "totals", "late", "batch:"
+METRIC = "metric:"  # not a share of the outcomes: what a named record added to a metric
 
 
 def check_distinct(episodes: Iterable[AnyName]) -> None:
@@ -44,6 +45,7 @@ class Recorder:
     ) -> None:
         self.transaction, self.gained, self.changed = transaction, 0, set[int]()
         self._rows, self._recorded, self._taught, self._unsaved = rows, 0.0, False, dict[Share, Cells]()
+        self._doubted = {row.id for row in rows if row.state.log.traffic.faulty()}
         for name in periods:
             encode_name(name)
         keys = {period_key(name) for name in periods if name is not None}
@@ -66,17 +68,31 @@ class Recorder:
             cells for (source, own), cells in self._shares[row.id].items() if own == key and source.startswith(LATE)
         ]
 
-    def add(self, row: EpisodeRow, arm: int, cell: Cell, period: AnyName = None) -> None:
-        """Outcomes that have no name, and so always count."""
-        self._change(row, arm, EMPTY, cell, row.state.log.open if period is None else period)
+    def add(self, row: EpisodeRow, arm: int, cell: Cell, period: AnyName = None, served: bool = False) -> None:
+        """Outcomes that have no name, and so always count. `served` trials were drawn from the plan, so they match it."""
+        self._change(row, arm, EMPTY, cell, period := row.state.log.open if period is None else period)
+        row.state.log.see(period, arm, cell.trials * (not served), live=True)
         self.wake(row)
 
-    def add_named(self, row: EpisodeRow, arm: int, cell: Cell, period: AnyName, batch: AnyName, replace: bool) -> None:
-        """A batch that was planned or imported is a period, whose row this is. Any other goes to the open period."""
+    def add_named(
+        self,
+        row: EpisodeRow,
+        arm: int,
+        cell: Cell,
+        period: AnyName,
+        batch: AnyName,
+        replace: bool,
+        metrics: Mapping[str, float],
+    ) -> None:
+        """A batch that was planned or imported is a period, whose row this is, and so is a date while there is no plan.
+
+        Any other goes to the open period.
+        """
         source, key, log = NAMED + key_of(batch), period_key(batch), row.state.log
         earlier = [own for own, cells in self.shares(row, source).items() if arm in cells]
         earlier = [own for own in earlier if period is None or own == period_key(period)]
-        is_period = log.find(batch) or plans_of(self.transaction, [row], key)
+        is_day = is_date(key) and cell.trials and is_unplanned(log.open)
+        is_period = is_day or log.find(batch) or plans_of(self.transaction, [row], key)
         if not earlier and is_period and (period is None or period_key(period) == key):
             source, period, earlier = ROWS, batch, [key] * (arm in self.share(row, ROWS, key))
         old = reduce(Cell.plus, (self.share(row, source, own)[arm] for own in earlier), EMPTY)
@@ -91,12 +107,18 @@ class Recorder:
             return
         for own in earlier[1:]:
             self.put(row, source, arm, EMPTY, own)
-        self.put(row, source, arm, cell, earlier[0] if earlier else log.open if period is None else period)
+        self.put(row, source, arm, cell, period := earlier[0] if earlier else log.open if period is None else period)
+        for name, total in metrics.items():  # a metric remembers no batches, so the source does
+            own = f"{METRIC}{name} {source}"
+            before = self.share(row, own, period_key(period)).get(arm, EMPTY)
+            log.measure(period, arm, cell.trials - before.trials, {name: total - before.total})
+            self.note(row, own, period_key(period), arm, Cell(cell.trials, total))
         self.wake(row)
 
     def put(self, row: EpisodeRow, source: str, arm: int, cell: Cell, period: AnyName) -> None:
         """Make this a source's share of an arm's outcomes in a period."""
-        self._change(row, arm, self.share(row, source, key := period_key(period)).get(arm, EMPTY), cell, period)
+        self._change(row, arm, old := self.share(row, source, key := period_key(period)).get(arm, EMPTY), cell, period)
+        row.state.log.see(period, arm, cell.trials - old.trials, live=source.startswith(NAMED))
         self.note(row, source, key, arm, cell)
 
     def note(self, row: EpisodeRow, source: str, key: str, arm: int, cell: Cell) -> None:
@@ -115,6 +137,7 @@ class Recorder:
         """Returns the trials gained. A closed episode's winner is sought again if its counts changed, unless kept."""
         changed = [row for row in self._rows if row.id in self.changed]
         for row in changed:
+            self._taught |= bool(row.state.log.traffic.faulty()) != (row.id in self._doubted)
             if row.closed and not keep_winners:
                 forget_winner(self.transaction, row.id)
         write_shares(self.transaction, self._unsaved)

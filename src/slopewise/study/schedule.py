@@ -22,7 +22,7 @@ USUAL_MIN_SHARE, ALL_MIN_SHARES = 0.02, 0.2  # an arm's by default, and the most
 
 @dataclass(frozen=True)
 class Schedule:
-    """`holdout` and `max_loss` apply to the episodes that have a control. Unless given, their last plan's stay."""
+    """`holdout` and `max_loss` apply to the episodes that have a control. Unless given, an episode's own stay."""
 
     seconds: float = DAY
     min_share: float | None = None
@@ -43,6 +43,16 @@ class Schedule:
             )
         return self.min_share
 
+    def split(self, core: EpisodeCore, trials: int) -> Decision:
+        """What the schedule does not state stays as the episode has it."""
+        own, control, arms = core.state.guards, core.terms.control, int(core.offered.sum())
+        guards = own if self.min_share is None and own.min_share else own._replace(min_share=self.share(arms))
+        if control is not None and core.offered[control]:
+            max_loss = own.max_loss if self.max_loss is None else self.max_loss
+            guards = guards._replace(holdout=self.holdout or own.holdout, max_loss=max_loss)
+        core.state.guards = guards
+        return core.split(Request(trials), None, explained=False)
+
     def period(self, now: float) -> str:
         """Its start in UTC, or the date for whole days."""
         start = datetime.datetime.fromtimestamp(now // self.seconds * self.seconds, datetime.UTC)
@@ -59,15 +69,8 @@ def plan_period(access: Access, schedule: Schedule) -> int:
         return 0
 
     def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
-        control, latest, last = row.traits.control, row.state.log.find(row.state.log.open), row.state.latest
-        trials, arms = max(int(latest.counts[0].sum()) if latest else 0, FEWEST_TRIALS), int(core.offered.sum())
-        request = Request(trials, schedule.share(arms))
-        if control is not None and core.offered[control]:
-            holdout = schedule.holdout or (last.holdout if last else 0)
-            max_loss = last.max_loss if last and schedule.max_loss is None else schedule.max_loss
-            share = min(request.min_share, (1 - holdout) / max(arms - 1, 1))
-            request = Request(trials, share, control=control, holdout=holdout, max_loss=max_loss)
-        return core.split(request, None, explained=False)
+        latest = row.state.log.find(row.state.log.open)
+        return schedule.split(core, max(int(latest.counts[0].sum()) if latest else 0, FEWEST_TRIALS))
 
     try:
         with in_bulk(len(due)):

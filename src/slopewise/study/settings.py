@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.bandit.policies import POLICIES
 from slopewise.compiled.types import Floats
 from slopewise.episode.ranges import first_points
+from slopewise.episode.terms import checked_aim
+from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.features import checked_features
+from slopewise.model.history import checked_split, intend
+from slopewise.model.metrics import checked_limits
 from slopewise.model.payoffs import has_payoffs, payoff_from
 from slopewise.model.periods import START, is_unplanned, resumed
 from slopewise.model.placing import admitted
@@ -20,7 +25,7 @@ from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits, encode_traits
 from slopewise.study.database.transaction import Transaction
 
-OPTIONS = ("arms", *Traits._fields, "open", "distinct")
+OPTIONS = ("arms", *Traits._fields, "split", "open", "distinct")
 
 
 def distinct_among(options: Mapping[str, Mapping[str, Any]]) -> set[str]:
@@ -51,7 +56,7 @@ def revise_all(
 
 def identity_of(row: EpisodeRow) -> tuple[object, ...]:
     """All that it has of its own, to compare."""
-    return row.arms, row.origin, encode_traits(row.traits), row.closed, row.dormant
+    return row.arms, row.origin, encode_traits(row.traits), row.closed, row.dormant, row.state.log.traffic.intended
 
 
 def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
@@ -77,7 +82,18 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
             raise InputError(f"its control, {row.arms.names[control]!r}, is not among its allowed arms")
         if not offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits)[control]:
             raise InputError(f"its control, {row.arms.names[control]!r}, has no payoff, as its other arms have")
+    if given.get("aim") is not None:
+        own = transaction.settings["policy"].get("name")
+        traits = traits._replace(aim=checked_aim(given["aim"], own and POLICIES[own]()))
+    if given.get("limits") is not None:
+        traits = traits._replace(limits=checked_limits(given["limits"]))
+    if given.get("min_days") is not None:
+        traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
     row.traits = traits
+    if given.get("split") is not None:
+        shares = checked_split(row.arms, given["split"], offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits))
+        transaction.load_all([row])
+        intend(row.past, shares)
     if given.get("open"):
         row.dormant = row.closed = False
 
@@ -93,7 +109,11 @@ def _take_arms(transaction: Transaction, row: EpisodeRow, given: Arms | Space) -
         return
     arms, control = admitted(checked_arms(given), transaction.space), row.traits.control
     name = None if control is None else row.arms.names[control]
-    places, payoff = add_own(row, arms, STATED), row.traits.payoff
+    earlier = dict(zip(row.arms.names, () if row.traits.payoff is None else row.traits.payoff.tolist(), strict=False))
+    places = add_own(row, arms, STATED)
+    payoff = row.traits.payoff
+    if payoff is None and any(name in row.arms for name in earlier):
+        payoff = np.array([earlier.get(name, math.nan) for name in row.arms.names])
     if has_payoffs(arms):
         (own := np.full(len(row.arms), math.nan))[places] = arms.payoff
         payoff = overlaid(payoff, own)
@@ -126,4 +146,5 @@ def _fix_payoffs(transaction: Transaction, repriced: Sequence[tuple[EpisodeRow, 
 def described_by(traits: Traits, arms: Arms) -> dict[str, Any]:
     """The options that give these traits, but for the payoffs and features, which a History carries."""
     allowed = None if traits.allowed is None else [arms.names[arm] for arm in traits.allowed]
-    return {"allowed": allowed, "control": None if traits.control is None else arms.names[traits.control]}
+    options = {"allowed": allowed, "control": None if traits.control is None else arms.names[traits.control]}
+    return options | {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days}

@@ -13,12 +13,14 @@ from slopewise.bandit.policies import as_policy
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
+from slopewise.episode.terms import EARN, checked_aim
 from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import Features
 from slopewise.model.history import History, checked_history
+from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName, Name, distinct_names
 from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
@@ -54,6 +56,7 @@ class Study:
         storage: the path of a SQLite file, or a `postgresql://` URL.
         policy, transfer, seed: as for a Bandit. They are stored at creation; given again on
             resuming, they apply to this object only.
+        aim: as for a Bandit; that of every episode which is given none. It is stored at creation.
     """
 
     def __init__(
@@ -65,12 +68,14 @@ class Study:
         policy: str | Policy | None = None,
         transfer: str | Source | None = None,
         seed: int | None = None,
+        aim: str | None = None,
     ) -> None:
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name, entropy = name, checks.entropy(seed)
         chosen, asked = (as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer)
         kept = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
+        checked_aim(aim or EARN, chosen)
         if kept is not None:  # refuse what is wrong before any file is made
             encode_space(space := kept if isinstance(kept, Space) else kept.space)
             source = source_for(asked, chosen, space)
@@ -82,12 +87,15 @@ class Study:
                 "policy": settings.encode_policy(chosen),
                 "transfer": settings.encode_transfer(asked),
                 "seed": str(entropy),
+                "aim": aim or EARN,
                 "own_arms": isinstance(arms, Arms) and arms.is_pooled,
             }
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
         self.access = Access(database, name, policy, transfer, seed)
+        if aim not in (None, self.access.aim):
+            raise InputError(f"the study {name!r} has the aim {self.access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
             raise InputError(f"this is not the space of the study {name!r}, which is {self.space!r}")
         listed = self.arms if isinstance(arms, Arms) else None
@@ -168,16 +176,21 @@ class Study:
         allowed: Iterable[Name] | None = None,
         features: Features | None = None,
         control: Name | None = None,
+        aim: str | None = None,
+        limits: Mapping[str, Limit] | None = None,
+        min_days: int | None = None,
+        split: str | ArrayLike | Mapping[Name, float] | None = None,
         defer: bool = False,
         distinct: bool = False,
     ) -> Episode:
         """Get or create. Names that read the same, such as 5 and "5", are one episode.
 
-        `arms`, `payoff`, `allowed`, `features` and `control` are stored with it; what is left out stays as it was.
+        Its options are stored with it, and what is left out stays as it was. `split` is how trials were meant to be
+        shared where slopewise made no plan: "even", or each arm's share.
         A new name that differs from a known one only in case, spaces or leading zeros must be called `distinct`.
         With `defer`, a new one is stored only by its first decision or record, and not if that is refused.
         """
-        given = {
+        given: dict[str, Any] = {
             "arms": arms,
             "distinct": distinct or None,
             "payoff": payoff,
@@ -185,6 +198,7 @@ class Study:
             "features": features,
             "control": control,
         }
+        given |= {"aim": aim, "limits": limits, "min_days": min_days, "split": split}
         if any(value is not None for value in given.values()):
             return Episode(self.access, self.describe({name: given})[0])
         with self.access.reading() as transaction:
@@ -208,9 +222,9 @@ class Study:
         trials: Mapping[Name, int],
         *,
         batch: Name | None = None,
-        min_share: float = 0,
-        max_share: float = 1,
-        holdout: float = 0,
+        min_share: float | None = None,
+        max_share: float | None = None,
+        holdout: float | None = None,
         max_loss: float | None = None,
         describe: Mapping[Name, Mapping[str, Any]] | None = None,
         progress: Callable[[float], object] | None = None,
@@ -235,7 +249,7 @@ class Study:
                 progress(min(sum(steps) / len(counts), 1.0))
 
         def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
-            request = Request(counts[row.key], min_share, max_share, None, row.traits.control, holdout, max_loss)
+            request = Request(counts[row.key], min_share, max_share, holdout, max_loss)
             return core.split(request, None, explained=False)
 
         with in_bulk(len(trials)):

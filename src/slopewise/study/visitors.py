@@ -15,11 +15,13 @@ import numpy as np
 from slopewise.model import checks
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.errors import InputError
+from slopewise.model.metrics import checked_metrics
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import LARGEST, ROUNDING
-from slopewise.model.periods import period_key
+from slopewise.model.periods import is_date, period_key
 from slopewise.study.access import Access
 from slopewise.study.arms import offered_by
+from slopewise.study.database.plans import is_ahead
 from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import (
@@ -60,6 +62,7 @@ class Credit(NamedTuple):
     visitor: object
     reward: object
     id: object = None
+    metrics: object = None
 
 
 def checked_id(given: object, what: str = "a visitor") -> str:
@@ -86,18 +89,23 @@ class Visitors:
             fresh = dict.fromkeys(v for v, a in zip(visits, answers, strict=True) if a in (NEEDS_ASSIGNING, NEEDS_PLAN))
             rows = {row.key: row for row in transaction.episodes({visit.episode for visit in fresh})}
             chances = {episode: _chances(transaction, offers[episode], holdout) for episode in rows}
+            periods = {
+                episode: _period_of(offers[episode], period_key(row.state.log.open)) for episode, row in rows.items()
+            }
             made, now, seed = {}, time.time(), digest(b"", str(self.access.seed))
             for visit in fresh:
                 row, shares = rows[visit.episode], chances[visit.episode]
                 draw = int.from_bytes(digest(seed, repr(visit[:]))[:6]) / 2**48
                 ends = list(accumulate(shares))
-                arm, period = bisect(ends, draw * ends[-1]), period_key(row.state.log.open)
+                arm, period = bisect(ends, draw * ends[-1]), periods[visit.episode]
                 made[visit] = Assignment(digest(key, visit.visitor), row.id, arm, period, shares[arm], now, 0.0)
             if made:
                 store_assignments(transaction, made.values())
-                recorder = Recorder(transaction, list(rows.values()), [])
+                recorder = Recorder(transaction, list(rows.values()), set(periods.values()))
                 for (episode, arm), count in Counter((visit.episode, one.arm) for visit, one in made.items()).items():
-                    recorder.add(rows[episode], arm, Cell(float(count)))
+                    log = rows[episode].state.log
+                    name = log.open if period_key(log.open) == periods[episode] else periods[episode]
+                    recorder.add(rows[episode], arm, Cell(float(count)), name, served=True)
                 recorder.finish()
         return [
             Answer(rows[v.episode].arms, made[v].arm, made[v]) if v in made else a
@@ -113,6 +121,8 @@ class Visitors:
                 return standing
         core, control = look(self.access, [episode]).cores[0], offer.traits.control
         best, tried = core.best(np.array(usable) if any(usable) else None), (core.state.counts[0] > 0) & usable
+        if control is not None and usable[control] and core.state.log.traffic.faulty():
+            best, tried[control] = control, True
         if control is not None and usable[control] and not tried[best]:  # only a tried arm can beat the control
             best = core.best(tried) if tried[control] else control
         with self.access.writing() as transaction:
@@ -138,7 +148,8 @@ class Visitors:
             recorder = Recorder(transaction, list(found.values()), {a.period for a in known.values()})
             for one, row, visitor, receipt in zip(credits, rows, visitors, ids, strict=True):
                 reward = checks.number(one.reward, "the reward", -LARGEST, LARGEST)
-                content = digest(key, f"{one.id} {visitor.hex()} {reward + 0.0}")
+                totals = checked_metrics(one.metrics)
+                content = digest(key, f"{one.id} {visitor.hex()} {reward + 0.0}{sorted(totals.items()) or ''}")
                 if seen.get((row.id, receipt), content) != content:
                     raise InputError(f"the id {one.id!r} was already used in episode {row.name!r}, for another outcome")
                 fresh.append((row.id, receipt) not in seen)
@@ -148,6 +159,7 @@ class Visitors:
                     squares = after.reward**2 - (after.reward - reward) ** 2
                     late = Cell(0.0, reward, math.nan if row.arms.family == "bernoulli" else squares)
                     recorder.add(row, after.arm, late, after.period)
+                    row.state.log.measure(after.period, after.arm, 0.0, totals)
                     seen |= {(row.id, receipt): content} if receipt else {}
             changed = {(v, row.id) for v, row, new in zip(visitors, rows, fresh, strict=True) if new}
             store_assignments(transaction, (known[pair] for pair in changed))
@@ -193,6 +205,13 @@ class Visitors:
                 planned = any(n and on for n, on in zip(offer.trials, usable[episode], strict=False))
                 answers.append(NEEDS_ASSIGNING if planned else NEEDS_PLAN)
         return answers, offers
+
+
+def _period_of(offer: Offer, open_key: str) -> str:
+    """That of a visitor who comes now."""
+    if offer.period and is_date(open_key) and (is_ahead(open_key) or is_date(offer.period)):
+        return offer.period
+    return str(datetime.datetime.now(datetime.UTC).date()) if is_ahead(open_key) else open_key
 
 
 def _usable(transaction: Transaction, offer: Offer) -> list[bool]:

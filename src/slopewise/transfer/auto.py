@@ -38,6 +38,7 @@ class AutoTransfer(Learner):
     bounds: bool = True
 
     method = "auto"
+    guides = True
     gives = frozenset({Bounds, CurvePrior})
 
     def __post_init__(self) -> None:

@@ -10,12 +10,13 @@ import numpy as np
 from slopewise.beliefs.basis import RANK
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats, Ints
-from slopewise.model.arms import Arms
+from slopewise.model.arms import MOST_COMPARED, Arms, playable
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, checked_history
+from slopewise.model.history import History, checked_history, distinct_arms, trusted
 from slopewise.model.transfer import Bounds, CurvePrior, PeriodEffects, Transfer, noting
 from slopewise.transfer.levelling import levelled
+from slopewise.transfer.surfaces import surfaces_of
 
 # A larger fit knows the usual curve better, and takes longer.
 LEAST_ROOM, WORK = 200, 900_000  # episodes in any fit; and, where that allows more, multiplications in a pass
@@ -27,20 +28,39 @@ class Learner(metaclass=Configured):
     method: ClassVar[str]
     gives: ClassVar[Set[type]] = frozenset({Bounds})  # the parts that it may learn
     needs_coords: ClassVar[bool] = False
+    guides: ClassVar[bool] = False  # whether it also gives a search what that learns from
     fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
 
     def __call__(self, history: History) -> Transfer:
-        space, lengths = checked_history(history).space, history.lengths
+        everyone, history = len(checked_history(history)), trusted(history)
+        space, lengths = history.space, history.lengths
         if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
+        doubted = [f"{everyone - len(history):,} episode(s) whose traffic is in doubt are left out."] * (
+            len(history) < everyone
+        )
         if not lengths.any():
-            return Transfer(self.method, notes=("There is no history to learn from yet.",), arms=history.listed)
+            return Transfer(
+                self.method, notes=("There is no history to learn from yet.", *doubted), arms=history.listed
+            )
+        surfaces = (
+            [surfaces_of(history)]
+            if self.guides and space.family == "gaussian" and (space.axes or space.variance == 0)
+            else []
+        )
+        if surfaces and (space.variance == 0 or widest(history) > MOST_COMPARED):
+            note = f"Learned from {len(surfaces[0].episodes):,} past episodes: where their best arms lay."
+            return Transfer(self.method, notes=(note, *doubted), learned=tuple(surfaces), space=space)
+        if self.method != "none":
+            playable(max(distinct_arms(history), key=len))
         rows = window(widest(history), lengths) if self.fitted else np.flatnonzero(lengths)
         with one_thread():
             level, effects = levelled(history if len(rows) == len(history) else history[rows])
             transfer = self._learn(level)
-        learned = (*transfer.learned, *[PeriodEffects(effects)] * bool(effects and CurvePrior in self.gives))
-        transfer = replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned)
+        learned = (*transfer.learned, *surfaces, *[PeriodEffects(effects)] * bool(effects and CurvePrior in self.gives))
+        transfer = noting(
+            replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubted
+        )
         if len(rows) < (count := np.count_nonzero(lengths)):
             return noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
         return transfer

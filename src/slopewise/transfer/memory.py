@@ -1,6 +1,6 @@
 """Finished episodes, the transfer that is kept up from them, and when to learn it again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -72,11 +72,15 @@ class Memory:
         except (KeyError, TypeError):
             raise unknown("episode", name, [*self.rows, self.next_name()]) from None
 
-    def amend(self, name: Name, arms: Arms, arm: int, outcome: Outcome, period: AnyName) -> None:
+    def amend(
+        self, name: Name, arms: Arms, arm: int, outcome: Outcome, period: AnyName, metrics: Mapping[str, float]
+    ) -> None:
         """Add an outcome to a finished episode, whose `arms` may have grown. It is learned from at the next fit."""
         old = self.rows[name]  # which a History may share
         past = old.over(arms, [*range(len(old.arms)), *[-1] * (len(arms) - len(old.arms))])
         add_outcome(arms, past.counts, past.log, arm, outcome, period)
+        past.log.see(past.log.open if period is None else period, arm, outcome[0], live=True)
+        past.log.measure(period, arm, outcome[0], metrics)
         past.log.arrange()
         self.rows[name], self._lengths[name] = past, self._lengths[name] + outcome[0]
         self.listed = self.listed if arms is old.arms else None

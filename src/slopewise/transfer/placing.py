@@ -7,11 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.beliefs.prior import Placing
-from slopewise.model.arms import Arms
+from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import NO_FEATURES, Features, columns_of
 from slopewise.model.placing import beside, in_space
-from slopewise.model.transfer import ChainPrior, CurvePrior, Forest, Jumps, Mixture, Part, Transfer, check_fits
+from slopewise.model.transfer import (
+    ChainPrior,
+    CurvePrior,
+    Forest,
+    Jumps,
+    Mixture,
+    Part,
+    Surfaces,
+    Transfer,
+    check_fits,
+)
 from slopewise.transfer.forest import encoded, familiarity, predict
 
 # With features that are all known and familiar. Trusting them further gains more where they are right.
@@ -48,6 +58,12 @@ def placed_all(transfer: Transfer, lists: Sequence[Arms], episodes: Sequence[Fea
 
 def _at(transfer: Transfer, arms: Arms) -> tuple[Transfer, Placing | None]:
     check_fits(transfer, arms)
+    if transfer.part(Surfaces) and transfer.space != arms.space:
+        if arms.variance == 0:
+            raise InputError("this transfer was learned over another space. Pass the history instead")
+        transfer = replace(transfer, learned=tuple(part for part in transfer.learned if not isinstance(part, Surfaces)))
+    if len(arms) > MOST_COMPARED:  # they can only be searched
+        return transfer, None
     listed, prior, placing = transfer.arms, transfer.part(CurvePrior), None
     if prior is not None:
         placing = Placing(prior, _as_learned(transfer, arms))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from slopewise.model import checks
 from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
-from slopewise.model.history import History
+from slopewise.model.history import History, trusted
 from slopewise.model.transfer import (
     NOTHING,
     ONLINE,
@@ -20,6 +20,7 @@ from slopewise.model.transfer import (
     Mixture,
     OnlineSlope,
     PeriodEffects,
+    Surfaces,
     Transfer,
     Typical,
 )
@@ -94,7 +95,7 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        gives: Set[type] = transfer.parts.keys() - {Typical, Forest, Mixture, Jumps, PeriodEffects}
+        gives: Set[type] = transfer.parts.keys() - {Typical, Forest, Mixture, Jumps, PeriodEffects, Surfaces}
         sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
         gives, sloped = transfer.gives, transfer.needs_coords
@@ -105,6 +106,10 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
             f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"
         )
     name = getattr(transfer, "method", "given")
+    if space.variance == 0 and gives and not getattr(transfer, "guides", False) and name != "given":
+        raise InputError(
+            f"rewards with a `variance` of 0 are searched, which takes the transfer 'auto' or 'none', not {name!r}"
+        )
     if gives and not gives & usable:
         takes = " or ".join(text for part, text in PART_NAMES.items() if part in usable) or "no transfer"
         only = ", which works with built-in policies only" * (OnlineSlope in gives and not isinstance(policy, Compiled))
@@ -124,7 +129,7 @@ def _automatic(policy: Policy, believed: bool) -> Source:
 def apply(source: Source, history: History) -> Transfer:
     if isinstance(source, Transfer):
         return source
-    transfer = source(history)
+    transfer = source(history if isinstance(source, Learner) else trusted(history))
     if not isinstance(transfer, Transfer):
         raise InputError(f"a learner must return a transfer, such as Lipschitz(2), not {transfer!r}")
     return transfer

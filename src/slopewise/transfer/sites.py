@@ -6,7 +6,7 @@ import numpy as np
 
 from slopewise.beliefs.basis import farthest_points, interpolation_of
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.model.arms import MOST_ARMS, Arms
+from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.history import History, distinct_arms
 
 MOST_ANCHORS = 128  # more follow a list of many arms more closely, and make a fit slower
@@ -44,7 +44,7 @@ class Sites:
         self.owners: Ints = np.arange(len(history)).repeat(np.diff(self.starts))
         self.of_cells: Ints = renumbered[cells]
         self.recurs: Bools = visits[order] > 1
-        self.kept = min(len(anchors) + int(self.recurs[len(anchors) :].sum()), MOST_ARMS)
+        self.kept = min(len(anchors) + int(self.recurs[len(anchors) :].sum()), MOST_COMPARED)
         self.numbers = {keys[old]: new for new, old in enumerate(order.tolist())}
         self.between = interpolation_of(points[anchors])
         self._weights = self.between.weights(points[order[len(anchors) :]])[0]

@@ -13,6 +13,7 @@ for command in (
     filling.episode,
     filling.erase,
     deciding.plan,
+    deciding.periods,
     deciding.close,
     showing.show,
     showing.report,

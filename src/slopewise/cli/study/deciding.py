@@ -45,11 +45,11 @@ def plan(
     episode: Annotated[str | None, Argument(metavar="[EPISODE | SHEET]")] = None,
     every: Annotated[bool, Option("--all", help="Plan each episode in SHEET; without one, each open one.")] = False,
     trials: Annotated[str | None, Option("--trials", "-n", help="How many to share out; or SHEET's column.")] = None,
-    min_share: Annotated[float, Option(help="The least share of any arm, from 0 to 1.")] = 0,
-    max_share: Annotated[float, Option(help="The most.")] = 1,
+    min_share: Annotated[float | None, Option(help="The least share of any arm, from 0 to 1.")] = None,
+    max_share: Annotated[float | None, Option(help="The most.")] = None,
     cap: Annotated[list[str] | None, Option(metavar="ARM=TRIALS", help="The most trials for one arm.")] = None,
     control: Annotated[str | None, Option(metavar="ARM", help="With --all: the control arm, to store.")] = None,
-    holdout: Annotated[float, Option(help="The share that always gets the control.")] = 0,
+    holdout: Annotated[float | None, Option(help="The share that always gets the control.")] = None,
     max_loss: Annotated[
         float | None, Option(help="Withdraw an arm that is likely to earn this share less than the control.")
     ] = None,
@@ -61,7 +61,10 @@ def plan(
     name: Name = None,
     as_json: Json = False,
 ) -> None:
-    """Split the next trials between the arms. They count as unreported until recorded."""
+    """Split the next trials between the arms. They count as unreported until recorded.
+
+    The shares, the holdout and --max-loss stay in force for an episode until they are given again.
+    """
     from slopewise.model.names import text_of
 
     count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
@@ -127,6 +130,24 @@ def _plan_all(
         {"batch": options["batch"], "episodes": len(splits), "trials": total, "out": out},
         f"Plan {options['batch']!r}: {total:,} trials over {len(splits):,} episode(s). The splits are in {out}.",
     )
+
+
+def periods(
+    storage: Storage,
+    episode: EpisodeName,
+    named: Annotated[list[str] | None, Argument(metavar="[PERIOD]...", help="By default, those of the alarm.")] = None,
+    leave_out: Annotated[bool, Option("--leave-out", help="Go by none of their trials, which are kept.")] = False,
+    accept: Annotated[bool, Option("--accept", help="Trust them, though they do not match the plans.")] = False,
+    name: Name = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a split alarm: leave periods out, or accept them."""
+    if leave_out == accept:
+        raise InputError("say either --leave-out or --accept")
+    chosen = open_study(storage, name)[episode]
+    keys = (chosen.accept if accept else chosen.leave_out)(named or None)
+    done = f"{'Accepted' if accept else 'Left out'}: {', '.join(keys)}." if keys else "The episode has no alarm."
+    emit(as_json, {"episode": episode, "accepted" if accept else "left_out": keys}, done)
 
 
 def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Json = False) -> None:

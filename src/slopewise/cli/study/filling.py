@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from slopewise.cli.learn import Log
-from slopewise.cli.options import Columns, Problem, grouped, own_code
+from slopewise.cli.options import Columns, Problem, figures, grouped, own_code, split_of
 from slopewise.cli.output import Json, emit, items, numbers, pairs
 from slopewise.cli.study.opening import Batch, Distinct, EpisodeName, Name, Replace, Storage, names_in, open_study
 from slopewise.model.errors import InputError, StorageError
@@ -38,6 +38,7 @@ def new(
     policy: Annotated[str | None, Option(help="auto by default.")] = None,
     transfer: Annotated[str | None, Option(help="auto by default.")] = None,
     seed: Annotated[int | None, Option(help="Makes its plans repeatable.")] = None,
+    aim: Annotated[str | None, Option(help="earn (the default), or find the best arm in few trials.")] = None,
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
@@ -70,7 +71,7 @@ def new(
         names = _listed(arms, columns.labels)
         paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
         given = Arms(None if isinstance(names[0], str) else names, names=names, payoff=paid, **problem.given())
-    options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed}
+    options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed, "aim": aim}
     study, account = create(name, given, storage, distinct, **options)
     count = len(study.arms) if study.arms else None
     emit(
@@ -135,7 +136,11 @@ def record(
     storage: Storage,
     episode: EpisodeName,
     arm: Annotated[str, Option(help="The arm that was tried.")],
-    reward: Annotated[float, Option(help="The sum of its rewards, before payoff.")],
+    reward: Annotated[float | None, Option(help="The sum of its rewards, before payoff.")] = None,
+    failed: Annotated[bool, Option("--failed", help="The trial gave no reward: it crashed, say.")] = False,
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME=SUM", help="Another metric, over the same trials.")
+    ] = None,
     trials: Annotated[int, Option(help="How many trials that sum is over; 0 for late outcomes and refunds.")] = 1,
     squares: Annotated[float | None, Option(help="The sum of squared rewards.")] = None,
     period: Annotated[str | None, Option(help="The day of the trials, say; by default the latest plan's.")] = None,
@@ -148,7 +153,19 @@ def record(
     study = open_study(storage, name)
     fresh, chosen = episode not in study, study.episode(episode, defer=True)
     tried = chosen.find(arm)
-    gained = chosen.record(tried, reward, trials=trials, squares=squares, batch=batch, replace=replace, period=period)
+    if failed == (reward is not None) or (failed and (metric or batch or period or trials != 1)):
+        raise InputError("give the --reward, or else --failed alone")
+    if reward is None:
+        chosen.fail(tried)
+        emit(as_json, {"episode": episode, "arm": arm, "gained": 0}, "The failure is stored.")
+        return
+    named: dict[str, Any] = {
+        "batch": batch,
+        "replace": replace,
+        "period": period,
+        "metrics": figures(metric, "--metric"),
+    }
+    gained = chosen.record(tried, reward, trials=trials, squares=squares, **named)
     emit(
         as_json,
         {"episode": episode, "arm": arm, "gained": gained},
@@ -192,12 +209,21 @@ def episode(
     allowed: Annotated[list[str] | None, Option(metavar="ARMS", help="The arms that it may try, with commas.")] = None,
     feature: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="What is known of it.")] = None,
     control: Annotated[str | None, Option(metavar="ARM", help="The arm that it would have without a test.")] = None,
+    aim: Annotated[str | None, Option(help="earn or find, in place of the study's.")] = None,
+    at_most: Annotated[list[str] | None, Option(metavar="METRIC=MEAN", help="A limit on a metric, per trial.")] = None,
+    at_least: Annotated[list[str] | None, Option(metavar="METRIC=MEAN", help="The same from below.")] = None,
+    no_limits: Annotated[bool, Option("--no-limits", help="Lift the limits that it has.")] = False,
+    min_days: Annotated[int | None, Option(help="That it must run before it may stop; 7 by default.")] = None,
+    split: Annotated[
+        list[str] | None, Option(metavar="ARM=SHARE", help="As intended without plans, or 'even'.")
+    ] = None,
     reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed or was imported.")] = False,
     distinct: Distinct = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
+    from slopewise.model.metrics import Limit
     from slopewise.study.arms import find_name
     from slopewise.study.catalogue import arms_for, has_labels
 
@@ -207,20 +233,36 @@ def episode(
     own = arms_for(study, episode, _listed(arms, has_labels(study)), numbers(coords, "--coords")) if arms else None
     known = own or (study[episode].arms if episode in study else study.arms)
     named = partial(find_name, known) if known else _typed
-    options = {
+    options: dict[str, Any] = {
         "payoff": {named(arm): numbers(text, "--payoff")[0] for arm, text in pairs(payoff, "--payoff").items()} or None,
         "allowed": list(map(named, items(allowed))) or None,
         "features": {key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
         "control": None if control is None else named(control),
     }
+    limits = {} if no_limits or episode not in study else dict(study[episode].limits)
+    for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
+        limits |= {
+            key: Limit(**(vars(limits[key]) if key in limits else {}) | {end: mean}) for key, mean in given.items()
+        }
+    shares = split_of(split)
+    options |= {"aim": aim, "limits": limits, "min_days": min_days}
+    options["split"] = {named(arm): share for arm, share in shares.items()} if isinstance(shares, dict) else shares
     study.describe({episode: options | {"arms": own, "open": reopen, "distinct": distinct}})
     chosen = study[episode]
     paid = {arm: float(chosen.arms.payoff[chosen.arms.position(arm)]) for arm in chosen.allowed}
     emit(
         as_json,
-        {"episode": episode, "payoff": paid, "features": chosen.features, "control": chosen.control},
+        {
+            "episode": episode,
+            "payoff": paid,
+            "features": chosen.features,
+            "control": chosen.control,
+            "aim": chosen.aim,
+            "limits": {key: vars(limit) for key, limit in chosen.limits.items()},
+        },
         [("arm", "payoff"), *((f"{a}{' (control)' * (a == chosen.control)}", f"{v:g}") for a, v in paid.items())],
         ", ".join(f"{key} = {value}" for key, value in chosen.features.items()),
+        ", ".join(f"{key}: {limit}" for key, limit in chosen.limits.items()),
     )
 
 

@@ -76,9 +76,22 @@ def report(
         with progress("Explaining") as step:
             programme = programme_of(study, step)
         write_page(programme_page(programme, currency), out)
-        gain = {name: getattr(programme.gain, name) for name in ("value", "low", "high", "baseline", "trials")}
+        gain = {
+            name: getattr(programme.gain, name)
+            for name in ("value", "low", "high", "baseline", "trials", "unplanned", "doubted", "uncounted")
+        }
         stop = {text_of(line.name): line.explanation.best for line in programme.ready}
-        emit(as_json, {"out": out, "gain": gain, "currency": currency, "stop": stop}, f"The report is in {out}.")
+        emit(
+            as_json,
+            {
+                "out": out,
+                "gain": gain,
+                "currency": currency,
+                "stop": stop,
+                "alarms": [line.name for line in programme.alarmed],
+            },
+            f"The report is in {out}.",
+        )
         return
     chosen = study[episode]
     with progress("Replaying past episodes") as step:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import WITHDRAWN
+from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN
 from slopewise.formats.encoding import dumps
 from slopewise.model.payoffs import paid
-from slopewise.model.periods import Period, period_key
+from slopewise.model.periods import Period, is_date, period_key
 from slopewise.model.pooling import padded
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import plans
@@ -35,7 +35,11 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
     for row in rows:
         state, payoff = row.state, row.paid.payoff
         assert state.latest is not None
-        withdrawn = [arm for arm, reason in enumerate(state.latest.reasons.tolist()) if reason == WITHDRAWN]
+        withdrawn = [
+            arm
+            for arm, reason in enumerate(state.latest.reasons.tolist())
+            if reason == WITHDRAWN or (reason == OVER_LIMIT and not state.latest.trials[arm])
+        ]
         split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
         if period := state.log.find(state.log.open):
             split["reported"] = period.counts[0].tolist()
@@ -50,6 +54,16 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
         )
     if values:
         transaction.connection.execute(plans.insert(), values)
+    if any(is_ahead(str(value["period"])) for value in values) and not transaction.settings.get("ahead"):
+        transaction.settings["ahead"] = True  # from now on the latest plan need not be the one in force
+        transaction.update(settings=dumps(transaction.settings))
+
+
+def is_ahead(key: str) -> bool:
+    """Whether a period is a date or time that is still to come, both here and in UTC."""
+    return is_date(key) and key > max(
+        f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M:%S}", str(datetime.date.today())
+    )
 
 
 def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,10 +12,11 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.episode.state import EpisodeState
 from slopewise.formats.encoding import decode_arms, decode_name, decode_payoff, dumps, encode_arms, encode_payoff
-from slopewise.formats.progress import decode_progress, encode_progress
+from slopewise.formats.progress import decode_limits, decode_progress, encode_limits, encode_progress
 from slopewise.model.arms import Arms, Space
 from slopewise.model.features import NO_FEATURES, Features
 from slopewise.model.history import Past
+from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import paid
 from slopewise.model.pooling import padded
@@ -27,6 +29,9 @@ class Traits(NamedTuple):
     allowed: tuple[int, ...] | None = None
     features: Features = NO_FEATURES
     control: int | None = None
+    aim: str | None = None  # in place of the study's
+    limits: Mapping[str, Limit] = {}
+    min_days: int | None = None
 
 
 # Where an episode's arms are from: the study's list; the user; the files imported for it; or its whole space.
@@ -65,15 +70,15 @@ class EpisodeRow:
 
 
 def encode_traits(traits: Traits) -> dict[str, Any]:
-    stored = {"payoff": encode_payoff(traits.payoff), "allowed": traits.allowed, "control": traits.control}
-    return {
-        name: value for name, value in (stored | {"features": traits.features or None}).items() if value is not None
-    }
+    stored = traits._asdict() | {"payoff": encode_payoff(traits.payoff), "features": traits.features or None}
+    stored["limits"] = encode_limits(traits.limits) or None
+    return {name: value for name, value in stored.items() if value is not None}
 
 
 def decode_traits(stored: dict[str, Any], arms: int) -> Traits:
     allowed = None if "allowed" not in stored else tuple(stored["allowed"])
-    return Traits(decode_payoff(stored.get("payoff"), arms), allowed, stored.get("features", {}), stored.get("control"))
+    payoff, limits = decode_payoff(stored.get("payoff"), arms), decode_limits(stored.get("limits", {}))
+    return Traits(**stored)._replace(payoff=payoff, allowed=allowed, limits=limits)
 
 
 def encode_row(row: EpisodeRow) -> dict[str, Any]:

@@ -16,12 +16,15 @@ import sqlalchemy as sa
 from slopewise.formats.encoding import dumps
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
+from slopewise.model.periods import is_date
+from slopewise.study.database.plans import is_ahead
 from slopewise.study.database.rows import Traits, decode_own, decode_traits
 from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
 from slopewise.study.database.statements import select_among, upsert
 from slopewise.study.database.transaction import Transaction
 
 SECRET = "SLOPEWISE_VISITOR_SECRET"
+MOST_AHEAD = 100  # the latest plans of an episode, among which the one in force is sought
 _earlier = plans.alias()
 _latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
 _OFFERS = (
@@ -44,10 +47,11 @@ class Offer(NamedTuple):
     closed: bool
     arms: Arms
     traits: Traits
-    trials: tuple[int, ...]  # of its latest plan; empty without one
+    trials: tuple[int, ...]  # of the plan in force; empty without one
     withdrawn: tuple[int, ...]
     occasion: str
     winner: int | None  # if one was stored for this occasion
+    period: str | None  # of its plan, where that may not be the open one
 
 
 class Assignment(NamedTuple):
@@ -87,15 +91,28 @@ def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[i
 def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offer]:
     offers, found = {}, transaction.connection.execute(_OFFERS, {"study": transaction.id, "keys": list(keys)}).all()
     active = zlib.crc32(transaction.active.tobytes())
+    in_force = _in_force(transaction, found) if transaction.settings.get("ahead") else None
     with transaction.decoding():
         for key, episode, closed, traits, own_arms, number, split, elected, winner in found:
+            number, split, period = (number, split, None) if in_force is None else in_force.get(episode, (None,) * 3)
             arms = decode_own(own_arms, transaction.space, transaction.listed)[0]
             occasion, own = (
                 f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
                 _decoded(traits, split, len(arms)),
             )
-            offers[key] = Offer(episode, closed, arms, *own, occasion, winner if elected == occasion else None)
+            offers[key] = Offer(episode, closed, arms, *own, occasion, winner if elected == occasion else None, period)
     return offers
+
+
+def _in_force(transaction: Transaction, found: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
+    """Each episode's plan that began last: when it was made, or on its date if that was later."""
+    latest, chosen = {row.id: row.number for row in found if row.number}, {}
+    query = sa.select(plans).where(plans.c.number > min(latest.values(), default=0) - MOST_AHEAD)
+    made = select_among(transaction.connection, query, plans.c.episode, latest)
+    for plan in sorted(made, key=lambda p: (max(p.made.replace("T", " "), p.period * is_date(p.period)), p.number)):
+        if not is_ahead(plan.period):
+            chosen[plan.episode] = plan.number, plan.split, plan.period
+    return chosen
 
 
 def forget_winner(transaction: Transaction, episode: int) -> None:

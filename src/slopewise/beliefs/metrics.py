@@ -1,0 +1,61 @@
+"""What an episode believes of its other metrics, and how likely each arm is to break a limit."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.model.metrics import Limit
+from slopewise.model.periods import PeriodLog
+
+DRAWS = 2000
+USUAL_RECORDS = 2.0  # that speak for the variance of a count with that mean, until records show their own
+
+
+class Measured(NamedTuple):
+    """A metric's mean per trial on one arm, with a 95% interval; NaN if it was not recorded there."""
+
+    estimate: float
+    low: float
+    high: float
+    chance_over_limit: float  # of breaking its limit, at either end; NaN without one
+
+
+def measured(log: PeriodLog, trials: Floats, limits: Mapping[str, Limit], exact: bool) -> dict[str, Floats]:
+    """For each metric, `(4, K)` the fields of Measured. One that only ever came late is over all an arm's `trials`.
+
+    An `exact` one is the same on every trial of an arm.
+    """
+    found = {}
+    for name in sorted({*log.metrics.names(), *limits}):
+        sums = log.metrics.by_arm(name, len(trials), log.traffic.left_out)
+        if not sums[0].any() and any(own == name for own, _, _ in log.metrics):
+            sums[0] = trials
+        found[name], recorded = np.full((4, len(trials)), math.nan), sums[0] > 0
+        if recorded.any():
+            means = sums[1, recorded] / sums[0, recorded]
+            draws = means[None] if exact else _draws(*sums[:, recorded])
+            low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+            found[name][:3, recorded] = means, np.minimum(low, means), high
+            if limit := limits.get(name):
+                under = draws < (-math.inf if limit.low is None else limit.low)
+                found[name][3, recorded] = (under | (draws > (math.inf if limit.high is None else limit.high))).mean(
+                    axis=0
+                )
+    return found
+
+
+def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats) -> Floats:
+    rng, sizes = np.random.default_rng(0), (np.abs(totals) + (totals == 0)) / trials
+    variances = (scatter + USUAL_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + USUAL_RECORDS)
+    if totals.min() < 0:
+        return rng.normal(totals / trials, np.sqrt(variances / trials), (DRAWS, len(trials)))
+    lumps = variances / sizes  # rare events are far from Gaussian
+    return rng.gamma(totals / lumps + 0.5, lumps / trials, (DRAWS, len(trials)))
+
+
+def chances_of_breaking(metrics: Mapping[str, Floats], limits: Mapping[str, Limit], arms: int) -> Floats:
+    """For each arm, of the limit that it is likeliest to break. Without a record that is a toss-up."""
+    return np.asarray(np.max([np.zeros(arms), *(np.nan_to_num(metrics[name][3], nan=0.5) for name in limits)], axis=0))

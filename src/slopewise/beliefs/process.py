@@ -1,0 +1,153 @@
+"""A Gaussian process over a space of many axes: a Matérn 5/2 kernel, plus an effect of each axis alone.
+
+Its settings are logs: of each axis's inverse squared length, and then of the variances of the Matérn part, of the
+axes' own effects, and of what is a point's alone.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.model.arms import Space
+from slopewise.model.axes import Axis, Choices
+
+LEVEL = 10.0  # the variance of the level, which stands for any
+ADDITIVE, NUGGET = 0.3, 0.02  # the shares of the variance that are expected to be those
+WAVES = np.arange(1, 5)  # of an ordered axis's own effect
+MOST_LISTED, OWN_VALUE = 20, 0.75  # a short list's values also differ as categories do, by this share of the distance
+FIRST_STEP = 0.7
+
+
+class Places(NamedTuple):
+    """Points as the kernel reads them."""
+
+    points: Any  # (n, columns)
+    effects: Any  # (n, basis functions)
+
+    def at(self, rows: Any) -> "Places":
+        return Places(self.points[rows], self.effects[rows])
+
+    def followed_by(self, other: "Places") -> "Places":
+        return Places(np.vstack([self.points, other.points]), np.vstack([self.effects, other.effects]))
+
+
+class Geometry:
+    """How a space's scaled points become Places."""
+
+    def __init__(self, space: Space) -> None:
+        self._axes = [*space.axes.values(), *[Choices(space.groups, False)] * (len(space.groups) > 1)]
+        self._widths = [1 if isinstance(axis, Axis) or axis.ordered else len(axis.values) for axis in self._axes]
+        self._listed = [
+            len(a.values) * (a.ordered and 2 < len(a.values) <= MOST_LISTED) if isinstance(a, Choices) else 0
+            for a in self._axes
+        ]
+        self.count = len(self._axes)
+        self.owners = np.arange(self.count).repeat(np.add(self._widths, self._listed).astype(int))  # each column's axis
+        usual = np.full(self.count, -math.log(max(self.count, 1) / 6))
+        self.usual = np.array([*usual, *np.log([1 - ADDITIVE, ADDITIVE, NUGGET if self.count else 1.0])])
+        self.doubts = np.array([*[1.6] * self.count, 0.7, 1.0, 1.5])  # the settings' prior standard deviations
+
+    def places(self, points: Floats) -> Places:
+        """NaN, for an axis that was not used, is its middle."""
+        columns, effects, first = list[Any]([points[:, :0]]), list[Any]([points[:, :0]]), 0
+        for axis, width, listed in zip(self._axes, self._widths, self._listed, strict=True):
+            own, first = points[:, first : first + width], first + width
+            if isinstance(axis, Choices) and not axis.ordered:
+                columns.append(np.nan_to_num(own))
+                effects.append(math.sqrt(2) * columns[-1])
+                continue
+            if isinstance(axis, Axis) and axis.scale == "none":
+                own = (own - axis.low) / ((axis.high - axis.low) or 1.0)
+            columns.append(own := np.where(np.isnan(own), 0.5, own))
+            effects.append(np.cos(math.pi * WAVES * (0.05 + 0.9 * own.clip(-0.05, 1.05))) / WAVES * 1.185)
+            if listed:
+                effects.append(OWN_VALUE * (np.abs(own * (listed - 1) - np.arange(listed)) < 0.5))
+                columns.append(effects[-1] / math.sqrt(2))
+        return Places(
+            np.hstack(columns, dtype=np.float32), np.hstack(effects, dtype=np.float32) / math.sqrt(max(self.count, 1))
+        )
+
+    def kernel(self, settings: Floats, ours: Places, theirs: Places, kind: type = np.float32) -> Any:
+        """Without the level, and without what is a point's alone."""
+        weights: Any = (math.sqrt(5) * np.exp(settings[:-3] / 2))[self.owners].astype(kind)
+        left, right = ours.points * weights, theirs.points * weights
+        squares = left @ (-2 * right.T)
+        squares += (left * left).sum(axis=1)[:, None]
+        squares += (right * right).sum(axis=1)
+        distances = np.sqrt(np.maximum(squares, 0, out=squares))
+        squares /= 3
+        squares += distances
+        squares += 1
+        np.subtract(settings[-3], distances, out=distances, casting="unsafe")
+        squares *= np.exp(distances, out=distances)
+        squares += ours.effects @ (math.exp(settings[-2]) * theirs.effects.T.astype(kind))
+        return squares
+
+
+@lru_cache(maxsize=16)
+def geometry_of(space: Space) -> Geometry:
+    return Geometry(space)
+
+
+class Sample:
+    """Scores at some places, with what a fit needs of them at every step."""
+
+    def __init__(self, geometry: Geometry, places: Places, scores: Floats, trials: Floats | None = None) -> None:
+        points, effects = (part.astype(np.float64) for part in places)
+        by_axis = geometry.owners[:, None] == np.arange(geometry.count)
+        self.squares = 5 * ((points[:, None] - points) ** 2).reshape(len(points) ** 2, -1) @ by_axis
+        self.effects, self.scores = effects @ effects.T, scores
+        self.noises = np.ones(len(scores)) if trials is None else 0.5 + 0.5 / np.maximum(trials, 1)
+
+
+def inverse_root(covariance: Floats) -> Floats:
+    """The inverse of its lower Cholesky factor."""
+    from scipy.linalg import lapack
+
+    return np.asarray(lapack.dtrtri(lapack.dpotrf(covariance, lower=1, clean=1)[0], lower=1)[0])
+
+
+def likeliest_unit(scores: Floats, centres: Floats) -> float:
+    """What scores are best multiplied by to lie about these centres, when both have been whitened."""
+    squares, along = scores @ scores, scores @ centres
+    if squares < 1e-12 or len(scores) < 2:
+        return 1.0
+    return float((along + math.sqrt(along**2 + 4 * squares * (len(scores) - 1))) / (2 * squares))
+
+
+def fitted(
+    samples: Sequence[Sample], usual: Floats, doubts: Floats, steps: int, centres: Any = 0.0, shared: Any = 0.0
+) -> Floats:
+    """The likeliest settings, near the `usual` ones (resilient steps along the gradient).
+
+    The scores lie about `centres`, and have the `shared` covariance besides.
+    """
+    settings, lengths, last = usual.copy(), np.full(len(usual), FIRST_STEP), np.zeros(len(usual))
+    for _ in range(steps):
+        gradient, sizes = (usual - settings) / doubts**2, np.exp(settings)
+        for sample in samples:
+            count = len(sample.scores)
+            squares = (sample.squares @ sizes[:-3]).reshape(count, count)
+            distances = np.sqrt(squares)
+            fading = sizes[-3] * np.exp(-distances)
+            slopes = (1 + distances) * fading
+            smooth, own = slopes + squares / 3 * fading, sizes[-2] * sample.effects
+            covariance = smooth + own + (LEVEL + shared)
+            covariance.flat[:: count + 1] += sizes[-1] * sample.noises
+            root = inverse_root(covariance)
+            scores, middle = root @ sample.scores, root @ (centres + np.zeros(count))
+            pull = (likeliest_unit(scores, middle) * scores - middle) @ root
+            weights = (pull[:, None] * pull - root.T @ root) / 2
+            gradient[:-3] -= sizes[:-3] / 6 * ((weights * slopes).ravel() @ sample.squares)
+            gradient[-3:] += (
+                np.vdot(weights, smooth),
+                np.vdot(weights, own),
+                sizes[-1] * weights.diagonal() @ sample.noises,
+            )
+        lengths, last = np.where(gradient * last < 0, lengths / 2, lengths), gradient
+        settings += lengths * np.clip(2 * gradient, -1, 1)
+    return settings

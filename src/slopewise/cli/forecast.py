@@ -1,0 +1,57 @@
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from slopewise.cli.options import Problem, grouped
+from slopewise.cli.output import Json, Seed, emit, numbers, progress
+from slopewise.cli.study.opening import Name, open_study
+from slopewise.model.errors import InputError
+
+
+@grouped
+def forecast(
+    trials: Annotated[int, Option("--trials", "-n", min=1, help="The trials in one period, such as a day's visitors.")],
+    problem: Problem,
+    storage: Annotated[str | None, Argument(metavar="[STUDY]", help="Go by this study's history and arms.")] = None,
+    episode: Annotated[str | None, Argument(metavar="[EPISODE]", help="Go by this one's arms and settings.")] = None,
+    means: Annotated[str | None, Option(help="A guess at each arm's mean, with commas.")] = None,
+    payoffs: Annotated[str | None, Option(help="Without a study: each arm's payoff, with commas.")] = None,
+    aim: Annotated[str | None, Option(help="earn or find; by default the study's, or earn.")] = None,
+    min_share: Annotated[float, Option(help="The least share of any arm.")] = 0,
+    holdout: Annotated[float, Option(help="The share that always gets the control, or the first arm.")] = 0,
+    horizon: Annotated[int, Option(help="The most periods to play.")] = 365,
+    runs: Annotated[int, Option(help="How many tests to play.")] = 200,
+    name: Name = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Before a test: how long will it take, and what will it cost?"""
+    from slopewise.lab.forecast import forecast as run
+    from slopewise.model.arms import Arms
+    from slopewise.model.placing import subset
+
+    guess, given = numbers(means, "--means") or None, dict[str, Any](aim="earn")
+    if storage is None:
+        if guess is None:
+            raise InputError("give a guess with --means, such as 0.05,0.06, or a STUDY to go by")
+        arms = Arms(names=range(1, len(guess) + 1), payoff=numbers(payoffs, "--payoffs") or None, **problem.given())
+    elif payoffs or problem.given():
+        raise InputError("a study has its own payoffs, family and goal")
+    else:
+        study = open_study(storage, name)
+        if episode is not None:
+            own = study[episode]
+            whole, offered = own.arms, own.allowed
+            given = {"history": own.history, "features": own.features, "control": own.control, "aim": own.aim}
+        elif (listed := study.arms) is None:
+            raise InputError("in this study each episode has its own arms, so name an EPISODE")
+        else:
+            whole, offered = listed, tuple(arm for arm in listed.names if arm not in study.retired)
+            given = {"history": study.history, "aim": study.access.aim}
+        arms = subset(whole, list(map(whole.position, offered)))
+    given |= {"aim": aim or given["aim"], "min_share": min_share, "holdout": holdout, "horizon": horizon, "runs": runs}
+    if holdout and given.get("control") is None:
+        given["control"] = arms.names[0]
+    with progress("Playing") as step:
+        result = run(arms, trials, means=guess, seed=seed, progress=step, **given)
+    emit(as_json, vars(result), str(result))

@@ -1,0 +1,79 @@
+"""The point of most promise in a space that has no list."""
+
+import math
+import os
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from slopewise.beliefs.guide import Guide, sites_of
+from slopewise.beliefs.surface import Spots, Surface
+from slopewise.compiled.types import Floats
+from slopewise.model.arms import Space
+from slopewise.model.axes import Axis, distances_between
+
+
+def E(n, d):
+    return float(os.environ.get(n, d))
+
+
+FAR, NEAR, WIDEST = 150, 250, 0.5  # candidates from anywhere; from near the best results, and how far at most
+FINE = 1 / 50  # the step under which an axis counts as a range
+EDGE = E("EDGE", 0.7)  # nats against the end of a range, where a process is always most in doubt
+# Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.
+COARSE, COARSE_TRIALS, PLATEAU = E("R0", 0.22), E("CT", 8), E("PL", 0.3)
+LEADERS = 4
+
+
+def starts_of(guide: Guide | None, surface: Surface, tried: Floats) -> Floats:
+    """The coordinates to look near: the best of those that were `tried`, and then past episodes' best."""
+    leaders = tried[np.argsort(-surface.all_scores, kind="stable")[:LEADERS]]
+    return np.vstack([leaders, *(own.best for own in (guide.episodes[::-1] if guide else ()))])
+
+
+def proposal(
+    space: Space,
+    surface: Surface,
+    starts: Floats,
+    pending: Spots,
+    taken: Collection[bytes],
+    spots_at: Callable[[Floats], Spots],
+    rng: np.random.Generator,
+) -> Floats | None:
+    """Its coordinates; None if every candidate is among the `taken`, which are `sites_of` some points."""
+    axes = list(space.axes.values())
+    ordered, steps = np.array([(isinstance(axis, Axis) or axis.ordered, 1 / axis.size) for axis in axes]).T
+    shares, ranges = rng.random((FAR, len(axes))), steps < FINE
+    shares[0, ordered > 0] = 0.5
+    if len(starts):
+        near = np.column_stack([axis.shares(column) for axis, column in zip(axes, starts.T, strict=True)])
+        near = near[np.append(np.arange(len(near)), (len(near) * rng.random(NEAR) ** 2).astype(int))]
+        near, anew = np.where(np.isnan(near), rng.random(near.shape), near), rng.random(near.shape)
+        moves = rng.random(near.shape) < rng.choice([1.0, 2.0, len(axes) / 2, len(axes)], (len(near), 1)) / len(axes)
+        moves[: len(starts)] = False
+        moved = near + np.maximum(WIDEST * rng.random((len(near), 1)) ** 2, steps) * rng.standard_normal(near.shape)
+        moved = np.where(ordered, 1 - np.abs(1 - np.abs(moved)), anew)  # turned back at the ends
+        shares = np.vstack([shares, np.where(moves, moved, near).clip(0, 1)])
+    coords = np.column_stack([axis.spread(column) for axis, column in zip(axes, shares.T, strict=True)])
+    spots = spots_at(coords)
+    promise = surface.promise(spots, pending)
+    if len(known := np.vstack([surface.tried.places.points, pending.places.points])) and ranges.any():
+        gaps = distances_between(spots.places.points, known).min(axis=1)
+        promise *= -np.expm1(-((gaps / _radius(surface, int(ranges.sum()))) ** 4))
+        promise *= np.exp(-EDGE * ((2 * shares[:, ranges] - 1) ** 4).sum(axis=1))
+    order = np.argsort(-promise, kind="stable")
+    return next((coords[row] for row in order if sites_of(spots.points[row : row + 1])[0] not in taken), None)
+
+
+def _radius(surface: Surface, ranges: int) -> float:
+    """How near a tried point another is not worth trying.
+
+    It shrinks as the search goes on, but not below the size of the plateaus on which good results have been equal.
+    """
+    points, scores = surface.tried.places.points, surface.scores
+    radius = COARSE * max(1 - len(surface.all_scores) / (COARSE_TRIALS * ranges), 0)
+    if len(np.unique(scores)) < len(scores):
+        apart = distances_between(points, points)
+        if (tied := (scores[:, None] == scores) & (apart > 0) & (scores >= np.median(scores))).any():
+            radius = max(radius, min(float(np.quantile(apart[tied], 0.75)) / math.sqrt(ranges), PLATEAU))
+    return max(radius * math.sqrt(ranges), 1e-6)

@@ -1,0 +1,268 @@
+"""An episode whose arms far outnumber its trials, as in tuning. Each trial goes where most is expected of it."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.beliefs.guide import Guide, guide_of, sites_of
+from slopewise.beliefs.process import geometry_of
+from slopewise.beliefs.scores import results_of
+from slopewise.beliefs.surface import Spots, Surface, spots_of
+from slopewise.compiled.blas import one_thread
+from slopewise.compiled.rng import derived
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.core import EpisodeCore
+from slopewise.episode.decision import Decision, Request
+from slopewise.episode.explanation import Explanation, rows_of
+from slopewise.episode.proposing import proposal, starts_of
+from slopewise.episode.terms import FIND, Terms
+from slopewise.episode.verdict import GO_ON, WINS
+from slopewise.model import checks
+from slopewise.model.arms import MOST_ARMS, Arms, playable
+from slopewise.model.errors import InputError
+from slopewise.model.metrics import FAILED
+from slopewise.model.names import AnyName, text_of
+from slopewise.model.payoffs import gains
+from slopewise.model.placing import joined_arms
+from slopewise.model.transfer import Surfaces
+from slopewise.policies.auto import Auto
+from slopewise.policies.base import Policy
+from slopewise.policies.picks import PROMISING, Pick
+from slopewise.policies.player import Player
+
+MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
+WEIGHED = 32  # picks of one split that each allow for those before; the rest go by rank
+MOST_ROWS, UNTRIED_ROWS = 200, 10  # an explanation of more arms has only the tried ones, and the most promising
+MOST_SPLIT = 1000
+
+
+def is_search(arms: Arms, policy: Policy, terms: Terms) -> bool:
+    many = terms.aim == FIND and arms.family == "gaussian" and arms.points is not None
+    many &= len(arms) > MANY or (terms.ranged and len(arms) == MANY)
+    return isinstance(policy, Auto) and (arms.variance == 0 or many)
+
+
+class SearchCore(EpisodeCore):
+    """Its belief is a Surface. Over a whole space it adds each point that it chooses to its arms."""
+
+    @cached_property
+    def player(self) -> Player:
+        """No policy plays, and a choice's chance follows from the counts."""
+        return Player(self.arms, Policy(), self.transfer, self.word, self.state.counts, self.state.pending)
+
+    @cached_property
+    def guide(self) -> Guide | None:
+        with one_thread():
+            return guide_of(geometry_of(self.arms.space), self.transfer.part(Surfaces))
+
+    @cached_property
+    def spots(self) -> Spots:
+        arms = self.arms
+        keys, points = (
+            ([text_of(name) for name in arms.names], np.zeros((len(arms), 0)))
+            if arms.points is None
+            else ([], arms.points)
+        )
+        return spots_of(geometry_of(arms.space), self.guide, points, keys)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.guide.weights(self.terms.features) if self.guide else np.zeros(0)
+
+    def surface(self) -> tuple[Surface, Ints, Floats]:
+        """With the arms that have been tried, and their values. One that breaks a limit counts as a failure."""
+        self.flush()
+        tried, values = results_of(self.arms, self.state.counts, self.state.log)
+        values[self.breaking()[tried] > 0.5] = math.nan
+        trials = None if self.arms.variance == 0 else self.state.counts[0, tried]
+        return (
+            Surface(geometry_of(self.arms.space), self.guide, self.weights, self.spots.at(tried), values, trials),
+            tried,
+            values,
+        )
+
+    def choose(self, allowed: Bools | None) -> AnyName:
+        self.end_hold()
+        return super().choose(self._widened(1, allowed))
+
+    def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
+        if request.max_loss is not None:
+            raise InputError("a search takes no `max_loss`; put a limit on a metric instead")
+        self.end_hold()
+        return super().split(request, self._widened(checks.whole(request.n, "n"), allowed), explained)
+
+    def pick(self, allowed: Bools | None) -> Pick:
+        trials, most = np.zeros(len(self.arms), np.int64), self._among(allowed).astype(np.int64)
+        self.share_out(trials, most, 1, self._word())
+        return int(trials.argmax()), 1, PROMISING
+
+    def share_out(self, trials: Ints, most: Ints, n: int, word: int) -> Ints:
+        """An arm whose result is known, or on its way, gets a trial only when no other is left."""
+        least, rng = trials.copy(), np.random.default_rng(word)
+        with one_thread():
+            surface, tried, values = self.surface()
+            spent, lots = np.zeros(len(trials), np.bool_), rng.random(len(trials))
+            spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
+            for done in range(n - trials.sum()):
+                waiting = (self.state.pending > 0) | (trials > 0)
+                if not (fresh := (trials < most) & ~spent & ~waiting).any():
+                    break
+                if done < WEIGHED:
+                    promise = surface.promise(self.spots, self.spots.at(waiting))
+                    promise += 1e-9 * np.abs(promise).max() * lots
+                trials[np.where(fresh, promise, -math.inf).argmax()] += 1
+        while (left := n - trials.sum()) > 0:
+            arm = self.best(trials < most)
+            trials[arm] += min(left, most[arm] - trials[arm])
+        return np.where(trials > least, PROMISING, -1)
+
+    def best(self, allowed: Bools | None = None) -> int:
+        """The best that was measured, by its estimate where rewards are noisy; before any, the most promising."""
+        among = self._among(allowed)
+        with one_thread():
+            surface, tried, values = self.surface()
+            sound, ranks = tried[~np.isnan(values) & among[tried]], np.full(len(among), -math.inf)
+            if len(sound):
+                measured = values[np.searchsorted(tried, sound)]
+                ranks[sound] = measured if surface.is_exact else surface.estimates(self.spots.at(sound))[0]
+            else:
+                ranks[among] = surface.estimates(self.spots.at(among))[0] - 1e9 * np.isin(np.flatnonzero(among), tried)
+        return int(ranks.argmax())
+
+    def is_surprising(self) -> bool:
+        return True  # learning again costs nothing until the next choice
+
+    def new_contradiction(self, now: bool = False) -> str | None:
+        return None
+
+    def explain_among(self, among: Bools, decision: Decision | None) -> Explanation:
+        state, arms, best = self.current_state(), self.arms, self.best(among)
+        with one_thread():
+            surface, tried, values = self.surface()
+            means, doubts = surface.estimates(self.spots)
+        sound, nothing = ~np.isnan(values), np.full(len(arms), math.nan)
+        estimate, *ends = (
+            _as_values(surface.all_scores[sound], values[sound], means + z * doubts) for z in (0, -1.96, 1.96)
+        )
+        estimate, (low, high) = estimate / gains(arms), np.sort(ends / gains(arms), axis=0)
+        own = state.counts[1] / np.where(state.counts[0] > 0, state.counts[0], math.nan)
+        for column in (estimate, low, high):
+            column[tried] = own[tried] if surface.is_exact else np.where(sound, column[tried], math.nan)
+        figures = {"estimate": estimate, "low": low, "high": high, "value": arms.payoff * estimate}
+        figures |= {"without_history": own, "chance_best": nothing}
+        figures["difference"] = figures["value"] - figures["value"][best]
+        if (control := self.terms.control) is not None and abs(base := own[control] * arms.payoff[control]) > 0:
+            lifts = (arms.payoff * np.array([estimate, low, high]) - base) / abs(base)
+            figures |= {"lift": lifts[0], "lift_low": lifts[1:].min(axis=0), "lift_high": lifts[1:].max(axis=0)}
+        is_tried = np.isin(np.arange(len(arms)), tried)
+        shown = is_tried | (state.pending > 0) | (len(arms) <= MOST_ROWS and not self.terms.ranged)
+        shown[
+            np.argsort(np.where(shown | ~among, math.inf, -means), kind="stable")[
+                : UNTRIED_ROWS * (not self.terms.ranged)
+            ]
+        ] = True
+        has_best = best in tried[sound]
+        done = has_best and surface.is_exact and bool(is_tried[among].all()) and self._is_whole()
+        resembles = likeness_of(self.guide, surface)
+        return Explanation(
+            rows_of(arms, state, state.counts, decision, best, figures, self.metrics(), np.flatnonzero(shown).tolist()),
+            arms.names[best] if has_best else None,
+            done,
+            self._advice(best if has_best else None, done, len(tried), int((~sound).sum())),
+            trust_in_words(self.guide, surface.trust, resembles),
+            None,
+            WINS if done else GO_ON,
+            0.0 if done else math.nan,
+            None,
+            {"history_weight": surface.trust} if self.guide else {},
+            resembles=resembles,
+        )
+
+    def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> str:
+        opening = "This episode is closed" if self.terms.closed else "Go on while the budget lasts"
+        failures = f" {failed:,} failed or broke a limit." * bool(failed)
+        if best is None:
+            return f"{opening}: there is no result{' yet' * (not self.terms.closed)}.{failures}"
+        if done:
+            return f"{text_of(self.arms.names[best])} wins: every arm has been measured.{failures}"
+        return f"{opening}: {text_of(self.arms.names[best])} is the best of the {tried:,} tried, and an untried one may be better.{failures}"
+
+    def _is_whole(self) -> bool:
+        return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
+
+    def _word(self) -> int:
+        failures = self.state.log.metrics.by_arm(FAILED, len(self.arms))[1].sum()
+        return derived(self.word, int(self.state.counts[0].sum() + np.ceil(self.state.pending).sum() + failures))
+
+    def _widened(self, count: int, allowed: Bools | None) -> Bools | None:
+        """Add the points of most promise, where any point may be tried. Returns `allowed`."""
+        if self._is_whole() or (allowed is not None and not allowed.all()):
+            return allowed
+        if len(self.arms) + count > MOST_ARMS or count > MOST_SPLIT:
+            raise InputError(
+                f"a search without a list shares out {MOST_SPLIT:,} trials at a time at most, and {MOST_ARMS:,} in all"
+            )
+        space, rng, found = self.arms.space, np.random.default_rng(self._word()), []
+        assert self.arms.coords is not None
+
+        def spots_at(coords: Floats) -> Spots:
+            return spots_of(geometry_of(space), self.guide, space.positions(coords, None))
+
+        with one_thread():
+            surface, tried, _ = self.surface()
+            starts = starts_of(self.guide, surface, self.arms.coords[tried])
+            pending, taken = self.spots.at(self.state.pending > 0), set(sites_of(self.spots.points))
+            for _ in range(count):
+                if (coords := proposal(space, surface, starts, pending, taken, spots_at, rng)) is None:
+                    break
+                found.append(
+                    tuple(axis.value(own) for axis, own in zip(space.axes.values(), coords.tolist(), strict=True))
+                )
+                pending = pending.followed_by(spot := spots_at(coords[None]))
+                self.spots = self.spots.followed_by(spot)
+                taken.update(sites_of(spot.points))
+        if found:
+            self.arms = joined_arms(
+                self.arms, space.arms([point[0] for point in found] if len(space.axes) == 1 else found)
+            )
+            self.offered = np.append(self.offered, np.ones(len(found), np.bool_))
+            self.state.grow(len(self.arms))
+            vars(self).pop("player", None)
+        return None
+
+
+def core_type(arms: Arms, policy: Policy, terms: Terms) -> type[EpisodeCore]:
+    if is_search(arms, policy, terms):
+        return SearchCore
+    playable(arms)
+    return EpisodeCore
+
+
+def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
+    """Scores as values, by the results so far. Beyond those, the line through the ends goes on."""
+    if len(scores) < 3 or not np.ptp(scores):
+        return np.full(len(wanted), math.nan)
+    scores, values = np.sort(scores), np.sort(values)
+    middle = len(scores) // 2
+    slopes = [(values[end] - values[middle]) / ((scores[end] - scores[middle]) or 1.0) for end in (0, -1)]
+    beyond = np.minimum(wanted - scores[0], 0) * slopes[0] + np.maximum(wanted - scores[-1], 0) * slopes[1]
+    return np.asarray(np.interp(wanted, scores, values) + beyond)
+
+
+def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
+    """By the past episode's name, the most alike first."""
+    names = [episode.name for episode in guide.episodes] if guide else []
+    return dict(sorted(zip(names, surface.likeness(), strict=False), key=lambda pair: -pair[1]))
+
+
+def trust_in_words(guide: Guide | None, trust: float, resembles: dict[str, float]) -> str:
+    if guide is None:
+        return "Nothing was carried over from history."
+    words = f"Learned from {len(guide.episodes):,} past episodes. The chance that this episode is like them is {min(trust, 0.99):.0%}."
+    alike = [f"{name} ({likeness:.2f})" for name, likeness in resembles.items() if likeness > 0.3][:3]
+    return words + (
+        f" Its results go best with those of {', '.join(alike)}."
+        if alike
+        else " It resembles none of them so far." * bool(resembles)
+    )

@@ -1,0 +1,110 @@
+"""Optuna's parameters as a space, and its trials as points and values."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from slopewise.compiled.types import Floats
+from slopewise.integrations.trials import is_feasible
+from slopewise.model.arms import MOST_AXES, Space
+from slopewise.model.axes import Axis, Choices
+from slopewise.model.errors import InputError
+
+MOST_LISTED = 20  # values of a parameter with steps, up to which each may also stand out from its neighbours
+
+
+class Parameters:
+    """A point has a coordinate for each parameter, which is NaN where a trial had no use for it."""
+
+    def __init__(self, distributions: Mapping[str, BaseDistribution]) -> None:
+        if len(distributions) > MOST_AXES:
+            raise InputError(f"{len(distributions)} parameters are more than the limit of {MOST_AXES}")
+        self.distributions = dict(distributions)
+        self.space = Space({name: _axis_of(own) for name, own in distributions.items()}, family="gaussian", variance=0)
+        self._axes = list(self.space.axes.values())
+        self._columns = np.arange(len(self._axes)).repeat(
+            [int(a.size) if isinstance(a, Choices) and not a.ordered else 1 for a in self._axes]
+        )
+
+    def coordinates(self, settings: Sequence[Mapping[str, Any]]) -> Floats:
+        """A value that its parameter cannot place is taken for none."""
+        rows = [
+            [_coordinate(own, params[name]) if name in params else math.nan for name, own in self.distributions.items()]
+            for params in settings
+        ]
+        return np.reshape(rows, (len(rows), len(self._axes)))
+
+    def points(self, coords: Floats) -> Floats:
+        unused = np.isnan(coords)
+        stand_ins = [axis.low if isinstance(axis, Axis) else axis.values[0] for axis in self._axes]
+        return np.where(
+            unused[:, self._columns], math.nan, self.space.positions(np.where(unused, stand_ins, coords), None)
+        )
+
+    def params(self, coords: Floats) -> dict[str, Any]:
+        pairs = zip(self.distributions.items(), coords.tolist(), strict=True)
+        return {name: _value(own, coordinate) for (name, own), coordinate in pairs if not math.isnan(coordinate)}
+
+
+def values_of(trials: Sequence[FrozenTrial], sign: float) -> Floats:
+    """Of finished trials, signed so that more is better; NaN for one that failed or broke a constraint.
+
+    A pruned one gets its last report, plus what completed ones gained after that step, and is no better than their
+    median. If there is no telling, it is as bad as the worst.
+    """
+    values, gains = np.full(len(trials), math.nan), defaultdict[int, list[float]](list)
+    for place, trial in enumerate(trials):
+        if trial.state == TrialState.COMPLETE and math.isfinite(value := trial.values[0]):
+            values[place] = sign * value
+            for step, report in trial.intermediate_values.items():
+                gains[step] += [value - report] * math.isfinite(report)
+    completed = np.sort(values[np.isfinite(values)])
+    for place, trial in enumerate(trials):
+        if not is_feasible(trial):
+            values[place] = math.nan
+        elif trial.state == TrialState.PRUNED and len(completed) and (last := trial.last_step) is not None:
+            guess = sign * (trial.intermediate_values[last] + float(np.median(gains[last] or math.nan)))
+            values[place] = min(guess, completed[(len(completed) - 1) // 2]) if math.isfinite(guess) else completed[0]
+    return values
+
+
+def _numbers(distribution: CategoricalDistribution) -> list[Any] | None:
+    """Its choices, if they have an order."""
+    choices: list[Any] = list(distribution.choices)
+    ordered = all(type(choice) in (int, float) and math.isfinite(choice) for choice in choices)
+    return choices if ordered and len(set(choices)) == len(choices) else None
+
+
+def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
+    if isinstance(distribution, CategoricalDistribution):
+        numbers = _numbers(distribution)
+        return Choices(tuple(sorted(numbers) if numbers else range(len(distribution.choices))), bool(numbers))
+    if not isinstance(distribution, FloatDistribution | IntDistribution):
+        raise InputError(f"the sampler cannot draw from {distribution}")
+    scale, whole = "log" if distribution.log else "linear", isinstance(distribution, IntDistribution)
+    axis = Axis(distribution.low, distribution.high, scale=scale, integer=whole, step=distribution.step)
+    if axis.size > MOST_LISTED or distribution.log:
+        return axis
+    return Choices(tuple(axis.spread((np.arange(axis.size) + 0.5) / axis.size).tolist()), True)
+
+
+def _coordinate(distribution: Any, value: Any) -> float:
+    if isinstance(distribution, CategoricalDistribution) and not _numbers(distribution):
+        try:
+            return distribution.to_internal_repr(value)
+        except ValueError:
+            return math.nan
+    placeable = isinstance(value, int | float) and math.isfinite(value)
+    return float(value) if placeable and (value > 0 or not getattr(distribution, "log", False)) else math.nan
+
+
+def _value(distribution: Any, coordinate: float) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        numbers = _numbers(distribution)
+        return distribution.choices[numbers.index(coordinate) if numbers else int(coordinate)]
+    return round(coordinate) if isinstance(distribution, IntDistribution) else coordinate

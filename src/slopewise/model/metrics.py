@@ -1,0 +1,106 @@
+"""What is recorded beside the reward: other metrics and the limits on them, and trials that failed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.model import checks
+from slopewise.model.errors import InputError
+from slopewise.model.pooling import between
+
+FAILED = "(failed)"  # the metric that counts trials which gave no reward
+MOST_METRICS, LARGEST = 50, 1e140
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A metric's mean per trial must stay under `high`, over `low`, or both."""
+
+    _: KW_ONLY
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        for end in ("low", "high"):
+            if (value := getattr(self, end)) is not None:
+                object.__setattr__(self, end, checks.number(value, f"a limit's `{end}`"))
+        if self.low is self.high is None or (self.low is not None and self.high is not None and self.low >= self.high):
+            raise InputError("a limit needs a `low`, a `high`, or both with the first below the second")
+
+    def __str__(self) -> str:
+        ends = (("at least", self.low), ("at most", self.high))
+        return " and ".join(f"{words} {end:g}" for words, end in ends if end is not None)
+
+
+class Sums(NamedTuple):
+    """Of one metric. Its variance is told from how records' averages scatter, so it needs no squares."""
+
+    trials: float = 0.0
+    total: float = 0.0
+    scatter: float = 0.0
+    records: float = 0.0
+
+    def plus(self, other: "Sums") -> "Sums":
+        apart = float(between(self.trials, self.total, other.trials, other.total))
+        trials, total, scatter, records = (ours + theirs for ours, theirs in zip(self, other, strict=True))
+        return Sums(trials, total, scatter + apart, records)
+
+
+class Metrics(dict[tuple[str, str, int], Sums]):
+    """An episode's, by metric, period's key and arm."""
+
+    def add(self, key: str, arm: int, trials: float, totals: Mapping[str, float]) -> None:
+        for name, total in totals.items():
+            self[name, key, arm] = self.get((name, key, arm), Sums()).plus(Sums(trials, total, 0.0, float(trials > 0)))
+
+    def names(self) -> list[str]:
+        return sorted({name for name, _, _ in self} - {FAILED})
+
+    def by_arm(self, metric: str, arms: int, but: Sequence[str] | set[str] = ()) -> Floats:
+        """`(4, K)` the fields of Sums, over all periods `but` those."""
+        found: dict[int, Sums] = {}
+        for (name, key, arm), sums in self.items():
+            if name == metric and key not in but:
+                found[arm] = found[arm].plus(sums) if arm in found else sums
+        table = np.zeros((arms, 4))
+        table[list(found)] = np.reshape(list(found.values()), (-1, 4))
+        return table.T
+
+    def moved(self, places: Mapping[int, int]) -> "Metrics":
+        """A copy in which arms stand at other places. Those without one are left out."""
+        result = Metrics()
+        for (name, key, arm), sums in self.items():
+            if arm in places:
+                result[name, key, places[arm]] = result.get((name, key, places[arm]), Sums()).plus(sums)
+        return result
+
+
+def checked_metrics(given: object) -> dict[str, float]:
+    return {
+        name: checks.number(total, f"the metric {name!r}", -LARGEST, LARGEST)
+        for name, total in _named(given, "metrics")
+    }
+
+
+def checked_limits(given: object) -> dict[str, Limit]:
+    limits = {}
+    for name, limit in _named(given, "limits"):
+        if not isinstance(limit, Limit):
+            raise InputError(f"the limit on {name!r} must be a Limit, such as Limit(high=0.02), not {limit!r:.80}")
+        limits[name] = limit
+    return limits
+
+
+def _named(given: object, what: str) -> list[tuple[str, object]]:
+    if given is None:
+        return []
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and name.isprintable() and name.strip() and name != FAILED for name in given
+    ):
+        raise InputError(f"{what} must be a mapping by the metric's name, as text, not {given!r:.80}")
+    if len(given) > MOST_METRICS:
+        raise InputError(f"{len(given):,} metrics are more than the limit of {MOST_METRICS}")
+    return list(given.items())

@@ -1,0 +1,184 @@
+"""Whether each period's trials fell as was planned. If not, some went unlogged, and the counts cannot be trusted.
+
+The test is a Bayes factor against "as planned", which asking every day does not wear down. It is an average over
+faults: any one arm logs more or less than it should, in one period or from some period on.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+
+ODDS = 60.0  # at which the alarm sounds; its chance of ever doing so falsely is under the inverse
+FAULT = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
+# Returning visitors have the arms that earlier plans gave them. They may be up to the first share of the traffic, and
+# vary by the second share of that. It takes this many nats to prefer them as the cause.
+MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.1
+LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
+KEPT, UNCLAIMED = 40, 4  # periods whose plans are kept, but for faulty ones; plans that may wait for their period
+
+
+@dataclass(slots=True)
+class Planned:
+    """Lists go by arm, and lack any that were added since."""
+
+    plans: list[list[float]]  # the trials of each that may have been in force
+    capped: list[int] = field(default_factory=list)  # arms whose trials do not grow with the traffic
+    seen: list[float] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Traffic:
+    """Periods go by their keys, in the order in which they were planned."""
+
+    periods: dict[str, Planned] = field(default_factory=dict)
+    intended: list[float] | None = None  # the shares of any period that has no plan
+    accepted: list[str] = field(default_factory=list)  # trusted though they do not match
+    left_out: list[str] = field(default_factory=list)
+    raised: list[str] = field(default_factory=list)  # found faulty; they stay so until their counts change
+    is_checked: bool = field(default=False, compare=False)
+
+    def plan(self, key: str, trials: list[float], capped: list[int]) -> None:
+        """There is no telling when a period's second plan took over, so trials may fall anywhere between the two."""
+        faulty, own = self.faulty(), self.periods.setdefault(key, Planned([]))
+        own.plans, own.capped = [*own.plans, trials][-UNCLAIMED:], sorted({*own.capped, *capped})
+        if len(self.periods) > KEPT:
+            for old in [key for key in self.periods if key not in faulty][:-KEPT]:
+                del self.periods[old]
+        if own.seen:
+            self._changed([key])
+
+    def drop(self, key: str) -> None:
+        """This period's trials do not go by a plan after all."""
+        if key not in self.raised and (own := self.periods.pop(key, None)) and own.seen:
+            self._changed([key])
+
+    def follow(self, key: str, others: Sequence[str]) -> None:
+        """A period had no plan of its own, and was run by one of those for the `others`."""
+        found = [self.periods[other] for other in others[-UNCLAIMED:]]
+        plans, capped = [plan for own in found for plan in own.plans], {arm for own in found for arm in own.capped}
+        self.periods[key] = Planned(plans[-UNCLAIMED:], sorted(capped))
+
+    def see(self, key: str, arm: int, trials: float) -> None:
+        if self.intended is not None and key not in self.periods:
+            self.periods[key] = Planned([self.intended])
+        if trials and (own := self.periods.get(key)):
+            own.seen += [0.0] * (arm + 1 - len(own.seen))
+            own.seen[arm] = max(own.seen[arm] + trials, 0.0)
+            self._changed([key])
+
+    def intend(self, shares: Sequence[float], trials: Mapping[str, Floats]) -> None:
+        """Hold periods without a plan against these shares, starting with those that had these trials."""
+        self.periods = {key: own for key, own in self.periods.items() if own.plans != [self.intended]}
+        self.intended = [share / sum(shares) * 1e9 for share in shares]
+        self._changed(self.raised)
+        for key in trials.keys() - self.periods.keys():
+            self.periods[key] = Planned([self.intended], [], trials[key].tolist())
+        self.periods = {key: self.periods[key] for key in (*trials, *self.periods)}
+
+    def decide(self, keys: Collection[str], trusted: bool) -> None:
+        self.accepted, self.left_out = (
+            sorted({*old} | {*keys} if joins else {*old} - {*keys})
+            for old, joins in ((self.accepted, trusted), (self.left_out, not trusted))
+        )
+        self._changed(keys)
+
+    def faulty(self) -> list[str]:
+        """The periods that do not match their plans, and that the user has not decided on."""
+        if not self.is_checked:
+            seen = {key: own for key, own in self.periods.items() if any(own.seen)}
+            undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
+            flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
+            found = {key for key, flag in zip(seen, flags, strict=False) if flag}
+            self.raised, self.is_checked = [key for key in seen if key in found or key in self.raised], True
+        return self.raised
+
+    def _changed(self, keys: Collection[str]) -> None:
+        self.raised, self.is_checked = [key for key in self.raised if key not in keys], False
+
+    def shares(self, keys: Collection[str], arms: int) -> tuple[Floats, Floats]:
+        """Each arm's share of these periods' trials, and the share that it should have had."""
+        own = [self.periods[key] for key in keys]
+        seen, planned = _table([one.seen for one in own], arms), _table([one.plans[-1] for one in own], arms)
+        return seen.sum(axis=0) / seen.sum(), seen.sum(axis=1) @ (planned / planned.sum(axis=1)[:, None]) / seen.sum()
+
+    def moved(self, places: Mapping[int, int], arms: int) -> "Traffic":
+        """A copy in which arms stand at other places. Those without one are left out."""
+
+        def placed(values: Sequence[float]) -> list[float]:
+            result = [0.0] * arms
+            for arm, value in enumerate(values):
+                if arm in places:
+                    result[places[arm]] += value
+            return result
+
+        periods = {
+            key: Planned(list(map(placed, own.plans)), [places[a] for a in own.capped if a in places], placed(own.seen))
+            for key, own in self.periods.items()
+        }
+        return Traffic(
+            periods, self.intended and placed(self.intended), [*self.accepted], [*self.left_out], [*self.raised]
+        )
+
+
+def _table(rows: Sequence[Sequence[float]], arms: int) -> Floats:
+    return np.array([[*row, *[0.0] * (arms - len(row))] for row in rows])
+
+
+def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
+    arms = max(len(row) for own in periods for row in (own.seen, *own.plans))
+    seen, counted = _table([own.seen for own in periods], arms), np.ones((len(periods), arms))
+    counted[-1] = seen[-1] > 0  # the latest period may be reported an arm at a time
+    for place, own in enumerate(periods):
+        counted[place, own.capped] = 0
+    starts = np.cumsum([0, *(len(own.plans) for own in periods)])
+    plans = _table([plan for own in periods for plan in own.plans], arms) * counted.repeat(np.diff(starts), axis=0)
+    sizes = np.maximum(plans.sum(axis=1, keepdims=True), 1)
+    lows, highs = (
+        end.reduceat((plans + side / 2) / sizes, starts[:-1]) for end, side in ((np.minimum, -1), (np.maximum, 1))
+    )
+    seen *= counted
+    trials = seen.sum(axis=1, keepdims=True)
+
+    def departures(lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        """How far trials lie outside what the shares allow, and the variance of that."""
+        expected = np.clip(seen, trials * lows - 1, trials * highs + 1)
+        middle = np.clip((seen + 2 * expected) / 3 / np.maximum(trials, 1), 0, 1)  # which suits the tails of few trials
+        weights = counted * undecided[:, None]
+        return (seen - expected) * weights, (trials * middle * (1 - middle) + 0.25) * weights
+
+    apart, variances = departures(lows, highs)
+    if (plain := _evidence(apart, variances)) <= math.log(ODDS):
+        return []
+    planned = (lows + highs) / 2
+    for visitors, lasting in product((seen, trials * planned), LASTING if len(seen) > 1 else ()):
+        moves, earlier = np.zeros_like(seen), visitors[0] * 1.0  # how returning visitors would move the shares
+        for place in range(1, len(seen)):
+            moves[place] = earlier * counted[place] / max(earlier @ counted[place], 1e-9) - planned[place]
+            earlier = lasting * earlier + visitors[place]
+        slopes = trials * moves / np.maximum(variances, 0.25) * (variances > 0)
+        back = np.clip((slopes * apart).sum() / max((slopes * trials * moves).sum(), 1e-9), 0, MOST_RETURNING)
+        slack = UNEVEN * back * np.abs(moves)
+        mixed = departures(lows + back * moves - slack, highs + back * moves + slack)
+        explained = ((apart**2 - mixed[0] ** 2) / np.maximum(variances, 0.25)).sum() * (1 - 1 / arms) / 2
+        if max(_evidence(*mixed), plain - explained) + RETURNING_COST <= math.log(ODDS):
+            return []
+    flags = np.zeros(len(seen), np.bool_)
+    while _evidence(apart, variances) > 0:  # the worst first, until the rest speak for no fault
+        worst = int((apart**2 / np.maximum(variances, 0.25)).max(axis=1).argmax())
+        flags[worst], apart[worst], variances[worst] = True, 0, 0
+    return list(flags)
+
+
+def _evidence(apart: Floats, variances: Floats) -> float:
+    """The log of the Bayes factor, from `(periods, K)` departures."""
+    lasting = apart[::-1].cumsum(axis=0)[::-1], variances[::-1].cumsum(axis=0)[::-1]
+    scores, information = np.stack([apart, lasting[0]]), np.stack([variances, lasting[1]])
+    logs = (scores**2 / (information + FAULT**-2) - np.log1p(information * FAULT**2)) / 2
+    place = np.arange(1.0, len(apart) + 1)[:, None]
+    weights = np.stack([0.2 / place**1.5 / 2.6, 0.8 / place**3 / 1.21]) / apart.shape[1]  # a sum of 1 however many
+    return float(np.logaddexp.reduce(logs + np.log(weights), axis=None))
