@@ -81,7 +81,7 @@ def test_chance_failures_leave_nothing_pending():
     sampler = eight()
     study, _ = tune(sampler, 80, fails=lambda x, rng: rng.random() < 0.3)
     assert sampler.best_params(study) == {"x": 5}
-    assert sum(row.pending for row in sampler._bandit_for(study)[1].explain().arms) == 0
+    assert sum(row.pending for row in sampler._chooser.bandit_for(study)[1].explain().arms) == 0
 
 
 def test_pruned_trials_count_as_they_would_have_ended():

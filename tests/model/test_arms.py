@@ -23,7 +23,7 @@ import slopewise as sw
         ([0, 1], {"bounds": (1, 0)}, "low to high"),
         ([0, 1], {"trend": "decresing"}, "Did you mean 'decreasing'"),
         ([0, 1], {"variance": 1}, "gaussian family only"),
-        (range(5001), {}, "limit of 5,000"),
+        (range(100_001), {}, "limit of 100,000"),
     ],
 )
 def test_bad_arms(coords, options, cause):

@@ -29,7 +29,7 @@ def test_totals_so_far_count_once_and_fail_whole(storage):
     assert study.import_history(first, stale=True).left_out == {"older than what the study has": 1}
     study.episode("a").record(5, 1)
     later = history([[30, 10, 4]], [[9, 2, 1]])
-    with pytest.raises(sw.InputError, match="1 from 1 trials came by another way"):
+    with pytest.raises(sw.InputError, match="1 from 1 trials came by the server"):
         study.import_history(later)
     assert study.import_history(later, replace=True) == 14
     assert [study.import_history(first, batch="more") for _ in range(2)] == [20, 0]

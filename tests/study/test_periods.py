@@ -122,7 +122,8 @@ def test_identical_arms_are_seldom_settled_on_any_day():
     ("trials", "sales", "outcome", "words", "loss"),
     [
         (10_000, 1300, "wins", "B wins", 0),
-        (100_000, 10_020, "stop", "You can stop, and keep B", 0.0044),
+        (100_000, 10_020, "go on", "Go on, for about 200,000 more", 0.0044),
+        (4_000_000, 400_100, "stop", "You can stop, and keep B", 0.00072),
         (1000, 104, "go on", "Go on, for about", 0.033),
     ],
 )

@@ -97,6 +97,8 @@ def test_the_gain_sets_each_period_against_its_own_control(study):
     for day in (1, 2, 3):
         study.plan({"mug": 100}, batch=day)
     study.import_history(sw.History(ARMS, trials, sales, episodes=["mug"] * 3 + ["jug"], periods=[1, 2, 3, 1]))
+    assert (study.gain().value, study.gain().doubted) == (0, 4570)
+    study["mug"].accept([1, 2, 3])
     gain = study.gain()
     assert (gain.value, gain.baseline, gain.trials, gain.uncounted, gain.unplanned) == pytest.approx(
         (1200, 7000, 4500, 70, 270)

@@ -49,7 +49,7 @@ def test_arms_come_and_go(storage):
     episode.record(9, 90, trials=100), episode.allocate(10)
     study.add_arm(13, payoff=13), study.retire_arm(9)
     assert (study.arms.points.ravel().tolist(), study.retired) == ([0, 0.5, 1, 2], (9,))
-    assert episode.explain().arms[3].reason == "not on offer"
+    assert episode.explain().arms[3].reason == "added since"
     assert list(episode.allocate(50)) == [5, 7, 13]
     assert episode.best() != 9
     assert study.history.trials.tolist() == [[0, 0, 100, 0]]

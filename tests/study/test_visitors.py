@@ -78,6 +78,7 @@ def test_withdrawn_arms_give_the_control_and_closed_episodes_the_winner(study):
         assert episode.assign("ann") == 9
         for arm, sales in {5: 300, 7: 600, 9: 10}.items():
             episode.record(arm, sales, trials=1000)
+        episode.accept()
     mug.allocate(100, max_loss=0.1)
     assert (mug.assign("ann"), jug.assign("ann")) == (5, 9)
     study.retire_arm(9)
@@ -190,6 +191,7 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
 
     def overtaken(*arguments):
         found = look(*arguments)
+        monkeypatch.undo()
         other["mug"].record(9, -900, trials=0), other["mug"].record(5, 900, trials=1000)
         assert other["mug"].assign("ann") == 5
         return found

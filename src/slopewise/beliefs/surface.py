@@ -15,14 +15,13 @@ from slopewise.beliefs.process import LEVEL, Geometry, Places, Sample, fitted, i
 from slopewise.beliefs.scores import scores_of
 from slopewise.compiled.types import Floats
 
-import os
-def E(n, d): return float(os.environ.get(n, d))
-UNRELATED, ALIKE, OPPOSITE = E("UN", 0.25), 0.7, E("OP", 0.1)  # the prior chances
+UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
 # Where it is alike: the variances of how far it follows the past's average, of how far it leans to one past episode
 # or another, and of what is its own. Smaller ones trust the past further.
 FOLLOWING, LEANING, OWN = 0.1, 0.5, 0.2
 FREE_FOLLOWING = 0.3  # the first, where it is unrelated
-BOLDNESS = E("BO", 0.8)  # what doubts are multiplied by when they are weighed as promise: more explores further
+BOLDNESS = 0.9  # what doubts are multiplied by when they are weighed as promise: more explores further
+CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
 MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 6, 0.1
 
 
@@ -116,13 +115,8 @@ class Surface:
         from scipy.special import ndtr
 
         count, total = len(spots.points), np.zeros(len(spots.points))
-        if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1) * E("SECOND", 1):
-            middle = self.geometry.places(np.full((1, spots.points.shape[1]), np.nan)).points
-            apart = ((spots.places.points - middle) ** 2).sum(axis=1)
-            past = spots.past @ self._weights
-            if not begun:
-                return np.asarray(np.exp(past - E("LAM", 1) * apart / (apart.mean() or 1.0)), np.float64)
-            return np.asarray(np.exp(-E("S2", 0.3) * past - apart / (apart.mean() or 1.0)), np.float64)
+        if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1):
+            return self._opening(spots, -CONTRARY if begun else 1.0)
         known = pending if self.is_exact else pending.followed_by(self.tried)
         for chance, part, centres, variances in self._predictions(
             spots.followed_by(known) if len(known.points) else spots, pending
@@ -136,6 +130,15 @@ class Surface:
                 chance * doubts * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)) / part.unit
             )
         return total
+
+    def _opening(self, spots: Spots, faith: float) -> Floats:
+        """One result has no scale. So the first goes where the past did well, and the second where it did less so.
+
+        Both keep near the middle, since the worst settings tend to lie at the ends.
+        """
+        middle = self.geometry.places(np.full((1, spots.points.shape[1]), np.nan)).points
+        apart = ((spots.places.points - middle) ** 2).sum(axis=1)
+        return np.asarray(np.exp(faith * (spots.past @ self._weights) - apart / (apart.mean() or 1.0)), np.float64)
 
     def _predictions(self, spots: Spots, pending: Spots | None) -> Iterator[tuple[float, Part, Floats, Floats]]:
         """For each part that matters: its chance, and the spots' means and variances in its units."""

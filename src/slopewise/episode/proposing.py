@@ -1,7 +1,6 @@
 """The point of most promise in a space that has no list."""
 
 import math
-import os
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -12,16 +11,11 @@ from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.axes import Axis, distances_between
 
-
-def E(n, d):
-    return float(os.environ.get(n, d))
-
-
 FAR, NEAR, WIDEST = 150, 250, 0.5  # candidates from anywhere; from near the best results, and how far at most
 FINE = 1 / 50  # the step under which an axis counts as a range
-EDGE = E("EDGE", 0.7)  # nats against the end of a range, where a process is always most in doubt
+EDGE = 0.7  # nats against the end of a range, where a process is always most in doubt
 # Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.
-COARSE, COARSE_TRIALS, PLATEAU = E("R0", 0.22), E("CT", 8), E("PL", 0.3)
+COARSE, COARSE_TRIALS, PLATEAU = 0.22, 8, 0.3
 LEADERS = 4
 
 

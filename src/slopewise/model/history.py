@@ -316,6 +316,7 @@ def all_arms(space: Space, lists: Sequence[Arms]) -> Arms:
         space = Space(family=space.family, goal=space.goal, variance=space.variance)
     union = Arms(values if space.axes else None, names=names, payoff=worth if paid_alike else None, space=space)
     union.is_pooled = any(len(arms) < len(union) for arms in lists)
+    union.is_shared = any(len(arms) == len(union) for arms in lists)
     return union
 
 

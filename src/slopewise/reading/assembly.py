@@ -74,7 +74,7 @@ class Assembly:
             whole.is_pooled = bool((self.widths < len(names)).any())
         shared = whole is not None and self._share_a_list(points)
         if whole is not None and (shared or not axes):
-            space = whole.space
+            space, whole.is_shared = whole.space, shared
         elif space is None:
             coords, rest = None if points is None else np.array(points, float), dict(options)
             found = implied_axes(coords, rest.pop("scale", "linear"), rest.pop("bounds", None), rest.pop("trend", None))

@@ -83,12 +83,13 @@ class Table:
         return batch.filter(~found)
 
     def _only_names(self, batch: pl.DataFrame) -> pl.Series:
-        """A label such as "North Total" is a name, unless its row has a gap or another row has "North"."""
+        """A name that is read may be "North Total", unless its row has a gap or another row has "North"."""
         labels = batch[LABEL].str.strip_chars().str.to_lowercase()
         cells = [own.str.strip_chars().str.to_lowercase() for own in batch.drop(LABEL) if own.dtype == pl.String]
         known = labels.str.replace(f"{SUBTOTAL}$", "").is_in(pl.concat([labels.clear(), *cells]).unique().implode())
         gaps = pl.select(pl.any_horizontal(False, *(own.fill_null("") == "" for own in cells))).to_series()
-        return (~(labels.str.contains(f"^{PLAIN_TOTAL}$") | known | gaps)).fill_null(False)
+        is_read = pl.select(pl.any_horizontal(False, *(own == labels for own in cells))).to_series()
+        return (is_read & ~(labels.str.contains(f"^{PLAIN_TOTAL}$") | known | gaps)).fill_null(False)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """From the start, each time it is called."""

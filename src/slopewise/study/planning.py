@@ -163,7 +163,7 @@ def _withdraw_earlier(transaction: Transaction, rows: list[EpisodeRow], name: An
 
 def _refuse_borrowed(transaction: Transaction, rows: list[EpisodeRow]) -> None:
     """Where the study's list is gathered from episodes that each had their own arms, it is no episode's."""
-    for row in rows if transaction.settings.get("own_arms") else ():
+    for row in rows if transaction.settings.get("unshared") else ():
         if (
             row.origin == LISTED
             and row.traits.allowed is None

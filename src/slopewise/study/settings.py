@@ -147,4 +147,5 @@ def described_by(traits: Traits, arms: Arms) -> dict[str, Any]:
     """The options that give these traits, but for the payoffs and features, which a History carries."""
     allowed = None if traits.allowed is None else [arms.names[arm] for arm in traits.allowed]
     options = {"allowed": allowed, "control": None if traits.control is None else arms.names[traits.control]}
-    return options | {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days}
+    terms = {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days}
+    return options | {name: value for name, value in terms.items() if value is not None}

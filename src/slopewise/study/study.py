@@ -89,6 +89,7 @@ class Study:
                 "seed": str(entropy),
                 "aim": aim or EARN,
                 "own_arms": isinstance(arms, Arms) and arms.is_pooled,
+                "unshared": isinstance(arms, Arms) and not arms.is_shared,
             }
             with database.writing(name) as connection:
                 if name not in study_names(connection):

@@ -1,0 +1,249 @@
+"""What a verdict checks before it is given: the split, the limits, the variances, and that stopping is safe."""
+
+import csv
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import slopewise as sw
+
+NAMES = sw.Arms(names=["A", "B"])
+COLUMNS = {"episode": "test", "arm": "arm", "trials": "visitors", "reward": "orders", "period": "day"}
+
+
+@pytest.fixture(params=["bandit", "study"])
+def make(request, tmp_path):
+    made = []
+
+    def decider(arms=NAMES, **options):
+        made.append(arms)
+        if request.param == "bandit":
+            return sw.Bandit(arms, seed=0, **options)
+        return sw.Study(f"s{len(made)}", arms, storage=tmp_path / "s.db", seed=0).episode("e", **options)
+
+    return decider
+
+
+def day(decider, cells, **options):
+    decider.allocate(1000, min_share=0.5)
+    for arm, (trials, sales) in zip("AB", cells, strict=True):
+        decider.record(arm, sales, trials=trials, **options)
+
+
+@pytest.mark.parametrize("period", [None, "monday"])
+def test_lost_visits_raise_the_alarm_until_the_user_decides(make, period):
+    for answer, outcome in (("accept", "wins"), ("leave_out", "go on")):
+        decider = make(control="A")
+        day(decider, [(70_000, 3500), (49_635, 3500)], period=period)
+        day(decider, [(5000, 250), (5040, 250)])
+        told = decider.explain()
+        assert (told.alarms, told.outcome, told.faulty_periods) == (("split",), "go on", (period or "(plan 1)",))
+        assert "B had 41.5% of those trials, and should have had 50.0%" in told.verdict
+        assert getattr(decider, answer)() == list(told.faulty_periods)
+        told = decider.explain()
+        assert (told.alarms, told.outcome, told.arms[0].trials) == ((), outcome, 75_000)
+    assert told.arms[1].lift == pytest.approx(0, abs=0.02)
+    with pytest.raises(sw.InputError, match="unknown period 'friday'"):
+        decider.leave_out(["friday"])
+
+
+def test_errors_of_different_periods_do_not_cancel(make):
+    day(decider := make(), [(5500, 100), (4500, 100)])
+    day(decider, [(4500, 100), (5500, 100)])
+    assert len(decider.explain().faulty_periods) == 2
+
+
+def test_caps_half_reported_days_single_choices_and_returning_visitors_raise_none(make):
+    decider, rng = make(sw.Arms(names=list("ABC"))), np.random.default_rng(0)
+    plan = decider.allocate(3000, caps={"A": 100}, min_share=0.01)
+    decider.record("A", 5, trials=100)
+    for arm in "BC":
+        assert not decider.explain().alarms
+        decider.record(arm, 500, trials=7 * plan[arm])
+    decider.allocate(3000)
+    decider.record(decider.choose(), 100, trials=5000), decider.record("A", 1, trials=10)
+    assert not decider.explain().alarms
+    decider, known = make(), np.zeros(2)
+    for _ in range(5):
+        plan = np.array(list(decider.allocate(10_000, min_share=0.1).values()))
+        new = rng.multinomial(7000, plan / plan.sum())
+        back = rng.multinomial(3000, known / known.sum()) if known.any() else 0
+        for arm, trials, rate in zip("AB", (new + back).tolist(), (0.05, 0.07), strict=True):
+            decider.record(arm, round(rate * trials), trials=trials)
+        known += new
+        assert not decider.explain().alarms
+
+
+def test_an_alarmed_episode_adds_nothing_to_the_gain_or_to_others(storage):
+    study = sw.Study("s", NAMES, storage=storage, seed=0)
+    day(mug := study.episode("mug", control="A"), [(70_000, 3500), (49_635, 3500)])
+    assert (study.gain().value, study.gain().doubted, study.episode("jug").explain().best) == (0, 119_635, None)
+    mug.accept()
+    assert (study.gain().value, study.episode("jug").explain().best) == (pytest.approx(3500 - 0.05 * 49_635), "B")
+
+
+def test_an_imported_test_is_held_against_its_stated_split(run):
+    Path("t.csv").write_text(
+        "test,day,arm,visitors,orders\nx,1,A,9000,450\nx,1,B,1000,90\ny,1,A,5000,250\ny,1,B,5000,260\n"
+    )
+    for split, trusted in (("even", "y"), ({"A": 9, "B": 1}, "x")):
+        history = sw.read_history("t.csv", **COLUMNS, split=split)
+        assert [name for name, past in zip("xy", history.pasts, strict=True) if past.is_trusted] == [trusted]
+        assert "1 episode(s) whose traffic is in doubt" in str(sw.learn(history))
+    run(
+        "study", "new", "s.db", "--from", "t.csv", *(f"--{key}={name}" for key, name in COLUMNS.items()), "--split=even"
+    )
+    assert [json.loads(run("study", "show", "s.db", name, "--json"))["alarms"] for name in "xy"] == [["split"], []]
+    run("study", "export", "s.db"), run("study", "new", "copy.db", "--from", "export.csv")
+    assert "No verdict" in run("study", "show", "copy.db", "x")
+    run("study", "report", "copy.db", "x")
+    assert "cannot be trusted" in Path("report.html").read_text()
+    assert "Left out: 1." in run("study", "periods", "copy.db", "x", "--leave-out")
+    assert "there are no results" in run("study", "show", "copy.db", "x")
+    run("study", "episode", "s.db", "x", "--split", "A=9,B=1")
+    assert "B wins" in run("study", "show", "s.db", "x")
+
+
+def test_lift_is_that_of_the_ratio_of_two_rates(make):
+    decider = make(control="A")
+    decider.record("A", 5000, trials=100_000), decider.record("B", 5500, trials=100_000)
+    control, row = decider.explain().arms
+    half = 1.96 * math.sqrt(0.95 / 5000 + 0.945 / 5500)
+    assert (control.lift, control.lift_low, control.lift_high) == (0, 0, 0)
+    assert [row.lift, row.lift_low, row.lift_high] == pytest.approx(
+        [0.1, 1.1 / math.exp(half) - 1, 1.1 * math.exp(half) - 1], abs=0.004
+    )
+
+
+@pytest.mark.parametrize("period", [None, 1])
+def test_each_gaussian_arm_has_its_own_variance(make, period):
+    decider = make(sw.Arms(names=["A", "B"], family="gaussian"))
+    for arm, trials, deviation in (("A", 1000, 30), ("B", 9000, 3)):
+        decider.record(arm, -5.0 * trials, trials=trials, squares=trials * (deviation**2 + 25), period=period)
+    widths = [(row.high - row.low) / 3.92 for row in decider.explain().arms]
+    assert widths == pytest.approx([30 / 1000**0.5, 3 / 9000**0.5], rel=0.12)
+
+
+def test_a_clear_lead_settles_and_no_sale_settles_nothing(make):
+    arms = sw.Arms(names=["A", "B"], family="gaussian")
+    decider, idle = make(arms), make(arms)
+    for arm, mean in {"A": 6.0, "B": 6.12}.items():
+        decider.record(arm, 65e6 * mean, trials=65_000_000, squares=65e6 * (1600 + mean**2), period="spring")
+        idle.record(arm, 0, trials=500, squares=0)
+    assert (decider.explain().outcome, idle.explain().outcome, math.isnan(idle.explain().arms[0].high)) == (
+        "wins",
+        "go on",
+        True,
+    )
+
+
+def test_an_arm_that_breaks_a_limit_loses_its_traffic_and_is_never_kept(make):
+    decider = make(limits={"returns": sw.Limit(high=0.015)})
+    decider.record("A", 400, trials=10_000), decider.record("B", 600, trials=10_000)
+    assert (decider.explain().outcome, "not known to keep within" in decider.explain().verdict) == ("go on", True)
+    (
+        decider.record("A", 400, trials=10_000, metrics={"returns": 80}),
+        decider.record("B", 600, trials=10_000, metrics={"returns": 260}),
+    )
+    told = decider.explain()
+    assert (told.best, decider.best(), told.outcome) == ("A", "A", "wins")
+    assert told.arms[1].metrics["returns"] == pytest.approx((0.026, 0.023, 0.029, 1), rel=0.03)
+    assert (decider.allocate(100, min_share=0.1), decider.choose()) == ({"A": 100, "B": 0}, "A")
+
+
+def test_metrics_come_by_file_batch_and_visitor_and_count_once(run):
+    Path("t.csv").write_text("test,day,arm,visitors,orders,returns\nx,1,A,1000,50,10\nx,1,B,1000,90,40\n")
+    study = sw.Study("s", NAMES, storage="s.db")
+    for _ in range(2):
+        study.import_history(sw.read_history("t.csv", **COLUMNS, metrics="returns"))
+        run(
+            "study",
+            "record",
+            "s.db",
+            "x",
+            "--arm=A",
+            "--reward=50",
+            "--trials=1000",
+            "--metric=returns=30",
+            "--batch=b",
+        )
+    assert [row.metrics["returns"].estimate for row in study["x"].explain().arms] == [0.02, 0.04]
+    assert "returns: at most 0.03" in run("study", "episode", "s.db", "x", "--at-most", "returns=0.03")
+    served = study.episode("y", allowed=["A"])
+    for visitor in range(10):
+        served.assign(visitor)
+    assert [served.credit(3, 1, id="o", metrics={"returns": 1}) for _ in range(2)] == [True, False]
+    assert served.explain().arms[0].metrics["returns"].estimate == 0.1
+
+
+def test_stopping_waits_for_data_for_every_arm_and_for_a_week(make):
+    assert (make().explain().best, make().explain(allowed=["A"]).outcome) == (None, "go on")
+    for options, days in (({}, 7), ({"min_days": 2}, 2)):
+        decider, outcomes = make(**options), []
+        for number in range(1, 8):
+            for arm in "AB":
+                decider.record(arm, 2_000_000, trials=10_000_000, period=f"2025-03-0{number}")
+            outcomes.append((told := decider.explain()).outcome)
+        assert outcomes == ["go on"] * (days - 1) + ["stop"] * (8 - days)
+    assert told.expected_loss < told.risk < 0.001
+
+
+def test_safeguards_stay_until_they_are_changed(make):
+    decider = make(sw.Arms(names=list("ABC")), control="A")
+    for arm, orders in zip("ABC", (100, 200, 40), strict=True):
+        decider.record(arm, orders, trials=1000, period="monday")
+    decider.allocate(1000, min_share=0.05, holdout=0.2, max_loss=0.1)
+    assert decider.allocate(1000) == {"A": 200, "B": 800, "C": 0}
+    assert decider.allocate(1000, holdout=0, max_loss=math.inf) == {"A": 50, "B": 900, "C": 50}
+
+
+def test_finding_keeps_the_runner_up_in_view(make):
+    splits = []
+    for aim in ("earn", "find"):
+        decider = make(sw.Arms(names=list("ABC")), aim=aim)
+        for arm, orders in zip("ABC", (1000, 920, 500), strict=True):
+            decider.record(arm, orders, trials=10_000)
+        splits.append(decider.allocate(20_000))
+    assert splits[0]["B"] < 2000 < 8000 < splits[1]["B"] < 12_000
+    assert splits[1]["C"] == 0
+    with pytest.raises(sw.InputError, match="needs the default"):
+        sw.Bandit(NAMES, aim="find", policy="thompson")
+
+
+def test_a_plan_for_a_later_day_takes_no_visitor_now(storage, tmp_path):
+    mug = (study := sw.Study("s", NAMES, storage=storage)).episode("mug")
+    mug.allocate(10, allowed=["A"], batch="2020-01-01"), mug.allocate(10, allowed=["B"], batch="2999-01-01")
+    assert (mug.assign("ann"), study.history.periods.names) == ("A", ("2020-01-01",))
+
+
+def test_the_audit_export_is_enough_to_recompute_the_gain(tmp_path):
+    study = sw.Study("s", NAMES, storage=tmp_path / "s.db", seed=0)
+    study.import_history(sw.History(NAMES, [[500, 500]], [[10, 90]], episodes=["mug"], periods=["old"]))
+    mug = study.episode("mug", control="A", payoff=[3, 2])
+    day(mug, [(510, 20), (490, 40)]), day(mug, [(1000, 50), (990, 60)])
+    study.export(tmp_path / "audit.csv", audit=True)
+    rows = [
+        row for row in csv.DictReader((tmp_path / "audit.csv").open(encoding="utf-8-sig")) if row["kind"] == "outcome"
+    ]
+    assert [row["origin"] for row in rows] == ["imported"] * 2 + ["planned"] * 4
+    rows = [row for row in rows if row["gain"] == "counted"]
+    earned = {id(row): float(row["reward"]) * float(row["payoff"]) for row in rows}
+    base = {row["period"]: earned[id(row)] / int(row["trials"]) for row in rows if row["arm"] == row["control"]}
+    assert sum(earned[id(row)] - base[row["period"]] * int(row["trials"]) for row in rows) == pytest.approx(
+        study.gain().value
+    )
+
+
+def test_a_forecast_follows_the_size_of_the_lead_and_can_go_by_a_study(run):
+    near, far = (sw.forecast(NAMES, 2000, means=[0.05, b], aim="find", runs=20, seed=0) for b in (0.06, 0.1))
+    assert far.periods == 1 < 6 < near.periods < 20  # a fixed test of 80% power takes 8
+    assert near.cost == pytest.approx(near.periods * 1000 * 0.01, rel=0.25)
+    assert sw.forecast(NAMES, 100, means=[0.5, 0.5], horizon=3, runs=5, seed=0).periods == math.inf
+    assert "A winner takes 1 period" in run("forecast", "--means", "0.05,0.1", "-n", 4000, "--runs", 5)
+    sw.Study("s", NAMES, storage="s.db").import_history(sw.History(NAMES, [[5000] * 2] * 8, [[250, 500]] * 8))
+    assert json.loads(run("forecast", "s.db", "-n", 2000, "--runs", 10, "--json"))["periods"] <= 2
+    with pytest.raises(sw.InputError, match="needs a guess"):
+        sw.forecast(NAMES, 100)
