@@ -32,7 +32,7 @@ def test_a_gaussian_history_needs_a_variance():
 def test_a_history_is_placed_by_its_coordinates_or_else_by_name():
     counts = [[30, 20, 90]], [[3, 2, 9]]
     placed = sw.Bandit(sw.Arms([1, 2, 3]), history=sw.History(sw.Arms([3, 2, 9]), *counts)).history
-    assert (placed.trials.tolist(), placed.arms_of(0).points.ravel().tolist()) == ([[20, 30, 90]], [1, 0.5, 4])
+    assert (placed.trials.tolist(), placed.arms_of(0).points.ravel().tolist()) == ([[0, 20, 30, 90]], [1, 0.5, 4])
     named = sw.History(sw.Arms(names=[3, 2, 9]), *counts)
     with pytest.warns(UserWarning, match="trials of 9 are not used"):
         assert sw.Bandit(sw.Arms([1, 2, 3]), history=named).history.trials.tolist() == [[0, 20, 30]]

@@ -93,7 +93,7 @@ def test_the_gain_sets_each_period_against_its_own_control(study):
     study.describe({"mug": {"payoff": [10, 8, 5], "control": 0}})
     trials = [[1000, 1000, 0], [500, 0, 2000], [0, 70, 0], [50, 50, 50]]
     sales = [[100, 150, 0], [100, 0, 1000], [0, 9, 0], [1, 2, 3]]
-    study.import_history(sw.History(ARMS, [[90, 90, 90]], [[1, 2, 80]], episodes=["mug"], periods=["unplanned"]))
+    study.import_history(sw.History(ARMS, [[90, 90, 90]], [[9, 13, 22]], episodes=["mug"], periods=["unplanned"]))
     for day in (1, 2, 3):
         study.plan({"mug": 100}, batch=day)
     study.import_history(sw.History(ARMS, trials, sales, episodes=["mug"] * 3 + ["jug"], periods=[1, 2, 3, 1]))

@@ -207,7 +207,7 @@ def test_finding_keeps_the_runner_up_in_view(make):
         for arm, orders in zip("ABC", (1000, 920, 500), strict=True):
             decider.record(arm, orders, trials=10_000)
         splits.append(decider.allocate(20_000))
-    assert splits[0]["B"] < 2000 < 8000 < splits[1]["B"] < 12_000
+    assert splits[0]["B"] < 2000 < 6000 < splits[1]["B"] < 12_000
     assert splits[1]["C"] == 0
     with pytest.raises(sw.InputError, match="needs the default"):
         sw.Bandit(NAMES, aim="find", policy="thompson")

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +25,7 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features, checked_features
-from slopewise.model.history import History, Past
+from slopewise.model.history import History, Past, all_arms, distinct_arms
 from slopewise.model.metrics import Limit, checked_limits, checked_metrics
 from slopewise.model.names import AnyName, Name
 from slopewise.model.outcomes import checked_outcome
@@ -109,7 +110,11 @@ class Bandit:
     @property
     def history(self) -> History:
         """The finished episodes, starting with any that were handed in."""
-        return self._memory.history()
+        history = self._memory.history()
+        if self._memory.space.is_implied and len(history) and history.listed != self._task.arms:
+            with suppress(InputError):  # too many for one table
+                history.arms = all_arms(history.space, [self._task.arms, *distinct_arms(history)])
+        return history
 
     @property
     def transfer(self) -> Transfer:

@@ -17,7 +17,7 @@ from slopewise.model.axes import Axis, Choices
 
 LEVEL = 10.0  # the variance of the level, which stands for any
 ADDITIVE, NUGGET = 0.3, 0.02  # the shares of the variance that are expected to be those
-WAVES = np.arange(1, 5)  # of an ordered axis's own effect
+WAVES = np.arange(1, 5, dtype=np.float32)  # of an ordered axis's own effect
 MOST_LISTED, OWN_VALUE = 20, 0.75  # a short list's values also differ as categories do, by this share of the distance
 FIRST_STEP = 0.7
 
@@ -63,7 +63,8 @@ class Geometry:
             if isinstance(axis, Axis) and axis.scale == "none":
                 own = (own - axis.low) / ((axis.high - axis.low) or 1.0)
             columns.append(own := np.where(np.isnan(own), 0.5, own))
-            effects.append(np.cos(math.pi * WAVES * (0.05 + 0.9 * own.clip(-0.05, 1.05))) / WAVES * 1.185)
+            angles = (math.pi * (0.05 + 0.9 * own)).astype(np.float32).clip(0, math.pi)
+            effects.append(np.cos(angles * WAVES) * (1.185 / WAVES))  # of variance 1
             if listed:
                 effects.append(OWN_VALUE * (np.abs(own * (listed - 1) - np.arange(listed)) < 0.5))
                 columns.append(effects[-1] / math.sqrt(2))

@@ -117,13 +117,9 @@ class Surface:
         count, total = len(spots.points), np.zeros(len(spots.points))
         if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1):
             return self._opening(spots, -CONTRARY if begun else 1.0)
-        known = pending if self.is_exact else pending.followed_by(self.tried)
-        for chance, part, centres, variances in self._predictions(
-            spots.followed_by(known) if len(known.points) else spots, pending
-        ):
-            best = centres[count:].max(
-                initial=part.unit * self.scores.max(initial=-np.inf) if self.is_exact else -np.inf
-            )
+        known = pending.followed_by(self.tried)
+        for chance, part, centres, variances in self._predictions(spots.followed_by(known), pending):
+            best = centres[count:].max()
             doubts = BOLDNESS * np.sqrt(variances[:count], dtype=np.float64)
             leads = (centres[:count] - best) / doubts
             total += (

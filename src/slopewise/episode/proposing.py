@@ -9,7 +9,7 @@ from slopewise.beliefs.guide import Guide, sites_of
 from slopewise.beliefs.surface import Spots, Surface
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
-from slopewise.model.axes import Axis, distances_between
+from slopewise.model.axes import Axis
 
 FAR, NEAR, WIDEST = 150, 250, 0.5  # candidates from anywhere; from near the best results, and how far at most
 FINE = 1 / 50  # the step under which an axis counts as a range
@@ -35,6 +35,8 @@ def proposal(
     rng: np.random.Generator,
 ) -> Floats | None:
     """Its coordinates; None if every candidate is among the `taken`, which are `sites_of` some points."""
+    from scipy.spatial.distance import cdist
+
     axes = list(space.axes.values())
     ordered, steps = np.array([(isinstance(axis, Axis) or axis.ordered, 1 / axis.size) for axis in axes]).T
     shares, ranges = rng.random((FAR, len(axes))), steps < FINE
@@ -52,8 +54,8 @@ def proposal(
     spots = spots_at(coords)
     promise = surface.promise(spots, pending)
     if len(known := np.vstack([surface.tried.places.points, pending.places.points])) and ranges.any():
-        gaps = distances_between(spots.places.points, known).min(axis=1)
-        promise *= -np.expm1(-((gaps / _radius(surface, int(ranges.sum()))) ** 4))
+        if radius := _radius(surface, int(ranges.sum())):
+            promise *= -np.expm1(-((cdist(spots.places.points, known).min(axis=1) / radius) ** 4))
         promise *= np.exp(-EDGE * ((2 * shares[:, ranges] - 1) ** 4).sum(axis=1))
     order = np.argsort(-promise, kind="stable")
     return next((coords[row] for row in order if sites_of(spots.points[row : row + 1])[0] not in taken), None)
@@ -64,10 +66,12 @@ def _radius(surface: Surface, ranges: int) -> float:
 
     It shrinks as the search goes on, but not below the size of the plateaus on which good results have been equal.
     """
+    from scipy.spatial.distance import cdist
+
     points, scores = surface.tried.places.points, surface.scores
     radius = COARSE * max(1 - len(surface.all_scores) / (COARSE_TRIALS * ranges), 0)
     if len(np.unique(scores)) < len(scores):
-        apart = distances_between(points, points)
+        apart = cdist(points, points)
         if (tied := (scores[:, None] == scores) & (apart > 0) & (scores >= np.median(scores))).any():
             radius = max(radius, min(float(np.quantile(apart[tied], 0.75)) / math.sqrt(ranges), PLATEAU))
-    return max(radius * math.sqrt(ranges), 1e-6)
+    return radius * math.sqrt(ranges)

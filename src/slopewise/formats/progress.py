@@ -102,15 +102,19 @@ def encode_beside(log: PeriodLog) -> dict[str, Any]:
         "planned": [[key, own.plans, own.capped, own.seen] for key, own in traffic.periods.items()]
     }
     stored |= {"metrics": [[*place, *sums] for place, sums in log.metrics.items()]}
-    lists = {"intended": traffic.intended, "accepted": traffic.accepted, "left_out": traffic.left_out}
+    lists = {
+        "intended": traffic.intended,
+        "accepted": traffic.accepted,
+        "left_out": traffic.left_out,
+        "raised": traffic.raised,
+    }
     return {name: value for name, value in (stored | lists | {"faulty": traffic.faulty()}).items() if value}
 
 
 def decode_beside(stored: dict[str, Any], log: PeriodLog, arms: int) -> None:
     periods = {key: Planned(*own) for key, *own in stored.get("planned", ())}
-    lists = (stored.get(name, []) for name in ("accepted", "left_out", "faulty"))
+    lists = (stored.get(name, []) for name in ("accepted", "left_out", "raised", "faulty"))
     log.traffic = Traffic(periods, stored.get("intended"), *lists)
-    log.traffic.is_checked = True
     for name, key, arm, *sums in stored.get("metrics", ()):
         log.metrics[name, key, checks.whole(arm, "an arm", 0, arms - 1)] = Sums(*map(float, sums))
 

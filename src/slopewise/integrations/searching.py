@@ -38,14 +38,16 @@ class Seen:
         # For its trials that are running here, by number and start: the point, and what was taken to be asked for.
         self.dealt: dict[tuple[int, object], tuple[dict[str, Any], Mapping[str, BaseDistribution]]] = {}
         self.asked: dict[str, BaseDistribution] = {}  # each parameter's latest
+        self._open_from = 0  # every trial before this one has been taken in
 
     def finished(self) -> list[FrozenTrial]:
         return [trial for trial in self.trials if trial.state.is_finished() and trial.params]
 
     def catch_up(self, trials: list[FrozenTrial]) -> None:
         self.trials = trials
-        known = {name: own for trial in trials for name, own in trial.distributions.items() if not own.single()}
-        self.asked = known | self.asked
+        for trial in trials[self._open_from :]:
+            self.asked = {name: own for name, own in trial.distributions.items() if not own.single()} | self.asked
+            self._open_from += trial.number == self._open_from and trial.state.is_finished()
 
 
 class Searching:
@@ -136,7 +138,9 @@ class Searching:
             waiting = parameters.coordinates(
                 [p for other in running if (p := dealt.get(other.number, {}) | other.params)]
             )
-            pending = spots_of(geometry, guide, parameters.points(waiting))
+            pending = (
+                spots_of(geometry, guide, parameters.points(waiting)) if len(waiting) else surface.tried.at(slice(0))
+            )
             (fixed,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
             fixed[place := list(parameters.distributions).index(name)] = math.nan
 

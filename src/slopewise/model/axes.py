@@ -115,9 +115,9 @@ class Axis:
     def _warped(self, coords: Floats) -> Floats:
         if self.scale != "log":
             return coords
-        if coords.min() < 0:
-            raise InputError(f"a log scale cannot take coordinates or bounds below 0, such as {coords.min():g}")
-        return np.log(coords, out=np.full(len(coords), self._log_of_zero()), where=coords > 0)
+        if (coords < 0).any():
+            raise InputError(f"a log scale cannot take coordinates or bounds below 0, such as {np.nanmin(coords):g}")
+        return np.log(coords, out=np.full(len(coords), self._log_of_zero()), where=coords != 0)
 
     def _log_of_zero(self) -> float:
         return math.log(self.low) - 1

@@ -39,22 +39,22 @@ class Traffic:
     intended: list[float] | None = None  # the shares of any period that has no plan
     accepted: list[str] = field(default_factory=list)  # trusted though they do not match
     left_out: list[str] = field(default_factory=list)
-    raised: list[str] = field(default_factory=list)  # found faulty; they stay so until their counts change
-    is_checked: bool = field(default=False, compare=False)
+    raised: list[str] = field(default_factory=list)  # faulty when a later plan was made, and so until they change
+    found: list[str] | None = field(default=None, compare=False)  # the `faulty` ones, while that stands
 
     def plan(self, key: str, trials: list[float], capped: list[int]) -> None:
         """There is no telling when a period's second plan took over, so trials may fall anywhere between the two."""
-        faulty, own = self.faulty(), self.periods.setdefault(key, Planned([]))
+        self.raised, own = self.faulty(), self.periods.setdefault(key, Planned([]))
         own.plans, own.capped = [*own.plans, trials][-UNCLAIMED:], sorted({*own.capped, *capped})
         if len(self.periods) > KEPT:
-            for old in [key for key in self.periods if key not in faulty][:-KEPT]:
+            for old in [key for key in self.periods if key not in self.raised][:-KEPT]:
                 del self.periods[old]
         if own.seen:
             self._changed([key])
 
     def drop(self, key: str) -> None:
         """This period's trials do not go by a plan after all."""
-        if key not in self.raised and (own := self.periods.pop(key, None)) and own.seen:
+        if key not in self.faulty() and (own := self.periods.pop(key, None)) and own.seen:
             self._changed([key])
 
     def follow(self, key: str, others: Sequence[str]) -> None:
@@ -89,16 +89,16 @@ class Traffic:
 
     def faulty(self) -> list[str]:
         """The periods that do not match their plans, and that the user has not decided on."""
-        if not self.is_checked:
+        if self.found is None:
             seen = {key: own for key, own in self.periods.items() if any(own.seen)}
             undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
             flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
             found = {key for key, flag in zip(seen, flags, strict=False) if flag}
-            self.raised, self.is_checked = [key for key in seen if key in found or key in self.raised], True
-        return self.raised
+            self.found = [key for key in seen if key in found or key in self.raised]
+        return self.found
 
     def _changed(self, keys: Collection[str]) -> None:
-        self.raised, self.is_checked = [key for key in self.raised if key not in keys], False
+        self.raised, self.found = [] if any(key in self.raised for key in keys) else self.raised, None
 
     def shares(self, keys: Collection[str], arms: int) -> tuple[Floats, Floats]:
         """Each arm's share of these periods' trials, and the share that it should have had."""
