@@ -52,6 +52,21 @@ def nights(products, days, seed):
     return times[-1], theirs, summary, peak
 
 
+def one_decision(episodes, seed, rounds=100):
+    """Seconds for `study.episode(...)` to choose and record once, in a study of this many episodes."""
+    rng, arms = np.random.default_rng(seed), sw.Arms(DISCOUNTS)
+    trials = np.full((episodes, len(arms)), 200)
+    with tempfile.TemporaryDirectory() as folder:
+        study = sw.Study("shop", arms, storage=f"{folder}/shop.db", seed=seed)
+        study.import_history(sw.History(arms, trials, rng.binomial(trials, 0.03 + DISCOUNTS / 1000)))
+        study.episode("new").choose()
+        start = time.perf_counter()
+        for _ in range(rounds):
+            episode = study.episode("new")
+            episode.record(episode.choose(), int(rng.random() < 0.05))
+        return (time.perf_counter() - start) / rounds
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--products", type=int, nargs="+", default=[2000, 20_000])
@@ -64,3 +79,5 @@ if __name__ == "__main__":
             night, theirs, summary, peak = pool.apply(nights, (products, given.days, given.seed))
         first = first or night
         print_row(f"{products:,}", night, night / theirs, night / first, summary, f"{peak:,.0f}")
+    few, many = (one_decision(episodes, given.seed) for episodes in (50, 500))
+    print(f"One episode's choose and record take {1000 * many:.1f} ms among 500, or {many / few:.1f} times that among 50.")

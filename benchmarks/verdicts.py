@@ -125,6 +125,24 @@ def gain(rng, runs=200, products=10, days=14):
         print_row(case, *(f"{share:.1%}" for share in shares), judged(min(shares) >= COVERAGE))
 
 
+def alarms(rng, runs=100, days=21):
+    """Daily looks at three equal arms. A broken test never logs that share of one arm's visitors."""
+    print_row("visits of one arm unlogged", "alarm by day 5", f"by day {days}", header=True)
+    for lost in (0, 0.03, 0.1):
+        firsts = np.full(runs, np.inf)
+        for run in range(runs):
+            bandit = sw.Bandit(sw.Arms(names=list("ABC")), seed=int(rng.integers(2**31)))
+            for day in range(1, days + 1):
+                plan = bandit.allocate(10_000, min_share=0.1)
+                visitors = rng.multinomial(10_000, np.array(list(plan.values())) / 10_000)
+                for arm, count in zip(plan, rng.binomial(visitors, [1, 1, 1 - lost]).tolist(), strict=True):
+                    bandit.record(arm, rng.binomial(count, 0.05), trials=count)
+                if bandit.explain().alarms:
+                    firsts[run] = day
+                    break
+        print_row(f"{lost:.0%}", *(f"{np.mean(firsts <= day):.0%}" for day in (5, days)))
+
+
 def cost(rng, window=48):
     """The mean over a window of days, so that those on which old periods are folded count too."""
     print_row("a day's allocate and records", "ms at 50 periods", "ms at 3,000", "ratio", header=True)
@@ -157,7 +175,7 @@ def judged(met):
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (coverage, ties, rise, gain, cost)}
+    measures = {measure.__name__: measure for measure in (coverage, ties, rise, gain, alarms, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--measures", nargs="+", choices=list(measures), default=list(measures))
     parser.add_argument("--seed", type=int, default=0)

@@ -71,6 +71,7 @@ def learn(history: History, method: str | Callable[[History], Transfer] = "auto"
     `method` is "auto", "quantile" (the paper's), "max", "denoised", "pairwise", "prior" or "none";
     `options` go to the class of that name.
 
+    >>> from slopewise import Arms
     >>> history = History(Arms([0, 1]), [[100, 100]], [[20, 60]])
     >>> round(learn(history, "quantile", margin=0.1).lipschitz, 2)
     0.5
