@@ -87,6 +87,7 @@ def owners(tmp_path):
         "a transfer": sw.learn(history, "pairwise"),
         "a simulation": sw.simulate(arms, [0, 1], 1),
         "a replay": sw.replay(arms, [[0, 1]], 1),
+        "a forecast": sw.forecast(arms, 1, means=[0, 1], horizon=1, runs=1),
         "a backtest": sw.backtest(history, methods=[], runs=1),
     }
 
