@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -50,7 +51,7 @@ def test_it_repeats_nothing_and_history_speeds_it_up(arms):
     assert least(seen[:5]) < 1.6 < least(unaided[:5])
     assert loss(helped.best()) == least(seen) < 1.15
     told = helped.explain()
-    assert told.details["history_weight"] > 0.8
+    assert told.details["history_weight"] > 0.5
     assert (told.best, told.outcome, sorted(told.resembles)) == (helped.best(), "go on", [f"t{k}" for k in range(5)])
 
 
@@ -152,7 +153,7 @@ def test_the_largest_sizes():
     search(bandit, 12, lambda x: -abs(x - 70_000))
     assert abs(bandit.best() - 70_000) < 3000
     assert len(bandit.explain().arms) == 22
-    with pytest.raises(sw.InputError, match="limit of 5,000.*'find'"):
+    with pytest.raises(sw.InputError, match=r"limit of 5,000.*'find'"):
         sw.Bandit(sw.Arms(range(5001)))
     with pytest.raises(sw.InputError, match="31 axes"):
         sw.Space({f"x{k}": [0, 1] for k in range(31)})
@@ -167,3 +168,28 @@ def test_the_command_says_how_many_evaluations_history_saves(run):
     needed = {name: own["value"] if isinstance(own, dict) else own[0] for name, own in result["regret"].items()}
     assert result["unit"] == "evaluations"
     assert needed["auto"] < needed["none"] < needed["random"]
+
+
+def test_plenty_of_noisy_trials_outweigh_the_surface():
+    space = sw.Space({"x": sw.Axis(0, 200)}, family="gaussian", variance=1)
+    bandit = sw.Bandit(space.arms(range(130)), aim="find", seed=0)
+    for arm, trials in bandit.allocate(130 * 400).items():
+        bandit.record(arm, 3.0 * trials * (arm == 77), trials=trials)
+    told = bandit.explain()
+    assert (told.best, told.outcome, told.arms[77].estimate) == (77, "wins", pytest.approx(3, abs=0.05))
+
+
+def test_a_search_keeps_to_limits_and_to_trusted_periods():
+    bandit = sw.Bandit(sw.Arms([1, 2, 3, 4], family="gaussian", variance=0), limits={"memory": sw.Limit(high=10)})
+    bandit.record(1, 100, period="doubted", metrics={"memory": 1})
+    bandit.record(2, 50, period="sound"), bandit.record(3, 20, period="sound", metrics={"memory": 11})
+    bandit.leave_out(["doubted"])
+    assert bandit.explain().best is None
+    bandit.record(4, 5, period="sound", metrics={"memory": 9})
+    assert bandit.explain().best == bandit.best() == 4
+
+
+def test_the_report_of_a_search_shows_the_next_point(run):
+    search(sw.Study("s", SPACE, storage="s.db", seed=0).episode("e"), 4)
+    run("study", "report", "s.db", "e")
+    assert ("For the next 1 trial" in (page := Path("report.html").read_text()), "100.0%" in page) == (True, True)

@@ -85,7 +85,7 @@ exports = st.dictionaries(
 
 @given(st.lists(st.tuples(exports, st.booleans(), st.booleans()), max_size=6))
 def test_any_exports_leave_what_was_last_sent_for_each_day(nights):
-    """Thin counts, so that days are often alike. A file is sent with `replace`, or else is taken whole or refused whole."""
+    """Thin counts, so that days are often alike. Without `replace`, a file is taken whole or refused whole."""
     with tempfile.TemporaryDirectory() as folder:
         study, truth = sw.Study("s", PRICES, storage=f"{folder}/s.db"), {}
         for export, replace, twice in nights:

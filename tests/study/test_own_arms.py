@@ -13,7 +13,8 @@ import slopewise as sw
 from slopewise.study import learning
 
 SHARE = sw.Space({"share": sw.Axis(0.5, 1)})
-PAST = "product,price,margin,visitors,orders\ngum,0.44,-0.1,5000,600\ngum,0.79,0.3,5000,500\nham,10,3,5000,300\nham,20,9,5000,100\n"
+PAST = "product,price,margin,visitors,orders\n"
+PAST += "gum,0.44,-0.1,5000,600\ngum,0.79,0.3,5000,500\nham,10,3,5000,300\nham,20,9,5000,100\n"
 COLUMNS = ["--episode", "product", "--arm", "price", "--payoff", "margin"]
 
 

@@ -247,3 +247,65 @@ def test_a_forecast_follows_the_size_of_the_lead_and_can_go_by_a_study(run):
     assert json.loads(run("forecast", "s.db", "-n", 2000, "--runs", 10, "--json"))["periods"] <= 2
     with pytest.raises(sw.InputError, match="needs a guess"):
         sw.forecast(NAMES, 100)
+
+
+@pytest.mark.parametrize("beside", ["a cap that is far off", "a single choice", "later periods"])
+def test_the_alarm_outlasts(make, beside):
+    decider = make()
+    decider.allocate(1000, min_share=0.5, caps={"B": 10**6} if "cap" in beside else None)
+    if beside == "a single choice":
+        decider.choose()
+    for period, lost in enumerate([0, 20_000] if beside == "later periods" else [20_000]):
+        (
+            decider.record("A", 3500, trials=70_000, period=period),
+            decider.record("B", 3500, trials=70_000 - lost, period=period),
+        )
+    assert decider.explain().alarms == ("split",)
+
+
+def test_results_that_lag_behind_their_plans_raise_no_alarm():
+    bandit, plans = sw.Bandit(NAMES, seed=0), []
+    for number in range(16):
+        plans.append(bandit.allocate(5000, min_share=0.1))
+        for arm, trials in plans[number - 6].items() if number >= 6 else ():
+            bandit.record(arm, trials // {"A": 20, "B": 15}[arm], trials=trials, period=number - 6)
+        assert not bandit.explain().alarms
+
+
+def test_late_metrics_are_over_the_trusted_trials_and_amounts_are_not_counts(make):
+    decider = make()
+    for period in range(4):
+        decider.record("A", 50, trials=1000, period=period)
+        for _ in range(10):
+            decider.record("A", 0, trials=0, period=period, metrics={"refunds": 50})
+    decider.record("A", 0, period=3, metrics={"refunds": 0})
+    decider.leave_out([0, 1, 2])
+    refunds = decider.explain().arms[0].metrics["refunds"]
+    assert refunds[:3] == pytest.approx((0.5, 0.26, 0.89), rel=0.1)  # as of ten events
+
+
+def test_single_choices_keep_to_the_holdout_and_leave_an_arm_that_only_fails(make):
+    decider, chosen = make(sw.Arms(names=list("ABC")), control="A"), []
+    decider.allocate(0, holdout=0.25)
+    for _ in range(40):
+        chosen.append(arm := decider.choose())
+        decider.fail(arm) if arm == "C" else decider.record(arm, arm == "B")
+    assert (chosen.count("A") >= 9, chosen.count("C") <= 3) == (True, True)
+
+
+def test_a_control_without_a_sale_leaves_the_lift_unbounded(make):
+    decider = make(control="A")
+    decider.record("A", 0, trials=500), decider.record("B", 5, trials=500)
+    assert (decider.explain().arms[1].lift_high, "to any)" in str(decider.explain())) == (math.inf, True)
+
+
+def test_an_export_keeps_the_safeguards_and_a_batch_its_metrics(run):
+    mug = sw.Study("s", NAMES, storage="s.db").episode("mug", control="A")
+    mug.record("A", 10, trials=1000, batch="b"), mug.record("B", 300, trials=1000, batch="b", metrics={"returns": 1})
+    with pytest.raises(sw.InputError, match="already has 1 for the metric"):
+        mug.record("B", 300, trials=1000, batch="b", metrics={"returns": 30})
+    mug.record("B", 300, trials=1000, batch="b", metrics={"returns": 30}, replace=True)
+    mug.allocate(100, holdout=0.2)
+    run("study", "export", "s.db"), run("study", "new", "copy.db", "--from", "export.csv")
+    copy = sw.Study("study", storage="copy.db")["mug"]
+    assert (copy.allocate(100), copy.explain().arms[1].metrics["returns"].estimate) == ({"A": 20, "B": 80}, 0.03)

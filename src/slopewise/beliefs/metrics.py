@@ -11,6 +11,7 @@ from slopewise.model.metrics import Limit
 from slopewise.model.periods import PeriodLog
 
 DRAWS = 2000
+FEWEST_RECORDS, FEWEST_EVENTS = 3, 10.0  # with fewer records, an amount is taken to be the sum of that many events
 USUAL_RECORDS = 2.0  # that speak for the variance of a count with that mean, until records show their own
 
 
@@ -24,15 +25,15 @@ class Measured(NamedTuple):
 
 
 def measured(log: PeriodLog, trials: Floats, limits: Mapping[str, Limit], exact: bool) -> dict[str, Floats]:
-    """For each metric, `(4, K)` the fields of Measured. One that only ever came late is over all an arm's `trials`.
+    """For each metric, `(4, K)` the fields of Measured. One that has come late is over all an arm's `trials`.
 
     An `exact` one is the same on every trial of an arm.
     """
     found = {}
     for name in sorted({*log.metrics.names(), *limits}):
         sums = log.metrics.by_arm(name, len(trials), log.traffic.left_out)
-        if not sums[0].any() and any(own == name for own, _, _ in log.metrics):
-            sums[0] = trials
+        if any(own == name and (cell.late or not cell.trials) for (own, _, _), cell in log.metrics.items()):
+            sums[0] = np.maximum(sums[0], trials)
         found[name], recorded = np.full((4, len(trials)), math.nan), sums[0] > 0
         if recorded.any():
             means = sums[1, recorded] / sums[0, recorded]
@@ -47,9 +48,11 @@ def measured(log: PeriodLog, trials: Floats, limits: Mapping[str, Limit], exact:
     return found
 
 
-def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats) -> Floats:
+def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, late: Floats) -> Floats:
     rng, sizes = np.random.default_rng(0), (np.abs(totals) + (totals == 0)) / trials
     variances = (scatter + USUAL_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + USUAL_RECORDS)
+    unknown = (records < FEWEST_RECORDS) & (late == 0) & (totals % 1 != 0)  # no count, and too few records to tell
+    variances = np.maximum(variances, (late + unknown * totals**2 / FEWEST_EVENTS) / trials)
     if totals.min() < 0:
         return rng.normal(totals / trials, np.sqrt(variances / trials), (DRAWS, len(trials)))
     lumps = variances / sizes  # rare events are far from Gaussian

@@ -33,6 +33,7 @@ def scores_of(values: Floats) -> Floats:
 
 def results_of(arms: Arms, counts: Floats, log: PeriodLog) -> tuple[Ints, Floats]:
     """The arms that have been tried, and their values, signed so that more is better; NaN if they only failed."""
+    counts = counts - sum(period.counts for period in log.periods.values() if period.key in log.traffic.left_out)
     tried = np.flatnonzero((counts[0] > 0) | (log.metrics.by_arm(FAILED, len(arms))[1] > 0))
     trials, totals, _ = counts[:, tried]
     return tried, gains(arms)[tried] * totals / np.where(trials > 0, trials, np.nan)

@@ -28,7 +28,10 @@ def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among
         f"{_share(verdict.risk).removeprefix('under ')}"
     )
     over = [names[arm] for arm in np.flatnonzero(among & (breaking >= PROBABLY))]
-    barred = f" {some(over)} probably break{'s' * (len(over) == 1)} a limit, and cannot be kept." * bool(over)
+    barred = (
+        f" {some(over)} cannot be kept: {'it' if len(over) == 1 else 'each'} probably breaks a limit, or only fails."
+        * bool(over)
+    )
     opening = "This episode is closed" if terms.closed else "Go on"
     if waits == ALARM:
         return _alarm(belief, log)
@@ -37,7 +40,7 @@ def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among
     if verdict.outcome == WINS:
         return f"{'This episode is closed. ' * terms.closed}{name} wins: the test is settled.{barred}"
     if waits == LIMIT and len(over) == among.sum():
-        return f"{opening}: no arm can be kept, since every one probably breaks a limit."
+        return f"{opening}: no arm can be kept, since every one probably breaks a limit, or only fails."
     if waits == LIMIT:
         return (
             f"{opening}: {name} looks best, but is not known to keep within the limits on {some(terms.limits)}.{barred}"
@@ -84,7 +87,8 @@ def _alarm(belief: Belief, log: PeriodLog) -> str:
     arm = int((planned - seen).argmax())
     return (
         f"No verdict: the traffic does not match the planned split in {some(faulty)}. "
-        f"{text_of(belief.arms.names[arm])} had {seen[arm]:.1%} of those trials, and should have had {planned[arm]:.1%}. "
+        f"{text_of(belief.arms.names[arm])} had {seen[arm]:.1%} of those trials, "
+        f"and should have had {planned[arm]:.1%}. "
         "Check that every arm's visits are logged, and that the plan was followed. Then leave those periods out, or "
         "accept them."
     )
@@ -92,7 +96,7 @@ def _alarm(belief: Belief, log: PeriodLog) -> str:
 
 def caveats(family: str, restated: Adjusted, log: PeriodLog) -> list[str]:
     lines = []
-    if log.count > 2 and restated.spread[0] > NOTABLE_SPREAD and family != "gaussian":
+    if log.count - len(log.traffic.left_out) > 2 and restated.spread[0] > NOTABLE_SPREAD and family != "gaussian":
         lines.append(f"Periods differ by about {restated.spread[0]:.0%}, so arms are compared within them.")
     if restated.dispersion[0] > NOTABLE_DISPERSION:
         lines.append(f"The intervals allow for {restated.dispersion[0]:.1f} times the variation of independent trials.")

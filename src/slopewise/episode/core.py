@@ -27,6 +27,7 @@ from slopewise.episode.verdict import WINS, Verdict, judge
 from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
+from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
@@ -37,6 +38,7 @@ from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.player import Player, reward_variance_of
 from slopewise.policies.tally import usual_hold
 
+HOPELESS = 3  # failures of an arm that has never worked, after which it gets no more trials
 REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
 
@@ -84,16 +86,25 @@ class EpisodeCore:
         """Start a hold. A mask may not outlast its call, so with one the hold is of one round."""
         self.end_hold()
         hold = self.hold
-        self.state.leave_plan()
-        if self.terms.limits:
-            among = self._among(allowed)
-            arm, rounds, hold.reason = self.pick(among & ~over_limit(self.breaking(), among))
-        else:
-            arm, rounds, hold.reason = self.pick(allowed)
+        arm, rounds, hold.reason = self._guarded(self._among(allowed)) if self._is_guarded() else self.pick(allowed)
+        self.state.log.traffic.choose(rounds)
         hold.arm, hold.name, hold.allowed = arm, self.arms.names[arm], allowed
         hold.choices, hold.choices_left = float(rounds), rounds - 1.0
         hold.records = hold.records_left = hold.choices if self._adds_up else 0.0
         return hold.name
+
+    def _is_guarded(self) -> bool:
+        guards = self.state.guards
+        return bool(self.terms.limits or self.state.log.metrics or guards.holdout or guards.max_loss is not None)
+
+    def _guarded(self, among: Bools) -> Pick:
+        """The holdout is then a share of all the episode's trials."""
+        state, control, most = self.state, self.terms.control, among.astype(np.int64)
+        pulls = state.counts[0] + state.pending
+        if control is not None and among[control] and pulls[control] < state.guards.holdout * (pulls.sum() + 1):
+            return control, 1, HOLDOUT
+        withdraw(self.belief, self.breaking(), state.guards, control, among, np.zeros_like(most), most, 1)
+        return self.pick(most > 0)
 
     def pick(self, allowed: Bools | None) -> Pick:
         if self.by_period and self.unfitted > REFIT_SHARE * self.fitted:
@@ -131,7 +142,7 @@ class EpisodeCore:
         self.end_hold()
         n, favourite = int(request.n), self.best(allowed) if explained else None
         taken = None
-        if self.terms.limits or guards.max_loss is not None:
+        if self._is_guarded() or guards.max_loss is not None:
             taken = withdraw(self.belief, self.breaking(), guards, control, offered, least, most, n)
         trials = least.copy()
         picked = self.share_out(trials, most, n, derived(self.word, self.state.decisions))
@@ -140,9 +151,9 @@ class EpisodeCore:
             reasons[control] = HOLDOUT
         self._waiting, self.hold.reason = True, -1
         excluded = np.zeros_like(offered) if allowed is None else ~allowed
-        capped = tuple(map(self.arms.position, request.caps or ()))
+        caps = [[self.arms.position(name), int(cap)] for name, cap in (request.caps or {}).items()]
         reasons = reasons if taken is None else np.where(taken < 0, reasons, taken)
-        return Decision(trials, reasons, excluded, floor, favourite, guards, capped)
+        return Decision(trials, reasons, excluded, floor, favourite, guards, caps)
 
     def share_out(self, trials: Ints, most: Ints, n: int, word: int) -> Ints:
         """Bring `trials` up to `n`, and return the last reason for each arm, or −1.
@@ -165,13 +176,17 @@ class EpisodeCore:
         top_two(self.belief(), weights, self.state.pending, trials, most, n, word)
 
     def metrics(self) -> dict[str, Floats]:
-        return measured(self.state.log, self.state.counts[0], self.terms.limits, self.arms.variance == 0)
+        log = self.state.log
+        return measured(log, log.trusted_trials(self.state.counts[0]), self.terms.limits, self.arms.variance == 0)
 
     def breaking(self) -> Floats:
-        """The chance that each arm breaks a limit."""
-        if not self.terms.limits:
-            return np.zeros(len(self.arms))
-        return chances_of_breaking(self.metrics(), self.terms.limits, len(self.arms))
+        """The chance that each arm breaks a limit. One that only ever fails counts as sure to."""
+        chances, metrics = np.zeros(len(self.arms)), self.state.log.metrics
+        if self.terms.limits:
+            chances = chances_of_breaking(self.metrics(), self.terms.limits, len(self.arms))
+        if metrics:
+            chances[(metrics.by_arm(FAILED, len(chances))[1] >= HOPELESS) & (self.state.counts[0] == 0)] = 1.0
+        return chances
 
     def fail(self, arm: int) -> None:
         self.end_hold()
@@ -241,7 +256,7 @@ class EpisodeCore:
 
     def keepable(self, among: Bools) -> Bools:
         """Those that are no likelier to break a limit than not; or else the least likely."""
-        return among & ~over_limit(self.breaking(), among, 0.5 + 1e-9) if self.terms.limits else among
+        return among & ~over_limit(self.breaking(), among, 0.5 + 1e-9) if self._is_guarded() else among
 
     def verdict(self, among: Bools) -> Verdict:
         state, belief, breaking = self.current_state(), self.belief(), self.breaking()

@@ -36,7 +36,7 @@ class Decision:
     floor: int = 0  # the least trials of an arm on offer
     favourite: int | None = None  # the arm that looked best at the time
     guards: Guards | None = None  # None for a single choice
-    capped: tuple[int, ...] = ()  # arms that were held to a number of trials, and not to a share
+    caps: list[list[int]] | None = None  # arms and their most trials; None if the traffic is not to be held against it
 
     @property
     def probabilities(self) -> Floats:

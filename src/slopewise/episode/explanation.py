@@ -29,6 +29,7 @@ from slopewise.model.names import AnyName, text_of
 from slopewise.policies.picks import GUARD, UNTRIED
 
 MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
+UNBOUNDED = 1e6  # a lift
 SPLIT = "split"  # an alarm
 REASONS = {
     NOT_OFFERED: "not on offer",
@@ -37,7 +38,7 @@ REASONS = {
     PASSED_OVER: "others were more worth trying",
     HOLDOUT: "the control's holdout",
     WITHDRAWN: "withdrawn: likely to earn too much less than the control",
-    OVER_LIMIT: "it probably breaks a limit",
+    OVER_LIMIT: "it probably breaks a limit, or only fails",
     ADDED: "added since",
     GUARD: "a check: its own trials have not ruled it out",
     UNTRIED: "nothing yet set the arms apart",
@@ -132,7 +133,7 @@ class Explanation:
         def spanned(estimate: float, low: float, high: float, form: str = ".3g") -> str:
             if low == high or math.isnan(estimate):
                 return "unknown" if math.isnan(estimate) else f"{estimate:{form}}"
-            return f"{estimate:{form}} ({low:{form}} to {high:{form}})"
+            return f"{estimate:{form}} ({low:{form}} to {high:{form}})".replace("+inf%", "any")
 
         rows, columns = self.arms, dict[str, list[str]]()
         columns["arm"], columns["tried"] = [text_of(a.arm) for a in rows], [f"{a.trials:,.0f}" for a in rows]
@@ -194,8 +195,10 @@ def figures_of(belief: Belief, alone: Belief, verdict: Verdict, terms: Terms) ->
         bases = draws[:, control, None]
         figures["lift"] = (values - values[control]) / abs(values[control])
         figures["lift_low"], figures["lift_high"] = _intervals(
-            (draws - bases) / np.maximum(np.abs(bases), 1e-300), 0.025
+            (draws - bases) / np.maximum(np.abs(bases), 1e-100), 0.025
         )
+        for end in ("lift_low", "lift_high"):  # the control may be worth nothing
+            figures[end] = np.where(np.abs(figures[end]) > UNBOUNDED, np.copysign(math.inf, figures[end]), figures[end])
     return figures
 
 

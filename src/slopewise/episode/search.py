@@ -1,6 +1,7 @@
 """An episode whose arms far outnumber its trials, as in tuning. Each trial goes where most is expected of it."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,9 @@ from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation, rows_of
 from slopewise.episode.proposing import proposal, starts_of
 from slopewise.episode.terms import FIND, Terms
-from slopewise.episode.verdict import GO_ON, WINS
+from slopewise.episode.verdict import GO_ON, WINS, WITHIN_LIMITS
 from slopewise.model import checks
-from slopewise.model.arms import MOST_ARMS, Arms, playable
+from slopewise.model.arms import MOST_ARMS, MOST_COMPARED, Arms, playable
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName, text_of
@@ -32,6 +33,7 @@ from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.player import Player
 
 MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
+PLENTY = 3  # trials for each arm, from which it is proved all the same
 WEIGHED = 32  # picks of one split that each allow for those before; the rest go by rank
 MOST_ROWS, UNTRIED_ROWS = 200, 10  # an explanation of more arms has only the tried ones, and the most promising
 MOST_SPLIT = 1000
@@ -70,27 +72,43 @@ class SearchCore(EpisodeCore):
     def weights(self) -> Floats:
         return self.guide.weights(self.terms.features) if self.guide else np.zeros(0)
 
+    def is_proving(self, more: int = 0) -> bool:
+        """Whether noisy arms have, with `more`, trials enough to be compared as a few would be."""
+        self.flush()
+        enough = self.state.counts[0].sum() + more >= PLENTY * len(self.arms)
+        return bool(enough and self.arms.variance != 0 and len(self.arms) <= MOST_COMPARED)
+
     def surface(self) -> tuple[Surface, Ints, Floats]:
         """With the arms that have been tried, and their values. One that breaks a limit counts as a failure."""
         self.flush()
         tried, values = results_of(self.arms, self.state.counts, self.state.log)
         values[self.breaking()[tried] > 0.5] = math.nan
-        trials = None if self.arms.variance == 0 else self.state.counts[0, tried]
+        trials = self.state.counts[0, tried]
+        exact = self.arms.variance == 0 or (len(tried) and np.median(trials) >= PLENTY**2)  # or as good as that
         return (
-            Surface(geometry_of(self.arms.space), self.guide, self.weights, self.spots.at(tried), values, trials),
+            Surface(
+                geometry_of(self.arms.space),
+                self.guide,
+                self.weights,
+                self.spots.at(tried),
+                values,
+                None if exact else trials,
+            ),
             tried,
             values,
         )
 
     def choose(self, allowed: Bools | None) -> AnyName:
         self.end_hold()
-        return super().choose(self._widened(1, allowed))
+        return super().choose(allowed if self.is_proving() else self._widened(1, allowed))
 
     def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
-        if request.max_loss is not None:
+        if request.max_loss is not None and not self.is_proving(checks.whole(request.n, "n")):
             raise InputError("a search takes no `max_loss`; put a limit on a metric instead")
         self.end_hold()
-        return super().split(request, self._widened(checks.whole(request.n, "n"), allowed), explained)
+        if self.is_proving(n := checks.whole(request.n, "n")):
+            return super().split(request, allowed, explained)
+        return replace(super().split(request, self._widened(n, allowed), explained), caps=None)
 
     def pick(self, allowed: Bools | None) -> Pick:
         trials, most = np.zeros(len(self.arms), np.int64), self._among(allowed).astype(np.int64)
@@ -99,6 +117,8 @@ class SearchCore(EpisodeCore):
 
     def share_out(self, trials: Ints, most: Ints, n: int, word: int) -> Ints:
         """An arm whose result is known, or on its way, gets a trial only when no other is left."""
+        if self.is_proving(n):
+            return super().share_out(trials, most, n, word)
         least, rng = trials.copy(), np.random.default_rng(word)
         with one_thread():
             surface, tried, values = self.surface()
@@ -119,11 +139,14 @@ class SearchCore(EpisodeCore):
 
     def best(self, allowed: Bools | None = None) -> int:
         """The best that was measured, by its estimate where rewards are noisy; before any, the most promising."""
+        if self.is_proving():
+            return super().best(allowed)
         among = self._among(allowed)
         with one_thread():
             surface, tried, values = self.surface()
             sound, ranks = tried[~np.isnan(values) & among[tried]], np.full(len(among), -math.inf)
             if len(sound):
+                sound = sound[within] if (within := self.breaking()[sound] <= 1 - WITHIN_LIMITS).any() else sound
                 measured = values[np.searchsorted(tried, sound)]
                 ranks[sound] = measured if surface.is_exact else surface.estimates(self.spots.at(sound))[0]
             else:
@@ -137,6 +160,8 @@ class SearchCore(EpisodeCore):
         return None
 
     def explain_among(self, among: Bools, decision: Decision | None) -> Explanation:
+        if self.is_proving():
+            return super().explain_among(among, decision)
         state, arms, best = self.current_state(), self.arms, self.best(among)
         with one_thread():
             surface, tried, values = self.surface()
@@ -156,14 +181,18 @@ class SearchCore(EpisodeCore):
             lifts = (arms.payoff * np.array([estimate, low, high]) - base) / abs(base)
             figures |= {"lift": lifts[0], "lift_low": lifts[1:].min(axis=0), "lift_high": lifts[1:].max(axis=0)}
         is_tried = np.isin(np.arange(len(arms)), tried)
-        shown = is_tried | (state.pending > 0) | (len(arms) <= MOST_ROWS and not self.terms.ranged)
+        shown = (
+            is_tried
+            | (state.pending + (decision.trials if decision else 0) > 0)
+            | (len(arms) <= MOST_ROWS and not self.terms.ranged)
+        )
         shown[
             np.argsort(np.where(shown | ~among, math.inf, -means), kind="stable")[
                 : UNTRIED_ROWS * (not self.terms.ranged)
             ]
         ] = True
-        has_best = best in tried[sound]
-        done = has_best and surface.is_exact and bool(is_tried[among].all()) and self._is_whole()
+        has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
+        done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
         return Explanation(
             rows_of(arms, state, state.counts, decision, best, figures, self.metrics(), np.flatnonzero(shown).tolist()),
@@ -183,10 +212,12 @@ class SearchCore(EpisodeCore):
         opening = "This episode is closed" if self.terms.closed else "Go on while the budget lasts"
         failures = f" {failed:,} failed or broke a limit." * bool(failed)
         if best is None:
-            return f"{opening}: there is no result{' yet' * (not self.terms.closed)}.{failures}"
+            within = " that is known to keep within the limits" * bool(self.terms.limits)
+            return f"{opening}: there is no result{within}.{failures}"
+        name = text_of(self.arms.names[best])
         if done:
-            return f"{text_of(self.arms.names[best])} wins: every arm has been measured.{failures}"
-        return f"{opening}: {text_of(self.arms.names[best])} is the best of the {tried:,} tried, and an untried one may be better.{failures}"
+            return f"{name} wins: every arm has been measured.{failures}"
+        return f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.{failures}"
 
     def _is_whole(self) -> bool:
         return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
@@ -259,7 +290,8 @@ def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
 def trust_in_words(guide: Guide | None, trust: float, resembles: dict[str, float]) -> str:
     if guide is None:
         return "Nothing was carried over from history."
-    words = f"Learned from {len(guide.episodes):,} past episodes. The chance that this episode is like them is {min(trust, 0.99):.0%}."
+    words = f"Learned from {len(guide.episodes):,} past episodes. "
+    words += f"The chance that this episode is like them is {min(trust, 0.99):.0%}."
     alike = [f"{name} ({likeness:.2f})" for name, likeness in resembles.items() if likeness > 0.3][:3]
     return words + (
         f" Its results go best with those of {', '.join(alike)}."

@@ -10,7 +10,7 @@ from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN, Guards
 from slopewise.model.payoffs import gains
 
 LIKELY = 0.9  # the chance of passing `max_loss` that withdraws an arm: less is safer, and gives up on more good arms
-# An arm that probably breaks a limit keeps only the least share, with which it can yet clear itself, until it surely does.
+# An arm that probably breaks a limit keeps the least share, which may yet clear it, until it surely does.
 PROBABLY, SURELY = 0.95, 0.999
 LOSS_DRAWS = 400
 

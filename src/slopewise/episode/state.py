@@ -46,13 +46,8 @@ class EpisodeState:
     def open_period(self, name: AnyName = None) -> None:
         """A plan was made: records without a period belong to it from now on."""
         self.log.open = unnamed(self.decisions) if name is None else name
-        if self.latest is not None and self.latest.trials.any():
-            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), list(self.latest.capped))
-
-    def leave_plan(self) -> None:
-        """A single choice was made, so the open period's trials no longer go by its plan."""
-        if self.log.traffic.periods:
-            self.log.traffic.drop(period_key(self.log.open))
+        if self.latest is not None and self.latest.caps is not None and self.latest.trials.any():
+            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), self.latest.caps)
 
     def fail(self, arm: int) -> None:
         self.log.metrics.add(START, arm, 1.0, {FAILED: 1.0})

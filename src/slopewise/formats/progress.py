@@ -99,7 +99,7 @@ def encode_beside(log: PeriodLog) -> dict[str, Any]:
     """Its traffic and metrics, where it has any."""
     traffic = log.traffic
     stored: dict[str, Any] = {
-        "planned": [[key, own.plans, own.capped, own.seen] for key, own in traffic.periods.items()]
+        "planned": [[key, own.plans, own.caps, own.seen, own.singles] for key, own in traffic.periods.items()]
     }
     stored |= {"metrics": [[*place, *sums] for place, sums in log.metrics.items()]}
     lists = {

@@ -23,7 +23,7 @@ class SlopewiseSampler(BaseSampler):
 
     Args:
         grid: each parameter's values, for a noisy objective whose good points are worth trying many times.
-            Without one, the space comes from the trials' `suggest_*` calls, and no point is tried twice.
+            Without one, the space comes from the trials' `suggest_*` calls, and it seeks untried points.
         earlier: studies of like objectives. Studies that this sampler has itself run count too.
         family, variance: with a grid, of the objective's noise, as for Arms.
     """

@@ -13,6 +13,7 @@ from slopewise.compiled.types import Floats
 from slopewise.integrations.trials import is_feasible
 from slopewise.model.arms import MOST_AXES, Space
 from slopewise.model.axes import Axis, Choices
+from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.errors import InputError
 
 MOST_LISTED = 20  # values of a parameter with steps, up to which each may also stand out from its neighbours
@@ -87,6 +88,8 @@ def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
     if not isinstance(distribution, FloatDistribution | IntDistribution):
         raise InputError(f"the sampler cannot draw from {distribution}")
     scale, whole = "log" if distribution.log else "linear", isinstance(distribution, IntDistribution)
+    if whole and max(-distribution.low, distribution.high) > MOST_TRIALS:  # floats cannot hold them all
+        return Axis(distribution.low, distribution.high, scale=scale)
     axis = Axis(distribution.low, distribution.high, scale=scale, integer=whole, step=distribution.step)
     if axis.size > MOST_LISTED or distribution.log:
         return axis
@@ -107,4 +110,7 @@ def _value(distribution: Any, coordinate: float) -> Any:
     if isinstance(distribution, CategoricalDistribution):
         numbers = _numbers(distribution)
         return distribution.choices[numbers.index(coordinate) if numbers else int(coordinate)]
-    return round(coordinate) if isinstance(distribution, IntDistribution) else coordinate
+    if isinstance(distribution, IntDistribution):
+        steps = (round(coordinate) - distribution.low) // distribution.step
+        return min(distribution.low + max(steps, 0) * distribution.step, distribution.high)
+    return coordinate

@@ -94,6 +94,8 @@ class Searching:
 
     def explain(self, study: Study) -> str:
         own = self._catch_up(study)
+        if not any(other.asked for other in self._studies.values()):
+            return trust_in_words(None, 0, {})
         with one_thread():
             _, guide, surface, _ = self._believe(own)
         return trust_in_words(guide, surface.trust, likeness_of(guide, surface))

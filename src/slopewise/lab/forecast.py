@@ -146,7 +146,7 @@ def _truths(core: EpisodeCore, means: ArrayLike | Mapping[Name, float] | None, r
     if isinstance(means, Mapping):
         if lacking := [name for name in core.arms.names if name not in means]:
             raise InputError(f"`means` has none for {some(lacking)}")
-        means = [means[name] for name in core.arms.names]
+        means = [means[name] for name in sorted(means, key=core.arms.position)]
     if means is not None:
         return np.tile(checked_means(core.arms, means, 1), (runs, 1))
     if not core.belief().has_history:

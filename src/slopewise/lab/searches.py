@@ -19,7 +19,7 @@ USUAL_BUDGET, MOST_EPISODES, FEWEST_ARMS = 30, 20, 6
 def evaluations_needed(
     history: History, horizon: int | None, runs: int, seed: int, progress: Callable[[float], object] | None
 ) -> tuple[dict[str, Floats], tuple[str, ...]]:
-    """For each episode, to match what random search finds in the budget: by it, and by a search without and with history."""
+    """For each episode, to match what random search finds in the budget: by it, and without and with history."""
     results = [results_of(paid(past.arms, past.payoff), past.counts, past.log) for past in history.pasts]
     usable = [row for row, (_, values) in enumerate(results) if np.isfinite(values).sum() >= FEWEST_ARMS]
     if len(usable) < 2:

@@ -42,11 +42,12 @@ class Sums(NamedTuple):
     total: float = 0.0
     scatter: float = 0.0
     records: float = 0.0
+    late: float = 0.0  # the sum of the squares of totals that came without trials
 
     def plus(self, other: "Sums") -> "Sums":
         apart = float(between(self.trials, self.total, other.trials, other.total))
-        trials, total, scatter, records = (ours + theirs for ours, theirs in zip(self, other, strict=True))
-        return Sums(trials, total, scatter + apart, records)
+        trials, total, scatter, records, late = (ours + theirs for ours, theirs in zip(self, other, strict=True))
+        return Sums(trials, total, scatter + apart, records, late)
 
 
 class Metrics(dict[tuple[str, str, int], Sums]):
@@ -54,19 +55,21 @@ class Metrics(dict[tuple[str, str, int], Sums]):
 
     def add(self, key: str, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         for name, total in totals.items():
-            self[name, key, arm] = self.get((name, key, arm), Sums()).plus(Sums(trials, total, 0.0, float(trials > 0)))
+            self[name, key, arm] = self.get((name, key, arm), Sums()).plus(
+                Sums(trials, total, 0.0, float(trials > 0), 0.0 if trials else total**2)
+            )
 
     def names(self) -> list[str]:
         return sorted({name for name, _, _ in self} - {FAILED})
 
     def by_arm(self, metric: str, arms: int, but: Sequence[str] | set[str] = ()) -> Floats:
-        """`(4, K)` the fields of Sums, over all periods `but` those."""
+        """`(5, K)` the fields of Sums, over all periods `but` those."""
         found: dict[int, Sums] = {}
         for (name, key, arm), sums in self.items():
             if name == metric and key not in but:
                 found[arm] = found[arm].plus(sums) if arm in found else sums
-        table = np.zeros((arms, 4))
-        table[list(found)] = np.reshape(list(found.values()), (-1, 4))
+        table = np.zeros((arms, 5))
+        table[list(found)] = np.reshape(list(found.values()), (-1, 5))
         return table.T
 
     def moved(self, places: Mapping[int, int]) -> "Metrics":

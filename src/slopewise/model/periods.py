@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import Metrics
@@ -66,9 +68,19 @@ class PeriodLog:
         period = self.periods[place]
         return replace(period, counts=period.counts * 0) if period.key in self.traffic.left_out else period
 
+    def trusted_trials(self, trials: Floats) -> Floats:
+        """Each arm's, of the episode's `trials`. The unfolded periods have to be loaded."""
+        if not self.traffic.left_out:
+            return trials
+        return np.asarray(
+            sum(self.trusted(place).counts[0] for place in self.unfolded) + (self.folded.trials if self.folded else 0)
+        )
+
     def days(self) -> float:
         """How many its dates span; infinite if it has none."""
-        dates = [key for key in (self.oldest, self.newest, *self.places) if is_date(key)]
+        dates = [
+            key for key in (self.oldest, self.newest, *self.places) if is_date(key) and key not in self.traffic.left_out
+        ]
         try:
             first, last = (datetime.date.fromisoformat(f"{end(dates)[:10]}-01"[:10]) for end in (min, max))
         except ValueError:
@@ -76,20 +88,27 @@ class PeriodLog:
         return math.inf if len(max(dates)) < 10 else (last - first).days + 1
 
     def see(self, name: AnyName, arm: int, trials: float, live: bool) -> None:
-        """Hold trials against the plan then in force.
+        """Hold trials, which have just been counted, against the plan then in force.
 
-        That is their period's own, or else the latest for an earlier date, or, if they come `live`, an unnamed one.
+        That is their period's own, or the latest for an earlier date. If they come `live` it may also be an unnamed one
+        that has had no trial, or for a new period the last one's.
         """
         traffic, key = self.traffic, period_key(name)
         if traffic.periods and trials > 0 and not ((own := traffic.periods.get(key)) and own.seen):
             unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
-            dated = [other for other in traffic.periods if is_date(other) and other < key and is_date(key)]
+            before = (
+                [max(dated)]
+                if (dated := [k for k in traffic.periods if is_date(k) and k < key]) and is_date(key)
+                else []
+            )
+            if live and not (is_date(key) and any(map(is_date, traffic.periods))) and (period := self.find(name)):
+                before = list(traffic.periods)[-1:] if period.counts[0].sum() == trials else []
             if live and unnamed and (own is None or key in unnamed):
                 traffic.follow(key, unnamed)
                 if key != unnamed[0]:
-                    traffic.drop(unnamed[0])
-            elif own is None and dated:
-                traffic.follow(key, [max(dated)])
+                    del traffic.periods[unnamed[0]]
+            elif own is None and before and not traffic.periods[before[0]].singles and traffic.intended is None:
+                traffic.follow(key, before)
         traffic.see(key, arm, trials)
 
     def measure(self, name: AnyName, arm: int, trials: float, totals: Mapping[str, float]) -> None:

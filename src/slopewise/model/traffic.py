@@ -19,7 +19,7 @@ FAULT = 0.1  # the standard deviation of the log of the factor by which a fault 
 # vary by the second share of that. It takes this many nats to prefer them as the cause.
 MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.1
 LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
-KEPT, UNCLAIMED = 40, 4  # periods whose plans are kept, but for faulty ones; plans that may wait for their period
+KEPT = 40  # periods whose plans are kept, beside faulty ones
 
 
 @dataclass(slots=True)
@@ -27,8 +27,9 @@ class Planned:
     """Lists go by arm, and lack any that were added since."""
 
     plans: list[list[float]]  # the trials of each that may have been in force
-    capped: list[int] = field(default_factory=list)  # arms whose trials do not grow with the traffic
+    caps: list[list[int]] = field(default_factory=list)  # arms, each with the trials at which it gets no more
     seen: list[float] = field(default_factory=list)
+    singles: float = 0.0  # choices that were made beside the plan, and may have gone to any arm
 
 
 @dataclass(slots=True)
@@ -42,26 +43,26 @@ class Traffic:
     raised: list[str] = field(default_factory=list)  # faulty when a later plan was made, and so until they change
     found: list[str] | None = field(default=None, compare=False)  # the `faulty` ones, while that stands
 
-    def plan(self, key: str, trials: list[float], capped: list[int]) -> None:
+    def plan(self, key: str, trials: list[float], caps: list[list[int]]) -> None:
         """There is no telling when a period's second plan took over, so trials may fall anywhere between the two."""
         self.raised, own = self.faulty(), self.periods.setdefault(key, Planned([]))
-        own.plans, own.capped = [*own.plans, trials][-UNCLAIMED:], sorted({*own.capped, *capped})
+        own.plans, own.caps = [*own.plans, trials][-KEPT:], [*own.caps, *caps][-KEPT * len(trials) :]
         if len(self.periods) > KEPT:
             for old in [key for key in self.periods if key not in self.raised][:-KEPT]:
                 del self.periods[old]
         if own.seen:
             self._changed([key])
 
-    def drop(self, key: str) -> None:
-        """This period's trials do not go by a plan after all."""
-        if key not in self.faulty() and (own := self.periods.pop(key, None)) and own.seen:
-            self._changed([key])
-
     def follow(self, key: str, others: Sequence[str]) -> None:
         """A period had no plan of its own, and was run by one of those for the `others`."""
-        found = [self.periods[other] for other in others[-UNCLAIMED:]]
-        plans, capped = [plan for own in found for plan in own.plans], {arm for own in found for arm in own.capped}
-        self.periods[key] = Planned(plans[-UNCLAIMED:], sorted(capped))
+        found = [self.periods[other] for other in others]
+        plans, caps = [plan for own in found for plan in own.plans], [cap for own in found for cap in own.caps]
+        self.periods[key] = Planned(plans[-KEPT:], caps, [], sum(own.singles for own in found))
+
+    def choose(self, trials: float) -> None:
+        """Single choices were made, which no plan accounts for."""
+        if self.periods:
+            self.periods[next(reversed(self.periods))].singles += trials
 
     def see(self, key: str, arm: int, trials: float) -> None:
         if self.intended is not None and key not in self.periods:
@@ -117,7 +118,12 @@ class Traffic:
             return result
 
         periods = {
-            key: Planned(list(map(placed, own.plans)), [places[a] for a in own.capped if a in places], placed(own.seen))
+            key: Planned(
+                list(map(placed, own.plans)),
+                [[places[a], n] for a, n in own.caps if a in places],
+                placed(own.seen),
+                own.singles,
+            )
             for key, own in self.periods.items()
         }
         return Traffic(
@@ -134,7 +140,7 @@ def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
     seen, counted = _table([own.seen for own in periods], arms), np.ones((len(periods), arms))
     counted[-1] = seen[-1] > 0  # the latest period may be reported an arm at a time
     for place, own in enumerate(periods):
-        counted[place, own.capped] = 0
+        counted[place, [arm for arm, cap in own.caps if seen[place, arm] >= cap - 1]] = 0
     starts = np.cumsum([0, *(len(own.plans) for own in periods)])
     plans = _table([plan for own in periods for plan in own.plans], arms) * counted.repeat(np.diff(starts), axis=0)
     sizes = np.maximum(plans.sum(axis=1, keepdims=True), 1)
@@ -142,11 +148,11 @@ def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
         end.reduceat((plans + side / 2) / sizes, starts[:-1]) for end, side in ((np.minimum, -1), (np.maximum, 1))
     )
     seen *= counted
-    trials = seen.sum(axis=1, keepdims=True)
+    trials, spare = seen.sum(axis=1, keepdims=True), np.array([[1 + own.singles] for own in periods])
 
     def departures(lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         """How far trials lie outside what the shares allow, and the variance of that."""
-        expected = np.clip(seen, trials * lows - 1, trials * highs + 1)
+        expected = np.clip(seen, trials * lows - spare, trials * highs + spare)
         middle = np.clip((seen + 2 * expected) / 3 / np.maximum(trials, 1), 0, 1)  # which suits the tails of few trials
         weights = counted * undecided[:, None]
         return (seen - expected) * weights, (trials * middle * (1 - middle) + 0.25) * weights

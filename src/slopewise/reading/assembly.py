@@ -133,7 +133,9 @@ class Assembly:
                 cells.owners, cells.times, arms, rows, strict=True
             ):
                 sums, own = (
-                    Sums(trials, total, max(squares - total**2 / max(trials, 1), 0.0), records),
+                    Sums(
+                        trials, total, max(squares - total**2 / max(trials, 1), 0.0), records, total**2 * (not trials)
+                    ),
                     logs[owner].metrics,
                 )
                 own[name, keys[time], arm] = own.get((name, keys[time], arm), Sums()).plus(sums)

@@ -37,7 +37,7 @@ def paired_axes(space: Space, columns: list[str]) -> list[str]:
 
 
 def searched_space(columns: list[str], points: list[Any], options: dict[str, Any]) -> Space:
-    """The space of a table of settings. A column of a few numbers is a list, and one that spans powers of ten is log."""
+    """The space of a table of settings. A few numbers are a list, and many that crowd the low end are log."""
     axes: dict[str, Any] = {}
     for column, cells in zip(
         columns, zip(*(p if isinstance(p, tuple) else (p,) for p in points), strict=True), strict=True

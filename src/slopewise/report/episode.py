@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -55,15 +55,17 @@ def gather(study: Study, episode: Episode, trials: int, progress: Callable[[floa
     note = (
         "The latest plan, whose outcomes are not in yet."
         if waiting
-        else f"For the next {trials:,} trials. It is not stored as a plan."
+        else f"For the next {sum(row.planned for row in explanation.arms):,} trial(s). It is not stored as a plan."
     )
     note += " It keeps to the episode's shares, holdout and limits, but not to the last plan's caps." * (not waiting)
     arms, counts = episode.arms, episode.counts
     if [row.arm for row in explanation.arms] != list(arms.names):  # a search shows only some
-        explanation = replace(
-            explanation, arms=tuple(row for row in explanation.arms if row.arm in arms) or episode.explain().arms
+        names = [row.arm for row in explanation.arms]
+        arms = (
+            subset(arms, list(map(arms.position, names)))
+            if all(name in arms for name in names)
+            else arms.space.arms(names)
         )
-        arms = subset(arms, [arms.position(row.arm) for row in explanation.arms] or [0])
     return Report(study.name, text_of(episode.name), explanation, arms, counts, past, saved, note)
 
 
@@ -74,7 +76,7 @@ def episode_page(report: Report, currency: str = "") -> str:
         "episode.html",
         currency,
         report=report,
-        rows=[rows[arm] for arm in _order(arms)] if rows else [],
+        rows=[rows[arm] for arm in _order(arms)],
         best=next((row for row in rows if row.arm == named and informed and not report.explanation.alarms), None),
         lifted=any(not math.isnan(row.lift) for row in rows),
         past_count=int(np.count_nonzero(report.past.lengths)),

@@ -84,4 +84,12 @@ def _figure(value: float) -> str:
 
 
 def _percent(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+    return (
+        "–"
+        if math.isnan(value)
+        else "any"
+        if math.isinf(value)
+        else f"{value:.2%}"
+        if 0 < abs(value) < 0.01
+        else f"{value:.1%}"
+    )

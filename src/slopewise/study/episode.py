@@ -233,7 +233,7 @@ class Episode:
         return core.explain(mask_of(core.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if it still stands (True); else one of `n` trials with its safeguards, which is not stored."""
+        """The latest split if it still stands (True); else one of `n` trials, which is not stored."""
         core = self._look()
         latest, offered = core.state.latest, core.offered
         if latest is not None:

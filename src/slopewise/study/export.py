@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from slopewise.episode.decision import Guards
 from slopewise.episode.terms import EARN
 from slopewise.formats.encoding import (
     decode_arms,
@@ -74,7 +75,9 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
         for row in episodes:
             notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
             notes |= {"traits": encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
-            notes |= encode_beside(row.state.log)
+            notes |= encode_beside(row.state.log) | (
+                {} if row.state.guards == Guards() else {"guards": row.state.guards._asdict()}
+            )
             for period in row.past.periods():
                 payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
                 figures = np.array([*period.counts[:2], squares_of(period.counts)])[:measures].T.tolist()
@@ -151,7 +154,7 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             decode_beside(note, pasts[name].log, len(own))
             options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
             options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
-            options[name] |= described_by(traits, own)
+            options[name] |= described_by(traits, own) | note.get("guards", {})
         own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
         columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
         counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff

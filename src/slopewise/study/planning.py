@@ -96,7 +96,7 @@ def decide(
                 if is_plan:
                     row.state.open_period(period)
                 else:
-                    row.state.leave_plan()
+                    row.state.log.traffic.choose(1)
             transaction.save(rows, taught)
             if is_plan:
                 add_plans(transaction, rows)

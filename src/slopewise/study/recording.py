@@ -69,7 +69,7 @@ class Recorder:
         ]
 
     def add(self, row: EpisodeRow, arm: int, cell: Cell, period: AnyName = None, served: bool = False) -> None:
-        """Outcomes that have no name, and so always count. `served` trials were drawn from the plan, so they match it."""
+        """Outcomes that have no name, and so always count. `served` trials were drawn from the plan, so match it."""
         self._change(row, arm, EMPTY, cell, period := row.state.log.open if period is None else period)
         row.state.log.see(period, arm, cell.trials * (not served), live=True)
         self.wake(row)
@@ -97,6 +97,12 @@ class Recorder:
             source, period, earlier = ROWS, batch, [key] * (arm in self.share(row, ROWS, key))
         old = reduce(Cell.plus, (self.share(row, source, own)[arm] for own in earlier), EMPTY)
         if earlier and not replace:
+            for name, total in metrics.items():
+                if (had := self.share(row, f"{METRIC}{name} {NAMED}{key}", earlier[0]).get(arm, EMPTY).total) != total:
+                    raise InputError(
+                        f"batch {text_of(batch)!r} of episode {row.name!r} already has {had:g} for the metric {name!r} "
+                        f"of arm {row.arms.names[arm]!r}, not {total:g}; to overwrite it, ask to `replace`"
+                    )
             if not old.same(cell):
                 raise InputError(
                     f"batch {text_of(batch)!r} of episode {row.name!r} already has {old} for arm "
@@ -109,9 +115,15 @@ class Recorder:
             self.put(row, source, arm, EMPTY, own)
         self.put(row, source, arm, cell, period := earlier[0] if earlier else log.open if period is None else period)
         for name, total in metrics.items():  # a metric remembers no batches, so the source does
-            own = f"{METRIC}{name} {source}"
+            own = f"{METRIC}{name} {NAMED}{key}"
             before = self.share(row, own, period_key(period)).get(arm, EMPTY)
-            log.measure(period, arm, cell.trials - before.trials, {name: total - before.total})
+            if before is EMPTY:
+                log.measure(period, arm, cell.trials, {name: total})
+            else:
+                sums = log.metrics[place := (name, period_key(period), arm)]
+                log.metrics[place] = sums._replace(
+                    trials=sums.trials + cell.trials - before.trials, total=sums.total + total - before.total
+                )
             self.note(row, own, period_key(period), arm, Cell(cell.trials, total))
         self.wake(row)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.bandit.policies import POLICIES
 from slopewise.compiled.types import Floats
+from slopewise.episode.decision import Guards, Request, guards_of
 from slopewise.episode.ranges import first_points
 from slopewise.episode.terms import checked_aim
 from slopewise.model import checks
@@ -25,7 +26,7 @@ from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits, encode_traits
 from slopewise.study.database.transaction import Transaction
 
-OPTIONS = ("arms", *Traits._fields, "split", "open", "distinct")
+OPTIONS = ("arms", *Traits._fields, *Guards._fields, "split", "open", "distinct")
 
 
 def distinct_among(options: Mapping[str, Mapping[str, Any]]) -> set[str]:
@@ -41,13 +42,13 @@ def revise_all(
     for row in rows:
         if (given := options.get(row.key)) is None:
             continue
-        before, payoff = identity_of(row), row.paid.payoff
+        before, payoff = (identity_of(row), row.state.guards), row.paid.payoff
         was_paid = is_paid(row)
         try:
             _revise(transaction, row, given)
         except InputError as error:
             raise InputError(f"episode {row.name!r}: {error}") from None
-        changed += [row] * (not row.id or identity_of(row) != before)
+        changed += [row] * (not row.id or (identity_of(row), row.state.guards) != before)
         if was_paid and row.state.counts[0].any() and not np.array_equal(payoff, row.paid.payoff[: len(payoff)]):
             repriced.append((row, padded(payoff, len(row.arms), math.nan)))
     _fix_payoffs(transaction, repriced)
@@ -89,7 +90,7 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
         traits = traits._replace(limits=checked_limits(given["limits"]))
     if given.get("min_days") is not None:
         traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
-    row.traits = traits
+    row.traits, row.state.guards = traits, guards_of(Request(0, *map(given.get, Guards._fields)), row.state.guards)
     if given.get("split") is not None:
         shares = checked_split(row.arms, given["split"], offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits))
         transaction.load_all([row])

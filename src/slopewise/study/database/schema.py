@@ -55,7 +55,8 @@ periods = sa.Table(
     sa.Column("payoff", sa.LargeBinary, nullable=False),  # a double for each arm; empty if it is not fixed yet
     sa.UniqueConstraint("episode", "key"),
 )
-# What came in from a file or under a name, so that it counts once and can be replaced. The counts are in the tables above as well.
+# What came in from a file or under a name, so that it counts once and can be replaced.
+# The counts are in the tables above as well.
 sources = sa.Table(
     "slopewise_sources",
     metadata,
