@@ -80,4 +80,6 @@ if __name__ == "__main__":
         first = first or night
         print_row(f"{products:,}", night, night / theirs, night / first, summary, f"{peak:,.0f}")
     few, many = (one_decision(episodes, given.seed) for episodes in (50, 500))
-    print(f"One episode's choose and record take {1000 * many:.1f} ms among 500, or {many / few:.1f} times that among 50.")
+    print(
+        f"One episode's choose and record take {1000 * many:.1f} ms among 500, or {many / few:.1f} times that among 50."
+    )

@@ -1,7 +1,16 @@
-"""Writes the synthetic example files beside this script."""
+"""Writes the synthetic example files beside this script.
+
+Results follow the plans that docs/pricing.md makes, so run this again after a change to how batches are split.
+"""
 
 import csv
 import datetime
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +25,26 @@ SENSITIVITIES = {"garden": 0.3, "kitchen": 2.5, "toys": 5.0}  # how fast the log
 def write(name, header, rows):
     with (Path(__file__).parent / name).open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *rows])
+
+
+def planned_before(name):
+    """Each product's visitors for each arm, by the last plan that the pricing page makes before it imports this file."""
+    here = Path(__file__).parent
+    page = (here.parent / "docs" / "pricing.md").read_text("utf-8").replace("\\\n", " ")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(here, Path(folder) / "examples")
+        for command in re.findall(r"(?m)^\$ (.*)", page):
+            if f"examples/{name}" in command:
+                break
+            if ("sale.db" in command) == (name == "new_results.csv"):
+                subprocess.run(
+                    [sys.executable, "-m", *shlex.split(command)], cwd=folder, check=True, capture_output=True
+                )
+        plans = {}
+        with (Path(folder) / "splits.csv").open(encoding="utf-8-sig") as file:
+            for product, *_, trials, _ in list(csv.reader(file))[1:]:
+                plans.setdefault(product, []).append(int(trials))
+    return plans
 
 
 def price_tests(rng):
@@ -48,7 +77,7 @@ def sales(products, days, shares, rng):
     """A row for each product, day and discount. Weekends sell half as well again."""
     for product, category, margins, traffic, chances in products:
         for day in days:
-            visitors = np.round(traffic * np.array(shares[category])).astype(int)
+            visitors = np.round(traffic * np.array(shares[product]) / sum(shares[product])).astype(int)
             orders = rng.binomial(visitors, chances * (1.5 if day.weekday() > 4 else 1))
             for row in zip(DISCOUNTS, margins, visitors, orders, strict=True):
                 yield product, category, day, *row
@@ -59,7 +88,7 @@ def shop(rng):
     products, days = list(catalogue(rng)), [datetime.date(2025, 3, day) for day in range(6, 11)]
     past, new = ([product for place, product in enumerate(products) if (place % 12 < 10) == old] for old in (1, 0))
     header = ["product", "category", "day", "discount", "margin", "visitors", "orders"]
-    write("past_results.csv", header, sales(past, days[:-1], dict.fromkeys(SENSITIVITIES, [1 / 3] * 3), rng))
+    write("past_results.csv", header, sales(past, days[:-1], {product: [1] * 3 for product, *_ in past}, rng))
     write(
         "products.csv",
         ["product", "category", "visitors", "discount", "margin"],
@@ -69,8 +98,7 @@ def shop(rng):
             for offer in zip(DISCOUNTS, margins, strict=True)
         ),
     )
-    planned = {"garden": [0.89, 0.1, 0.01], "kitchen": [0.27, 0.4, 0.33], "toys": [0.1, 0.01, 0.89]}  # roughly
-    write("new_results.csv", header, sales(new, days[-1:], planned, rng))
+    write("new_results.csv", header, sales(new, days[-1:], planned_before("new_results.csv"), rng))
 
 
 def priced_products(rng):
@@ -85,11 +113,11 @@ def priced_products(rng):
             yield f"{category}-{number:02}", category, 100 * rng.integers(4, 13), round(usual - 0.01, 2), offers
 
 
-def priced_sales(products, days, lean, rng):
-    """A row for each product, day and price. Traffic is even or, with `lean`, favours better prices as plans do."""
+def priced_sales(products, days, plans, rng):
+    """A row for each product, day and price. Traffic is even, unless there are `plans`."""
     for product, category, traffic, _, offers in products:
-        weights = np.array([margin * chance for _, margin, chance in offers]) ** lean
-        shares = 0.4 / len(offers) + 0.6 * weights / weights.sum()
+        weights = np.array(plans[product] if plans else [1] * len(offers))
+        shares = weights / weights.sum()
         for day in days:
             for (price, margin, chance), share in zip(offers, shares, strict=True):
                 visitors = rng.poisson(traffic * share)
@@ -102,7 +130,7 @@ def own_prices(rng):
     products, days = list(priced_products(rng)), [datetime.date(2025, 3, day) for day in range(6, 12)]
     past, new = ([product for place, product in enumerate(products) if (place % 12 < 10) == old] for old in (1, 0))
     header = ["product", "category", "day", "price", "margin", "visitors", "orders"]
-    write("catalogue_past.csv", header, priced_sales(past, days[:4], 0, rng))
+    write("catalogue_past.csv", header, priced_sales(past, days[:4], None, rng))
     write(
         "catalogue.csv",
         ["product", "category", "visitors", "usual", "price", "margin"],
@@ -113,10 +141,12 @@ def own_prices(rng):
         ["product", "category", "visitors", "usual", "low", "high", "cost"],
         [("toys-13", "toys", 800, 19.99, 14, 24, 8.5), ("garden-13", "garden", 500, 44.99, 38, 55, 21)],
     )
-    monday, tuesday = (list(priced_sales(new, [day], 10, rng)) for day in days[4:])
+    monday = list(priced_sales(new, days[4:5], planned_before("catalogue_monday.csv"), rng))
     write("catalogue_monday.csv", header, monday)
-    monday[2][-1] -= 1  # a refund
-    monday[-1][-1] += 2  # late orders
+    tuesday = list(priced_sales(new, days[5:], planned_before("catalogue_tuesday.csv"), rng))
+    sold = [row for row in monday if row[-1] > 5]
+    sold[0][-1] -= 1  # a refund
+    sold[-1][-1] += 2  # late orders
     write("catalogue_tuesday.csv", header, monday + tuesday)
 
 

@@ -40,3 +40,9 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in sw.__all__ if f"`{name}" not in reference or not getattr(sw, name)] == []
+
+
+def test_the_example_results_follow_the_pricing_pages_plans(run, examples, monkeypatch):
+    test_snippets_run(ROOT / "docs/pricing.md", run, examples, monkeypatch)
+    gains = [sw.Study("study", storage=name).gain() for name in ("shop.db", "sale.db")]
+    assert [(gain.trials > 0, gain.doubted) for gain in gains] == [(True, 0)] * 2

@@ -193,3 +193,13 @@ def test_the_report_of_a_search_shows_the_next_point(run):
     search(sw.Study("s", SPACE, storage="s.db", seed=0).episode("e"), 4)
     run("study", "report", "s.db", "e")
     assert ("For the next 1 trial" in (page := Path("report.html").read_text()), "100.0%" in page) == (True, True)
+
+
+def test_a_study_takes_past_searches_over_a_wider_range(tmp_path):
+    narrow = sw.Space(AXES | {"rate": sw.Axis(1e-4, 1e-2, scale="log")}, family="gaussian", goal="min", variance=0)
+    study = sw.Study("s", narrow, storage=tmp_path / "s.db", seed=0)
+    rows = table().with_columns(pl.when(pl.col("depth") > 2).then("loss"))
+    account = study.import_history(sw.read_history(rows, **COLUMNS, space=SPACE))
+    assert (account.new, int(account)) == (200, rows["loss"].count())
+    assert study.import_history(sw.read_history(rows, **COLUMNS, space=SPACE)).already == 200
+    assert loss(study.episode("new").choose()) < 2.5

@@ -35,7 +35,7 @@ def test_it_learns_from_earlier_studies_of_either_direction(sign):
     assert min(sign * trial.value for trial in helped.trials[:4]) < sign * alone.best_value
     assert sign * helped.best_value < 0.5
     assert sampler.best_params(helped) == helped.best_params
-    assert "Learned from 4 past episodes" in sampler.explain(helped)
+    assert "Learned from 4 past episode" in sampler.explain(helped)
 
 
 def test_one_seed_gives_one_study_and_a_smooth_optimum_is_found_closely():

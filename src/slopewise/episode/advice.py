@@ -23,9 +23,8 @@ NOTABLE_DISPERSION, NOTABLE_SPREAD = 1.5, 0.1  # from which a sentence is spent 
 def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among: Bools, breaking: Floats) -> str:
     """`among` are the arms that could be kept but for the limits."""
     names, name, waits = belief.arms.names, text_of(belief.arms.names[verdict.best]), verdict.waits_for
-    risk = (
-        f"expected to give up {_share(verdict.expected_loss)} of the best value, and one time in 20 over "
-        f"{_share(verdict.risk).removeprefix('under ')}"
+    risk = f"expected to give up {_share(verdict.expected_loss)} of the best value, and " + (
+        f"one time in 20 over {_share(verdict.risk)}" if verdict.risk >= 0.001 else "19 times in 20 next to nothing"
     )
     over = [names[arm] for arm in np.flatnonzero(among & (breaking >= PROBABLY))]
     barred = (

@@ -290,7 +290,7 @@ def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
 def trust_in_words(guide: Guide | None, trust: float, resembles: dict[str, float]) -> str:
     if guide is None:
         return "Nothing was carried over from history."
-    words = f"Learned from {len(guide.episodes):,} past episodes. "
+    words = f"Learned from {len(guide.episodes):,} past episode(s). "
     words += f"The chance that this episode is like them is {min(trust, 0.99):.0%}."
     alike = [f"{name} ({likeness:.2f})" for name, likeness in resembles.items() if likeness > 0.3][:3]
     return words + (

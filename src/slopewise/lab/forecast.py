@@ -63,7 +63,7 @@ class Forecast:
                 f", or {self.trials:,.0f} trials. Three tests in five take from {said(self.low)} to {said(self.high)}"
             )
         return (
-            f"{winner}.\nStopping, with or without a winner, takes {said(self.stop)}.\n"
+            f"{winner}.\nStopping, with or without a winner, takes {said(self.stop)}; dated periods also wait for a week.\n"
             f"Worse arms cost about {self.cost:,.4g} until {'a winner' if self.periods < math.inf else 'the horizon'}, "
             f"in units of payoff. A wrong winner came in {self.wrong:.0%} of the tests played."
         )

@@ -224,7 +224,8 @@ def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> 
             raise InputError(f"its arms {some(arms.names)} are new, and need `coords` on the axes {some(space.axes)}")
         if is_relative(space) and space.is_implied and not is_self_placed(arms):
             raise InputError("this study places each episode's arms relative to one another, and takes no `coords`")
-        return space.arms(in_space(arms, space).values, names=arms.names)
+        if space.variance != 0:  # a past search may have had a wider range
+            return space.arms(in_space(arms, space).values, names=arms.names)
     return in_space(arms, space)
 
 
