@@ -65,9 +65,9 @@ def metric(url, name):
         return float(re.search(rf"^{name} (.*)", response.read().decode(), re.MULTILINE)[1])
 
 
-def wait_for_plans(url, count):
-    while metric(url, "slopewise_plans_total") < count:
-        time.sleep(0.2)
+def is_unplanned(study):
+    with study.access.reading() as transaction:
+        return bool(transaction.running(time.strftime("%Y-%m-%d", time.gmtime()), 1))
 
 
 def fill(study, first, last, flags):
@@ -75,15 +75,35 @@ def fill(study, first, last, flags):
         study.visitors.assign([Visit(str(visitor % flags), str(visitor)) for visitor in range(start, start + 10_000)])
 
 
-def main(storage, folder):
+def by_periods(folder, arms, counts=(30, 300), visitors=300):
+    """Seconds to assign one new visitor, in an episode that has had so many periods."""
+    studies = [sw.Study("periods", arms, storage=folder / f"{count}.db", seed=0) for count in counts]
+    for study, count in zip(studies, counts, strict=True):
+        study.access.database.read_beside_writers()
+        for period in range(count):
+            study.plan({"0": 1000}, batch=period, min_share=0.02)
+            study.visitors.assign([Visit("0", f"{period} {k}") for k in range(20)])
+    seconds = [0.0] * len(counts)
+    for visitor in range(visitors):
+        for place, study in enumerate(studies):
+            start = time.perf_counter()
+            study.visitors.assign([Visit("0", str(visitor))])
+            seconds[place] += time.perf_counter() - start
+    return seconds
+
+
+def main(storage, folder, workers, rates_only):
     arms, _ = sw.scenario("prices", 1, seed=0)
     study = sw.Study("benchmark", arms, storage=storage, seed=0)
     study.describe({number: {} for number in range(EPISODES)})
     with (
         running("-c", EMPTY) as empty,
-        running("-m", "slopewise", "serve", storage, "--name", "benchmark", "--port", 0) as url,
+        running(
+            "-m", "slopewise", "serve", storage, "--name", "benchmark", "--port", 0, "--no-token", "--workers", workers
+        ) as url,
     ):
-        wait_for_plans(url, EPISODES)
+        while is_unplanned(study):
+            time.sleep(0.5)
         for place, flags in enumerate((1, EPISODES)):
             fill(study, first := place * 10**8, first + 50_000, flags)
             peer = load(empty, folder, 0, 10**6, flags)[0]
@@ -94,6 +114,10 @@ def main(storage, folder):
             print(
                 f"{flags:,} episode(s): of {peer:,.0f} a second, returning {returning / peer:.2f}, new {new / peer:.2f}"
             )
+        if rates_only:
+            return
+        few, many = by_periods(folder, arms)
+        print(f"a new visitor at 300 periods: {many / few:.2f} times the cost at 30")
         memory, planned = metric(url, "process_resident_memory_bytes"), EPISODES
         for label, first, visitors in (("returning", 0, 50_000), ("new", 3 * 10**8, 10**7)):
             usual = load(url, folder, first, visitors, 1)[1]
@@ -112,5 +136,7 @@ def main(storage, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--storage", help="an empty PostgreSQL database; by default a SQLite file is made")
+    parser.add_argument("--workers", type=int, default=1, help="with several, only the rates are measured")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(parser.parse_args().storage or f"{scratch}/study.db", Path(scratch))
+        main(given.storage or f"{scratch}/study.db", Path(scratch), given.workers, given.workers > 1)

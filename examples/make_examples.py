@@ -28,7 +28,7 @@ def write(name, header, rows):
 
 
 def planned_before(name):
-    """Each product's visitors for each arm, by the last plan that the pricing page makes before it imports this file."""
+    """Each product's visitors by arm, in the last plan that the pricing page makes before it imports this file."""
     here = Path(__file__).parent
     page = (here.parent / "docs" / "pricing.md").read_text("utf-8").replace("\\\n", " ")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,8 +1,10 @@
 import os
+import re
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
@@ -14,11 +16,17 @@ class Server(httpx.Client):
         self.log = log
         with log.open("a") as errors:
             self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=errors, text=True, env=os.environ | environment
+                command,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env=os.environ | {"XDG_STATE_HOME": str(log.parent)} | environment,
             )
         first = self.process.stdout.readline()
         assert first, log.read_text()
         super().__init__(base_url=first.split()[-1], timeout=120, trust_env=False)
+        if made := re.search("the token is in (.*)", log.read_text()):
+            self.headers["Authorization"] = f"Bearer {Path(made[1]).read_text().strip()}"
         self.get("/healthz")
 
     def evaluate(self, flag, visitor, **options):

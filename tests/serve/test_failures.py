@@ -20,7 +20,9 @@ def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
         try:
             for number in itertools.count():  # every visitor is sent by two threads, to two servers if there are
                 server, visitor = servers[thread % len(servers)], f"{thread // 2} {number}"
-                arm = server.evaluate("mug", visitor).json()["value"]
+                while (answer := server.evaluate("mug", visitor)).status_code == 503:  # it is then not counted
+                    pass
+                arm = answer.json()["value"]
                 assert arms.setdefault(visitor, arm) == arm
                 server.post(
                     "/v1/outcomes", json={"episode": "mug", "visitor": visitor, "reward": 1, "id": visitor}

@@ -74,12 +74,14 @@ def test_the_node_provider(server, tmp_path):
     ]
 
 
-def test_bulk_evaluation_starts_no_trial_in_a_catalogue(server, shop):
+def test_bulk_evaluation_starts_no_trial_unless_it_names_flags(server, shop):
     def bulk(visitor, headers=None, **context):
         return server.post(BULK, json={"context": {"targetingKey": visitor, **context}}, headers=headers)
 
+    assert bulk("ann").json() == {"flags": []}
+    bulk("ann", flags=["mug", "tea/pot é"])
     first = bulk("ann", {"Origin": "https://shop.example"})
-    assert {flag["key"]: flag["value"] for flag in first.json()["flags"]} == {"mug": 5.0, "tea/pot é": 6.99}
+    assert {flag["key"]: flag["value"] for flag in first.json()["flags"]} == {"mug": 5.0, "tea~2Fpot~20~C3~A9": 6.99}
     assert first.headers["Access-Control-Expose-Headers"] == "ETag"
     assert bulk("ann", {"If-None-Match": first.headers["ETag"]}).status_code == 304
     shop.describe({number: {} for number in range(30)})
@@ -112,9 +114,10 @@ def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):
         response = server.post(path, content=body if isinstance(body, bytes) else json.dumps(body))
         assert (response.status_code, cause in response.text) == (status, True), response.text
     for headers in ({"Origin": "https://other.example"}, {"Host": "other.example"}):
-        assert server.post("/v1/outcomes", json=sale, headers=headers).status_code == 403
+        assert server.evaluate("mug", "eve", headers=headers | {"Authorization": ""}).status_code == 403
     assert (shop.history.trials.sum(), shop.history.totals.sum()) == (1, 0)
     checks = ["--checks", "not_a_server_error,status_code_conformance", "--max-examples", "25", "--seed", "0"]
+    checks += ["--header", f"Authorization: {server.headers['Authorization']}", "--phases", "fuzzing"]
     command = [
         Path(sys.executable).with_name("schemathesis"),
         "run",
@@ -125,24 +128,21 @@ def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-def test_a_server_that_can_take_no_outcomes_says_so(serve, shop, tmp_path):
-    server = serve(tmp_path / "shop.db", SLOPEWISE_EVALUATE_TOKEN="secret-some")
-    assert "can take no outcomes" in server.log.read_text()
-
-
 def test_tokens(serve, shop, tmp_path, run):
-    assert "set a token" in run("serve", tmp_path / "shop.db", "--host", "0.0.0.0", status=2)
-    server = serve(tmp_path / "shop.db", SLOPEWISE_TOKEN="secret-all", SLOPEWISE_EVALUATE_TOKEN="secret-some")
+    assert "loopback only" in run("serve", tmp_path / "shop.db", "--host", "0.0.0.0", "--no-token", status=2)
+    tokens = {"SLOPEWISE_EVALUATE_TOKEN": "secret-some", "SLOPEWISE_OUTCOME_TOKEN": "secret-more"}
+    server = serve(tmp_path / "shop.db", SLOPEWISE_TOKEN="secret-all", **tokens)
     for token, statuses in {
-        "": (401, 401),
-        "wrong": (401, 401),
-        "secret-some": (200, 403),
-        "secret-all": (200, 200),
+        "": (401, 401, 401),
+        "wrong": (401, 401, 401),
+        "secret-some": (200, 403, 403),
+        "secret-more": (200, 403, 200),
+        "secret-all": (200, 200, 200),
     }.items():
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         assert server.evaluate("mug", "secret-ann", headers=headers).status_code == statuses[0]
         assert server.get("/metrics", headers=headers).status_code == statuses[1]
-        assert server.post("/v1/outcomes", json=[], headers=headers).status_code == statuses[1]
+        assert server.post("/v1/outcomes", json=[], headers=headers).status_code == statuses[2]
     assert server.get("/metrics", auth=("", "secret-all")).status_code == server.get("/healthz").status_code == 200
     server.stop()
     assert "secret" not in server.log.read_text()

@@ -107,3 +107,15 @@ def test_a_product_may_be_called_total_and_a_launch_may_ramp_up(tmp_path):
     assert read(*ramp).trials.sum() == 475
     (path := tmp_path / "log.csv").write_text("product,arm,won\nm,10%,yes\nm,control,no\n\nm,control,yes\nm,10%,no\n")
     assert sw.read_history(path, episode="product", arm="arm", reward="won", labels=True).trials.sum() == 4
+
+
+def test_a_file_that_was_pasted_in_twice_is_refused():
+    rows = ["2025-03-10,A,100,5", "2025-03-10,B,90,7"] * 2
+    with pytest.raises(sw.InputError, match="every row is repeated"):
+        read(*rows)
+    assert read(*rows, add_up=True).trials.sum() == 380
+
+
+def test_the_account_shows_a_refund(study):
+    study.import_history(read("2025-03-10,A,100,5"))
+    assert study.import_history(read("2025-03-10,A,100,3"), replace=True, dry_run=True).text().endswith("by -2 in all.")

@@ -309,3 +309,8 @@ def test_an_export_keeps_the_safeguards_and_a_batch_its_metrics(run):
     run("study", "export", "s.db"), run("study", "new", "copy.db", "--from", "export.csv")
     copy = sw.Study("study", storage="copy.db")["mug"]
     assert (copy.allocate(100), copy.explain().arms[1].metrics["returns"].estimate) == ({"A": 20, "B": 80}, 0.03)
+
+
+def test_a_metric_that_is_nearly_one_with_a_limit_is_refused(make):
+    with pytest.raises(sw.InputError, match="only in case or spaces from 'returns'"):
+        make(limits={"returns": sw.Limit(high=0.01)}).record("A", 1, metrics={"Returns": 1})

@@ -180,7 +180,10 @@ class Bandit:
             hold.records_left -= 1.0
             hold.total += reward
             return
-        outcome, totals = checked_outcome(self._task.arms, reward, trials, squares), checked_metrics(metrics)
+        outcome, totals = (
+            checked_outcome(self._task.arms, reward, trials, squares),
+            checked_metrics(metrics, self._task.terms.limits),
+        )
         if episode is not None and episode != self._episode:
             arms = self._memory.past(episode).arms
             arms, place = with_point(arms, arm) if self._task.terms.ranged else (arms, arms.position(arm))

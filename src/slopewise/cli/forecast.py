@@ -42,7 +42,8 @@ def forecast(
         if episode is not None:
             own = study[episode]
             whole, offered = own.arms, own.allowed
-            given = {"history": own.history, "features": own.features, "control": own.control, "aim": own.aim}
+            past = own.history if own.history.lengths.any() else study.history
+            given = {"history": past, "features": own.features, "control": own.control, "aim": own.aim}
         elif (listed := study.arms) is None:
             raise InputError("in this study each episode has its own arms, so name an EPISODE")
         else:

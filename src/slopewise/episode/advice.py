@@ -39,7 +39,7 @@ def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among
     if verdict.outcome == WINS:
         return f"{'This episode is closed. ' * terms.closed}{name} wins: the test is settled.{barred}"
     if waits == LIMIT and len(over) == among.sum():
-        return f"{opening}: no arm can be kept, since every one probably breaks a limit, or only fails."
+        return f"{opening}: no arm can be kept, since every one {', or '.join(causes)}."
     if waits == LIMIT:
         return (
             f"{opening}: {name} looks best, but is not known to keep within the limits on {some(terms.limits)}.{barred}"

@@ -28,7 +28,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED
-from slopewise.model.names import AnyName
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
 from slopewise.model.pooling import padded
@@ -290,6 +290,8 @@ class EpisodeCore:
         details |= {"period_spread": float(restated.spread[0]) * (log.count > 1), "lead": verdict.lead}
         details |= {"history_weight": float(1 - belief.weights[-1])} if belief.has_history else {}
         words = [advice(belief, verdict, self.terms, log, among, breaking), *caveats(arms.family, restated, log)]
+        if self.terms.kept is not None:
+            words.append(f"It was closed on {text_of(arms.names[self.terms.kept])}.")
         keys, faulty = [log.periods[place].key for place in log.unfolded], tuple(log.traffic.faulty())
         informed = (belief.has_history or belief.trials[among].any()) and breaking[verdict.best] < PROBABLY
         return Explanation(

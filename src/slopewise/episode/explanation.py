@@ -38,7 +38,7 @@ REASONS = {
     PASSED_OVER: "others were more worth trying",
     HOLDOUT: "the control's holdout",
     WITHDRAWN: "withdrawn: likely to earn too much less than the control",
-    OVER_LIMIT: "it probably breaks a limit, or only fails",
+    OVER_LIMIT: "it cannot be kept",
     ADDED: "added since",
     GUARD: "a check: its own trials have not ruled it out",
     UNTRIED: "nothing yet set the arms apart",
@@ -211,4 +211,5 @@ def _reason(decision: Decision | None, arm: int, best: int) -> str:
     if decision is None:
         return "nothing has been decided yet"
     is_best = arm == (best if decision.favourite is None else decision.favourite)
-    return REASONS.get(decision.reasons[arm], "the best so far" if is_best else "uncertain enough to be worth trying")
+    words = "the best so far" if arm == best else "the best when this was decided"
+    return REASONS.get(decision.reasons[arm], words if is_best else "uncertain enough to be worth trying")

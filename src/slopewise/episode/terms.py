@@ -25,6 +25,7 @@ class Terms(NamedTuple):
     unpaid: tuple[int, ...] = ()  # arms that have no payoff, while others have
     closed: bool = False
     features: Features = NO_FEATURES
+    kept: int | None = None  # the arm that the user closed it on
 
 
 def checked_aim(aim: object, policy: Policy | None = None) -> str:

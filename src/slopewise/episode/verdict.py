@@ -25,7 +25,7 @@ FIRST_BAR = 3.0  # less calls winners sooner, and calls more ties
 # A prior without units says nothing of how far arms differ. The log is then the first of these, or more if it is so for
 # arms that differ by the second, a share of one trial's variance.
 FLOATING_LOG, FLOATING_SHARE = 7.0, 0.02
-CREDIBLE = 1e-3  # the least chance of a dispersion that is allowed for
+CREDIBLE = 1e-5  # the least chance of a dispersion that is allowed for
 _NORMAL = NormalDist()
 _TAIL, _SHOULDER = 0.01, 0.16  # the quantiles through which a lead's lower tail is extended
 

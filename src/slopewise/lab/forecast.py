@@ -13,7 +13,7 @@ from slopewise.compiled.types import Floats
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Request
 from slopewise.episode.state import fresh_state
-from slopewise.episode.terms import Terms, checked_aim
+from slopewise.episode.terms import EARN, Terms, checked_aim
 from slopewise.episode.verdict import GO_ON, WINS
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means, playable
@@ -52,18 +52,22 @@ class Forecast:
     cost: float
     wrong: float
     horizon: int
+    aim: str
 
     def __str__(self) -> str:
         def said(periods: float) -> str:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
 
-        winner = f"A winner takes {said(self.periods)} period(s) in the median test"
+        winner = f"From the start, with the aim {self.aim!r}:\nA winner takes {said(self.periods)} period(s) in the median test"
         if self.periods < math.inf:
             winner += (
                 f", or {self.trials:,.0f} trials. Three tests in five take from {said(self.low)} to {said(self.high)}"
             )
+        if self.aim == EARN and not self.high < math.inf:
+            winner += ". Earning starves the runner-up; the aim 'find', or a least share, proves a winner sooner"
         return (
-            f"{winner}.\nStopping, with or without a winner, takes {said(self.stop)}; dated periods also wait for a week.\n"
+            f"{winner}.\nStopping, with or without a winner, takes {said(self.stop)}; "
+            "dated periods also wait for a week.\n"
             f"Worse arms cost about {self.cost:,.4g} until {'a winner' if self.periods < math.inf else 'the horizon'}, "
             f"in units of payoff. A wrong winner came in {self.wrong:.0%} of the tests played."
         )
@@ -138,6 +142,7 @@ def forecast(
         float(np.median(costs)),
         wrong / runs,
         horizon,
+        terms.aim,
     )
 
 

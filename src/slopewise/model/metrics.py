@@ -1,6 +1,6 @@
 """What is recorded beside the reward: other metrics and the limits on them, and trials that failed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.errors import InputError
+from slopewise.model.names import loose_key
 from slopewise.model.pooling import between
 
 FAILED = "(failed)"  # the metric that counts trials which gave no reward
@@ -81,11 +82,16 @@ class Metrics(dict[tuple[str, str, int], Sums]):
         return result
 
 
-def checked_metrics(given: object) -> dict[str, float]:
-    return {
+def checked_metrics(given: object, limited: Collection[str] = ()) -> dict[str, float]:
+    """A name that is nearly one of the `limited` is refused, or that limit would not see it."""
+    totals = {
         name: checks.number(total, f"the metric {name!r}", -LARGEST, LARGEST)
         for name, total in _named(given, "metrics")
     }
+    for name in totals.keys() - limited:
+        for other in (other for other in limited if loose_key(other) == loose_key(name)):
+            raise InputError(f"the metric {name!r} differs only in case or spaces from {other!r}, which has a limit")
+    return totals
 
 
 def checked_limits(given: object) -> dict[str, Limit]:

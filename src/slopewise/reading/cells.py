@@ -27,6 +27,7 @@ def summed_cells(
     others: list[str],
     features: list[str],
     cumulative: bool | None,
+    add_up: bool,
 ) -> pl.DataFrame:
     """COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing.
 
@@ -55,6 +56,12 @@ def summed_cells(
         if outcomes.success is None and gaps.spellings is None:
             batch = batch.with_columns(numbers.plain(batch, c) for c in outcomes.columns if c not in keys)
         rows = outcomes.read(batch, numbers, gaps)
+        varied = outcomes.counts and not (pieces or add_up) and rows[TRIALS].n_unique() > 1
+        if varied and rows.drop(ROW, LINE).group_by(pl.all()).len(LINE)[LINE].unique().to_list() in ([2], [3]):
+            raise InputError(
+                f"{table.label}: every row is repeated, as if the file had been pasted in again. If they are different "
+                "trials, ask to `add_up`"
+            )
         if cumulative is None and outcomes.counts and not pieces:
             refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
         pieces.append(summed(rows, keys, spread))

@@ -34,7 +34,7 @@ class Gaps:
         self.unused: dict[str, str] = {}  # the columns in which a missing cell is an axis not in use, and its stand-in
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
         self.arms: Collection[str] = ()  # the columns that name them
-        self._hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)
+        self.hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)
         self.spellings = None if spellings is None else [text.strip().lower() for text in texts_of(spellings)]
         self._has_plus = cache(lambda column: any((trimmed(b[column].unique()) == "+").any() for b in table.batches()))
 
@@ -67,7 +67,7 @@ class Gaps:
         first, at = batch.filter(lacking).head(1), lacking.arg_max() or 0
         if not self._skips:
             column = next(column for column, gap in gaps.items() if gap[at])
-            cell, hint = trimmed(first[column]), self._hint
+            cell, hint = trimmed(first[column]), self.hint
             way = ". If it stands for the name above it, as merged cells do, fill it in" * self.required.get(
                 column, False
             )

@@ -83,7 +83,7 @@ def read_history(
         space: where the arms lie, by `coords` or else by the `arm` columns. By default the file implies one.
         cumulative: whether the counts are running totals.
         totals: "error", "skip" or "keep" rows, columns and sheets that are labelled as sums of the others.
-        add_up: several files may have rows for one episode, arm and period.
+        add_up: several files may have rows for one episode, arm and period, or one file every row twice.
         squares: the sum of squared rewards.
         period: names the day, say. Here and in `episode`, "COL:day", ":week" or ":month" reads timestamps.
         features: columns with one value per episode.
@@ -149,10 +149,12 @@ def read_history(
     meant = [text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))]
     gaps = Gaps(numbers, str(missing), missing_values, meant)
     on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms), strict=True)) if space and space.axes else {}
+    if (arm_options.get("variance") if space is None else space.variance) == 0:
+        gaps.hint = "; if such trials failed, set `missing` to 'failed', and to leave them out, to 'skip'"
     if space and gaps.fails:
         gaps.unused = {column: text_of(middle_of(space.axes[name])) for column, name in on_axes.items()}
     others = [*days, *traits, *[PART] * (len(table.parts) > 1)]
-    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative)
+    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative, add_up)
 
     read = Labels(cells, numbers, renamed, dayfirst)
     names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))

@@ -77,7 +77,7 @@ class OutcomeColumns:
             batch = batch.with_columns(batch[self.column].set(trials == 0, "0"))
         batch = gaps.kept(batch, self.columns[len(self.counts) :])
         refuse, column, trials = numbers.table.refuse, self.column, batch[TRIALS]
-        totals, timely = self._totals(batch, numbers, trials), (trials > 0) | (not self.by_period)
+        totals, timely = self._totals(batch, numbers, trials, gaps.fails), (trials > 0) | (not self.by_period)
         if self.family != "gaussian":
             refuse(batch, timely & (totals < 0), column, f"{{}} is negative, which a {self.family} reward cannot be")
         refuse(batch, timely & (trials == 0) & (totals != 0), column, "a reward of {} with no trials")
@@ -124,7 +124,7 @@ class OutcomeColumns:
                 "`rate`; if they are sums, say so with `rate=False`"
             )
 
-    def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series) -> pl.Series:
+    def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series, fails: bool) -> pl.Series:
         refuse, column, cells = numbers.table.refuse, self.column, batch[self.column]
         distinct = cells.unique() if cells.dtype == pl.String else cells.clear()
 
@@ -136,6 +136,7 @@ class OutcomeColumns:
             self._answers_seen.update(answers)
             return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
         hint = "; if it is an answer, list those that mean yes as `success`" * (self.family == "bernoulli")
+        hint = "; if it stands for a failure, list it among the `missing_values`" if fails else hint
         values, signed = numbers.read(batch, column, words=True, hint=hint), among(answers.str.contains("[%％]"))
         if self.is_rate:
             if self.percent and not all(part.formats for part in numbers.table.parts) and (values <= 1).all():

@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import hashlib
+import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -14,42 +16,57 @@ import prometheus_client as prometheus
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse
-from pydantic_core import to_json
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
-from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, OUTCOME, OUTCOMES, documented, parsed
-from slopewise.serve.flags import Flags, key_for, not_found
-from slopewise.serve.guard import EVALUATION, LIVENESS, Guard, Refusal, body_of
+from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, ONE_EVALUATION, OUTCOME, OUTCOMES, documented, parsed
+from slopewise.serve.episodes import episode_routes
+from slopewise.serve.flags import LOCK_SECONDS, Flags
+from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS, Guard, Refusal, answer, body_of
 from slopewise.serve.settings import Settings
+from slopewise.study.database.visitors import last_planned
+from slopewise.study.flags import name_in
 from slopewise.study.study import Study
-from slopewise.study.visitors import Credit
+from slopewise.study.visitors import Credit, Credited
 
 REFUSALS = {400: "Bad request", 401: "No valid token", 403: "Not allowed", 404: "No such episode"}
 REFUSALS |= {413: "Too large", 503: "The database is down"}
 
 
 def create_app(settings: Settings) -> FastAPI:
-    study, slow, registry = (
-        Study(settings.name, storage=settings.storage),
-        jobs.Jobs(settings),
-        prometheus.CollectorRegistry(),
+    quick, study = (
+        Study(settings.name, storage=settings.storage, lock_wait=wait) for wait in (LOCK_SECONDS, settings.lock_wait)
     )
-    settings.schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
-    study.visitors.look_up([])
-    study.access.database.read_beside_writers()
-    flags = Flags(study.visitors, settings.schedule.holdout, slow)
+    slow, writer, registry = jobs.Jobs(settings), ThreadPoolExecutor(1), prometheus.CollectorRegistry()
+    flags = Flags(settings, quick.access, study.visitors, writer, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
+    failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
+    age = prometheus.Gauge("slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry)
+    waits = prometheus.Histogram("slopewise_lock_wait_seconds", "Time spent waiting to write", registry=registry)
+    quick.access.database.waited = study.access.database.waited = waits.observe
     prometheus.ProcessCollector(registry=registry)
+
+    def plan_age() -> float:
+        with quick.access.reading() as transaction:
+            return time.time() - (last_planned(transaction) or math.nan)
+
+    def credit(credits: list[Credit], end: float) -> list[Credited]:
+        if time.monotonic() > end:
+            raise StorageError("outcomes waited too long for the database, and were not stored")
+        if flagged := {one.episode for one in credits if isinstance(one.episode, str) and "~" in one.episode}:
+            names = {flag: name_in(flag) for flag in flagged if flag not in study}
+            credits = [one._replace(episode=names.get(one.episode, one.episode)) for one in credits]
+        return study.visitors.credit(credits, settings.window)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         gc.freeze()  # or the collector would walk all the libraries every few thousand requests
-        planning = asyncio.create_task(slow.keep_planning(study, plans.inc))
+        planning = asyncio.create_task(slow.keep_planning(quick, plans.inc, failures.inc))
         yield
         planning.cancel()
+        writer.shutdown()
         slow.close()
 
     responses: dict[int | str, dict[str, Any]] = {status: {"description": text} for status, text in REFUSALS.items()}
@@ -62,49 +79,53 @@ def create_app(settings: Settings) -> FastAPI:
         responses=responses,
     )
 
-    @app.post(EVALUATION + "/{episode:path}", openapi_extra=documented(EVALUATION_BODY, key="episode"))
+    @app.post(EVALUATION + "/{episode:path}", openapi_extra=documented(ONE_EVALUATION, key="episode"))
     async def evaluate_flag(request: Request) -> Response:
         """The visitor's arm in an episode. Their first evaluation counts as a trial."""
         flag = request.path_params["episode"]
-        context = parsed(EVALUATION_BODY, await body_of(request, flag), flag)["context"]
-        (answer,) = await flags.evaluate([flag], context["targetingKey"])
-        return answer.response() if isinstance(answer, Refusal) else _json(answer)
+        context = parsed(ONE_EVALUATION, await body_of(request, flag), flag)["context"]
+        (found,) = await flags.evaluate([flag], context["targetingKey"], request.scope["state"].get("is_gone", bool))
+        return found.response() if isinstance(found, Refusal) else answer(found)
 
     # The same route ahead of FastAPI's own, which documents it but spends a third of each request on unused features.
     app.router.routes.insert(0, Route(EVALUATION + "/{episode:path}", evaluate_flag, methods=["POST"]))
 
     @app.post(EVALUATION, openapi_extra=documented(EVALUATION_BODY), responses={304: {"description": "Unchanged"}})
     async def evaluate_flags(request: Request) -> Response:
-        """The same for the context's `flags`; by default all of a small study, or those that the visitor has met."""
+        """The same for the context's `flags`; without any, for those that the visitor has met."""
         context = parsed(EVALUATION_BODY, await body_of(request))["context"]
-        named = context["flags"] if "flags" in context else await flags.unnamed(context["targetingKey"])
-        answers = await flags.evaluate(list(dict.fromkeys(named)), context["targetingKey"])
-        response = _json({"flags": [answer.body if isinstance(answer, Refusal) else answer for answer in answers]})
+        named = context["flags"] if "flags" in context else await flags.met(context["targetingKey"])
+        answers = await flags.evaluate(
+            list(dict.fromkeys(named)),
+            context["targetingKey"],
+            request.scope["state"].get("is_gone", bool),
+            "flags" in context,
+        )
+        response = answer({"flags": [one.body if isinstance(one, Refusal) else one for one in answers]})
         tag = response.headers["ETag"] = f'"{hashlib.blake2b(response.body, digest_size=16).hexdigest()}"'
         unchanged = tag in request.headers.get("If-None-Match", "")
         return Response(status_code=304, headers={"ETag": tag}) if unchanged else response
 
-    @app.post("/v1/outcomes", openapi_extra=documented(OUTCOME, OUTCOMES))
+    @app.post(OUTCOME_PATH, openapi_extra=documented(OUTCOME, OUTCOMES))
     async def credit_outcomes(request: Request) -> Response:
         """Store one outcome or a list of them, all or none."""
         body = await body_of(request)
         outcomes = parsed(OUTCOMES, body) if body.lstrip().startswith(b"[") else [parsed(OUTCOME, body)]
-        fresh = await asyncio.to_thread(study.visitors.credit, [Credit(**one) for one in outcomes], settings.window)
-        return _json({"stored": sum(fresh), "repeated": len(fresh) - sum(fresh)})
+        credits = [Credit(**one) for one in outcomes]
+        fates = await asyncio.wrap_future(writer.submit(credit, credits, time.monotonic() + settings.lock_wait))
+        stored, left_out = sum(fate.is_new for fate in fates), sum(fate.is_left_out for fate in fates)
+        return answer(
+            {"stored": stored, "repeated": len(fates) - stored - left_out}
+            | ({"left_out": left_out} if left_out else {})
+        )
 
     @app.post("/v1/erasures", openapi_extra=documented(ERASURE))
     async def erase_visitor(request: Request) -> Response:
         """Forget a visitor. The counts stay."""
-        return _json(
-            {"erased": await asyncio.to_thread(study.erase, parsed(ERASURE, await body_of(request))["visitor"])}
-        )
+        visitor = parsed(ERASURE, await body_of(request))["visitor"]
+        return answer({"erased": await asyncio.wrap_future(writer.submit(study.erase, visitor))})
 
-    @app.get("/v1/episodes/{episode:path}", openapi_extra=documented(key="episode"))
-    async def explain_episode(request: Request) -> Response:
-        """Its estimates, verdict and latest plan."""
-        name = request.path_params["episode"]
-        explanation = await slow.run(jobs.explain, name) if key_for(name) else None
-        return not_found(name).response() if explanation is None else _json(explanation)
+    app.include_router(episode_routes(study, writer, slow))
 
     @app.get("/", response_class=HTMLResponse)
     async def report() -> Response:
@@ -114,11 +135,20 @@ def create_app(settings: Settings) -> FastAPI:
     @app.get(LIVENESS)
     async def liveness() -> Response:
         """It needs no token, and does not ask the database."""
-        return _json({"status": "ok"})
+        return answer({"status": "ok"})
+
+    @app.get(READINESS)
+    async def readiness() -> Response:
+        """It needs no token. The database answers, and what planning needs has been compiled."""
+        await asyncio.to_thread(quick.visitors.has_visitors)
+        return answer({"status": "ready"}) if slow.is_warm else Refusal(503, "GENERAL", "warming up").response()
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
+        age.set(math.nan)
+        with suppress(StorageError):
+            age.set(await asyncio.to_thread(plan_age))
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
     for kind in (Refusal, InputError):
@@ -129,15 +159,11 @@ def create_app(settings: Settings) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "PATCH"],
             allow_headers=["*"],
             expose_headers=["ETag"],
         )
     return app
-
-
-def _json(value: object) -> Response:
-    return Response(to_json(value), media_type="application/json")
 
 
 async def _refused(request: Request, error: Exception) -> Response:

@@ -1,11 +1,12 @@
 """The bodies of requests, and their limits."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
+from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.metrics import MOST_METRICS
 from slopewise.serve.guard import Refusal
 from slopewise.study.visitors import LONGEST_ID
@@ -14,11 +15,19 @@ LONGEST_NAME, MOST_FLAGS, MOST_OUTCOMES = 1000, 100, 1000
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Whole = Annotated[int, Field(gt=-(10**30), lt=10**30)]
+Arm = bool | Whole | float | Name
 _EXACT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
-class Context(TypedDict):
+class Visitor(TypedDict):
     targetingKey: Id
+
+
+class OneEvaluation(TypedDict):
+    context: Visitor
+
+
+class Context(Visitor):
     flags: NotRequired[Annotated[list[Name], Field(max_length=MOST_FLAGS)]]
 
 
@@ -40,6 +49,38 @@ class Erasure(TypedDict):
     visitor: Id | Whole
 
 
+@with_config(_EXACT)
+class Ends(TypedDict, total=False):
+    low: float
+    high: float
+
+
+@with_config(_EXACT)
+class Change(TypedDict, total=False):
+    arms: Annotated[list[Arm], Field(min_length=1, max_length=MOST_COMPARED)]
+    coords: list[float] | list[list[float]]
+    payoff: dict[Name, float]
+    allowed: list[Arm]
+    control: Arm
+    features: dict[Name, float | Name | None]
+    aim: Literal["earn", "find"]
+    limits: dict[Id, Ends]
+    min_days: Whole
+    min_share: float
+    max_share: float
+    holdout: float
+    max_loss: float
+    state: Literal["open", "paused", "closed"]
+    keep: Arm
+
+
+@with_config(_EXACT)
+class Creation(Change):
+    episode: Name | Whole
+    distinct: NotRequired[bool]
+
+
+ONE_EVALUATION, CHANGE, CREATION = TypeAdapter(OneEvaluation), TypeAdapter(Change), TypeAdapter(Creation)
 EVALUATION_BODY, OUTCOME, ERASURE = TypeAdapter(Evaluation), TypeAdapter(Outcome), TypeAdapter(Erasure)
 OUTCOMES: TypeAdapter[list[Outcome]] = TypeAdapter(Annotated[list[Outcome], Field(max_length=MOST_OUTCOMES)])
 
@@ -49,10 +90,15 @@ def parsed(adapter: TypeAdapter[Any], body: bytes, key: str | None = None) -> An
         return adapter.validate_json(body or b"{}")
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
-        depth = 2 if adapter in (EVALUATION_BODY, OUTCOMES) else 1  # what follows names a member of a union
+        depth = (
+            2 if adapter in (EVALUATION_BODY, ONE_EVALUATION, OUTCOMES) else 1
+        )  # what follows names a member of a union
         where = ".".join(map(str, first["loc"][:depth]))
         raise Refusal(
-            400, _code(first, adapter is EVALUATION_BODY), f"{where or 'the body'}: {first['msg']}", key
+            400,
+            _code(first, adapter in (EVALUATION_BODY, ONE_EVALUATION)),
+            f"{where or 'the body'}: {first['msg']}",
+            key,
         ) from None
 
 

@@ -1,29 +1,34 @@
 """Episodes as OpenFeature flags."""
 
 import asyncio
-from collections.abc import Sequence
-from functools import lru_cache, partial
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.names import text_of
 from slopewise.serve import jobs
 from slopewise.serve.bodies import LONGEST_NAME, MOST_FLAGS
 from slopewise.serve.grouping import Grouped
 from slopewise.serve.guard import Refusal
+from slopewise.serve.settings import Settings
+from slopewise.study.access import Access
 from slopewise.study.database.transaction import episode_key
-from slopewise.study.visitors import NEEDS_WINNER, UNKNOWN_EPISODE, Answer, Visit, Visitors
+from slopewise.study.flags import TYPES, flag_key, flag_type, name_in
+from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_PLAN, NEEDS_WINNER, Answer, Visit, Visitors
 
-FEW_EPISODES = 20  # up to which a bulk evaluation that names no flags takes in all
+# A new visitor is assigned within the first of these seconds or not at all, and waits the second for each lock.
+ANSWER_SECONDS, LOCK_SECONDS = 2.0, 0.8
 
 
 def key_for(flag: str) -> str:
     """The key of the episode; empty, which none has, if none can have that name."""
-    if len(flag) > LONGEST_NAME:
+    if len(name := name_in(flag)) > LONGEST_NAME:
         raise Refusal(400, "GENERAL", f"an episode's name can have at most {LONGEST_NAME:,} characters", flag[:50])
     try:
-        return episode_key(flag)
+        return episode_key(name)
     except InputError:
         return ""
 
@@ -32,55 +37,53 @@ def not_found(flag: str) -> Refusal:
     return Refusal(404, "FLAG_NOT_FOUND", f"the study has no episode {flag!r}", flag)
 
 
-@lru_cache(maxsize=4096)
-def _values(arms: Arms) -> list[Any]:
-    """A provider checks a value's type, so all arms have the same: boolean, integer, float or else text."""
-    kinds = set(map(type, arms.names))
-    if kinds in ({bool}, {int}):
-        return list(arms.names)
-    return list(map(float if kinds <= {int, float} else text_of, arms.names))
-
-
 class Flags:
-    def __init__(self, visitors: Visitors, holdout: float, slow: jobs.Jobs) -> None:
-        self._desk, self._jobs = visitors, slow
-        self._look_up, self._assign = Grouped(visitors.look_up), Grouped(partial(visitors.assign, holdout=holdout))
+    """`quick` waits only briefly for a lock. `patient` waits longer, and is used by the `writer` alone."""
 
-    async def evaluate(self, flags: Sequence[str], visitor: str) -> list[dict[str, Any] | Refusal]:
-        visits = [Visit(key_for(flag), visitor) for flag in flags]
-        answers, refused = await self._look_up(visits), dict[Visit, Refusal]()
-        while waiting := [
-            v for v, a in zip(visits, answers, strict=True) if isinstance(a, int) and a != UNKNOWN_EPISODE
-        ]:
-            for visit in (v for v, a in zip(visits, answers, strict=True) if a == NEEDS_WINNER):
-                try:
-                    await self._jobs.run(jobs.elect, visit.episode)
-                except StorageError:
-                    raise
-                except InputError as error:
-                    refused[visit] = Refusal(400, "GENERAL", str(error), visit.episode)
-            done = dict(zip(waiting, await self._assign(waiting), strict=True)) | dict.fromkeys(
-                refused, UNKNOWN_EPISODE
+    def __init__(self, settings: Settings, quick: Access, patient: Visitors, writer: Executor, slow: jobs.Jobs) -> None:
+        self._visitors, self._patient, self._writer = Visitors(quick, self._elect), patient, writer
+        self._look_up = Grouped(self._visitors.look_up)
+        self._assign = Grouped(partial(self._visitors.assign, holdout=settings.schedule.holdout))
+        self._jobs, self._floats, self._reader = slow, settings.floats, ThreadPoolExecutor(1)
+
+    async def evaluate(
+        self, flags: Sequence[str], visitor: str, is_gone: Callable[[], bool], starts: bool = True
+    ) -> list[dict[str, Any] | Refusal]:
+        """Unless it `starts` trials, a flag that would is not found."""
+        end, self._loop = time.monotonic() + ANSWER_SECONDS, asyncio.get_running_loop()
+        visits = [Visit(key_for(flag), visitor, lambda: time.monotonic() < end and not is_gone()) for flag in flags]
+        answers = list(await self._look_up(visits))
+        if new := [place for place, answer in enumerate(answers) if answer in (NEEDS_ASSIGNING, NEEDS_PLAN) and starts]:
+            for place, answer in zip(new, await self._assign([visits[place] for place in new]), strict=True):
+                if answer in (NEEDS_ASSIGNING, NEEDS_PLAN):
+                    raise StorageError("new visitors waited too long for the database, and were not counted")
+                answers[place] = answer
+        if outdated := [answer for answer in answers if isinstance(answer, Answer) and answer.outdated]:
+            self._writer.submit(self._patient.mark, outdated).add_done_callback(
+                jobs.log_failure
+            )  # ahead of their outcomes
+        return [self._told(flag, answer) for flag, answer in zip(flags, answers, strict=True)]
+
+    async def met(self, visitor: str) -> list[str]:
+        """What a bulk evaluation takes in if it names no flags."""
+        keys = await asyncio.wrap_future(self._reader.submit(self._visitors.met, visitor, MOST_FLAGS))
+        return sorted(map(flag_key, keys))
+
+    def _elect(self, episode: str) -> None:
+        self._loop.call_soon_threadsafe(self._jobs.start, jobs.elect, episode)
+
+    def _told(self, flag: str, answer: Answer | int) -> dict[str, Any] | Refusal:
+        if isinstance(answer, int):
+            is_empty = answer == NEEDS_WINNER
+            return (
+                Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag) if is_empty else not_found(flag)
             )
-            answers = [done.get(visit, answer) for visit, answer in zip(visits, answers, strict=True)]
-        return [
-            refused.get(visit) or not_found(flag) if isinstance(answer, int) else _success(flag, answer)
-            for flag, visit, answer in zip(flags, visits, answers, strict=True)
-        ]
-
-    async def unnamed(self, visitor: str) -> list[str]:
-        """What a bulk evaluation takes in if it names no flags. In a catalogue, that starts no trial."""
-
-        def find() -> list[str]:
-            with self._desk.access.reading() as transaction:
-                few = transaction.running(most=FEW_EPISODES + 1, closed_too=True)
-            return few if len(few) <= FEW_EPISODES else sorted(self._desk.met(visitor, MOST_FLAGS))
-
-        return await asyncio.to_thread(find)
-
-
-def _success(flag: str, answer: Answer) -> dict[str, Any]:
-    own, variant = answer.assignment, text_of(answer.arms.names[answer.arm])
-    metadata = {"counted": True, "period": own.period, "probability": own.probability} if own else {"counted": False}
-    value, reason = _values(answer.arms)[answer.arm], "SPLIT" if own else "STATIC"
-    return {"key": flag, "value": value, "variant": variant, "reason": reason, "metadata": metadata}
+        own, name, kind = answer.assignment, answer.arms.names[answer.arm], flag_type(answer.arms)
+        metadata = (
+            {"counted": True, "period": own.period, "probability": own.probability} if own else {"counted": False}
+        )
+        value, reason = (
+            TYPES["float" if self._floats and kind == "integer" else kind](name),
+            "SPLIT" if own else "STATIC",
+        )
+        return {"key": flag, "value": value, "variant": text_of(name), "reason": reason, "metadata": metadata}

@@ -7,14 +7,16 @@ from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from pydantic_core import to_json
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slopewise.serve.settings import Settings
 
 MOST_BODY_BYTES = 1_000_000
 EVALUATION, LIVENESS = "/ofrep/v1/evaluate/flags", "/healthz"
+OUTCOME_PATH, READINESS = "/v1/outcomes", "/readyz"
 
 
 class Refusal(Exception):
@@ -27,9 +29,15 @@ class Refusal(Exception):
         )
 
     def response(self) -> JSONResponse:
-        headers = {401: {"WWW-Authenticate": 'Bearer, Basic realm="slopewise"'}, 503: {"Retry-After": "1"}}
         body = {name: text.encode(errors="backslashreplace").decode() for name, text in self.body.items()}
-        return JSONResponse(body, self.status, headers.get(self.status))
+        response = JSONResponse(body, self.status, {"Retry-After": "1"} if self.status == 503 else None)
+        for challenge in ('Basic realm="slopewise"', "Bearer") if self.status == 401 else ():
+            response.headers.append("WWW-Authenticate", challenge)  # a browser sees only the first on a line
+        return response
+
+
+def answer(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")
 
 
 @lru_cache(maxsize=16)
@@ -51,36 +59,36 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
 
 
 class Guard:
-    """Checks the token or, if there is none, that the request does not come from another site's page."""
+    """Checks the token. Where none is needed, it checks that the request does not come from another site's page."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._origins = app, settings.origins
-        self._full, self._evaluating = settings.token.encode(), settings.evaluate_token.encode()
+        self._app, self._settings = app, settings
+        self._tokens = [token.encode() for token in (settings.token, settings.outcome_token, settings.evaluate_token)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" and scope["path"] != LIVENESS else None
+        guarded = scope["type"] == "http" and scope["path"] not in (LIVENESS, READINESS)
+        refusal = self._refusal(scope) if guarded else None
         await (self._app if refusal is None else refusal.response())(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Refusal | None:
-        headers = dict(scope["headers"])
-        if not (self._full or self._evaluating):
-            origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")
-            with suppress(ValueError):
-                local = is_loopback(urlsplit("//" + host.decode("latin-1")).hostname)
-                if local and (not origin or {origin, "*"} & set(self._origins)):
-                    return None
-            return Refusal(
-                403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken"
-            )
+        headers, path = dict(scope["headers"]), scope["path"]
+        evaluates = path == EVALUATION or path.startswith(EVALUATION + "/")
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"basic" and scope["method"] == "GET":  # a browser sends it unasked, so it can only read
             with suppress(ValueError):
                 token = base64.b64decode(token).partition(b":")[2]
         elif scheme.lower() != b"bearer":
             token = headers.get(b"x-api-key", b"")
-        if token and hmac.compare_digest(token.strip(), self._full or b"\n"):
+        matches = [bool(own) and hmac.compare_digest(token.strip(), own) for own in self._tokens] if token else [False]
+        if any(matches[: 3 if evaluates else 2 if path == OUTCOME_PATH else 1]):
             return None
-        if not (token and hmac.compare_digest(token.strip(), self._evaluating or b"\n")):
+        if any(matches):
+            return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
+        if self._settings.token and not (evaluates and self._settings.open_flags):
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
-        evaluates = scope["path"] == EVALUATION or scope["path"].startswith(EVALUATION + "/")
-        return None if evaluates else Refusal(403, "GENERAL", "the evaluation token can only evaluate flags")
+        origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")
+        with suppress(ValueError):
+            local = is_loopback(urlsplit("//" + host.decode("latin-1")).hostname)
+            if local and (not origin or {origin, "*"} & set(self._settings.origins)):
+                return None
+        return Refusal(403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken")

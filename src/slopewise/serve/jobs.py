@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import multiprocessing
 import os
 import signal
@@ -12,7 +13,9 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Any, TypeVar
 
+from slopewise.bandit.bandit import Bandit
 from slopewise.compiled.threads import die_with_parent
+from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
 from slopewise.serve.settings import Settings
@@ -22,16 +25,35 @@ from slopewise.study.study import Study
 T = TypeVar("T")
 WORKERS, NICENESS = 2, 10
 POLL_SECONDS = 2.0  # between looks for episodes that lack a plan
+EXPIRY_SECONDS = 3600  # between erasures of visitors who are past their time
 log = logging.getLogger("slopewise.serve")
 
 
 @cache
 def _study(settings: Settings) -> Study:
-    return Study(settings.name, storage=settings.storage)
+    return Study(settings.name, storage=settings.storage, lock_wait=settings.lock_wait)
 
 
 def plan(settings: Settings) -> int:
     return plan_period(_study(settings).access, settings.schedule)
+
+
+def warm_up(settings: Settings) -> None:
+    """Compile what a plan and a verdict need."""
+    space = _study(settings).space
+    bandit = Bandit(Arms([0, 1], family=space.family, variance=1 if space.family == "gaussian" else None))
+    for period in range(2):
+        for arm, trials in bandit.allocate(10, min_share=0.5).items():
+            bandit.record(arm, 1, trials=trials, period=period)
+    bandit.explain()
+
+
+def expire(settings: Settings) -> int:
+    return _study(settings).visitors.expire(settings.retain or math.inf)
+
+
+def close(settings: Settings, episode: str, keep: str) -> None:
+    (own := _study(settings)[episode]).close(own.find(keep) if keep else None)
 
 
 def elect(settings: Settings, episode: str) -> None:
@@ -50,6 +72,12 @@ def report(settings: Settings) -> str:
     return programme_page(programme_of(_study(settings)), settings.currency)
 
 
+def log_failure(done: Any) -> None:
+    """For work that nobody waits for."""
+    if not done.cancelled() and (error := done.exception()):
+        log.warning("%s", error)
+
+
 def _begin() -> None:
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends its workers
@@ -61,6 +89,15 @@ class Jobs:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._pool = settings, self._new_pool()
         self._under_way: dict[object, asyncio.Future[Any]] = {}
+        self._started: dict[object, asyncio.Task[Any]] = {}
+        self.is_warm = False
+
+    def start(self, job: Callable[..., object], *arguments: str) -> None:
+        """Without waiting for it. One that has failed is not tried again for a while."""
+        if (key := (job, *arguments)) not in self._started:
+            self._started[key] = task = asyncio.create_task(self.run(job, *arguments))
+            task.add_done_callback(log_failure)
+            task.add_done_callback(lambda _: task.get_loop().call_later(POLL_SECONDS, self._started.pop, key))
 
     async def run(self, job: Callable[..., T], *arguments: str) -> T:
         """Those who ask for the same while it is under way share one answer."""
@@ -75,8 +112,8 @@ class Jobs:
             raise StorageError("a worker process died, and is being replaced; try again") from None
         return result
 
-    async def keep_planning(self, study: Study, planned: Callable[[int], object]) -> None:
-        schedule, complaint = self._settings.schedule, ""
+    async def keep_planning(self, study: Study, planned: Callable[[int], object], failed: Callable[[], object]) -> None:
+        schedule, expired = self._settings.schedule, -math.inf
 
         def is_due() -> bool:
             with study.access.reading() as transaction:
@@ -84,14 +121,18 @@ class Jobs:
 
         while True:
             try:
+                if not self.is_warm:
+                    await self.run(warm_up)
+                    self.is_warm = True
+                if self._settings.retain and time.monotonic() > expired + min(EXPIRY_SECONDS, self._settings.retain):
+                    expired = time.monotonic()
+                    self.start(expire)
                 if await asyncio.to_thread(is_due) and (count := await self.run(plan)):
                     planned(count)
                     log.info("planned %d episode(s)", count)
-                complaint = ""
             except Exception as error:  # whatever it was, the last plans stand, and the next try may work
-                if complaint != str(error):
-                    log.error("cannot plan: %s", error, exc_info=not isinstance(error, InputError))
-                complaint = str(error)
+                failed()
+                log.error("cannot plan: %s", error, exc_info=not isinstance(error, InputError))
             await asyncio.sleep(min(POLL_SECONDS, schedule.seconds - time.time() % schedule.seconds + 0.01))
 
     def close(self) -> None:

@@ -15,3 +15,8 @@ class Settings:
     currency: str = ""
     token: str = field(default="", repr=False)
     evaluate_token: str = field(default="", repr=False)
+    outcome_token: str = field(default="", repr=False)
+    open_flags: bool = False  # whether flags are evaluated without a token
+    lock_wait: float = 30.0  # seconds, of any write but a new visitor's
+    retain: float | None = None  # the seconds for which visitors are remembered
+    floats: bool = False  # whether whole numbers are sent as floats

@@ -21,6 +21,7 @@ from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
+from slopewise.study.flags import check_same_type
 
 
 def frozen(arms: Arms) -> Arms:
@@ -128,6 +129,13 @@ def refuse_lookalike(arms: Arms, name: Name) -> None:
             )
 
 
+def extend_list(transaction: Transaction, arms: Arms) -> None:
+    """`arms` are the study's list and one more."""
+    if "visitors" in transaction.settings:
+        check_same_type(listed_arms(transaction), arms)
+    transaction.set_listed(arms, np.append(transaction.active, True))
+
+
 def listed_arms(transaction: Transaction) -> Arms:
     if transaction.listed is None:
         raise InputError("this study has no list of arms: each episode has its own, so give that episode its `arms`")
@@ -157,7 +165,9 @@ def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
         traits.aim or transaction.settings.get("aim", EARN),
         WEEK if traits.min_days is None else traits.min_days,
     )
-    return Terms(aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features)
+    return Terms(
+        aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features, traits.kept
+    )
 
 
 def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
@@ -173,7 +183,7 @@ def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """For an episode with no trial and no decision."""
     row.arms, row.origin, row.state = arms, origin, fresh_state(len(arms))
-    row.traits = row.traits._replace(payoff=None, allowed=None, control=None)
+    row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None)
 
 
 def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:

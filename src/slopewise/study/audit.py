@@ -29,7 +29,7 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
                 yield from _plan_lines(by_id[plan.episode], plan, last[plan.episode, plan.period] is plan)
             for row in share:
                 yield from _outcome_lines(row, last)
-        for visitor, episode, arm, period, chance, made, reward in all_assignments(transaction):
+        for visitor, episode, arm, period, chance, made, reward, _ in all_assignments(transaction):
             if episode in by_id:
                 time = datetime.datetime.fromtimestamp(made, datetime.UTC).isoformat(timespec="seconds")
                 figures = {"probability": chance, "trials": 1, "reward": reward, "time": time}

@@ -34,5 +34,5 @@ def create(
     for retired in given.retired:
         study.retire_arm(retired)
     for closed in given.closed:
-        study.episode(closed).close()
+        study.episode(closed).close(given.kept.get(closed))
     return study, account

@@ -27,6 +27,7 @@ from slopewise.study.database.rows import RANGED, EpisodeRow
 from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import forget_winner
+from slopewise.study.flags import flag_key
 from slopewise.study.learning import history_of_rows, look
 from slopewise.study.planning import decide
 from slopewise.study.recording import METRIC, NAMED, Recorder, check_period
@@ -66,6 +67,11 @@ class Episode:
     def control(self) -> AnyName:
         row, _ = self._row()
         return None if row.traits.control is None else row.arms.names[row.traits.control]
+
+    @property
+    def flag(self) -> str:
+        """Its key as a flag of the server, which is safe in any address."""
+        return flag_key(episode_key(self.name))
 
     @property
     def aim(self) -> str:
@@ -151,6 +157,7 @@ class Episode:
         totals = checked_metrics(metrics)
         with self._access.writing() as transaction:
             row = self._read(transaction) if episode is None else transaction.episode(episode)
+            checked_metrics(totals, row.traits.limits)
             place, cell = position_in(row, arm), Cell(*checked_outcome(row.arms, reward, trials, squares))
             transaction.insert([row])
             sources = [] if batch is None else [NAMED + key_of(batch)]
@@ -204,6 +211,7 @@ class Episode:
                 self._decide(lambda core, row, mask: Schedule().split(core, FEWEST_TRIALS), None, None, True)
             elif not isinstance(answer := visitors.assign(visits)[0], int):
                 break
+        visitors.mark([answer])
         return answer.arms.names[answer.arm]
 
     def credit(
@@ -218,9 +226,10 @@ class Episode:
         """An outcome, before payoff, for the arm and period of that visitor's assignment; a refund if negative.
 
         An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
-        seconds after the assignment, unless it is a refund.
+        seconds after the assignment, unless it is a refund. It is left out, and False returned, if the visitor has
+        since been shown another arm in place of their own.
         """
-        return Visitors(self._access).credit([Credit(self.name, visitor, reward, id, metrics)], window)[0]
+        return Visitors(self._access).credit([Credit(self.name, visitor, reward, id, metrics)], window)[0].is_new
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""
@@ -242,15 +251,23 @@ class Episode:
                 return core.explain(), True
         return core.explain(None, core.split(Request(1 if isinstance(core, SearchCore) else n), None)), False
 
-    def close(self) -> None:
-        """End the episode. It takes late outcomes and teaches the others, but decides no more."""
+    def close(self, keep: Name | None = None) -> None:
+        """End the episode. It takes late outcomes and teaches the others, but decides no more.
+
+        Visitors then get the arm to `keep`, by default the best.
+        """
         with self._access.writing() as transaction:
             row = self._read(transaction)
+            if keep is not None:
+                row.traits = row.traits._replace(kept=row.arms.position(keep))
             if taught := not row.closed:
                 forget_winner(transaction, row.id)
             row.closed = True
             row.state.withdraw(row.state.pending)
             transaction.save([row], taught)
+        if (visitors := Visitors(self._access)).has_visitors():
+            with suppress(InputError):  # it may need code of the user's own; a server then sees to it
+                visitors.elect(self.name)
 
     def _read(self, transaction: Transaction) -> EpisodeRow:
         (row,) = transaction.named([self.name])

@@ -57,6 +57,7 @@ class Export(NamedTuple):
     closed: Sequence[AnyName] = ()
     options: dict[AnyName, dict[str, Any]] = {}  # noqa: RUF012  for `Study.describe`, and never changed
     aim: str | None = None
+    kept: dict[AnyName, AnyName] = {}  # noqa: RUF012  by episode
 
 
 def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
@@ -143,6 +144,7 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         listed = revised(read.arms, coords=coords, names=list(arms), payoff=payoff)
         space, retired = listed.space, [name for name, note in arms.items() if note.get("retired")]
     episodes = {key_of(name := decode_name(note["episode"])): (name, note) for note in notes if "episode" in note}
+    kept: dict[AnyName, AnyName] = {}
     pasts, options, rows = dict[AnyName, Past](), dict[AnyName, dict[str, Any]](), {}
     for m, (title, part) in enumerate(zip(read.episodes, read.pasts, strict=True)):
         title, period = cast(Any, title) if dated else (title, START)
@@ -154,6 +156,7 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             decode_beside(note, pasts[name].log, len(own))
             options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
             options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
+            kept[name] = None if traits.kept is None else own.names[traits.kept]
             options[name] |= described_by(traits, own) | note.get("guards", {})
         own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
         columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
@@ -183,4 +186,5 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         [name for name, note in episodes.values() if note.get("closed") and name in pasts],
         options,
         first.get("aim"),
+        kept,
     )

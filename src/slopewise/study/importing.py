@@ -16,7 +16,7 @@ from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.periods import Period, period_key
 from slopewise.model.placing import subset
-from slopewise.study.arms import add_own, find_arm, in_study, listed_arms, position_in, with_arm
+from slopewise.study.arms import add_own, extend_list, find_arm, in_study, listed_arms, position_in, with_arm
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.sources import EMPTY, Cells, cells_of
 from slopewise.study.database.transaction import Transaction, episode_key
@@ -34,9 +34,11 @@ class Account(int):
         new, already, corrected: how many rows were stored, were there already, and changed what was there.
         left_out: how many rows were not stored, by reason.
         emptied: how many stored rows `replace` took away because the file has none for them.
+        reward: by how much the sum of the rewards changed.
     """
 
     new = already = corrected = emptied = 0
+    reward = 0.0
     left_out: Mapping[str, int] = MappingProxyType({})
 
     @property
@@ -48,7 +50,8 @@ class Account(int):
         parts = [f"{self.new:,} {NEW}", f"{self.already:,} {ALREADY}", f"{self.corrected:,} {CORRECTED}"]
         parts += [f"{count:,} left out ({reason})" for reason, count in self.left_out.items()]
         emptied = f" {self.emptied:,} stored row(s) that the file lacks are emptied." * bool(self.emptied)
-        return f"Of {self.rows:,} row(s): {', '.join(parts)}.{emptied}"
+        change = f" Rewards change by {self.reward:+,.10g} in all." * bool(self.corrected)
+        return f"Of {self.rows:,} row(s): {', '.join(parts)}.{emptied}{change}"
 
 
 def store_history(transaction: Transaction, history: History, said: Said, add_arms: bool, distinct: bool) -> Account:
@@ -58,6 +61,7 @@ def store_history(transaction: Transaction, history: History, said: Said, add_ar
         )
     rows = transaction.named(history.episodes, set(map(episode_key, history.episodes)) if distinct else ())
     before = [None if not row.id else identity_of(row) for row in rows]
+    rewards = sum(row.state.counts[1].sum() for row in rows)
     places = _places(transaction, history, rows, add_arms)
     for row in rows:
         row.dormant |= not row.id and said.batch is None
@@ -111,7 +115,7 @@ def store_history(transaction: Transaction, history: History, said: Said, add_ar
     result.new, result.already, result.corrected, result.emptied = (
         account.pop(fate, 0) for fate in (NEW, ALREADY, CORRECTED, "")
     )
-    result.left_out = dict(+account)
+    result.left_out, result.reward = dict(+account), float(sum(row.state.counts[1].sum() for row in rows) - rewards)
     return result
 
 
@@ -214,4 +218,4 @@ def _extend_list(transaction: Transaction, theirs: Arms) -> None:
             coords = theirs.values[place] if theirs.values and listed.values else None
             payoff = theirs.payoff[place] if has_payoffs(theirs) and has_payoffs(listed) else None
             arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])
-            transaction.set_listed(arms, np.append(transaction.active, True))
+            extend_list(transaction, arms)

@@ -25,8 +25,9 @@ from slopewise.study.arms import add_own, ensure_arms, is_paid, offered_by, posi
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits, encode_traits
 from slopewise.study.database.transaction import Transaction
+from slopewise.study.flags import check_same_type
 
-OPTIONS = ("arms", *Traits._fields, *Guards._fields, "split", "open", "distinct")
+OPTIONS = ("arms", *(name for name in Traits._fields if name != "kept"), *Guards._fields, "split", "open", "distinct")
 
 
 def distinct_among(options: Mapping[str, Mapping[str, Any]]) -> set[str]:
@@ -67,7 +68,10 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
     for option in given.keys() - OPTIONS:
         raise unknown("option", option, OPTIONS)
     if given.get("arms") is not None:
+        served, before = "visitors" in transaction.settings and row.state.counts[0].any(), row.arms
         _take_arms(transaction, row, given["arms"])
+        if served:
+            check_same_type(before, row.arms)
     ensure_arms(transaction, row)
     if row.origin == RANGED and given.get("payoff") is not None:
         raise InputError("a `payoff` needs a list of arms, and this episode has a whole space")
@@ -90,6 +94,9 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
         traits = traits._replace(limits=checked_limits(given["limits"]))
     if given.get("min_days") is not None:
         traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
+    if given.get("paused") is not None or given.get("open"):
+        traits = traits._replace(paused=checks.one_of(given.get("paused") or False, "paused", (True, False)) or None)
+    traits = traits._replace(kept=None) if given.get("open") else traits
     row.traits, row.state.guards = traits, guards_of(Request(0, *map(given.get, Guards._fields)), row.state.guards)
     if given.get("split") is not None:
         shares = checked_split(row.arms, given["split"], offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits))
@@ -148,5 +155,5 @@ def described_by(traits: Traits, arms: Arms) -> dict[str, Any]:
     """The options that give these traits, but for the payoffs and features, which a History carries."""
     allowed = None if traits.allowed is None else [arms.names[arm] for arm in traits.allowed]
     options = {"allowed": allowed, "control": None if traits.control is None else arms.names[traits.control]}
-    terms = {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days}
+    terms = {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days, "paused": traits.paused}
     return options | {name: value for name, value in terms.items() if value is not None}

@@ -26,7 +26,7 @@ from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 from slopewise.study.access import Access, in_bulk
-from slopewise.study.arms import differences, find_arm, find_name, frozen, listed_arms, with_arm
+from slopewise.study.arms import differences, extend_list, find_arm, find_name, frozen, listed_arms, with_arm
 from slopewise.study.database.connection import Database
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
@@ -57,6 +57,7 @@ class Study:
         policy, transfer, seed: as for a Bandit. They are stored at creation; given again on
             resuming, they apply to this object only.
         aim: as for a Bandit; that of every episode which is given none. It is stored at creation.
+        lock_wait: the seconds that a write waits for another's, 120 by default.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Study:
         transfer: str | Source | None = None,
         seed: int | None = None,
         aim: str | None = None,
+        lock_wait: float | None = None,
     ) -> None:
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
@@ -81,7 +83,7 @@ class Study:
             source = source_for(asked, chosen, space)
             if isinstance(source, Transfer) and isinstance(kept, Arms):
                 placed(source, kept)
-        database = Database(storage, create=kept is not None)
+        database = Database(storage, create=kept is not None, lock_wait=lock_wait)
         if kept is not None and (database.is_empty or name not in studies_in(database)):
             first = {
                 "policy": settings.encode_policy(chosen),
@@ -146,7 +148,7 @@ class Study:
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
-        """Those that are neither closed nor finished tests that were imported."""
+        """Those that are neither closed, paused nor finished tests that were imported."""
         return tuple(entry.episode for entry in self.summary() if entry.state == "open")
 
     @property
@@ -162,6 +164,10 @@ class Study:
     def erase(self, visitor: str | int) -> int:
         """Forget a visitor, and return how many assignments they had. The counts stay."""
         return self.visitors.erase(visitor)
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the SQLite database, with all its studies, to a new file. Others may go on using it meanwhile."""
+        self.access.database.back_up(path)
 
     def summary(self) -> list[Entry]:
         """A line for each episode, in order. It reads no periods and fits nothing, so it is quick."""
@@ -209,7 +215,8 @@ class Study:
     def describe(self, episodes: Mapping[Name, Mapping[str, Any]]) -> list[AnyName]:
         """`episode` for many at once, all or none: maps each name to its options. Returns the names as stored.
 
-        The further option `open=True` opens an imported or closed episode again.
+        The further option `open=True` opens an imported, paused or closed episode again, and `paused=True` has
+        visitors get the control, uncounted. The safeguards of `allocate` are options too.
         """
         check_distinct(_mapping(episodes, _OPTIONS))
         options = {episode_key(name): {} if own is None else own for name, own in episodes.items()}
@@ -287,7 +294,7 @@ class Study:
         with self.access.writing() as transaction:
             place = find_arm(arms := listed_arms(transaction), name)
             if place is None:
-                transaction.set_listed(with_arm(arms, name, coords, payoff, group), np.append(transaction.active, True))
+                extend_list(transaction, with_arm(arms, name, coords, payoff, group))
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
             elif coords is not None and (

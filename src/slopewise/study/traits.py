@@ -9,7 +9,7 @@ from slopewise.compiled.types import Floats
 from slopewise.formats.progress import encode_beside
 from slopewise.model.errors import InputError
 from slopewise.model.history import Past, intend
-from slopewise.model.metrics import FAILED
+from slopewise.model.metrics import FAILED, checked_metrics
 from slopewise.model.payoffs import has_payoffs, paid
 from slopewise.model.periods import START, is_date, period_key
 from slopewise.model.traffic import Traffic
@@ -23,6 +23,7 @@ def take_beside(transaction: Transaction, row: EpisodeRow, past: Past, places: l
     """Its metrics, failures and what it says of its traffic. Returns whether the study's changed."""
     log, theirs, moves = row.state.log, past.log.traffic, dict(enumerate(places))
     before = encode_beside(log) if past.log.metrics or theirs != Traffic() else None
+    checked_metrics(dict.fromkeys(past.log.metrics.names(), 0), row.traits.limits)
     for (name, key, arm), sums in past.log.metrics.moved(moves).items():
         key = period_key(said.batch) if key == START and said.batch is not None and name != FAILED else key
         old = log.metrics.get((name, key, arm), sums)

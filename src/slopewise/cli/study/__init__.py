@@ -12,6 +12,7 @@ for command in (
     filling.arm,
     filling.episode,
     filling.erase,
+    filling.backup,
     deciding.plan,
     deciding.periods,
     deciding.close,

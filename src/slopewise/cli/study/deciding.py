@@ -150,12 +150,20 @@ def periods(
     emit(as_json, {"episode": episode, "accepted" if accept else "left_out": keys}, done)
 
 
-def close(storage: Storage, episode: EpisodeName, name: Name = None, as_json: Json = False) -> None:
+def close(
+    storage: Storage,
+    episode: EpisodeName,
+    keep: Annotated[
+        str | None, Option(metavar="ARM", help="What visitors get from now on; by default the best.")
+    ] = None,
+    name: Name = None,
+    as_json: Json = False,
+) -> None:
     """End an episode. It still takes late outcomes."""
     from slopewise.model.names import text_of
 
     study, kept = open_study(storage, name), ""
-    study[episode].close()
+    study[episode].close(None if keep is None else study[episode].find(keep))
     with suppress(InputError):  # it may need code of the user's own
         if study.visitors.has_visitors():
             kept = f" Visitors now get {text_of(study[episode].arms.names[study.visitors.elect(episode)])}."

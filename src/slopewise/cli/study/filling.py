@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -122,7 +121,10 @@ def import_log(
     history = columns.read(log, family=study.space.family, variance=study.space.variance).history
     said = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
     account, read = study.import_history(history, batch=batch, dry_run=dry_run, **said), int(history.lengths.sum())
-    rows = {name: getattr(account, name) for name in ("rows", "new", "already", "corrected", "left_out", "emptied")}
+    rows = {
+        name: getattr(account, name)
+        for name in ("rows", "new", "already", "corrected", "left_out", "emptied", "reward")
+    }
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     emit(
         as_json,
@@ -217,53 +219,50 @@ def episode(
     split: Annotated[
         list[str] | None, Option(metavar="ARM=SHARE", help="As intended without plans, or 'even'.")
     ] = None,
-    reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed or was imported.")] = False,
+    pause: Annotated[bool, Option("--pause", help="Visitors get the control, and are not counted.")] = False,
+    reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed, paused or imported.")] = False,
     distinct: Distinct = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
-    from slopewise.model.metrics import Limit
-    from slopewise.study.arms import find_name
-    from slopewise.study.catalogue import arms_for, has_labels
+    from slopewise.model.names import text_of
+    from slopewise.study.catalogue import has_labels
+    from slopewise.study.managing import change, settings_of
 
-    if coords and not arms:
-        raise InputError("--coords are those of --arms")
     study = open_study(storage, name)
-    own = arms_for(study, episode, _listed(arms, has_labels(study)), numbers(coords, "--coords")) if arms else None
-    known = own or (study[episode].arms if episode in study else study.arms)
-    named = partial(find_name, known) if known else _typed
-    options: dict[str, Any] = {
-        "payoff": {named(arm): numbers(text, "--payoff")[0] for arm, text in pairs(payoff, "--payoff").items()} or None,
-        "allowed": list(map(named, items(allowed))) or None,
-        "features": {key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
-        "control": None if control is None else named(control),
-    }
-    limits = {} if no_limits or episode not in study else dict(study[episode].limits)
+    limits = {} if no_limits or episode not in study else settings_of(study, episode)["limits"]
     for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
-        limits |= {
-            key: Limit(**(vars(limits[key]) if key in limits else {}) | {end: mean}) for key, mean in given.items()
-        }
-    shares = split_of(split)
-    options |= {"aim": aim, "limits": limits, "min_days": min_days}
-    options["split"] = {named(arm): share for arm, share in shares.items()} if isinstance(shares, dict) else shares
-    study.describe({episode: options | {"arms": own, "open": reopen, "distinct": distinct}})
-    chosen = study[episode]
-    paid = {arm: float(chosen.arms.payoff[chosen.arms.position(arm)]) for arm in chosen.allowed}
+        limits |= {metric: limits.get(metric, {}) | {end: mean} for metric, mean in given.items()}
+    options = {
+        "arms": _listed(arms, has_labels(study)) if arms else None,
+        "coords": numbers(coords, "--coords") or None,
+        "payoff": figures(payoff, "--payoff") or None,
+        "allowed": items(allowed) or None,
+        "features": {key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
+        "control": control if control is None or study.arms or arms or episode in study else _typed(control),
+        "split": split_of(split),
+    }
+    terms = {"aim": aim, "limits": limits, "min_days": min_days}
+    change(study, episode, options | terms | {"paused": pause or None, "open": reopen, "distinct": distinct})
+    found = settings_of(study, episode)
+    own = None if found["control"] is None else text_of(found["control"])
     emit(
         as_json,
-        {
-            "episode": episode,
-            "payoff": paid,
-            "features": chosen.features,
-            "control": chosen.control,
-            "aim": chosen.aim,
-            "limits": {key: vars(limit) for key, limit in chosen.limits.items()},
-        },
-        [("arm", "payoff"), *((f"{a}{' (control)' * (a == chosen.control)}", f"{v:g}") for a, v in paid.items())],
-        ", ".join(f"{key} = {value}" for key, value in chosen.features.items()),
-        ", ".join(f"{key}: {limit}" for key, limit in chosen.limits.items()),
+        found | {"episode": episode},
+        [("arm", "payoff"), *((f"{a}{' (control)' * (a == own)}", f"{v:g}") for a, v in found["payoff"].items())],
+        ", ".join(f"{key} = {value}" for key, value in found["features"].items()),
+        ", ".join(f"{key}: {limit}" for key, limit in study[episode].limits.items()),
+        f"As a flag its key is {found['flag']}, and its type {found['type']}.",
     )
+
+
+def backup(
+    storage: Storage, out: Annotated[Path, Argument(metavar="FILE")], name: Name = None, as_json: Json = False
+) -> None:
+    """Copy a SQLite study to a new file, even while it is being served. The copy is a study as it is."""
+    open_study(storage, name or next(iter(names_in(storage)), None)).backup(out)
+    emit(as_json, {"out": out}, f"The backup is in {out}.")
 
 
 def erase(

@@ -1,23 +1,29 @@
 """Opening, checking and migrating a study database, and its transactions."""
 
+import math
 import os
+import shutil
 import tempfile
 import threading
+import time
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from slopewise.formats.files import as_path
+from slopewise.model import checks
 from slopewise.model.errors import InputError, StorageError
 from slopewise.study.database import schema
 from slopewise.study.database.address import label_of, url_of, without_secrets
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 LOCK_WAIT_SECONDS, CONNECT_SECONDS = 120, 10
+STALL_SECONDS = 40  # of silence from a writer that holds a study's lock, after which PostgreSQL ends it
 POSTGRES_LOCK = 0x736C6F7065  # "slope"
 MOST_CHECKED_BYTES = 50_000_000  # a larger file is not read through each time that it is opened
 _migrating = threading.Lock()  # Alembic keeps its context in globals
@@ -26,17 +32,18 @@ _migrating = threading.Lock()  # Alembic keeps its context in globals
 class _Pool:
     """Connections, which close when the last Database that uses them is gone."""
 
-    def __init__(self, url: sa.URL) -> None:
-        options: dict[str, Any] = {"timeout": LOCK_WAIT_SECONDS}
+    def __init__(self, url: sa.URL, wait: float) -> None:
+        options: dict[str, Any] = {"timeout": wait}
         if remote := url.get_backend_name() != "sqlite":
             options = {"client_encoding": "utf8", "connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS)}
+            options["prepare_threshold"] = None  # a pooler may give each transaction another connection
         try:
             self._engine = sa.create_engine(
                 url,
                 isolation_level="AUTOCOMMIT",  # transactions are begun by hand, to take the lock first
                 connect_args=options,
                 pool_pre_ping=remote,
-                pool_timeout=LOCK_WAIT_SECONDS,
+                pool_timeout=wait,
             )
         except ImportError:
             raise InputError("PostgreSQL needs a driver: install slopewise with its `postgres` extra") from None
@@ -53,18 +60,23 @@ class _Pool:
         return self._engine.connect()
 
 
-_server_pools = weakref.WeakValueDictionary[sa.URL, _Pool]()
+_server_pools = weakref.WeakValueDictionary[tuple[sa.URL, float], _Pool]()
 
 
 class Database:
     """A SQLite file or a PostgreSQL database. A study's writers take turns; a commit is on disk when it returns."""
 
-    def __init__(self, storage: object, *, create: bool) -> None:
+    def __init__(self, storage: object, *, create: bool, lock_wait: float | None = None) -> None:
         self._url = url = url_of(storage)
+        self._wait = wait = LOCK_WAIT_SECONDS if lock_wait is None else checks.positive(lock_wait, "lock_wait", 86_400)
+        self.waited: Callable[[float], object] = lambda seconds: None  # is told of each wait for the write lock
         self._sqlite, self.label = url.get_backend_name() == "sqlite", label_of(url)
         if self._sqlite:
             _check_path(Path(self.label), create)
-        self._pool = _Pool(url) if self._sqlite else _server_pools.get(url) or _server_pools.setdefault(url, _Pool(url))
+        shared = None if self._sqlite else _server_pools.get((url, wait))
+        self._pool = shared or (
+            _Pool(url, wait) if self._sqlite else _server_pools.setdefault((url, wait), _Pool(url, wait))
+        )
         self._copy: tuple[object, Database, tempfile.TemporaryDirectory[str]] | None = None
         with self._transaction(self._looking()) as connection:
             version = self._checked_version(connection)
@@ -85,6 +97,38 @@ class Database:
         if self._sqlite:
             with self._transaction("PRAGMA journal_mode = WAL") as connection:
                 connection.exec_driver_sql("BEGIN")
+
+    def scrub(self) -> None:
+        """Empty SQLite's log, which keeps what has been deleted."""
+        if self._sqlite:
+            with self._transaction("SELECT 1") as connection:
+                is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+                connection.exec_driver_sql("BEGIN")
+            if is_busy:
+                raise StorageError(
+                    f"the rows are deleted, but a reader keeps them in the log of {self.label}; try again"
+                )
+
+    def back_up(self, path: object) -> None:
+        """Copy a SQLite file as it is at one moment, while others go on using it."""
+        if not self._sqlite:
+            raise InputError("a PostgreSQL database is backed up with its own pg_dump")
+        if (target := as_path(path)).exists():
+            raise InputError(f"{target} exists; a backup goes to a new file")
+        try:
+            with tempfile.TemporaryDirectory(prefix=".slopewise-", dir=target.parent) as folder:
+                self._copy_to(copy := Path(folder) / "study.db")
+                with copy.open("r+b") as file:
+                    os.fsync(file.fileno())
+                shutil.copymode(self.label, copy)
+                copy.replace(target)
+        except OSError as error:
+            raise StorageError(f"cannot write {target}: {error.strerror}") from None
+
+    def _copy_to(self, path: Path) -> None:
+        with self._transaction("SELECT 1") as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+            connection.exec_driver_sql("BEGIN")
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -111,7 +155,9 @@ class Database:
         """Without a study's name, it is the tables that change."""
         key = POSTGRES_LOCK + (0 if study is None else zlib.crc32(study.encode()) + 1)
         # At a stricter level, a writer that had waited for the lock would not see what the last one wrote.
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {math.ceil(1000 * self._wait)}; "
+        if study is not None:
+            begin += f"SET LOCAL idle_in_transaction_session_timeout = '{max(STALL_SECONDS, self._wait // 3):.0f}s'; "
         return "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
 
     def _is_outdated(self) -> bool:
@@ -133,9 +179,7 @@ class Database:
         stamp = [(file.st_mtime_ns, file.st_size) for file in files]
         if self._copy is None or self._copy[0] != stamp:
             folder = tempfile.TemporaryDirectory(prefix="slopewise-")
-            with self._transaction("SELECT 1") as connection:
-                connection.exec_driver_sql("VACUUM INTO ?", (f"{folder.name}/study.db",))
-                connection.exec_driver_sql("BEGIN")
+            self._copy_to(Path(folder.name) / "study.db")
             (copied := Database(f"{folder.name}/study.db", create=True)).upgrade()
             self._copy = stamp, copied, folder
         with self._copy[1].reading() if study is None else self._copy[1].writing(study, commit=False) as connection:
@@ -151,7 +195,12 @@ class Database:
         try:
             with self._pool.connect() as connection:
                 try:
-                    connection.exec_driver_sql(begin)
+                    start = time.perf_counter()
+                    try:
+                        connection.exec_driver_sql(begin)
+                    finally:
+                        if begin == "BEGIN IMMEDIATE" or "advisory" in begin:
+                            self.waited(time.perf_counter() - start)
                     yield connection
                     connection.exec_driver_sql("COMMIT" if commit else "ROLLBACK")
                 except InputError:
@@ -163,7 +212,7 @@ class Database:
         except sa.exc.DBAPIError as error:
             raise self._explained(error) from None
         except sa.exc.TimeoutError:
-            raise StorageError(f"every connection to {self.label} stayed busy for {LOCK_WAIT_SECONDS} s") from None
+            raise StorageError(f"every connection to {self.label} stayed busy for {self._wait:g} s") from None
 
     def _checked_version(self, connection: sa.Connection) -> str | None:
         """The schema's version, or None for a database with nothing of ours in it. It only reads."""
@@ -184,7 +233,7 @@ class Database:
             raise StorageError(f"{self.label} is damaged; restore it from a backup")
         return version
 
-    def _explained(self, error: sa.exc.DBAPIError) -> StorageError:
+    def _explained(self, error: sa.exc.DBAPIError) -> InputError:
         cause = without_secrets((str(error.orig).splitlines() or [""])[0], self._url)
         code = str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None))
         if code in ("SQLITE_FULL", "53100"):
@@ -192,9 +241,9 @@ class Database:
         if code.startswith("SQLITE_IOERR"):
             return StorageError(f"{self.label} could not be written: its disk may be full; nothing was stored")
         if code in ("SQLITE_BUSY", "55P03"):
-            return StorageError(
-                f"another writer kept {self.label} locked for {LOCK_WAIT_SECONDS} s; nothing was stored"
-            )
+            return StorageError(f"another writer kept {self.label} locked for {self._wait:g} s; nothing was stored")
+        if code == "54000":
+            return InputError("a name is too long for PostgreSQL to index: keep it under 2,000 bytes")
         if code == "SQLITE_NOTADB":
             return StorageError(f"{self.label} is not a slopewise study")
         if code.startswith("SQLITE_CORRUPT"):

@@ -2,7 +2,9 @@
 
 import datetime
 import json
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -61,9 +63,12 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
 
 def is_ahead(key: str) -> bool:
     """Whether a period is a date or time that is still to come, both here and in UTC."""
-    return is_date(key) and key > max(
-        f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M:%S}", str(datetime.date.today())
-    )
+    return is_date(key) and key > _present(int(time.time()))
+
+
+@lru_cache(maxsize=1)
+def _present(now: int) -> str:
+    return max(time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(now)), time.strftime("%Y-%m-%d", time.localtime(now)))
 
 
 def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:

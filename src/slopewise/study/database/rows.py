@@ -32,6 +32,8 @@ class Traits(NamedTuple):
     aim: str | None = None  # in place of the study's
     limits: Mapping[str, Limit] = {}
     min_days: int | None = None
+    kept: int | None = None  # the arm that the user closed it on
+    paused: bool | None = None  # last, which is how a query finds it
 
 
 # Where an episode's arms are from: the study's list; the user; the files imported for it; or its whole space.

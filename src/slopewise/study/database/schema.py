@@ -97,6 +97,7 @@ assignments = sa.Table(
     sa.Column("probability", sa.Double, nullable=False),
     sa.Column("made", sa.Double, nullable=False),  # Unix time
     sa.Column("reward", sa.Double, nullable=False),  # the sum of its outcomes so far
+    sa.Column("moved", sa.Boolean),  # whether the visitor was last shown an arm in place of the assignment
     sqlite_with_rowid=False,
 )
 receipts = sa.Table(
@@ -105,6 +106,8 @@ receipts = sa.Table(
     _of_episode(),
     sa.Column("id", sa.LargeBinary, primary_key=True),  # keyed hashes of an outcome's id, and of what came with it
     sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Column("visitor", sa.LargeBinary),  # whose it is; formats before 0003 did not say
+    sa.Index("slopewise_receipts_by_visitor", "visitor"),
     sqlite_with_rowid=False,
 )
 winners = sa.Table(

@@ -33,6 +33,7 @@ from slopewise.study.database.schema import episodes, periods, plans, studies
 from slopewise.study.database.statements import select_among, upsert
 
 MOST_KEYS = 1000  # of periods in a query; past that, all are read
+IS_OPEN = ~episodes.c.dormant & ~episodes.c.closed & ~episodes.c.traits.endswith('"paused":true}')
 _PLACEHOLDER = Arms(names=[None])  # of a new episode in a study without a list, until it is given its own
 _LAST_POSITION = sa.select(sa.func.max(episodes.c.position)).where(episodes.c.study == sa.bindparam("study"))
 _UPDATE = episodes.update().where(episodes.c.id == sa.bindparam("row"))
@@ -158,10 +159,9 @@ class Transaction:
                 found[key] = EpisodeRow(0, key, plain(name), position, arms, origin, fresh_state(len(arms)))
         return [found[key] for key in keys]
 
-    def running(self, unplanned_in: str | None = None, most: int | None = None, closed_too: bool = False) -> list[str]:
-        """The keys of the episodes that were not just imported, or of those among them that lack a period's plan."""
-        query = sa.select(episodes.c.key).where(episodes.c.study == self.id, ~episodes.c.dormant)
-        query = query if closed_too else query.where(~episodes.c.closed)
+    def running(self, unplanned_in: str | None = None, most: int | None = None) -> list[str]:
+        """The keys of the open episodes, or of those among them that lack a period's plan."""
+        query = sa.select(episodes.c.key).where(episodes.c.study == self.id, IS_OPEN)
         if unplanned_in is not None:
             query = query.where(~sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == unplanned_in))
         return list(self.connection.scalars(query.order_by(episodes.c.position).limit(most)))

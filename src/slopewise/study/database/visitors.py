@@ -7,7 +7,7 @@ import os
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from slopewise.study.database.plans import is_ahead
 from slopewise.study.database.rows import Traits, decode_own, decode_traits
 from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
 from slopewise.study.database.statements import select_among, upsert
-from slopewise.study.database.transaction import Transaction
+from slopewise.study.database.transaction import IS_OPEN, Transaction
 
 SECRET = "SLOPEWISE_VISITOR_SECRET"
 MOST_AHEAD = 100  # the latest plans of an episode, among which the one in force is sought
@@ -29,7 +29,9 @@ _earlier = plans.alias()
 _latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
 _OFFERS = (
     sa.select(
-        *episodes.c["key", "id", "closed", "traits", "arms"], *plans.c["number", "split"], *winners.c["occasion", "arm"]
+        *episodes.c["key", "id", "closed", "traits", "arms"],
+        *plans.c["number", "split", "period"],
+        *winners.c["occasion", "arm"],
     )
     .select_from(episodes)
     .outerjoin(plans, (plans.c.episode == episodes.c.id) & (plans.c.number == _latest.scalar_subquery()))
@@ -62,6 +64,7 @@ class Assignment(NamedTuple):
     probability: float
     made: float
     reward: float
+    moved: bool | None = None
 
 
 def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
@@ -91,9 +94,13 @@ def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[i
 def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offer]:
     offers, found = {}, transaction.connection.execute(_OFFERS, {"study": transaction.id, "keys": list(keys)}).all()
     active = zlib.crc32(transaction.active.tobytes())
-    in_force = _in_force(transaction, found) if transaction.settings.get("ahead") else None
+    in_force = (
+        _in_force(transaction, found)
+        if transaction.settings.get("ahead") or any(row.period and is_ahead(row.period) for row in found)
+        else None
+    )
     with transaction.decoding():
-        for key, episode, closed, traits, own_arms, number, split, elected, winner in found:
+        for key, episode, closed, traits, own_arms, number, split, _, elected, winner in found:
             number, split, period = (number, split, None) if in_force is None else in_force.get(episode, (None,) * 3)
             arms = decode_own(own_arms, transaction.space, transaction.listed)[0]
             occasion, own = (
@@ -152,7 +159,32 @@ def store_assignments(transaction: Transaction, made: Iterable[Assignment]) -> N
 
 
 def erase_assignments(transaction: Transaction, visitor: bytes) -> int:
+    transaction.connection.execute(receipts.delete().where(receipts.c.visitor == visitor))
     return transaction.connection.execute(assignments.delete().where(assignments.c.visitor == visitor)).rowcount
+
+
+def erase_older(transaction: Transaction, before: float, most: int) -> int:
+    """Up to `most` of the assignments that were made before that time, with their receipts."""
+    ours = assignments.c.episode.in_(sa.select(episodes.c.id).where(episodes.c.study == transaction.id))
+    query = sa.select(*assignments.c["visitor", "episode"]).where(ours, assignments.c.made < before).limit(most)
+    old = [{"who": visitor, "where": episode} for visitor, episode in transaction.connection.execute(query)]
+    for table in (receipts, assignments) if old else ():
+        own = table.c.visitor == sa.bindparam("who"), table.c.episode == sa.bindparam("where")
+        transaction.connection.execute(table.delete().where(*own), old)
+    return len(old)
+
+
+def mark_moved(transaction: Transaction, marks: Iterable[tuple[Assignment, bool]]) -> None:
+    own = assignments.c.visitor == sa.bindparam("who"), assignments.c.episode == sa.bindparam("where")
+    values = [{"who": one.visitor, "where": one.episode, "moved": moved} for one, moved in marks]
+    transaction.connection.execute(assignments.update().where(*own), values)
+
+
+def last_planned(transaction: Transaction) -> float | None:
+    """When the open episode with the oldest plan was last planned, in Unix time."""
+    latest = sa.select(sa.func.min(plans.c.made)).join(episodes).where(episodes.c.study == transaction.id, IS_OPEN)
+    made = transaction.connection.scalar(latest.where(plans.c.number == _latest.scalar_subquery()))
+    return None if made is None else datetime.datetime.fromisoformat(made).timestamp()
 
 
 def receipts_of(
@@ -162,12 +194,12 @@ def receipts_of(
     query = sa.select(receipts).where(receipts.c.episode.in_(among))
     return {
         (episode, own): content
-        for episode, own, content in select_among(transaction.connection, query, receipts.c.id, ids)
+        for episode, own, content, _ in select_among(transaction.connection, query, receipts.c.id, ids)
     }
 
 
-def store_receipts(transaction: Transaction, seen: Mapping[tuple[int, bytes], bytes]) -> None:
-    upsert(transaction.connection, receipts, [{"episode": e, "id": i, "content": c} for (e, i), c in seen.items()])
+def store_receipts(transaction: Transaction, fresh: Iterable[tuple[int, bytes, bytes, bytes]]) -> None:
+    upsert(transaction.connection, receipts, [dict(zip(receipts.c.keys(), own, strict=True)) for own in fresh])
 
 
 def days_served(transaction: Transaction, among: Collection[int]) -> dict[int, set[tuple[str, str]]]:

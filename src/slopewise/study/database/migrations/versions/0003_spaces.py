@@ -32,6 +32,9 @@ def upgrade() -> None:
     _convert_batches(connection)
     _mark_paid(connection)
     op.drop_table("slopewise_imports")
+    op.add_column("slopewise_assignments", sa.Column("moved", sa.Boolean))
+    op.add_column("slopewise_receipts", sa.Column("visitor", sa.LargeBinary))
+    op.create_index("slopewise_receipts_by_visitor", "slopewise_receipts", ["visitor"])
     for name, columns in added.items():
         with op.batch_alter_table(f"slopewise_{name}") as table:
             for column in columns:

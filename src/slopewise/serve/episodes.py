@@ -1,0 +1,69 @@
+"""The routes that list, create, change and explain episodes."""
+
+import asyncio
+from concurrent.futures import Executor
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from slopewise.model.errors import InputError
+from slopewise.model.jsonable import jsonable
+from slopewise.model.names import text_of
+from slopewise.serve import jobs
+from slopewise.serve.bodies import CHANGE, CREATION, documented, parsed
+from slopewise.serve.flags import key_for, not_found
+from slopewise.serve.guard import Refusal, answer, body_of
+from slopewise.study.database.transaction import episode_key
+from slopewise.study.flags import flag_key
+from slopewise.study.managing import change, settings_of
+from slopewise.study.study import Study
+
+
+def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs) -> APIRouter:
+    router = APIRouter(prefix="/v1/episodes")
+
+    async def apply(name: Any, given: dict[str, Any], is_new: bool) -> Any:
+        state, keep = given.pop("state", None), given.pop("keep", None)
+        if (keep is not None and state != "closed") or (state == "closed" and (given or is_new)):
+            raise InputError("to close an episode, send the state 'closed' alone, or with the arm to keep")
+
+        def store() -> None:
+            if not is_new and not (name and name in study):
+                raise not_found(text_of(name))
+            if is_new and name in study:
+                raise Refusal(409, "GENERAL", f"the episode {name!r} exists; change it with PATCH")
+            change(study, name, given | {"open": state == "open", "paused": state == "paused" or None})
+
+        await asyncio.wrap_future(writer.submit(store))
+        if state == "closed":
+            await slow.run(jobs.close, name, "" if keep is None else text_of(keep))
+        return jsonable(await asyncio.to_thread(settings_of, study, name))
+
+    @router.get("")
+    async def list_episodes() -> Response:
+        """Each episode's name, key as a flag, state, trials and reward."""
+        entries = await asyncio.to_thread(study.summary)
+        lines = [entry._asdict() | {"flag": flag_key(episode_key(entry.episode))} for entry in entries]
+        return answer({"episodes": jsonable(lines)})
+
+    @router.post("", openapi_extra=documented(CREATION), status_code=201, responses={409: {"description": "It exists"}})
+    async def create_episode(request: Request) -> Response:
+        """With the study's arms, or its own. Returns its settings, with its key and type as a flag."""
+        given = parsed(CREATION, await body_of(request))
+        return answer(await apply(given.pop("episode"), given, True), 201)
+
+    @router.patch("/{episode:path}", openapi_extra=documented(CHANGE, key="episode"))
+    async def change_episode(request: Request) -> Response:
+        """What is left out stays as it was. `state` pauses it, opens it again, or closes it, on the arm to `keep`."""
+        return answer(
+            await apply(key_for(request.path_params["episode"]), parsed(CHANGE, await body_of(request)), False)
+        )
+
+    @router.get("/{episode:path}", openapi_extra=documented(key="episode"))
+    async def explain_episode(request: Request) -> Response:
+        """Its estimates, verdict and latest plan."""
+        name = request.path_params["episode"]
+        explanation = await slow.run(jobs.explain, key) if (key := key_for(name)) else None
+        return not_found(name).response() if explanation is None else answer(explanation)
+
+    return router

@@ -1,0 +1,64 @@
+"""HTTP with limits on what a client may make the server hold."""
+
+import asyncio
+import re
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MOST_HEAD_BYTES, REQUEST_SECONDS = 32_768, 20
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
+
+
+class Limited(HttpToolsProtocol):
+    """A request has to come whole and soon. An offer of another protocol is passed over, so that the body is read."""
+
+    _head, _head_bytes, _is_between, _is_in_head = b"", 0, True, False
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_more(True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._expect_more(False)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_between:
+            self._unset_keepalive_if_required()
+            head, end, rest = (self._head + data).partition(b"\r\n\r\n")
+            self._head, self._head_bytes = b"" if end else head, len(head)
+            data = _UPGRADE.sub(b"", head) + end + rest if end else b""
+        elif self._is_in_head:  # of a request that came straight after another
+            self._head_bytes += len(data.partition(b"\r\n\r\n")[0])
+        if self._head_bytes > MOST_HEAD_BYTES:
+            self._refuse(b"431 Request Header Fields Too Large")
+            return
+        if data:
+            super().data_received(data)
+        self._expect_more(bool(self._head) or not self._is_between)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._is_between, self._is_in_head = False, True
+        self.scope["state"]["is_gone"] = self.transport.is_closing
+
+    def on_headers_complete(self) -> None:
+        self._is_in_head, self._head_bytes = False, 0
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._is_between = True
+        self._expect_more(False)
+        super().on_message_complete()
+
+    def _expect_more(self, expects: bool) -> None:
+        if expects and self._deadline is None:
+            self._deadline = self.loop.call_later(REQUEST_SECONDS, self.transport.abort)
+        elif not expects and self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+
+    def _refuse(self, status: bytes) -> None:
+        self.transport.write(b"HTTP/1.1 " + status + b"\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+        self.transport.close()

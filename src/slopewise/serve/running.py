@@ -1,0 +1,80 @@
+"""Running the server, in one process or several on one socket."""
+
+import logging
+import multiprocessing
+import multiprocessing.connection
+import signal
+import socket
+import sys
+import time
+
+import uvicorn
+
+from slopewise.compiled.threads import die_with_parent
+from slopewise.serve.app import create_app
+from slopewise.serve.protocol import Limited
+from slopewise.serve.settings import Settings
+
+GRACE_SECONDS = 30  # that requests in flight get after SIGTERM
+MOST_CONNECTIONS = 900  # of one process: under the usual limit on open files
+QUIET_SECONDS, MOST_REMEMBERED = 60, 1000
+
+
+class Unrepeated(logging.Filter):
+    """Lets a line through once a minute, and then says how often it came."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: dict[str, tuple[float, int]] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        last, held = self._seen.pop(line := record.getMessage(), (-QUIET_SECONDS, 0))
+        is_due = time.monotonic() - last >= QUIET_SECONDS
+        self._seen[line] = (time.monotonic(), 0) if is_due else (last, held + 1)
+        if len(self._seen) > MOST_REMEMBERED:
+            del self._seen[next(iter(self._seen))]
+        if is_due and held:
+            record.msg, record.args = f"{line} (and {held:,} more times)", ()
+        return is_due
+
+
+def start_logging() -> None:
+    (handler := logging.StreamHandler()).addFilter(Unrepeated())
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    logging.getLogger("slopewise").setLevel(logging.INFO)
+
+
+def run(settings: Settings, listener: socket.socket, keep_alive: int, is_child: bool = False) -> None:
+    if is_child:
+        die_with_parent()
+        start_logging()
+    config = uvicorn.Config(
+        create_app(settings),
+        http=Limited,
+        ws="none",
+        log_config=None,
+        access_log=False,  # addresses name visitors too
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=MOST_CONNECTIONS,
+        timeout_keep_alive=keep_alive,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def run_several(settings: Settings, listener: socket.socket, keep_alive: int, workers: int) -> None:
+    """If one ends, all do, for whatever started them to start them again."""
+    context = multiprocessing.get_context("spawn")
+    children = [context.Process(target=run, args=(settings, listener, keep_alive, True)) for _ in range(workers)]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        for child in children:
+            child.start()
+        multiprocessing.connection.wait([child.sentinel for child in children])
+        sys.exit(1)
+    finally:
+        for child in (alive := [child for child in children if child.is_alive()]):
+            child.terminate()
+        for child in alive:
+            child.join()

@@ -1,0 +1,46 @@
+"""An episode as a flag: a key that is safe in any address, and one type for its values."""
+
+import re
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
+from slopewise.model.names import text_of
+
+TYPES: dict[str, Any] = {"boolean": bool, "integer": int, "float": float, "string": text_of}
+
+
+def flag_key(key: str) -> str:
+    """An episode's key, with ~ and two hex digits for each byte that a provider might not escape."""
+    unsafe = "." if not key.strip(".") else r"[^A-Za-z0-9_.\-]"
+    return re.sub(unsafe, lambda found: "".join(f"~{byte:02X}" for byte in found[0].encode()), key)
+
+
+def name_in(flag: str) -> str:
+    """The inverse of `flag_key`. Any other text is taken for the name itself."""
+    return name if "~" in flag and flag_key(name := unquote(flag.replace("~", "%"))) == flag else flag
+
+
+@lru_cache(maxsize=4096)
+def flag_type(arms: Arms) -> str:
+    kinds = set(map(type, arms.names))
+    return (
+        "boolean"
+        if kinds == {bool}
+        else "integer"
+        if kinds == {int}
+        else "float"
+        if kinds <= {int, float}
+        else "string"
+    )
+
+
+def check_same_type(before: Arms, after: Arms) -> None:
+    """For arms that visitors are being served."""
+    if flag_type(before) != flag_type(after):
+        raise InputError(
+            f"that would turn a flag's values from {flag_type(before)} into {flag_type(after)}, and clients "
+            "that ask for the one would get their fallback. Give such arms to a new episode"
+        )
