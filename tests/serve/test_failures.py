@@ -24,9 +24,8 @@ def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
                     pass
                 arm = answer.json()["value"]
                 assert arms.setdefault(visitor, arm) == arm
-                server.post(
-                    "/v1/outcomes", json={"episode": "mug", "visitor": visitor, "reward": 1, "id": visitor}
-                ).raise_for_status()
+                sale = {"episode": "mug", "visitor": visitor, "reward": 1, "id": visitor}
+                server.post("/v1/outcomes", json=sale).raise_for_status()
                 sold.append(visitor)
         except httpx.TransportError:
             return
@@ -40,7 +39,8 @@ def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
     assert [shopper.result() for shopper in shoppers] == [None] * 8
     stored = study.visitors.look_up([Visit("mug", visitor) for visitor in arms])
     assert [PRICES.names[answer.arm] for answer in stored] == list(arms.values())
-    assert not any(study.visitors.credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None))
+    again = study.visitors.credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None)
+    assert not any(fate.is_new for fate in again)
     assert 0 <= mug.counts.trials.sum() - len(arms) <= 8
     assert 0 <= mug.counts.totals.sum() - len(set(sold)) <= 8
 

@@ -12,6 +12,7 @@ from slopewise.episode.terms import Terms
 from slopewise.episode.verdict import ALARM, LIMIT, NO_DATA, STOP, TOO_SOON, UNTRIED, WINS, Verdict
 from slopewise.model.errors import some
 from slopewise.model.evidence import evidence
+from slopewise.model.metrics import FAILED
 from slopewise.model.names import text_of
 from slopewise.model.payoffs import gains
 from slopewise.model.periods import PeriodLog
@@ -27,10 +28,10 @@ def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among
         f"one time in 20 over {_share(verdict.risk)}" if verdict.risk >= 0.001 else "19 times in 20 next to nothing"
     )
     over = [names[arm] for arm in np.flatnonzero(among & (breaking >= PROBABLY))]
-    barred = (
-        f" {some(over)} cannot be kept: {'it' if len(over) == 1 else 'each'} probably breaks a limit, or only fails."
-        * bool(over)
-    )
+    limits = ", ".join(f"{metric} {limit}" for metric, limit in terms.limits.items())
+    causes = [f"probably breaks a limit ({limits})"] * bool(limits)
+    causes += ["only fails"] * any(key[0] == FAILED for key in log.metrics)
+    barred = f" {some(over)} cannot be kept: {'it' if len(over) == 1 else 'each'} {', or '.join(causes)}." * bool(over)
     opening = "This episode is closed" if terms.closed else "Go on"
     if waits == ALARM:
         return _alarm(belief, log)

@@ -58,7 +58,8 @@ class Forecast:
         def said(periods: float) -> str:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
 
-        winner = f"From the start, with the aim {self.aim!r}:\nA winner takes {said(self.periods)} period(s) in the median test"
+        winner = f"From the start, with the aim {self.aim!r}:\n"
+        winner += f"A winner takes {said(self.periods)} period(s) in the median test"
         if self.periods < math.inf:
             winner += (
                 f", or {self.trials:,.0f} trials. Three tests in five take from {said(self.low)} to {said(self.high)}"
