@@ -1,4 +1,4 @@
-"""Stored files of the current formats, which every later release has to open whole."""
+"""Stored files, each written by its release, which every later one has to open whole."""
 
 import shutil
 
@@ -7,6 +7,7 @@ import pytest
 from helpers import FIXTURES, PRICES, RATES
 
 import slopewise as sw
+from slopewise.study.creating import create
 from slopewise.study.export import read_export
 
 TRIALS, TOTALS = [[20, 10, 10], [400, 400, 0], [100, 1, 0]], [[5, 2, 1], [120, 42, 0], [30, 1, 0]]
@@ -59,3 +60,41 @@ def test_a_fleet_of_format_2():
     fleet = sw.Fleet.load(FIXTURES / "fleet-2.npz")
     assert fleet.arms.groups == (1, 1, 2, 2)
     assert fleet.choose(np.arange(2), now=3.0, hints=[10.0, 20.0]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("source", ["study-0003.db", "export-3.csv"])
+def test_a_study_and_an_export_of_format_3(source, tmp_path):
+    if source.endswith(".db"):
+        study = sw.Study("s", storage=shutil.copy(FIXTURES / source, tmp_path))
+        assert (study["jug"].credit("ann", 1, id="order 1"), study.gain().doubted) == (False, 27_000)
+    else:
+        study, _ = create("s", read_export(FIXTURES / source), str(tmp_path / "s.db"))
+    assert study.summary() == [("pot", "imported", 200, 29), ("mug", "open", 27_000, 2400), ("jug", "closed", 1, 1)]
+    mug, told = study["mug"], study["mug"].explain()
+    assert (mug.arms.names, mug.arms.coords.ravel().tolist(), mug.arms.payoff.tolist()) == ((8, 10), [0.8, 1], [-1, 4])
+    assert (mug.control, mug.aim, mug.limits) == (10, "find", {"returns": sw.Limit(high=0.1)})
+    assert (told.faulty_periods, told.arms[1].metrics["returns"].estimate) == (("2025-03-11",), 0.002)
+    assert "'2025-03-10' are left out" in told.verdict
+    assert (mug.allocate(10), study["jug"].assign("bob")) == ({8: 5, 10: 5}, 7)
+
+
+def test_bandits_of_format_3():
+    bandit, search = (sw.Bandit.load(FIXTURES / name) for name in ("bandit-3.npz", "bandit-3-search.npz"))
+    told = bandit.explain()
+    assert (bandit.history.arms_of(0).names, bandit.history.totals.tolist()) == ((0.6, 1), [[20, 0]])
+    assert (told.alarms, told.arms[0].metrics["returns"].estimate, told.arms[1].lift) == (("split",), 0.002, 0)
+    assert bandit.allocate(10) == {8: 5, 10: 5}
+    assert [(row.arm, row.total, row.failures) for row in search.explain().arms] == [
+        ((0.02, "a"), 5, 0),
+        ((1, "b"), 0, 1),
+    ]
+    assert (search.history.lengths.tolist(), "1 past episode" in search.explain().history) == ([3], True)
+
+
+def test_a_fleet_of_format_3():
+    assert sw.Fleet.load(FIXTURES / "fleet-3.npz").choose(np.arange(2)).tolist() == [1, 2]
+
+
+def test_an_audit_export_keeps_the_columns_of_format_2(tmp_path):
+    sw.Study("s", storage=shutil.copy(FIXTURES / "study-0003.db", tmp_path)).export(tmp_path / "audit.csv", audit=True)
+    assert (tmp_path / "audit.csv").read_bytes() == (FIXTURES / "audit-2.csv").read_bytes()
