@@ -20,7 +20,8 @@ UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
 # or another, and of what is its own. Smaller ones trust the past further.
 FOLLOWING, LEANING, OWN = 0.1, 0.5, 0.2
 FREE_FOLLOWING = 0.3  # the first, where it is unrelated
-BOLDNESS = 0.9  # what doubts are multiplied by when they are weighed as promise: more explores further
+# What doubts are multiplied by when they are weighed as promise, without the past and with it: more explores further.
+BOLDNESS, GUIDED_BOLDNESS = 1.15, 0.85
 CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
 MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 6, 0.1
 
@@ -120,7 +121,7 @@ class Surface:
         known = pending.followed_by(self.tried)
         for chance, part, centres, variances in self._predictions(spots.followed_by(known), pending):
             best = centres[count:].max()
-            doubts = BOLDNESS * np.sqrt(variances[:count], dtype=np.float64)
+            doubts = (GUIDED_BOLDNESS if part.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
             leads = (centres[:count] - best) / doubts
             total += (
                 chance * doubts * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)) / part.unit
