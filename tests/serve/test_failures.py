@@ -58,7 +58,7 @@ def test_a_database_that_is_down_gives_503_until_it_is_back(serve, postgres):
 
 def test_sigterm_finishes_a_request_in_flight(serve, tmp_path):
     mug = sw.Study("s", PRICES, storage=tmp_path / "s.db").episode("mug")
-    server, body = serve(tmp_path / "s.db"), b'{"context": {"targetingKey": "ann"}}'
+    server, body = serve(tmp_path / "s.db", "--open-flags"), b'{"context": {"targetingKey": "ann"}}'
     head = b"POST /ofrep/v1/evaluate/flags/mug HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
     with socket.create_connection(("127.0.0.1", server.base_url.port), timeout=60) as client:
         client.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))

@@ -1,5 +1,6 @@
 """The server among real clients, proxies and faults."""
 
+import asyncio
 import contextlib
 import json
 import logging
@@ -10,14 +11,17 @@ import socket
 import sqlite3
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import httpx
 import pytest
+import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
 
 import slopewise as sw
+from slopewise.serve import protocol
 from slopewise.serve.running import Unrepeated
 from slopewise.study.flags import flag_key, name_in
 
@@ -68,12 +72,8 @@ def test_limits_tokens_and_waits(serve, shop, tmp_path, run):
     assert (tmp_path / "shop.db.token").stat().st_mode & 0o077 == 0
     refused = server.post("/v1/erasures", json={"visitor": "1"}, headers={"Authorization": ""})
     assert (refused.status_code, refused.headers.get_list("WWW-Authenticate")[0][:5]) == (401, "Basic")
-    offer = {
-        "Connection": "Upgrade, HTTP2-Settings",
-        "Upgrade": "h2c",
-        "Origin": "https://shop.example",
-        "Authorization": "",
-    }
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "Origin": "https://shop.example"}
+    assert server.evaluate("mug", "ann", headers={"Authorization": ""}).status_code == 401
     assert '"value":5.0' in server.evaluate("mug", "ann", headers=offer).text
     assert server.post(f"{FLAGS}/mug", json={"context": {"targetingKey": "ann", "flags": 3}}).status_code == 200
     assert server.get("/healthz", headers={"X-Filler": "a" * 40_000}).status_code == 431
@@ -112,6 +112,8 @@ def test_an_episode_is_managed_over_http(serve, shop, tmp_path):
         409,
         404,
     ]
+    assert "would have a payoff" in server.post("/v1/episodes", json={"episode": "bare", "payoff": {}}).text
+    assert "not on offer" in server.patch("/v1/episodes/mug", json={"state": "closed", "keep": 9}).text
     assert "unknown arm 8" in server.patch(path, json={"control": 8}).text
 
     def shown(visitor):
@@ -147,7 +149,9 @@ def test_only_sales_of_the_assigned_arm_count_and_erasure_is_whole(storage):
     assert (study.erase("cy"), mug.assign("dee") in (5, 7), mug.credit("dee", 1, id="order")) == (1, True, True)
     mug.close()
     mug.assign("ann")
-    assert (mug.credit("ann", 1), mug.credit("bob", 1)) == (False, True)
+    assert (mug.credit("ann", 1, id="late"), mug.credit("bob", 1)) == (False, True)
+    study.describe({"mug": {"open": True}})
+    assert (mug.assign("ann") in (5, 7), mug.credit("ann", 1, id="late"), mug.credit("ann", 1)) == (True, False, True)
     assert (study.visitors.expire(3600), study.visitors.expire(1e-6), study.history.trials.sum()) == (0, 3, 4)
 
 
@@ -156,7 +160,7 @@ def test_the_web_provider_on_a_second_page(serve, shop, tmp_path):
         pytest.skip("set SLOPEWISE_NODE_MODULES to a node_modules with @openfeature/ofrep-web-provider and web-sdk")
     (tmp_path / "node_modules").symlink_to(Path(modules).resolve())
     (tmp_path / "ask.mjs").write_text(WEB)
-    url = str(serve(tmp_path / "shop.db").base_url).rstrip("/")
+    url = str(serve(tmp_path / "shop.db", "--open-flags").base_url).rstrip("/")
     assert json.loads(subprocess.check_output(["node", tmp_path / "ask.mjs", url], timeout=60)) == [5, 9]
     assert shop.history.trials.sum() == 2
 
@@ -185,3 +189,27 @@ def test_behind_the_nginx_example(serve, shop, tmp_path, examples):
                 assert client.post("/v1/erasures", json={"visitor": "ann"}).status_code == 404
         finally:
             proxy.terminate()
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"\r\n\r\n", b"GET /healthz HTTP/1.1\r\n", b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"]
+)
+def test_a_request_that_never_ends_is_dropped(sent, monkeypatch):
+    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 0.05)
+
+    async def app(scope, receive, send):
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    async def what_comes_back():
+        config = uvicorn.Config(app, lifespan="off", log_config=None)
+        make = partial(protocol.Limited, config, uvicorn.server.ServerState(), {})
+        async with await asyncio.get_running_loop().create_server(make, "127.0.0.1", 0) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            writer.write(sent)
+            try:
+                return await asyncio.wait_for(reader.read(), 10)
+            finally:
+                writer.close()
+
+    assert asyncio.run(what_comes_back()) == b""

@@ -33,7 +33,7 @@ def shop(tmp_path):
 
 @pytest.fixture
 def server(serve, shop, tmp_path):
-    return serve(tmp_path / "shop.db", "--cors", "https://shop.example")
+    return serve(tmp_path / "shop.db", "--cors", "https://shop.example", "--open-flags")
 
 
 def test_from_a_visit_to_the_report(server, shop):
@@ -113,8 +113,7 @@ def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):
     ]:
         response = server.post(path, content=body if isinstance(body, bytes) else json.dumps(body))
         assert (response.status_code, cause in response.text) == (status, True), response.text
-    for headers in ({"Origin": "https://other.example"}, {"Host": "other.example"}):
-        assert server.evaluate("mug", "eve", headers=headers | {"Authorization": ""}).status_code == 403
+    assert server.post("/v1/outcomes", json=sale, headers={"Authorization": ""}).status_code == 401
     assert (shop.history.trials.sum(), shop.history.totals.sum()) == (1, 0)
     checks = ["--checks", "not_a_server_error,status_code_conformance", "--max-examples", "25", "--seed", "0"]
     checks += ["--header", f"Authorization: {server.headers['Authorization']}", "--phases", "fuzzing"]
@@ -146,3 +145,9 @@ def test_tokens(serve, shop, tmp_path, run):
     assert server.get("/metrics", auth=("", "secret-all")).status_code == server.get("/healthz").status_code == 200
     server.stop()
     assert "secret" not in server.log.read_text()
+
+
+def test_without_a_token_other_sites_pages_are_kept_out(serve, shop, tmp_path):
+    server = serve(tmp_path / "shop.db", "--no-token")
+    asked = {}, {"Origin": "https://other.example"}, {"Host": "other.example"}
+    assert [server.post("/v1/outcomes", json=[], headers=headers).status_code for headers in asked] == [200, 403, 403]

@@ -32,6 +32,7 @@ def serve(
     lock_wait: Annotated[str, Option(help="How long an outcome or a plan waits for another writer.")] = "30s",
     keep_alive: Annotated[str, Option(help="How long an idle connection is kept between requests.")] = "5s",
     token_file: Annotated[Path | None, Option(help="Where the token is kept, or made, if none is set.")] = None,
+    open_flags: Annotated[bool, Option("--open-flags", help="Let anyone evaluate flags, and so start trials.")] = False,
     no_token: Annotated[bool, Option("--no-token", help="Let anyone who reaches the port do anything.")] = False,
 ) -> None:
     """Serve a study's decisions over HTTP, as OpenFeature flags.
@@ -54,6 +55,8 @@ def serve(
     tokens = [os.environ.get(variable, "").strip() for variable in VARIABLES]
     if no_token and (any(tokens) or token_file or not is_loopback(host)):
         raise InputError("--no-token is for loopback only, with no token set")
+    if token_file and tokens[0]:
+        raise InputError("give the token in SLOPEWISE_TOKEN or in --token-file, not in both")
     if len(set(filter(None, tokens))) < sum(map(bool, tokens)):
         raise InputError(f"{', '.join(VARIABLES)} must differ, or one could do what is another's to do")
     schedule, idle = (
@@ -64,6 +67,8 @@ def serve(
         None if text is None else _seconds(text, option)
         for text, option in ((window, "--window"), (retain, "--retain"))
     )
+    if kept is not None and kept < (outcomes or 0):
+        raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
     origins, wait, study = (
         tuple(map(_origin, cors or ())),
         _seconds(lock_wait, "--lock-wait"),
@@ -78,7 +83,6 @@ def serve(
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         running.start_logging()
-        open_flags = not (any(tokens) or token_file) and is_loopback(host)
         if not (tokens[0] or no_token):
             tokens[0] = token_in(path := token_file or token_path(study.access.database.label))
             logging.getLogger("slopewise").info("the token is in %s", path)

@@ -13,11 +13,11 @@ import numpy as np
 
 from slopewise.compiled.types import Floats
 
-ODDS = 60.0  # at which the alarm sounds; its chance of ever doing so falsely is under the inverse
+ODDS = 50.0  # at which the alarm sounds; its chance of ever doing so falsely is under the inverse
 FAULT = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
 # Returning visitors have the arms that earlier plans gave them. They may be up to the first share of the traffic, and
 # vary by the second share of that. It takes this many nats to prefer them as the cause.
-MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.1
+MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.2
 LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
 KEPT = 40  # periods whose plans are kept, beside faulty ones
 

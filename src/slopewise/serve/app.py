@@ -44,20 +44,22 @@ def create_app(settings: Settings) -> FastAPI:
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
     failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
     age = prometheus.Gauge("slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry)
+    unplanned = prometheus.Gauge("slopewise_unplanned_episodes", "Open ones with no plan for now", registry=registry)
     waits = prometheus.Histogram("slopewise_lock_wait_seconds", "Time spent waiting to write", registry=registry)
     quick.access.database.waited = study.access.database.waited = waits.observe
     prometheus.ProcessCollector(registry=registry)
 
     def plan_age() -> float:
         with quick.access.reading() as transaction:
+            unplanned.set(len(transaction.running(settings.schedule.period(time.time()))))
             return time.time() - (last_planned(transaction) or math.nan)
 
     def credit(credits: list[Credit], end: float) -> list[Credited]:
         if time.monotonic() > end:
             raise StorageError("outcomes waited too long for the database, and were not stored")
-        if flagged := {one.episode for one in credits if isinstance(one.episode, str) and "~" in one.episode}:
-            names = {flag: name_in(flag) for flag in flagged if flag not in study}
-            credits = [one._replace(episode=names.get(one.episode, one.episode)) for one in credits]
+        credits = [
+            one._replace(episode=name_in(one.episode)) if isinstance(one.episode, str) else one for one in credits
+        ]
         return study.visitors.credit(credits, settings.window)
 
     @asynccontextmanager
@@ -125,7 +127,7 @@ def create_app(settings: Settings) -> FastAPI:
         visitor = parsed(ERASURE, await body_of(request))["visitor"]
         return answer({"erased": await asyncio.wrap_future(writer.submit(study.erase, visitor))})
 
-    app.include_router(episode_routes(study, writer, slow))
+    app.include_router(episode_routes(study, writer, slow, settings.floats))
 
     @app.get("/", response_class=HTMLResponse)
     async def report() -> Response:

@@ -19,7 +19,7 @@ from slopewise.study.managing import change, settings_of
 from slopewise.study.study import Study
 
 
-def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs) -> APIRouter:
+def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool) -> APIRouter:
     router = APIRouter(prefix="/v1/episodes")
 
     async def apply(name: Any, given: dict[str, Any], is_new: bool) -> Any:
@@ -37,7 +37,7 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs) -> APIRouter
         await asyncio.wrap_future(writer.submit(store))
         if state == "closed":
             await slow.run(jobs.close, name, "" if keep is None else text_of(keep))
-        return jsonable(await asyncio.to_thread(settings_of, study, name))
+        return jsonable(await asyncio.to_thread(settings_of, study, name, floats))
 
     @router.get("")
     async def list_episodes() -> Response:

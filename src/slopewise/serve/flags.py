@@ -78,12 +78,12 @@ class Flags:
             return (
                 Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag) if is_empty else not_found(flag)
             )
-        own, name, kind = answer.assignment, answer.arms.names[answer.arm], flag_type(answer.arms)
+        own, name, kind = answer.assignment, answer.arms.names[answer.arm], flag_type(answer.arms, self._floats)
         metadata = (
             {"counted": True, "period": own.period, "probability": own.probability} if own else {"counted": False}
         )
         value, reason = (
-            TYPES["float" if self._floats and kind == "integer" else kind](name),
+            TYPES[kind](name),
             "SPLIT" if own else "STATIC",
         )
         return {"key": flag, "value": value, "variant": text_of(name), "reason": reason, "metadata": metadata}

@@ -59,7 +59,7 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
 
 
 class Guard:
-    """Checks the token. Where none is needed, it checks that the request does not come from another site's page."""
+    """Checks the token. Where there is none, it checks that the request does not come from another site's page."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
@@ -80,11 +80,13 @@ class Guard:
         elif scheme.lower() != b"bearer":
             token = headers.get(b"x-api-key", b"")
         matches = [bool(own) and hmac.compare_digest(token.strip(), own) for own in self._tokens] if token else [False]
-        if any(matches[: 3 if evaluates else 2 if path == OUTCOME_PATH else 1]):
+        if (evaluates and self._settings.open_flags) or any(
+            matches[: 3 if evaluates else 2 if path == OUTCOME_PATH else 1]
+        ):
             return None
         if any(matches):
             return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
-        if self._settings.token and not (evaluates and self._settings.open_flags):
+        if self._settings.token:
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
         origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")
         with suppress(ValueError):

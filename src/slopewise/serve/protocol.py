@@ -5,14 +5,17 @@ import re
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from slopewise.serve.guard import MOST_BODY_BYTES
+
 MOST_HEAD_BYTES, REQUEST_SECONDS = 32_768, 20
+MOST_REQUEST_BYTES = 2 * MOST_BODY_BYTES
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
 class Limited(HttpToolsProtocol):
     """A request has to come whole and soon. An offer of another protocol is passed over, so that the body is read."""
 
-    _head, _head_bytes, _is_between, _is_in_head = b"", 0, True, False
+    _head, _head_bytes, _bytes, _is_between, _is_in_head = b"", 0, 0, True, False
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -26,17 +29,21 @@ class Limited(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._is_between:
             self._unset_keepalive_if_required()
-            head, end, rest = (self._head + data).partition(b"\r\n\r\n")
-            self._head, self._head_bytes = b"" if end else head, len(head)
+            head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
+            self._head, self._head_bytes, self._bytes = b"" if end else head, len(head), 0
             data = _UPGRADE.sub(b"", head) + end + rest if end else b""
         elif self._is_in_head:  # of a request that came straight after another
             self._head_bytes += len(data.partition(b"\r\n\r\n")[0])
         if self._head_bytes > MOST_HEAD_BYTES:
             self._refuse(b"431 Request Header Fields Too Large")
             return
+        self._bytes += len(data)
+        if self._bytes > MOST_REQUEST_BYTES:  # its trailers, say, or a body that has been refused
+            self._refuse(b"413 Content Too Large")
+            return
         if data:
             super().data_received(data)
-        self._expect_more(bool(self._head) or not self._is_between)
+        self._expect_more(not data or not self._is_between)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()

@@ -259,7 +259,9 @@ class Episode:
         with self._access.writing() as transaction:
             row = self._read(transaction)
             if keep is not None:
-                row.traits = row.traits._replace(kept=row.arms.position(keep))
+                if not offered_in(transaction, row)[place := row.arms.position(keep)]:
+                    raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
+                row.traits = row.traits._replace(kept=place)
             if taught := not row.closed:
                 forget_winner(transaction, row.id)
             row.closed = True

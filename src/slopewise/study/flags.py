@@ -24,8 +24,9 @@ def name_in(flag: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def flag_type(arms: Arms) -> str:
-    kinds = set(map(type, arms.names))
+def flag_type(arms: Arms, floats: bool = False) -> str:
+    """With `floats`, whole numbers are sent as those."""
+    kinds = {float if floats and type(name) is int else type(name) for name in arms.names}
     return (
         "boolean"
         if kinds == {bool}

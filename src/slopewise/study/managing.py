@@ -33,9 +33,9 @@ def change(study: Study, episode: AnyName, given: Mapping[str, Any]) -> None:
     study.describe({episode: options})
 
 
-def settings_of(study: Study, name: AnyName) -> dict[str, Any]:
+def settings_of(study: Study, name: AnyName, floats: bool = False) -> dict[str, Any]:
     episode = study[name]
     arms, limits = episode.arms, {metric: vars(limit) for metric, limit in episode.limits.items()}
     payoff = {text_of(arm): float(arms.payoff[arms.position(arm)]) for arm in episode.allowed}
-    found = {"episode": episode.name, "flag": episode.flag, "type": flag_type(arms), "payoff": payoff}
+    found = {"episode": episode.name, "flag": episode.flag, "type": flag_type(arms, floats), "payoff": payoff}
     return found | {"features": episode.features, "control": episode.control, "aim": episode.aim, "limits": limits}

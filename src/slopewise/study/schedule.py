@@ -44,12 +44,13 @@ class Schedule:
         return self.min_share
 
     def split(self, core: EpisodeCore, trials: int) -> Decision:
-        """What the schedule does not state stays as the episode has it."""
+        """What the schedule does not state stays as the episode has it, and so does a larger holdout."""
         own, control, arms = core.state.guards, core.terms.control, int(core.offered.sum())
-        guards = own if self.min_share is None and own.min_share else own._replace(min_share=self.share(arms))
+        share = self.share(arms) if self.min_share is None else self.min_share  # it gives way where it must
+        guards = own if self.min_share is None and own.min_share else own._replace(min_share=share)
         if control is not None and core.offered[control]:
             max_loss = own.max_loss if self.max_loss is None else self.max_loss
-            guards = guards._replace(holdout=self.holdout or own.holdout, max_loss=max_loss)
+            guards = guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss)
         core.state.guards = guards
         return core.split(Request(trials), None, explained=False)
 

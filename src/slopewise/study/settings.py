@@ -87,6 +87,10 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
             raise InputError(f"its control, {row.arms.names[control]!r}, is not among its allowed arms")
         if not offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits)[control]:
             raise InputError(f"its control, {row.arms.names[control]!r}, has no payoff, as its other arms have")
+    if not offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits).any():
+        raise InputError("none of its allowed arms would have a payoff")
+    if given.get("paused") and row.closed and not given.get("open"):
+        raise InputError("it is closed, and cannot be paused")
     if given.get("aim") is not None:
         own = transaction.settings["policy"].get("name")
         traits = traits._replace(aim=checked_aim(given["aim"], own and POLICIES[own]()))

@@ -105,7 +105,10 @@ class Visitors:
             due = (v for v, a in zip(visits, answers, strict=True) if a in (NEEDS_ASSIGNING, NEEDS_PLAN))
             fresh = dict.fromkeys(Visit(*visit[:2]) for visit in due if visit.is_waiting is None or visit.is_waiting())
             rows = {row.key: row for row in transaction.episodes({visit.episode for visit in fresh})}
-            chances = {episode: _chances(transaction, offers[episode], holdout) for episode in rows}
+            chances = {
+                episode: _chances(transaction, offers[episode], max(holdout, row.state.guards.holdout))
+                for episode, row in rows.items()
+            }
             periods = {
                 episode: _period_of(offers[episode], period_key(row.state.log.open)) for episode, row in rows.items()
             }
@@ -186,9 +189,9 @@ class Visitors:
                     late = Cell(0.0, reward, math.nan if row.arms.family == "bernoulli" else squares)
                     recorder.add(row, after.arm, late, after.period)
                     row.state.log.measure(after.period, after.arm, 0.0, totals)
-                    if receipt:
-                        seen[row.id, receipt] = content
-                        receipts.append((row.id, receipt, content, visitor))
+                if receipt and is_new:
+                    seen[row.id, receipt] = content
+                    receipts.append((row.id, receipt, content, visitor))
             changed = {(v, row.id) for v, row, new in zip(visitors, rows, fresh, strict=True) if new.is_new}
             store_assignments(transaction, (known[pair] for pair in changed))
             store_receipts(transaction, receipts)
@@ -262,7 +265,8 @@ def _period_of(offer: Offer, open_key: str) -> str:
 
 def _usable(transaction: Transaction, offer: Offer) -> list[bool]:
     usable: list[bool] = offered_by(offer.arms, transaction.active_among(offer.arms), offer.traits).tolist()
-    left = [on and arm not in offer.withdrawn for arm, on in enumerate(usable)] if offer.withdrawn else usable
+    withdrawn = set(offer.withdrawn) - {offer.traits.kept}
+    left = [on and arm not in withdrawn for arm, on in enumerate(usable)] if withdrawn else usable
     return left if any(left) else usable
 
 
@@ -278,7 +282,7 @@ def _meanwhile(offer: Offer, usable: list[bool]) -> int:
 
 def _stand_in(offer: Offer, usable: list[bool]) -> int | None:
     """The control until the episode is closed; else the arm that was kept, or the winner if one is stored."""
-    if offer.closed and offer.traits.kept is not None:
+    if offer.closed and offer.traits.kept is not None and usable[offer.traits.kept]:
         return offer.traits.kept
     choices = [offer.winner] if offer.closed else [offer.traits.control, offer.winner]
     return next((arm for arm in choices if arm is not None and usable[arm]), None)
@@ -289,7 +293,7 @@ def _chances(transaction: Transaction, offer: Offer, holdout: float) -> list[flo
     weights: list[float] = [n * on for n, on in zip_longest(offer.trials, usable, fillvalue=0)]
     weights = weights if any(weights) else list(usable)
     if control is not None and usable[control]:
-        weights[control] = max(weights[control], (sum(weights) - weights[control]) * holdout / (1 - holdout))
+        weights[control] = max(weights[control], (sum(weights) - weights[control]) * holdout / max(1 - holdout, 1e-12))
     whole = sum(weights)
     return [weight / whole for weight in weights]
 

@@ -100,11 +100,16 @@ class Database:
 
     def scrub(self) -> None:
         """Empty SQLite's log, which keeps what has been deleted."""
-        if self._sqlite:
-            with self._transaction("SELECT 1") as connection:
+        end = time.monotonic() + self._wait
+        while self._sqlite:
+            with self._transaction("PRAGMA busy_timeout = 50") as connection:  # it keeps writers out while it waits
                 is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {math.ceil(1000 * self._wait)}")
                 connection.exec_driver_sql("BEGIN")
-            if is_busy:
+            if not is_busy:
+                return
+            time.sleep(0.2)
+            if time.monotonic() > end:
                 raise StorageError(
                     f"the rows are deleted, but a reader keeps them in the log of {self.label}; try again"
                 )
