@@ -127,10 +127,10 @@ def main(storage, folder, workers, rates_only):
                 busy.append(load(url, folder, first and first + 10**6 * (len(busy) + 10), visitors, 1)[1])
             ratio = max(busy) / usual
             print(f"{label}, 99th percentile: {usual:.1f} ms, and {ratio:.1f}× while {EPISODES:,} were planned")
-        fill(study, 4 * 10**8, 4 * 10**8 + 900_000, 1)
-        load(url, folder, 4 * 10**8, 900_000, 1, 4 * SECONDS)
+        fill(study, 4 * 10**8, 4 * 10**8 + 300_000, 1)
+        load(url, folder, 4 * 10**8, 300_000, 1, 2 * SECONDS)
         after = metric(url, "process_resident_memory_bytes")
-        print(f"the server's memory: {memory / 1e6:.0f} MB, and {after / 1e6:.0f} MB after 900,000 more visitors")
+        print(f"the server's memory: {memory / 1e6:.0f} MB, and {after / 1e6:.0f} MB after 300,000 more visitors")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def test_both_pages_give_the_figures_and_escape_every_name(run):
     run("study", "report", "s.db", "<b>", "--currency", "<q>$", "--out", "one.html")
     programme, episode = (Path(name).read_text("utf-8") for name in ("report.html", "one.html"))
     assert "&lt;q&gt;$1,200 more" in programme
-    assert "or 30.0% of it" in programme
+    assert "a difference of 30.0%" in programme
     assert "<th>&lt;b&gt;</th><td>&lt;i&gt;</td><td>it wins</td>" in programme
     assert "Period by period" in episode
     assert "&lt;i&gt; wins: the test is settled." in episode

@@ -16,7 +16,7 @@ from slopewise.model.arms import Space
 from slopewise.model.axes import Axis, Choices
 
 LEVEL = 10.0  # the variance of the level, which stands for any
-ADDITIVE, NUGGET = 0.3, 0.02  # the shares of the variance that are expected to be those
+ADDITIVE, NUGGET = 0.5, 0.02  # the shares of the variance that are expected to be those
 WAVES = np.arange(1, 5, dtype=np.float32)  # of an ordered axis's own effect
 MOST_LISTED, OWN_VALUE = 20, 0.75  # a short list's values also differ as categories do, by this share of the distance
 FIRST_STEP = 0.7

@@ -21,9 +21,9 @@ UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
 FOLLOWING, LEANING, OWN = 0.1, 0.5, 0.2
 FREE_FOLLOWING = 0.3  # the first, where it is unrelated
 # What doubts are multiplied by when they are weighed as promise, without the past and with it: more explores further.
-BOLDNESS, GUIDED_BOLDNESS = 1.35, 0.85
+BOLDNESS, GUIDED_BOLDNESS = 1.15, 0.85
 CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
-MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 6, 0.1
+MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 5, 0.1
 
 
 class Spots(NamedTuple):

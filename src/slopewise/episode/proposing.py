@@ -11,7 +11,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.axes import Axis
 
-FAR, NEAR, WIDEST = 150, 250, 0.5  # candidates from anywhere; from near the best results, and how far at most
+FAR, NEAR, WIDEST = 110, 200, 0.5  # candidates from anywhere; from near the best results, and how far at most
 FINE = 1 / 50  # the step under which an axis counts as a range
 EDGE = 0.7  # nats against the end of a range, where a process is always most in doubt
 # Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.

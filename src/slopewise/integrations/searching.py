@@ -54,6 +54,7 @@ class Searching:
     def __init__(self, earlier: list[Study], seed: int | None) -> None:
         self._seed, self._studies = checks.entropy(seed), dict[tuple[str, object], Seen]()
         self._learned: tuple[object, Parameters, Guide | None, Floats] | None = None  # for the latest study and space
+        self._tried: tuple[Parameters, list[int], Floats, Spots] | None = None  # its finished trials, as placed
         for past in earlier:
             self._catch_up(past)
 
@@ -123,8 +124,16 @@ class Searching:
             self._learned = stamp, parameters, guide, guide.weights(own.features) if guide else np.zeros(0)
         _, parameters, guide, weights = self._learned
         geometry, finished = geometry_of(parameters.space), own.finished()
-        coords = parameters.coordinates([trial.params for trial in finished])
-        tried = spots_of(geometry, guide, parameters.points(coords))
+        numbers, known = [trial.number for trial in finished], self._tried
+        if known is None or known[0] is not parameters or known[1] != numbers[: len(known[1])]:
+            nothing = parameters.coordinates([])
+            known = parameters, [], nothing, spots_of(geometry, guide, parameters.points(nothing))
+        fresh = parameters.coordinates([trial.params for trial in finished[len(known[1]) :]])
+        coords, tried = (
+            np.vstack([known[2], fresh]),
+            known[3].followed_by(spots_of(geometry, guide, parameters.points(fresh))),
+        )
+        self._tried = parameters, numbers, coords, tried
         return parameters, guide, Surface(geometry, guide, weights, tried, values_of(finished, own.sign)), coords
 
     def _propose(

@@ -129,6 +129,7 @@ class PeriodLog:
             self.folded, self.is_arranged = None, True
 
 
+@lru_cache(maxsize=4096)
 def is_date(key: str) -> bool:
     """Whether a period's key is a month, a day or a time, which sort as text."""
     return bool(re.match(r"\d{4}-\d\d(?:-\d\d(?:$| )|$)", key))

@@ -31,7 +31,7 @@ class Limited(HttpToolsProtocol):
             self._unset_keepalive_if_required()
             head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
             self._head, self._head_bytes, self._bytes = b"" if end else head, len(head), 0
-            data = _UPGRADE.sub(b"", head) + end + rest if end else b""
+            data = (_UPGRADE.sub(b"", head) if b"upgrade:" in head.lower() else head) + end + rest if end else b""
         elif self._is_in_head:  # of a request that came straight after another
             self._head_bytes += len(data.partition(b"\r\n\r\n")[0])
         if self._head_bytes > MOST_HEAD_BYTES:
