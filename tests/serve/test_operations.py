@@ -114,7 +114,13 @@ def test_an_episode_is_managed_over_http(serve, shop, tmp_path):
     ]
     assert "would have a payoff" in server.post("/v1/episodes", json={"episode": "bare", "payoff": {}}).text
     assert "not on offer" in server.patch("/v1/episodes/mug", json={"state": "closed", "keep": 9}).text
-    assert "unknown arm 8" in server.patch(path, json={"control": 8}).text
+    assert "give 8 a `payoff`" in server.patch(path, json={"arms": [4.5, 6, 8]}).text
+    assert server.patch(path, json={"arms": [4.5, 6, 8], "payoff": {"8": 3}}).json()["payoff"] == {
+        "4.5": 1,
+        "6": 2,
+        "8": 3,
+    }
+    assert "unknown arm 9" in server.patch(path, json={"control": 9}).text
 
     def shown(visitor):
         found = server.evaluate("tea~20pot", visitor).json()
@@ -134,7 +140,8 @@ def test_an_episode_is_managed_over_http(serve, shop, tmp_path):
         "repeated": 0,
         "left_out": 1,
     }
-    assert "closed on 4.5" in server.get(path).json()["verdict"]
+    told = server.get(path).json()
+    assert ("closed on 4.5" in told["verdict"], told["state"], told["keep"]) == (True, "closed", 4.5)
     assert {"/v1/episodes", "/readyz"} <= server.get("/openapi.json").json()["paths"].keys()
 
 

@@ -19,6 +19,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
 from slopewise.serve.settings import Settings
+from slopewise.study.managing import settings_of
 from slopewise.study.schedule import plan_period
 from slopewise.study.study import Study
 
@@ -63,7 +64,10 @@ def elect(settings: Settings, episode: str) -> None:
 def explain(settings: Settings, episode: str) -> Any:
     """None if there is no such episode."""
     study = _study(settings)
-    return jsonable({"episode": episode, **vars(study[episode].explain())}) if episode in study else None
+    if episode not in study:
+        return None
+    standing = {name: value for name, value in settings_of(study, episode).items() if name in ("state", "keep")}
+    return jsonable({"episode": episode, **standing, **vars(study[episode].explain())})
 
 
 def report(settings: Settings) -> str:

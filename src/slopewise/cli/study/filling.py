@@ -253,7 +253,7 @@ def episode(
         [("arm", "payoff"), *((f"{a}{' (control)' * (a == own)}", f"{v:g}") for a, v in found["payoff"].items())],
         ", ".join(f"{key} = {value}" for key, value in found["features"].items()),
         ", ".join(f"{key}: {limit}" for key, limit in study[episode].limits.items()),
-        f"As a flag its key is {found['flag']}, and its type {found['type']}.",
+        f"It is {found['state']}. As a flag its key is {found['flag']}, and its type {found['type']}.",
     )
 
 

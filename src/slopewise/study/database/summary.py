@@ -19,6 +19,10 @@ class Entry(NamedTuple):
     reward: float
 
 
+def state_of(closed: bool, dormant: bool, paused: bool) -> str:
+    return "closed" if closed else "imported" if dormant else "paused" if paused else "open"
+
+
 def entries(transaction: Transaction) -> list[Entry]:
     query = sa.select(episodes.c.name, episodes.c.closed, episodes.c.dormant, episodes.c.counts, IS_OPEN)
     found, lines = (
@@ -28,6 +32,6 @@ def entries(transaction: Transaction) -> list[Entry]:
     with transaction.decoding():
         for name, closed, dormant, counts, is_open in found:
             trials, reward, _ = np.frombuffer(counts, "<f8").reshape(3, -1).sum(axis=1).tolist()
-            state = "closed" if closed else "imported" if dormant else "open" if is_open else "paused"
+            state = state_of(closed, dormant, not is_open)
             lines.append(Entry(decode_name(json.loads(name)), state, int(trials), reward))
     return lines
