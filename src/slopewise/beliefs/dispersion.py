@@ -14,7 +14,7 @@ EXCESSES = STEP ** np.arange(STEPS)  # what the variance may be, over what singl
 # The prior chance of no excess, and how the chance of one falls with each step. Less of either
 # calls winners later, and fewer of them falsely.
 SEEN_PRIOR = (0.92, 0.45)  # where the spread of single trials is known, so that only repeat visitors could add to it
-UNSEEN_PRIOR = (0.42, 0.62)
+UNSEEN_PRIOR = (0.5, 0.6)
 FEWEST_REPEATS = 4.0
 
 

@@ -96,8 +96,12 @@ class Surface:
 
     @property
     def trust(self) -> float:
-        """The chance that the episode is like the past ones."""
-        return float(self.chances[1]) if len(self.parts) > 1 else 0.0
+        """The chance that the episode is like the past ones. The unrelated part counts as far as it follows them."""
+        if len(self.parts) == 1 or not len(self.scores):
+            return float(self.chances[1:2].sum())
+        following = self.parts[0].root @ self._factors(self.parts[0], self.tried)[:, 0]
+        lead = following @ self.parts[0].whitened / math.sqrt(2 * max(1 - float(following @ following), 1e-9))
+        return float(self.chances[1] + self.chances[0] * max(math.erf(lead), 0.0))
 
     def likeness(self) -> list[float]:
         """How each past episode's scores go with this one's, at the points that it has tried."""

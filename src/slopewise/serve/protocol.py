@@ -9,6 +9,7 @@ from slopewise.serve.guard import MOST_BODY_BYTES
 
 MOST_HEAD_BYTES, REQUEST_SECONDS = 32_768, 20
 MOST_REQUEST_BYTES = 2 * MOST_BODY_BYTES
+_REQUEST, MOST_PIECES = re.compile(rb"(?=POST /|PATCH /|GET /)"), 16
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
@@ -27,6 +28,12 @@ class Limited(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        """An offer may come in one piece with the end of the request before it."""
+        for piece in _REQUEST.split(data, MOST_PIECES) if b"upgrade:" in data.lower() else (data,):
+            if piece and not self.transport.is_closing():
+                self._take(piece)
+
+    def _take(self, data: bytes) -> None:
         if self._is_between:
             self._unset_keepalive_if_required()
             head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
