@@ -101,3 +101,30 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgres"])
 def storage(request, tmp_path):
     return str(tmp_path / "study.db") if request.param == "sqlite" else request.getfixturevalue("postgres")()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Per module, since Playwright keeps an event loop running in the thread."""
+    if (program := shutil.which("chromium") or shutil.which("google-chrome")) is None:
+        if os.environ.get("SLOPEWISE_REQUIRE_BROWSER"):
+            pytest.fail("there is no Chromium")
+        pytest.skip("there is no Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A tab, which must raise no error of a script's, and fetch nothing from elsewhere."""
+    faults = []
+    with browser.new_context() as context:
+        context.set_default_timeout(120_000)
+        tab = context.new_page()
+        tab.on("pageerror", faults.append)
+        tab.on(
+            "request",
+            lambda sent: sent.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(sent.url),
+        )
+        yield tab
+    assert faults == []

@@ -28,7 +28,6 @@ def forecast(
     """Before a test: how long will it take, and what will it cost?"""
     from slopewise.lab.forecast import forecast as run
     from slopewise.model.arms import Arms
-    from slopewise.model.placing import subset
 
     guess, given = numbers(means, "--means") or None, dict[str, Any](aim="earn")
     if storage is None:
@@ -38,18 +37,11 @@ def forecast(
     elif payoffs or problem.given():
         raise InputError("a study has its own payoffs, family and goal")
     else:
+        from slopewise.lab.prospects import prospects_of
+
         study = open_study(storage, name)
-        if episode is not None:
-            own = study[episode]
-            whole, offered = own.arms, own.allowed
-            past = own.history if own.history.lengths.any() else study.history
-            given = {"history": past, "features": own.features, "control": own.control, "aim": own.aim}
-        elif (listed := study.arms) is None:
-            raise InputError("in this study each episode has its own arms, so name an EPISODE")
-        else:
-            whole, offered = listed, tuple(arm for arm in listed.names if arm not in study.retired)
-            given = {"history": study.history, "aim": study.access.aim}
-        arms = subset(whole, list(map(whole.position, offered)))
+        given = prospects_of(study, None if episode is None else study[episode].name)
+        arms = given.pop("arms")
     given |= {"aim": aim or given["aim"], "min_share": min_share, "holdout": holdout, "horizon": horizon, "runs": runs}
     if holdout and given.get("control") is None:
         given["control"] = arms.names[0]

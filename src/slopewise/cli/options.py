@@ -130,7 +130,8 @@ class Columns(Format):
         values |= {name: values[name][0] for name in ("episode", "arm") if len(values.get(name, ())) == 1}
         values.setdefault("episode", None)
         history = read_history(paths, **values)
-        return Export(history if {"scale", "bounds"} & values.keys() else placed_apart(history))
+        history = history if {"scale", "bounds"} & values.keys() else placed_apart(history)
+        return Export(history, arm_name=None if self.no_header else " / ".join(self.arm or ()) or None)
 
 
 def split_of(texts: list[str] | None) -> Any:

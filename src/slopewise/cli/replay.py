@@ -7,6 +7,7 @@ from typer import Argument, Option
 from slopewise.cli.options import Problem, grouped, own_code
 from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, items, progress
 from slopewise.model.errors import InputError
+from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
     from slopewise.compiled.types import Floats
@@ -94,7 +95,7 @@ def _compare(
             "policies": figures,
             "plot": plot,
         },
-        f"{len(means):,} episodes of {horizon:,} rounds over {len(arms):,} arms, {runs} run(s).",
+        f"{len(means):,} episodes of {horizon:,} rounds over {len(arms):,} arms, {counted(runs, 'run')}.",
         [("policy", "regret per episode (95% interval)", f"saved against {baseline}"), *rows],
         f"The plot is in {plot}.",
     )
@@ -113,8 +114,8 @@ def _drift(arms: "Arms", means: "Floats", hold: int, links: int, plot: Path, see
     emit(
         as_json,
         {"rows": len(means), "horizon": hold, "links": links, "lost": lost, "changes": result.changes, "plot": plot},
-        f"{links} link(s) through {len(means):,} rows of {hold:,} packets. "
-        f"The first detected {len(result.changes)} change(s).",
+        f"{counted(links, 'link')} through {len(means):,} rows of {hold:,} packets. "
+        f"The first detected {counted(len(result.changes), 'change')}.",
         [
             ("controller", "throughput lost (95% interval)"),
             *((label, value.text(".1%")) for label, value in lost.items()),

@@ -1,11 +1,13 @@
 import os
 import re
+import socket
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from slopewise.cli.study.opening import Name, Storage, open_study
+from slopewise.cli.study.opening import Name, open_study
 from slopewise.model.errors import InputError
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -13,7 +15,8 @@ VARIABLES = "SLOPEWISE_TOKEN", "SLOPEWISE_EVALUATE_TOKEN", "SLOPEWISE_OUTCOME_TO
 
 
 def serve(
-    storage: Storage,
+    storage: Annotated[str | None, Argument(metavar="[STUDY]", help="A SQLite file, or a postgresql:// URL.")] = None,
+    demo: Annotated[bool, Option("--demo", help="Serve a synthetic shop, which is deleted afterwards.")] = False,
     name: Name = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65_535, help="0 takes a free one.")] = 8000,
@@ -23,7 +26,7 @@ def serve(
     holdout: Annotated[float, Option(help="The share that always gets an episode's control.")] = 0,
     max_loss: Annotated[float | None, Option(help="Withdraw an arm likely to earn this share less than it.")] = None,
     cors: Annotated[list[str] | None, Option(metavar="ORIGIN", help="Let pages from there call; repeat.")] = None,
-    currency: Annotated[str, Option(help="For the report.")] = "",
+    currency: Annotated[str, Option(help="What payoffs are counted in, such as EUR or $.")] = "",
     floats: Annotated[bool, Option("--floats", help="Send arms that are whole numbers as floats.")] = False,
     retain: Annotated[
         str | None, Option(help="Forget a visitor this long after their assignment, such as 90d.")
@@ -35,13 +38,15 @@ def serve(
     open_flags: Annotated[bool, Option("--open-flags", help="Let anyone evaluate flags, and so start trials.")] = False,
     no_token: Annotated[bool, Option("--no-token", help="Let anyone who reaches the port do anything.")] = False,
 ) -> None:
-    """Serve a study's decisions over HTTP, as OpenFeature flags.
+    """Serve a study's decisions over HTTP, as OpenFeature flags, and its console to a browser.
 
     Tokens come from SLOPEWISE_TOKEN (everything), SLOPEWISE_OUTCOME_TOKEN (flags and outcomes) and
     SLOPEWISE_EVALUATE_TOKEN (flags). Without the first, one is made and kept in a file.
     """
     import logging
-    import socket
+    import secrets
+    import signal
+    import tempfile
 
     try:
         from slopewise.serve import running
@@ -53,6 +58,8 @@ def serve(
     from slopewise.study.schedule import Schedule
 
     tokens = [os.environ.get(variable, "").strip() for variable in VARIABLES]
+    if demo == (storage is not None):
+        raise InputError("give either a STUDY or --demo")
     if no_token and (any(tokens) or token_file or not is_loopback(host)):
         raise InputError("--no-token is for loopback only, with no token set")
     if token_file and tokens[0]:
@@ -69,45 +76,57 @@ def serve(
     )
     if kept is not None and kept < (outcomes or 0):
         raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
-    origins, wait, study = (
-        tuple(map(_origin, cors or ())),
-        _seconds(lock_wait, "--lock-wait"),
-        open_study(storage, name),
-    )
-    schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
-    study.visitors.look_up([])
+    origins, wait = tuple(map(_origin, cors or ())), _seconds(lock_wait, "--lock-wait")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder below is deleted
+    with tempfile.TemporaryDirectory(prefix="slopewise-") as scratch:
+        if storage is None:
+            from slopewise.lab.shop import make_shop
+
+            print("Making a synthetic shop…", file=sys.stderr)
+            storage, currency = str(make_shop(Path(scratch))), currency or "EUR"
+        study, notes = open_study(storage, name), [f"To try an upload, take a .csv file from {scratch}"] * demo
+        schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
+        study.visitors.look_up([])
+        running.start_logging()
+        with _listening(host, port) as listener:
+            if demo and not (tokens[0] or no_token or token_file):
+                tokens[0] = secrets.token_urlsafe(12)
+                notes.insert(0, f"Sign in with any name, and the token {tokens[0]}")
+            elif not (tokens[0] or no_token):
+                tokens[0] = token_in(path := token_file or token_path(study.access.database.label))
+                logging.getLogger("slopewise").info("the token is in %s", path)
+            study.access.database.read_beside_writers()
+            settings = Settings(
+                storage,
+                study.name,
+                schedule,
+                outcomes,
+                origins,
+                currency,
+                tokens[0],
+                tokens[1],
+                tokens[2],
+                open_flags,
+                wait,
+                kept,
+                floats,
+                scratch,
+            )
+            address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            print(f"Serving {study.name!r} at http://{address}", *notes, sep="\n", flush=True)
+            if workers == 1:
+                running.run(settings, listener, idle)
+            else:
+                running.run_several(settings, listener, idle, workers)
+
+
+def _listening(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        running.start_logging()
-        if not (tokens[0] or no_token):
-            tokens[0] = token_in(path := token_file or token_path(study.access.database.label))
-            logging.getLogger("slopewise").info("the token is in %s", path)
-        study.access.database.read_beside_writers()
-        settings = Settings(
-            storage,
-            study.name,
-            schedule,
-            outcomes,
-            origins,
-            currency,
-            tokens[0],
-            tokens[1],
-            tokens[2],
-            open_flags,
-            wait,
-            kept,
-            floats,
-        )
-        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(f"Serving {study.name!r} at http://{address}", flush=True)
-        if workers == 1:
-            running.run(settings, listener, idle)
-        else:
-            running.run_several(settings, listener, idle, workers)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _origin(text: str) -> str:

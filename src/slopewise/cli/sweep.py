@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from slopewise.cli.output import Json, emit, progress
 from slopewise.model.errors import InputError
+from slopewise.model.wording import counted
 
 
 def sweep(
@@ -55,5 +56,5 @@ def sweep(
             ),
             *rows,
         ],
-        f"Ran {results.ran} cell(s) and reused {results.reused}. The results are in {out}.",
+        f"Ran {counted(results.ran, 'cell')} and reused {results.reused}. The results are in {out}.",
     )

@@ -10,20 +10,26 @@ from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.splitting import PROBABLY
 from slopewise.episode.terms import Terms
 from slopewise.episode.verdict import ALARM, LIMIT, NO_DATA, STOP, TOO_SOON, UNTRIED, WINS, Verdict
+from slopewise.model.arms import Arms
 from slopewise.model.errors import some
 from slopewise.model.evidence import evidence
 from slopewise.model.metrics import FAILED
-from slopewise.model.names import text_of
+from slopewise.model.names import called, text_of
 from slopewise.model.payoffs import gains
 from slopewise.model.periods import PeriodLog
 from slopewise.model.transfer import NOTHING, Transfer, has_bounds
+from slopewise.model.wording import counted
 
 NOTABLE_DISPERSION, NOTABLE_SPREAD = 1.5, 0.1  # from which a sentence is spent on them
 
 
-def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among: Bools, breaking: Floats) -> str:
-    """`among` are the arms that could be kept but for the limits."""
-    names, name, waits = belief.arms.names, text_of(belief.arms.names[verdict.best]), verdict.waits_for
+def advice(
+    belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among: Bools, breaking: Floats
+) -> tuple[str, str]:
+    """What to do, in one sentence, and the reasons. `among` are the arms that could be kept but for the limits."""
+    names, waits, has_ended = belief.arms.names, verdict.waits_for, terms.closed or terms.paused
+    name = called(names[verdict.best], terms.arm_name)
+    subject = f"The {name}" if name != text_of(names[verdict.best]) else name
     risk = f"expected to give up {_share(verdict.expected_loss)} of the best value, and " + (
         f"one time in 20 over {_share(verdict.risk)}" if verdict.risk >= 0.001 else "19 times in 20 next to nothing"
     )
@@ -32,65 +38,72 @@ def advice(belief: Belief, verdict: Verdict, terms: Terms, log: PeriodLog, among
     causes = [f"probably breaks a limit ({limits})"] * bool(limits)
     causes += ["only fails"] * any(key[0] == FAILED for key in log.metrics)
     barred = f" {some(over)} cannot be kept: {'it' if len(over) == 1 else 'each'} {', or '.join(causes)}." * bool(over)
-    opening = "This episode is closed" if terms.closed else "Go on"
+    opening = "No verdict" if has_ended else "Go on"
     if waits == ALARM:
-        return _alarm(belief, log)
+        return _alarm(belief, log, terms)
     if waits == NO_DATA:
-        return f"{opening}: there are no results{' yet' * (not terms.closed)}."
+        return f"{opening}: there are no results{' yet' * (not terms.closed)}.", ""
     if verdict.outcome == WINS:
-        return f"{'This episode is closed. ' * terms.closed}{name} wins: the test is settled.{barred}"
+        return f"{subject} wins: the test is settled.", barred
     if waits == LIMIT and len(over) == among.sum():
-        return f"{opening}: no arm can be kept, since every one {', or '.join(causes)}."
+        return f"{opening}: no arm can be kept, since every one {', or '.join(causes)}.", ""
     if waits == LIMIT:
-        return (
-            f"{opening}: {name} looks best, but is not known to keep within the limits on {some(terms.limits)}.{barred}"
-        )
+        doubt = f"{name} looks best, but is not known to keep within the limits on {some(terms.limits)}"
+        return f"{opening}: {doubt}.", barred
     if math.isnan(verdict.expected_loss):
-        return f"{opening}: the winner is not settled, and some arms have too few results to judge.{barred}"
-    if terms.closed:
-        return f"This episode is closed, with no winner. {name} looked best; keeping it is {risk}.{barred}"
+        return f"{opening}: the winner is not settled, and some arms have too few results to judge.", barred
+    if has_ended:
+        return "There is no winner.", f"{subject} looks best; keeping it is {risk}.{barred}"
+    rest = _runner_up(belief, verdict, terms, breaking) + barred
     if verdict.outcome == STOP:
-        words = (
-            f"You can stop, and keep {name}. The winner is not settled, but little is left to gain: stopping is {risk}."
+        return f"You can stop, and keep {name}.", f"Little is left to gain: stopping is {risk}.{rest}"
+    untried = [names[arm] for arm in np.flatnonzero(among & (belief.trials == 0))]
+    until = (
+        f"until {some(untried)} {'has' if len(untried) == 1 else 'have'} been tried (a least share sees to that)"
+        if waits == UNTRIED
+        else f"until the test has run for {counted(terms.min_days, 'day')}"
+        if waits == TOO_SOON
+        else f"for about {counted(verdict.more_trials or 1, 'more trial')}"
+    )
+    so_far = f"{subject} looks best so far; stopping with it now is {risk}."
+    return f"Go on, {until}: the winner is not settled.", so_far + rest
+
+
+def ending(arms: Arms, terms: Terms, kept: int | None) -> str:
+    """What takes the place of any instruction, in an episode that is closed or paused."""
+    if terms.closed:
+        return "The test is closed" + (
+            "." if kept is None else f", and {called(arms.names[kept], terms.arm_name)} is kept."
         )
-    else:
-        untried = [names[arm] for arm in np.flatnonzero(among & (belief.trials == 0))]
-        until = (
-            f", until {some(untried)} has been tried (a `min_share` sees to that)"
-            if waits == UNTRIED
-            else f", until the test has run for {terms.min_days} days"
-            if waits == TOO_SOON
-            else f", for about {verdict.more_trials:,} more trials"
-        )
-        words = f"Go on{until}: the winner is not settled. {name} looks best so far; stopping with it now is {risk}."
-    return words + _runner_up(belief, verdict, breaking) + barred
+    return "The test is paused, and no visitor is counted." * terms.paused
 
 
 def _share(loss: float) -> str:
     return "under 0.1%" if loss < 0.001 else f"{loss:.1%}" if loss < 1 else "all"
 
 
-def _runner_up(belief: Belief, verdict: Verdict, breaking: Floats) -> str:
+def _runner_up(belief: Belief, verdict: Verdict, terms: Terms, breaking: Floats) -> str:
     names, best, likeliest = belief.arms.names, verdict.best, verdict.chances.argmax()
     values = np.where(verdict.chances > 0, gains(belief.arms) * belief.means, -math.inf)
     if values.max() > gains(belief.arms)[best] * belief.means[best] + 1e-3 * abs(values.max()):
-        doubt = "may break a limit" if breaking[values.argmax()] > 0.5 else "too few trials to bear it out"
-        return f" {text_of(names[values.argmax()])} has a better estimate, but {doubt}."
+        doubt = "may break a limit" if breaking[values.argmax()] > 0.5 else "has too few trials to bear it out"
+        return f" The estimate for {called(names[values.argmax()], terms.arm_name)} is better, but it {doubt}."
     if verdict.chances[likeliest] > verdict.chances[best] + 0.02:
-        return f" {text_of(names[likeliest])} comes first more often, but has further to fall when it does not."
+        rival = called(names[likeliest], terms.arm_name)
+        return f" Though {rival} comes first more often, it has further to fall when it does not."
     return ""
 
 
-def _alarm(belief: Belief, log: PeriodLog) -> str:
+def _alarm(belief: Belief, log: PeriodLog, terms: Terms) -> tuple[str, str]:
     faulty = log.traffic.faulty()
     seen, planned = log.traffic.shares(faulty, len(belief.arms))
     arm = int((planned - seen).argmax())
     return (
-        f"No verdict: the traffic does not match the planned split in {some(faulty)}. "
-        f"{text_of(belief.arms.names[arm])} had {seen[arm]:.1%} of those trials, "
+        f"No verdict: the traffic does not match the planned split in {some(faulty)}.",
+        f"Of those trials, {called(belief.arms.names[arm], terms.arm_name)} had {seen[arm]:.1%}, "
         f"and should have had {planned[arm]:.1%}. "
         "Check that every arm's visits are logged, and that the plan was followed. Then leave those periods out, or "
-        "accept them."
+        "accept them.",
     )
 
 
@@ -113,5 +126,7 @@ def contribution(belief: Belief, transfer: Transfer) -> str:
     if has_bounds(transfer) and belief.trials.any():
         counts = belief.trials, np.nan_to_num(belief.means), belief.variance
         helped, unhelped = (int((evidence(belief.arms, t, *counts) > 3).sum()) for t in (transfer, NOTHING))
-        return f"{notes} With its bounds {helped} arm(s) look ruled out; without, {unhelped}.".lstrip()
+        return (
+            f"{notes} With its bounds the count of arms that look ruled out is {helped}; without, {unhelped}.".lstrip()
+        )
     return notes or "Nothing was carried over from history."

@@ -15,10 +15,20 @@ from slopewise.beliefs.prior import prior_of
 from slopewise.beliefs.variances import trial_weights
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.episode.advice import advice, caveats, contribution
+from slopewise.episode.advice import advice, caveats, contribution, ending
 from slopewise.episode.contradiction import contradiction
 from slopewise.episode.decision import HOLDOUT, Decision, Request, bounds_of, guards_of, reasons_of
-from slopewise.episode.explanation import SPLIT, Explanation, figures_of, rows_of
+from slopewise.episode.explanation import (
+    CONTROL,
+    KEPT,
+    RETIRED,
+    SPLIT,
+    UNOFFERED,
+    UNPAID,
+    Explanation,
+    figures_of,
+    rows_of,
+)
 from slopewise.episode.finding import top_two
 from slopewise.episode.splitting import PROBABLY, over_limit, withdraw
 from slopewise.episode.state import EpisodeState, Hold
@@ -28,7 +38,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED
-from slopewise.model.names import AnyName, text_of
+from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
 from slopewise.model.pooling import padded
@@ -277,9 +287,12 @@ class EpisodeCore:
     def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
         """Of `decision`, by default the latest, and among the arms that it was allowed."""
         decision = decision or self.current_state().latest
+        return self.explain_among(self._among(self._as_decided(allowed, decision)), decision)
+
+    def _as_decided(self, allowed: Bools | None, decision: Decision | None) -> Bools | None:
         if allowed is None and decision is not None and (self.offered & ~decision.excluded).any():
-            allowed = ~decision.excluded
-        return self.explain_among(self._among(allowed), decision)
+            return ~decision.excluded
+        return allowed
 
     def explain_among(self, among: Bools, decision: Decision | None) -> Explanation:
         state, arms, belief, restated = self.current_state(), self.arms, self.belief(), self.restated()
@@ -289,16 +302,15 @@ class EpisodeCore:
         details = {**self.transfer.details, "periods": log.count, "dispersion": float(restated.dispersion[0] or 1.0)}
         details |= {"period_spread": float(restated.spread[0]) * (log.count > 1), "lead": verdict.lead}
         details |= {"history_weight": float(1 - belief.weights[-1])} if belief.has_history else {}
-        words = [advice(belief, verdict, self.terms, log, among, breaking), *caveats(arms.family, restated, log)]
-        if self.terms.kept is not None:
-            words.append(f"It was closed on {text_of(arms.names[self.terms.kept])}.")
+        words = [*advice(belief, verdict, self.terms, log, among, breaking), *caveats(arms.family, restated, log)]
+        headline, whole = self.worded(words)
         keys, faulty = [log.periods[place].key for place in log.unfolded], tuple(log.traffic.faulty())
         informed = (belief.has_history or belief.trials[among].any()) and breaking[verdict.best] < PROBABLY
         return Explanation(
-            rows_of(arms, state, counts, decision, verdict.best, figures, self.metrics(), range(len(arms))),
+            rows_of(arms, state, counts, decision, verdict.best, figures, self.metrics(), self.marks(range(len(arms)))),
             arms.names[verdict.best] if informed else None,
             verdict.outcome == WINS,
-            " ".join(words),
+            whole,
             contribution(belief, self.transfer),
             contradiction(belief, self.transfer, self.policy),
             verdict.outcome,
@@ -309,7 +321,45 @@ class EpisodeCore:
             verdict.risk,
             (SPLIT,) * bool(faulty),
             faulty,
+            headline=headline,
+            goal=arms.goal,
+            arm_name=self.terms.arm_name,
         )
+
+    def worded(self, sentences: list[str]) -> tuple[str, str]:
+        """The verdict's first sentence, and the whole of it."""
+        lower = "Lower is better." * (self.arms.goal == "min")
+        said = [text.strip() for text in (ending(self.arms, self.terms, self.kept()), *sentences, lower) if text]
+        return said[0], " ".join(said)
+
+    def marks(self, places: Iterable[int]) -> dict[int, tuple[str, ...]]:
+        """What sets each of these arms apart."""
+        terms, kept = self.terms, self.kept()
+
+        def absence(arm: int) -> str:
+            return RETIRED if arm in terms.retired else UNPAID if arm in terms.unpaid else UNOFFERED
+
+        return {
+            arm: (CONTROL,) * (arm == terms.control) + (KEPT,) * (arm == kept) + (absence(arm),) * (not on)
+            for arm in places
+            for on in [arm >= len(self.offered) or bool(self.offered[arm])]
+        }
+
+    def kept(self) -> int | None:
+        """The arm that visitors get now that it is closed."""
+        if not self.terms.closed or self.terms.kept is not None:
+            return self.terms.kept
+        return self.to_keep() if self.state.counts[0].any() or self.terms.control is not None else None
+
+    def to_keep(self, allowed: Bools | None = None) -> int:
+        """The best arm, unless there is a control and nothing sound speaks for another."""
+        among, control = self._among(self._as_decided(allowed, self.current_state().latest)), self.terms.control
+        best, tried = self.best(among), (self.state.counts[0] > 0) & among
+        if control is None or not among[control]:
+            return best
+        if self.state.log.traffic.faulty() or self.breaking()[best] >= PROBABLY:
+            return control
+        return best if tried[best] else self.best(tried) if tried[control] else control
 
     def new_contradiction(self, now: bool = False) -> str | None:
         """How the counts conflict with the transfer, once an episode. Unless asked `now`, it looks at doublings."""

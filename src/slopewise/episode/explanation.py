@@ -1,7 +1,7 @@
 """Why a decision came out as it did, as data."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,13 +26,17 @@ from slopewise.episode.verdict import Verdict
 from slopewise.model.arms import Arms
 from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName, text_of
+from slopewise.model.wording import chance, counted, decimals_for, figure
 from slopewise.policies.picks import GUARD, UNTRIED
 
 MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
 UNBOUNDED = 1e6  # a lift
 SPLIT = "split"  # an alarm
+CONTROL, KEPT = "control", "kept"
+ABSENCES = RETIRED, UNPAID, UNOFFERED = "retired", "no payoff", "not on offer"
+NOTABLE_SHARE = 0.05  # of a split, with which an arm is among the leaders
 REASONS = {
-    NOT_OFFERED: "not on offer",
+    NOT_OFFERED: UNOFFERED,
     CAPPED: "held to its cap",
     FLOOR: "the minimum share",
     PASSED_OVER: "others were more worth trying",
@@ -61,6 +65,7 @@ class ArmExplanation:
         lift, lift_low, lift_high: its value over the control's, less 1, with a 95% interval.
         metrics: each other metric's `estimate`, `low`, `high` and `chance_over_limit`.
         failures: its trials that gave no reward.
+        marks: "control" and "kept"; and "retired", "no payoff" or "not on offer" for one that cannot be chosen.
     """
 
     arm: AnyName
@@ -84,6 +89,11 @@ class ArmExplanation:
     lift_high: float = math.nan
     metrics: Mapping[str, Measured] = field(default_factory=dict)
     failures: int = 0
+    marks: tuple[str, ...] = ()
+
+    @property
+    def on_offer(self) -> bool:
+        return not set(self.marks) & set(ABSENCES)
 
 
 @dataclass(frozen=True)
@@ -106,6 +116,8 @@ class Explanation:
         risk: the share of the best value that stopping now gives up one time in 20, or more.
         alarms: reasons not to trust the counts. "split": the traffic of `faulty_periods` does not match the plans.
         resembles: in a search, how each past episode's results go with this one's, from −1 to 1, the most alike first.
+        headline: the first sentence of `verdict`.
+        goal, arm_name: "max" or "min"; and what the arms are amounts of, if that is known.
     """
 
     arms: tuple[ArmExplanation, ...]
@@ -123,34 +135,80 @@ class Explanation:
     alarms: tuple[str, ...] = ()
     faulty_periods: tuple[str, ...] = ()
     resembles: Mapping[str, float] = field(default_factory=dict)
+    headline: str = ""
+    goal: str = "max"
+    arm_name: str = ""
 
     def __str__(self) -> str:
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *self.remarks()])
 
-    def table(self) -> list[tuple[str, ...]]:
-        def spanned(estimate: float, low: float, high: float, form: str = ".3g") -> str:
-            if low == high or math.isnan(estimate):
-                return "unknown" if math.isnan(estimate) else f"{estimate:{form}}"
-            return f"{estimate:{form}} ({low:{form}} to {high:{form}})".replace("+inf%", "any")
+    @property
+    def has_results(self) -> bool:
+        return any(row.trials or row.failures for row in self.arms)
 
-        rows, columns = self.arms, dict[str, list[str]]()
-        columns["arm"], columns["tried"] = [text_of(a.arm) for a in rows], [f"{a.trials:,.0f}" for a in rows]
-        columns["estimate (95%)"] = [
-            "failed" if a.failures and not a.trials else spanned(a.estimate, a.low, a.high) for a in rows
+    def leaders(self, most: int) -> list[ArmExplanation]:
+        """In their own order: the best, the control, those with much traffic, and then the next in value."""
+
+        def rank(place: int) -> tuple[bool, bool, bool, float]:
+            row, sign = self.arms[place], -1 if self.goal == "max" else 1
+            is_named = row.arm == self.best or CONTROL in row.marks or KEPT in row.marks
+            merit = -row.share if not self.has_results else math.inf if math.isnan(row.value) else sign * row.value
+            return not is_named, not row.on_offer, row.share < NOTABLE_SHARE, merit
+
+        return [self.arms[place] for place in sorted(sorted(range(len(self.arms)), key=rank)[:most])]
+
+    def table(self, most: int | None = None) -> list[tuple[str, ...]]:
+        """Past `most` arms, the leaders and a row for the others."""
+        rows, columns = self.arms if most is None else self.leaders(most), dict[str, list[str]]()
+        names = [text_of(a.arm) + f" ({', '.join(a.marks)})" * bool(a.marks) for a in rows]
+        columns["arm"], columns["tried"] = names, [f"{a.trials:,.0f}" for a in rows]
+        estimates = _spanned([(a.estimate, a.low, a.high) for a in rows])
+        heading = "estimate (95%)" if self.has_results else "from history (95%)"
+        columns[heading] = [
+            "failed" if a.failures and not a.trials else own for a, own in zip(rows, estimates, strict=True)
         ]
-        columns["value"] = ["" if math.isnan(a.value) else f"{a.value:.4g}" for a in rows]
+        decimals = decimals_for(a.value for a in rows if a.on_offer)
+        columns["value"] = ["" if math.isnan(a.value) or not a.on_offer else figure(a.value, decimals) for a in rows]
         if not all(math.isnan(a.lift) for a in rows):
-            columns["lift (95%)"] = [spanned(a.lift, a.lift_low, a.lift_high, "+.1%") for a in rows]
+            columns["lift (95%)"] = [lift_of(a) for a in rows]
         for name in rows[0].metrics if rows else ():
-            columns[f"{name} (95%) "] = [spanned(*a.metrics[name][:3]) for a in rows]
-        columns["best?"] = ["" if math.isnan(a.chance_best) else f"{a.chance_best:.0%}" for a in rows]
+            columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
+        if self.has_results and not self.alarms:
+            columns["best?"] = [chance(a.chance_best) if a.on_offer else "" for a in rows]
         columns["planned"], columns["why"] = [f"{a.planned:,}" for a in rows], [a.reason for a in rows]
-        return [tuple(map(str.strip, columns)), *zip(*columns.values(), strict=True)]
+        if others := len(self.arms) - len(rows):
+            rest = {"arm": counted(others, "other")}
+            rest["tried"] = f"{sum(a.trials for a in self.arms) - sum(a.trials for a in rows):,.0f}"
+            rest["planned"] = f"{sum(a.planned for a in self.arms) - sum(a.planned for a in rows):,}"
+            columns = {name: [*cells, rest.get(name, "")] for name, cells in columns.items()}
+        headings = (self.arm_name or "arm", *list(map(str.strip, columns))[1:])
+        return [headings, *zip(*columns.values(), strict=True)]
 
     def remarks(self) -> list[str]:
         return [self.verdict, self.history, *([f"Warning: {self.warning}."] if self.warning else [])]
+
+
+def _spanned(rows: Sequence[Sequence[float]]) -> list[str]:
+    """Of estimates, each with the ends of its interval."""
+    decimals = decimals_for((row[0] for row in rows), (row[2] - row[1] for row in rows))
+    texts = ([figure(value, decimals) for value in row] for row in rows)
+    return [
+        "unknown" if math.isnan(row[0]) else middle if row[1] == row[2] else f"{middle} ({low} to {high})"
+        for row, (middle, low, high) in zip(rows, texts, strict=True)
+    ]
+
+
+def lift_of(row: ArmExplanation) -> str:
+    """With its interval."""
+    if math.isnan(row.lift) or not row.on_offer or CONTROL in row.marks:
+        return "–"
+    decimals = min(max(decimals_for([10], [100 * (row.lift_high - row.lift_low)]), 1), 4)
+    middle, low, high = (
+        "any" if math.isinf(value) else f"{value:+z,.{decimals}%}" for value in (row.lift, row.lift_low, row.lift_high)
+    )
+    return middle if row.lift_low == row.lift_high else f"{middle} ({low} to {high})"
 
 
 def rows_of(
@@ -161,9 +219,9 @@ def rows_of(
     best: int,
     figures: Mapping[str, Floats],
     metrics: Mapping[str, Floats],
-    places: Iterable[int],
+    marks: Mapping[int, tuple[str, ...]],
 ) -> tuple[ArmExplanation, ...]:
-    """Those of the arms at these `places`, with the belief's `figures` by field. `counts` are those to show."""
+    """Those of the arms in `marks`, with the belief's `figures` by field. `counts` are those to show."""
     shares = np.zeros(len(arms)) if decision is None else decision.probabilities
     figures = {"trials": counts[0], "total": counts[1], "pending": state.pending, "share": shares, **figures}
     failures = state.log.metrics.by_arm(FAILED, len(arms))[1]
@@ -171,12 +229,13 @@ def rows_of(
         ArmExplanation(
             arms.names[i],
             planned=0 if decision is None else int(decision.trials[i]),
-            reason=_reason(decision, i, best),
+            reason=reason_for(decision, i, best, bool(counts[0].any())),
             metrics={name: Measured(*table[:, i].tolist()) for name, table in metrics.items()},
             failures=int(failures[i]),
+            marks=marks[i],
             **{field: float(column[i]) for field, column in figures.items()},
         )
-        for i in places
+        for i in marks
     )
 
 
@@ -207,9 +266,10 @@ def _intervals(draws: Floats, tail: float) -> Floats:
     return ordered[[round(tail * len(draws)) - 1, round((1 - tail) * len(draws))]]
 
 
-def _reason(decision: Decision | None, arm: int, best: int) -> str:
+def reason_for(decision: Decision | None, arm: int, best: int, has_results: bool) -> str:
     if decision is None:
         return "nothing has been decided yet"
     is_best = arm == (best if decision.favourite is None else decision.favourite)
     words = "the best so far" if arm == best else "the best when this was decided"
+    words = words if has_results else "the most promising before any result"
     return REASONS.get(decision.reasons[arm], words if is_best else "uncertain enough to be worth trying")

@@ -23,10 +23,11 @@ from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, MOST_COMPARED, Arms, playable
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED
-from slopewise.model.names import AnyName, text_of
+from slopewise.model.names import AnyName, called, text_of
 from slopewise.model.payoffs import gains
 from slopewise.model.placing import joined_arms
 from slopewise.model.transfer import Surfaces
+from slopewise.model.wording import counted
 from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
 from slopewise.policies.picks import PROMISING, Pick
@@ -194,11 +195,13 @@ class SearchCore(EpisodeCore):
         has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
         done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
+        headline, whole = self.worded(self._advice(best if has_best else None, done, len(tried), int((~sound).sum())))
+        marks = self.marks(np.flatnonzero(shown).tolist())
         return Explanation(
-            rows_of(arms, state, state.counts, decision, best, figures, self.metrics(), np.flatnonzero(shown).tolist()),
+            rows_of(arms, state, state.counts, decision, best, figures, self.metrics(), marks),
             arms.names[best] if has_best else None,
             done,
-            self._advice(best if has_best else None, done, len(tried), int((~sound).sum())),
+            whole,
             trust_in_words(self.guide, surface.trust, resembles),
             None,
             WINS if done else GO_ON,
@@ -206,18 +209,21 @@ class SearchCore(EpisodeCore):
             None,
             {"history_weight": surface.trust} if self.guide else {},
             resembles=resembles,
+            headline=headline,
+            goal=arms.goal,
+            arm_name=self.terms.arm_name,
         )
 
-    def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> str:
-        opening = "This episode is closed" if self.terms.closed else "Go on while the budget lasts"
+    def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
+        opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
         failures = f" {failed:,} failed or broke a limit." * bool(failed)
         if best is None:
             within = " that is known to keep within the limits" * bool(self.terms.limits)
-            return f"{opening}: there is no result{within}.{failures}"
-        name = text_of(self.arms.names[best])
+            return [f"{opening}: there is no result{within}.", failures]
+        name = called(self.arms.names[best], self.terms.arm_name)
         if done:
-            return f"{name} wins: every arm has been measured.{failures}"
-        return f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.{failures}"
+            return [f"{name} wins: every arm has been measured.", failures]
+        return [f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.", failures]
 
     def _is_whole(self) -> bool:
         return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
@@ -290,7 +296,7 @@ def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
 def trust_in_words(guide: Guide | None, trust: float, resembles: dict[str, float]) -> str:
     if guide is None:
         return "Nothing was carried over from history."
-    words = f"Learned from {len(guide.episodes):,} past episode(s). "
+    words = f"Learned from {counted(len(guide.episodes), 'past episode')}. "
     words += f"The chance that this episode is like them is {min(trust, 0.99):.0%}."
     alike = [f"{name} ({likeness:.2f})" for name, likeness in resembles.items() if likeness > 0.3][:3]
     return words + (

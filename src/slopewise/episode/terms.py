@@ -25,7 +25,10 @@ class Terms(NamedTuple):
     unpaid: tuple[int, ...] = ()  # arms that have no payoff, while others have
     closed: bool = False
     features: Features = NO_FEATURES
-    kept: int | None = None  # the arm that the user closed it on
+    kept: int | None = None  # the arm that it was closed on
+    paused: bool = False
+    retired: tuple[int, ...] = ()
+    arm_name: str = ""  # what its arms are amounts of, such as "discount"
 
 
 def checked_aim(aim: object, policy: Policy | None = None) -> str:

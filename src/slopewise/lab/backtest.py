@@ -16,6 +16,7 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history, noise_variance
 from slopewise.model.payoffs import paid
+from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
 from slopewise.policies.simulator import world_of
 from slopewise.transfer.base import comparable_rows
@@ -162,9 +163,9 @@ def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[s
         f"{thin:.0%} of those means rest on fewer than 30 trials.": thin > 0,
         f"{untried:,} of {trials.size:,} episode-arm pairs were never tried. Each replay offers only the arms that its "
         "episode tried, so it cannot tell whether an untried one was better.": untried > 0,
-        f"{len(history) - usable:,} episode(s) tried fewer than two arms; they teach, but were not replayed.": usable
+        f"{counted(len(history) - usable, 'episode')} tried fewer than two arms, and only taught.": usable
         < len(history),
-        f"{dated:,} episode(s) came in periods, and were replayed in batches.": dated > 0,
+        f"{counted(dated, 'episode')} came in periods, which were replayed as batches.": dated > 0,
         f"{len(rows)} evenly spaced episodes of {usable:,} were replayed.": len(rows) < usable,
         f"Episodes were left out in {MOST_FITS} groups, to bound the number of fits.": len(rows) > MOST_FITS,
         f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.": capped,

@@ -59,7 +59,7 @@ class Forecast:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
 
         winner = f"From the start, with the aim {self.aim!r}:\n"
-        winner += f"A winner takes {said(self.periods)} period(s) in the median test"
+        winner += f"A winner takes {said(self.periods)} period{'s' * (self.periods != 1)} in the median test"
         if self.periods < math.inf:
             winner += (
                 f", or {self.trials:,.0f} trials. Three tests in five take from {said(self.low)} to {said(self.high)}"

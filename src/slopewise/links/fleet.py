@@ -37,6 +37,7 @@ from slopewise.model.history import History, Past
 from slopewise.model.periods import PeriodLog
 from slopewise.model.placing import matched
 from slopewise.model.transfer import Transfer
+from slopewise.model.wording import counted
 from slopewise.transfer.memory import Memory
 
 T = TypeVar("T")
@@ -202,7 +203,7 @@ class Fleet:
                 raise InputError(f"there are {len(links)} ids but {len(values)} {what}")
         if (place := first_impossible(won, sent)) >= 0:
             count = checks.whole(sent[place % len(sent)], f"trials[{place}]")
-            checks.number(won[place], f"rewards[{place}], out of {count} trial(s),", 0, count)
+            checks.number(won[place], f"rewards[{place}], out of {counted(count, 'trial')},", 0, count)
         threads = 1 if self._hints.scale[WIDTH] else _threads_for(links)
         while len(self._closed) < threads:
             self._closed.append(

@@ -80,3 +80,8 @@ def _key_part(text: str) -> str:
 def loose_key(key: str) -> str:
     """What is left of a name without its case, spaces and leading zeros, which spreadsheets and people change."""
     return re.sub(r"\s+", "", re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", key).casefold()))
+
+
+def called(arm: AnyName, arm_name: str) -> str:
+    """An arm in a sentence. A bare number says what it is an amount of: "discount 20"."""
+    return f"{arm_name} {text_of(arm)}" if arm_name and not re.search(r"[^\W\d_]", text_of(arm)) else text_of(arm)

@@ -21,6 +21,7 @@ from slopewise.model.history import SKIPPED, History, Past, Rows, checked_split,
 from slopewise.model.metrics import checked_metrics
 from slopewise.model.names import key_of, text_of
 from slopewise.model.periods import PeriodLog
+from slopewise.model.wording import counted
 from slopewise.reading.assembly import Assembly, Cells
 from slopewise.reading.cells import LINE, check_size, summed, summed_cells
 from slopewise.reading.gaps import Gaps, texts_of
@@ -226,7 +227,7 @@ def read_history(
         history.arms = listed
     if left_out["another table"]:
         warnings.warn(
-            f"{table.label}: {left_out['another table']:,} row(s) belong to other tables, and are not read",
+            f"{table.label}: other tables have {counted(left_out['another table'], 'row')}, which will not be read",
             stacklevel=2,
         )
     return history

@@ -36,6 +36,12 @@ def open_table(source: object, layout: Layout) -> Table:
     return Table(parts, layout.wanted, layout.wide, layout.totals, layout.meant)
 
 
+def headings_in(source: object, **layout: Any) -> list[str]:
+    """Those of the first of its widest rows, for a user to pick columns from."""
+    header = open_table(source, Layout([], wide=True, **layout)).parts[0].header
+    return list(dict.fromkeys(filter(None, map(str.strip, header))))
+
+
 def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return [_polars_part(label, None, source.lazy(), layout)]

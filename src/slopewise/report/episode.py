@@ -1,179 +1,171 @@
-"""One self-contained HTML page on an episode, for a reader who does not know what a bandit is."""
+"""The page on one episode, for a reader who does not know what a bandit is."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
-from slopewise.compiled.types import Floats
-from slopewise.episode.explanation import Explanation
+from slopewise.episode.explanation import KEPT, ArmExplanation
 from slopewise.lab.backtest import Backtest, backtest_of
 from slopewise.model.arms import MOST_COMPARED, Arms
-from slopewise.model.history import History, Periods, trusted
+from slopewise.model.history import History, trusted
 from slopewise.model.names import text_of
-from slopewise.model.payoffs import has_payoffs
-from slopewise.model.periods import period_key
-from slopewise.model.placing import subset
 from slopewise.model.transfer import NOTHING
+from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
-from slopewise.report.rendering import BLUE, GREY, label, name_ticks, pictures, render
-from slopewise.study.episode import Episode
-from slopewise.study.gain import Z
+from slopewise.report.charts import Chart, Curve, Scale, chart
+from slopewise.report.rendering import Unit, currency_of, render, unit_for
+from slopewise.report.results import Results, Split
 from slopewise.study.study import Study
 from slopewise.transfer.base import comparable_rows, widest
 from slopewise.transfer.registry import Source
 
-MOST_PAST_CURVES, MOST_PERIODS, MOST_ARMS, REPLAYS = 60, 120, 10, 20
+MOST_ARMS, MOST_COLOURS, MOST_PAST_CURVES, REPLAYS = 12, 6, 30, 20
 
 
-@dataclass(frozen=True)
-class Report:
-    study: str
-    episode: str
-    explanation: Explanation
-    arms: Arms  # at its payoffs
-    own: History
-    past: History  # the other episodes
-    backtest: Backtest | None
-    split_note: str  # when and for what the split was made
+class Row(NamedTuple):
+    told: ArmExplanation
+    place: int
+    value: tuple[float, float, float]  # with its interval; NaN for an arm that cannot be chosen
+    is_leading: bool
 
 
-def gather(study: Study, episode: Episode, trials: int, progress: Callable[[float], object] | None = None) -> Report:
-    """`trials` is the size of the split to show if no plan is waiting. The study is not changed."""
-    (explanation, waiting), past = episode.preview(trials), episode.history
-    policy, source = study.strategy
-    strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
-    replayable = (
-        len(comparable_rows(past := trusted(past))) > 1 and past.space.variance != 0 and widest(past) <= MOST_COMPARED
-    )
-    saved = backtest_of(past, strategies, None, REPLAYS, 0, progress) if replayable else None
-    note = (
-        "The latest plan, whose outcomes are not in yet."
-        if waiting
-        else f"For the next {sum(row.planned for row in explanation.arms):,} trial(s). It is not stored as a plan."
-    )
-    note += " It keeps to the episode's shares, holdout and limits, but not to the last plan's caps." * (not waiting)
-    arms, counts = episode.arms, episode.counts
-    if [row.arm for row in explanation.arms] != list(arms.names):  # a search shows only some
-        names = [row.arm for row in explanation.arms]
-        arms = (
-            subset(arms, list(map(arms.position, names)))
-            if all(name in arms for name in names)
-            else arms.space.arms(names)
+class Day(NamedTuple):
+    key: str
+    trials: float
+    average: float
+    shares: list[float]  # of each in the legend
+    note: str
+
+
+class View:
+    """An episode's results, arranged for its templates. `past` has other episodes' means at its arms."""
+
+    def __init__(self, results: Results, currency: str, past: Sequence[Sequence[float]] = ()) -> None:
+        self.results, self.told, self._past = results, results.explanation, past
+        told, places = self.told, results.places
+        marked = next((row.arm for row in told.arms if KEPT in row.marks), told.best)
+        leads, leaders = told.has_results and not told.alarms, {row.arm for row in told.leaders(MOST_ARMS)}
+        self._all = [
+            Row(row, place, _valued(row, payoff), leads and row.arm == marked)
+            for place, (row, payoff) in enumerate(zip(told.arms, results.payoffs, strict=True))
+        ]
+        self._all.sort(key=lambda row: (not row.told.on_offer, places[row.place] if places else row.place))
+        self.rows = [row for row in self._all if row.told.arm in leaders]
+        self.others = [row for row in self._all if row.told.arm not in leaders]
+        self.heading = told.arm_name[:1].upper() + told.arm_name[1:] or "Option"
+        self.is_rate, money = results.family == "bernoulli", currency_of(results.family, results.is_paid, currency)
+        self.heading += f" ({money})" * (bool(money) and told.arm_name.lower() == "price")
+        self.mean_name = "Rate" if self.is_rate else "Average"
+        means = [(row.told.estimate, row.told.low, row.told.high) for row in self.rows]
+        self.mean = unit_for(means, "" if results.is_paid else money, self.is_rate)
+        self.value = unit_for([row.value for row in self.rows], money) if results.is_paid else self.mean
+        self.scale = Scale(value for row in self.rows for value in row.value)
+        self.is_lifted = any(not math.isnan(row.lift) for row in told.arms)
+        self.metrics: dict[str, Unit] = {
+            name: unit_for(row.told.metrics[name][:3] for row in self.rows) for name in told.arms[0].metrics
+        }
+
+    @property
+    def reasons(self) -> str:
+        return self.told.verdict.removeprefix(self.told.headline).strip()
+
+    @cached_property
+    def curve(self) -> Chart | None:
+        """Each arm's value along the axis, over past episodes' at the same payoffs."""
+        rows, places = [row for row in self._all if not np.isnan(row.value).any()], self.results.places
+        if places is None or len(rows) < 2:
+            return None
+        x, payoffs = [places[row.place] for row in rows], self.results.payoffs
+        past = [Curve("past", x, [means[row.place] * payoffs[row.place] for row in rows]) for means in self._past]
+        return chart([*past, Curve("c0", x, *np.array([row.value for row in rows]).T)], self.value.tick, labelled=True)
+
+    @property
+    def has_past(self) -> bool:
+        return len(self._past) > 0
+
+    @cached_property
+    def legend(self) -> list[tuple[str, list[int]]]:
+        """The arms with the most trials, and the others together: each with its places."""
+        trials = self.results.days.counts[:, 0].sum(axis=0)
+        tried = [row for row in self._all if trials[row.place]]
+        busiest = sorted(tried, key=lambda row: -trials[row.place])[: MOST_COLOURS + (len(tried) == MOST_COLOURS + 1)]
+        others = [row.place for row in tried if row not in busiest]
+        own = [(text_of(row.told.arm), [row.place]) for row in tried if row in busiest]
+        return own + [(counted(len(others), "other"), others)] * bool(others)
+
+    @cached_property
+    def daily(self) -> Chart:
+        counts = self.results.days.counts
+        sums = [counts[:, :, places].sum(axis=2).T for _, places in self.legend]
+        averages = [totals / np.where(trials > 0, trials, np.nan) for trials, totals in sums]
+        return chart([Curve(f"c{k}", range(len(counts)), own) for k, own in enumerate(averages)], self.mean.tick)
+
+    @property
+    def days(self) -> list[Day]:
+        found, days = [], self.results.days
+        for key, (trials, totals) in zip(days.keys, days.counts, strict=True):
+            whole = trials.sum()
+            shares = [trials[places].sum() / max(whole, 1) for _, places in self.legend]
+            note = "left out" if key in days.left_out else "off the plan" * (key in self.told.faulty_periods)
+            found.append(Day(key, whole, totals.sum() / whole if whole else math.nan, shares, note))
+        return found
+
+    def shares(self, split: Split) -> list[tuple[ArmExplanation | str, int, float, str]]:
+        """The arms with the largest, and the others together: each with its trials, share and reason."""
+        whole, rows = (
+            max(sum(split.trials), 1),
+            [row for row in self._all if row.told.on_offer or split.trials[row.place]],
         )
-    return Report(study.name, text_of(episode.name), explanation, arms, counts, past, saved, note)
+        largest = sorted(rows, key=lambda row: (-split.trials[row.place], row not in self.rows))[:MOST_ARMS]
+        largest = [row for row in largest if split.trials[row.place] or len(rows) <= MOST_ARMS]
+        own: list[tuple[Any, int, str]] = [
+            (row.told, split.trials[row.place], split.reasons[row.place]) for row in rows if row in largest
+        ]
+        if others := len(rows) - len(own):
+            own.append((counted(others, "other"), sum(split.trials) - sum(n for _, n, _ in own), ""))
+        return [(arm, trials, trials / whole, reason) for arm, trials, reason in own]
 
 
-def episode_page(report: Report, currency: str = "") -> str:
-    arms, rows, own = report.arms, report.explanation.arms, report.own.periods
-    informed, named = any(row.trials for row in rows), report.explanation.best
+def _valued(row: ArmExplanation, payoff: float) -> tuple[float, float, float]:
+    low, high = sorted((payoff * row.low, payoff * row.high))
+    return (row.value, low, high) if row.on_offer else (math.nan,) * 3
+
+
+def episode_page(
+    study: Study, results: Results, currency: str = "", progress: Callable[[float], object] | None = None
+) -> str:
+    """As a file, which also has what history saved in replays of the other episodes."""
+    episode = study[results.name]
+    past, arms = trusted(episode.history), episode.arms
+    curves = _past_curves(past, arms, [row.arm for row in results.explanation.arms])
     return render(
         "episode.html",
-        currency,
-        report=report,
-        rows=[rows[arm] for arm in _order(arms)],
-        best=next((row for row in rows if row.arm == named and informed and not report.explanation.alarms), None),
-        lifted=any(not math.isnan(row.lift) for row in rows),
-        past_count=int(np.count_nonzero(report.past.lengths)),
-        informed=informed,
-        rates=arms.family == "bernoulli",
-        paid=has_payoffs(arms),
-        values=pictures(partial(_draw_values, report), 3.8) if informed else None,
-        periods=pictures(partial(_draw_periods, report, own), 6.4)
-        if own and len(own.names) > 1 and len(arms) == own.trials.shape[1]
-        else None,
+        study=study.name,
+        view=View(results, currency, curves),
+        made=time.time(),
+        backtest=_backtest(study, past, progress),
     )
 
 
-def _order(arms: Arms) -> list[int]:
-    return list(range(len(arms))) if arms.coords is None else list(map(int, np.lexsort(arms.coords.T[::-1])))
+def _backtest(study: Study, past: History, progress: Callable[[float], object] | None) -> Backtest | None:
+    if len(comparable_rows(past)) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
+        return None
+    policy, source = study.strategy
+    strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
+    return backtest_of(past, strategies, None, REPLAYS, 0, progress)
 
 
-def _past_curves(report: Report) -> Floats:
-    """`(episodes, K)` the latest other episodes' averages at this one's points; NaN beyond those that they tried."""
-    arms, curves = report.arms, []
-    for past in [past for past in report.past.pasts if past.counts[0].any()][-MOST_PAST_CURVES:]:
-        tried = {site: total / n for site, (n, total, _) in zip(past.arms.sites, past.counts.T, strict=True) if n}
-        if past.arms.sites != arms.sites and arms.points is not None and arms.points.shape[1] == 1:
-            x, y = np.array(sorted((cast(Any, site)[0], mean) for site, mean in tried.items())).T
-            curves.append(np.interp(arms.points[:, 0], x, y, np.nan, np.nan))
-        else:
-            curves.append(np.array([tried.get(site, np.nan) for site in arms.sites]))
-    return np.array([curve for curve in curves if not np.isnan(curve).all()]).reshape(-1, len(arms))
-
-
-def _draw_values(report: Report, figure: Figure) -> None:
-    """The value curve with its interval, over past episodes' curves at the same payoffs."""
-    arms, order = report.arms, _order(report.arms)
-    on_axis = arms.points is not None and arms.points.shape[1] == 1
-    x = arms.points[order, 0] if arms.points is not None and on_axis else np.arange(len(arms), dtype=float)
-    rows, payoff = [report.explanation.arms[arm] for arm in order], arms.payoff[order]
-    value, low, high = (
-        np.array([getattr(row, field) for row in rows]) * payoff for field in ("estimate", "low", "high")
-    )
-    axes = figure.add_subplot()
-    for place, curve in enumerate(_past_curves(report)[:, order] * payoff):
-        tried = ~np.isnan(curve)
-        axes.plot(
-            x[tried],
-            curve[tried],
-            ".-",
-            color=GREY,
-            alpha=0.5,
-            linewidth=0.8,
-            markersize=2,
-            label=None if place else "past tests",
-        )
-    if on_axis and len(arms) > 1:
-        axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0, label="95% interval")
-    else:
-        axes.vlines(x, low, high, color=BLUE, alpha=0.4, linewidth=5, label="95% interval")
-    axes.plot(
-        x,
-        value,
-        "o-" if on_axis else "o",
-        color=BLUE,
-        linewidth=2,
-        markersize=5 if len(arms) < 40 else 2,
-        label="this test",
-    )
-    name_ticks(axes, x, [row.arm for row in rows], figure.get_figwidth())
-    axes.set_ylabel("value per trial")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, columnspacing=1)
-
-
-def _draw_periods(report: Report, periods: Periods, figure: Figure) -> None:
-    """The most tried arms' shares and averages, and each period's own effect."""
-    arms, counts, names = report.arms, np.stack(periods[2:], axis=1)[-MOST_PERIODS:], periods.names[-MOST_PERIODS:]
-    trials, x, (shares, rates, effect) = (
-        counts[:, 0],
-        np.arange(len(names), dtype=float),
-        figure.subplots(3, sharex=True),
-    )
-    busiest, below = np.argsort(-trials.sum(axis=0))[:MOST_ARMS], np.zeros(len(x))
-    for colour, arm in enumerate(arm for arm in _order(arms) if arm in busiest and trials[:, arm].any()):
-        share = trials[:, arm] / np.maximum(trials.sum(axis=1), 1)
-        shares.bar(x, share, 0.9, below, color=f"C{colour}", label=" " + label(arms.names[arm]))
-        averages = counts[:, 1, arm] / np.where(trials[:, arm] > 0, trials[:, arm], np.nan)
-        rates.plot(x, averages, color=f"C{colour}", linewidth=0.8, alpha=0.6)
-        rates.scatter(x, averages, 3 + 30 * share, f"C{colour}")
-        below = below + share
-    fitted, shifted = report.explanation.periods, arms.family == "gaussian"
-    effects, errors = np.array([fitted.get(period_key(name), (np.nan, 0)) for name in names]).T
-    seen, errors = (effects, errors) if shifted else (np.exp(effects), np.nan_to_num(errors * np.exp(effects)))
-    effect.axhline(not shifted, color=GREY, linewidth=0.8)
-    effect.errorbar(
-        x, seen, Z * np.where(trials.any(axis=1), errors, 0), fmt="o", color=BLUE, markersize=3, linewidth=1
-    )
-    shares.set(ylabel="share of trials", ylim=(0, 1))
-    rates.set_ylabel("rate" if arms.family == "bernoulli" else "average")
-    effect.set_ylabel("period's shift" if shifted else "period's factor")
-    for axes in (shares, rates)[: 1 + (arms.family == "bernoulli")]:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    name_ticks(effect, x, names, figure.get_figwidth())
-    figure.legend(loc="outside upper center", ncols=int(figure.get_figwidth()), frameon=False, fontsize=9)
+def _past_curves(history: History, arms: Arms, names: Sequence[Any]) -> list[list[float]]:
+    """The latest episodes' averages at the named arms' points; NaN beyond those that they tried."""
+    if arms.points is None or arms.points.shape[1] != 1 or not all(name in arms for name in names):
+        return []
+    points, curves = arms.points[list(map(arms.position, names)), 0], []
+    for past in [past for past in history.pasts if past.counts[0].any()][-MOST_PAST_CURVES:]:
+        tried = zip(past.arms.sites, past.counts.T, strict=True)
+        x, y = np.array(sorted((cast(Any, site)[0], total / n) for site, (n, total, _) in tried if n)).T
+        curves.append(np.interp(points, x, y, np.nan, np.nan).tolist())
+    return [curve for curve in curves if not np.isnan(curve).all()]

@@ -1,61 +1,214 @@
-"""One page on all of a study's episodes: what they have gained, and which can stop."""
+"""The page on all of a study's episodes: what they have gained, and which need a decision."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+import math
+import re
+import time
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from slopewise.episode.verdict import GO_ON
-from slopewise.model.names import AnyName
-from slopewise.report.plots import literal
-from slopewise.report.rendering import BLUE, GREY, name_ticks, pictures, render
-from slopewise.study.gain import Gain, Z
+from slopewise.episode.explanation import KEPT
+from slopewise.episode.verdict import GO_ON, STOP, WINS
+from slopewise.model.names import AnyName, called, text_of
+from slopewise.report.charts import Chart, Curve, chart
+from slopewise.report.episode import View
+from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals
+from slopewise.report.results import Results, results_of
+from slopewise.study.arms import arm_name_of, is_paid
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.database.summary import state_of
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.gain import Gain, Z, gain_over_controls
 from slopewise.study.study import Study
+
+ALARM, NO_RESULTS, RUNNING = "alarm", "no results", "open"
+# What a line can call for, the most pressing first, in a page's words.
+STATUSES = {
+    ALARM: "Check the split",
+    WINS: "Has a winner",
+    STOP: "Can stop",
+    GO_ON: "Go on",
+    NO_RESULTS: "No results yet",
+    RUNNING: "Running",
+    "paused": "Paused",
+    "closed": "Closed",
+    "imported": "Imported",
+}
+DECISIONS = ALARM, WINS, STOP
 
 
 class Line(NamedTuple):
+    key: str
     name: AnyName
+    folded: str  # the name, as a search compares it
     state: str
+    status: str  # one of STATUSES; RUNNING while its verdict is not known
     trials: int
-    explanation: Any  # None unless it is open
+    arm: AnyName  # the best so far, or the one kept; else None
+    arm_name: str
+    headline: str = ""
+    loss: float = math.nan
+    gain: float = math.nan
+    margin: float = math.nan  # half the gain's 95% interval
+
+    @property
+    def arm_text(self) -> str:
+        return "–" if self.arm is None else called(self.arm, self.arm_name)
+
+
+def folded(text: str) -> str:
+    """Without case, accents or extra spaces. The report's script does the same to what is typed."""
+    bare = "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not "\u0300" <= c <= "\u036f")
+    return " ".join(bare.split())
+
+
+def _in_order(text: str) -> list[Any]:
+    """So that toys-9 comes before toys-10."""
+    return [float(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+(?:\.[0-9]+)?)", text))]
+
+
+# By each column's name: its heading, and what it sorts by. NaN comes last either way.
+COLUMNS: dict[str, tuple[str, Callable[[Line], Any]]] = {
+    "name": ("Test", lambda line: _in_order(line.folded)),
+    "status": ("Status", lambda line: list(STATUSES).index(line.status)),
+    "arm": ("Best or kept", lambda line: math.nan if line.arm is None else _in_order(folded(text_of(line.arm)))),
+    "trials": ("Trials", lambda line: line.trials),
+    "loss": ("Risk of stopping", lambda line: line.loss),
+    "gain": ("Gain", lambda line: line.gain),
+}
 
 
 @dataclass(frozen=True)
 class Programme:
     study: str
     gain: Gain
-    lines: list[Line]  # the open episodes first
+    lines: list[Line]
+    family: str
+    goal: str
+    is_paid: bool
+    features: list[str]  # those that any episode has
+    made: float  # Unix time
 
-    @property
-    def ready(self) -> list[Line]:
-        return [line for line in self.lines if line.explanation and line.explanation.outcome != GO_ON]
+    @cached_property
+    def decisions(self) -> list[Line]:
+        return [line for line in self.sorted("status") if line.status in DECISIONS]
 
-    @property
-    def alarmed(self) -> list[Line]:
-        return [line for line in self.lines if line.explanation and line.explanation.alarms]
+    @cached_property
+    def running(self) -> int:
+        return sum(line.state == "open" for line in self.lines)
+
+    @cached_property
+    def _orders(self) -> dict[tuple[str, bool], list[Line]]:
+        return {}
+
+    def sorted(self, column: str, descending: bool = False) -> list[Line]:
+        if (column, descending) not in self._orders:
+            keyed = [(COLUMNS[column][1](line), line) for line in self.lines]
+            known = sorted((pair for pair in keyed if pair[0] == pair[0]), key=lambda pair: pair[0], reverse=descending)
+            self._orders[column, descending] = [line for _, line in known] + [line for key, line in keyed if key != key]
+        return self._orders[column, descending]
+
+    def with_lines(self, lines: Sequence[Line]) -> "Programme":
+        """These take the place of those with their keys, and keep their gains."""
+        merged = {line.key: line for line in self.lines}
+        for line in lines:
+            old = merged.get(line.key, line)
+            merged[line.key] = line._replace(gain=old.gain, margin=old.margin)
+        return replace(self, lines=list(merged.values()))
+
+    def units(self, currency: str) -> tuple[Unit, Unit]:
+        """Of the whole gain, and of each episode's."""
+        currency = currency_of(self.family, self.is_paid, currency)
+        return unit_of_totals([self.gain.low, self.gain.high], currency), unit_of_totals(self._largest, currency)
+
+    @cached_property
+    def _largest(self) -> list[float]:
+        return [max((max(abs(gain), Z * error) for gain, error in self.gain.episodes.values()), default=0.0)]
+
+    def chart(self, unit: Unit) -> Chart:
+        values, errors = np.array(list(self.gain.periods.values())).T
+        total, half = values.cumsum(), Z * np.sqrt((errors**2).cumsum())
+        return chart([Curve("c0", range(len(total)), total, total - half, total + half)], unit.tick, zero=True)
 
 
-def programme_of(study: Study, progress: Callable[[float], object] | None = None) -> Programme:
-    entries = sorted(study.summary(), key=lambda entry: entry.state != "open")
-    told = study.explain([entry.episode for entry in entries if entry.state == "open"], progress)
-    return Programme(study.name, study.gain(), [Line(*entry[:3], told.get(entry.episode)) for entry in entries])
+def line_of(transaction: Transaction, row: EpisodeRow) -> Line:
+    """What can be said of an episode without a fit."""
+    state, kept = state_of(row.closed, row.dormant, bool(row.traits.paused)), row.traits.kept
+    trials, name = int(row.state.counts[0].sum()), text_of(row.name)
+    line = Line(row.key, row.name, folded(name), state, state, trials, None, arm_name_of(transaction, row))
+    if state != "closed" and row.state.log.traffic.faulty():
+        return line._replace(status=ALARM, headline="The traffic does not match the intended split.")
+    status = NO_RESULTS if state == RUNNING and not trials else state
+    return line._replace(status=status, arm=row.arms.names[kept] if row.closed and kept is not None else None)
 
 
-def programme_page(programme: Programme, currency: str = "") -> str:
-    chart = pictures(partial(_draw_gain, programme.gain, currency), 3.4) if programme.gain.trials else None
-    running = sum(line.state == "open" for line in programme.lines)
-    return render("programme.html", currency, programme=programme, chart=chart, running=running, z=Z)
+def judged(line: Line, results: Results) -> Line:
+    told = results.explanation
+    if line.state == "closed":
+        return line._replace(arm=next((row.arm for row in told.arms if KEPT in row.marks), None))
+    if line.status == ALARM or not told.has_results:
+        return line._replace(headline=told.headline) if line.state == RUNNING else line
+    status = told.outcome if line.state == RUNNING else line.state
+    return line._replace(status=status, arm=told.best, headline=told.headline, loss=told.expected_loss)
 
 
-def _draw_gain(gain: Gain, currency: str, figure: Figure) -> None:
-    values, errors = np.array(list(gain.periods.values())).T
-    x, total, half = np.arange(len(values), dtype=float), values.cumsum(), Z * np.sqrt((errors**2).cumsum())
-    axes = figure.add_subplot(ylabel=literal("gain so far" + f" ({currency})" * bool(currency)))
-    axes.yaxis.set_major_formatter("{x:,.10g}")
-    axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.fill_between(x, total - half, total + half, color=BLUE, alpha=0.18, linewidth=4 * (len(x) == 1))
-    axes.plot(x, total, "o-", color=BLUE, markersize=4 * (len(x) < 60))
-    name_ticks(axes, x, list(gain.periods), figure.get_figwidth())
+def unjudged(study: Study) -> Programme:
+    """With no verdict and no gain, which take time."""
+    made = time.time()
+    with study.access.reading() as transaction:
+        rows, space = transaction.episodes(), transaction.space
+    lines, features = (
+        [line_of(transaction, row) for row in rows],
+        {name: 0 for row in rows for name in row.traits.features},
+    )
+    gain, paid = gain_over_controls([], {}), any(map(is_paid, rows))
+    return Programme(study.name, gain, lines, space.family, space.goal, paid, list(features), made)
+
+
+def programme_of(
+    study: Study, every: bool, progress: Callable[[float], object] | None = None
+) -> tuple[Programme, dict[str, Results]]:
+    """With results by key: for `every` episode, or else for those whose lines need them."""
+    bare, lines = unjudged(study), []
+    needed = [
+        line.name
+        for line in bare.lines
+        if every or line.state in (RUNNING, "paused") or (line.state == "closed" and line.arm is None)
+    ]
+    results, gain = {own.key: own for own in results_of(study, needed, progress=progress)}, study.gain()
+    for line in bare.lines:
+        value, error = gain.episodes.get(line.name, (math.nan, math.nan))
+        lines.append(
+            (judged(line, results[line.key]) if line.key in results else line)._replace(gain=value, margin=Z * error)
+        )
+    return replace(bare, gain=gain, lines=lines), results
+
+
+def programme_page(programme: Programme, results: Mapping[str, Results], currency: str = "") -> str:
+    """As a file, with each episode's results in it."""
+    numbers = {line.key: number for number, line in enumerate(programme.lines, 1)}
+    ranks = {
+        (name, descending): {line.key: rank for rank, line in enumerate(programme.sorted(name, descending))}
+        for name in COLUMNS
+        for descending in (False, True)
+    }
+    return render(
+        "report.html",
+        **programme_values(programme, currency),
+        lines=programme.sorted("status"),
+        decisions=programme.decisions,
+        link=lambda line: f"#test-{numbers[line.key]}",
+        ranks=lambda line: " ".join(str(order[line.key]) for order in ranks.values()),
+        views=((numbers[key], View(own, currency)) for key, own in results.items()),
+    )
+
+
+def programme_values(programme: Programme, currency: str) -> dict[str, Any]:
+    """What programme.html needs, but for the lines to list and their links."""
+    total, each = programme.units(currency)
+    values = {"study": programme.study, "programme": programme, "made": programme.made, "total": total, "each": each}
+    return values | {"statuses": STATUSES, "columns": {name: heading for name, (heading, _) in COLUMNS.items()}}

@@ -1,95 +1,93 @@
-"""What the pages share: templates, figures as text, and charts as images within the page."""
+"""What the pages share: templates, and how figures are written."""
 
-import base64
-import io
+import datetime
 import math
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+import time
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from slopewise.compiled.types import Floats
+from slopewise.episode.explanation import lift_of
 from slopewise.formats.files import replacing
-from slopewise.model.names import AnyName, text_of
-from slopewise.report.plots import literal
+from slopewise.model.names import called, text_of
+from slopewise.model.wording import chance, counted, decimals_for, figure
 
-BLUE, GREY = "#1f5fa8", "#9aa3ad"
-WIDTHS = 8.4, 4.2  # inches, for a screen and for a phone
+WHOLE_FROM = 1000  # the size of amounts whose cents say nothing
 
 
-def render(template: str, currency: str, **values: Any) -> str:
-    def money(value: float) -> str:
-        sign, digits = "−" * (value < 0), _figure(abs(value))
-        return (
-            digits
-            if math.isnan(value)
-            else sign + (f"{digits} {currency}" if currency.isalpha() else currency + digits)
-        )
+class Unit(NamedTuple):
+    """How the figures of one column are written."""
 
+    decimals: int
+    currency: str = ""
+    is_percent: bool = False
+    is_fixed: bool = False  # whether a small one is rounded like the rest
+
+    def __call__(self, value: float) -> str:
+        if not math.isfinite(value):
+            return figure(value)
+        size = abs(value) * (100 if self.is_percent else 1)
+        digits = f"{size:,.{self.decimals}f}" if self.is_fixed else figure(size, self.decimals)
+        digits += "0" * (bool(self.currency) and digits[-2:-1] == ".")
+        sign = "−" if value < 0 and digits.strip("0.") else ""
+        amount = f"{digits}\N{NO-BREAK SPACE}{self.currency}" if self.currency.isalpha() else self.currency + digits
+        return sign + amount + "%" * self.is_percent
+
+    def tick(self, value: float) -> str:
+        """A round figure, with no more decimals than it has."""
+        size = f"{abs(value) * (100 if self.is_percent else 1):.12f}".rstrip("0")
+        return self._replace(decimals=len(size.partition(".")[2]), is_fixed=True)(value)
+
+
+def unit_for(rows: Iterable[tuple[float, float, float]], currency: str = "", is_percent: bool = False) -> Unit:
+    """For estimates, each with the ends of its interval."""
+    scaled = [[100 * value if is_percent else value for value in row] for row in rows]
+    decimals = decimals_for((row[0] for row in scaled), (row[2] - row[1] for row in scaled))
+    return Unit(2 if currency and decimals == 1 else decimals, currency, is_percent)
+
+
+def unit_of_totals(values: Iterable[float], currency: str) -> Unit:
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
+    return Unit(0 if largest >= WHOLE_FROM else max(decimals_for([largest]), 2), currency, is_fixed=True)
+
+
+def currency_of(family: str, is_paid: bool, currency: str) -> str:
+    """A value is money if there are payoffs, or if rewards are amounts and not counts."""
+    return currency.strip() if is_paid or family in ("gaussian", "exponential") else ""
+
+
+def percent(value: float) -> str:
+    return "–" if math.isnan(value) else "<0.1%" if 0 < value < 0.001 else f"{value:,.1%}"
+
+
+def moment(when: float | str) -> str:
+    """Of a Unix time, or one in ISO's form."""
+    parsed = datetime.datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(parsed))
+
+
+@cache
+def _templates(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("slopewise.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, "slopewise.report")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
-    environment.filters |= {"name": text_of, "figure": _figure, "percent": _percent, "money": money}
-    return environment.get_template(template).render(currency=currency, nan=math.nan, **values)
+    environment.filters |= {"name": text_of, "percent": percent, "chance": chance, "counted": counted}
+    environment.filters |= {"moment": moment, "called": called, "lift": lift_of, "whole": "{:,.0f}".format}
+    return environment
+
+
+def render(template: str, package: str = "slopewise.report", **values: Any) -> str:
+    """The templates of `package` can extend those of reports."""
+    return _templates(package).get_template(template).render({"layout": "base.html", **values})
 
 
 def write_page(page: str, path: object) -> None:
     with replacing(path) as file:
         file.write(page.encode())
-
-
-def pictures(draw: Callable[[Figure], object], height: float) -> list[str]:
-    """The addresses of an SVG image at each of WIDTHS."""
-    addresses = []
-    for width in WIDTHS:
-        figure, image = Figure((width, height), layout="constrained"), io.BytesIO()
-        draw(figure)
-        for axes in figure.axes:
-            axes.spines[["top", "right"]].set_visible(False)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the tables spell out any name that the font cannot
-            figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-        addresses.append("data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())
-    return addresses
-
-
-def label(name: AnyName) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text_of(name))
-    return literal(text if len(text) <= 24 else f"{text[:11]}…{text[-11:]}")
-
-
-def name_ticks(axes: Axes, x: Floats, names: Sequence[AnyName], width: float) -> None:
-    """As many as fit without touching."""
-    ticks = [0]
-    for place in range(1, len(x)):
-        if x[place] - x[ticks[-1]] >= np.ptp(x) / (width * 2.2):
-            ticks.append(place)
-    labels = [label(names[place]) for place in ticks]
-    slanted = max(map(len, labels)) * len(labels) > width * 6
-    axes.set_xticks(x[ticks], labels, rotation=35 * slanted, ha="right" if slanted else "center")
-
-
-def _figure(value: float) -> str:
-    if math.isnan(value):
-        return "–"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}".rstrip(".")
-
-
-def _percent(value: float) -> str:
-    return (
-        "–"
-        if math.isnan(value)
-        else "any"
-        if math.isinf(value)
-        else f"{value:.2%}"
-        if 0 < abs(value) < 0.01
-        else f"{value:.1%}"
-    )

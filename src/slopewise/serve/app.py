@@ -15,17 +15,17 @@ from typing import Any
 import prometheus_client as prometheus
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import HTMLResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
 from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, ONE_EVALUATION, OUTCOME, OUTCOMES, documented, parsed
+from slopewise.serve.console.routes import Console
 from slopewise.serve.episodes import episode_routes
 from slopewise.serve.flags import LOCK_SECONDS, Flags
 from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS, Guard, Refusal, answer, body_of
-from slopewise.serve.settings import Settings
+from slopewise.serve.settings import API, Settings
 from slopewise.study.database.visitors import last_planned
 from slopewise.study.flags import name_in
 from slopewise.study.study import Study
@@ -37,10 +37,12 @@ REFUSALS |= {413: "Too large", 503: "The database is down"}
 
 def create_app(settings: Settings) -> FastAPI:
     quick, study = (
-        Study(settings.name, storage=settings.storage, lock_wait=wait) for wait in (LOCK_SECONDS, settings.lock_wait)
+        Study(settings.name, storage=settings.storage, lock_wait=wait, user=API)
+        for wait in (LOCK_SECONDS, settings.lock_wait)
     )
     slow, writer, registry = jobs.Jobs(settings), ThreadPoolExecutor(1), prometheus.CollectorRegistry()
     flags = Flags(settings, quick.access, study.visitors, writer, slow)
+    console = Console(settings, study, writer, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
     failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
     age = prometheus.Gauge("slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry)
@@ -66,7 +68,9 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         gc.freeze()  # or the collector would walk all the libraries every few thousand requests
         planning = asyncio.create_task(slow.keep_planning(quick, plans.inc, failures.inc))
+        refreshing = asyncio.create_task(console.latest.keep_fresh())
         yield
+        refreshing.cancel()
         planning.cancel()
         writer.shutdown()
         slow.close()
@@ -129,10 +133,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     app.include_router(episode_routes(study, writer, slow, settings.floats))
 
-    @app.get("/", response_class=HTMLResponse)
-    async def report() -> Response:
-        """The study's report."""
-        return HTMLResponse(await slow.run(jobs.report))
+    app.router.routes.extend(console.routes)
 
     @app.get(LIVENESS)
     async def liveness() -> Response:
@@ -155,7 +156,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     for kind in (Refusal, InputError):
         app.add_exception_handler(kind, _refused)
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes})
     app.add_middleware(_Timed, registry=registry)
     if settings.origins:
         app.add_middleware(

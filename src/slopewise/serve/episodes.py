@@ -13,6 +13,7 @@ from slopewise.serve import jobs
 from slopewise.serve.bodies import CHANGE, CREATION, documented, parsed
 from slopewise.serve.flags import key_for, not_found
 from slopewise.serve.guard import Refusal, answer, body_of
+from slopewise.serve.settings import API
 from slopewise.study.database.transaction import episode_key
 from slopewise.study.flags import flag_key
 from slopewise.study.managing import change, settings_of
@@ -36,7 +37,7 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
 
         await asyncio.wrap_future(writer.submit(store))
         if state == "closed":
-            await slow.run(jobs.close, name, "" if keep is None else text_of(keep))
+            await slow.run(jobs.close, API, name, "" if keep is None else text_of(keep))
         return jsonable(await asyncio.to_thread(settings_of, study, name, floats))
 
     @router.get("")

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -59,15 +60,20 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
 
 
 class Guard:
-    """Checks the token. Where there is none, it checks that the request does not come from another site's page."""
+    """Checks the token. Where there is none, it checks that the request does not come from another site's page.
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+    A request for one of the console's `pages` may lack the token, and is then left to show a session.
+    """
+
+    def __init__(self, app: ASGIApp, settings: Settings, pages: Collection[str]) -> None:
+        self._app, self._settings, self._pages = app, settings, pages
         self._tokens = [token.encode() for token in (settings.token, settings.outcome_token, settings.evaluate_token)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] == "http" and scope["path"] not in (LIVENESS, READINESS)
         refusal = self._refusal(scope) if guarded else None
+        if guarded and scope["path"] in self._pages and (refusal is None or refusal.status == 401):
+            scope["state"]["has_token"], refusal = refusal is None, None
         await (self._app if refusal is None else refusal.response())(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Refusal | None:
@@ -91,6 +97,8 @@ class Guard:
         origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")
         with suppress(ValueError):
             local = is_loopback(urlsplit("//" + host.decode("latin-1")).hostname)
-            if local and (not origin or {origin, "*"} & set(self._settings.origins)):
+            if local and (
+                origin in ("", f"http://{host.decode('latin-1')}") or {origin, "*"} & set(self._settings.origins)
+            ):
                 return None
         return Refusal(403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken")

@@ -7,7 +7,7 @@ import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
@@ -18,30 +18,31 @@ from slopewise.compiled.threads import die_with_parent
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
-from slopewise.serve.settings import Settings
+from slopewise.model.wording import counted
+from slopewise.serve.settings import API, Settings
 from slopewise.study.managing import settings_of
 from slopewise.study.schedule import plan_period
 from slopewise.study.study import Study
 
 T = TypeVar("T")
-WORKERS, NICENESS = 2, 10
+WORKERS, NICENESS = 3, 10  # the console keeps to all but one, so that it never holds up a plan
 POLL_SECONDS = 2.0  # between looks for episodes that lack a plan
 EXPIRY_SECONDS = 3600  # between erasures of visitors who are past their time
 log = logging.getLogger("slopewise.serve")
 
 
 @cache
-def _study(settings: Settings) -> Study:
-    return Study(settings.name, storage=settings.storage, lock_wait=settings.lock_wait)
+def study_of(settings: Settings) -> Study:
+    return Study(settings.name, storage=settings.storage, lock_wait=settings.lock_wait, user=API)
 
 
 def plan(settings: Settings) -> int:
-    return plan_period(_study(settings).access, settings.schedule)
+    return plan_period(study_of(settings).access, settings.schedule)
 
 
 def warm_up(settings: Settings) -> None:
     """Compile what a plan and a verdict need."""
-    space = _study(settings).space
+    space = study_of(settings).space
     bandit = Bandit(Arms([0, 1], family=space.family, variance=1 if space.family == "gaussian" else None))
     for period in range(2):
         for arm, trials in bandit.allocate(10, min_share=0.5).items():
@@ -50,30 +51,24 @@ def warm_up(settings: Settings) -> None:
 
 
 def expire(settings: Settings) -> int:
-    return _study(settings).visitors.expire(settings.retain or math.inf)
+    return study_of(settings).visitors.expire(settings.retain or math.inf)
 
 
-def close(settings: Settings, episode: str, keep: str) -> None:
-    (own := _study(settings)[episode]).close(own.find(keep) if keep else None)
+def close(settings: Settings, user: str, episode: str, keep: str) -> None:
+    (own := study_of(settings).acting_as(user)[episode]).close(own.find(keep) if keep else None)
 
 
 def elect(settings: Settings, episode: str) -> None:
-    _study(settings).visitors.elect(episode)
+    study_of(settings).visitors.elect(episode)
 
 
 def explain(settings: Settings, episode: str) -> Any:
     """None if there is no such episode."""
-    study = _study(settings)
+    study = study_of(settings)
     if episode not in study:
         return None
     standing = {name: value for name, value in settings_of(study, episode).items() if name in ("state", "keep")}
     return jsonable({"episode": episode, **standing, **vars(study[episode].explain())})
-
-
-def report(settings: Settings) -> str:
-    from slopewise.report.programme import programme_of, programme_page
-
-    return programme_page(programme_of(_study(settings)), settings.currency)
 
 
 def log_failure(done: Any) -> None:
@@ -103,7 +98,7 @@ class Jobs:
             task.add_done_callback(log_failure)
             task.add_done_callback(lambda _: task.get_loop().call_later(POLL_SECONDS, self._started.pop, key))
 
-    async def run(self, job: Callable[..., T], *arguments: str) -> T:
+    async def run(self, job: Callable[..., T], *arguments: Hashable) -> T:
         """Those who ask for the same while it is under way share one answer."""
         key, pool = (job, *arguments), self._pool
         try:
@@ -133,7 +128,7 @@ class Jobs:
                     self.start(expire)
                 if await asyncio.to_thread(is_due) and (count := await self.run(plan)):
                     planned(count)
-                    log.info("planned %d episode(s)", count)
+                    log.info("planned %s", counted(count, "episode"))
             except Exception as error:  # whatever it was, the last plans stand, and the next try may work
                 failed()
                 log.error("cannot plan: %s", error, exc_info=not isinstance(error, InputError))

@@ -17,6 +17,7 @@ class Limited(HttpToolsProtocol):
     """A request has to come whole and soon. An offer of another protocol is passed over, so that the body is read."""
 
     _head, _head_bytes, _bytes, _is_between, _is_in_head = b"", 0, 0, True, False
+    _most_bytes = MOST_REQUEST_BYTES
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -45,7 +46,7 @@ class Limited(HttpToolsProtocol):
             self._refuse(b"431 Request Header Fields Too Large")
             return
         self._bytes += len(data)
-        if self._bytes > MOST_REQUEST_BYTES:  # its trailers, say, or a body that has been refused
+        if self._bytes > self._most_bytes:  # its trailers, say, or a body that has been refused
             self._refuse(b"413 Content Too Large")
             return
         if data:
@@ -55,14 +56,23 @@ class Limited(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._is_between, self._is_in_head = False, True
-        self.scope["state"]["is_gone"] = self.transport.is_closing
+        self.scope["state"] |= {"is_gone": self.transport.is_closing, "allow": self._allow}
+
+    def _allow(self, size: int, seconds: float) -> None:
+        """A larger body and more time for this request, once its sender is known."""
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._most_bytes, self._deadline = (
+                size + MOST_REQUEST_BYTES,
+                self.loop.call_later(seconds, self.transport.abort),
+            )
 
     def on_headers_complete(self) -> None:
         self._is_in_head, self._head_bytes = False, 0
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._is_between = True
+        self._is_between, self._most_bytes = True, MOST_REQUEST_BYTES
         self._expect_more(False)
         super().on_message_complete()
 

@@ -3,7 +3,6 @@
 import logging
 import multiprocessing
 import multiprocessing.connection
-import signal
 import socket
 import sys
 import time
@@ -67,7 +66,6 @@ def run_several(settings: Settings, listener: socket.socket, keep_alive: int, wo
     """If one ends, all do, for whatever started them to start them again."""
     context = multiprocessing.get_context("spawn")
     children = [context.Process(target=run, args=(settings, listener, keep_alive, True)) for _ in range(workers)]
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         for child in children:
             child.start()

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from slopewise.study.schedule import Schedule
 
+API = "API"  # the user whose changes come with the token alone
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -20,3 +22,4 @@ class Settings:
     lock_wait: float = 30.0  # seconds, of any write but a new visitor's
     retain: float | None = None  # the seconds for which visitors are remembered
     floats: bool = False  # whether whole numbers are sent as floats
+    scratch: str = ""  # a folder of the server's own, for files on their way in or out

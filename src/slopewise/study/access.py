@@ -1,8 +1,9 @@
 """What a Study and its episodes share: the database, the policy and the learner."""
 
 import gc
+import getpass
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from slopewise.bandit.policies import as_policy
@@ -17,6 +18,8 @@ from slopewise.study.database.fits import Fit
 from slopewise.study.database.transaction import Transaction
 from slopewise.transfer.registry import Source, source_for
 
+LONGEST_USER = 80
+
 
 class Access:
     """`policy`, `transfer` and `seed`, where given, stand in for the stored ones."""
@@ -28,9 +31,12 @@ class Access:
         policy: str | Policy | None,
         transfer: str | Source | None,
         seed: int | None,
+        user: str | None = None,
     ) -> None:
+        self.user = _login_name() if user is None else checked_user(user)
         self.database, self.name, self._policy, self._transfer = database, name, policy, transfer
         self.fits: dict[str, Fit] = {}  # the latest that were used, by fold
+        self.closings = -1, -1  # the revisions between which the study changed only by this object's closing episodes
         with self.reading() as transaction:
             self._stored, self.seed = transaction.settings, transaction.seed if seed is None else int(seed)
             self.aim = self._stored.get("aim", EARN)
@@ -42,6 +48,11 @@ class Access:
             f"a study holds connections, and cannot be pickled; open {self.name!r} again in the other process"
         )
 
+    def acting_as(self, user: str) -> "Access":
+        other = object.__new__(Access)
+        vars(other).update(vars(self), user=checked_user(user))
+        return other
+
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self.database.reading() as connection:
@@ -50,7 +61,7 @@ class Access:
     @contextmanager
     def writing(self, commit: bool = True) -> Iterator[Transaction]:
         with self.database.writing(self.name, commit) as connection:
-            yield Transaction(connection, self.name)
+            yield Transaction(connection, self.name, self.user)
 
     def strategy(self, space: Space) -> tuple[Policy, Source]:
         """Only deciding needs these, so a study made with a user's own code can be read without it."""
@@ -67,6 +78,18 @@ class Access:
         return (self._policy is None and self._transfer is None) or source_for(*stored, space, True) == self.strategy(
             space
         )[1]
+
+
+def checked_user(user: object) -> str:
+    if not isinstance(user, str) or not 0 < len(user.strip()) <= LONGEST_USER or not user.isprintable():
+        raise InputError(f"a user's name must be text of 1 to {LONGEST_USER} characters, on one line")
+    return user.strip()
+
+
+def _login_name() -> str:
+    with suppress(KeyError, OSError, InputError):  # a container's user may have none
+        return checked_user(getpass.getuser())
+    return "unknown"
 
 
 @contextmanager

@@ -19,8 +19,10 @@ from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName, Name, loose_key, plain, text_of
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset
+from slopewise.model.wording import counted
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
+from slopewise.study.database.visitors import offers_of
 from slopewise.study.flags import check_same_type
 
 
@@ -87,7 +89,7 @@ def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: A
             raise InputError(f"arm {name!r} needs coords, as the study's other arms have")
         point = point if type(point := plain(name if coords is None else coords)) is tuple else (point,)
         if len(point) != arms.coords.shape[1]:
-            raise InputError(f"arm {name!r} needs {arms.coords.shape[1]} coordinate(s), not {len(point)}")
+            raise InputError(f"arm {name!r} needs {counted(arms.coords.shape[1], 'coordinate')}, not {len(point)}")
         values["coords"].append(list(point))
     elif coords is not None:
         raise InputError("the study's arms have no coordinates, so a new one can have none")
@@ -165,9 +167,21 @@ def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
         traits.aim or transaction.settings.get("aim", EARN),
         WEEK if traits.min_days is None else traits.min_days,
     )
-    return Terms(
-        aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features, traits.kept
+    retired, kept = tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()), traits.kept
+    if row.closed and (kept is None or not offered_in(transaction, row)[kept]):
+        kept = offers_of(transaction, [row.key])[row.key].winner
+    terms = Terms(aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features)
+    return terms._replace(
+        kept=kept, paused=bool(traits.paused), retired=retired, arm_name=arm_name_of(transaction, row)
     )
+
+
+def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
+    """As was stated, or else the name of the one axis whose values the arms are."""
+    if stated := transaction.settings.get("arm_name"):
+        return str(stated)
+    space = transaction.space
+    return next(iter(space.axes)) if len(space.axes) == 1 and not space.is_implied and is_self_placed(row.arms) else ""
 
 
 def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:

@@ -1,4 +1,4 @@
-"""Every plan, outcome and assignment of a study as CSV, so that anyone can check a decision or recompute the gain."""
+"""Every plan, outcome, assignment and change of a study as CSV, with which to check a decision or the gain."""
 
 import datetime
 from collections.abc import Iterator, Mapping
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.formats.sheets import cell_of, write_csv
+from slopewise.study.database.changes import changes_of
 from slopewise.study.database.plans import Plan, payoff_in, plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.transaction import Transaction
@@ -14,12 +15,13 @@ from slopewise.study.database.visitors import all_assignments
 from slopewise.study.gain import is_doubted
 
 VERSION = 2
-COLUMNS = "kind episode period arm probability trials reward payoff plan time visitor control origin gain"
+COLUMNS = "kind episode period arm probability trials reward payoff plan time visitor control origin gain user change"
 
 
 def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) -> None:
     """Every period of the rows has to be loaded."""
     by_id, columns = {row.id: row for row in rows}, COLUMNS.split()
+    names: dict[str | None, object] = {row.key: cell_of(row.name) for row in rows}
 
     def lines() -> Iterator[dict[str, Any]]:
         for start in range(0, len(rows), 500):
@@ -31,11 +33,16 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
                 yield from _outcome_lines(row, last)
         for visitor, episode, arm, period, chance, made, reward, _ in all_assignments(transaction):
             if episode in by_id:
-                time = datetime.datetime.fromtimestamp(made, datetime.UTC).isoformat(timespec="seconds")
-                figures = {"probability": chance, "trials": 1, "reward": reward, "time": time}
+                figures = {"probability": chance, "trials": 1, "reward": reward, "time": _time(made)}
                 yield _line("assignment", by_id[episode], period, arm) | figures | {"visitor": f"v{visitor.hex()}"}
+        for made, who, key, what in reversed(changes_of(transaction)):
+            yield {"kind": "change", "episode": names.get(key, ""), "time": _time(made), "user": who, "change": what}
 
     write_csv(path, [*columns, "slopewise_audit"], ([*(line.get(c, "") for c in columns), VERSION] for line in lines()))
+
+
+def _time(moment: float) -> str:
+    return datetime.datetime.fromtimestamp(moment, datetime.UTC).isoformat(timespec="seconds")
 
 
 def _line(kind: str, row: EpisodeRow, period: str, arm: int) -> dict[str, Any]:

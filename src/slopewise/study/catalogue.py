@@ -1,7 +1,7 @@
 """Planning a sheet of products, and writing their splits."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -11,25 +11,34 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName
 from slopewise.model.placing import subset
+from slopewise.model.wording import counted
 from slopewise.reading.catalogue import Product
-from slopewise.study.arms import find_arm, find_name, in_study
+from slopewise.study.arms import find_arm, find_name, in_study, offered_in
+from slopewise.study.database.plans import latest_plans
 from slopewise.study.database.rows import LISTED
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.study import Study
 
 
 def plan_products(
-    study: Study, products: Mapping[AnyName, Product], control: AnyName = None, distinct: bool = False, **options: Any
+    study: Study, products: Mapping[AnyName, Product], described: Mapping[AnyName, Mapping[str, Any]], **options: Any
 ) -> dict[AnyName, dict[AnyName, int]]:
-    """`Study.plan`, with each product's arms and settings. Closed ones are left out, with a warning.
+    """`Study.plan`, for those that `describe_products` has not left out."""
+    return study.plan({name: products[name].trials for name in described}, describe=described, **options)
 
-    A product is planned only at the arms that the sheet lists for it, if it lists any. `control` is for the
-    products that have none of their own.
+
+def describe_products(
+    study: Study, products: Mapping[AnyName, Product], control: AnyName = None, distinct: bool = False
+) -> dict[AnyName, dict[str, Any]]:
+    """Each one's arms and settings, for `Study.describe`. Closed ones are left out, with a warning.
+
+    A product gets only the arms that the sheet lists for it, if it lists any. `control` is for the products that have
+    none of their own.
     """
     with study.access.reading() as transaction:
         rows = {row.key: row for row in transaction.episodes(list(map(episode_key, products)))}
     if closed := [name for name in products if (row := rows.get(episode_key(name))) and row.closed]:
-        warnings.warn(f"{len(closed):,} episode(s) are closed, and get no split: {some(closed)}", stacklevel=2)
+        warnings.warn(f"no split is made for {counted(len(closed), 'closed episode')}: {some(closed)}", stacklevel=2)
     listed, described = transaction.listed, {}
     known = {
         arm: listed and find_arm(listed, arm) for arm in {arm for product in products.values() for arm in product.arms}
@@ -55,9 +64,7 @@ def plan_products(
             described[name] = {"arms": own, "distinct": distinct, **_settings(product, own or arms, control)}
         except InputError as error:
             raise InputError(f"episode {name!r}: {error}") from None
-    return study.plan(
-        {name: products[name].trials for name in products if name in described}, describe=described, **options
-    )
+    return {name: described[name] for name in products if name in described}
 
 
 def _settings(product: Product, arms: Arms | None, control: AnyName) -> dict[str, Any]:
@@ -100,9 +107,9 @@ def _own_arms(transaction: Transaction, names: Sequence[AnyName], points: Sequen
 
 
 def write_splits(
-    path: object, header: Sequence[str], period: AnyName, splits: Mapping[AnyName, Mapping[AnyName, int]]
+    path: object, header: Sequence[str], splits: Iterable[tuple[AnyName, AnyName, Mapping[AnyName, int]]]
 ) -> None:
-    """`header` names the episode's columns, and then the arm's."""
+    """Of episodes, each with its period and split. `header` names the episode's columns, and then the arm's."""
     rows = (
         [
             *map(cell_of, episode if len(header) > 2 else [episode]),
@@ -111,7 +118,23 @@ def write_splits(
             n,
             round(n / max(sum(split.values()), 1), 6),
         ]
-        for episode, split in splits.items()
+        for episode, period, split in splits
         for arm, n in split.items()
     )
     write_csv(path, [*header[:-1], "period", header[-1], "trials", "share"], rows)
+
+
+def latest_splits(study: Study) -> list[tuple[AnyName, str, dict[AnyName, int]]]:
+    """Those of the open episodes, over the arms on offer."""
+    with study.access.reading() as transaction:
+        rows = transaction.episodes(transaction.running())
+        plans = latest_plans(transaction, rows)
+    return [
+        (
+            row.name,
+            plan.period,
+            {row.arms.names[arm]: int(plan.trials[arm]) for arm in np.flatnonzero(offered_in(transaction, row))},
+        )
+        for row in sorted(rows, key=lambda row: row.position)
+        if (plan := plans.get(row.id))
+    ]

@@ -23,6 +23,7 @@ def create(
     if not (distinct or given.options):
         refuse_lookalikes({}, list(map(episode_key, history.episodes)), ())
     options["aim"] = options.get("aim") or given.aim
+    options["arm_name"] = options.get("arm_name") or given.arm_name
     study = Study(
         name,
         given.problem or history.listed or history.space,

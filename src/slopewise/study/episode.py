@@ -5,31 +5,29 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import compress
 
-import numpy as np
-
 from slopewise.compiled.types import Bools
 from slopewise.episode.contradiction import warn_of
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
-from slopewise.episode.search import SearchCore
 from slopewise.model.arms import Arms, mask_of
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features
 from slopewise.model.history import History, history_of
 from slopewise.model.metrics import Limit, checked_metrics
-from slopewise.model.names import AnyName, Name, key_of
+from slopewise.model.names import AnyName, Name, key_of, text_of
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.transfer import Transfer
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, find_arm, find_name, offered_in, position_in
+from slopewise.study.database.plans import latest_plans
 from slopewise.study.database.rows import RANGED, EpisodeRow
 from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import forget_winner
 from slopewise.study.flags import flag_key
 from slopewise.study.learning import history_of_rows, look
-from slopewise.study.planning import decide
+from slopewise.study.planning import decide, is_current, next_split
 from slopewise.study.recording import METRIC, NAMED, Recorder, check_period
 from slopewise.study.schedule import FEWEST_TRIALS, Schedule
 from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visit, Visitors, checked_id
@@ -193,6 +191,7 @@ class Episode:
         with self._access.writing() as transaction:
             transaction.load_all([row := transaction.episode(self.name)])
             keys = row.state.settle(periods, trusted)
+            row.changes += [f"{'Accepted' if trusted else 'Left out'} {', '.join(keys)}"] * bool(keys)
             forget_winner(transaction, row.id)
             transaction.save([row], taught=True)
         return keys
@@ -242,34 +241,37 @@ class Episode:
         return core.explain(mask_of(core.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if it still stands (True); else one of `n` trials, which is not stored."""
-        core = self._look()
-        latest, offered = core.state.latest, core.offered
-        if latest is not None:
-            planned, unreported = latest.trials.sum(), np.minimum(core.state.pending, latest.trials)[offered].sum()
-            if unreported > 0.9 * planned > 1 and not latest.trials[~offered].any():
-                return core.explain(), True
-        return core.explain(None, core.split(Request(1 if isinstance(core, SearchCore) else n), None)), False
+        """The latest split if nothing has come in since (True); else one of `n` trials, which is not stored."""
+        looked = look(self._access, [self.name])
+        with self._access.reading() as transaction:
+            (core,), plan = looked.cores, latest_plans(transaction, looked.rows).get(looked.rows[0].id)
+        if plan is not None and is_current(plan, core):
+            return core.explain(), True
+        return core.explain(None, next_split(core, n)), False
 
     def close(self, keep: Name | None = None) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more.
 
-        Visitors then get the arm to `keep`, by default the best.
+        Visitors then get the arm to `keep`. By default that is the one that its verdict names now.
         """
-        with self._access.writing() as transaction:
-            row = self._read(transaction)
-            if keep is not None:
-                if not offered_in(transaction, row)[place := row.arms.position(keep)]:
-                    raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
-                row.traits = row.traits._replace(kept=place)
+        access, (before, _) = self._access, self._row()
+        if keep is None and not before.closed and before.state.counts[0].any():
+            with suppress(InputError):  # it may need code of the user's own; a server then sees to it
+                core = look(access, [self.name], closing=True).cores[0]
+                keep = core.arms.names[core.to_keep()]
+        with access.writing() as transaction:
+            row, revision = self._read(transaction), transaction.revision
+            kept = row.traits.kept if keep is None else row.arms.position(keep)
+            if keep is not None and not offered_in(transaction, row)[kept]:
+                raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
+            if not row.closed or kept != row.traits.kept:
+                row.changes.append("Closed" + ("" if keep is None else f" on {text_of(keep)}"))
             if taught := not row.closed:
                 forget_winner(transaction, row.id)
-            row.closed = True
+            row.closed, row.traits = True, row.traits._replace(kept=kept)
             row.state.withdraw(row.state.pending)
             transaction.save([row], taught)
-        if (visitors := Visitors(self._access)).has_visitors():
-            with suppress(InputError):  # it may need code of the user's own; a server then sees to it
-                visitors.elect(self.name)
+        access.closings = access.closings[0] if access.closings[1] == revision else revision, transaction.revision
 
     def _read(self, transaction: Transaction) -> EpisodeRow:
         (row,) = transaction.named([self.name])
@@ -299,5 +301,6 @@ class Episode:
             conflict = core.new_contradiction(now=True)
             return plan(core, row, mask_of(core.arms, allowed))
 
-        (split,) = decide(self._access, [self.name], compute, period, is_plan).values()
+        note = "" if period is None else f"Planned {text_of(period)}"
+        (split,) = decide(self._access, [self.name], compute, period, is_plan, note=note).values()
         return split, conflict

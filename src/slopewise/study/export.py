@@ -58,6 +58,7 @@ class Export(NamedTuple):
     options: dict[AnyName, dict[str, Any]] = {}  # noqa: RUF012  for `Study.describe`, and never changed
     aim: str | None = None
     kept: dict[AnyName, AnyName] = {}  # noqa: RUF012  by episode
+    arm_name: str | None = None
 
 
 def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
@@ -70,6 +71,7 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
     first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
     first |= {"retired": np.flatnonzero(~transaction.active).tolist(), "own_arms": transaction.settings.get("own_arms")}
     first["aim"] = transaction.settings.get("aim", EARN)
+    first |= {"arm_name": name} if (name := transaction.settings.get("arm_name")) else {}
 
     def lines() -> Iterator[list[object]]:
         notes: dict[str, Any] = first
@@ -187,4 +189,5 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         options,
         first.get("aim"),
         kept,
+        first.get("arm_name"),
     )

@@ -16,6 +16,7 @@ from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.periods import Period, period_key
 from slopewise.model.placing import subset
+from slopewise.model.wording import counted
 from slopewise.study.arms import add_own, extend_list, find_arm, in_study, listed_arms, position_in, with_arm
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.sources import EMPTY, Cells, cells_of
@@ -49,9 +50,9 @@ class Account(int):
     def text(self) -> str:
         parts = [f"{self.new:,} {NEW}", f"{self.already:,} {ALREADY}", f"{self.corrected:,} {CORRECTED}"]
         parts += [f"{count:,} left out ({reason})" for reason, count in self.left_out.items()]
-        emptied = f" {self.emptied:,} stored row(s) that the file lacks are emptied." * bool(self.emptied)
+        emptied = f" It empties {counted(self.emptied, 'stored row')} that the file lacks." * bool(self.emptied)
         change = f" Rewards change by {self.reward:+,.10g} in all." * bool(self.corrected)
-        return f"Of {self.rows:,} row(s): {', '.join(parts)}.{emptied}{change}"
+        return f"Of {counted(self.rows, 'row')}: {', '.join(parts)}.{emptied}{change}"
 
 
 def store_history(transaction: Transaction, history: History, said: Said, add_arms: bool, distinct: bool) -> Account:
@@ -116,6 +117,8 @@ def store_history(transaction: Transaction, history: History, said: Said, add_ar
         account.pop(fate, 0) for fate in (NEW, ALREADY, CORRECTED, "")
     )
     result.left_out, result.reward = dict(+account), float(sum(row.state.counts[1].sum() for row in rows) - rewards)
+    if recorder.changed:
+        transaction.note(f"Imported {counted(len(history), 'episode')}. {result.text()}")
     return result
 
 

@@ -6,7 +6,7 @@ its position alone, so it gets the same answer whether it is asked for singly or
 """
 
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from slopewise.beliefs.adjusted import one_of
@@ -16,6 +16,7 @@ from slopewise.compiled.rng import derived
 from slopewise.compiled.threads import SHARE, in_threads, thread_count
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.search import core_type
+from slopewise.episode.terms import Terms
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
@@ -58,10 +59,13 @@ def look(
     names: Sequence[AnyName],
     prepare: Callable[[Transaction, list[EpisodeRow]], bool] | None = None,
     distinct: Collection[str] = (),
+    closing: bool = False,
 ) -> Looked:
     """The database is read in one go, and all fitting comes after.
 
     `prepare` may change the rows that were read, and says whether they then teach something else.
+    For `closing`, a fit from before this process's latest closings will do: the verdicts came from it, and a fit for
+    each closing would be slow.
     """
     with access.reading() as transaction:
         rows = transaction.named(names, distinct)
@@ -69,6 +73,7 @@ def look(
         taught = prepare is not None and prepare(transaction, rows)
         for row in rows:
             ensure_arms(transaction, row)
+        terms = {row.position: terms_of(transaction, row) for row in rows}
         (policy, source), size = (
             access.strategy(transaction.space),
             max(transaction.size(), *(row.position + 1 for row in rows)),
@@ -80,6 +85,9 @@ def look(
             known = {
                 fold: fit for fold in set(folds) if not taught and (fit := _known(access, transaction, fold, shared))
             }
+        if closing and (run := access.closings)[1] == transaction.revision:
+            earlier = {fold: fit for fold, fit in access.fits.items() if fit.recorded == transaction.recorded}
+            known |= {fold: fit.transfer for fold, fit in earlier.items() if fit.revision >= run[0]}
         missing, everyone = [fold for fold in dict.fromkeys(folds) if fold not in known], []
         if missing:
             rest = transaction.episodes(apart_from=rows)
@@ -106,7 +114,7 @@ def look(
     for name in dict.fromkeys(folds):
         members = [row for row, own in zip(rows, folds, strict=True) if own == name]
         transfer = learned[name].transfer if name in learned else known[name]
-        cores |= _cores(transaction, members, policy, transfer, access.seed)
+        cores |= _cores(transaction, members, terms, policy, transfer, access.seed)
     storable = shared and not taught and isinstance(source, Learner)
     return Looked(rows, [cores[row.position] for row in rows], learned if storable else {})
 
@@ -134,7 +142,12 @@ def _known(access: Access, transaction: Transaction, fold: str, shared: bool) ->
 
 
 def _cores(
-    transaction: Transaction, rows: list[EpisodeRow], policy: Policy, transfer: Transfer, seed: int
+    transaction: Transaction,
+    rows: list[EpisodeRow],
+    all_terms: Mapping[int, Terms],
+    policy: Policy,
+    transfer: Transfer,
+    seed: int,
 ) -> dict[int, EpisodeCore]:
     """By position. Their periods are fitted together, which is quicker."""
     dated, restated = [row for row in rows if row.state.log.count], dict[int, Adjusted]()
@@ -145,7 +158,7 @@ def _cores(
     transfers = placed_all(transfer, [row.arms for row in rows], [row.traits.features for row in rows])
     cores = {}
     for row, own in zip(rows, transfers, strict=True):
-        terms, word, offered = terms_of(transaction, row), derived(seed, row.position), offered_in(transaction, row)
+        terms, word, offered = all_terms[row.position], derived(seed, row.position), offered_in(transaction, row)
         kind = core_type(row.arms, policy, terms)
         cores[row.position] = kind(row.paid, policy, own, row.state, word, offered, restated.get(row.position), terms)
     return cores

@@ -10,8 +10,11 @@ from slopewise.model.names import AnyName, text_of
 from slopewise.model.payoffs import has_payoffs
 from slopewise.study.arms import find_arm, find_name
 from slopewise.study.catalogue import arms_for
+from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import state_of
+from slopewise.study.database.transaction import episode_key
 from slopewise.study.flags import flag_type
+from slopewise.study.settings import distinct_among, revise_all
 from slopewise.study.study import Study
 
 
@@ -57,3 +60,11 @@ def settings_of(study: Study, name: AnyName, floats: bool = False) -> dict[str, 
     found |= {"state": state_of(row.closed, row.dormant, bool(row.traits.paused))}
     found |= {"keep": None if row.traits.kept is None else arms.names[row.traits.kept], **row.state.guards._asdict()}
     return found | {"features": episode.features, "control": episode.control, "aim": episode.aim, "limits": limits}
+
+
+def drafted(study: Study, described: Mapping[AnyName, Mapping[str, Any]]) -> tuple[list[EpisodeRow], list[EpisodeRow]]:
+    """The episodes as `Study.describe` would leave them, and those that it would change. Nothing is stored."""
+    options = {episode_key(name): own for name, own in described.items()}
+    with study.access.reading() as transaction:
+        rows = transaction.named(list(described), distinct_among(options))
+        return rows, revise_all(transaction, rows, options)[0]

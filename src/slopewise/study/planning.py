@@ -9,18 +9,19 @@ import numpy as np
 
 from slopewise.compiled.threads import in_shares
 from slopewise.episode.core import EpisodeCore
-from slopewise.episode.decision import Decision
+from slopewise.episode.decision import Decision, Request
 from slopewise.episode.ranges import refined
 from slopewise.episode.search import SearchCore
 from slopewise.formats.encoding import encode_name
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import period_key
+from slopewise.model.wording import counted
 from slopewise.policies.base import Compiled
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
 from slopewise.study.database.fits import store_fit
-from slopewise.study.database.plans import add_plans, plans_of
+from slopewise.study.database.plans import Plan, add_plans, plans_of
 from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import Looked, look
@@ -45,12 +46,14 @@ def decide(
     options: Mapping[str, Mapping[str, Any]] | None = None,
     scheduled: bool = False,
     done: Callable[[int], object] = lambda count: None,
+    note: str = "",
+    dry_run: bool = False,
 ) -> dict[str, dict[AnyName, int]]:
     """Each episode's trials for its arms on offer, by the episode's key. A plan opens a period, unlike one choice.
 
     `options` are those of `Study.episode`, by key, and are stored with the decisions. A `scheduled` plan
     replaces none of its period, and no longer waits for the visitors that earlier plans expected.
-    `done` is told of each share of the episodes.
+    `done` is told of each share of the episodes. A `note` is logged as a change.
     """
     encode_name(period)
     over, distinct = list[AnyName](), distinct_among(options or {})
@@ -79,7 +82,7 @@ def decide(
     while True:
         looked = look(access, names, prepare, distinct)
         decisions = _computed(looked, compute, done)
-        with suppress(_Changed), access.writing() as transaction:
+        with suppress(_Changed), access.writing(commit=not dry_run) as transaction:
             rows = transaction.named(names, distinct)
             taught = prepare(transaction, rows)
             for row, earlier, core, decision in zip(rows, looked.rows, looked.cores, decisions, strict=True):
@@ -97,7 +100,10 @@ def decide(
                     row.state.open_period(period)
                 else:
                     row.state.log.traffic.choose(1)
+                row.changes += [note] * (bool(note) and len(rows) == 1)
             transaction.save(rows, taught)
+            if note and len(rows) > 1:
+                transaction.note(f"{note} for {counted(len(rows), 'episode')}")
             if is_plan:
                 add_plans(transaction, rows)
             for name, fit in looked.unstored.items() if len(rows) == 1 else ():  # a plan of many is soon outdated
@@ -114,6 +120,18 @@ def decide(
         }
         for row, core, made in zip(rows, looked.cores, decisions, strict=True)
     }
+
+
+def is_current(plan: Plan, core: EpisodeCore) -> bool:
+    """Whether it is the latest decision, no outcome has come since, and all its arms are still on offer."""
+    state = core.state
+    is_latest = plan.number == state.decisions and plan.seen == state.counts[:2].sum(axis=1).tolist()
+    return is_latest and not plan.trials[~core.offered[: len(plan.trials)]].any()
+
+
+def next_split(core: EpisodeCore, trials: int) -> Decision:
+    """What a plan made now would be, under the safeguards that stay in force."""
+    return core.split(Request(1 if isinstance(core, SearchCore) else trials), None)
 
 
 def _computed(

@@ -87,5 +87,5 @@ def _lease(access: Access, until: float) -> bool:
     with access.writing() as transaction:
         if until and transaction.settings.get("lease", 0) > time.time():
             return False
-        transaction.update(settings=dumps(transaction.settings | {"lease": until}))
+        transaction.update(settings=dumps(transaction.settings | {"lease": until, "leased": time.time()}))
     return True

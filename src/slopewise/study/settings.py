@@ -1,5 +1,6 @@
 """Changing what an episode of a study has of its own."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from slopewise.model.periods import START, is_unplanned, resumed
 from slopewise.model.placing import admitted
 from slopewise.model.pooling import padded
 from slopewise.study.arms import add_own, ensure_arms, is_paid, offered_by, position_in
+from slopewise.study.changes import difference, settings_in_words
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits, encode_traits
 from slopewise.study.database.transaction import Transaction
@@ -44,12 +46,16 @@ def revise_all(
         if (given := options.get(row.key)) is None:
             continue
         before, payoff = (identity_of(row), row.state.guards), row.paid.payoff
-        was_paid = is_paid(row)
+        was_paid, old = is_paid(row), copy.copy(row)
+        old.state = copy.copy(row.state)
         try:
             _revise(transaction, row, given)
         except InputError as error:
             raise InputError(f"episode {row.name!r}: {error}") from None
-        changed += [row] * (not row.id or (identity_of(row), row.state.guards) != before)
+        if not row.id or (identity_of(row), row.state.guards) != before:
+            changed.append(row)
+            if not row.dormant or old.state.counts[0].any():  # an import's own line speaks for those that it brings
+                row.changes.append(difference(settings_in_words(old) if row.id else None, settings_in_words(row)))
         if was_paid and row.state.counts[0].any() and not np.array_equal(payoff, row.paid.payoff[: len(payoff)]):
             repriced.append((row, padded(payoff, len(row.arms), math.nan)))
     _fix_payoffs(transaction, repriced)

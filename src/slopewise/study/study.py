@@ -1,5 +1,6 @@
 """Many episodes in one space, kept in a database."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import compress
@@ -14,19 +15,20 @@ from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.terms import EARN, checked_aim
-from slopewise.formats.encoding import encode_name, encode_space
+from slopewise.formats.encoding import dumps, encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import Features
 from slopewise.model.history import History, checked_history
 from slopewise.model.metrics import Limit
-from slopewise.model.names import AnyName, Name, distinct_names
+from slopewise.model.names import AnyName, Name, distinct_names, text_of
 from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
-from slopewise.study.access import Access, in_bulk
+from slopewise.study.access import Access, checked_user, in_bulk
 from slopewise.study.arms import differences, extend_list, find_arm, find_name, frozen, listed_arms, with_arm
+from slopewise.study.database.changes import Change, changes_of
 from slopewise.study.database.connection import Database
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
@@ -58,6 +60,8 @@ class Study:
             resuming, they apply to this object only.
         aim: as for a Bandit; that of every episode which is given none. It is stored at creation.
         lock_wait: the seconds that a write waits for another's, 120 by default.
+        arm_name: what the arms are amounts of, such as "discount", for verdicts and pages. It is stored.
+        user: under whose name `changes` are logged; by default the login name.
     """
 
     def __init__(
@@ -71,7 +75,12 @@ class Study:
         seed: int | None = None,
         aim: str | None = None,
         lock_wait: float | None = None,
+        arm_name: str | None = None,
+        user: str | None = None,
     ) -> None:
+        if not isinstance(arm_name, str | None):
+            raise InputError(f"arm_name must be text, not {arm_name!r}")
+        user = None if user is None else checked_user(user)
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name, entropy = name, checks.entropy(seed)
@@ -96,7 +105,7 @@ class Study:
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
-        self.access = Access(database, name, policy, transfer, seed)
+        self.access = Access(database, name, policy, transfer, seed, user)
         if aim not in (None, self.access.aim):
             raise InputError(f"the study {name!r} has the aim {self.access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
@@ -106,6 +115,9 @@ class Study:
             found := differences(listed, arms) if listed else ["it has a space, and no list"]
         ):
             raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
+        if arm_name is not None and arm_name != self.arm_name:
+            with self.access.writing() as transaction:
+                transaction.update(settings=dumps(transaction.settings | {"arm_name": arm_name}))
 
     def __contains__(self, episode: Name) -> bool:
         with self.access.reading() as transaction:
@@ -134,6 +146,11 @@ class Study:
             return transaction.listed
 
     @property
+    def arm_name(self) -> str:
+        with self.access.reading() as transaction:
+            return str(transaction.settings.get("arm_name", ""))
+
+    @property
     def retired(self) -> tuple[AnyName, ...]:
         with self.access.reading() as transaction:
             return tuple(compress(transaction.listed.names if transaction.listed else (), ~transaction.active))
@@ -160,6 +177,17 @@ class Study:
     def visitors(self) -> Visitors:
         """What a server answers visitors through, many at a time."""
         return Visitors(self.access)
+
+    def acting_as(self, user: str) -> "Study":
+        """The same study, with changes logged under another name."""
+        study = copy.copy(self)
+        study.access = self.access.acting_as(user)
+        return study
+
+    def changes(self, episode: Name | None = None) -> list[Change]:
+        """Who changed what and when, the latest first: in the whole study, or in one episode."""
+        with self.access.reading() as transaction:
+            return changes_of(transaction, None if episode is None else transaction.episode(episode).key)
 
     def erase(self, visitor: str | int) -> int:
         """Forget a visitor, and return how many assignments they had. The counts stay."""
@@ -236,11 +264,12 @@ class Study:
         max_loss: float | None = None,
         describe: Mapping[Name, Mapping[str, Any]] | None = None,
         progress: Callable[[float], object] | None = None,
+        dry_run: bool = False,
     ) -> dict[AnyName, dict[AnyName, int]]:
         """Share out each episode's trials, as its `allocate` would, and store all the plans or none.
 
         Episodes that are new are created. `describe` is as for that method, and is stored only with the plans.
-        `progress` is given the share done.
+        `progress` is given the share done. With `dry_run` nothing is stored.
         """
         check_distinct(_mapping(trials, "trials must map each episode to how many it gets"))
         if progress is not None and not callable(progress):
@@ -260,8 +289,11 @@ class Study:
             request = Request(counts[row.key], min_share, max_share, holdout, max_loss)
             return core.split(request, None, explained=False)
 
+        if not trials:
+            return {}
+        note = "Planned" + ("" if batch is None else f" {text_of(batch)}")
         with in_bulk(len(trials)):
-            splits = decide(self.access, list(trials), compute, period, options=options, done=done) if trials else {}
+            splits = decide(self.access, list(trials), compute, period, True, options, False, done, note, dry_run)
         return {name: splits[key] for name, key in zip(trials, counts, strict=True)}
 
     def explain(
@@ -303,6 +335,7 @@ class Study:
                 raise InputError(f"arm {name!r} is already in the study, at other coordinates")
             else:
                 transaction.set_listed(arms, transaction.active | (np.arange(len(arms)) == place))
+            transaction.note(f"Offered the arm {text_of(name)}")
 
     def retire_arm(self, name: Name) -> None:
         """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
@@ -312,6 +345,7 @@ class Study:
             if not active.any():
                 raise InputError(f"{name!r} is the last arm on offer, and cannot be retired")
             transaction.set_listed(arms, active)
+            transaction.note(f"Retired the arm {text_of(name)}")
 
     def import_history(
         self,

@@ -145,12 +145,7 @@ class Visitors:
             offer = offers_of(transaction, [key])[key]
             if (standing := _stand_in(offer, usable := _usable(transaction, offer))) is not None:
                 return standing
-        core, control = look(self.access, [episode]).cores[0], offer.traits.control
-        best, tried = core.best(np.array(usable) if any(usable) else None), (core.state.counts[0] > 0) & usable
-        if control is not None and usable[control] and core.state.log.traffic.faulty():
-            best, tried[control] = control, True
-        if control is not None and usable[control] and not tried[best]:  # only a tried arm can beat the control
-            best = core.best(tried) if tried[control] else control
+        best = look(self.access, [episode]).cores[0].to_keep(np.array(usable) if any(usable) else None)
         with self.access.writing() as transaction:
             now = offers_of(transaction, [key])[key]
             if (standing := _stand_in(now, _usable(transaction, now))) is not None:

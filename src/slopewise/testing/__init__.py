@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from slopewise.bandit.policies import as_policy
 from slopewise.model import checks
 from slopewise.model.errors import TransferWarning
+from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
 from slopewise.testing.conformance import CHECKS
 
@@ -32,6 +33,6 @@ def check_policy(policy: str | Policy, *, skip: Iterable[str] = ()) -> None:
                 failures[name] = error
     if failures:
         lines = [f"{name}: {e if type(e) is AssertionError else f'raised {e!r}'}" for name, e in failures.items()]
-        raise AssertionError("\n  ".join([f"{chosen.name} fails {len(lines)} check(s):", *lines])) from next(
+        raise AssertionError("\n  ".join([f"{chosen.name} fails {counted(len(lines), 'check')}:", *lines])) from next(
             iter(failures.values())
         )

@@ -11,6 +11,7 @@ from slopewise.model import checks
 from slopewise.model.history import MOST_CELLS, History, distinct_arms
 from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
+from slopewise.model.wording import counted
 from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
@@ -116,7 +117,7 @@ def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bool
         details |= {"beta": beta, "margin": margin}
         given.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
     note = f"Evidence policies get {' and '.join(given)}: the tightest that held in {1 - MISSES:.0%} of "
-    note += f"{held.sum()} held-out episode(s)."
+    note += f"{counted(int(held.sum()), 'held-out episode')}."
     return noting(replace(transfer, lipschitz=slope, rise=rise, details=details), *[note] * bool(given))
 
 

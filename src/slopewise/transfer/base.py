@@ -15,6 +15,7 @@ from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history, distinct_arms, trusted
 from slopewise.model.transfer import Bounds, CurvePrior, PeriodEffects, Transfer, noting
+from slopewise.model.wording import counted
 from slopewise.transfer.levelling import levelled
 from slopewise.transfer.surfaces import surfaces_of
 
@@ -36,7 +37,7 @@ class Learner(metaclass=Configured):
         space, lengths = history.space, history.lengths
         if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
-        doubted = [f"{everyone - len(history):,} episode(s) whose traffic is in doubt are left out."] * (
+        doubted = [f"This leaves out {counted(everyone - len(history), 'episode')} whose traffic is in doubt."] * (
             len(history) < everyone
         )
         if not lengths.any():

@@ -1,7 +1,6 @@
 """Commands that plan and end an episode."""
 
 import datetime
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +12,7 @@ from slopewise.cli.output import Json, check_writable, emit, items, numbers, pai
 from slopewise.cli.study.opening import Distinct, EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
 from slopewise.model.errors import InputError
+from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
     from slopewise.study.study import Study
@@ -95,7 +95,7 @@ def plan(
             "split": {text_of(arm): n for arm, n in split.items()},
             **vars(explanation),
         },
-        f"Plan {batch!r} for the {'new ' * fresh}episode {episode!r}: {count:,} trials.",
+        f"Plan {batch!r} for the {'new ' * fresh}episode {episode!r}: {counted(count or 0, 'trial')}.",
         *explanation_blocks(explanation),
     )
 
@@ -104,7 +104,7 @@ def _plan_all(
     study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
 ) -> None:
     from slopewise.reading.catalogue import Ladder, Product, read_catalogue
-    from slopewise.study.catalogue import has_labels, plan_products, write_splits
+    from slopewise.study.catalogue import describe_products, has_labels, plan_products, write_splits
 
     out, columns = sheet.out or Path("splits.csv"), sheet.names or ["episode"]
     check_writable(out)
@@ -121,14 +121,20 @@ def _plan_all(
         products = read_catalogue(
             path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
         )
+    described = describe_products(study, products, control, sheet.distinct)
     with progress("Planning") as step:
-        splits = plan_products(study, products, control, sheet.distinct, progress=step, **options)
-    write_splits(out, [*columns, sheet.arm or ("price" if ranged else "arm")], options["batch"], splits)
+        splits = plan_products(study, products, described, progress=step, **options)
+    write_splits(
+        out,
+        [*columns, sheet.arm or ("price" if ranged else "arm")],
+        ((name, options["batch"], split) for name, split in splits.items()),
+    )
     total = sum(sum(split.values()) for split in splits.values())
     emit(
         as_json,
         {"batch": options["batch"], "episodes": len(splits), "trials": total, "out": out},
-        f"Plan {options['batch']!r}: {total:,} trials over {len(splits):,} episode(s). The splits are in {out}.",
+        f"Plan {options['batch']!r}: {counted(total, 'trial')} over {counted(len(splits), 'episode')}. "
+        f"The splits are in {out}.",
     )
 
 
@@ -154,17 +160,17 @@ def close(
     storage: Storage,
     episode: EpisodeName,
     keep: Annotated[
-        str | None, Option(metavar="ARM", help="What visitors get from now on; by default the best.")
+        str | None, Option(metavar="ARM", help="What visitors get from now on; by default what its verdict names.")
     ] = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
     """End an episode. It still takes late outcomes."""
-    from slopewise.model.names import text_of
+    from slopewise.model.names import called
+    from slopewise.study.managing import settings_of
 
-    study, kept = open_study(storage, name), ""
+    study = open_study(storage, name)
     study[episode].close(None if keep is None else study[episode].find(keep))
-    with suppress(InputError):  # it may need code of the user's own
-        if study.visitors.has_visitors():
-            kept = f" Visitors now get {text_of(study[episode].arms.names[study.visitors.elect(episode)])}."
-    emit(as_json, {"episode": episode, "closed": True}, f"The episode {episode!r} is closed.{kept}")
+    kept = settings_of(study, episode)["keep"]
+    said = "" if kept is None else f" Visitors now get {called(kept, study.arm_name)}."
+    emit(as_json, {"episode": episode, "closed": True, "keep": kept}, f"The episode {episode!r} is closed.{said}")

@@ -1,6 +1,5 @@
 """Commands that put arms and outcomes into a study."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +11,7 @@ from slopewise.cli.options import Columns, Problem, figures, grouped, own_code, 
 from slopewise.cli.output import Json, emit, items, numbers, pairs
 from slopewise.cli.study.opening import Batch, Distinct, EpisodeName, Name, Replace, Storage, names_in, open_study
 from slopewise.model.errors import InputError, StorageError
+from slopewise.model.wording import counted, typed
 
 if TYPE_CHECKING:
     from slopewise.model.arms import Space
@@ -38,6 +38,9 @@ def new(
     transfer: Annotated[str | None, Option(help="auto by default.")] = None,
     seed: Annotated[int | None, Option(help="Makes its plans repeatable.")] = None,
     aim: Annotated[str | None, Option(help="earn (the default), or find the best arm in few trials.")] = None,
+    arm_name: Annotated[
+        str | None, Option(help="What the arms are amounts of, such as discount; by default the --arm column.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
@@ -71,6 +74,7 @@ def new(
         paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
         given = Arms(None if isinstance(names[0], str) else names, names=names, payoff=paid, **problem.given())
     options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed, "aim": aim}
+    options["arm_name"] = arm_name
     study, account = create(name, given, storage, distinct, **options)
     count = len(study.arms) if study.arms else None
     emit(
@@ -92,7 +96,7 @@ def _listed(arms: list[str] | None, labels: bool) -> list[Any]:
     """Numbers if all are, and else texts."""
     if any(";" in arm for arm in arms or ()):
         raise InputError("--arms takes commas between arms, and points in numbers")
-    names = list(map(_typed, items(arms)))
+    names = list(map(typed, items(arms)))
     return items(arms) if labels or any(isinstance(name, str) for name in names) else names
 
 
@@ -129,7 +133,7 @@ def import_log(
     emit(
         as_json,
         {"episodes": len(history), "trials": read, "gained": int(account), **rows, "dry_run": dry_run},
-        f"Read {read:,} trials in {len(history):,} episode(s); the study {change} {abs(account):,}.",
+        f"Read {counted(read, 'trial')} in {counted(len(history), 'episode')}; the study {change} {abs(account):,}.",
         account.text() + " Nothing was stored." * dry_run,
     )
 
@@ -171,7 +175,7 @@ def record(
     emit(
         as_json,
         {"episode": episode, "arm": arm, "gained": gained},
-        f"The {'new ' * fresh}episode {episode!r} gained {gained:,} trial(s)."
+        f"The {'new ' * fresh}episode {episode!r} gained {counted(gained, 'trial')}."
         if trials
         else "The late outcome is stored.",
     )
@@ -194,10 +198,10 @@ def arm(
     else:
         labelled = any(isinstance(known, str) for known in (study.arms.names if study.arms else ()))
         study.add_arm(
-            arm if labelled else _typed(arm),
+            arm if labelled else typed(arm),
             coords=numbers(coords, "--coords") or None,
             payoff=payoff,
-            group=group and _typed(group),
+            group=group and typed(group),
         )
     emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {'retired' if retire else 'on offer'}.")
 
@@ -239,8 +243,8 @@ def episode(
         "coords": numbers(coords, "--coords") or None,
         "payoff": figures(payoff, "--payoff") or None,
         "allowed": items(allowed) or None,
-        "features": {key: _typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
-        "control": control if control is None or study.arms or arms or episode in study else _typed(control),
+        "features": {key: typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
+        "control": control if control is None or study.arms or arms or episode in study else typed(control),
         "split": split_of(split),
     }
     terms = {"aim": aim, "limits": limits, "min_days": min_days}
@@ -270,10 +274,4 @@ def erase(
 ) -> None:
     """Forget a visitor's assignments. The counts stay."""
     erased = open_study(storage, name).erase(visitor)
-    emit(as_json, {"erased": erased}, f"Erased {erased:,} assignment(s).")
-
-
-def _typed(text: str) -> int | float | str:
-    with suppress(ValueError):
-        return int(text) if re.fullmatch(r"-?\d+", text) else float(text)
-    return text
+    emit(as_json, {"erased": erased}, f"Erased {counted(erased, 'assignment')}.")

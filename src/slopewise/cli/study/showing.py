@@ -9,15 +9,16 @@ from typer import Argument, Option
 
 from slopewise.cli.output import Json, check_writable, emit, progress
 from slopewise.cli.study.opening import Name, Storage, UsePolicy, UseTransfer, open_study
+from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
     from slopewise.episode.explanation import Explanation
 
-MOST_ROWS = 200
+MOST_ROWS, MOST_ARMS = 200, 20
 
 
-def explanation_blocks(explanation: "Explanation") -> list[str | Sequence[Sequence[object]]]:
-    return [explanation.table(), *explanation.remarks()]
+def explanation_blocks(explanation: "Explanation", most: int | None = None) -> list[str | Sequence[Sequence[object]]]:
+    return [explanation.table(most), *explanation.remarks()]
 
 
 def show(
@@ -34,7 +35,7 @@ def show(
     study = open_study(storage, name, policy, transfer)
     if episode is not None:
         explanation = study[episode].explain()
-        emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation))
+        emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation, MOST_ARMS))
         return
     entries, retired, arms = study.summary(), study.retired, study.arms.names if study.arms else ()
     listed, trials = [entry for entry in entries if entry.state == "open"], sum(entry.trials for entry in entries)
@@ -46,7 +47,7 @@ def show(
     emit(
         as_json,
         {"name": study.name, "arms": arms, "retired": retired, "trials": trials, "episodes": episodes},
-        f"The study {study.name!r} has {len(entries):,} episode(s) and {trials:,} trials. "
+        f"The study {study.name!r} has {counted(len(entries), 'episode')} and {counted(trials, 'trial')}. "
         f"Arms: {offered or 'each episode has its own'}.",
         [("episode", "state", "trials", "reward"), *rows] if rows else "",
         f"These are the latest {len(rows)}, of {states}. --json lists them all." * (len(rows) < len(entries)),
@@ -58,7 +59,7 @@ def report(
     episode: Annotated[str | None, Argument(metavar="[EPISODE]", help="Without one, the whole programme.")] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
     currency: Annotated[str, Option(help="What payoffs are counted in, such as EUR or $.")] = "",
-    trials: Annotated[int, Option(min=1, help="The size of the split to show, if no plan is waiting.")] = 1000,
+    trials: Annotated[int, Option(min=1, help="The size of the fresh split to show.")] = 1000,
     policy: UsePolicy = None,
     transfer: UseTransfer = None,
     name: Name = None,
@@ -66,42 +67,26 @@ def report(
 ) -> None:
     """Write one self-contained HTML page, on an episode or on them all."""
     from slopewise.model.names import text_of
-    from slopewise.report.episode import episode_page, gather
+    from slopewise.report.episode import episode_page
     from slopewise.report.programme import programme_of, programme_page
     from slopewise.report.rendering import write_page
+    from slopewise.report.results import results_of
 
     check_writable(out)
-    study = open_study(storage, name, policy, transfer)
+    study, done = open_study(storage, name, policy, transfer), f"The report is in {out}."
     if episode is None:
         with progress("Explaining") as step:
-            programme = programme_of(study, step)
-        write_page(programme_page(programme, currency), out)
-        gain = {
-            name: getattr(programme.gain, name)
-            for name in ("value", "low", "high", "baseline", "trials", "unplanned", "doubted", "uncounted")
-        }
-        stop = {text_of(line.name): line.explanation.best for line in programme.ready}
-        emit(
-            as_json,
-            {
-                "out": out,
-                "gain": gain,
-                "currency": currency,
-                "stop": stop,
-                "alarms": [line.name for line in programme.alarmed],
-            },
-            f"The report is in {out}.",
-        )
+            programme, results = programme_of(study, True, step)
+        write_page(programme_page(programme, results, currency), out)
+        gain = {name: value for name, value in vars(programme.gain).items() if name not in ("episodes", "periods")}
+        stop = {text_of(line.name): line.arm for line in programme.decisions if line.status != "alarm"}
+        alarms = [line.name for line in programme.decisions if line.status == "alarm"]
+        emit(as_json, {"out": out, "gain": gain, "currency": currency, "stop": stop, "alarms": alarms}, done)
         return
-    chosen = study[episode]
+    (own,) = results_of(study, [study[episode].name], trials)
     with progress("Replaying past episodes") as step:
-        gathered = gather(study, chosen, trials, step)
-    write_page(episode_page(gathered, currency), out)
-    emit(
-        as_json,
-        {"out": out, "best": gathered.explanation.best, "settled": gathered.explanation.settled},
-        f"The report is in {out}.",
-    )
+        write_page(episode_page(study, own, currency, step), out)
+    emit(as_json, {"out": out, "best": own.explanation.best, "settled": own.explanation.settled}, done)
 
 
 def export(

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     trials: Floats
     payoff: Floats | None  # as it then was; None if that was not stored
     reported: Floats  # the trials that its period already had
+    seen: list[float] | None = None  # the episode's trials and total reward at the time, if they were stored
 
 
 def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
@@ -43,6 +44,7 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
             if reason == WITHDRAWN or (reason == OVER_LIMIT and not state.latest.trials[arm])
         ]
         split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
+        split["seen"] = state.counts[:2].sum(axis=1).tolist()
         if period := state.log.find(state.log.open):
             split["reported"] = period.counts[0].tolist()
         values.append(
@@ -74,6 +76,17 @@ def _present(now: int) -> str:
 def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:
     """These episodes' plans, of one period or of all, each episode's oldest first."""
     query = sa.select(plans).where(sa.true() if period is None else plans.c.period == period)
+    return _read(transaction, rows, query)
+
+
+def latest_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> dict[int, Plan]:
+    """By episode."""
+    others = plans.alias()
+    latest = sa.select(sa.func.max(others.c.number)).where(others.c.episode == plans.c.episode).scalar_subquery()
+    return {plan.episode: plan for plan in _read(transaction, rows, sa.select(plans).where(plans.c.number == latest))}
+
+
+def _read(transaction: Transaction, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> list[Plan]:
     sizes, made = {row.id: len(row.arms) for row in rows}, []
     found = select_among(transaction.connection, query, plans.c.episode, sizes)
     with transaction.decoding():
@@ -81,7 +94,7 @@ def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str |
             split, arms = json.loads(text), sizes[fields[0]]
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
             trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
-            made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported))
+            made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported, split.get("seen")))
     return made
 
 

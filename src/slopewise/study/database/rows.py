@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     aim: str | None = None  # in place of the study's
     limits: Mapping[str, Limit] = {}
     min_days: int | None = None
-    kept: int | None = None  # the arm that the user closed it on
+    kept: int | None = None  # the arm that it was closed on
     paused: bool | None = None  # last, which is how a query finds it
 
 
@@ -53,6 +53,7 @@ class EpisodeRow:
     closed: bool = False
     dormant: bool = False
     stored: dict[int, tuple[bytes, bytes]] = field(default_factory=dict)  # the loaded periods as the database has them
+    changes: list[str] = field(default_factory=list)  # in words, to be logged when it is saved
 
     @property
     def past(self) -> Past:

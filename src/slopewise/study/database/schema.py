@@ -117,3 +117,21 @@ winners = sa.Table(
     sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned, changed or closed
     sa.Column("arm", sa.Integer, nullable=False),
 )
+changes = sa.Table(
+    "slopewise_changes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("study", sa.Integer, sa.ForeignKey("slopewise_studies.id"), nullable=False),
+    sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id")),  # null for one to the whole study
+    sa.Column("made", sa.Double, nullable=False),  # Unix time
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("what", sa.Text, nullable=False),  # in words
+    sa.Index("slopewise_changes_by_episode", "episode"),
+)
+sessions = sa.Table(
+    "slopewise_sessions",
+    metadata,
+    sa.Column("key", sa.LargeBinary, primary_key=True),  # a hash of the cookie, keyed by the server's token
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("ends", sa.Double, nullable=False),  # Unix time
+)

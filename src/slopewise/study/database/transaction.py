@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -29,7 +30,7 @@ from slopewise.model.names import AnyName, key_of, loose_key, plain
 from slopewise.model.periods import Period
 from slopewise.model.pooling import padded
 from slopewise.study.database.rows import LISTED, EpisodeRow, decode_row, encode_row, packed, unpacked
-from slopewise.study.database.schema import episodes, periods, plans, studies
+from slopewise.study.database.schema import changes, episodes, periods, plans, studies
 from slopewise.study.database.statements import select_among, upsert
 
 MOST_KEYS = 1000  # of periods in a query; past that, all are read
@@ -80,8 +81,8 @@ def refuse_lookalikes(known: dict[str, str], fresh: Collection[str], distinct: C
 class Transaction:
     """Episodes come without their periods, which `load_…` then bring in as far as a call needs them."""
 
-    def __init__(self, connection: sa.Connection, name: str) -> None:
-        self.connection, self.name = connection, name
+    def __init__(self, connection: sa.Connection, name: str, user: str = "") -> None:
+        self.connection, self.name, self.user = connection, name, user
         row = connection.execute(sa.select(studies).where(studies.c.name == name)).one_or_none()
         if row is None:
             raise unknown("study", name, study_names(connection))
@@ -203,8 +204,10 @@ class Transaction:
         if old:
             self.connection.execute(_UPDATE, [encode_row(row) | {"row": row.id} for row in old])
         self.insert(rows)
+        self._log([(row.id, what) for row in rows for what in row.changes])
         changed = []
         for row in rows:
+            row.changes.clear()
             for place, period in row.state.log.periods.items():
                 if (now := (packed(period.counts), packed(period.payoff))) != row.stored.get(place):
                     row.stored[place], names = now, {"key": period.key, "name": dumps(encode_name(period.name))}
@@ -216,6 +219,15 @@ class Transaction:
         if taught or recorded:
             self.revision, self.recorded = self.revision + taught, self.recorded + recorded
             self.update(revision=self.revision, recorded=self.recorded)
+
+    def note(self, what: str) -> None:
+        """Log a change to the whole study."""
+        self._log([(None, what)])
+
+    def _log(self, made: Sequence[tuple[int | None, str]]) -> None:
+        if made:
+            shared = {"study": self.id, "made": time.time(), "who": self.user}
+            self.connection.execute(changes.insert(), [shared | {"episode": own, "what": what} for own, what in made])
 
     def insert(self, rows: Iterable[EpisodeRow]) -> None:
         """Give the new ones among them their ids."""

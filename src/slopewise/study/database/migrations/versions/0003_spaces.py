@@ -1,4 +1,4 @@
-"""Spaces, episodes' own arms, payoffs by period, stored fits, and imports that go by their rows.
+"""Spaces, episodes' own arms, payoffs by period, stored fits, imports by row, a log of changes, and sessions.
 
 Periods that are dates are put in order of time. What was imported or recorded as a batch that is its own period
 becomes that period's rows.
@@ -55,6 +55,22 @@ def upgrade() -> None:
         sa.Column("fold", sa.Text, primary_key=True),
         *(sa.Column(*column, nullable=False) for column in figures.items()),
         sa.Column("transfer", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "slopewise_changes",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("study", sa.Integer, sa.ForeignKey("slopewise_studies.id"), nullable=False),
+        sa.Column("episode", sa.Integer, sa.ForeignKey("slopewise_episodes.id")),
+        sa.Column("made", sa.Double, nullable=False),
+        sa.Column("who", sa.Text, nullable=False),
+        sa.Column("what", sa.Text, nullable=False),
+        sa.Index("slopewise_changes_by_episode", "episode"),
+    )
+    op.create_table(
+        "slopewise_sessions",
+        sa.Column("key", sa.LargeBinary, primary_key=True),
+        sa.Column("who", sa.Text, nullable=False),
+        sa.Column("ends", sa.Double, nullable=False),
     )
 
 

@@ -1,0 +1,65 @@
+"""Counts and figures as people read and type them."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import pairwise
+
+USUAL_DIGITS, MOST_DIGITS, FEWEST_DIGITS = 3, 12, 2
+ALIKE = 0.005  # the share of the narrowest interval within which two figures need not be told apart
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    """
+    >>> counted(1, "test"), counted(2000, "test")
+    ('1 test', '2,000 tests')
+    """
+    return f"{count:,.0f} {noun if count == 1 else plural or noun + 's'}"
+
+
+def decimals_for(values: Iterable[float], widths: Iterable[float] = ()) -> int:
+    """Enough to tell these figures apart, and to show intervals of these widths.
+
+    >>> decimals_for([120.5, 119.9, 120.3]), decimals_for([0.0512, 0.04])
+    (1, 4)
+    """
+    ordered = sorted({value for value in values if math.isfinite(value)})
+    narrowest = min((width for width in widths if 0 < width < math.inf), default=0.0)
+    largest = max(map(abs, ordered), default=0.0) or 1.0
+    pairs = [(low, high) for low, high in pairwise(ordered) if high - low > ALIKE * narrowest]
+    for digits in range(USUAL_DIGITS, MOST_DIGITS):
+        decimals = _decimals(largest, digits)
+        if not 0 < narrowest < 2 * 10.0**-decimals and all(round(a, decimals) != round(b, decimals) for a, b in pairs):
+            return decimals
+    return _decimals(largest, MOST_DIGITS)
+
+
+def figure(value: float, decimals: int | None = None) -> str:
+    """A small one keeps two digits, whatever the `decimals`.
+
+    >>> figure(1199.94, 1), figure(0.00012, 1), figure(2e-9), figure(math.nan)
+    ('1,199.9', '0.00012', '2.00e-09', '–')
+    """
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "any"
+    decimals = decimals_for([value]) if decimals is None else decimals
+    if value and not 1e-6 <= abs(value) < 1e15:
+        return f"{value:.{max(decimals + math.floor(math.log10(abs(value))), FEWEST_DIGITS)}e}"
+    return f"{value:z,.{max(decimals, _decimals(abs(value), FEWEST_DIGITS) if value else 0)}f}"
+
+
+def chance(value: float) -> str:
+    """It is never called certain."""
+    return "–" if math.isnan(value) else ">99%" if value > 0.99 else "<1%" if value < 0.01 else f"{value:.0%}"
+
+
+def typed(text: str) -> int | float | str:
+    """The number that was typed, or else the text."""
+    with suppress(ValueError):
+        return int(text) if re.fullmatch(r"-?\d+", text) else float(text)
+    return text
+
+
+def _decimals(size: float, digits: int) -> int:
+    return max(digits - 1 - math.floor(math.log10(size)), 0)

@@ -1,0 +1,1 @@
+"""The pages on which an analyst runs a study."""

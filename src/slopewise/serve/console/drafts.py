@@ -1,0 +1,118 @@
+"""A new test, from its form: the forecast, and then its first plan."""
+
+import time
+from itertools import zip_longest
+from typing import Any
+
+from slopewise.lab.forecast import Forecast, forecast
+from slopewise.lab.prospects import prospects_of
+from slopewise.model.errors import InputError
+from slopewise.model.names import AnyName, distinct_names, text_of
+from slopewise.model.payoffs import has_payoffs
+from slopewise.model.wording import typed
+from slopewise.reading.catalogue import Product
+from slopewise.serve.bodies import LONGEST_NAME
+from slopewise.serve.console.forms import Form, number_in
+from slopewise.serve.jobs import study_of
+from slopewise.serve.settings import Settings
+from slopewise.study.arms import find_arm, find_name
+from slopewise.study.catalogue import describe_products, has_labels, plan_products
+from slopewise.study.study import Study
+
+FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS = 5, 5, 200, 100
+
+
+def first_form(study: Study) -> Form:
+    """With the study's own arms, if it has a list."""
+    fields, listed, retired = (
+        [("visitors", "1000"), ("holdout", "10"), ("aim", study.access.aim)],
+        study.arms,
+        study.retired,
+    )
+    for arm, payoff in zip(listed.names, listed.payoff, strict=True) if listed and len(listed) <= MOST_ROWS else ():
+        if listed and arm not in retired:
+            fields += [("arm", text_of(arm)), ("payoff", f"{payoff:.15g}" if has_payoffs(listed) else "")]
+    return Form(tuple(fields))
+
+
+def rows_of(form: Form) -> list[tuple[str, ...]]:
+    """Each option's name, payoff, guess and place, with empty rows to type in."""
+    rows = list(zip_longest(*map(form.every, ("arm", "payoff", "guess", "place")), fillvalue=""))
+    count = max(len(rows) + MORE_ROWS * (form["do"] == "more"), FEWEST_ROWS)
+    return rows + [("",) * 4] * (min(count, MOST_ROWS) - len(rows))
+
+
+def try_draft(settings: Settings, form: Form) -> Forecast | str:
+    """The forecast, or why there is none. What could not be created is refused."""
+    study = study_of(settings)
+    product, described, guards, guesses = _read(study, settings, form)
+    plan_products(study, {form["name"]: product}, described, dry_run=True, **guards)
+    given = prospects_of(study, form["name"], described[form["name"]])
+    means = {find_name(given["arms"], arm): mean for arm, mean in guesses.items()} or None
+    given |= {"min_share": guards["min_share"], "holdout": guards.get("holdout", 0)}
+    try:
+        return forecast(batch=product.trials, means=means, runs=RUNS, seed=0, **given)
+    except InputError as error:
+        return str(error)
+
+
+def create(settings: Settings, user: str, form: Form) -> None:
+    study = study_of(settings).acting_as(user)
+    product, described, guards, _ = _read(study, settings, form)
+    plan_products(study, {form["name"]: product}, described, batch=settings.schedule.period(time.time()), **guards)
+
+
+def _read(
+    study: Study, settings: Settings, form: Form
+) -> tuple[Product, dict[AnyName, dict[str, Any]], dict[str, Any], dict[AnyName, float]]:
+    if not 0 < len(name := form["name"]) <= LONGEST_NAME:
+        raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
+    if name in study:
+        raise InputError(f"there is already a test named {name!r}")
+    rows = {str(number): row for number, row in enumerate(rows_of(form), 1) if any(row)}
+    if unnamed := [number for number in (*rows, form["control"]) if number and not rows.get(number, ("",))[0]]:
+        raise InputError(f"option {unnamed[0]} has no name")
+    if len(rows) < 2:
+        raise InputError("a test needs two options or more")
+    arms = dict(zip(rows, distinct_names([_arm(study, row[0]) for row in rows.values()], "option"), strict=True))
+
+    def column(place: int, label: str, *ends: float) -> dict[AnyName, float]:
+        values = {arms[k]: number_in(row[place], f"the {label} of option {k}", *ends) for k, row in rows.items()}
+        given = {arm: value for arm, value in values.items() if value is not None}
+        if 0 < len(given) < len(rows):
+            raise InputError(f"give every option a {label}, or none")
+        return given
+
+    is_rate, payoffs, places = study.space.family == "bernoulli", column(1, "payoff"), column(3, "place")
+    guesses = {arm: mean / 100 for arm, mean in column(2, "guess", 0, 100).items()} if is_rate else column(2, "guess")
+    features = {
+        key.removeprefix("feature "): typed(form[key])
+        for key, _ in form.fields
+        if key.startswith("feature ") and form[key]
+    }
+    visitors, control = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000), arms.get(form["control"])
+    points = {arm: (place,) for arm, place in places.items()}
+    product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
+    described = describe_products(study, {name: product}, distinct=bool(form["distinct"]))
+    described[name]["aim"] = form["aim"] or None
+    schedule = settings.schedule
+    guards: dict[str, Any] = {"min_share": schedule.share(len(arms))}
+    if control is not None:
+        guards |= {
+            "holdout": max(form.share("holdout", "the holdout") or 0, schedule.holdout),
+            "max_loss": schedule.max_loss,
+        }
+    return product, described, guards, guesses
+
+
+def _arm(study: Study, text: str) -> AnyName:
+    """One of the study's list; else a number, also with a decimal comma, unless the study's arms are texts."""
+    from slopewise.reading.numbers import numbers_in
+
+    if (listed := study.arms) and (place := find_arm(listed, text)) is not None:
+        return listed.names[place]
+    if has_labels(study) or not isinstance(arm := typed(text), str):
+        return text if has_labels(study) else arm
+    if len(numbers := set(numbers_in(text))) > 1:
+        raise InputError(f"the option {text!r} could be either of two numbers; write it with a point, and no comma")
+    return numbers.pop() if numbers else text

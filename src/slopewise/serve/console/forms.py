@@ -1,0 +1,36 @@
+"""What a form sent."""
+
+import math
+from dataclasses import dataclass
+
+from slopewise.model.errors import InputError
+from slopewise.model.wording import typed
+
+
+@dataclass(frozen=True)
+class Form:
+    fields: tuple[tuple[str, str], ...] = ()
+
+    def __getitem__(self, name: str) -> str:
+        """Empty if it was not sent."""
+        return next(iter(self.every(name)), "")
+
+    def every(self, name: str) -> list[str]:
+        return [value.strip() for key, value in self.fields if key == name]
+
+    def number(self, name: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:
+        return number_in(self[name], label, low, high)
+
+    def share(self, name: str, label: str) -> float | None:
+        """One that is typed in percent."""
+        return None if (value := self.number(name, label, 0, 100)) is None else value / 100
+
+
+def number_in(text: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:
+    """As a browser sends it, whatever its user's language. None if the field is empty."""
+    if not text:
+        return None
+    if isinstance(value := typed(text[:100]), str) or not low <= value <= high or not math.isfinite(value):
+        within = f" from {low:g}" * (low > -math.inf) + f" to {high:,.15g}" * (high < math.inf)
+        raise InputError(f"{label} must be a number{within}, not {text[:40]!r}")
+    return value

@@ -1,0 +1,137 @@
+"""The results that pages show. They are worked out in the background, so that no page waits for a large study."""
+
+import asyncio
+import math
+import pickle
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from slopewise.model.errors import InputError
+from slopewise.report.programme import Programme, line_of, programme_of, unjudged
+from slopewise.report.results import Results, results_of
+from slopewise.serve.jobs import POLL_SECONDS, log, study_of
+from slopewise.serve.settings import Settings
+from slopewise.study.database.changes import changed_since, latest_change
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.study import Study
+
+QUICK_SECONDS, WAIT_SECONDS = 1.0, 4.0  # a page waits for a refresh that took less than the first, up to the second
+WATCHED_SECONDS = 300  # since the last page, for which somebody is taken to be looking
+# The rest between refreshes, in seconds and as a multiple of the last one's time: when somebody looks, and else.
+WATCHED_REST, IDLE_REST = (5.0, 2.0), (900.0, 50.0)
+
+
+class Stamp(NamedTuple):
+    """It differs if the results may."""
+
+    change: int
+    revision: int
+    recorded: float
+    planned: float
+
+
+class Snapshot(NamedTuple):
+    stamp: Stamp
+    programme: Programme
+    results: dict[str, bytes]  # pickled one by one, so that taking them in does not stall the server
+
+
+def stamp_of(transaction: Transaction) -> Stamp:
+    planned = transaction.settings.get("leased", 0.0)
+    return Stamp(latest_change(transaction), transaction.revision, transaction.recorded, planned)
+
+
+def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
+    """With the seconds that it took."""
+    study, start = study_of(settings), time.monotonic()
+    with study.access.reading() as transaction:
+        stamp = stamp_of(transaction)
+    programme, results = programme_of(study, every=False)
+    pickled = {key: pickle.dumps(own) for key, own in results.items()}
+    return Snapshot(stamp, programme, pickled), time.monotonic() - start
+
+
+def results_now(settings: Settings, key: str, stamp: Stamp) -> Results:
+    """The `stamp` keeps a request from sharing the answer to one that came before a change."""
+    study = study_of(settings)
+    return next(results_of(study, [study[key].name]))
+
+
+class Latest:
+    """An episode that has been changed since the last refresh is never shown as it was."""
+
+    def __init__(self, study: Study, run: Callable[..., Awaitable[Any]], is_warm: Callable[[], bool]) -> None:
+        self._study, self._run, self._is_warm = study, run, is_warm
+        self._snapshot: Snapshot | None = None
+        self._shown: tuple[Snapshot | None, object, Programme] | None = None  # with the changes since
+        self._refreshing: asyncio.Task[None] | None = None
+        self._took, self._ended, self._watched = 0.0, -math.inf, -math.inf
+        self.failure = ""  # of the last refresh
+
+    async def keep_fresh(self) -> None:
+        while True:
+            least, multiple = WATCHED_REST if time.monotonic() < self._watched + WATCHED_SECONDS else IDLE_REST
+            if self._is_warm() and time.monotonic() > self._ended + max(least, multiple * self._took):
+                with suppress(InputError):  # the database is down, which planning reports
+                    if self._is_outdated(await asyncio.to_thread(self._stamp)):
+                        await self._refresh()
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def programme(self) -> tuple[Programme, bool, bool]:
+        """With whether it has verdicts and a gain, and whether newer results are to come."""
+        stamp, snapshot = await self._caught_up()
+        since = stamp.change if snapshot else stamp
+        if self._shown is None or self._shown[0] is not snapshot or self._shown[1] != since:
+            self._shown = snapshot, since, await asyncio.to_thread(self._with_changes, snapshot)
+        return self._shown[2], snapshot is not None, snapshot is None or snapshot.stamp != stamp
+
+    async def results(self, key: str, now: bool = False) -> tuple[Results, float, bool]:
+        """With their Unix time, and whether newer ones are to come."""
+        stamp, snapshot = await self._caught_up()
+        is_kept = snapshot is not None and key in snapshot.results and not now
+        if snapshot and is_kept and key not in await asyncio.to_thread(self._changed, snapshot.stamp):
+            return pickle.loads(snapshot.results[key]), snapshot.programme.made, snapshot.stamp != stamp
+        return await self._run(results_now, key, stamp), time.time(), False
+
+    async def _caught_up(self) -> tuple[Stamp, Snapshot | None]:
+        self._watched, stamp = time.monotonic(), await asyncio.to_thread(self._stamp)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WAIT_SECONDS):
+                for _ in range(2):  # the one under way may have begun too early
+                    if self._is_warm() and self._took < QUICK_SECONDS and self._is_outdated(stamp):
+                        await asyncio.shield(self._refresh())
+                        stamp = max(stamp, self._snapshot.stamp) if self._snapshot else stamp
+        return stamp, self._snapshot
+
+    def _is_outdated(self, stamp: Stamp) -> bool:
+        return self._snapshot is None or self._snapshot.stamp != stamp
+
+    def _refresh(self) -> "asyncio.Task[None]":
+        async def refresh() -> None:
+            try:
+                (self._snapshot, self._took), self.failure = await self._run(take_snapshot), ""
+            except Exception as error:  # whatever it was, the last results stand, and the next try may work
+                self.failure = str(error) if type(error) is InputError else "the server's log says why"
+                log.warning("cannot refresh the console: %s", error, exc_info=not isinstance(error, InputError))
+            self._ended = time.monotonic()
+
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(refresh())
+        return self._refreshing
+
+    def _stamp(self) -> Stamp:
+        with self._study.access.reading() as transaction:
+            return stamp_of(transaction)
+
+    def _changed(self, since: Stamp) -> list[str]:
+        with self._study.access.reading() as transaction:
+            return changed_since(transaction, since.change)
+
+    def _with_changes(self, snapshot: Snapshot | None) -> Programme:
+        if snapshot is None:
+            return unjudged(self._study)
+        with self._study.access.reading() as transaction:
+            rows = transaction.episodes(changed_since(transaction, snapshot.stamp.change))
+            return snapshot.programme.with_lines([line_of(transaction, row) for row in rows])

@@ -1,0 +1,41 @@
+"""The part of the programme's list that a page's address asks for."""
+
+import math
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from slopewise.report.programme import COLUMNS, STATUSES, Programme, folded
+
+PAGE_ROWS, EVERY_PAGE = 50, "all"
+
+
+def page_number(text: str) -> int:
+    return max(int(text), 1) if text.isdecimal() and len(text) < 10 else 1
+
+
+class Listing:
+    def __init__(self, programme: Programme, query: Mapping[str, str]) -> None:
+        self.find, sort, words = (
+            query.get("find", "")[:200],
+            query.get("sort", ""),
+            folded(query.get("find", "")).split(),
+        )
+        self.column = sort.removeprefix("-") if sort.removeprefix("-") in COLUMNS else "status"
+        self.descending, self.status = sort.startswith("-"), query.get("status", "") * (query.get("status") in STATUSES)
+        found = programme.sorted(self.column, self.descending)
+        if words or self.status:
+            found = [
+                line
+                for line in found
+                if self.status in ("", line.status) and all(word in line.folded for word in words)
+            ]
+        size = len(found) + 1 if query.get("page") == EVERY_PAGE else PAGE_ROWS
+        self.count, self.pages = len(found), max(math.ceil(len(found) / size), 1)
+        self.page = min(page_number(query.get("page", "")), self.pages)
+        self.first, self.lines = (self.page - 1) * size + 1, found[(self.page - 1) * size : self.page * size]
+        self.sort = "-" * self.descending + self.column
+
+    def address(self, **changed: object) -> str:
+        """Of this list with something changed, at its first page unless that is what changes."""
+        query = {"find": self.find, "status": self.status, "sort": self.sort} | changed
+        return f"./?{urlencode({name: value for name, value in query.items() if value})}#every"

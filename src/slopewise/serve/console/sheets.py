@@ -1,0 +1,169 @@
+"""Uploaded sheets of results or products: which column is which, the account of their rows, and storing them."""
+
+import re
+import secrets
+import shutil
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from slopewise.model.errors import InputError, some
+from slopewise.model.wording import counted
+from slopewise.serve.console.forms import Form
+from slopewise.serve.jobs import study_of
+from slopewise.serve.settings import Settings
+from slopewise.study.study import Study
+
+KEPT_SECONDS = 3600
+RESULTS, PRODUCTS = "results", "products"
+_SHARED = {
+    "episode": ("Test", "episode test product sku item experiment productid"),
+    "arm": ("Option", "arm option variant variation price discount"),
+    "trials": ("Trials", "trials visitors visits users sessions impressions views"),
+    "payoff": ("Payoff", "payoff margin"),
+    "coords": ("Place of the option", "coords x"),
+}
+# For each kind of sheet, the readers' options that name a column: each with its label, and headings that suggest it.
+COLUMNS = {
+    RESULTS: _SHARED
+    | {
+        "reward": ("Sum of rewards", "reward orders conversions purchases sales clicks successes"),
+        "rate": ("Or their average", ""),
+        "period": ("Day", "period day date"),
+        "squares": ("Sum of squared rewards", "squares"),
+    },
+    PRODUCTS: _SHARED
+    | {
+        "control": ("Control", "control usual"),
+        "low": ("Or the lowest price", "low"),
+        "high": ("and the highest", "high"),
+        "cost": ("and the cost", "cost"),
+    },
+}
+_LAYOUT = ("sheet", "separator", "encoding")
+
+
+class Review(NamedTuple):
+    form: Form  # with the columns that were guessed
+    headings: list[str]
+    account: Sequence[str] = ()  # sentences
+    warnings: Sequence[str] = ()
+    error: str = ""
+
+
+def keep(settings: Settings, name: str, file: IO[bytes]) -> str:
+    """Returns the upload's id."""
+    (folder := Path(settings.scratch, "uploads", secrets.token_hex(16))).mkdir(parents=True)
+    with (folder / re.sub(r"[^\w .-]|^\.|^$", "_", name[-60:])).open("wb") as copy:
+        shutil.copyfileobj(file, copy)
+    return folder.name
+
+
+def discard(settings: Settings, upload: str) -> None:
+    shutil.rmtree(Path(settings.scratch, "uploads", upload), ignore_errors=True)
+
+
+def path_of(settings: Settings, upload: str) -> Path:
+    folder = Path(settings.scratch, "uploads", upload)
+    if not re.fullmatch("[0-9a-f]{32}", upload) or not (path := next(folder.glob("*"), None)):
+        raise InputError("that file has been stored already, or has waited for over an hour; upload it again")
+    return path
+
+
+def review(settings: Settings, user: str, form: Form, features: tuple[str, ...]) -> Review:
+    """Give the account of a sheet, and store it if the form says so. `features` are the study's."""
+    from slopewise.reading.sources import headings_in
+
+    study, path, headings = study_of(settings).acting_as(user), path_of(settings, form["upload"]), []
+
+    def told(message: object) -> str:
+        return str(message).replace(f"{path.parent}/", "")
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        with suppress(InputError):  # its columns can still be named, and reading them gives the cause if that fails
+            headings = headings_in(path, **{name: form[name] or None for name in _LAYOUT})
+        form = form if form["episode"] else _guessed(study, settings, form, headings, features)
+        warnings.simplefilter("always")
+        try:
+            account = (_results if form["kind"] == RESULTS else _products)(study, path, form, form["do"] != "store")
+        except InputError as error:
+            return Review(form, headings, error=told(error))
+    if form["do"] == "store":
+        discard(settings, form["upload"])
+    used = {form[name] for name in COLUMNS[form["kind"]]} | {*form.every("features"), *form.every("metrics")}
+    if (unread := [heading for heading in headings if heading not in used]) and not form["wide"]:
+        account.append(f"Not read: {'the column' + 's' * (len(unread) > 1)} {some(unread)}.")
+    return Review(form, headings, account, list(dict.fromkeys(told(warning.message) for warning in caught)))
+
+
+def _guessed(study: Study, settings: Settings, form: Form, headings: list[str], features: Sequence[str]) -> Form:
+    from slopewise.reading.header import header_key
+
+    keyed, fields = {header_key(heading): heading for heading in headings}, []
+    for name, (_, usual) in COLUMNS[form["kind"]].items():
+        words = [header_key(study.arm_name)] * (name == "arm") + usual.split()
+        fields += [(name, keyed[word]) for word in words if word in keyed][:1]
+    fields += [("features", name) for name in features if name in headings]
+    fields += [("batch", settings.schedule.period(time.time()))] * (form["kind"] == PRODUCTS)
+    return Form((*(field for field in form.fields if field[1]), *fields))
+
+
+def _columns(form: Form, *needed: str) -> dict[str, Any]:
+    for name in needed:
+        if not form[name]:
+            raise InputError(f"choose the column for {COLUMNS[form['kind']][name][0]!r}")
+    given = {name: form[name] for name in (*COLUMNS[form["kind"]], *_LAYOUT, "decimal", "totals") if form[name]}
+    return given | {"features": form.every("features"), "wide": bool(form["wide"])}
+
+
+def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
+    from slopewise.reading.assembly import placed_apart
+    from slopewise.reading.logs import read_history
+    from slopewise.study.catalogue import has_labels
+
+    given = _columns(form, "episode", *["arm", "rate" if form["rate"] else "reward"] * (not form["wide"]))
+    given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent") if form[name]}
+    given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": has_labels(study)}
+    history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
+    fresh = [name for name in history.episodes if name not in study]
+    said = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
+    account = study.import_history(history, batch=form["batch"] or None, dry_run=dry_run, **said)
+    change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
+    read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
+    return [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *_new(fresh)]
+
+
+def _products(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
+    from slopewise.reading.catalogue import Ladder, read_catalogue
+    from slopewise.study.catalogue import describe_products, has_labels, plan_products
+    from slopewise.study.managing import drafted
+    from slopewise.study.schedule import FEWEST_TRIALS
+
+    given = _columns(form, "episode", *["low", "high"] * bool(form["low"] or form["high"]))
+    ends = [given.pop(name, None) for name in ("low", "high", "cost")]
+    steps = {
+        name: value for name in ("rungs", "step", "ending") if (value := form.number(name, f"`{name}`")) is not None
+    }
+    given |= {"ladder": Ladder(*ends, **steps) if ends[0] else None, "coords": [form["coords"]] * bool(form["coords"])}  # type: ignore[arg-type]
+    episode, trials = given.pop("episode"), given.pop("trials", FEWEST_TRIALS)
+    products = read_catalogue(path, [episode], trials, labels=has_labels(study), **given)
+    described = describe_products(study, products, distinct=bool(form["distinct"]))
+    rows, changed = drafted(study, described)
+    guards = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
+    splits = plan_products(study, products, described, batch=form["batch"] or None, dry_run=dry_run, **guards)
+    fresh, closed = [row.name for row in rows if not row.id], len(products) - len(described)
+    fates = f"{len(fresh):,} new, {len(rows) - len(changed):,} already there, {len(changed) - len(fresh):,} changed"
+    planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
+    return [
+        f"Of {counted(len(products), 'product')}: {fates}{f', {closed:,} left out (closed)' * bool(closed)}.",
+        f"The plan for {form['batch'] or 'now'} {'would share' if dry_run else 'shares'} out {planned}.",
+        *_new(fresh),
+    ]
+
+
+def _new(names: Sequence[object]) -> list[str]:
+    return [f"New to the study: {some(names)}."] * bool(names)

@@ -1,0 +1,38 @@
+"""Who changed what, and when."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from slopewise.study.database.schema import changes, episodes
+from slopewise.study.database.transaction import Transaction
+
+
+class Change(NamedTuple):
+    made: float  # Unix time
+    who: str
+    episode: str | None  # its key; None for a change to the whole study
+    what: str
+
+
+def changes_of(
+    transaction: Transaction, episode: str | None = None, most: int | None = None, skip: int = 0
+) -> list[Change]:
+    """The latest first: all, or those of the episode with that key."""
+    query = sa.select(changes.c.made, changes.c.who, episodes.c.key, changes.c.what)
+    query = query.select_from(changes.outerjoin(episodes, episodes.c.id == changes.c.episode))
+    query = query.where(changes.c.study == transaction.id, sa.true() if episode is None else episodes.c.key == episode)
+    found = transaction.connection.execute(query.order_by(changes.c.id.desc()).limit(most).offset(skip))
+    return [Change(*row) for row in found]
+
+
+def latest_change(transaction: Transaction) -> int:
+    """A number that rises with each."""
+    query = sa.select(changes.c.id).where(changes.c.study == transaction.id).order_by(changes.c.id.desc()).limit(1)
+    return transaction.connection.scalar(query) or 0
+
+
+def changed_since(transaction: Transaction, change: int) -> list[str]:
+    """The keys of the episodes that have had a later one."""
+    query = sa.select(episodes.c.key).join(changes, changes.c.episode == episodes.c.id).distinct()
+    return list(transaction.connection.scalars(query.where(changes.c.study == transaction.id, changes.c.id > change)))
