@@ -1,4 +1,4 @@
-// An ns-3 (3.37) rate manager whose choices a slopewise Fleet makes, in a Python process that it starts.
+// An ns-3 (3.37 or 3.44) rate manager whose choices a slopewise Fleet makes, in a Python process that it starts.
 // Include this file in one source file of a simulation, and name "ns3::SlopewiseWifiManager" as a sender's manager.
 // bridge.py describes the messages.
 #pragma once
@@ -13,6 +13,14 @@
 #include <unistd.h>
 
 namespace ns3 {
+
+// Later versions give channel widths and guard intervals types of their own.
+#if __has_include(<ns3/wifi-units.h>)
+#define SLOPEWISE_NS3_HAS_UNITS
+using SlopewiseWidth = MHz_u;
+#else
+using SlopewiseWidth = uint16_t;
+#endif
 
 class SlopewiseWifiManager : public WifiRemoteStationManager {
   public:
@@ -85,9 +93,14 @@ class SlopewiseWifiManager : public WifiRemoteStationManager {
         vector.SetMode(mode);
         vector.SetNss(streams);
         vector.SetNTx(GetNumberOfAntennas());
-        vector.SetGuardInterval(800);
         vector.SetTxPowerLevel(GetDefaultTxPowerLevel());
+#ifdef SLOPEWISE_NS3_HAS_UNITS
+        vector.SetGuardInterval(NanoSeconds(800));
+        vector.SetChannelWidth(GetPhy()->GetTxBandwidth(mode));
+#else
+        vector.SetGuardInterval(800);
         vector.SetChannelWidth(GetChannelWidthForTransmission(mode, GetPhy()->GetChannelWidth()));
+#endif
         vector.SetPreambleType(GetPreambleForTransmission(mode.GetModulationClass(), GetShortPreambleEnabled()));
         vector.SetAggregation(mode.GetModulationClass() >= WIFI_MOD_CLASS_HT);
         return vector;
@@ -106,7 +119,7 @@ class SlopewiseWifiManager : public WifiRemoteStationManager {
         return best;
     }
 
-    WifiTxVector DoGetDataTxVector(WifiRemoteStation* station, uint16_t) override {
+    WifiTxVector DoGetDataTxVector(WifiRemoteStation* station, SlopewiseWidth) override {
         if (!m_out) StartBridge();
         int& link = static_cast<Peer*>(station)->link;
         if (link < 0) link = m_links++;
@@ -137,12 +150,12 @@ class SlopewiseWifiManager : public WifiRemoteStationManager {
         attempt = Attempt();
     }
 
-    void DoReportDataOk(WifiRemoteStation* peer, double snr, WifiMode, double, uint16_t, uint8_t) override {
+    void DoReportDataOk(WifiRemoteStation* peer, double snr, WifiMode, double, SlopewiseWidth, uint8_t) override {
         Conclude(peer, 1, snr);
     }
     void DoReportDataFailed(WifiRemoteStation* peer) override { Conclude(peer, 0, 0); }
-    void DoReportAmpduTxStatus(WifiRemoteStation* peer, uint16_t acknowledged, uint16_t, double snr, double, uint16_t,
-                               uint8_t) override {
+    void DoReportAmpduTxStatus(WifiRemoteStation* peer, uint16_t acknowledged, uint16_t, double snr, double,
+                               SlopewiseWidth, uint8_t) override {
         Conclude(peer, acknowledged, snr);
     }
 

@@ -33,7 +33,7 @@ def test_it_gives_the_gain_and_each_row_leads_to_its_results(report, page):
         study.import_history(sw.History(arms, [[5000] * 2], [[500, orders]], episodes=["<b>"], periods=[day]))
     told = report("--currency", "<q>$")
     assert (told["gain"]["value"], told["stop"]) == (1200, {"<b>": "<i>"})
-    assert list(study.gain().periods.items())[0][0] == "2025-03-13"
+    assert list(study.gain().periods) == sorted(days)
     assert "<q>$1,200 more than their controls alone would have, a difference of 30.0%" in page.inner_text(".lead")
     assert page.locator("u, i, b, em, q").count() == 0
     assert rows_under(page, "Needs a decision today") == [["<b>", "Has a winner", "<i> wins: the test is settled."]]

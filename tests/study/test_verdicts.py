@@ -314,3 +314,12 @@ def test_an_export_keeps_the_safeguards_and_a_batch_its_metrics(run):
 def test_a_metric_that_is_nearly_one_with_a_limit_is_refused(make):
     with pytest.raises(sw.InputError, match="only in case or spaces from 'returns'"):
         make(limits={"returns": sw.Limit(high=0.01)}).record("A", 1, metrics={"Returns": 1})
+
+
+def test_many_records_without_an_event_say_no_more_than_one_does():
+    bandit = sw.Bandit(sw.Arms(names=["a", "b"]), limits={"returns": sw.Limit(high=0.005)})
+    bandit.record("a", 0, trials=150, metrics={"returns": 0})
+    for _ in range(150):
+        bandit.record("b", 0, metrics={"returns": 0})
+    for row in bandit.explain().arms:
+        assert row.metrics["returns"].high == pytest.approx(2.5 / 150, rel=0.2)  # Jeffreys' bound

@@ -53,6 +53,7 @@ def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, lat
     variances = (scatter + USUAL_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + USUAL_RECORDS)
     unknown = (records < FEWEST_RECORDS) & (late == 0) & (totals % 1 != 0)  # no count, and too few records to tell
     variances = np.maximum(variances, (late + unknown * totals**2 / FEWEST_EVENTS) / trials)
+    variances = np.where(totals == 0, np.maximum(variances, sizes), variances)  # no record shows how large an event is
     if totals.min() < 0:
         return rng.normal(totals / trials, np.sqrt(variances / trials), (DRAWS, len(trials)))
     lumps = variances / sizes  # rare events are far from Gaussian

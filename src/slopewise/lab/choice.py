@@ -1,14 +1,13 @@
 """Policies and learners named in text, a user's own among them."""
 
-import hashlib
 import importlib
-import inspect
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopewise.bandit.policies import POLICIES, as_policy
+from slopewise.lab.sources import digests_under
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.transfer import Lipschitz
@@ -41,14 +40,12 @@ class Choice(NamedTuple):
         checks.one_of(self.name, "learner", (*LEARNERS, "online", "lipschitz"))
         return checks.build("learner", self.name, LEARNERS, self.options) if self.options else self.name
 
-    def fingerprint(self) -> list[Any]:
-        """A user's own code counts by the text of the module named, and of those that define it and its bases."""
-        modules = []
-        if ":" in self.name:
-            own = self.own()
-            modules = [self._module(), *map(inspect.getmodule, (own, *type(own).__mro__))]
-        files = dict.fromkeys(filter(None, (getattr(module, "__file__", None) for module in modules)))
-        return [self.name, self.options, [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files]]
+    def digests(self) -> tuple[str, str]:
+        """Of a user's own code, and of the installed packages that it uses."""
+        if ":" not in self.name:
+            return "", ""
+        self._module()
+        return digests_under(self.name.partition(":")[0], Path(self.folder))
 
     def _module(self) -> Any:
         if self.folder not in sys.path:

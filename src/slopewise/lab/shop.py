@@ -15,7 +15,7 @@ from slopewise.study.study import Study
 # By category: how fast sales fall with the price, and the products.
 SHELVES = {
     "garden": (
-        0.6,
+        1.0,
         "Bird feeder, Hose reel, Lantern, Planter, Rake, Secateurs, Trowel, Watering can, Hammock, Sundial",
     ),
     "kitchen": (2.1, "Apron, Crème brûlée torch, Flask, Grater, Jug, Kettle, Mug, Tea pot, Whisk, Colander"),

@@ -1,6 +1,7 @@
 """Many links at once, in flat arrays."""
 
 import os
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -12,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from slopewise.compiled.jit import unchecked
 from slopewise.compiled.threads import thread_count
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
+from slopewise.links.budget import WRITTEN_OFF, choose_within, fresh_budget, record_within
 from slopewise.links.following import LARGEST
 from slopewise.links.hints import WIDTH, no_hints
 from slopewise.links.learning import Chain
@@ -53,6 +55,7 @@ class Fleet:
         history: past episodes, from which every link starts warm.
         detect_changes: forget as fast as each link's channel moves, and start its episode over when it jumps.
         share: learn a common prior from the links' finished episodes.
+        max_failure: the share of its trials that a link may lose. It then gets the most throughput within that.
 
     Links are numbered from 0, and arms go by position. One seed gives one result whatever the
     number of threads. Call a Fleet from one thread at a time.
@@ -71,6 +74,7 @@ class Fleet:
         seed: int | None = None,
         detect_changes: bool = True,
         share: bool = True,
+        max_failure: float | None = None,
     ) -> None:
         self._arms, size, count = checked_arms(arms), checks.whole(size, "size", 1), len(arms)
         if arms.payoff.min() < 0:
@@ -85,6 +89,11 @@ class Fleet:
         self._picks, self._ended = list(np.arange(count)[:, None]), np.zeros((3, count))
         self._entries: list[Any] = [choose_link, record_link]
         self._remember(matched(history, arms, listed_only=True), None)
+        self._budget, self._has_warned = (
+            None if max_failure is None else fresh_budget(self._network.rates, size, max_failure),
+            False,
+        )
+        self._direct = size if max_failure is None else 0  # the links under this can be called for one at a time
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_entries": None}  # machine code cannot be copied or sent to another process
@@ -107,6 +116,11 @@ class Fleet:
         """`(size,)` how many changes each link has detected since it was last reset."""
         return self._links.changes.copy()
 
+    @property
+    def over_limit(self) -> Bools:
+        """`(size,)` the links that lose more than `max_failure` even at their safest rate, which they now keep to."""
+        return np.zeros(self._size, np.bool_) if self._budget is None else self._budget.accounts[:, WRITTEN_OFF] > 0
+
     def choose(
         self,
         ids: ArrayLike,
@@ -123,7 +137,7 @@ class Fleet:
             hints: a reading per id, such as its last acknowledgement's SNR, on any scale; NaN for none.
         """
         link = only(ids)
-        if type(link) is int and 0 <= link < self._size and allowed is None:  # as a simulator calls
+        if type(link) is int and 0 <= link < self._direct and allowed is None:  # as a simulator calls
             time, hint = NAN if now is None else only(now), NAN if hints is None else only(hints)
             if (now is None or abs(time) < LARGEST) and (hints is None or (abs(hint) < LARGEST and self._maximises)):
                 entry = self._entries[0]
@@ -152,6 +166,9 @@ class Fleet:
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
         if len(heard) and not self._maximises:
             raise InputError("hints are for arms whose goal is 'max'")
+        if self._budget is not None:
+            unchecked(choose_within)(self._network, self._budget, links, mask, times, heard, picks)
+            return picks
 
         def work(thread: int, low: int, high: int) -> None:
             network = self._network
@@ -171,13 +188,13 @@ class Fleet:
         *,
         now: ArrayLike | None = None,
     ) -> None:
-        """Report `rewards` out of `trials` on each link's pick. A link may come more than once, in order.
+        """Report `rewards` out of `trials` on each link's pick. A link may come more than once.
 
         The trials of one record may fail together. For a chain, give `picks`, `rewards` and `trials` its shape,
         with 0 trials for a rate that was not reached.
         """
         link = only(ids)
-        if type(link) is int and 0 <= link < self._size:
+        if type(link) is int and 0 <= link < self._direct:
             arm, won, sent, time = only(picks), only(rewards), only(trials), NAN if now is None else only(now)
             fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
             if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
@@ -220,6 +237,14 @@ class Fleet:
             parts = [(ring.counts[:n], ring.places[:n]) for ring, n in zip(self._closed, closed, strict=False)]
             counts, places = map(np.concatenate, zip(*parts, strict=True))
             self._learn(counts[places.argsort()])
+        if self._budget is not None and unchecked(record_within)(self._network, self._budget, links, arms, won, sent):
+            self._warn_once(self._budget.limit)
+
+    def _warn_once(self, limit: float) -> None:
+        if not self._has_warned:
+            self._has_warned, link = True, self.over_limit.argmax()
+            cause = f"no rate keeps link {link} within a max_failure of {limit:g}, so it uses its safest"
+            warnings.warn(f"{cause}. `over_limit` shows such links; this is said only once", stacklevel=4)
 
     def reset(self, ids: ArrayLike) -> None:
         """End these links' episodes. What they saw is shared, and they start again from the common prior."""
@@ -229,6 +254,8 @@ class Fleet:
             values[chosen] = 0
         tracks = self._tracks
         tracks.left[chosen], tracks.recent[chosen], tracks.state[chosen] = fresh_tracks(1, self._count)
+        for values in () if self._budget is None else (*self._budget.margins, self._budget.accounts):
+            values[chosen] = 0
         if self._share:
             self._learn(finished)
 
@@ -236,7 +263,16 @@ class Fleet:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
         write_fleet(
             path,
-            SavedFleet(self._arms, self._detect, self._share, self._links, self._tracks, self._hints, self._memory),
+            SavedFleet(
+                self._arms,
+                self._detect,
+                self._share,
+                self._links,
+                self._tracks,
+                self._hints,
+                self._memory,
+                self._budget,
+            ),
         )
 
     @classmethod
@@ -251,6 +287,7 @@ class Fleet:
         self._links, self._tracks, self._hints, kept = saved.links, saved.tracks, saved.hints, saved.memory
         self._remember(kept.history(), kept.transfer)
         self._memory.finished, self._memory.unlearned = kept.finished, kept.unlearned
+        self._budget, self._direct = saved.budget, self._size if saved.budget is None else 0
 
     def _remember(self, past: History, transfer: Transfer | None) -> None:
         source, everything = Chain(), np.ones((1, self._count), np.bool_)

@@ -70,8 +70,11 @@ def ladder_choice(rates: Rates, allowed: Bools, optimism: float) -> int:
 
 
 @inner
-def fill_chain(rates: Rates, allowed: Bools, chain: Ints) -> None:
-    """After `chain[0]`, the rates to retry at: each the best of those that pay less, and last the surest."""
+def fill_chain(rates: Rates, allowed: Bools, chain: Ints, price: float) -> None:
+    """After `chain[0]`, the rates to retry at: each the best of those that pay less, and last the surest.
+
+    A loss costs `price`, in units of payoff.
+    """
     estimates = rates.scratch[ESTIMATES]
     for slot in range(1, len(chain)):
         chain[slot], best = chain[slot - 1], -math.inf
@@ -79,7 +82,7 @@ def fill_chain(rates: Rates, allowed: Bools, chain: Ints) -> None:
             arm, fresh = rates.order[place], True
             for earlier in range(slot):
                 fresh &= chain[earlier] != arm and (rates.gains[arm] < rates.gains[chain[earlier]] or not rates.trended)
-            value = rates.gains[arm] * estimates[place]
+            value = (rates.gains[arm] + price) * estimates[place]
             if 1 < slot == len(chain) - 1:
                 value = rates.sign * estimates[place] + rates.starts[place] * rates.trended
             if allowed[arm] and fresh and value > best:

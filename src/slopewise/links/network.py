@@ -100,7 +100,7 @@ def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: floa
 
 
 @inner
-def _at(values: Floats, place: int) -> float:
+def entry_at(values: Floats, place: int) -> float:
     """From an entry per id, one for them all, or none."""
     return float(values[place if len(values) > 1 else 0]) if len(values) else math.nan
 
@@ -122,14 +122,14 @@ def choose_links(
     for place in range(len(ids)):
         link, mask = ids[place], allowed[place if len(allowed) > 1 else 0]
         if low <= link < high:
-            picks[place, 0] = _choose(network, link, mask, masked, _at(now, place), _at(hints, place))
+            picks[place, 0] = _choose(network, link, mask, masked, entry_at(now, place), entry_at(hints, place))
             if picks.shape[1] > 1:
                 if climbs(rates, network.tracks, link, network.hints):
                     load_forecast(rates, network.tracks, link, network.hints)
                 else:
                     load_layer(rates, network.links.counts[link])
                     add_layer(rates, GUESS_WEIGHT, True)
-                fill_chain(rates, mask, picks[place])
+                fill_chain(rates, mask, picks[place], 0.0)
 
 
 @kernel
@@ -176,12 +176,12 @@ def record_links(
     low: int,
     high: int,
 ) -> int:
-    """`trials` and `now` are as for `_at`. Returns how many episodes were closed."""
+    """`trials` and `now` are as for `entry_at`. Returns how many episodes were closed."""
     count = slot = 0
     for place in range(len(ids)):
-        link, sent = ids[place], _at(trials, place)
+        link, sent = ids[place], entry_at(trials, place)
         if low <= link < high and sent > 0:  # noqa: SIM102  the second has effects
-            if _record(network, link, picks[place], sent, rewards[place], _at(now, place), closed.counts[slot]):
+            if _record(network, link, picks[place], sent, rewards[place], entry_at(now, place), closed.counts[slot]):
                 closed.places[slot], count = place, count + 1
                 slot = count % len(closed.places)
     return count

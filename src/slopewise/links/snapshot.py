@@ -7,7 +7,9 @@ import numpy as np
 from slopewise.formats.encoding import decode_arms, encode_arms
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
+from slopewise.links.budget import Budget, fresh_budget
 from slopewise.links.hints import Hints
+from slopewise.links.light import Rates, rates_of
 from slopewise.links.network import Links
 from slopewise.links.tracking import Tracks
 from slopewise.links.tracks import decode_tracks, encode_tracks
@@ -15,6 +17,9 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.history import from_counts
 from slopewise.transfer.memory import Memory
+
+# The arrays of a Fleet with a limit, and the fields that they hold.
+MARGINS = {f"margins_{field}": field for field in ("means", "covariances", "offsets", "sent", "lateness", "state")}
 
 
 class SavedFleet(NamedTuple):
@@ -25,6 +30,7 @@ class SavedFleet(NamedTuple):
     tracks: Tracks
     hints: Hints
     memory: Memory
+    budget: Budget | None
 
 
 def write_fleet(path: object, fleet: SavedFleet) -> None:
@@ -35,6 +41,9 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     arrays |= {"counts": links.counts.swapaxes(0, 1), "sums": links.sums, "unforgotten": links.unforgotten}
     arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
+    if (budget := fleet.budget) is not None:
+        header["max_failure"], arrays["accounts"] = budget.limit, budget.accounts
+        arrays |= {name: getattr(budget.margins, field) for name, field in MARGINS.items()}
     write_snapshot(path, "fleet", header, arrays | {"history": memory.history().counts})
 
 
@@ -66,7 +75,18 @@ def read_fleet(path: object) -> SavedFleet:
             links,
             *decode_tracks(saved, size, len(arms)),
             memory,
+            _budget(saved, rates_of(arms, transfer), size),
         )
+
+
+def _budget(saved: Snapshot, rates: Rates, size: int) -> Budget | None:
+    if "max_failure" not in saved.header:
+        return None
+    budget = fresh_budget(rates, size, saved.header["max_failure"])
+    budget.accounts[:] = saved.array("accounts", *budget.accounts.shape)
+    for name, field in MARGINS.items():
+        getattr(budget.margins, field)[:] = saved.array(name, *getattr(budget.margins, field).shape)
+    return budget
 
 
 def _from_version_1(saved: Snapshot) -> None:

@@ -56,11 +56,13 @@ def fresh_tracks(links: int, arms: int) -> Tracks:
 
 
 @inner
-def tick(tracks: Tracks, link: int, counts: Floats, now: float, recording: bool) -> bool:
-    """Age a link's `counts`, and its recent ones, if it has been idle for longer than it usually is.
+def idle_for(tracks: Tracks, link: int, now: float, recording: bool) -> float:
+    """Set a link's clock, and return by how many of its usual gaps it has been idle for longer than it usually is.
 
     A record may be late, so only a choice can turn the clock back.
     """
+    if math.isnan(now):
+        return 0.0
     state = tracks.state[link]
     gap = now - state[CLOCK] if state[GAPS] else 0.0
     idle = gap / state[GAP] - USUAL_GAPS if state[GAPS] > USUAL_GAPS else 0.0
@@ -70,6 +72,13 @@ def tick(tracks: Tracks, link: int, counts: Floats, now: float, recording: bool)
         state[GAPS] = min(state[GAPS] + 1, GAP_MEMORY)
     if gap >= 0 or not recording:
         state[CLOCK] = now
+    return float(idle)
+
+
+@inner
+def tick(tracks: Tracks, link: int, counts: Floats, now: float, recording: bool) -> bool:
+    """Age a link's `counts`, and its recent ones, if it has been idle."""
+    idle = idle_for(tracks, link, now, recording)
     if idle > 0:
         _fade(counts, math.exp(-min(idle / IDLE_MEMORY, 30.0)))
         for scale in range(SCALES):
@@ -112,7 +121,7 @@ def note_change(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None
 
 
 @inner
-def _burstiness(state: Floats) -> float:
+def burstiness(state: Floats) -> float:
     return float(max(1 - (state[WITHIN] + FIRST_WEIGHT * (1 - FIRST_BURSTINESS)) / (state[WHOLE] + FIRST_WEIGHT), 0.0))
 
 
@@ -126,7 +135,7 @@ def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sen
         error = rate - (recent[1, 1, arm] + 0.5) / (recent[1, 0, arm] + 1)
         state[WITHIN] = state[WITHIN] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) * sent / (sent - 1)
         state[WHOLE] = state[WHOLE] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) + error**2
-    worth = sent / (1 + (sent - 1) * _burstiness(state))
+    worth = sent / (1 + (sent - 1) * burstiness(state))
     best, ageing = _score(state, recent, hints, arm, rate), min(sent, MOST_AGEING) ** AGEING
     for scale in range(SCALES):
         _fade(recent[scale], math.exp(-ageing / MEMORIES[scale]))
@@ -170,7 +179,7 @@ def _score(state: Floats, recent: NDArray[np.float32], hints: Hints, arm: int, r
 @inner
 def _is_gradual(state: Floats) -> bool:
     """Whether a record's packets fail one by one, and often: there is then no cliff, and each is worth a trial."""
-    return bool(_burstiness(state) < INDEPENDENT and state[WITHIN] > GRADUAL * state[AGGREGATES])
+    return bool(burstiness(state) < INDEPENDENT and state[WITHIN] > GRADUAL * state[AGGREGATES])
 
 
 @inner

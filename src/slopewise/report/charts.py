@@ -11,7 +11,7 @@ from slopewise.model.wording import decimals_for
 
 MOST_DOTS = 40  # on a line
 MARGIN = 0.04  # of an axis, at each end
-LABEL_ROOM = 3.3  # the percent of a phone's chart that one letter takes
+LABEL_ROOM = 1.3, 3.3  # the percent of a chart that one letter takes, on a wide screen and on a phone
 
 
 class Curve(NamedTuple):
@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 class Chart(NamedTuple):
     marks: list[Mark]
     rows: list[tuple[float, str]]  # ticks on the vertical axis
-    columns: list[tuple[float, str]]
+    columns: list[tuple[float, str, bool]]
 
 
 class Scale:
@@ -89,11 +89,16 @@ def _path(points: Iterable[tuple[float, float]]) -> str:
     return "".join(f"{'L' if place else 'M'}{x:g} {y:g}" for place, (x, y) in enumerate(points))
 
 
-def _spaced(values: list[float], across: Scale) -> list[tuple[float, str]]:
-    """As many as fit without touching."""
-    decimals, labels = decimals_for(values) + 2, list[tuple[float, str]]()
+def _spaced(values: list[float], across: Scale) -> list[tuple[float, str, bool]]:
+    """As many as fit without touching, each with whether it does on a phone too."""
+    decimals, labels, ends = decimals_for(values) + 2, [], [-math.inf] * 2
     texts = [f"{round(value, decimals):,.12g}" for value in values]
     for value, text in zip(values, texts, strict=True):
-        if not labels or across(value) - labels[-1][0] >= LABEL_ROOM * (max(map(len, texts)) + 1.5):
-            labels.append((across(value), text))
+        fits = [
+            across(value) - end >= room * (max(map(len, texts)) + 1.5)
+            for end, room in zip(ends, LABEL_ROOM, strict=True)
+        ]
+        if fits[0]:
+            labels.append((across(value), text, fits[1]))
+            ends = [across(value), across(value) if fits[1] else ends[1]]
     return labels

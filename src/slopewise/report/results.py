@@ -90,11 +90,11 @@ def results_of(
 
 def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan | None, trials: int) -> Results:
     told, state = core.explain(), state_of(row.closed, row.dormant, bool(row.traits.paused))
-    arms, to_keep, latest, stored, fresh = core.arms, core.to_keep(), core.state.latest, None, None
+    arms, to_keep, stored, fresh = core.arms, core.to_keep(), None, None
     shown = [arms.position(one.arm) for one in told.arms]
     if state == "open" and plan is not None:
         is_latest, planned = plan.number == core.state.decisions, dict(enumerate(plan.trials.tolist()))
-        caps = {text_of(arms.names[arm]): cap for arm, cap in (latest.caps or () if latest and is_latest else ())}
+        caps = {text_of(arms.names[arm]): cap for arm, cap in plan.caps}
         reasons = [one.reason * is_latest for one in told.arms]
         stored = Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
     if state == "open" and not core.terms.ranged and not (plan and is_current(plan, core)):

@@ -8,6 +8,10 @@ import polars as pl
 import pytest
 from helpers import FIXTURES, python
 
+from slopewise import InputError
+from slopewise.lab.sweep.cell import run_cell_afar
+from slopewise.lab.sweep.grid import read_grid
+
 GRID = """
 horizon = 200
 episodes = 3
@@ -136,6 +140,41 @@ def test_own_code_counts_by_where_it_is_defined(sweep):
     sweep("out", "--workers", 1)
     Path("mine.py").write_text(MINE + "# edited")
     assert sweep("out", "--workers", 1)["ran"] == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from parts import ARM",
+        "import parts.deep; ARM = parts.deep.ARM",
+        "ARM = __import__('importlib').import_module('parts.' + 'deep').ARM",
+    ],
+)
+def test_a_change_to_a_module_that_a_policy_imports_is_noticed(line, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "__init__.py").write_text("from .deep import ARM")
+    policy = f"import slopewise as sw\nclass One(sw.Policy):\n def choose(self, view):\n  {line}\n  return ARM, 9"
+    (tmp_path / "fixed.py").write_text(policy)
+    grid = 'horizon = 20\nepisodes = 1\nseeds = 1\nscenarios = ["steep"]\npolicies = ["fixed:One"]\nlearners = ["none"]'
+    (tmp_path / "grid.toml").write_text(grid)
+    command, found = (
+        [sys.executable, "-m", "slopewise", "sweep", "grid.toml", "--out", "out", "--workers", "1", "--json"],
+        [],
+    )
+    for text in ("ARM = 0", "ARM = 3  # edited", "ARM = 3  # edited"):
+        (tmp_path / "parts" / "deep.py").write_text(text)
+        ran = json.loads(subprocess.check_output(command, cwd=tmp_path))["ran"]
+        found.append((ran, pl.read_parquet(tmp_path / "out" / "results.parquet")["regret"].sum()))
+    assert [ran for ran, _ in found] == [1, 1, 0]
+    assert found[0][1] != found[1][1] == found[2][1]
+
+
+def test_a_worker_refuses_code_that_has_changed_since_it_was_imported(sweep):
+    cell = read_grid(Path("grid.toml")).cells[-1]
+    assert len(run_cell_afar(cell, [cell.policy.digests()[0], ""])) == 3
+    Path("mine.py").write_text(MINE + "# edited")
+    with pytest.raises(InputError, match="start the workers again"):
+        run_cell_afar(cell, [cell.policy.digests()[0], ""])
 
 
 def test_format_1_opens():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -31,10 +32,10 @@ class Cell:
     def label(self) -> str:
         return f"{self.scenario}, {self.policy.label} + {self.learner.label}, seed {self.seed}"
 
-    def key(self) -> str:
-        """A digest of everything that the result depends on, slopewise's own source included."""
+    def key(self, digests: Callable[[str, str], tuple[str, str]]) -> str:
+        """A digest of everything that the result depends on. `digests` is `code_digests`, perhaps with a cache."""
         spec = [_package_digest(), self.arms.arguments(), self.horizon, self.seed]
-        spec += [self.policy.fingerprint(), self.learner.fingerprint()]
+        spec += [[own.name, own.options, digests(own.name, own.folder)] for own in (self.policy, self.learner)]
         return hashlib.sha256(
             json.dumps(spec, sort_keys=True, default=str).encode() + self.means.tobytes()
         ).hexdigest()[:32]
@@ -44,6 +45,20 @@ class Cell:
 def _package_digest() -> str:
     files = sorted(Path(__file__).parents[2].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def code_digests(name: str, folder: str) -> tuple[str, str]:
+    return Choice(name, {}, folder).digests()
+
+
+_first_digests = cache(code_digests)
+
+
+def run_cell_afar(cell: Cell, expected: list[str]) -> list[float]:
+    """A worker that outlives a sweep keeps the modules that it has imported, whatever their files now hold."""
+    if [_first_digests(own.name, own.folder)[0] for own in (cell.policy, cell.learner)] != expected:
+        raise InputError(f"a worker has another version of the code for {cell.label}; start the workers again")
+    return run_cell(cell)
 
 
 def run_cell(cell: Cell) -> list[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from slopewise.formats.files import make_folder, replacing
 from slopewise.lab.comparison import Comparison
 from slopewise.lab.intervals import average, ratio
 from slopewise.lab.panels import Panel
+from slopewise.lab.sweep.cell import code_digests
 from slopewise.lab.sweep.grid import Grid
 from slopewise.lab.sweep.workers import on_dask, on_local_cores
 from slopewise.model import checks
@@ -32,10 +34,11 @@ def run_sweep(
     grid: Grid, out: Path, workers: int, scheduler: str | None, progress: Callable[[float], object] | None = None
 ) -> Results:
     """Each cell is stored as it finishes, under its key. Writes results.parquet and summary.parquet."""
+    digests = cache(code_digests)
     workers, folder, keys = (
         checks.whole(workers, "workers", 1),
         make_folder(out / "cells"),
-        [cell.key() for cell in grid.cells],
+        [cell.key(digests) for cell in grid.cells],
     )
     regrets = {key: found for key in keys if (found := _stored(folder / f"{key}.parquet")) is not None}
     missing = {key: cell for key, cell in zip(keys, grid.cells, strict=True) if key not in regrets}

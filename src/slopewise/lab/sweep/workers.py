@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from functools import cache
 
 from slopewise.compiled.threads import die_with_parent
-from slopewise.lab.sweep.cell import Cell, run_cell
+from slopewise.lab.sweep.cell import Cell, code_digests, run_cell, run_cell_afar
 from slopewise.model.errors import InputError
 
 FRUITLESS_RESTARTS = 3
@@ -55,7 +56,10 @@ def on_dask(cells: dict[str, Cell], address: str) -> Iterator[tuple[str, list[fl
     try:
         log.setLevel(logging.CRITICAL)  # it would print tracebacks for what is said below
         with client:
-            futures = {client.submit(run_cell, cell, pure=False): key for key, cell in cells.items()}
+            digests, futures = cache(code_digests), {}
+            for key, cell in cells.items():
+                expected = [digests(own.name, own.folder)[0] for own in (cell.policy, cell.learner)]
+                futures[client.submit(run_cell_afar, cell, expected, pure=False)] = key
             for future in distributed.as_completed(futures, loop=client.loop):
                 try:
                     yield futures[future], future.result()

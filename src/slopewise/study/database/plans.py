@@ -3,7 +3,7 @@
 import datetime
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     payoff: Floats | None  # as it then was; None if that was not stored
     reported: Floats  # the trials that its period already had
     seen: list[float] | None = None  # the episode's trials and total reward at the time, if they were stored
+    caps: Sequence[Sequence[int]] = ()  # arms, each with its most trials
 
 
 def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
@@ -45,6 +46,7 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
         ]
         split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
         split["seen"] = state.counts[:2].sum(axis=1).tolist()
+        split |= {"caps": state.latest.caps} if state.latest.caps else {}
         if period := state.log.find(state.log.open):
             split["reported"] = period.counts[0].tolist()
         values.append(
@@ -94,7 +96,8 @@ def _read(transaction: Transaction, rows: Iterable[EpisodeRow], query: sa.Select
             split, arms = json.loads(text), sizes[fields[0]]
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
             trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
-            made.append(Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported, split.get("seen")))
+            plan = Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported)
+            made.append(plan._replace(seen=split.get("seen"), caps=split.get("caps", ())))
     return made
 
 

@@ -1,0 +1,246 @@
+"""How far each of a link's rates is from its cliff, so that one acknowledgement speaks for all of them.
+
+Rates stand on a scale of signal that is about one of decibels. A rate arrives with the chance
+
+    ceiling × logistic((level + fade + weights · readings + the rate's offset − its threshold) / width)
+
+Level, fade and weights are the state of a Kalman filter. A link has one for each speed of fading, and goes by the one
+that has lately foretold its outcomes best. Thresholds are evenly spaced, and offsets learn where that is wrong.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.compiled.jit import inner, vector_call
+from slopewise.compiled.types import Floats, Ints
+from slopewise.links.light import Rates
+
+SPAN, SLOPE = 24.0, 1.7  # from a ladder's lowest threshold to its highest; and the logistic's, to match a Gaussian
+# For each filter: how far the fade moves in one record, and the records in which it reverts.
+STEPS, REVERSIONS = (0.004, 0.04, 0.2, 0.55), (3000.0, 1000.0, 300.0, 40.0)
+FILTERS, LEVEL, FADE, WEIGHTS, SIZE = len(STEPS), 0, 1, 2, 5
+FIRST_LEVEL, FIRST_WEIGHT = 8.0, 2.0  # standard deviations; a weight's is per that of the readings
+LEVEL_STEP, WEIGHT_STEP = 0.004, 0.003
+# Standard deviations of a rate's offset and of a ladder's, at first; and what they move by in one record.
+FIRST_OFFSET, FIRST_LADDER, UNRELATED_OFFSET, OFFSET_STEP = 0.3, 3.0, 3.0, 0.005
+FIRST_WIDTH, NARROWEST, WIDEST, WIDTH_RATE = 1.0, 0.3, 12.0, 0.004
+CEILING_MEMORY, LOWEST_CEILING = 300.0, 0.3
+SCORE_MEMORY, OUTDATED = 200.0, 8.0  # records that a score looks back; nats behind at which a filter is set anew
+OPTIMISM, UNRELATED_OPTIMISM = 0.8, 2.0  # standard deviations of its offsets that a rate is credited with
+SMOOTHING, READING_MEMORY, WILD = (0.4, 0.08), 500.0, 5.0  # a new reading's weights; and deviations at which it is cut
+LAGS, LAG_MEMORY = 32, 100.0  # the choices that feedback may be late by, and the records that show how late it is
+# The columns of a link's state.
+WIDTHS, SCORES = 0, FILTERS
+CEILING, CHOICES, READINGS, LATEST, ANCHOR, CUT, USUAL, VARIANCE, SMOOTHED = range(2 * FILTERS, 2 * FILTERS + 9)
+COLUMNS = SMOOTHED + len(SMOOTHING)
+
+
+class Margins(NamedTuple):
+    """One row per link."""
+
+    means: Floats  # (links, FILTERS, SIZE)
+    covariances: Floats  # (links, FILTERS, SIZE, SIZE)
+    offsets: Floats  # (links, 2, 2 K) means and variances: each place's, and then that of the ladder that starts there
+    sent: NDArray[np.float32]  # (links, LAGS, SIZE) a ring of the latest choices: the place, unused, and the readings
+    lateness: Floats  # (links, LAGS) how often a record has been for the rate that was chosen so long before
+    state: Floats  # (links, COLUMNS)
+
+
+class Ladders(NamedTuple):
+    """What all links share, by place in the chain."""
+
+    thresholds: Floats
+    feet: Ints  # the place at which each one's ladder starts
+    places: Ints  # by arm
+    priors: Floats  # (2 K,) the variances of the offsets at first
+
+
+def ladders_of(rates: Rates) -> Ladders:
+    count, starts = len(rates.order), np.flatnonzero(rates.starts)
+    ladder = np.cumsum(rates.starts) - 1
+    sizes = np.diff(starts, append=count)
+    rung = SPAN / max(sizes.max() - 1, 7)
+    own = (FIRST_OFFSET * rung if rates.trended else UNRELATED_OFFSET) ** 2
+    priors = np.repeat([own, FIRST_LADDER**2 * (rates.trended and len(starts) > 1)], count)
+    return Ladders(rung * (np.arange(count) - starts[ladder]), starts[ladder], np.argsort(rates.order), priors)
+
+
+def fresh_margins(links: int, arms: int) -> Margins:
+    """A link is set up by its first choice or record."""
+    shapes = (FILTERS, SIZE), (FILTERS, SIZE, SIZE), (2, 2 * arms), (LAGS, SIZE), (LAGS,), (COLUMNS,)
+    arrays = [np.zeros((links, *shape)) for shape in shapes]
+    return Margins(arrays[0], arrays[1], arrays[2], arrays[3].astype(np.float32), arrays[4], arrays[5])
+
+
+@vector_call
+def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
+    """Start where the common prior expects half the packets to arrive."""
+    level, usual, state = 0.0, 0.0, margins.state[link]
+    for place in range(len(rates.order)):
+        usual = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
+        if usual > math.pi / 4 and ladders.feet[place] == 0:
+            level = ladders.thresholds[place]
+    for which in range(FILTERS):
+        margins.means[link, which, LEVEL], state[WIDTHS + which] = level, FIRST_WIDTH
+        margins.covariances[link, which, LEVEL, LEVEL] = FIRST_LEVEL**2 * rates.trended
+    for place in range(len(ladders.priors)):
+        margins.offsets[link, 1, place] = ladders.priors[place]
+    for lag in range(LAGS):
+        margins.sent[link, lag, 0] = -1
+    state[CEILING] = 1 - 1 / CEILING_MEMORY
+
+
+@vector_call
+def read(margins: Margins, link: int, reading: float) -> None:
+    """Put the readings of a new choice in the ring. One that is NaN, or as the last, is no news."""
+    state = margins.state[link]
+    if not math.isnan(reading) and (reading != state[LATEST] or not state[READINGS]):
+        state[LATEST], before = reading, state[VARIANCE]
+        if not state[READINGS]:
+            state[ANCHOR] = reading
+        reading, state[READINGS] = reading - state[ANCHOR], min(state[READINGS] + 1, READING_MEMORY)
+        if before:
+            reading = min(
+                max(reading, state[USUAL] - WILD * math.sqrt(before)), state[USUAL] + WILD * math.sqrt(before)
+            )
+        apart = reading - state[USUAL]
+        state[USUAL] += apart / state[READINGS]
+        state[VARIANCE] += (apart * (reading - state[USUAL]) - before) / state[READINGS]
+        for which in range(FILTERS if state[VARIANCE] and not before else 0):
+            for k in range(WEIGHTS, SIZE):
+                margins.covariances[link, which, k, k] = FIRST_WEIGHT**2 / state[VARIANCE]
+        for k in range(len(SMOOTHING)):
+            state[SMOOTHED + k] += SMOOTHING[k] * (reading - state[SMOOTHED + k])
+        state[CUT] = reading
+    state[CHOICES] += 1
+    row = margins.sent[link, int(state[CHOICES]) % LAGS]
+    row[WEIGHTS] = state[CUT]
+    for k in range(len(SMOOTHING)):
+        row[WEIGHTS + 1 + k] = state[SMOOTHED + k]
+
+
+@inner
+def _signal(margins: Margins, link: int, which: int, row: NDArray[np.float32], spread: Floats) -> tuple[float, float]:
+    """A filter's mean and variance at these readings. `spread` gets its covariance with each part of the state."""
+    mean = variance = 0.0
+    for i in range(SIZE):
+        spread[i] = 0.0
+        for j in range(SIZE):
+            spread[i] += margins.covariances[link, which, i, j] * (row[j] if j >= WEIGHTS else 1.0)
+        weight = row[i] if i >= WEIGHTS else 1.0
+        mean, variance = mean + weight * margins.means[link, which, i], variance + weight * spread[i]
+    return mean, max(variance, 0.0)
+
+
+@inner
+def _leader(state: Floats) -> int:
+    best = 0
+    for which in range(FILTERS):
+        best = which if state[SCORES + which] < state[SCORES + best] else best
+    return best
+
+
+@inner
+def _lag(margins: Margins, link: int, place: int) -> int:
+    """The usual lateness of feedback: of that for a place, among the choices of it."""
+    latest, best, top = int(margins.state[link, CHOICES]), 0, -1.0
+    for lag in range(LAGS):
+        score = margins.lateness[link, lag] + (margins.sent[link, (latest - lag) % LAGS, 0] == place >= 0)
+        if score > top:
+            best, top = lag, score
+    return best
+
+
+@vector_call
+def foretell(ladders: Ladders, margins: Margins, link: int, optimism: float, spread: Floats, chances: Floats) -> None:
+    """Each place's chance of arriving now, at the latest readings."""
+    state, offsets, count = margins.state[link], margins.offsets[link], len(chances)
+    which, lag = _leader(state), _lag(margins, link, -1)
+    mean, variance = _signal(margins, link, which, margins.sent[link, int(state[CHOICES]) % LAGS], spread)
+    mean -= margins.means[link, which, FADE] * min(lag / REVERSIONS[which], 1.0)
+    variance += lag * STEPS[which] ** 2 + state[WIDTHS + which] ** 2
+    for place in range(count):
+        foot = count + ladders.feet[place]
+        doubt = offsets[1, place] + offsets[1, foot]
+        margin = mean + offsets[0, place] + offsets[0, foot] - ladders.thresholds[place] + optimism * math.sqrt(doubt)
+        chances[place] = state[CEILING] / (1 + math.exp(min(-SLOPE * margin / math.sqrt(variance + doubt), 50.0)))
+
+
+@vector_call
+def drift(ladders: Ladders, margins: Margins, link: int, records: float) -> None:
+    """Grow as unsure as this many records make it."""
+    variance = margins.state[link, VARIANCE]
+    for which in range(FILTERS):
+        covariances, kept = margins.covariances[link, which], math.exp(-records / REVERSIONS[which])
+        margins.means[link, which, FADE] *= kept
+        for k in range(SIZE):
+            covariances[FADE, k] *= kept
+            covariances[k, FADE] *= kept
+            if k >= WEIGHTS and variance:
+                covariances[k, k] += min(records * WEIGHT_STEP**2, 1.0) / variance
+        covariances[FADE, FADE] += STEPS[which] ** 2 * REVERSIONS[which] / 2 * (1 - kept**2)
+        covariances[LEVEL, LEVEL] += min(records * LEVEL_STEP**2, FIRST_LEVEL**2)
+    for place in range(len(ladders.priors)):
+        prior = ladders.priors[place]
+        margins.offsets[link, 1, place] = min(margins.offsets[link, 1, place] + records * OFFSET_STEP**2 * prior, prior)
+
+
+@vector_call
+def learn(
+    ladders: Ladders, margins: Margins, link: int, place: int, trials: float, rate: float, spread: Floats
+) -> None:
+    """Take in that this share of so many independent trials arrived."""
+    state, offsets, foot = margins.state[link], margins.offsets[link], len(ladders.feet) + ladders.feet[place]
+    latest, leader, ceiling = int(state[CHOICES]), _leader(state), state[CEILING]
+    row = margins.sent[link, (latest - _lag(margins, link, place)) % LAGS]
+    for lag in range(LAGS):
+        fits = margins.sent[link, (latest - lag) % LAGS, 0] == place
+        margins.lateness[link, lag] += (fits - margins.lateness[link, lag]) / LAG_MEMORY
+    own, doubt = offsets[0, place] + offsets[0, foot] - ladders.thresholds[place], offsets[1, place] + offsets[1, foot]
+    for which in range(FILTERS):
+        mean, variance = _signal(margins, link, which, row, spread)
+        width = state[WIDTHS + which]
+        whole = width**2 + variance + doubt
+        z = min(max(SLOPE * (mean + own) / math.sqrt(whole), -12.0), 12.0)
+        clear = 1 / (1 + math.exp(-z))
+        chance, slope = ceiling * clear, ceiling * clear * (1 - clear) * SLOPE / math.sqrt(whole)
+        # The best linear estimate from the share that arrived, whose trials have the unknown signal in common.
+        noise = chance * (1 - chance) / trials + (1 - 1 / trials) * slope**2 * (variance + doubt)
+        step, narrowing = slope * (rate - chance) / noise, min(slope**2 / noise, 0.9 / (variance + doubt))
+        for i in range(SIZE):
+            margins.means[link, which, i] += spread[i] * step
+            for j in range(SIZE):
+                margins.covariances[link, which, i, j] -= spread[i] * spread[j] * narrowing
+        score = -rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
+        state[SCORES + which] = state[SCORES + which] * (1 - 1 / SCORE_MEMORY) + score
+        pull = (rate - chance) * (1 - clear) / (1 - chance) * z * width**2 / whole
+        state[WIDTHS + which] = min(max(width * math.exp(-WIDTH_RATE * pull), NARROWEST), WIDEST)
+        if which == leader:
+            for k in (place, foot):
+                offsets[0, k] += offsets[1, k] * step
+                offsets[1, k] -= offsets[1, k] ** 2 * narrowing
+            spared = rate + (1 - rate) * ceiling * (1 - clear) / (1 - chance)  # by whatever else loses packets
+            state[CEILING] = min(max(ceiling + (spared - ceiling) / CEILING_MEMORY, LOWEST_CEILING), 0.9999)
+    _catch_up(margins, link)
+
+
+@inner
+def _catch_up(margins: Margins, link: int) -> None:
+    """A filter that has fallen far behind a quicker one takes over its signal, as after a jump."""
+    state, leader = margins.state[link], _leader(margins.state[link])
+    for which in range(leader):
+        if state[SCORES + which] > state[SCORES + leader] + OUTDATED:
+            state[SCORES + which], state[WIDTHS + which] = state[SCORES + leader] + OUTDATED / 2, state[WIDTHS + leader]
+            means, covariances = margins.means[link, which], margins.covariances[link, which]
+            for i in range(SIZE):
+                means[i] = margins.means[link, leader, i]
+                for j in range(SIZE):
+                    covariances[i, j] = margins.covariances[link, leader, i, j]
+            means[LEVEL], means[FADE] = means[LEVEL] + means[FADE], 0.0
+            for k in range(SIZE):
+                covariances[LEVEL, k], covariances[FADE, k] = covariances[LEVEL, k] + covariances[FADE, k], 0.0
+            for k in range(SIZE):
+                covariances[k, LEVEL], covariances[k, FADE] = covariances[k, LEVEL] + covariances[k, FADE], 0.0

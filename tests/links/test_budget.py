@@ -1,0 +1,111 @@
+"""A Fleet with a limit on its losses."""
+
+import math
+
+import numpy as np
+import pytest
+
+import slopewise as sw
+from slopewise.links import margins
+
+BITS, LINKS = np.linspace(0.5, 5, 16), 6
+THRESHOLDS, IDS = 10 * np.log10(2**BITS - 1), np.arange(LINKS)
+ARMS = sw.Arms(BITS, payoff=BITS, trend="decreasing")
+
+
+def send(fleet, slots=2500, spread=4.0, lateness=(4, 5), thresholds=THRESHOLDS, hinted=True, floor=0.0, length=1):
+    """Each link's bits a slot and share of losses, after the first 500 slots."""
+    rng, fade, waiting, figures = np.random.default_rng(0), np.zeros(LINKS), {}, np.zeros((3, LINKS))
+    for slot in range(slots):
+        fade = 0.99 * fade + math.sqrt(1 - 0.99**2) * rng.normal(size=LINKS)
+        signal = np.linspace(6, 13, LINKS) + spread * fade
+        picks = fleet.chain(
+            IDS, length, now=slot / 1000, hints=-7 * np.round(signal + rng.normal(size=LINKS)) if hinted else None
+        )
+        would = rng.random(picks.shape) < (1 - floor) / (1 + np.exp(3 * (thresholds[picks] - signal[:, None])))
+        tried = 1 * (would.cumsum(axis=1) - would == 0)
+        waiting.setdefault(slot + rng.integers(*lateness), []).append((picks, would * tried, tried))
+        for late in waiting.pop(slot, [])[::-1]:
+            fleet.record(IDS, *late, now=slot / 1000)
+        figures += (slot >= 500) * np.sum([fleet.arms.payoff[picks] * would * tried, ~would * tried, tried], axis=2)
+    return figures[0] / figures[2], figures[1] / figures[2]
+
+
+@pytest.mark.parametrize(("limit", "options"), [(0.1, {"hinted": False}), (0.02, {}), (0.05, {"length": 3})])
+def test_each_link_keeps_to_the_limit_and_uses_most_of_it(limit, options):
+    _, lost = send(fleet := sw.Fleet(ARMS, LINKS, max_failure=limit), **options)
+    assert 0.7 * limit < lost.mean() <= lost.max() < limit + 0.01
+    assert not fleet.over_limit.any()
+
+
+def test_hints_help_and_feedback_out_of_order_costs_little():
+    blind, hinted, mixed = (
+        send(sw.Fleet(ARMS, LINKS, max_failure=0.1), **options)
+        for options in ({"hinted": False}, {}, {"lateness": (0, 12)})
+    )
+    assert 1.08 * blind[0].mean() < 0.97 * hinted[0].mean() < mixed[0].mean()
+    assert mixed[1].max() < 0.11
+
+
+@pytest.mark.parametrize("trend", ["decreasing", None])
+def test_a_still_link_gets_the_best_rate_within_the_limit_among_groups(trend):
+    payoff, thresholds = np.r_[BITS[::2], 1.7 * BITS[::2]], np.r_[THRESHOLDS[::2], THRESHOLDS[::2] + 5]
+    arms = sw.Arms(payoff, payoff=payoff, groups=[1] * 8 + [2] * 8, trend=trend)
+    bits, lost = send(sw.Fleet(arms, LINKS, max_failure=0.1), spread=0, thresholds=thresholds, hinted=False)
+    chances = 1 / (1 + np.exp(3 * (thresholds - np.linspace(6, 13, LINKS)[:, None])))
+    assert (bits > 0.93 * (payoff * chances * (chances >= 0.9)).max(axis=1)).all()
+    assert lost.max() < 0.11
+
+
+def test_a_limit_that_no_rate_meets_gives_the_safest_and_says_so():
+    fleet = sw.Fleet(ARMS, LINKS, max_failure=0.1)
+    with pytest.warns(UserWarning, match="no rate keeps link . within a max_failure of 0.1") as caught:
+        send(fleet, 1000, spread=0, floor=0.4)
+    assert (len(caught), fleet.over_limit.all()) == (1, True)
+    assert (fleet.choose(IDS).tolist(), fleet.choose([0], BITS > 1)[0]) == ([0] * LINKS, 2)
+    bits, _ = send(fleet, 1500, spread=0)
+    assert (fleet.over_limit.any(), (bits > 1.5).all()) == (False, True)
+
+
+def test_it_goes_on_from_a_snapshot_and_starts_over_at_a_reset(tmp_path):
+    send(fleet := sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False), 600)
+    fleet.save(tmp_path / "fleet.npz")
+    assert np.array_equal(send(sw.Fleet.load(tmp_path / "fleet.npz"), 600), send(fleet, 600))
+    fleet.reset(IDS)
+    assert np.array_equal(send(fleet, 600), send(sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False), 600))
+
+
+@pytest.mark.parametrize("limit", [0, 1, 10, -0.1, "0.1", math.nan])
+def test_a_limit_is_a_share(limit):
+    with pytest.raises(sw.InputError, match="max_failure"):
+        sw.Fleet(ARMS, 1, max_failure=limit)
+
+
+def test_the_filters_match_a_kalman_filter_in_matrices():
+    """From the compiled state before each record, the twin has to reach the state after it."""
+    fleet, rng = sw.Fleet(ARMS, 1, max_failure=0.1), np.random.default_rng(0)
+    own, ladders = fleet._budget.margins, fleet._budget.ladders
+    for _ in range(100):
+        signal = 8 + rng.normal()
+        (arm,) = fleet.choose([0], hints=[signal])
+        (means, covariances, offsets, sent, _, state), won = (
+            (values[0].copy() for values in own),
+            float(signal > THRESHOLDS[arm]),
+        )
+        fleet.record([0], [arm], [won])
+        row = np.r_[1, 1, sent[int(state[margins.CHOICES]) % margins.LAGS, 2:]]
+        doubt = min(offsets[1, arm] + margins.OFFSET_STEP**2 * ladders.priors[arm], ladders.priors[arm])
+        kept, variance = math.exp(-1 / margins.REVERSIONS[-1]), state[margins.VARIANCE]
+        motion, weights = np.diag([1, kept, 1, 1, 1]), margins.WEIGHT_STEP**2 / variance if variance else 0
+        steps = [
+            margins.LEVEL_STEP**2,
+            margins.STEPS[-1] ** 2 * margins.REVERSIONS[-1] / 2 * (1 - kept**2),
+            *[weights] * 3,
+        ]
+        mean, covariance = motion @ means[-1], motion @ covariances[-1] @ motion + np.diag(steps)
+        deviation = math.sqrt(state[margins.FILTERS - 1] ** 2 + row @ covariance @ row + doubt) / margins.SLOPE
+        clear = 1 / (1 + math.exp(-(row @ mean + offsets[0, arm] - ladders.thresholds[arm]) / deviation))
+        chance = state[margins.CEILING] * clear
+        cross = covariance @ row * chance * (1 - clear) / deviation
+        assert own.means[0, -1] == pytest.approx(mean + cross * (won - chance) / (chance * (1 - chance)))
+        assert own.covariances[0, -1] == pytest.approx(covariance - np.outer(cross, cross) / (chance * (1 - chance)))
