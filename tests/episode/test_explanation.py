@@ -57,4 +57,4 @@ def test_a_few_pulls_do_not_win_by_luck(policy, thin, thick, winner):
     explanation = bandit.explain()
     top = max(explanation.arms, key=lambda row: row.value).arm
     assert bandit.best() == explanation.best == winner
-    assert (f"{top} has a better estimate" in explanation.verdict) == (top != winner)
+    assert (f"The estimate for {top} is better" in explanation.verdict) == (top != winner)

@@ -192,7 +192,7 @@ def test_a_search_keeps_to_limits_and_to_trusted_periods():
 def test_the_report_of_a_search_shows_the_next_point(run):
     search(sw.Study("s", SPACE, storage="s.db", seed=0).episode("e"), 4)
     run("study", "report", "s.db", "e")
-    assert ("For the next 1 trial" in (page := Path("report.html").read_text()), "100.0%" in page) == (True, True)
+    assert ("the next 1 trial," in (page := Path("report.html").read_text()), "100.0%" in page) == (True, True)
 
 
 def test_a_study_takes_past_searches_over_a_wider_range(tmp_path):

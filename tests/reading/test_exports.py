@@ -101,7 +101,7 @@ OURS, OTHER = "e,a,n,k\nx,red,100,5\nx,blue,100,8\n", "country,visits,sales,refu
     ],
 )
 def test_one_of_several_stacked_tables_is_read(saved, text):
-    with pytest.warns(UserWarning, match="belong to other tables"):
+    with pytest.warns(UserWarning, match="other tables have"):
         assert sw.read_history(saved(text), **PLAIN).totals.tolist() == [[5, 8]]
 
 

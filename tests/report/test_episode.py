@@ -50,7 +50,8 @@ def test_a_test_that_can_stop_has_one_instruction_and_closes_on_that_arm(shown, 
     assert re.search(r"as of 20\d\d-\d\d-\d\d \d\d:\d\d UTC", text)
     check_page(page)
     assert "Visitors now get discount 20." in run("study", "close", "s.db", "mug")
-    mug.record(0, 3000, trials=10_000, period="2025-03-16")  # a late import does not move what was kept
+    mug.record(0, 300, trials=0, period="2025-03-14")  # late orders tip the balance, but not clearly
+    assert mug.best() == 0
     for words in shown():
         assert "The test is closed, and discount 20 is kept." in words
         assert not re.search("Go on|You can stop|present split|fresh split", words)
@@ -153,4 +154,4 @@ def test_a_search_has_a_page(shown, page):
     for _ in range(5):
         mug.record(point := mug.choose(), point[0])
     assert "is the best of the 5 tried" in shown()[0]
-    assert len(rows_under(page, WORTH)) == 5
+    assert sum(row[-2] == "1" for row in rows_under(page, WORTH)) == 5

@@ -123,7 +123,7 @@ def test_bad_requests_name_the_cause_and_change_nothing(server, shop, tmp_path):
         str(server.base_url.join("/openapi.json")),
         *checks,
     ]
-    done = subprocess.run([*command, "--exclude-path", "/"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 

@@ -57,10 +57,8 @@ def test_one_script_gives_one_result(family, policy, past, tmp_path):
             assert (other.best, other.settled, other.verdict) == (first.best, first.settled, first.verdict)
             for ours, theirs in zip(first.arms, other.arms, strict=True):
                 figures, expected = dataclasses.asdict(theirs), dataclasses.asdict(ours)
-                assert (figures.pop("reason"), figures.pop("metrics")) == (
-                    expected.pop("reason"),
-                    expected.pop("metrics"),
-                )
+                for name in ("reason", "metrics", "marks"):
+                    assert figures.pop(name) == expected.pop(name)
                 assert figures == pytest.approx(expected, rel=1e-6, nan_ok=True)
     assert sum(row.pending for row in first.arms) > 0
 

@@ -45,6 +45,7 @@ def test_planning_a_batch_again_replaces_it_and_the_audit_has_both(storage, tmp_
     study.import_history(history([[30, 0, 29]], [[3, 0, 5]], ["mug"], ARMS), batch="mon")
     study.export(tmp_path / "audit.csv", audit=True)
     rows = list(csv.DictReader((tmp_path / "audit.csv").read_text("utf-8-sig").splitlines()))
+    rows = [row for row in rows if row["kind"] != "change"]
     assert {(row["episode"], row["period"]) for row in rows} == {("mug", "mon")}
     figures = "arm", "probability", "trials", "reward", "payoff", "plan"
     assert [(row["kind"], *(float(row[name] or -1) for name in figures)) for row in rows] == [

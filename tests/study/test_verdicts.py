@@ -41,7 +41,7 @@ def test_lost_visits_raise_the_alarm_until_the_user_decides(make, period):
         day(decider, [(5000, 250), (5040, 250)])
         told = decider.explain()
         assert (told.alarms, told.outcome, told.faulty_periods) == (("split",), "go on", (period or "(plan 1)",))
-        assert "B had 41.5% of those trials, and should have had 50.0%" in told.verdict
+        assert "B had 41.5%, and should have had 50.0%" in told.verdict
         assert getattr(decider, answer)() == list(told.faulty_periods)
         told = decider.explain()
         assert (told.alarms, told.outcome, told.arms[0].trials) == ((), outcome, 75_000)
@@ -92,7 +92,7 @@ def test_an_imported_test_is_held_against_its_stated_split(run):
     for split, trusted in (("even", "y"), ({"A": 9, "B": 1}, "x")):
         history = sw.read_history("t.csv", **COLUMNS, split=split)
         assert [name for name, past in zip("xy", history.pasts, strict=True) if past.is_trusted] == [trusted]
-        assert "1 episode(s) whose traffic is in doubt" in str(sw.learn(history))
+        assert "1 episode whose traffic is in doubt" in str(sw.learn(history))
     run(
         "study", "new", "s.db", "--from", "t.csv", *(f"--{key}={name}" for key, name in COLUMNS.items()), "--split=even"
     )

@@ -31,7 +31,9 @@ def advice(
     name = called(names[verdict.best], terms.arm_name)
     subject = f"The {name}" if name != text_of(names[verdict.best]) else name
     risk = f"expected to give up {_share(verdict.expected_loss)} of the best value, and " + (
-        f"one time in 20 over {_share(verdict.risk)}" if verdict.risk >= 0.001 else "19 times in 20 next to nothing"
+        f"one time in 20 {'over ' * (verdict.risk < 1)}{_share(verdict.risk)}"
+        if verdict.risk >= 0.001
+        else "19 times in 20 next to nothing"
     )
     over = [names[arm] for arm in np.flatnonzero(among & (breaking >= PROBABLY))]
     limits = ", ".join(f"{metric} {limit}" for metric, limit in terms.limits.items())

@@ -40,6 +40,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
+from slopewise.model.payoffs import gains
 from slopewise.model.periods import START
 from slopewise.model.pooling import padded
 from slopewise.model.transfer import NOTHING, Mixture, Transfer, known_effects
@@ -50,6 +51,7 @@ from slopewise.policies.tally import usual_hold
 
 HOPELESS = 3  # failures of an arm that has never worked, after which it gets no more trials
 REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices see a new fit: speed against lag
+CLEARLY = 0.05  # the chance of being as good as another, under which an arm is clearly worse
 SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
 
 
@@ -332,6 +334,10 @@ class EpisodeCore:
         said = [text.strip() for text in (ending(self.arms, self.terms, self.kept()), *sentences, lower) if text]
         return said[0], " ".join(said)
 
+    def _may_match(self, arm: int, best: int) -> bool:
+        values = gains(self.arms) * self.belief().draws()
+        return bool((values[:, arm] >= values[:, best]).mean() > CLEARLY)
+
     def marks(self, places: Iterable[int]) -> dict[int, tuple[str, ...]]:
         """What sets each of these arms apart."""
         terms, kept = self.terms, self.kept()
@@ -352,9 +358,18 @@ class EpisodeCore:
         return self.to_keep() if self.state.counts[0].any() or self.terms.control is not None else None
 
     def to_keep(self, allowed: Bools | None = None) -> int:
-        """The best arm, unless there is a control and nothing sound speaks for another."""
+        """The best arm, unless there is a control and nothing sound speaks for another.
+
+        One that visitors already get gives way only to a clearly better one, so that a price does not go to and fro.
+        """
         among, control = self._among(self._as_decided(allowed, self.current_state().latest)), self.terms.control
         best, tried = self.best(among), (self.state.counts[0] > 0) & among
+        if (
+            (earlier := self.terms.earlier) is not None
+            and self.keepable(among)[earlier]
+            and self._may_match(earlier, best)
+        ):
+            return earlier
         if control is None or not among[control]:
             return best
         if self.state.log.traffic.faulty() or self.breaking()[best] >= PROBABLY:

@@ -225,6 +225,9 @@ class SearchCore(EpisodeCore):
             return [f"{name} wins: every arm has been measured.", failures]
         return [f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.", failures]
 
+    def _may_match(self, arm: int, best: int) -> bool:
+        return self.is_proving() and super()._may_match(arm, best)
+
     def _is_whole(self) -> bool:
         return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
 

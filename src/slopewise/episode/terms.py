@@ -25,7 +25,8 @@ class Terms(NamedTuple):
     unpaid: tuple[int, ...] = ()  # arms that have no payoff, while others have
     closed: bool = False
     features: Features = NO_FEATURES
-    kept: int | None = None  # the arm that it was closed on
+    kept: int | None = None  # the arm that visitors get now that it is closed, where that is settled
+    earlier: int | None = None  # else the one that they got last
     paused: bool = False
     retired: tuple[int, ...] = ()
     arm_name: str = ""  # what its arms are amounts of, such as "discount"

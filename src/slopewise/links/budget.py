@@ -32,8 +32,8 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError
 
 AIM = 0.98  # of the limit, so that a link's losses end up under it and not around it
-DOUBLING = 10.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
-LEAST, SAFEST, MOST = -6.0, 6.0, 8.0  # in doublings: where losses are free; cost everything; and are written off
+DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
+LEAST, SAFEST, MOST = -5.0, 7.0, 10.0  # in doublings: where losses are free; cost everything; and are written off
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
 DEBT, PAYOFF, SENT, WRITTEN_OFF, COLUMNS = range(5)
 

@@ -9,6 +9,7 @@ from slopewise.links.chain import NOISE, chain_order, first_chain
 from slopewise.model.arms import Arms
 from slopewise.model.history import History
 from slopewise.model.transfer import ChainPrior, Transfer
+from slopewise.model.wording import counted
 from slopewise.transfer.base import Learner
 
 # Raising these trusts few episodes less: safer, and slower to gain.
@@ -63,5 +64,5 @@ class Chain(Learner):
                 self.method, notes=("A chain is over one list of arms, and these episodes have their own.",)
             )
         chain = fit_chain(history.arms, history.counts[0], history.counts[1])
-        note = f"How each arm follows its neighbour, from {len(history):,} episodes."
+        note = f"How each arm follows its neighbour, from {counted(len(history), 'episode')}."
         return Transfer(self.method, arms=history.arms, notes=(note,), learned=(ChainPrior(chain),))

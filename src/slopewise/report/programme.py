@@ -18,7 +18,7 @@ from slopewise.report.charts import Chart, Curve, chart
 from slopewise.report.episode import View
 from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals
 from slopewise.report.results import Results, results_of
-from slopewise.study.arms import arm_name_of, is_paid
+from slopewise.study.arms import arm_name_of, is_paid, kept_in
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import state_of
 from slopewise.study.database.transaction import Transaction
@@ -137,7 +137,7 @@ class Programme:
 
 def line_of(transaction: Transaction, row: EpisodeRow) -> Line:
     """What can be said of an episode without a fit."""
-    state, kept = state_of(row.closed, row.dormant, bool(row.traits.paused)), row.traits.kept
+    state, (kept, _) = state_of(row.closed, row.dormant, bool(row.traits.paused)), kept_in(transaction, row)
     trials, name = int(row.state.counts[0].sum()), text_of(row.name)
     line = Line(row.key, row.name, folded(name), state, state, trials, None, arm_name_of(transaction, row))
     if state != "closed" and row.state.log.traffic.faulty():
@@ -161,10 +161,8 @@ def unjudged(study: Study) -> Programme:
     made = time.time()
     with study.access.reading() as transaction:
         rows, space = transaction.episodes(), transaction.space
-    lines, features = (
-        [line_of(transaction, row) for row in rows],
-        {name: 0 for row in rows for name in row.traits.features},
-    )
+        lines = [line_of(transaction, row) for row in rows]
+    features = {name: 0 for row in rows for name in row.traits.features}
     gain, paid = gain_over_controls([], {}), any(map(is_paid, rows))
     return Programme(study.name, gain, lines, space.family, space.goal, paid, list(features), made)
 

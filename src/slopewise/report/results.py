@@ -90,18 +90,20 @@ def results_of(
 
 def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan | None, trials: int) -> Results:
     told, state = core.explain(), state_of(row.closed, row.dormant, bool(row.traits.paused))
-    arms, to_keep, stored, fresh = core.arms, core.to_keep(), None, None
+    to_keep, stored, fresh = core.to_keep(), None, None
+    split = next_split(core, trials) if state == "open" and not (plan and is_current(plan, core)) else None
+    if split is not None and len(told.arms) < len(core.arms):  # a search shows only some arms, and these must be too
+        told = core.explain(None, split)
+    arms = core.arms
     shown = [arms.position(one.arm) for one in told.arms]
     if state == "open" and plan is not None:
         is_latest, planned = plan.number == core.state.decisions, dict(enumerate(plan.trials.tolist()))
         caps = {text_of(arms.names[arm]): cap for arm, cap in plan.caps}
         reasons = [one.reason * is_latest for one in told.arms]
         stored = Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
-    if state == "open" and not core.terms.ranged and not (plan and is_current(plan, core)):
-        split = next_split(core, trials)
-        if split.trials[shown].sum() == split.trials.sum():  # a search shows only some arms
-            reasons = [reason_for(split, arm, split.favourite or 0, told.has_results) for arm in shown]
-            fresh = Split(split.trials[shown].tolist(), reasons)
+    if split is not None:
+        reasons = [reason_for(split, arm, split.favourite or 0, told.has_results) for arm in shown]
+        fresh = Split(split.trials[shown].tolist(), reasons)
     axis, places = _axis(arms, told.arm_name)
     return Results(
         row.key,

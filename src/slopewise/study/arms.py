@@ -167,13 +167,31 @@ def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
         traits.aim or transaction.settings.get("aim", EARN),
         WEEK if traits.min_days is None else traits.min_days,
     )
-    retired, kept = tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()), traits.kept
-    if row.closed and (kept is None or not offered_in(transaction, row)[kept]):
-        kept = offers_of(transaction, [row.key])[row.key].winner
-    terms = Terms(aim, traits.control, traits.limits, days, row.origin == RANGED, unpaid, row.closed, traits.features)
-    return terms._replace(
-        kept=kept, paused=bool(traits.paused), retired=retired, arm_name=arm_name_of(transaction, row)
+    retired, (kept, earlier) = (
+        tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()),
+        kept_in(transaction, row),
     )
+    terms = Terms(
+        aim,
+        traits.control,
+        traits.limits,
+        days,
+        row.origin == RANGED,
+        unpaid,
+        row.closed,
+        traits.features,
+        kept,
+        earlier,
+    )
+    return terms._replace(paused=bool(traits.paused), retired=retired, arm_name=arm_name_of(transaction, row))
+
+
+def kept_in(transaction: Transaction, row: EpisodeRow) -> tuple[int | None, int | None]:
+    """The arm that a closed episode's visitors get, unless it must be sought again; then the one that they got."""
+    if not row.closed or (row.traits.kept is not None and offered_in(transaction, row)[row.traits.kept]):
+        return row.traits.kept, None
+    offer = offers_of(transaction, [row.key])[row.key]
+    return offer.winner, offer.earlier
 
 
 def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:

@@ -24,7 +24,7 @@ from slopewise.study.database.plans import latest_plans
 from slopewise.study.database.rows import RANGED, EpisodeRow
 from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
-from slopewise.study.database.visitors import forget_winner
+from slopewise.study.database.visitors import forget_winner, offers_of, store_winner
 from slopewise.study.flags import flag_key
 from slopewise.study.learning import history_of_rows, look
 from slopewise.study.planning import decide, is_current, next_split
@@ -252,26 +252,33 @@ class Episode:
     def close(self, keep: Name | None = None) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more.
 
-        Visitors then get the arm to `keep`. By default that is the one that its verdict names now.
+        Visitors then get the arm to `keep`. Without one they get the arm that its verdict names now, until later
+        outcomes or payoffs show another to be clearly better.
         """
-        access, (before, _) = self._access, self._row()
+        access, (before, _), named = self._access, self._row(), None
         if keep is None and not before.closed and before.state.counts[0].any():
             with suppress(InputError):  # it may need code of the user's own; a server then sees to it
                 core = look(access, [self.name], closing=True).cores[0]
-                keep = core.arms.names[core.to_keep()]
+                named = core.arms.names[core.to_keep()]
         with access.writing() as transaction:
             row, revision = self._read(transaction), transaction.revision
             kept = row.traits.kept if keep is None else row.arms.position(keep)
             if keep is not None and not offered_in(transaction, row)[kept]:
                 raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
             if not row.closed or kept != row.traits.kept:
-                row.changes.append("Closed" + ("" if keep is None else f" on {text_of(keep)}"))
-            if taught := not row.closed:
-                forget_winner(transaction, row.id)
-            row.closed, row.traits = True, row.traits._replace(kept=kept)
+                on = named if keep is None else keep
+                row.changes.append("Closed" + ("" if on is None else f" on {text_of(on)}"))
+            taught, row.closed, row.traits = not row.closed, True, row.traits._replace(kept=kept)
             row.state.withdraw(row.state.pending)
             transaction.save([row], taught)
+            if taught:
+                forget_winner(transaction, row.id)
+            if taught and named is not None:
+                store_winner(transaction, offers_of(transaction, [row.key])[row.key], row.arms.position(named))
         access.closings = access.closings[0] if access.closings[1] == revision else revision, transaction.revision
+        if (visitors := Visitors(access)).has_visitors():
+            with suppress(InputError):
+                visitors.elect(self.name)
 
     def _read(self, transaction: Transaction) -> EpisodeRow:
         (row,) = transaction.named([self.name])

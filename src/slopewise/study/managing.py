@@ -8,7 +8,7 @@ from slopewise.model.errors import InputError, some
 from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.payoffs import has_payoffs
-from slopewise.study.arms import find_arm, find_name
+from slopewise.study.arms import find_arm, find_name, kept_in
 from slopewise.study.catalogue import arms_for
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import state_of
@@ -57,8 +57,9 @@ def settings_of(study: Study, name: AnyName, floats: bool = False) -> dict[str, 
     }
     with study.access.reading() as transaction:
         row = transaction.episode(name)
+        kept, _ = kept_in(transaction, row)
     found |= {"state": state_of(row.closed, row.dormant, bool(row.traits.paused))}
-    found |= {"keep": None if row.traits.kept is None else arms.names[row.traits.kept], **row.state.guards._asdict()}
+    found |= {"keep": None if kept is None else arms.names[kept], **row.state.guards._asdict()}
     return found | {"features": episode.features, "control": episode.control, "aim": episode.aim, "limits": limits}
 
 

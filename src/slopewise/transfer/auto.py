@@ -63,7 +63,7 @@ class AutoTransfer(Learner):
         featured = featured_prior(history, fit) if trial is not None and trial.features else None
         parts = [*(featured[1:] if featured else ()), fit.gaussian()]
         transfer = inherited(self.method, history, fit, parts, trial.unlike if trial else 0.0)
-        notes = [f"Learned from {len(history):,} past episodes: {FORMS[form]}."]
+        notes = [f"Learned from {counted(len(history), 'past episode')}: {FORMS[form]}."]
         if trial is None:
             notes.append("It is held loosely, since too few episodes could be held out to judge it.")
         else:

@@ -50,7 +50,7 @@ class Learner(metaclass=Configured):
             else []
         )
         if surfaces and (space.variance == 0 or widest(history) > MOST_COMPARED):
-            note = f"Learned from {len(surfaces[0].episodes):,} past episodes: where their best arms lay."
+            note = f"Learned from {counted(len(surfaces[0].episodes), 'past episode')}: where their best arms lay."
             return Transfer(self.method, notes=(note, *doubted), learned=tuple(surfaces), space=space)
         if self.method != "none":
             playable(max(distinct_arms(history), key=len))

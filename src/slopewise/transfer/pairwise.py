@@ -9,6 +9,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.history import History, history_of
 from slopewise.model.transfer import Transfer
+from slopewise.model.wording import counted
 from slopewise.transfer.base import Learner, comparable, comparable_rows, rank_from_top
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.sites import Sites
@@ -57,7 +58,7 @@ class Pairwise(Learner):
                 history, CurveFit(history, Sites(history, by_name=True)).free(), self.beta, self.margin
             )
             note = (
-                f"Rise bounds between all pairs of arms, from {len(history):,} episodes; the median is "
+                f"Rise bounds between all pairs of arms, from {counted(len(history), 'episode')}; the median is "
                 f"{np.median(rise[~np.eye(len(arms), dtype=bool)]):.3g}. About {self.beta:.0%} of episodes exceed each."
             )
         return Transfer(self.method, math.inf, rise, arms, (note,), {"beta": self.beta, "margin": self.margin})

@@ -11,6 +11,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model.history import History, noise_variance
 from slopewise.model.payoffs import gains, paid
 from slopewise.model.transfer import CurvePrior, Transfer, Typical, noting
+from slopewise.model.wording import counted
 from slopewise.transfer.base import Learner, information, usual_length
 from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.sites import Sites
@@ -61,6 +62,6 @@ class Prior(Learner):
     gives = frozenset({CurvePrior})
 
     def _learn(self, history: History) -> Transfer:
-        note = f"Learned from {len(history):,} past episodes: the usual curve, and how the arms move together."
+        note = f"Learned from {counted(len(history), 'past episode')}: the usual curve, and how the arms move together."
         fit = CurveFit(history).free()
         return noting(inherited(self.method, history, fit, [fit.gaussian()]), note)

@@ -81,7 +81,7 @@ def new(
         as_json,
         {"name": name, "arms": count, "episodes": len(study.summary()) if log else 0, "trials": int(account or 0)},
         (f"The study {name!r} has {count} arms." if count else f"In the study {name!r}, each episode has its own arms.")
-        + f" Imported {account or 0:,} trials." * bool(log),
+        + f" Imported {counted(account or 0, 'trial')}." * bool(log),
         account.text() if account is not None and (account.left_out or account.already) else "",
     )
 

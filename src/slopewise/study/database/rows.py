@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     aim: str | None = None  # in place of the study's
     limits: Mapping[str, Limit] = {}
     min_days: int | None = None
-    kept: int | None = None  # the arm that it was closed on
+    kept: int | None = None  # the arm that the user closed it on
     paused: bool | None = None  # last, which is how a query finds it
 
 

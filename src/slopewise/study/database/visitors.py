@@ -54,6 +54,7 @@ class Offer(NamedTuple):
     occasion: str
     winner: int | None  # if one was stored for this occasion
     period: str | None  # of its plan, where that may not be the open one
+    earlier: int | None  # the winner that was stored last
 
 
 class Assignment(NamedTuple):
@@ -107,7 +108,9 @@ def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offe
                 f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
                 _decoded(traits, split, len(arms)),
             )
-            offers[key] = Offer(episode, closed, arms, *own, occasion, winner if elected == occasion else None, period)
+            offers[key] = Offer(
+                episode, closed, arms, *own, occasion, winner if elected == occasion else None, period, winner
+            )
     return offers
 
 
@@ -123,7 +126,8 @@ def _in_force(transaction: Transaction, found: Iterable[Any]) -> dict[int, tuple
 
 
 def forget_winner(transaction: Transaction, episode: int) -> None:
-    transaction.connection.execute(winners.delete().where(winners.c.episode == episode))
+    """It has to be sought again."""
+    transaction.connection.execute(winners.update().where(winners.c.episode == episode), {"occasion": ""})
 
 
 def assigned(
