@@ -54,7 +54,7 @@ EXPECTED = (("café", "tea"), (4.5, 1250), [4.5, 1250], [[1300, 900], [15000, 0]
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         'Price tests, "spring\' 26"\n\n' + CLEAN.replace("product,price", " Product ,PRICE"),
         CLEAN.replace("1250", "1250.0").replace("4.5,100", "4.50,100"),
         CLEAN.replace("tea", "product,price,visitors,sales\n tea "),
