@@ -46,7 +46,7 @@ def hinted(seed, packets, wander, softness):
     misleading = np.where((np.arange(len(snr))[:, None] // 500 + np.arange(LINKS)) % 2, good, 26 - good)
     kinds = None, good, rng.permutation(good.ravel()).reshape(good.shape), misleading
     none, *others = (send(sw.Fleet(ARMS, LINKS, seed=seed), deliveries, packets, rng, 0, hints)[0] for hints in kinds)
-    return f"{none:.1%}", *(f"{share / none - 1:+.1%}" for share in others)
+    return none, *(share / none - 1 for share in others)
 
 
 if __name__ == "__main__":
@@ -56,8 +56,7 @@ if __name__ == "__main__":
     steady = send(sw.Fleet(ARMS, LINKS, seed=seed), [GOOD] * 2000, 16, np.random.default_rng(seed), 0.05)[0]
     print(f"With 5% of aggregates lost whole, a steady link delivers {steady:.1%} of what it could.")
     print(f"125 records after a link improves, at least {improving(seed):.0%} of links are at the new best rate.\n")
-    print_row("links", "of the best throughput", "good hints", "useless", "misleading", header=True)
-    for packets in (1, 16):
-        for label, wander in (("still", 0), ("slow", 0.05), ("fast", 0.5), ("very fast", 1.5)):
-            for edge, softness in (("sharp", 0.4), ("gradual", 3)):
-                print_row(f"{label}, {edge}, {packets} a record", *hinted(seed, packets, wander, softness))
+    print_row("channel", "of the best throughput", "good hints", "useless", "misleading", header=True)
+    for label, wander in (("still", 0), ("slow", 0.05), ("fast", 0.5), ("very fast", 1.5)):
+        none, *others = np.mean([hinted(seed, n, wander, softness) for n in (1, 16) for softness in (0.4, 3)], axis=0)
+        print_row(label, f"{none:.1%}", *(f"{share:+z.1%}" for share in others))

@@ -17,11 +17,10 @@ if __name__ == "__main__":
             for figure in paper.reproduce("all", seed=seed, printed=printed):
                 for claim in figure.claims:
                     found[figure.name[3:], claim.text, claim.measure, claim.needs][printed].append(claim)
-    print_row("figure", "claim", "measure", "needs", "every rate capped", "as printed", header=True)
-    for labels, variants in found.items():
-        held = [sum(claim.held for claim in claims) for claims in variants]
-        texts = [
-            f"{n} of {len(seeds)}; {median(c.measured.value for c in claims):.3g}"
-            for n, claims in zip(held, variants, strict=True)
-        ]
-        print_row(*labels, *(text if n == len(seeds) else f"**{text}**" for n, text in zip(held, texts, strict=True)))
+    held = {labels: [sum(claim.held for claim in claims) for claims in both] for labels, both in found.items()}
+    capped, printed = (sum(own[variant] == len(seeds) for own in held.values()) for variant in (0, 1))
+    print(f"Of {len(held)} claims, {capped} hold for every seed with `DEL()`, and {printed} with the cap as printed.")
+    print_row("figure", "claims that fail with `DEL()`", "measure", "needs", "median", "seeds that hold", header=True)
+    for labels, (claims, _) in found.items():
+        if (count := held[labels][0]) < len(seeds):
+            print_row(*labels, f"{median(c.measured.value for c in claims):.3g}", f"{count} of {len(seeds)}")

@@ -51,3 +51,9 @@ def print_row(*cells, header=False):
     )
     if header:
         print("|" + "---|" * len(cells))
+
+
+def print_shares(label, shares):
+    """Their geometric mean, and the ends with their tables' names."""
+    ends = (f"{shares[name]:.2f} {name}" for name in (min(shares, key=shares.get), max(shares, key=shares.get)))
+    print_row(label, geometric_mean(shares.values()), *ends)

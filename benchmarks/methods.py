@@ -2,7 +2,7 @@
 
 import numba
 import numpy as np
-from common import arguments, gaps, geometric_mean, print_row, shuffles, tables
+from common import arguments, gaps, print_row, print_shares, shuffles, tables
 
 import slopewise as sw
 
@@ -74,14 +74,13 @@ if __name__ == "__main__":
         """π(L) solves a program in most rounds, so with many arms it gets one short order."""
         return 1000 if len(arms) <= 8 else 400 if len(arms) <= 32 else 50 if "del" in name else 200
 
-    print_row("method", "geometric mean", *data, header=True)
+    print_row("method", "geometric mean", "best", "worst", header=True)
     baselines = {}
     for name in given.only:
-        shares = []
+        shares = {}
         for table, (arms, means) in data.items():
             played = episodes(arms, name)
             if (table, played) not in baselines:
                 baselines[table, played] = total(ours("thompson", "none"), arms, means, played)
-            shares.append(total(METHODS[name], arms, means, played) / baselines[table, played])
-        print_row(name, geometric_mean(shares), *shares)
-    print_row("Thompson sampling", *[1.0] * (len(data) + 1))
+            shares[table] = total(METHODS[name], arms, means, played) / baselines[table, played]
+        print_shares(name, shares)

@@ -1,7 +1,7 @@
 """The default's regret as a share of Thompson sampling's, away from the usual settings."""
 
 import numpy as np
-from common import arguments, gaps, geometric_mean, print_row, shuffles, tables
+from common import arguments, gaps, print_row, print_shares, shuffles, tables
 
 import slopewise as sw
 
@@ -98,7 +98,6 @@ SETTINGS = {
 if __name__ == "__main__":
     given = arguments(__doc__, only=SETTINGS)
     data = tables(given.tables)
-    print_row("setting", "geometric mean", *data, header=True)
+    print_row("setting", "geometric mean", "best", "worst", header=True)
     for measure, label in map(SETTINGS.get, given.only):
-        shares = [measure(arms, means, given.seed) for arms, means in data.values()]
-        print_row(label, geometric_mean(shares), *shares)
+        print_shares(label, {name: measure(arms, means, given.seed) for name, (arms, means) in data.items()})

@@ -13,6 +13,7 @@ import slopewise as sw
 DAYS, VISITORS, FLOOR, COVERAGE = 28, 2000, 0.02, 0.93
 SWINGS = ("steady", "weekly", "rising", "launch", "promotion")
 CASES = (*SWINGS, "late", "baskets", "gaussian")
+MISSED = []
 BASKET = 2.5  # units that a buyer takes, on average
 
 
@@ -54,35 +55,43 @@ def evenings(case, chances, rng):
         yield bandit, means[: day + 1].mean(axis=0)
 
 
-def coverage(rng, runs=200, looks=(7, 14, 28)):
-    print_row("intervals for a difference from the best", *(f"day {d}" for d in looks), "all", "target", header=True)
-    for case in CASES:
-        covered = defaultdict(list)
-        for _ in range(runs):
-            for day, (bandit, means) in enumerate(evenings(case, rng.lognormal(np.log(0.05), 0.15, 4), rng), 1):
-                if day in looks:
-                    told = bandit.explain()
-                    truths = means - means[bandit.arms.position(told.best)]
-                    covered[day] += [
-                        row.difference_low <= truth <= row.difference_high
-                        for row, truth in zip(told.arms, truths, strict=True)
-                        if row.arm != told.best
-                    ]
-        shares = [np.mean(covered[day]) for day in looks]
-        print_row(case, *(f"{s:.1%}" for s in (*shares, np.mean(shares))), judged(np.mean(shares) >= COVERAGE))
+def judged(share, least, most=1.0):
+    """The run fails at its end if a share is out of its range."""
+    MISSED.extend([share] * (not least <= share <= most))
+    return f"{share:.0%}" + " (out of range)" * (not least <= share <= most)
 
 
-def ties(rng, runs=100):
-    print_row("identical arms", "ever called settled", "target", header=True)
+def coverage(case, rng, runs=200, looks=(7, 14, 28)):
+    """Of the intervals for a difference from the best, at each look."""
+    covered = defaultdict(list)
+    for _ in range(runs):
+        for day, (bandit, means) in enumerate(evenings(case, rng.lognormal(np.log(0.05), 0.15, 4), rng), 1):
+            if day in looks:
+                told = bandit.explain()
+                truths = means - means[bandit.arms.position(told.best)]
+                covered[day] += [
+                    row.difference_low <= truth <= row.difference_high
+                    for row, truth in zip(told.arms, truths, strict=True)
+                    if row.arm != told.best
+                ]
+    return [np.mean(covered[day]) for day in looks]
+
+
+def ties(case, rng, runs=100):
+    tests = (evenings(case, np.full(2 + run % 2, 0.05), rng) for run in range(runs))
+    return np.mean([any(bandit.explain().settled for bandit, _ in test) for test in tests])
+
+
+def swings(rng):
+    print_row("days", "95% intervals cover", "on day 7", "a winner among identical arms", header=True)
     for case in CASES:
-        tests = (evenings(case, np.full(2 + run % 2, 0.05), rng) for run in range(runs))
-        share = np.mean([any(bandit.explain().settled for bandit, _ in test) for test in tests])
-        print_row(case, f"{share:.1%}", judged(share <= 0.06))
+        shares = coverage(case, rng)
+        print_row(case, judged(np.mean(shares), COVERAGE), f"{shares[0]:.0%}", judged(ties(case, rng), 0, 0.06))
 
 
 def rise(rng, runs=100):
     """A stays at 5%, and B goes from 2% to 8% on day 10. There is no minimum share."""
-    print_row("detect_changes", "B has most of day 40's traffic", "target", header=True)
+    shares = []
     for watched in (False, True):
         found = 0
         for _ in range(runs):
@@ -92,12 +101,13 @@ def rise(rng, runs=100):
                 for arm, trials in split.items():
                     bandit.record(arm, rng.binomial(trials, chances[arm]), trials=trials)
             found += split["B"] > split["A"]
-        print_row(watched, f"{found / runs:.0%}", judged(found >= 0.8 * runs) if watched else "")
+        shares.append(judged(found / runs, 0.8 * watched))
+    print(f"An improved arm is found in {shares[1]} of tests with `detect_changes`, and {shares[0]} without.")
 
 
 def gain(rng, runs=200, products=10, days=14):
     """One study plans every product. Groups of them stand for programmes, whose interval is found as the study's is."""
-    print_row("intervals for the gain over the controls", "a product", f"{products} products", "target", header=True)
+    print_row("intervals for the gain cover", "a product", f"{products} products", header=True)
     arms, names = sw.Arms([0, 10, 20, 30]), list(range(runs * products))
     for case in ("weekly", "promotion"):
         payoffs = rng.uniform(5, 20, (len(names), 1)) * [1, 0.85, 0.7, 0.55]
@@ -122,7 +132,7 @@ def gain(rng, runs=200, products=10, days=14):
             )
             for size in (1, products)
         ]
-        print_row(case, *(f"{share:.1%}" for share in shares), judged(min(shares) >= COVERAGE))
+        print_row(case, *(judged(share, COVERAGE) for share in shares))
 
 
 def alarms(rng, runs=100, days=21):
@@ -145,37 +155,34 @@ def alarms(rng, runs=100, days=21):
 
 def cost(rng, window=48):
     """The mean over a window of days, so that those on which old periods are folded count too."""
-    print_row("a day's allocate and records", "ms at 50 periods", "ms at 3,000", "ratio", header=True)
     arms = sw.Arms([1, 2, 3, 4])
+
+    def milliseconds(kind, periods, folder):
+        trials = np.full((periods, len(arms)), VISITORS // len(arms))
+        sales = rng.binomial(trials, 0.05)
+        if kind == "Study":
+            study = sw.Study("cost", arms, storage=f"{folder}/{periods}.db", seed=0)
+            study.import_history(sw.History(arms, trials, sales, episodes=["long"] * periods, periods=range(periods)))
+            decider = study["long"]
+        else:
+            decider = sw.Bandit(arms, seed=0)
+            for (day, arm), sold in np.ndenumerate(sales):
+                decider.record(arms.names[arm], sold, trials=trials[day, arm], period=day)
+        decider.allocate(0)  # which loads the kernels
+        start = time.perf_counter()
+        for day in range(periods, periods + window):
+            for arm, count in decider.allocate(VISITORS, min_share=FLOOR).items():
+                decider.record(arm, rng.binomial(count, 0.05), trials=count, period=day)
+        return 1000 * (time.perf_counter() - start) / window
+
     with tempfile.TemporaryDirectory() as folder:
-        study = sw.Study("cost", arms, storage=f"{folder}/cost.db", seed=0)
-        for name, decider in {"Bandit": sw.Bandit(arms, seed=0), "Study": study.episode("long")}.items():
-            day, times = 0, []
-            for periods in (50, 3000):
-                trials = np.full((periods - day, len(arms)), VISITORS // len(arms))
-                sales, days = rng.binomial(trials, 0.05), range(day, periods)
-                if name == "Study":
-                    past = sw.History(arms, trials, sales, episodes=["long"] * len(days), periods=days)
-                    study.import_history(past)
-                else:
-                    for (row, arm), sold in np.ndenumerate(sales):
-                        decider.record(arms.names[arm], sold, trials=trials[row, arm], period=days[row])
-                decider.allocate(0)  # which loads the kernels
-                start = time.perf_counter()
-                for day in range(periods, periods + window):
-                    for arm, count in decider.allocate(VISITORS, min_share=FLOOR).items():
-                        decider.record(arm, rng.binomial(count, 0.05), trials=count, period=day)
-                times.append(1000 * (time.perf_counter() - start) / window)
-                day += 1
-            print_row(name, *times, times[1] / times[0])
-
-
-def judged(met):
-    return "met" if met else "MISSED"
+        for kind in ("Bandit", "Study"):
+            few, many = (milliseconds(kind, periods, folder) for periods in (50, 3000))
+            print(f"A {kind}'s day takes {many / few:.1f} times as long after 3,000 periods as after 50.")
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (coverage, ties, rise, gain, alarms, cost)}
+    measures = {measure.__name__: measure for measure in (swings, rise, gain, alarms, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--measures", nargs="+", choices=list(measures), default=list(measures))
     parser.add_argument("--seed", type=int, default=0)
@@ -183,3 +190,4 @@ if __name__ == "__main__":
     for name in given.measures:
         measures[name](np.random.default_rng(given.seed))
         print()
+    raise SystemExit(bool(MISSED))

@@ -1,4 +1,4 @@
-"""A Fleet against ns-3's Minstrel and Thompson sampling managers, in examples/ns3. It needs ns-3 3.37 and g++."""
+"""A Fleet against ns-3's Minstrel and Thompson sampling managers, in examples/ns3. It needs ns-3 and g++."""
 
 import argparse
 import shlex
@@ -8,10 +8,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+
+import numpy as np
+from common import geometric_mean, print_row
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "ns3"
-MODES = ("plain", "clock", "hints")
+MODES, STANDARDS = ("plain", "clock", "hints"), ("a", "n", "ac")
 CHANNELS = {
     "near": "--metres=22 --seconds=3",
     "far": "--metres=55 --seconds=3",
@@ -27,10 +29,10 @@ CHANNELS = {
 }
 
 
-def build(folder):
-    libraries = [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
+def build(folder, flags):
+    libraries = flags.split() or [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
     subprocess.run(
-        ["g++", "-std=c++17", "-O1", "-o", folder / "downlink", EXAMPLE / "downlink.cc", *libraries], check=True
+        ["g++", "-std=c++20", "-O1", "-o", folder / "downlink", EXAMPLE / "downlink.cc", *libraries], check=True
     )
     return folder / "downlink"
 
@@ -51,16 +53,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--flags", default="", help="g++'s flags for an ns-3 that is not the system's")
     given = parser.parse_args()
-    cells = [(standard, channel) for channel in CHANNELS for standard in ("a", "n", "ac")]
-    print("| channel | Minstrel, Mb/s | Thompson, Mb/s | " + " | ".join(MODES) + " |\n" + "|---" * 6 + "|")
+    cells = [(standard, channel) for channel in CHANNELS for standard in STANDARDS]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(given.jobs) as pool:
-        ratios, found = [], pool.map(partial(cell, build(Path(scratch)), given.seed), cells)
-        for (standard, channel), (minstrel, thompson, *ours) in zip(cells, found, strict=True):
-            ratios.append([own / max(minstrel, thompson) for own in ours])
-            shown = " | ".join(f"{ratio:.2f}" for ratio in ratios[-1])
-            print(f"| 802.11{standard}, {channel} | {minstrel:.1f} | {thompson:.1f} | {shown} |", flush=True)
-    for label, summary in (("geometric mean", geometric_mean), ("worst", min)):
-        print(
-            f"| **{label}** | | | " + " | ".join(f"**{summary(own):.2f}**" for own in zip(*ratios, strict=True)) + " |"
-        )
+        found = np.array(list(pool.map(partial(cell, build(Path(scratch), given.flags), given.seed), cells)))
+    ratios = found[:, 2:] / found[:, :2].max(axis=1, keepdims=True)
+    print_row("channel", *MODES, header=True)
+    for channel, own in zip(CHANNELS, ratios.reshape(-1, len(STANDARDS), len(MODES)), strict=True):
+        print_row(channel, *map(geometric_mean, own.T))
+    print_row("**geometric mean**", *map(geometric_mean, ratios.T))
+    print_row(f"**worst of all {len(cells)}**", *ratios.min(axis=0))

@@ -1,5 +1,10 @@
-"""The docs' `python` and `console` blocks run, page by page; `sh` and `text` blocks are for reading."""
+"""The manual's snippets run, page by page, and print what the page shows.
 
+A `python` block that prints is followed by an `output` block. In a `console` block, a command is followed by what it
+prints, unless the page leaves that out. `...` stands for any text. Blocks of other kinds are only for reading.
+"""
+
+import doctest
 import re
 import shlex
 import shutil
@@ -12,37 +17,75 @@ import slopewise as sw
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCKS = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```output\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def differences(run, examples, monkeypatch, capsys):
+    """Runs a page's snippets, and lists each that prints something else, with what is shown and what it printed."""
+    shutil.copytree(examples, "examples")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def outputs(text):
+        names = {"__name__": "docs"}
+        for kind, code, shown in BLOCKS.findall(text):
+            if kind == "python":
+                capsys.readouterr()
+                exec(compile(code, "snippet", "exec"), names)
+                yield code, shown, capsys.readouterr().out
+                continue
+            for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", code.replace("\\\n", " "), re.MULTILINE):
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "slopewise"
+                printed = run(*arguments)
+                assert printed
+                yield line, shown or printed, printed
+
+    options, check = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE, doctest.OutputChecker().check_output
+    return lambda text: [found for found in outputs(text) if not check(*found[1:], options)]
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCKS.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
-def test_snippets_run(page, run, examples, monkeypatch):
-    shutil.copytree(examples, "examples")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    names = {"__name__": "docs"}
-    for kind, code in BLOCKS.findall(page.read_text("utf-8")):
-        if kind == "python":
-            exec(compile(code, page.name, "exec"), names)
-        for line in re.findall(r"^\$ (.*)", code.replace("\\\n", " "), re.MULTILINE) if kind == "console" else ():
-            program, *arguments = shlex.split(line, comments=True)
-            assert program == "slopewise"
-            assert run(*arguments)
+def test_snippets_print_what_the_page_shows(page, differences):
+    assert differences(page.read_text("utf-8")) == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_other_output_is_noticed(differences):
+    assert differences("```python\nprint(1, 2)\n```\n\n```output\n1 ...\n```\n") == []
+    assert differences("```python\nprint(1)\n```\n\n```output\n2\n```\n") == [("print(1)\n", "2\n", "1\n")]
+    assert differences("```python\nprint(1)\n```\n") == [("print(1)\n", "", "1\n")]
+    assert len(differences("```console\n$ slopewise study new a.db --arms 1,2\nThe study has 3 arms.\n```\n")) == 1
+
+
+def test_the_pricing_pages_files_are_as_shown_and_its_results_follow_its_plans(differences):
+    text = (ROOT / "docs/pricing.md").read_text("utf-8")
+    differences(text.partition("## 3.")[0])
+    written = {line for path in Path().rglob("*.csv") for line in path.read_text("utf-8-sig").splitlines()}
+    shown = "".join(re.findall(r"^```csv\n(.*?)^```", text, re.MULTILINE | re.DOTALL)).splitlines()
+    assert shown
+    assert [line for line in shown if line not in written] == []
+    differences(text.partition("## 3.")[2])
+    gains = [sw.Study("study", storage=name).gain() for name in ("shop.db", "sale.db")]
+    assert [(gain.trials > 0, gain.doubted) for gain in gains] == [(True, 0)] * 2
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def leads_somewhere(path, anchor):
+    headings = re.findall(r"^#+ (.*)", prose_of(path), re.MULTILINE) if anchor and path.exists() else ()
+    return path.exists() and anchor in {"", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "examples/ns3/README.md"], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCKS.sub("", page.read_text("utf-8")))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    assert [(to, at) for to, at in links if not leads_somewhere(page.parent / to if to else page, at)] == []
 
 
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in sw.__all__ if f"`{name}" not in reference or not getattr(sw, name)] == []
-
-
-def test_the_example_results_follow_the_pricing_pages_plans(run, examples, monkeypatch):
-    test_snippets_run(ROOT / "docs/pricing.md", run, examples, monkeypatch)
-    gains = [sw.Study("study", storage=name).gain() for name in ("shop.db", "sale.db")]
-    assert [(gain.trials > 0, gain.doubted) for gain in gains] == [(True, 0)] * 2

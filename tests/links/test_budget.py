@@ -6,22 +6,23 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.links import margins
+from slopewise.links import budget, margins
 
 BITS, LINKS = np.linspace(0.5, 5, 16), 6
 THRESHOLDS, IDS = 10 * np.log10(2**BITS - 1), np.arange(LINKS)
 ARMS = sw.Arms(BITS, payoff=BITS, trend="decreasing")
 
 
-def send(fleet, slots=2500, spread=4.0, lateness=(4, 5), thresholds=THRESHOLDS, hinted=True, floor=0.0, length=1):
+def send(
+    fleet, slots=2500, spread=4.0, lateness=(4, 5), thresholds=THRESHOLDS, hinted=True, floor=0.0, length=1, first=None
+):
     """Each link's bits a slot and share of losses, after the first 500 slots."""
     rng, fade, waiting, figures = np.random.default_rng(0), np.zeros(LINKS), {}, np.zeros((3, LINKS))
     for slot in range(slots):
         fade = 0.99 * fade + math.sqrt(1 - 0.99**2) * rng.normal(size=LINKS)
         signal = np.linspace(6, 13, LINKS) + spread * fade
-        picks = fleet.chain(
-            IDS, length, now=slot / 1000, hints=-7 * np.round(signal + rng.normal(size=LINKS)) if hinted else None
-        )
+        hints = -7.0 * hinted * np.round(signal + rng.normal(size=LINKS)) if hinted else None
+        picks = fleet.chain(IDS, length, now=slot / 1000, hints=hints if slot or first is None else first)
         would = rng.random(picks.shape) < (1 - floor) / (1 + np.exp(3 * (thresholds[picks] - signal[:, None])))
         tried = 1 * (would.cumsum(axis=1) - would == 0)
         waiting.setdefault(slot + rng.integers(*lateness), []).append((picks, would * tried, tried))
@@ -34,7 +35,7 @@ def send(fleet, slots=2500, spread=4.0, lateness=(4, 5), thresholds=THRESHOLDS, 
 @pytest.mark.parametrize(("limit", "options"), [(0.1, {"hinted": False}), (0.02, {}), (0.05, {"length": 3})])
 def test_each_link_keeps_to_the_limit_and_uses_most_of_it(limit, options):
     _, lost = send(fleet := sw.Fleet(ARMS, LINKS, max_failure=limit), **options)
-    assert 0.7 * limit < lost.mean() <= lost.max() < limit + 0.01
+    assert 0.7 * limit < lost.mean() <= lost.max() < 1.1 * limit
     assert not fleet.over_limit.any()
 
 
@@ -65,6 +66,49 @@ def test_a_limit_that_no_rate_meets_gives_the_safest_and_says_so():
     assert (fleet.choose(IDS).tolist(), fleet.choose([0], BITS > 1)[0]) == ([0] * LINKS, 2)
     bits, _ = send(fleet, 1500, spread=0)
     assert (fleet.over_limit.any(), (bits > 1.5).all()) == (False, True)
+
+
+@pytest.mark.filterwarnings("ignore:no rate keeps")
+def test_a_link_is_soon_off_its_safest_rate_after_an_outage():
+    send(fleet := sw.Fleet(ARMS, LINKS, max_failure=0.01), 600, spread=0)
+    for arrived, records in ((0, 150), (1, 30)):
+        for _ in range(records):
+            fleet.record(IDS, fleet.choose(IDS), np.full(LINKS, arrived))
+        assert fleet.over_limit.tolist() == [not arrived] * LINKS
+    assert (send(fleet, 800, spread=0)[0] > 1).all()
+
+
+@pytest.mark.parametrize("options", [{"first": -9999}, {"first": 1e90}, {"hinted": 1e60}, {"hinted": 1e-60}])
+def test_a_wild_first_reading_or_the_readings_scale_costs_little(options):
+    plain, odd = (send(sw.Fleet(ARMS, LINKS, max_failure=0.1), 1500, **own)[0].mean() for own in ({}, options))
+    assert odd > 0.97 * plain
+
+
+@pytest.mark.parametrize("trend", ["decreasing", None])
+def test_it_starts_from_history(trend):
+    arms, trials = sw.Arms(BITS, payoff=BITS, trend=trend), np.full((20, len(BITS)), 200)
+    history = sw.History(arms, trials, trials * (np.arange(len(BITS)) <= 5))
+    assert sw.Fleet(arms, 1, history=history, max_failure=0.1).choose([0])[0] in range(1, 7)
+
+
+def test_choices_and_accounts_match_plain_formulas():
+    fleet, rng, debt = sw.Fleet(ARMS, 1, max_failure=0.1), np.random.default_rng(0), 0.0
+    own, ladders, account = fleet._budget.margins, fleet._budget.ladders, fleet._budget.accounts[0]
+    readings = 8 + rng.normal(size=200)
+    for seen, signal in enumerate(readings, 1):
+        (arm,), state = fleet.choose([0], hints=[signal]), own.state[0]
+        if seen == margins.FIRST_READINGS:
+            apart = np.sort(np.abs(readings[:seen] - np.median(readings[:seen])))
+            assert (state[margins.ANCHOR], state[margins.VARIANCE]) == (np.median(readings[:seen]), apart[-2] ** 2)
+        which = state[margins.SCORES : margins.SCORES + margins.FILTERS].argmin()
+        row, (offsets, doubts) = np.r_[1, 1, own.sent[0, seen % margins.LAGS, 2:]], own.offsets[0, :, : len(BITS)]
+        margin = row @ own.means[0, which] + offsets - ladders.thresholds + margins.OPTIMISM * np.sqrt(doubts)
+        variances = row @ own.covariances[0, which] @ row + state[which] ** 2 + doubts
+        chances = 1 / (1 + np.exp(-margins.SLOPE * margin / np.sqrt(variances)))
+        assert arm == (chances * (BITS + account[budget.PAYOFF] * (2**debt - 2**budget.LEAST))).argmax()
+        fleet.record([0], [arm], [won := float(signal > THRESHOLDS[arm])])
+        debt = max(debt + (1 - won - budget.AIM * 0.1) / budget.DOUBLING, budget.LEAST)
+        assert account[budget.DEBT] == pytest.approx(debt)
 
 
 def test_it_goes_on_from_a_snapshot_and_starts_over_at_a_reset(tmp_path):

@@ -56,6 +56,11 @@ def test_a_test_that_can_stop_has_one_instruction_and_closes_on_that_arm(shown, 
         assert "The test is closed, and discount 20 is kept." in words
         assert not re.search("Go on|You can stop|present split|fresh split", words)
     assert mug.assign("ann") == 20
+    mug.record(0, 3000, trials=0, period="2025-03-13")
+    assert (mug.assign("ann"), sw.Study("s", storage="s.db").changes("mug")[0].what) == (
+        0,
+        "Now keeps 0, on later data",
+    )
 
 
 @pytest.mark.parametrize("mark", ["retired", "no payoff"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import xlsxwriter
 from browsing import check_page, rows_under
 
 import slopewise as sw
@@ -191,3 +192,52 @@ def test_a_sheet_with_other_headings_is_read_once_they_are_chosen(name, serve, t
         assert '<option value="Käufe">' in first.text
         assert [server.post("/upload", data=form).status_code for _ in range(2)] == [200, 400]
     assert study.history.trials.sum() == 6_001_200 * bool(name)
+
+
+def test_an_uploaded_plan_has_the_servers_safeguards_and_a_holdout_needs_a_control(serve, tmp_path):
+    shop(tmp_path / "s.db")
+    server = serve(tmp_path / "s.db", "--min-share", 0.2, "--holdout", 0.3, "--max-loss", 0.1)
+    first = server.post("/upload", data={"kind": "products"}, files={"file": ("p.csv", b"product,control\njug,0\n")})
+    form = {"kind": "products", "upload": re.search(r'name="upload" value="(\w+)"', first.text)[1], "do": "store"}
+    assert server.post("/upload", data=form | {"episode": "product", "control": "control"}).status_code == 200
+    jug = server.patch("/v1/episodes/jug", json={}).json()
+    assert (jug["min_share"], jug["holdout"], jug["max_loss"]) == (0.2, 0.3, 0.1)
+    refused = server.post("/new", data={"name": "cup", "arm": ["0", "10"], "holdout": "25", "do": "create"})
+    assert "a holdout needs a control" in refused.text
+    closing = [server.post("/test?name=jug", data={"do": "close", "keep": arm}).status_code for arm in ("10", "20")]
+    assert (closing, server.patch("/v1/episodes/jug", json={}).json()["keep"]) == ([303, 409], 10)
+
+
+def test_what_is_stored_is_what_was_shown(serve, page, tmp_path):
+    study = shop(tmp_path / "s.db")
+    study.describe({"Crème": {"features": {"category": "food"}, "limits": {"returns": sw.Limit(high=0.1)}}})
+    url = str(serve(tmp_path / "s.db").base_url)
+
+    def upload(kind, name, content):
+        page.goto(f"{url}/upload")
+        page.check(f"[value={kind}]")
+        page.set_input_files("[type=file]", {"name": name, "mimeType": "", "buffer": content})
+        with page.expect_navigation():
+            page.click("main button")
+        return page.inner_text("main")
+
+    assert "empty" in upload("results", "none.csv", b"")
+    with xlsxwriter.Workbook(book := tmp_path / "two.xlsx") as sheets:
+        sheets.add_worksheet("Notes").write_row(0, 0, ["From the shop"])
+        data = sheets.add_worksheet("Data")
+        data.write_row(0, 0, ["product", "discount", "day", "visitors", "orders", "Returns", "Category"])
+        data.write_row(1, 0, ["Crème", 10, "2062-12-30", 100, 4, 1, "food"])
+    shown = upload("results", "two.xlsx", book.read_bytes())
+    assert ("2062-12-30 has not come yet" in shown, "'returns'" in shown, "Not read" in shown) == (True, True, False)
+    assert "Crème: Changed control from 0 to 10." in upload("products", "p.csv", "product,control\nCrème,10".encode())
+    page.fill("[name=holdout]", "20")
+    press(page, "Confirm and store")
+    assert ("Nothing is stored yet" in page.inner_text("main"), study["Crème"].control) == (True, 0)
+    press(page, "Confirm and store")
+    assert study["Crème"].control == 10
+    assert "to 0.2" in " ".join(change.what for change in study.changes("Crème"))
+    study.plan({"Crème": 100}, batch="2099-01-01")
+    page.goto(f"{url}/test?name=Crème")
+    assert {"The present split", "The split from 2099-01-01"} <= set(page.locator("h2").all_inner_texts())
+    splits = page.request.get(f"{url}/splits.csv").text()
+    assert len({row[1] for row in csv.reader(splits.splitlines()) if row[0] == "Crème"}) == 2

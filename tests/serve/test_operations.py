@@ -141,7 +141,7 @@ def test_an_episode_is_managed_over_http(serve, shop, tmp_path):
         "left_out": 1,
     }
     told = server.get(path).json()
-    assert ("closed on 4.5" in told["verdict"], told["state"], told["keep"]) == (True, "closed", 4.5)
+    assert ("4.5 is kept" in told["verdict"], told["state"], told["keep"]) == (True, "closed", 4.5)
     assert {"/v1/episodes", "/readyz"} <= server.get("/openapi.json").json()["paths"].keys()
 
 

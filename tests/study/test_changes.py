@@ -35,3 +35,13 @@ def test_closing_many_keeps_what_their_verdicts_named_without_a_fit_for_each(tmp
         study[name].close()
     assert fits == []
     assert [study[name].assign("ann") for name in told] == [one.best for one in told.values()]
+
+
+def test_a_plans_safeguards_and_a_change_among_many_arms_are_logged(tmp_path):
+    study = sw.Study("s", sw.Arms(range(30)), storage=tmp_path / "s.db")
+    study.episode("mug", payoff=[1] * 30, control=0).allocate(100, holdout=0.4)
+    study.episode("mug", payoff={25: 2})
+    assert [change.what for change in study.changes("mug")[:2]] == [
+        "Changed payoffs from 1 for 25 and 29 more to 2 for 25 and 29 more",
+        "Changed holdout from none to 0.4",
+    ]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise.model import traffic
 
 NAMES = sw.Arms(names=["A", "B"])
 COLUMNS = {"episode": "test", "arm": "arm", "trials": "visitors", "reward": "orders", "period": "day"}
@@ -323,3 +324,43 @@ def test_many_records_without_an_event_say_no_more_than_one_does():
         bandit.record("b", 0, metrics={"returns": 0})
     for row in bandit.explain().arms:
         assert row.metrics["returns"].high == pytest.approx(2.5 / 150, rel=0.2)  # Jeffreys' bound
+
+
+def test_many_faulty_periods_are_found_with_few_looks(monkeypatch):
+    bandit, looks, evidence = sw.Bandit(NAMES), [], traffic._evidence
+    monkeypatch.setattr(traffic, "_evidence", lambda apart, *rest: looks.append(len(apart)) or evidence(apart, *rest))
+    bandit.allocate(2000, min_share=0.5)
+    for day in range(500):
+        bandit.record("A", 50, trials=1500, period=day)
+        bandit.record("B", 50, trials=500, period=day)
+    bandit.allocate(2000)
+    assert len(looks) < 30
+    bandit.record("A", 50, trials=1000, period=500)
+    assert len(bandit.explain().faulty_periods) == 500
+    assert looks[-1] <= traffic.KEPT
+
+
+def test_a_new_control_leaves_the_gain_so_far_as_it_was(tmp_path):
+    study = sw.Study("s", NAMES, storage=tmp_path / "s.db")
+    mug = study.episode("mug", control="A")
+    for arm, trials in mug.allocate(2000, min_share=0.5, batch="2025-03-10").items():
+        mug.record(arm, {"A": 50, "B": 80}[arm], trials=trials)
+    study.episode("mug", control="B")
+    study.export(tmp_path / "audit.csv", audit=True)
+    rows = csv.DictReader((tmp_path / "audit.csv").read_text("utf-8-sig").splitlines())
+    assert (study.gain().value, {row["control"] for row in rows if row["kind"] == "outcome"}) == (30, {"A"})
+
+
+def test_shares_that_do_not_fit_are_refused_in_a_study_too(tmp_path):
+    mug = sw.Study("s", NAMES, storage=tmp_path / "s.db").episode("mug", control="A")
+    with pytest.raises(sw.InputError, match="with the holdout"):
+        mug.allocate(100, min_share=0.3, holdout=0.8)
+
+
+def test_an_arm_that_had_no_rival_has_not_won():
+    bandit = sw.Bandit(sw.Arms([5]))
+    bandit.record(5, 4, trials=100)
+    assert (bandit.explain().settled, bandit.explain().verdict) == (
+        False,
+        "There is nothing to compare: only 5 has been tried.",
+    )

@@ -46,7 +46,7 @@ def advice(
     if waits == NO_DATA:
         return f"{opening}: there are no results{' yet' * (not terms.closed)}.", ""
     if verdict.outcome == WINS:
-        return f"{subject} wins: the test is settled.", barred
+        return f"By the results, {name} wins." if has_ended else f"{subject} wins: the test is settled.", barred
     if waits == LIMIT and len(over) == among.sum():
         return f"{opening}: no arm can be kept, since every one {', or '.join(causes)}.", ""
     if waits == LIMIT:
@@ -54,6 +54,8 @@ def advice(
         return f"{opening}: {doubt}.", barred
     if math.isnan(verdict.expected_loss):
         return f"{opening}: the winner is not settled, and some arms have too few results to judge.", barred
+    if among.sum() == 1 == np.count_nonzero(belief.trials):
+        return f"There is nothing to compare: only {name} has been tried.", ""
     if has_ended:
         return "There is no winner.", f"{subject} looks best; keeping it is {risk}.{barred}"
     rest = _runner_up(belief, verdict, terms, breaking) + barred

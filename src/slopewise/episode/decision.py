@@ -95,7 +95,7 @@ def bounds_of(
     if request.max_share is None:
         max_share = max(max_share, 1 / count)
     if min_share * count + max(holdout - min_share, 0) > 1 + 1e-9:
-        beside = ", with the holdout," * (holdout > 0)
+        beside = ", with the holdout," * bool(holdout)
         raise InputError(f"min_share {min_share:g} for each of {count} arms{beside} is more than the whole")
     held, floor = math.ceil(holdout * n - 1e-9), min(math.ceil(min_share * n - 1e-9), n // count)
     floor = min(floor, (n - held) // max(count - 1, 1)) if held > floor else floor

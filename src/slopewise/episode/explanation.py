@@ -172,7 +172,7 @@ class Explanation:
         decimals = decimals_for(a.value for a in rows if a.on_offer)
         columns["value"] = ["" if math.isnan(a.value) or not a.on_offer else figure(a.value, decimals) for a in rows]
         if not all(math.isnan(a.lift) for a in rows):
-            columns["lift (95%)"] = [lift_of(a) for a in rows]
+            columns["lift (95%)"] = [_lift_text(a) for a in rows]
         for name in rows[0].metrics if rows else ():
             columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
         if self.has_results and not self.alarms:
@@ -200,15 +200,20 @@ def _spanned(rows: Sequence[Sequence[float]]) -> list[str]:
     ]
 
 
-def lift_of(row: ArmExplanation) -> str:
-    """With its interval."""
+def lift_of(row: ArmExplanation) -> list[str]:
+    """It, and the ends of any interval."""
     if math.isnan(row.lift) or not row.on_offer or CONTROL in row.marks:
-        return "–"
+        return ["–"]
     decimals = min(max(decimals_for([10], [100 * (row.lift_high - row.lift_low)]), 1), 4)
     middle, low, high = (
         "any" if math.isinf(value) else f"{value:+z,.{decimals}%}" for value in (row.lift, row.lift_low, row.lift_high)
     )
-    return middle if row.lift_low == row.lift_high else f"{middle} ({low} to {high})"
+    return [middle] if row.lift_low == row.lift_high else [middle, low, high]
+
+
+def _lift_text(row: ArmExplanation) -> str:
+    middle, *ends = lift_of(row)
+    return middle + f" ({' to '.join(ends)})" * bool(ends)
 
 
 def rows_of(

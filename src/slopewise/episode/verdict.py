@@ -59,7 +59,7 @@ def judge(
     place, chances, known = int(allowed[:best].sum()), np.zeros(len(allowed)), not np.isnan(values).any()
     chances[allowed], alone, tried = _chances_of_best(values), len(values.T) == 1, belief.trials > 0
     loss = risk = 0.0 if alone else math.nan
-    lead, more = math.inf if alone and tried[best] else 0.0, None
+    lead, more = math.inf if alone and tried[best] and tried.sum() > 1 else 0.0, None
     if known and not alone:
         tops = values.max(axis=1)
         losses = (tops - values[:, place]) / max(np.abs(tops).mean(), 1e-300)

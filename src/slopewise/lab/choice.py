@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,12 +41,12 @@ class Choice(NamedTuple):
         checks.one_of(self.name, "learner", (*LEARNERS, "online", "lipschitz"))
         return checks.build("learner", self.name, LEARNERS, self.options) if self.options else self.name
 
-    def digests(self) -> tuple[str, str]:
+    def digests(self, read: Callable[[Path], bytes] = Path.read_bytes) -> tuple[str, str]:
         """Of a user's own code, and of the installed packages that it uses."""
         if ":" not in self.name:
             return "", ""
         self._module()
-        return digests_under(self.name.partition(":")[0], Path(self.folder))
+        return digests_under(self.name.partition(":")[0], Path(self.folder), read)
 
     def _module(self) -> Any:
         if self.folder not in sys.path:

@@ -3,9 +3,11 @@
 import ast
 import hashlib
 import importlib.util
+import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -13,54 +15,63 @@ INSTALLED = {"site-packages", "dist-packages"}
 IMPORTERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "exec"}
 
 
-def digests_under(module: str, folder: Path) -> tuple[str, str]:
+def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> tuple[str, str]:
     """Of the user's own code, by its text, and of the installed packages that it uses, by their files' sizes and times.
 
     Imports within functions count too. Code that works out what to import counts with every module in its folder, as
     does code with an import that cannot be found, which a changed `sys.path` may yet supply.
     """
     own, installed, seen, waiting = set[Path](), set[Path](), set[str](), [module]
+    whole_folder = cache(lambda: _modules_in(folder))
+
+    def follow(paths: Iterable[Path], package: str) -> None:
+        for path in paths:
+            own.add(path)
+            waiting.extend(_imports_in(read(path), package))
+
     while waiting:
         if (name := waiting.pop()) in seen or name.partition(".")[0] in {"slopewise", *sys.builtin_module_names}:
             continue
         seen.add(name)
         specs = list(_specs_of(name))
-        if not specs:
-            own |= set(folder.rglob("*.py")) - _in_environments(folder)
-        for spec in (spec for spec in specs if spec.has_location and spec.origin):
-            path = Path(spec.origin or "")
+        follow(() if specs else whole_folder() - own, "")
+        for dotted, spec in specs:
+            path, places = Path(spec.origin or ""), list(spec.submodule_search_locations or ())
             if INSTALLED & set(path.parts):
-                installed |= set(path.parent.rglob("*.py")) if spec.submodule_search_locations else {path}
+                installed |= set(path.parent.rglob("*.py")) if places else {path}
                 break
-            if path.is_relative_to(sys.base_prefix) and spec.name.partition(".")[0] in sys.stdlib_module_names:
+            if dotted in sys.stdlib_module_names and (not spec.has_location or path.is_relative_to(sys.base_prefix)):
                 break
-            own.add(path)
-            waiting += _imports_in(path, spec.parent or "")
-    texts = sorted(hashlib.sha256(path.read_bytes()).digest() + path.name.encode() for path in own)
+            follow([path] * spec.has_location, dotted if places else dotted.rpartition(".")[0])
+            if name == f"{dotted}.*":
+                waiting += [f"{dotted}.{inner.name}" for inner in pkgutil.iter_modules(places)]
+    texts = sorted(hashlib.sha256(read(path)).digest() + path.name.encode() for path in own)
     stamps = sorted(f"{path} {(stat := path.stat()).st_size} {stat.st_mtime_ns}".encode() for path in installed)
     return hashlib.sha256(b"".join(texts)).hexdigest(), hashlib.sha256(b"".join(stamps)).hexdigest()
 
 
-def _in_environments(folder: Path) -> set[Path]:
-    return {path for marker in folder.rglob("pyvenv.cfg") for path in marker.parent.rglob("*.py")}
+def _modules_in(folder: Path) -> set[Path]:
+    environments = {path for marker in folder.rglob("pyvenv.cfg") for path in marker.parent.rglob("*.py")}
+    return set(filter(Path.is_file, folder.rglob("*.py"))) - environments
 
 
-def _specs_of(name: str) -> Iterator[ModuleSpec]:
-    """A module's packages and then itself, as far as they are modules. Nothing is imported."""
-    top, *parts = name.split(".")
+def _specs_of(name: str) -> Iterator[tuple[str, ModuleSpec]]:
+    """A module's packages and then itself, as far as they are modules, by their full names. Nothing is imported."""
+    dotted, *parts = name.split(".")
     with suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(top)
+        spec = importlib.util.find_spec(dotted)
         while spec is not None:
-            yield spec
-            places = spec.submodule_search_locations
-            spec = PathFinder.find_spec(f"{spec.name}.{parts.pop(0)}", list(places)) if parts and places else None
+            yield dotted, spec
+            if not (parts and (places := spec.submodule_search_locations)):
+                return
+            dotted, spec = f"{dotted}.{parts[0]}", PathFinder.find_spec(parts.pop(0), list(places))
 
 
-def _imports_in(path: Path, package: str) -> list[str]:
+def _imports_in(text: bytes, package: str) -> list[str]:
     """An empty name stands for one that is worked out as the code runs."""
     names = []
     with suppress(SyntaxError, ValueError, ImportError):  # an extension module, or one that will fail when it is used
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom):

@@ -33,9 +33,14 @@ from slopewise.model.errors import InputError
 
 AIM = 0.98  # of the limit, so that a link's losses end up under it and not around it
 DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
-LEAST, SAFEST, MOST = -5.0, 7.0, 10.0  # in doublings: where losses are free; cost everything; and are written off
+LEAST, SAFEST, MOST = (
+    -5.0,
+    7.0,
+    10.0,
+)  # in doublings: losses are free; past help ends; they are written off
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
-DEBT, PAYOFF, SENT, WRITTEN_OFF, COLUMNS = range(5)
+RELIEVED = 5.0  # records that were expected to be lost and were not, after which a link is no longer past help
+DEBT, PAYOFF, SENT, LOSS, RELIEF, WRITTEN_OFF, COLUMNS = range(7)
 
 
 class Budget(NamedTuple):
@@ -79,10 +84,10 @@ def choose_within(
         read(margins, link, entry_at(hints, row))
         chances, price, chosen, best = rates.scratch[ESTIMATES], _price(budget, link), -1, -math.inf
         foretell(ladders, margins, link, OPTIMISM if rates.trended else UNRELATED_OPTIMISM, budget.spread, chances)
-        is_safest = budget.accounts[link, DEBT] > SAFEST
+        is_safest = budget.accounts[link, WRITTEN_OFF] > 0
         for place in range(len(chances)):
             value = chances[place] * (1.0 if is_safest else rates.gains[rates.order[place]] + price)
-            if mask[rates.order[place]] and value > best:
+            if mask[rates.order[place]] and (chosen < 0 or value > best):
                 chosen, best = place, value
         margins.sent[link, int(margins.state[link, CHOICES]) % LAGS, 0], picks[row, 0] = chosen, rates.order[chosen]
         if picks.shape[1] > 1:
@@ -106,6 +111,10 @@ def record_within(network: Network, budget: Budget, ids: Ints, picks: Ints, rewa
             account[column] += (value - account[column]) / USUAL_MEMORY if account[column] else value
         debt = account[DEBT] + (sent - rewards[row] - AIM * budget.limit * sent) / (account[SENT] * DOUBLING)
         account[DEBT] = min(max(debt, LEAST), MOST)
-        account[WRITTEN_OFF] = (account[WRITTEN_OFF] + max(debt - MOST, 0.0)) * (debt > SAFEST)
+        lost = 1 - rewards[row] / sent
+        account[LOSS] += (lost - account[LOSS]) / USUAL_MEMORY
+        account[RELIEF] = min(max(account[RELIEF] + max(account[LOSS], budget.limit) - 3 * lost, 0.0), RELIEVED)
+        is_stuck = debt > SAFEST and account[RELIEF] < RELIEVED
+        account[WRITTEN_OFF] = (account[WRITTEN_OFF] + max(debt - MOST, 0.0)) * is_stuck
         is_over |= account[WRITTEN_OFF] > 0
     return is_over

@@ -12,7 +12,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slopewise.compiled.jit import inner, vector_call
 from slopewise.compiled.types import Floats, Ints
@@ -31,11 +30,13 @@ CEILING_MEMORY, LOWEST_CEILING = 300.0, 0.3
 SCORE_MEMORY, OUTDATED = 200.0, 8.0  # records that a score looks back; nats behind at which a filter is set anew
 OPTIMISM, UNRELATED_OPTIMISM = 0.8, 2.0  # standard deviations of its offsets that a rate is credited with
 SMOOTHING, READING_MEMORY, WILD = (0.4, 0.08), 500.0, 5.0  # a new reading's weights; and deviations at which it is cut
+FIRST_READINGS = 5  # from which their level and scale are taken, so that one of them may be wild
 LAGS, LAG_MEMORY = 32, 100.0  # the choices that feedback may be late by, and the records that show how late it is
 # The columns of a link's state.
 WIDTHS, SCORES = 0, FILTERS
 CEILING, CHOICES, READINGS, LATEST, ANCHOR, CUT, USUAL, VARIANCE, SMOOTHED = range(2 * FILTERS, 2 * FILTERS + 9)
-COLUMNS = SMOOTHED + len(SMOOTHING)
+FIRSTS = SMOOTHED + len(SMOOTHING)
+COLUMNS = FIRSTS + FIRST_READINGS
 
 
 class Margins(NamedTuple):
@@ -44,7 +45,7 @@ class Margins(NamedTuple):
     means: Floats  # (links, FILTERS, SIZE)
     covariances: Floats  # (links, FILTERS, SIZE, SIZE)
     offsets: Floats  # (links, 2, 2 K) means and variances: each place's, and then that of the ladder that starts there
-    sent: NDArray[np.float32]  # (links, LAGS, SIZE) a ring of the latest choices: the place, unused, and the readings
+    sent: Floats  # (links, LAGS, SIZE) a ring of the latest choices: the place, unused, and the readings
     lateness: Floats  # (links, LAGS) how often a record has been for the rate that was chosen so long before
     state: Floats  # (links, COLUMNS)
 
@@ -71,18 +72,22 @@ def ladders_of(rates: Rates) -> Ladders:
 def fresh_margins(links: int, arms: int) -> Margins:
     """A link is set up by its first choice or record."""
     shapes = (FILTERS, SIZE), (FILTERS, SIZE, SIZE), (2, 2 * arms), (LAGS, SIZE), (LAGS,), (COLUMNS,)
-    arrays = [np.zeros((links, *shape)) for shape in shapes]
-    return Margins(arrays[0], arrays[1], arrays[2], arrays[3].astype(np.float32), arrays[4], arrays[5])
+    return Margins(*(np.zeros((links, *shape)) for shape in shapes))
 
 
 @vector_call
 def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
     """Start where the common prior expects half the packets to arrive."""
-    level, usual, state = 0.0, 0.0, margins.state[link]
-    for place in range(len(rates.order)):
-        usual = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
-        if usual > math.pi / 4 and ladders.feet[place] == 0:
+    level, usual, state, offsets, count = 0.0, 0.0, margins.state[link], margins.offsets[link, 0], len(rates.order)
+    for place in range(count):
+        usual, foot = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual, ladders.feet[place]
+        if not rates.trended:
+            odds = math.tan(min(max(usual, 0.1), math.pi / 2 - 0.1)) ** 2
+            offsets[place] = math.log(odds) / SLOPE * math.hypot(FIRST_WIDTH, UNRELATED_OFFSET)
+        elif usual > math.pi / 4 and foot == 0:
             level = ladders.thresholds[place]
+        elif foot and (usual > math.pi / 4 or place == foot) and rates.learned:
+            offsets[count + foot] = ladders.thresholds[place] - level
     for which in range(FILTERS):
         margins.means[link, which, LEVEL], state[WIDTHS + which] = level, FIRST_WIDTH
         margins.covariances[link, which, LEVEL, LEVEL] = FIRST_LEVEL**2 * rates.trended
@@ -97,24 +102,21 @@ def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
 def read(margins: Margins, link: int, reading: float) -> None:
     """Put the readings of a new choice in the ring. One that is NaN, or as the last, is no news."""
     state = margins.state[link]
-    if not math.isnan(reading) and (reading != state[LATEST] or not state[READINGS]):
-        state[LATEST], before = reading, state[VARIANCE]
-        if not state[READINGS]:
-            state[ANCHOR] = reading
-        reading, state[READINGS] = reading - state[ANCHOR], min(state[READINGS] + 1, READING_MEMORY)
-        if before:
-            reading = min(
-                max(reading, state[USUAL] - WILD * math.sqrt(before)), state[USUAL] + WILD * math.sqrt(before)
-            )
-        apart = reading - state[USUAL]
+    is_news = not math.isnan(reading) and (reading != state[LATEST] or not state[READINGS])
+    if is_news and state[READINGS] < FIRST_READINGS:
+        state[LATEST] = state[FIRSTS + int(state[READINGS])] = reading
+        state[READINGS] += 1
+        if state[READINGS] == FIRST_READINGS:
+            _scale_readings(margins, link)
+    elif is_news:
+        state[LATEST], state[READINGS] = reading, min(state[READINGS] + 1, READING_MEMORY)
+        reach = WILD * math.sqrt(state[VARIANCE])
+        apart = min(max(reading - state[ANCHOR] - state[USUAL], -reach), reach)
+        state[CUT] = state[USUAL] + apart
         state[USUAL] += apart / state[READINGS]
-        state[VARIANCE] += (apart * (reading - state[USUAL]) - before) / state[READINGS]
-        for which in range(FILTERS if state[VARIANCE] and not before else 0):
-            for k in range(WEIGHTS, SIZE):
-                margins.covariances[link, which, k, k] = FIRST_WEIGHT**2 / state[VARIANCE]
+        state[VARIANCE] += (apart * (state[CUT] - state[USUAL]) - state[VARIANCE]) / state[READINGS]
         for k in range(len(SMOOTHING)):
-            state[SMOOTHED + k] += SMOOTHING[k] * (reading - state[SMOOTHED + k])
-        state[CUT] = reading
+            state[SMOOTHED + k] += SMOOTHING[k] * (state[CUT] - state[SMOOTHED + k])
     state[CHOICES] += 1
     row = margins.sent[link, int(state[CHOICES]) % LAGS]
     row[WEIGHTS] = state[CUT]
@@ -123,7 +125,22 @@ def read(margins: Margins, link: int, reading: float) -> None:
 
 
 @inner
-def _signal(margins: Margins, link: int, which: int, row: NDArray[np.float32], spread: Floats) -> tuple[float, float]:
+def _scale_readings(margins: Margins, link: int) -> None:
+    """By the median of the first, and their second largest distance from it."""
+    state = margins.state[link]
+    for _ in range(FIRST_READINGS):
+        for k in range(FIRSTS, COLUMNS - 1):
+            state[k], state[k + 1] = min(state[k], state[k + 1]), max(state[k], state[k + 1])
+    state[ANCHOR] = middle = state[FIRSTS + FIRST_READINGS // 2]
+    outer = min(middle - state[FIRSTS], state[COLUMNS - 1] - middle)
+    state[VARIANCE] = max(outer, middle - state[FIRSTS + 1], state[COLUMNS - 2] - middle, 1e-100) ** 2
+    for which in range(FILTERS):
+        for k in range(WEIGHTS, SIZE):
+            margins.covariances[link, which, k, k] = FIRST_WEIGHT**2 / state[VARIANCE]
+
+
+@inner
+def _signal(margins: Margins, link: int, which: int, row: Floats, spread: Floats) -> tuple[float, float]:
     """A filter's mean and variance at these readings. `spread` gets its covariance with each part of the state."""
     mean = variance = 0.0
     for i in range(SIZE):

@@ -5,6 +5,7 @@ faults: any one arm logs more or less than it should, in one period or from some
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -48,7 +49,8 @@ class Traffic:
         self.raised, own = self.faulty(), self.periods.setdefault(key, Planned([]))
         own.plans, own.caps = [*own.plans, trials][-KEPT:], [*own.caps, *caps][-KEPT * len(trials) :]
         if len(self.periods) > KEPT:
-            for old in [key for key in self.periods if key not in self.raised][:-KEPT]:
+            raised = set(self.raised)
+            for old in [key for key in self.periods if key not in raised][:-KEPT]:
                 del self.periods[old]
         if own.seen:
             self._changed([key])
@@ -91,11 +93,13 @@ class Traffic:
     def faulty(self) -> list[str]:
         """The periods that do not match their plans, and that the user has not decided on."""
         if self.found is None:
-            seen = {key: own for key, own in self.periods.items() if any(own.seen)}
+            raised, seen = set(self.raised), {key: own for key, own in self.periods.items() if any(own.seen)}
+            keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
+            seen = {key: own for key, own in seen.items() if key not in old}
             undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
             flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
             found = {key for key, flag in zip(seen, flags, strict=False) if flag}
-            self.found = [key for key in seen if key in found or key in self.raised]
+            self.found = [key for key in keys if key in found or key in raised]
         return self.found
 
     def _changed(self, keys: Collection[str]) -> None:
@@ -173,11 +177,14 @@ def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
         explained = ((apart**2 - mixed[0] ** 2) / np.maximum(variances, 0.25)).sum() * (1 - 1 / arms) / 2
         if max(_evidence(*mixed), plain - explained) + RETURNING_COST <= math.log(ODDS):
             return []
-    flags = np.zeros(len(seen), np.bool_)
-    while _evidence(apart, variances) > 0:  # the worst first, until the rest speak for no fault
-        worst = int((apart**2 / np.maximum(variances, 0.25)).max(axis=1).argmax())
-        flags[worst], apart[worst], variances[worst] = True, 0, 0
-    return list(flags)
+    ranks = (-(apart**2 / np.maximum(variances, 0.25)).max(axis=1)).argsort(kind="stable").argsort()
+
+    def clears(worst: int) -> bool:
+        """Whether the rest speak for no fault, once so many of the worst are blamed."""
+        rest = (ranks >= worst)[:, None]
+        return _evidence(apart * rest, variances * rest) <= 0
+
+    return list(ranks < bisect_left(range(len(seen)), True, key=clears))
 
 
 def _evidence(apart: Floats, variances: Floats) -> float:

@@ -37,8 +37,9 @@ def open_table(source: object, layout: Layout) -> Table:
 
 
 def headings_in(source: object, **layout: Any) -> list[str]:
-    """Those of the first of its widest rows, for a user to pick columns from."""
-    header = open_table(source, Layout([], wide=True, **layout)).parts[0].header
+    """Those of the first of its widest rows, on any sheet, for a user to pick columns from."""
+    parts = open_table(source, Layout([], wide=True, **layout | {"sheet": layout.get("sheet") or "*"})).parts
+    header = max((part.header for part in parts), key=len)
     return list(dict.fromkeys(filter(None, map(str.strip, header))))
 
 

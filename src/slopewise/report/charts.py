@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -70,15 +71,16 @@ def chart(
     )
     marks = []
     for curve, table in zip(curves, tables, strict=True):
-        points = [(across(x), *map(up, ys)) for x, *ys in table.tolist() if not np.isnan(ys).any()]
-        edge = [(x, low) for x, _, low, _ in points] + [(x, high) for x, _, _, high in reversed(points)]
+        stretches = groupby(table.tolist(), lambda row: np.isnan(row).any())
+        runs = [[(across(x), *map(up, ys)) for x, *ys in rows] for is_gap, rows in stretches if not is_gap]
+        points, lone = [point for run in runs for point in run], [run[0] for run in runs if len(run) == 1]
         marks.append(
             Mark(
                 curve.style,
-                _path((x, y) for x, y, *_ in points),
-                "" if curve.low is None else _path(edge),
-                [(x, y) for x, y, *_ in points] if len(points) <= MOST_DOTS else [],
-                [(x, low, high) for x, _, low, high in points if len(points) == 1],
+                "".join(_path((x, y) for x, y, *_ in run) for run in runs),
+                "" if curve.low is None else "".join(map(_band, runs)),
+                [(x, y) for x, y, *_ in (points if len(points) <= MOST_DOTS else lone)],
+                [(x, low, high) for x, _, low, high in lone],
             )
         )
     rows = [(up(tick), written(tick)) for tick in up.ticks()]
@@ -87,6 +89,10 @@ def chart(
 
 def _path(points: Iterable[tuple[float, float]]) -> str:
     return "".join(f"{'L' if place else 'M'}{x:g} {y:g}" for place, (x, y) in enumerate(points))
+
+
+def _band(run: Sequence[tuple[float, ...]]) -> str:
+    return _path([(x, low) for x, _, low, _ in run] + [(x, high) for x, _, _, high in reversed(run)])
 
 
 def _spaced(values: list[float], across: Scale) -> list[tuple[float, str, bool]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.episode.explanation import KEPT, ArmExplanation
+from slopewise.episode.explanation import CONTROL, KEPT, ArmExplanation
 from slopewise.lab.backtest import Backtest, backtest_of
 from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.history import History, trusted
@@ -115,12 +115,14 @@ class View:
         return found
 
     def shares(self, split: Split) -> list[tuple[ArmExplanation | str, int, float, str]]:
-        """The arms with the largest, and the others together: each with its trials, share and reason."""
+        """The control, the arms with the largest, and the rest together: each with its trials, share and reason."""
         whole, rows = (
             max(sum(split.trials), 1),
             [row for row in self._all if row.told.on_offer or split.trials[row.place]],
         )
-        largest = sorted(rows, key=lambda row: (-split.trials[row.place], row not in self.rows))[:MOST_ARMS]
+        largest = sorted(
+            rows, key=lambda row: (CONTROL not in row.told.marks, -split.trials[row.place], row not in self.rows)
+        )[:MOST_ARMS]
         largest = [row for row in largest if split.trials[row.place] or len(rows) <= MOST_ARMS]
         own: list[tuple[Any, int, str]] = [
             (row.told, split.trials[row.place], split.reasons[row.place]) for row in rows if row in largest

@@ -20,6 +20,7 @@ from slopewise.study.arms import is_paid
 from slopewise.study.database.plans import Plan, latest_plans
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import state_of
+from slopewise.study.database.visitors import Offer, offers_before
 from slopewise.study.learning import look
 from slopewise.study.planning import is_current, next_split
 from slopewise.study.schedule import FEWEST_TRIALS
@@ -60,7 +61,8 @@ class Results:
     axis: str  # the name of the one that its arms lie on
     places: list[float] | None  # on that axis
     days: Days
-    plan: Split | None  # the latest, while it is open
+    plan: Split | None  # the one in force, while it is open
+    coming: Split | None  # the latest, if it is for a later date
     next: Split | None  # if that plan is out of date, or there is none
     aim: str
     guards: Guards
@@ -82,15 +84,18 @@ def results_of(
         whole = {row.key: row for row in transaction.episodes([row.key for row in looked.rows])}
         transaction.load_all(whole.values())
         plans = latest_plans(transaction, whole.values())
+        offers = offers_before(transaction, whole.values(), plans)
     for done, (row, core) in enumerate(zip(looked.rows, looked.cores, strict=True), 1):
-        yield _results(row, core, whole[row.key], plans.get(row.id), trials)
+        yield _results(row, core, whole[row.key], plans.get(row.id), offers.get(row.key), trials)
         if progress:
             progress(done / len(episodes))
 
 
-def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan | None, trials: int) -> Results:
+def _results(
+    row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan | None, offer: Offer | None, trials: int
+) -> Results:
     told, state = core.explain(), state_of(row.closed, row.dormant, bool(row.traits.paused))
-    to_keep, stored, fresh = core.to_keep(), None, None
+    to_keep, stored, coming, fresh = core.to_keep(), None, None, None
     split = next_split(core, trials) if state == "open" and not (plan and is_current(plan, core)) else None
     if split is not None and len(told.arms) < len(core.arms):  # a search shows only some arms, and these must be too
         told = core.explain(None, split)
@@ -101,6 +106,13 @@ def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan |
         caps = {text_of(arms.names[arm]): cap for arm, cap in plan.caps}
         reasons = [one.reason * is_latest for one in told.arms]
         stored = Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
+        if offer is not None:
+            coming, present = stored, dict(enumerate(offer.trials))
+            stored = (
+                Split([present.get(arm, 0) for arm in shown], [""] * len(shown), offer.period or "")
+                if present
+                else None
+            )
     if split is not None:
         reasons = [reason_for(split, arm, split.favourite or 0, told.has_results) for arm in shown]
         fresh = Split(split.trials[shown].tolist(), reasons)
@@ -118,6 +130,7 @@ def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan |
         None if places is None else places[shown].tolist(),
         _days(whole, [one.arm for one in told.arms]),
         stored,
+        coming,
         fresh,
         core.terms.aim,
         row.state.guards,

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -17,6 +18,7 @@ from slopewise.serve.settings import Settings
 
 MOST_BODY_BYTES = 1_000_000
 EVALUATION, LIVENESS = "/ofrep/v1/evaluate/flags", "/healthz"
+API_PATH = re.compile(r"/(v1/|ofrep/|metrics$|openapi.json$)")
 OUTCOME_PATH, READINESS = "/v1/outcomes", "/readyz"
 
 
@@ -92,6 +94,13 @@ class Guard:
             return None
         if any(matches):
             return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
+        if (
+            self._settings.token
+            and path not in self._pages
+            and b"html" in headers.get(b"accept", b"")
+            and not API_PATH.match(path)
+        ):
+            return Refusal(404, "GENERAL", "there is no such page")  # a browser would show only a failure to sign in
         if self._settings.token:
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
         origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")

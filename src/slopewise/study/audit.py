@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.formats.sheets import cell_of, write_csv
 from slopewise.study.database.changes import changes_of
-from slopewise.study.database.plans import Plan, payoff_in, plans_of, standing
+from slopewise.study.database.plans import Plan, control_in, payoff_in, plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import all_assignments
@@ -45,8 +45,8 @@ def _time(moment: float) -> str:
     return datetime.datetime.fromtimestamp(moment, datetime.UTC).isoformat(timespec="seconds")
 
 
-def _line(kind: str, row: EpisodeRow, period: str, arm: int) -> dict[str, Any]:
-    control = "" if row.traits.control is None else cell_of(row.arms.names[row.traits.control])
+def _line(kind: str, row: EpisodeRow, period: str, arm: int, plan: Plan | None = None) -> dict[str, Any]:
+    control = "" if (place := control_in(row, plan)) is None else cell_of(row.arms.names[place])
     names = {"episode": cell_of(row.name), "period": cell_of(period), "arm": cell_of(row.arms.names[arm])}
     return names | {"kind": kind, "control": control}
 
@@ -55,12 +55,13 @@ def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str,
     for arm, trials in enumerate(plan.trials.tolist()):
         figures = {"probability": trials / max(plan.trials.sum(), 1), "trials": int(trials), "plan": plan.number}
         figures |= {} if plan.payoff is None or np.isnan(plan.payoff[arm]) else {"payoff": plan.payoff[arm]}
-        yield _line("plan" if stands else "replaced plan", row, plan.period, arm) | figures | {"time": plan.made}
+        yield _line("plan" if stands else "replaced plan", row, plan.period, arm, plan) | figures | {"time": plan.made}
 
 
 def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> Iterator[dict[str, Any]]:
     for period in row.past.periods():
-        plan, (trials, totals, _), control = plans.get((row.id, period.key)), period.counts, row.traits.control
+        plan, (trials, totals, _) = plans.get((row.id, period.key)), period.counts
+        control = control_in(row, plan)
         payoffs, marks = payoff_in(row, period, plan), {"origin": "planned" if plan else "imported"}
         marks["gain"] = (
             "no control"
@@ -76,4 +77,4 @@ def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> It
             figures |= (
                 {"probability": plan.trials[arm] / max(plan.trials.sum(), 1), "plan": plan.number} if plan else {}
             )
-            yield _line("outcome", row, period.key, arm) | figures | marks
+            yield _line("outcome", row, period.key, arm, plan) | figures | marks

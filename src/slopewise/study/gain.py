@@ -22,7 +22,7 @@ from slopewise.model.payoffs import goal_sign
 from slopewise.model.periods import is_date
 from slopewise.model.transfer import NOTHING
 from slopewise.policies.player import reward_variance_of
-from slopewise.study.database.plans import Plan, payoff_in
+from slopewise.study.database.plans import Plan, control_in, payoff_in
 from slopewise.study.database.rows import EpisodeRow
 
 Z = 1.959964
@@ -71,7 +71,8 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
         payoffs = np.array([payoff_in(row, period, plans[row.id, period.key]) for period in periods])
         table, variance = np.array([period.counts for period in periods]), reward_variance_of(arms, NOTHING, counts)
         weights, pooled = trial_weights(arms, table)
-        figures = _by_period(arms, counts, table, payoffs, row.traits.control or 0, (pooled or variance) / weights)
+        controls = [control_in(row, plans[row.id, period.key]) or 0 for period in periods]
+        figures = _by_period(arms, counts, table, payoffs, controls, (pooled or variance) / weights)
         figures[:, 1] *= max(dispersions[row.id], 1.0) * ALLOWANCE
         whole += figures.sum(axis=0)
         if figures[:, 3].any():
@@ -91,12 +92,15 @@ def is_doubted(row: EpisodeRow, period: str) -> bool:
     return bool(row.state.log.traffic.faulty()) or period in row.state.log.traffic.left_out
 
 
-def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, control: int, variance: Floats) -> Floats:
+def _by_period(
+    arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, controls: list[int], variance: Floats
+) -> Floats:
     """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms, whole)
-    counted, everyone = trials[:, control] > 0, trials.sum(axis=1)
+    control = np.arange(len(periods)), controls
+    counted, everyone = trials[control] > 0, trials.sum(axis=1)
     weights = payoffs * goal_sign(arms)
-    weights[:, control] *= 1 - everyone / np.maximum(trials[:, control], 1)
+    weights[control] *= 1 - everyone / np.maximum(trials[control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
     usual = STEADYING * (means.mean() if arms.family == "exponential" else 1.0)
     factors = (totals.sum(axis=1) + usual) / (trials @ means + usual) if arms.family != "gaussian" else everyone * 0 + 1
@@ -106,7 +110,7 @@ def _by_period(arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, cont
         else factors[:, None] * means
     )
     variances = slopes_of(arms.family, cells) ** 2 / informations_of(arms.family, cells, variance)
-    baseline = payoffs[:, control] * totals[:, control] * everyone / np.maximum(trials[:, control], 1)
+    baseline = payoffs[control] * totals[control] * everyone / np.maximum(trials[control], 1)
     figures = np.column_stack(
         [(weights * totals).sum(axis=1), (weights**2 * trials * variances).sum(axis=1), baseline, everyone]
     )

@@ -100,7 +100,7 @@ class Merger:
             for cells in tables:
                 counter.update({arm: int(cell.trials) for arm, cell in cells.items()})
         if not (said.replace and theirs >= ours):
-            includes = "; if it includes them all, ask to `replace` them" * (theirs >= ours)
+            includes = "; if it includes them all, ask to `replace` them" * bool(theirs >= ours)
             raise InputError(
                 f"episode {row.name!r} has {ours.total():,} trials that were imported without periods, and this "
                 f"file has periods. If its trials are others, say that they are `extra`{includes}"
@@ -132,7 +132,7 @@ class Merger:
             return STALE, None
         where = f"{_where(row, period, arm)}: the study has {whole}, and the file {cell}"
         if direct is not EMPTY and not said.extra and (not said.replace or cell.trials < direct.trials):
-            includes = "; if it includes them, ask to `replace`" * (cell.trials >= direct.trials)
+            includes = "; if it includes them, ask to `replace`" * bool(cell.trials >= direct.trials)
             ways = f"If the file's trials are others, say that they are `extra`{includes}"
             ways += ". If earlier files had a `period`, name this one's too" * (period is None)
             raise InputError(f"{where}. Of the study's, {direct} came by the server, or by a record or `batch`. {ways}")

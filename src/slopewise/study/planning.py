@@ -20,6 +20,7 @@ from slopewise.model.wording import counted
 from slopewise.policies.base import Compiled
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
+from slopewise.study.changes import difference, settings_in_words
 from slopewise.study.database.fits import store_fit
 from slopewise.study.database.plans import Plan, add_plans, plans_of
 from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow
@@ -94,7 +95,10 @@ def decide(
                     if row.state.decisions != earlier.state.decisions:
                         raise _Changed
                     row.extend(core.arms if row.origin == RANGED else row.arms)
+                is_guarded = not scheduled and decision.guards not in (None, row.state.guards)
+                before = settings_in_words(row) if is_guarded else None
                 row.state.expect(decision)
+                row.changes += [difference(before, settings_in_words(row))] if before else []
                 row.state.next_check = earlier.state.next_check
                 if is_plan:
                     row.state.open_period(period)

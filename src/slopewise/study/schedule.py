@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from slopewise.episode.core import EpisodeCore
-from slopewise.episode.decision import Decision, Request
+from slopewise.episode.decision import Decision, Guards, Request
 from slopewise.formats.encoding import dumps
 from slopewise.model import checks
 from slopewise.model.errors import InputError
@@ -43,15 +43,16 @@ class Schedule:
             )
         return self.min_share
 
-    def split(self, core: EpisodeCore, trials: int) -> Decision:
+    def guards(self, own: Guards, arms: int, has_control: bool) -> Guards:
         """What the schedule does not state stays as the episode has it, and so does a larger holdout."""
-        own, control, arms = core.state.guards, core.terms.control, int(core.offered.sum())
         share = self.share(arms) if self.min_share is None else self.min_share  # it gives way where it must
         guards = own if self.min_share is None and own.min_share else own._replace(min_share=share)
-        if control is not None and core.offered[control]:
-            max_loss = own.max_loss if self.max_loss is None else self.max_loss
-            guards = guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss)
-        core.state.guards = guards
+        max_loss = own.max_loss if self.max_loss is None else self.max_loss
+        return guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss) if has_control else guards
+
+    def split(self, core: EpisodeCore, trials: int) -> Decision:
+        has_control = core.terms.control is not None and core.offered[core.terms.control]
+        core.state.guards = self.guards(core.state.guards, int(core.offered.sum()), has_control)
         return core.split(Request(trials), None, explained=False)
 
     def period(self, now: float) -> str:
@@ -87,5 +88,5 @@ def _lease(access: Access, until: float) -> bool:
     with access.writing() as transaction:
         if until and transaction.settings.get("lease", 0) > time.time():
             return False
-        transaction.update(settings=dumps(transaction.settings | {"lease": until, "leased": time.time()}))
+        transaction.update(settings=dumps(transaction.settings | {"lease": until}))
     return True

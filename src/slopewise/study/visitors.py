@@ -16,7 +16,7 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import checked_metrics
-from slopewise.model.names import AnyName
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.outcomes import LARGEST, ROUNDING
 from slopewise.model.periods import is_date, period_key
 from slopewise.study.access import Access
@@ -152,6 +152,8 @@ class Visitors:
                 return standing
             if now.occasion == offer.occasion:
                 store_winner(transaction, offer, best)
+                if offer.closed and offer.earlier not in (None, best):
+                    transaction.note(f"Now keeps {text_of(offer.arms.names[best])}, on later data", offer.id)
         return best
 
     def credit(self, credits: Sequence[Credit], window: float | datetime.timedelta | None) -> list[Credited]:

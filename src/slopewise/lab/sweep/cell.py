@@ -51,12 +51,17 @@ def code_digests(name: str, folder: str) -> tuple[str, str]:
     return Choice(name, {}, folder).digests()
 
 
-_first_digests = cache(code_digests)
+_first_text = cache(Path.read_bytes)
+
+
+@cache
+def _first_digest(name: str, folder: str) -> str:
+    return Choice(name, {}, folder).digests(_first_text)[0]
 
 
 def run_cell_afar(cell: Cell, expected: list[str]) -> list[float]:
     """A worker that outlives a sweep keeps the modules that it has imported, whatever their files now hold."""
-    if [_first_digests(own.name, own.folder)[0] for own in (cell.policy, cell.learner)] != expected:
+    if [_first_digest(own.name, own.folder) for own in (cell.policy, cell.learner)] != expected:
         raise InputError(f"a worker has another version of the code for {cell.label}; start the workers again")
     return run_cell(cell)
 

@@ -13,19 +13,20 @@ from slopewise.model.wording import typed
 from slopewise.reading.catalogue import Product
 from slopewise.serve.bodies import LONGEST_NAME
 from slopewise.serve.console.forms import Form, number_in
+from slopewise.serve.console.safeguards import safeguard
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study.arms import find_arm, find_name
 from slopewise.study.catalogue import describe_products, has_labels, plan_products
 from slopewise.study.study import Study
 
-FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS = 5, 5, 200, 100
+FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, USUAL_HOLDOUT = 5, 5, 200, 100, 0.1
 
 
 def first_form(study: Study) -> Form:
     """With the study's own arms, if it has a list."""
     fields, listed, retired = (
-        [("visitors", "1000"), ("holdout", "10"), ("aim", study.access.aim)],
+        [("visitors", "1000"), ("aim", study.access.aim)],
         study.arms,
         study.retired,
     )
@@ -49,7 +50,7 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
     plan_products(study, {form["name"]: product}, described, dry_run=True, **guards)
     given = prospects_of(study, form["name"], described[form["name"]])
     means = {find_name(given["arms"], arm): mean for arm, mean in guesses.items()} or None
-    given |= {"min_share": guards["min_share"], "holdout": guards.get("holdout", 0)}
+    given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": guards["holdout"] or 0}
     try:
         return forecast(batch=product.trials, means=means, runs=RUNS, seed=0, **given)
     except InputError as error:
@@ -76,6 +77,10 @@ def _read(
         raise InputError("a test needs two options or more")
     arms = dict(zip(rows, distinct_names([_arm(study, row[0]) for row in rows.values()], "option"), strict=True))
 
+    if study.space.axes and not study.arms and not any(row[3] for row in rows.values()):
+        for text in (arm for arm in arms.values() if isinstance(arm, str)):
+            raise InputError(f"this study compares amounts, so the option {text!r} has to be a number")
+
     def column(place: int, label: str, *ends: float) -> dict[AnyName, float]:
         values = {arms[k]: number_in(row[place], f"the {label} of option {k}", *ends) for k, row in rows.items()}
         given = {arm: value for arm, value in values.items() if value is not None}
@@ -95,14 +100,10 @@ def _read(
     product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
     described = describe_products(study, {name: product}, distinct=bool(form["distinct"]))
     described[name]["aim"] = form["aim"] or None
-    schedule = settings.schedule
-    guards: dict[str, Any] = {"min_share": schedule.share(len(arms))}
-    if control is not None:
-        guards |= {
-            "holdout": max(form.share("holdout", "the holdout") or 0, schedule.holdout),
-            "max_loss": schedule.max_loss,
-        }
-    return product, described, guards, guesses
+    if (holdout := form.share("holdout", "the holdout")) and control is None:
+        raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
+    holdout = None if control is None else USUAL_HOLDOUT if holdout is None else holdout
+    return product, described, safeguard(study, settings.schedule, described, holdout=holdout), guesses
 
 
 def _arm(study: Study, text: str) -> AnyName:

@@ -1,5 +1,6 @@
 """What a form sent."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 
@@ -17,6 +18,11 @@ class Form:
 
     def every(self, name: str) -> list[str]:
         return [value.strip() for key, value in self.fields if key == name]
+
+    def digest(self) -> str:
+        """Of its settings, to tell whether they are still those that were `checked`."""
+        settings = sorted((key, value.strip()) for key, value in self.fields if key not in ("do", "checked"))
+        return hashlib.sha256(ascii([pair for pair in settings if pair[1]]).encode()).hexdigest()
 
     def number(self, name: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:
         return number_in(self[name], label, low, high)

@@ -29,7 +29,7 @@ class Stamp(NamedTuple):
     change: int
     revision: int
     recorded: float
-    planned: float
+    plans: int
 
 
 class Snapshot(NamedTuple):
@@ -39,8 +39,8 @@ class Snapshot(NamedTuple):
 
 
 def stamp_of(transaction: Transaction) -> Stamp:
-    planned = transaction.settings.get("leased", 0.0)
-    return Stamp(latest_change(transaction), transaction.revision, transaction.recorded, planned)
+    plans = transaction.settings.get("plans", 0)
+    return Stamp(latest_change(transaction), transaction.revision, transaction.recorded, plans)
 
 
 def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
@@ -60,7 +60,7 @@ def results_now(settings: Settings, key: str, stamp: Stamp) -> Results:
 
 
 class Latest:
-    """An episode that has been changed since the last refresh is never shown as it was."""
+    """After a change to an episode or to the whole study, such as an import, the episode's own page is made anew."""
 
     def __init__(self, study: Study, run: Callable[..., Awaitable[Any]], is_warm: Callable[[], bool]) -> None:
         self._study, self._run, self._is_warm = study, run, is_warm
@@ -91,7 +91,7 @@ class Latest:
         """With their Unix time, and whether newer ones are to come."""
         stamp, snapshot = await self._caught_up()
         is_kept = snapshot is not None and key in snapshot.results and not now
-        if snapshot and is_kept and key not in await asyncio.to_thread(self._changed, snapshot.stamp):
+        if snapshot and is_kept and {key, None}.isdisjoint(await asyncio.to_thread(self._changed, snapshot.stamp)):
             return pickle.loads(snapshot.results[key]), snapshot.programme.made, snapshot.stamp != stamp
         return await self._run(results_now, key, stamp), time.time(), False
 
@@ -110,10 +110,12 @@ class Latest:
 
     def _refresh(self) -> "asyncio.Task[None]":
         async def refresh() -> None:
+            start = time.monotonic()
             try:
                 (self._snapshot, self._took), self.failure = await self._run(take_snapshot), ""
             except Exception as error:  # whatever it was, the last results stand, and the next try may work
                 self.failure = str(error) if type(error) is InputError else "the server's log says why"
+                self._took = time.monotonic() - start
                 log.warning("cannot refresh the console: %s", error, exc_info=not isinstance(error, InputError))
             self._ended = time.monotonic()
 
@@ -125,7 +127,7 @@ class Latest:
         with self._study.access.reading() as transaction:
             return stamp_of(transaction)
 
-    def _changed(self, since: Stamp) -> list[str]:
+    def _changed(self, since: Stamp) -> list[str | None]:
         with self._study.access.reading() as transaction:
             return changed_since(transaction, since.change)
 
@@ -133,5 +135,5 @@ class Latest:
         if snapshot is None:
             return unjudged(self._study)
         with self._study.access.reading() as transaction:
-            rows = transaction.episodes(changed_since(transaction, snapshot.stamp.change))
+            rows = transaction.episodes(list(filter(None, changed_since(transaction, snapshot.stamp.change))))
             return snapshot.programme.with_lines([line_of(transaction, row) for row in rows])

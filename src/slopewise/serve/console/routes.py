@@ -175,6 +175,8 @@ class Console:
         }
         if action not in changes or (action == "close" and not visit.form["keep"]):
             raise InputError("choose the option to keep" if action == "close" else "the form does not say what to do")
+        if action == "close" and await asyncio.to_thread(lambda: study[key].closed):
+            raise Refusal(409, "GENERAL", "the test has been closed meanwhile, so nothing was changed; see its page")
         await self._write(changes[action])
         return RedirectResponse(link_to(key), 303)
 
@@ -218,8 +220,7 @@ class Console:
             upload = await asyncio.to_thread(sheets.keep, settings, text_of(visit.file.filename), visit.file.file)
             asyncio.get_running_loop().call_later(sheets.KEPT_SECONDS, sheets.discard, settings, upload)
             form = Form((("upload", upload), ("kind", form["kind"])))
-        name, (programme, *_) = sheets.path_of(settings, form["upload"]).name, await self.latest.programme()
-        review = await self._run(sheets.review, visit.user, form, tuple(programme.features))
+        name, review = sheets.path_of(settings, form["upload"]).name, await self._run(sheets.review, visit.user, form)
         values = {"review": review, "form": review.form, "file": name, "columns": sheets.COLUMNS[form["kind"]]}
         return await self._page("review.html", visit, 400 if review.error else 200, **values)
 

@@ -5,19 +5,26 @@ import secrets
 import shutil
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from slopewise.model.errors import InputError, some
+from slopewise.model.metrics import FAILED
+from slopewise.model.names import text_of
+from slopewise.model.periods import is_date
 from slopewise.model.wording import counted
+from slopewise.reading.header import header_key
 from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
+from slopewise.study.database.plans import is_ahead
+from slopewise.study.schedule import FEWEST_TRIALS, Schedule
 from slopewise.study.study import Study
 
-KEPT_SECONDS = 3600
+KEPT_SECONDS, MOST_CHANGES = 3600, 20
 RESULTS, PRODUCTS = "results", "products"
 _SHARED = {
     "episode": ("Test", "episode test product sku item experiment productid"),
@@ -52,6 +59,7 @@ class Review(NamedTuple):
     account: Sequence[str] = ()  # sentences
     warnings: Sequence[str] = ()
     error: str = ""
+    is_stored: bool = False
 
 
 def keep(settings: Settings, name: str, file: IO[bytes]) -> str:
@@ -73,41 +81,54 @@ def path_of(settings: Settings, upload: str) -> Path:
     return path
 
 
-def review(settings: Settings, user: str, form: Form, features: tuple[str, ...]) -> Review:
-    """Give the account of a sheet, and store it if the form says so. `features` are the study's."""
+def review(settings: Settings, user: str, form: Form) -> Review:
+    """Give the account of a sheet. Store it if the form says so, and is as it was when the last account was given."""
     from slopewise.reading.sources import headings_in
 
     study, path, headings = study_of(settings).acting_as(user), path_of(settings, form["upload"]), []
+    stores, known = form["do"] == "store" and form["checked"] in ("", form.digest()), _known_columns(study)
 
     def told(message: object) -> str:
         return str(message).replace(f"{path.parent}/", "")
 
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
-        with suppress(InputError):  # its columns can still be named, and reading them gives the cause if that fails
-            headings = headings_in(path, **{name: form[name] or None for name in _LAYOUT})
-        form = form if form["episode"] else _guessed(study, settings, form, headings, features)
-        warnings.simplefilter("always")
         try:
-            account = (_results if form["kind"] == RESULTS else _products)(study, path, form, form["do"] != "store")
+            warnings.simplefilter("ignore")
+            with suppress(InputError if form["episode"] else ()):  # reading the named columns gives a better cause
+                headings = headings_in(path, **{name: form[name] or None for name in _LAYOUT})
+            form = form if form["episode"] else _guessed(study, settings, form, headings, known)
+            warnings.simplefilter("always")
+            spelt = Form(tuple((key, known.get((key, header_key(value)), value)) for key, value in form.fields))
+            read = _results if form["kind"] == RESULTS else partial(_products, settings.schedule)
+            account = read(study, path, spelt, not stores)
         except InputError as error:
             return Review(form, headings, error=told(error))
-    if form["do"] == "store":
+    if stores:
         discard(settings, form["upload"])
     used = {form[name] for name in COLUMNS[form["kind"]]} | {*form.every("features"), *form.every("metrics")}
     if (unread := [heading for heading in headings if heading not in used]) and not form["wide"]:
         account.append(f"Not read: {'the column' + 's' * (len(unread) > 1)} {some(unread)}.")
-    return Review(form, headings, account, list(dict.fromkeys(told(warning.message) for warning in caught)))
+    return Review(form, headings, account, list(dict.fromkeys(told(one.message) for one in caught)), is_stored=stores)
 
 
-def _guessed(study: Study, settings: Settings, form: Form, headings: list[str], features: Sequence[str]) -> Form:
-    from slopewise.reading.header import header_key
+def _known_columns(study: Study) -> dict[tuple[str, str], str]:
+    """The study's features and metrics, by their kind and their key as a heading."""
+    with study.access.reading() as transaction:
+        rows = transaction.episodes()
+    metrics = {name for row in rows for name in (*row.traits.limits, *(key[0] for key in row.state.log.metrics))}
+    names = {"features": {name for row in rows for name in row.traits.features}, "metrics": metrics - {FAILED}}
+    return {(kind, header_key(name)): name for kind, own in names.items() for name in sorted(own)}
 
+
+def _guessed(
+    study: Study, settings: Settings, form: Form, headings: list[str], known: Iterable[tuple[str, str]]
+) -> Form:
     keyed, fields = {header_key(heading): heading for heading in headings}, []
     for name, (_, usual) in COLUMNS[form["kind"]].items():
         words = [header_key(study.arm_name)] * (name == "arm") + usual.split()
         fields += [(name, keyed[word]) for word in words if word in keyed][:1]
-    fields += [("features", name) for name in features if name in headings]
+    kinds = ("features", "metrics") if form["kind"] == RESULTS else ("features",)
+    fields += [(kind, keyed[key]) for kind, key in known if key in keyed and kind in kinds]
     fields += [("batch", settings.schedule.period(time.time()))] * (form["kind"] == PRODUCTS)
     return Form((*(field for field in form.fields if field[1]), *fields))
 
@@ -134,14 +155,19 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     account = study.import_history(history, batch=form["batch"] or None, dry_run=dry_run, **said)
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
-    return [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *_new(fresh)]
+    if days := sorted({period.key for past in history.pasts for period in past.log if is_date(period.key)}):
+        read += f", from {days[0]} to {days[-1]}" if len(days) > 1 else f", on {days[0]}"
+        if is_ahead(days[-1]):
+            warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
+    metrics = [f"Any new figures for {some(given['metrics'])} are taken too."] * bool(given["metrics"])
+    return [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *metrics, *_new(fresh)]
 
 
-def _products(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
+def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     from slopewise.reading.catalogue import Ladder, read_catalogue
+    from slopewise.serve.console.safeguards import safeguard
     from slopewise.study.catalogue import describe_products, has_labels, plan_products
     from slopewise.study.managing import drafted
-    from slopewise.study.schedule import FEWEST_TRIALS
 
     given = _columns(form, "episode", *["low", "high"] * bool(form["low"] or form["high"]))
     ends = [given.pop(name, None) for name in ("low", "high", "cost")]
@@ -153,15 +179,19 @@ def _products(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     products = read_catalogue(path, [episode], trials, labels=has_labels(study), **given)
     described = describe_products(study, products, distinct=bool(form["distinct"]))
     rows, changed = drafted(study, described)
-    guards = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
+    typed = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
+    guards = safeguard(study, schedule, described, **typed)
     splits = plan_products(study, products, described, batch=form["batch"] or None, dry_run=dry_run, **guards)
     fresh, closed = [row.name for row in rows if not row.id], len(products) - len(described)
     fates = f"{len(fresh):,} new, {len(rows) - len(changed):,} already there, {len(changed) - len(fresh):,} changed"
+    changes = [f"{text_of(row.name)}: {'. '.join(row.changes)}." for row in changed if row.id and row.changes]
     planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
     return [
         f"Of {counted(len(products), 'product')}: {fates}{f', {closed:,} left out (closed)' * bool(closed)}.",
         f"The plan for {form['batch'] or 'now'} {'would share' if dry_run else 'shares'} out {planned}.",
         *_new(fresh),
+        *changes[:MOST_CHANGES],
+        *[f"{len(changes) - MOST_CHANGES:,} more are changed."] * (len(changes) > MOST_CHANGES),
     ]
 
 

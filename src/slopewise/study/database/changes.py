@@ -32,7 +32,7 @@ def latest_change(transaction: Transaction) -> int:
     return transaction.connection.scalar(query) or 0
 
 
-def changed_since(transaction: Transaction, change: int) -> list[str]:
-    """The keys of the episodes that have had a later one."""
-    query = sa.select(episodes.c.key).join(changes, changes.c.episode == episodes.c.id).distinct()
+def changed_since(transaction: Transaction, change: int) -> list[str | None]:
+    """The keys of the episodes that have had a later one, and None if the whole study has."""
+    query = sa.select(episodes.c.key).select_from(changes.outerjoin(episodes)).distinct()
     return list(transaction.connection.scalars(query.where(changes.c.study == transaction.id, changes.c.id > change)))

@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     reported: Floats  # the trials that its period already had
     seen: list[float] | None = None  # the episode's trials and total reward at the time, if they were stored
     caps: Sequence[Sequence[int]] = ()  # arms, each with its most trials
+    control: int | None = None  # if it then had one, and that was stored
 
 
 def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
@@ -46,6 +47,7 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
         ]
         split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
         split["seen"] = state.counts[:2].sum(axis=1).tolist()
+        split["control"] = row.traits.control
         split |= {"caps": state.latest.caps} if state.latest.caps else {}
         if period := state.log.find(state.log.open):
             split["reported"] = period.counts[0].tolist()
@@ -60,8 +62,9 @@ def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
         )
     if values:
         transaction.connection.execute(plans.insert(), values)
-    if any(is_ahead(str(value["period"])) for value in values) and not transaction.settings.get("ahead"):
-        transaction.settings["ahead"] = True  # from now on the latest plan need not be the one in force
+        transaction.settings["plans"] = transaction.settings.get("plans", 0) + 1
+        if any(is_ahead(str(value["period"])) for value in values):
+            transaction.settings["ahead"] = True  # from now on the latest plan need not be the one in force
         transaction.update(settings=dumps(transaction.settings))
 
 
@@ -97,13 +100,19 @@ def _read(transaction: Transaction, rows: Iterable[EpisodeRow], query: sa.Select
             payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
             trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
             plan = Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported)
-            made.append(plan._replace(seen=split.get("seen"), caps=split.get("caps", ())))
+            made.append(plan._replace(seen=split.get("seen"), caps=split.get("caps", ()), control=split.get("control")))
     return made
 
 
 def standing(made: Iterable[Plan]) -> dict[tuple[int, str], Plan]:
     """The last plan of each episode and period."""
     return {(plan.episode, plan.period): plan for plan in made}
+
+
+def control_in(row: EpisodeRow, plan: Plan | None) -> int | None:
+    """What a period is compared with: the control that it was planned with, or else the present one."""
+    is_stored = plan is not None and plan.control is not None and plan.control < len(row.arms)
+    return plan.control if plan and is_stored else row.traits.control
 
 
 def payoff_in(row: EpisodeRow, period: Period, plan: Plan | None) -> Floats:

@@ -220,9 +220,9 @@ class Transaction:
             self.revision, self.recorded = self.revision + taught, self.recorded + recorded
             self.update(revision=self.revision, recorded=self.recorded)
 
-    def note(self, what: str) -> None:
-        """Log a change to the whole study."""
-        self._log([(None, what)])
+    def note(self, what: str, episode: int | None = None) -> None:
+        """Log a change to the whole study, or to the episode of that id."""
+        self._log([(episode, what)])
 
     def _log(self, made: Sequence[tuple[int | None, str]]) -> None:
         if made:

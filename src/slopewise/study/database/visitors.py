@@ -7,7 +7,7 @@ import os
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,8 +17,8 @@ from slopewise.formats.encoding import dumps
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.periods import is_date
-from slopewise.study.database.plans import is_ahead
-from slopewise.study.database.rows import Traits, decode_own, decode_traits
+from slopewise.study.database.plans import Plan, is_ahead
+from slopewise.study.database.rows import EpisodeRow, Traits, decode_own, decode_traits
 from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
 from slopewise.study.database.statements import select_among, upsert
 from slopewise.study.database.transaction import IS_OPEN, Transaction
@@ -123,6 +123,13 @@ def _in_force(transaction: Transaction, found: Iterable[Any]) -> dict[int, tuple
         if not is_ahead(plan.period):
             chosen[plan.episode] = plan.number, plan.split, plan.period
     return chosen
+
+
+def offers_before(transaction: Transaction, rows: Iterable[EpisodeRow], latest: Mapping[int, Plan]) -> dict[str, Offer]:
+    """Of the episodes whose `latest` plan is for a later date, and so is not the one in force."""
+    early = [row.key for row in rows if row.id in latest and is_ahead(latest[row.id].period)]
+    shares = (early[start : start + 1000] for start in range(0, len(early), 1000))
+    return {key: offer for share in shares for key, offer in offers_of(transaction, share).items()}
 
 
 def forget_winner(transaction: Transaction, episode: int) -> None:
