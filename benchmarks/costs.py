@@ -24,7 +24,7 @@ def seconds(work, repeats=5):
     return statistics.median(times)
 
 
-def river_seconds(arms):
+def river_seconds(arms, repeats=5):
     from river.bandit import EpsilonGreedy
 
     policy, names, draws = (
@@ -37,7 +37,7 @@ def river_seconds(arms):
         for draw in draws:
             policy.update(policy.pull(names), draw < 0.5)
 
-    return seconds(work) / len(draws)
+    return seconds(work, repeats) / len(draws)
 
 
 def peak_megabytes():
@@ -154,8 +154,25 @@ def one_link():
             picks = link.choose([0])
             link.record([0], picks, [draw < chances[picks[0]]])
 
-    each = seconds(send, 5) / len(draws)
-    print_row("Fleet, one link a call", f"{each * 1e6:.1f} µs a packet: {each / river_seconds(8):.1f}× river's time")
+    turns = [(seconds(send, 1) / len(draws), river_seconds(8, 1)) for _ in range(15)]
+    print_row("Fleet, one link a call", f"{statistics.median(ours / river for ours, river in turns):.2f}× river's time")
+
+
+def decision():
+    """A Bandit's choose and record at 6 arms, with the learning between 40 episodes."""
+    (arms, means), rng, ours, theirs = hills(6, 40), np.random.default_rng(0), 0.0, 0.0
+    sw.replay(arms, means[:20], 10)  # which loads the kernels
+    bandit = sw.Bandit(arms, seed=0)
+    for episode, row in enumerate(means):
+        chances, draws = dict(zip(arms.names, row.tolist(), strict=True)), rng.random(5000).tolist()
+        start = time.perf_counter()
+        for draw in draws:
+            arm = bandit.choose()
+            bandit.record(arm, draw < chances[arm])
+        bandit.next_episode()
+        if episode:
+            ours, theirs = ours + (time.perf_counter() - start) / len(draws), theirs + river_seconds(6, 1)
+    print_row("a decision at 6 arms, with learning", f"{ours / theirs:.2f}× river's time")
 
 
 def start():
@@ -164,7 +181,7 @@ def start():
     print_row("slopewise --help", f"{ours / numpy:.1f}× `import numpy`")
 
 
-PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, one_link, start)}
+PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, one_link, decision, start)}
 
 if __name__ == "__main__":
     if len(sys.argv) == 2:

@@ -3,7 +3,7 @@ import pytest
 import twins
 
 import slopewise as sw
-from slopewise.links import hints
+from slopewise.links import angles, hints
 
 
 def test_fleet_records_and_chooses_as_single_links_would():
@@ -12,12 +12,14 @@ def test_fleet_records_and_chooses_as_single_links_would():
     for call in range(1200):
         ids, picks, sent = rng.integers(3, size=5), rng.integers(3, size=5), np.ones(5, int)
         wins = rng.binomial(sent, np.array([0.9, 0.6, 0.3] if call < 900 else [0.3, 0.1, 0.05])[picks])
-        fleet.record(ids, picks, wins, sent)
+        fleet.record(ids, picks, wins, sent if call % 2 else 1)
         for link, *outcome in zip(ids, picks, wins, sent, strict=True):
             links[link].record(*outcome)
     assert fleet.changes.tolist() == [link.changes for link in links]
     assert fleet.changes.min() > 0
-    assert fleet._links.counts[:, :2] == pytest.approx(np.array([[link.trials, link.totals] for link in links]))
+    assert fleet._links.cells[..., :2].swapaxes(1, 2) == pytest.approx(
+        np.array([[link.trials, link.totals] for link in links])
+    )
     for pick, link in zip(fleet.choose([0, 1, 2], [True] * 3), links, strict=True):
         assert pick in twins.light(arms, fleet._network.rates.chains, link.trials, link.totals)
 
@@ -48,3 +50,21 @@ def test_shared_counts_lie_at_their_readings_on_any_scale(unit, origin):
     clear = (np.abs(centres) < 19) & (np.abs(centres - 5) > 1.5)
     assert clear.sum() > 25
     assert table.counts[clear, 1, 0] / table.counts[clear, 0, 0] == pytest.approx(1.0 * (centres[clear] > 5), abs=0.15)
+
+
+def test_the_loops_for_calm_links_do_what_the_general_ones_do():
+    rng, arms, ids = np.random.default_rng(0), sw.Arms([1, 2, 3], payoff=[1, 2, 3], trend="decreasing"), np.arange(50)
+    calm, general = sw.Fleet(arms, 50, seed=0), sw.Fleet(arms, 50, seed=0)
+    for call in range(600):
+        picks = calm.choose(ids)
+        assert picks.tolist() == general.chain(ids, 2)[:, 0].tolist()
+        won = rng.random(50) < np.array([0.9, 0.8, 0.7] if call < 300 else [0.9, 0.2, 0.1])[picks]
+        calm.record(ids, picks, won)
+        general.record(ids, picks, won, np.ones(50))
+    assert (np.array_equal(calm._links.cells, general._links.cells), calm.changes.sum() > 20) == (True, True)
+
+
+def test_the_polynomials_match_the_functions():
+    chances, turns = np.linspace(0, 1, 1001), np.linspace(-1, 2, 1001)
+    assert list(map(angles.angle_of, chances)) == pytest.approx(np.arcsin(np.sqrt(chances)), abs=1e-10)
+    assert list(map(angles.chance_of, turns)) == pytest.approx(np.sin(turns.clip(0, np.pi / 2)) ** 2, abs=1e-10)

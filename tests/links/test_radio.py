@@ -121,7 +121,7 @@ def test_a_chain_falls_back_and_each_rate_gets_its_own_attempts():
     assert fleet.chain([0], 3, RATES == 24).tolist() == [[4, 4, 4]]
     still = sw.Fleet(ARMS, 1, detect_changes=False)
     still.record([0], [[6, 5, 0]], [[0, 1, 0]], [[2, 1, 0]])
-    assert still._links.counts[0, :2].tolist() == [[0, 0, 0, 0, 0, 1, 2, 0], [0, 0, 0, 0, 0, 1, 0, 0]]
+    assert still._links.cells[0].T[:2].tolist() == [[0, 0, 0, 0, 0, 1, 2, 0], [0, 0, 0, 0, 0, 1, 0, 0]]
     with pytest.raises(sw.InputError, match="need its shape"):
         still.record([0], [[6, 5, 0]], [[0, 1, 0]])
 
@@ -178,7 +178,7 @@ def test_late_and_disordered_times_do_not_age_a_link():
         timed.record([0], picks, won := rng.random(1) < POOR[picks], now=record / 1000 - rng.uniform(0.02, 0.05))
         untimed.record([0], picks, won)
     timed.choose([0], now=1000)
-    assert timed._links.counts.sum() < 1e-6
+    assert timed._links.cells[..., :2].sum() < 1e-6
 
 
 def test_a_wild_first_reading_does_not_blur_the_rest():

@@ -105,6 +105,11 @@ def vector_call(function: F) -> F:
     return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS | {"forceinline": False})(function))
 
 
+def exact_call(function: F) -> F:
+    """Called too, but with its sums in order. A tight loop of its own keeps its arrays in registers."""
+    return cast(F, _jitable(fastmath=False, **_OPTIONS | {"forceinline": False})(function))
+
+
 def unchecked(function: F) -> F:
     """A kernel that is only ever called with arguments of the very same types and layouts.
 
@@ -118,6 +123,18 @@ def unchecked(function: F) -> F:
 @cache
 def _only_version(function: Any) -> Any:
     return next(iter(function.overloads.values())).entry_point
+
+
+class _Entries(dict[Any, Any]):
+    """`unchecked` kernels, for calls so short that asking for one each time would show."""
+
+    def __missing__(self, function: Any) -> Any:
+        if (entry := unchecked(function)) is not function:
+            self[function] = entry
+        return entry
+
+
+ENTRIES = _Entries()
 
 
 class _Notice(event.Listener):

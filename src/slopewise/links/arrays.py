@@ -11,19 +11,24 @@ from slopewise.links.following import LARGEST
 from slopewise.links.network import first_outside
 from slopewise.model.errors import InputError
 
-_NONE = np.zeros(0)
-_PLAIN: dict[type, type] = {bool: float, np.bool_: float, np.float64: float, np.int64: int}
+_NONE, _ARRAY = np.zeros(0), np.ndarray
+_PLAIN: dict[type, type] = {np.bool_: float, np.float64: float, np.int64: int}
 
 
 def only(given: Any) -> Any:
     """The one plain number in a list or array of one, or the number itself; else NaN."""
     kind = type(given)
     if kind is list or kind is tuple:
-        given = given[0] if len(given) == 1 else math.nan
-    elif kind is np.ndarray:
-        given = given.item() if given.shape == (1,) else math.nan
-    kind = type(given)
-    return given if kind is int or kind is float else _PLAIN[kind](given) if kind in _PLAIN else math.nan
+        if len(given) != 1:
+            return math.nan
+        kind = type(given := given[0])
+    elif kind is _ARRAY:
+        if given.ndim != 1 or len(given) != 1:
+            return math.nan
+        kind = type(given := given.item())
+    if kind is int or kind is float or kind is bool:
+        return given
+    return _PLAIN[kind](given) if kind in _PLAIN else math.nan
 
 
 def as_array(given: ArrayLike, what: str) -> Any:

@@ -6,7 +6,7 @@ improved gets seen. The CUSUM catches jumps. Neither depends on which policy cho
 
 import math
 
-from slopewise.compiled.jit import kernel
+from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import BERNOULLI, POISSON
 from slopewise.model.families import reward_variance
@@ -21,24 +21,33 @@ RARE_SHIFT = 2.0  # ...plus this over √trials, since a rarely pulled arm can s
 VARIANCE_FLOOR = 0.01  # one loss on a clean channel is no change
 
 
+@inner
+def summed(
+    family: int, variance: float, seen: float, seen_total: float, sums: Floats, trials: float, total: float
+) -> tuple[float, float]:
+    """An arm's rising and falling `sums`, after new outcomes."""
+    if seen <= 0 or not variance > 0:
+        return sums[0], sums[1]
+    share = 1 / (seen + 1)
+    if family == BERNOULLI:
+        variance = reward_variance(family, (seen_total + 0.5) * share, 1.0) + VARIANCE_FLOOR
+    else:
+        variance = reward_variance(family, (seen_total + (0.5 if family == POISSON else 0.0)) / seen, variance)
+    # These two are `seen` times the excess in standard deviations, and that which is expected of half the shift.
+    shift = SHIFT + RARE_SHIFT * math.sqrt(share)
+    excess, half = (total * seen - trials * seen_total) / math.sqrt(max(variance, 1e-300)), seen * trials * shift / 2
+    if family != BERNOULLI:  # a long tail is no change either
+        excess = min(max(excess, -3 * trials * seen), 3 * trials * seen)
+    weight = shift * (share if trials == 1 else 1 / (seen + trials))  # the mean that it is held against is an estimate
+    return max(sums[0] + weight * (excess - half), 0.0), max(sums[1] - weight * (excess + half), 0.0)
+
+
 @kernel
 def changed(
     family: int, variance: float, seen: float, seen_total: float, sums: Floats, trials: float, total: float
 ) -> bool:
-    """Update an arm's rising and falling `sums` with new outcomes, and say whether its mean has moved."""
-    if seen <= 0 or not variance > 0:
-        return False
-    if family == BERNOULLI:
-        variance = reward_variance(family, (seen_total + 0.5) / (seen + 1), 1.0) + VARIANCE_FLOOR
-    else:
-        variance = reward_variance(family, (seen_total + (0.5 if family == POISSON else 0.0)) / seen, variance)
-    excess = (total - trials * seen_total / seen) / math.sqrt(max(variance, 1e-300))
-    if family != BERNOULLI:  # a long tail is no change either
-        excess = min(max(excess, -3 * trials), 3 * trials)
-    shift = SHIFT + RARE_SHIFT / math.sqrt(seen + 1)
-    weight = shift * seen / (seen + trials)  # the mean that it is held against is an estimate too
-    sums[0] = max(sums[0] + weight * (excess - trials * shift / 2), 0.0)
-    sums[1] = max(sums[1] - weight * (excess + trials * shift / 2), 0.0)
+    """Update an arm's `sums` with new outcomes, and say whether its mean has moved."""
+    sums[0], sums[1] = summed(family, variance, seen, seen_total, sums, trials, total)
     return bool(max(sums[0], sums[1]) > THRESHOLD)
 
 
@@ -48,7 +57,8 @@ def forget(counts: Floats, unforgotten: float, trials: float) -> float:
     unforgotten += min(trials, MOST_AGEING)
     if unforgotten < FORGET_EVERY:
         return unforgotten
-    for row in range(counts.shape[0]):
-        for arm in range(counts.shape[1]):
-            counts[row, arm] *= MEMORY / (MEMORY + unforgotten)
+    kept = MEMORY / (MEMORY + unforgotten)
+    for arm in range(counts.shape[1]):
+        for row in range(counts.shape[0]):
+            counts[row, arm] *= kept
     return 0.0

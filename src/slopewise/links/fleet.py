@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.compiled.jit import unchecked
+from slopewise.compiled.jit import ENTRIES, unchecked
 from slopewise.compiled.threads import thread_count
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
@@ -22,11 +22,13 @@ from slopewise.links.learning import Chain
 from slopewise.links.light import rates_of
 from slopewise.links.network import (
     Closed,
-    Links,
     Network,
     choose_link,
     choose_links,
+    counts_in,
     first_impossible,
+    fresh_links,
+    record_calmly,
     record_link,
     record_links,
 )
@@ -45,7 +47,7 @@ from slopewise.transfer.memory import Memory
 T = TypeVar("T")
 NAN, MOST_RETRIES = float("nan"), 64
 SHARED_EPISODES = 256  # that the common prior is fitted to: more are steadier, and follow the fleet more slowly
-LINKS_PER_THREAD = 4096  # fewer are done sooner than a thread wakes
+LINKS_PER_THREAD = 32_768  # fewer are done sooner than a thread wakes
 
 
 class Fleet:
@@ -82,24 +84,16 @@ class Fleet:
         self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
         self._share = checks.one_of(share, "share", (True, False))
         words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
-        counts, sums, held = np.zeros((size, 3, count)), np.zeros((size, count, 2)), np.zeros(size, np.int32)
-        self._links = Links(counts, sums, np.zeros(size), held, np.zeros(size), words, np.zeros(size, np.int64))
+        self._links = fresh_links(words, count)
         self._tracks, self._hints, self._size, self._count = fresh_tracks(size, count), no_hints(count), size, count
         self._closed: list[Closed] = []
         self._picks, self._ended = list(np.arange(count)[:, None]), np.zeros((3, count))
-        self._entries: list[Any] = [choose_link, record_link]
         self._remember(matched(history, arms, listed_only=True), None)
         self._budget, self._has_warned = (
             None if max_failure is None else fresh_budget(self._network.rates, size, max_failure),
             False,
         )
         self._direct = size if max_failure is None else 0  # the links under this can be called for one at a time
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_entries": None}  # machine code cannot be copied or sent to another process
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _entries=[choose_link, record_link])
 
     def __len__(self) -> int:
         return len(self._links.held)
@@ -136,14 +130,13 @@ class Fleet:
             now: seconds on any steady clock, one number or one per id. A link that has been idle grows unsure.
             hints: a reading per id, such as its last acknowledgement's SNR, on any scale; NaN for none.
         """
-        link = only(ids)
+        link = ids[0] if type(ids) is list and len(ids) == 1 and type(ids[0]) is int else only(ids)
         if type(link) is int and 0 <= link < self._direct and allowed is None:  # as a simulator calls
+            if now is None and hints is None and (links := self._links).hold.item(link) > 0:
+                return self._picks[links.held.item(link)].copy()  # type: ignore[no-any-return]
             time, hint = NAN if now is None else only(now), NAN if hints is None else only(hints)
             if (now is None or abs(time) < LARGEST) and (hints is None or (abs(hint) < LARGEST and self._maximises)):
-                entry = self._entries[0]
-                arm = entry(self._network, link, float(time) if self._detect else NAN, float(hint))
-                if entry is choose_link:
-                    self._entries[0] = unchecked(entry)
+                arm = ENTRIES[choose_link](self._network, link, float(time) if self._detect else NAN, float(hint))
                 return self._picks[arm].copy()  # type: ignore[no-any-return]
         return self.chain(ids, 1, allowed, now=now, hints=hints)[:, 0]
 
@@ -193,16 +186,19 @@ class Fleet:
         The trials of one record may fail together. For a chain, give `picks`, `rewards` and `trials` its shape,
         with 0 trials for a rate that was not reached.
         """
-        link = only(ids)
+        link = ids[0] if type(ids) is list and len(ids) == 1 and type(ids[0]) is int else only(ids)
         if type(link) is int and 0 <= link < self._direct:
-            arm, won, sent, time = only(picks), only(rewards), only(trials), NAN if now is None else only(now)
+            arm, won, sent = only(picks), only(rewards), trials if type(trials) is int else only(trials)
             fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
+            if fits and sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
+                cells, unforgotten, held, hold, _, _ = self._links
+                if ENTRIES[record_calmly](cells, unforgotten, held, hold, link, arm, float(won)):
+                    return
+            time = NAN if now is None else only(now)
             if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
-                entry, time = self._entries[1], float(time) if self._detect else NAN
+                entry, time = ENTRIES[record_link], float(time) if self._detect else NAN
                 if entry(self._network, link, arm, float(sent), float(won), time, self._ended) and self._share:
                     self._learn(self._ended[None])
-                if entry is record_link:
-                    self._entries[1] = unchecked(entry)
                 return
         links = indices(ids, "ids", self._size)
         times = self._times(now, len(links))
@@ -249,8 +245,8 @@ class Fleet:
     def reset(self, ids: ArrayLike) -> None:
         """End these links' episodes. What they saw is shared, and they start again from the common prior."""
         chosen, links = np.unique(indices(ids, "ids", self._size)), self._links
-        finished = links.counts[chosen[links.counts[chosen, 0].any(axis=1)][-SHARED_EPISODES:]]
-        for values in (links.counts, links.sums, links.unforgotten, links.hold, links.changes):
+        finished = counts_in(links.cells[chosen[links.cells[chosen, :, 0].any(axis=1)][-SHARED_EPISODES:]])
+        for values in (links.cells, links.unforgotten, links.hold, links.changes):
             values[chosen] = 0
         tracks = self._tracks
         tracks.left[chosen], tracks.recent[chosen], tracks.state[chosen] = fresh_tracks(1, self._count)

@@ -9,11 +9,11 @@ import numpy as np
 from slopewise.compiled.jit import inner, vector_inner
 from slopewise.compiled.rng import STRIDE, uniform_at
 from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.links.angles import angle_of, chance_of
 from slopewise.links.chain import NOISE, chain_order, chain_starts, first_chain
 from slopewise.links.learning import Chain
-from slopewise.model.arms import BERNOULLI, Arms
+from slopewise.model.arms import Arms
 from slopewise.model.evidence import Structure, structure_of
-from slopewise.model.families import from_latent
 from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import ChainPrior, Transfer
 from slopewise.policies.base import Compiled, Routine
@@ -97,7 +97,7 @@ def light_choice(
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
             continue
         upper = rates.sign * rates.scratch[3, place]
-        value = rates.gains[arm] * (from_latent(BERNOULLI, upper) + 1e-9 * (uniform_at(word, arm) - 1))
+        value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(word, arm) - 1))
         if chosen < 0 or value > best:
             chosen, best = arm, value
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
@@ -109,7 +109,7 @@ def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
     total = 0.0
     for place in range(len(trials)):
         arm = rates.order[place]
-        rates.scratch[2, place] = math.asin(math.sqrt(min(totals[arm] / trials[arm], 1.0))) if trials[arm] > 0 else 0.0
+        rates.scratch[2, place] = angle_of(min(totals[arm] / trials[arm], 1.0)) if trials[arm] > 0 else 0.0
         total += pulls[arm]
     return total
 

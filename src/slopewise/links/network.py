@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.compiled.jit import inner, kernel, vector_call
+from slopewise.compiled.jit import exact_call, inner, kernel, vector_call, vector_inner
 from slopewise.compiled.rng import STRIDE
 from slopewise.compiled.types import Bools, Floats, Ints, Words
-from slopewise.links.changes import changed, forget
+from slopewise.links.changes import THRESHOLD, changed, forget, summed
 from slopewise.links.hints import PLACE, Hints, hear
 from slopewise.links.ladder import add_layer, fill_chain, load_layer
 from slopewise.links.light import Rates, light_choice
@@ -30,13 +30,24 @@ from slopewise.model.arms import BERNOULLI
 class Links(NamedTuple):
     """One row per link."""
 
-    counts: Floats  # (links, 3, K), slowly forgotten
-    sums: Floats  # (links, K, 2) the CUSUMs
+    cells: Floats  # (links, K, 4) trials and totals, slowly forgotten, and the CUSUMs: a record reads one cache line
     unforgotten: Floats
     held: NDArray[np.int32]
     hold: Floats  # trials left on the held arm
     words: Words
     changes: Ints
+
+
+def fresh_links(words: Words, arms: int) -> Links:
+    size = len(words)
+    room = np.zeros(size * arms * 4 + 4)
+    cells = room[-room.ctypes.data // 8 % 4 :][: size * arms * 4].reshape(size, arms, 4)
+    return Links(cells, np.zeros(size), np.zeros(size, np.int32), np.zeros(size), words, np.zeros(size, np.int64))
+
+
+def counts_in(cells: Floats) -> Floats:
+    """`(links, 3, K)`, as episodes have them."""
+    return np.pad(cells[..., :2].swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
 
 
 class Network(NamedTuple):
@@ -77,23 +88,28 @@ def weigh(
     return observe(rates, tracks, link, hints, arm, sent, won) if tracks.left[link] > 0 else sent
 
 
+@vector_inner
+def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked: bool) -> None:
+    links.words[link] += STRIDE
+    trials, totals = links.cells[link, :, 0], links.cells[link, :, 1]
+    arm, hold = light_choice(rates, trials, totals, trials, allowed, links.words[link])
+    links.held[link], links.hold[link] = arm, 0 if masked else hold
+
+
 @vector_call
 def _decide(network: Network, link: int, allowed: Bools, masked: bool) -> None:
     rates, links = network.rates, network.links
     if climbs(rates, network.tracks, link, network.hints):
         links.held[link], links.hold[link] = climb(rates, network.tracks, link, network.hints, allowed), 0
-        return
-    links.words[link] += STRIDE
-    trials, totals = links.counts[link, 0], links.counts[link, 1]
-    arm, hold = light_choice(rates, trials, totals, trials, allowed, links.words[link])
-    links.held[link], links.hold[link] = arm, 0 if masked else hold
+    else:
+        _decide_calmly(rates, links, link, allowed, masked)
 
 
 @inner
 def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: float, hint: float) -> int:
     links, idle = network.links, False
     if not (math.isnan(now) and math.isnan(hint)):
-        idle = prepare(network.rates, network.tracks, network.hints, link, links.counts[link], now, hint)
+        idle = prepare(network.rates, network.tracks, network.hints, link, links.cells[link].T[:2], now, hint)
     if masked or idle or links.hold[link] <= 0:
         _decide(network, link, allowed, masked)
     return int(links.held[link])
@@ -103,6 +119,21 @@ def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: floa
 def entry_at(values: Floats, place: int) -> float:
     """From an entry per id, one for them all, or none."""
     return float(values[place if len(values) > 1 else 0]) if len(values) else math.nan
+
+
+@vector_call
+def _choose_calm(network: Network, ids: Ints, picks: Ints, start: int, low: int, high: int) -> int:
+    """What `_choose` does for links that are not tracked. Returns the place of the first other, or the last."""
+    rates, links, left, everything = network.rates, network.links, network.tracks.left, network.everything[0]
+    for place in range(np.uint64(start), np.uint64(len(ids) - 1)):
+        if low <= ids[place] < high:
+            link = np.uint64(ids[place])
+            if links.hold[link] <= 0:
+                if left[link] > 0:
+                    return np.int64(place)  # type: ignore[return-value]
+                _decide_calmly(rates, links, ids[place], everything, False)
+            picks[place, 0] = links.held[link]
+    return len(ids) - 1
 
 
 @kernel
@@ -118,8 +149,10 @@ def choose_links(
     high: int,
 ) -> None:
     """`allowed` has a row per id, or one for them all. `picks` has a row per id, which gets its retry chain."""
-    rates = network.rates
-    for place in range(len(ids)):
+    rates, place = network.rates, -1
+    is_plain = not (masked or len(now) or len(hints)) and picks.shape[1] == 1
+    while place + 1 < len(ids):
+        place = _choose_calm(network, ids, picks, place + 1, low, high) if is_plain else place + 1
         link, mask = ids[place], allowed[place if len(allowed) > 1 else 0]
         if low <= link < high:
             picks[place, 0] = _choose(network, link, mask, masked, entry_at(now, place), entry_at(hints, place))
@@ -127,7 +160,7 @@ def choose_links(
                 if climbs(rates, network.tracks, link, network.hints):
                     load_forecast(rates, network.tracks, link, network.hints)
                 else:
-                    load_layer(rates, network.links.counts[link])
+                    load_layer(rates, network.links.cells[link].T[:2])
                     add_layer(rates, GUESS_WEIGHT, True)
                 fill_chain(rates, mask, picks[place], 0.0)
 
@@ -140,7 +173,7 @@ def choose_link(network: Network, link: int, now: float, hint: float) -> int:
 @inner
 def _record(network: Network, link: int, arm: int, sent: float, won: float, now: float, ended: Floats) -> bool:
     """Returns whether the link's episode has ended; its counts are then in `ended`."""
-    links, counts, over = network.links, network.links.counts[link], False
+    links, counts, over = network.links, network.links.cells[link].T[:2], False
     links.hold[link] = links.hold[link] - sent if arm == links.held[link] else 0.0
     if not math.isnan(now):
         tick(network.tracks, link, counts, now, True)
@@ -150,18 +183,49 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
         links.hold[link] *= not climbs(network.rates, network.tracks, link, network.hints)
     total = won if worth == sent else worth * (won / sent)
     if network.detect:
-        over = changed(BERNOULLI, 1.0, counts[0, arm], counts[1, arm], links.sums[link, arm], worth, total)
+        over = changed(BERNOULLI, 1.0, counts[0, arm], counts[1, arm], links.cells[link, arm, 2:], worth, total)
         if over:
             note_change(network.rates, network.tracks, link, counts)
             for other in range(counts.shape[1]):
                 for row in range(2):
                     ended[row, other] = counts[row, other]
-                    counts[row, other] = links.sums[link, other, row] = 0.0
+                    counts[row, other] = links.cells[link, other, 2 + row] = 0.0
             links.hold[link], links.changes[link] = 0.0, links.changes[link] + 1
         links.unforgotten[link] = forget(counts, links.unforgotten[link], sent)
     counts[0, arm] += worth
     counts[1, arm] += total
     return over
+
+
+@kernel
+def record_calmly(
+    cells: Floats, unforgotten: Floats, held: NDArray[np.int32], hold: Floats, link: int, arm: int, won: float
+) -> bool:
+    """What `_record` does with one packet of a link that is not tracked. At a change it does nothing, and is False."""
+    row = np.uint64(link)
+    cell = cells[row, np.uint64(arm)]
+    rising, falling = summed(BERNOULLI, 1.0, cell[0], cell[1], cell[2:], 1.0, won)
+    if max(rising, falling) > THRESHOLD:
+        return False
+    hold[row] = hold[row] - 1 if arm == held[row] else 0.0
+    unforgotten[row] = forget(cells[row].T[:2], unforgotten[row], 1.0)
+    cell[0], cell[1], cell[2], cell[3] = cell[0] + 1, cell[1] + won, rising, falling
+    return True
+
+
+@exact_call
+def _record_calm(
+    links: Links, left: Floats, ids: Ints, picks: Ints, won: Floats, start: int, low: int, high: int
+) -> int:
+    """Returns the place of the first record that needs `_record`, or the last."""
+    for place in range(np.uint64(start), np.uint64(len(ids) - 1)):
+        link = ids[place]
+        if low <= link < high and (
+            left[np.uint64(link)] > 0
+            or not record_calmly(links.cells, links.unforgotten, links.held, links.hold, link, picks[place], won[place])
+        ):
+            return np.int64(place)  # type: ignore[return-value]
+    return len(ids) - 1
 
 
 @kernel
@@ -177,8 +241,10 @@ def record_links(
     high: int,
 ) -> int:
     """`trials` and `now` are as for `entry_at`. Returns how many episodes were closed."""
-    count = slot = 0
-    for place in range(len(ids)):
+    count, slot, place, links, left = 0, 0, -1, network.links, network.tracks.left
+    is_plain = network.detect and not len(now) and len(trials) == 1 and trials[0] == 1
+    while place + 1 < len(ids):
+        place = _record_calm(links, left, ids, picks, rewards, place + 1, low, high) if is_plain else place + 1
         link, sent = ids[place], entry_at(trials, place)
         if low <= link < high and sent > 0:  # noqa: SIM102  the second has effects
             if _record(network, link, picks[place], sent, rewards[place], entry_at(now, place), closed.counts[slot]):
@@ -211,7 +277,10 @@ def count_change(rates: Rates, tracks: Tracks, counts: Floats) -> None:
 @kernel
 def first_outside(values: Ints, limit: int) -> int:
     """The place of the first value outside 0 to limit − 1, or −1."""
+    faults = 0  # counted first, since a loop that cannot end early runs in vector registers
     for place in range(len(values)):
+        faults += not 0 <= values[place] < limit
+    for place in range(len(values) if faults else 0):
         if not 0 <= values[place] < limit:
             return place
     return -1
@@ -220,7 +289,10 @@ def first_outside(values: Ints, limit: int) -> int:
 @kernel
 def first_impossible(rewards: Floats, trials: Floats) -> int:
     """The place of the first reward that its trials cannot have given, or −1."""
-    for place in range(len(rewards)):
+    faults = 0 if len(trials) == 1 and trials[0] == 1 else 1
+    for place in range(0 if faults else len(rewards)):
+        faults += not 0 <= rewards[place] <= 1
+    for place in range(len(rewards) if faults else 0):
         sent = trials[place if len(trials) > 1 else 0]
         if not (0 <= rewards[place] <= sent <= 2.0**53 and sent == int(sent)):
             return place

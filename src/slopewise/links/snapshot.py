@@ -10,7 +10,7 @@ from slopewise.formats.transfers import decode_learned, encode_learned
 from slopewise.links.budget import Budget, fresh_budget
 from slopewise.links.hints import Hints
 from slopewise.links.light import Rates, rates_of
-from slopewise.links.network import Links
+from slopewise.links.network import Links, counts_in, fresh_links
 from slopewise.links.tracking import Tracks
 from slopewise.links.tracks import decode_tracks, encode_tracks
 from slopewise.model import checks
@@ -38,7 +38,11 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     transfer, arrays = encode_learned(memory.transfer)
     header = {"arms": encode_arms(fleet.arms), "detect_changes": fleet.detect_changes, "share": fleet.share}
     header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
-    arrays |= {"counts": links.counts.swapaxes(0, 1), "sums": links.sums, "unforgotten": links.unforgotten}
+    arrays |= {
+        "counts": counts_in(links.cells).swapaxes(0, 1),
+        "sums": links.cells[..., 2:],
+        "unforgotten": links.unforgotten,
+    }
     arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
     if (budget := fleet.budget) is not None:
@@ -54,15 +58,12 @@ def read_fleet(path: object) -> SavedFleet:
             _from_version_1(saved)
         header, size = saved.header, len(saved.arrays["held"])
         arms = decode_arms(header["arms"])
-        links = Links(
-            saved.counts("counts", arms, size).swapaxes(0, 1).copy(),
-            saved.array("sums", size, len(arms), 2, least=0),
-            saved.array("unforgotten", size, least=0),
-            saved.array("held", size, least=0, dtype=np.int32),
-            saved.array("hold", size),
-            saved.array("words", size, dtype=np.uint64),
-            saved.array("changes", size, least=0, dtype=np.int64),
-        )
+        links = fresh_links(saved.array("words", size, dtype=np.uint64), len(arms))
+        links.cells[..., :2] = np.moveaxis(saved.counts("counts", arms, size)[:2], 0, 2)
+        links.cells[..., 2:] = saved.array("sums", size, len(arms), 2, least=0)
+        links.unforgotten[:], links.hold[:] = saved.array("unforgotten", size, least=0), saved.array("hold", size)
+        links.held[:] = saved.array("held", size, least=0, dtype=np.int32)
+        links.changes[:] = saved.array("changes", size, least=0, dtype=np.int64)
         checks.whole(links.held.max(), "held", 0, len(arms) - 1)
         transfer = decode_learned(arms, header["transfer"], saved)
         history = from_counts(arms, saved.counts("history", arms, saved.arrays["history"].shape[1]))
