@@ -1,9 +1,11 @@
 """Time and memory on synthetic data. Run it on an idle machine; it needs river. Name parts to run only those."""
 
+import os
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from pathlib import Path
@@ -158,30 +160,20 @@ def one_link():
     print_row("Fleet, one link a call", f"{statistics.median(ours / river for ours, river in turns):.2f}× river's time")
 
 
-def decision():
-    """A Bandit's choose and record at 6 arms, with the learning between 40 episodes."""
-    (arms, means), rng, ours, theirs = hills(6, 40), np.random.default_rng(0), 0.0, 0.0
-    sw.replay(arms, means[:20], 10)  # which loads the kernels
-    bandit = sw.Bandit(arms, seed=0)
-    for episode, row in enumerate(means):
-        chances, draws = dict(zip(arms.names, row.tolist(), strict=True)), rng.random(5000).tolist()
-        start = time.perf_counter()
-        for draw in draws:
-            arm = bandit.choose()
-            bandit.record(arm, draw < chances[arm])
-        bandit.next_episode()
-        if episode:
-            ours, theirs = ours + (time.perf_counter() - start) / len(draws), theirs + river_seconds(6, 1)
-    print_row("a decision at 6 arms, with learning", f"{ours / theirs:.2f}× river's time")
-
-
 def start():
     commands = [Path(sys.executable).with_name("slopewise"), "--help"], [sys.executable, "-c", "import numpy"]
     ours, numpy = (seconds(lambda c=c: subprocess.run(c, check=True, capture_output=True), 15) for c in commands)
     print_row("slopewise --help", f"{ours / numpy:.1f}× `import numpy`")
+    with tempfile.TemporaryDirectory() as folder:
+        times, environment = [], os.environ | {"NUMBA_CACHE_DIR": folder}
+        for _ in range(2):
+            began = time.perf_counter()
+            subprocess.run([commands[0][0], "demo"], check=True, capture_output=True, cwd=folder, env=environment)
+            times.append(time.perf_counter() - began)
+    print_row("slopewise demo", "{:.0f} s the first time, which compiles, and then {:.0f} s".format(*times))
 
 
-PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, one_link, decision, start)}
+PARTS = {part.__name__: part for part in (simulator, episodes, learning, fleet, one_link, start)}
 
 if __name__ == "__main__":
     if len(sys.argv) == 2:

@@ -4,17 +4,26 @@ from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, progress
 
 LINKS, PACKETS, RUNS = 30, 2000, 10
 CONTENDERS = {"slopewise": ("auto", "auto"), "no transfer": ("auto", "none"), "Thompson sampling": ("thompson", "none")}
+# What the demo runs once the default policy is compiled, which is half of all that it needs.
+LATER = """
+import numpy as np, slopewise as sw
+arms, means = sw.scenario("radio", 4, 0)
+past = sw.History(arms, np.full(means.shape, 100), (100 * means).round())
+sw.Bandit(arms, history=past).explain()
+sw.simulate(arms, means[0], 1, policy="thompson")
+"""
 
 
 def demo(plot: Plot = Path("slopewise-demo.png"), seed: Seed = 0, as_json: Json = False) -> None:
     """Play synthetic radio links, and show what transfer saves."""
+    from slopewise.compiled.ahead import compiling_ahead
     from slopewise.lab.comparison import compare
     from slopewise.lab.scenarios import scenario
     from slopewise.report.plots import save_panels
 
     check_plot(plot)
     arms, means = scenario("radio", LINKS, seed)
-    with progress("Playing", len(CONTENDERS) * RUNS * LINKS) as step:
+    with compiling_ahead(LATER), progress("Playing", len(CONTENDERS) * RUNS * LINKS) as step:
         result = compare(arms, means, PACKETS, CONTENDERS, RUNS, seed, step)
     save_panels([result.panel(f"Throughput lost over {LINKS} synthetic radio links")], plot)
     regret = {label: result.per_episode(label) for label in CONTENDERS}

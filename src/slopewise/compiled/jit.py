@@ -1,5 +1,6 @@
 """The `kernel` decorator: Numba, with a disk cache that cannot go stale."""
 
+import gc
 import hashlib
 import os
 import sys
@@ -137,15 +138,23 @@ class _Entries(dict[Any, Any]):
 ENTRIES = _Entries()
 
 
-class _Notice(event.Listener):
-    """Explains the pause, once, when a kernel really is compiled."""
+class _Compiling(event.Listener):
+    """Explains the pause, once, when a kernel really is compiled.
 
-    given = False
+    Meanwhile the cycle collector rests, since walking the compiler's objects again and again adds a tenth to the time.
+    """
+
+    has_said, depth, was_collecting = False, 0, False
 
     def on_start(self, event: Any) -> None:
-        module = event.data["dispatcher"].py_func.__module__ or ""
-        if not self.given and module.startswith("slopewise."):
-            self.given = True
+        if not _is_ours(event):
+            return
+        if not self.depth:
+            self.was_collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+        if not self.has_said:
+            self.has_said = True
             later = (
                 "later runs reuse them"
                 if cache_folder()
@@ -154,7 +163,13 @@ class _Notice(event.Listener):
             print(f"slopewise: compiling kernels, under a minute; {later}.", file=sys.stderr)
 
     def on_end(self, event: Any) -> None:
-        """Finishing needs no word."""
+        self.depth -= _is_ours(event)
+        if _is_ours(event) and not self.depth and self.was_collecting:
+            gc.enable()
 
 
-event.register("numba:compile", _Notice())
+def _is_ours(event: Any) -> bool:
+    return bool((event.data["dispatcher"].py_func.__module__ or "").startswith("slopewise."))
+
+
+event.register("numba:compile", _Compiling())

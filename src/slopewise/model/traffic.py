@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, zip_longest
 
 import numpy as np
 
@@ -97,7 +97,8 @@ class Traffic:
             keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
             seen = {key: own for key, own in seen.items() if key not in old}
             undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
-            flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
+            is_clear = not undecided.any() or _is_close(seen.values())
+            flags = () if is_clear else _faults(list(seen.values()), undecided)
             found = {key for key, flag in zip(seen, flags, strict=False) if flag}
             self.found = [key for key in keys if key in found or key in raised]
         return self.found
@@ -137,6 +138,20 @@ class Traffic:
 
 def _table(rows: Sequence[Sequence[float]], arms: int) -> Floats:
     return np.array([[*row, *[0.0] * (arms - len(row))] for row in rows])
+
+
+def _is_close(periods: Collection[Planned]) -> bool:
+    """A quick bound that clears most small episodes: so few trials astray cannot raise `_evidence` to the odds."""
+    astray = 0.0
+    for own in periods:
+        plan, trials = own.plans[-1], sum(own.seen)
+        if own.caps or not (size := sum(plan)):
+            return False
+        pairs = list(zip_longest(own.seen, plan, fillvalue=0.0))
+        if any(n and not seen for seen, n in pairs):
+            return False
+        astray += max(max(abs(seen - trials * n / size) for seen, n in pairs) - 1, 0)
+    return (FAULT * astray) ** 2 / 2 <= math.log(ODDS)
 
 
 def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.compiled.threads import in_shares
 from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.ranges import refined
@@ -17,7 +16,6 @@ from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import period_key
 from slopewise.model.wording import counted
-from slopewise.policies.base import Compiled
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
 from slopewise.study.changes import difference, settings_in_words
@@ -54,7 +52,7 @@ def decide(
 
     `options` are those of `Study.episode`, by key, and are stored with the decisions. A `scheduled` plan
     replaces none of its period, and no longer waits for the visitors that earlier plans expected.
-    `done` is told of each share of the episodes. A `note` is logged as a change.
+    `done` is told how many episodes are. A `note` is logged as a change.
     """
     encode_name(period)
     over, distinct = list[AnyName](), distinct_among(options or {})
@@ -141,18 +139,15 @@ def next_split(core: EpisodeCore, trials: int) -> Decision:
 def _computed(
     looked: Looked, compute: Callable[[EpisodeRow, EpisodeCore], Decision], done: Callable[[int], object]
 ) -> list[Decision]:
-    decisions: dict[int, Decision] = {}
-
-    def work(first: int, last: int) -> None:
-        for place in range(first, last):
-            try:
-                decisions[place] = compute(looked.rows[place], looked.cores[place])
-            except InputError as error:
-                raise InputError(f"episode {looked.rows[place].name!r}: {error}") from None
-        done(last - first)
-
-    in_shares(work, len(looked.rows), threaded=isinstance(looked.cores[0].policy, Compiled))
-    return [decisions[place] for place in range(len(looked.rows))]
+    """On one thread: a split is mostly Python, and threads that take turns at it are slower."""
+    decisions = []
+    for row, core in zip(looked.rows, looked.cores, strict=True):
+        try:
+            decisions.append(compute(row, core))
+        except InputError as error:
+            raise InputError(f"episode {row.name!r}: {error}") from None
+        done(len(decisions))
+    return decisions
 
 
 def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:

@@ -278,12 +278,11 @@ class Study:
         options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
         if extra := options.keys() - counts.keys():
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
-        steps, period = [], unnamed_for_all() if batch is None else batch
+        period = unnamed_for_all() if batch is None else batch
 
         def done(count: int) -> None:
-            steps.append(count)
             if progress:
-                progress(min(sum(steps) / len(counts), 1.0))
+                progress(count / len(counts))
 
         def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
             request = Request(counts[row.key], min_share, max_share, holdout, max_loss)
