@@ -38,7 +38,10 @@ def olla(step):
 
 
 def fleet(hinted):
-    links, ids = sw.Fleet(sw.Arms(BITS, payoff=BITS, trend="decreasing"), LINKS, max_failure=LIMIT), np.arange(LINKS)
+    links, ids = (
+        sw.Fleet(sw.Arms(BITS, payoff=BITS, trend="decreasing"), LINKS, seed=0, max_failure=LIMIT),
+        np.arange(LINKS),
+    )
     return lambda reading: links.choose(ids, hints=reading if hinted else None), lambda *outcome: links.record(
         ids, *outcome
     )

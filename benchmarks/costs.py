@@ -61,8 +61,7 @@ def simulator():
         )
         return spent / (len(episodes) * runs * horizon)
 
-    rng, river = np.random.default_rng(0), river_seconds(6)
-    floor = seconds(lambda: (rng.random(100_000) < 0.5).sum(), 21) / 100_000
+    river = river_seconds(6)
     for label, cost in {
         "default": each(),
         "default with a prior": each(transfer=sw.learn(history)),
@@ -70,7 +69,7 @@ def simulator():
     }.items():
         print_row(
             f"simulate, {label}",
-            f"{cost * 1e9:.0f} ns a round: {river / cost:.0f}× river's rate, {cost / floor:.0f}× one NumPy draw",
+            f"{cost * 1e9:.0f} ns a round: {river / cost:.0f}× river's rate",
         )
     for policy, runs in (("auto", 4000), ("del", 1000)):
         # In turns, so that a change in the machine's load falls on both.

@@ -112,7 +112,7 @@ def main(storage, folder, workers, rates_only):
                 load(url, folder, first + 10**6, 10**7, flags)[0],
             )
             print(
-                f"{flags:,} episode(s): of {peer:,.0f} a second, returning {returning / peer:.2f}, new {new / peer:.2f}"
+                f"{flags:,} episode{'s' * (flags > 1)}: returning visitors {returning / peer:.2f}, new ones {new / peer:.2f}"
             )
         if rates_only:
             return

@@ -196,14 +196,14 @@ def test_a_sheet_with_other_headings_is_read_once_they_are_chosen(name, serve, t
 
 def test_an_uploaded_plan_has_the_servers_safeguards_and_a_holdout_needs_a_control(serve, tmp_path):
     shop(tmp_path / "s.db")
-    server = serve(tmp_path / "s.db", "--min-share", 0.2, "--holdout", 0.3, "--max-loss", 0.1)
+    server = serve(tmp_path / "s.db", "--min-share", "0.2", "--holdout", "0.3", "--max-loss", "0.1")
     first = server.post("/upload", data={"kind": "products"}, files={"file": ("p.csv", b"product,control\njug,0\n")})
     form = {"kind": "products", "upload": re.search(r'name="upload" value="(\w+)"', first.text)[1], "do": "store"}
     assert server.post("/upload", data=form | {"episode": "product", "control": "control"}).status_code == 200
     jug = server.patch("/v1/episodes/jug", json={}).json()
     assert (jug["min_share"], jug["holdout"], jug["max_loss"]) == (0.2, 0.3, 0.1)
     refused = server.post("/new", data={"name": "cup", "arm": ["0", "10"], "holdout": "25", "do": "create"})
-    assert "a holdout needs a control" in refused.text
+    assert "holdout needs a control" in refused.text
     closing = [server.post("/test?name=jug", data={"do": "close", "keep": arm}).status_code for arm in ("10", "20")]
     assert (closing, server.patch("/v1/episodes/jug", json={}).json()["keep"]) == ([303, 409], 10)
 
@@ -211,7 +211,7 @@ def test_an_uploaded_plan_has_the_servers_safeguards_and_a_holdout_needs_a_contr
 def test_what_is_stored_is_what_was_shown(serve, page, tmp_path):
     study = shop(tmp_path / "s.db")
     study.describe({"Crème": {"features": {"category": "food"}, "limits": {"returns": sw.Limit(high=0.1)}}})
-    url = str(serve(tmp_path / "s.db").base_url)
+    url = str(serve(tmp_path / "s.db", "--no-token").base_url)
 
     def upload(kind, name, content):
         page.goto(f"{url}/upload")

@@ -71,7 +71,7 @@ def _steps(core: EpisodeCore, world: World, run: int, pace: Pace) -> Iterator[tu
     for start in range(0, horizon, pace.batch or 1):
         checkpoint()
         if pace.batch:
-            state.expect(decision := core.split(Request(min(pace.batch, horizon - start)), None))
+            state.expect(decision := core.split(Request(min(pace.batch, horizon - start)), None, explained=False))
             state.open_period()
             trials = decision.trials
         else:

@@ -39,7 +39,7 @@ LEAST, SAFEST, MOST = (
     10.0,
 )  # in doublings: losses are free; past help ends; they are written off
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
-RELIEVED = 5.0  # records that were expected to be lost and were not, after which a link is no longer past help
+RELIEVED = 8.0  # records that were expected to be lost and were not, after which a link is no longer past help
 DEBT, PAYOFF, SENT, LOSS, RELIEF, WRITTEN_OFF, COLUMNS = range(7)
 
 
@@ -114,6 +114,8 @@ def record_within(network: Network, budget: Budget, ids: Ints, picks: Ints, rewa
         lost = 1 - rewards[row] / sent
         account[LOSS] += (lost - account[LOSS]) / USUAL_MEMORY
         account[RELIEF] = min(max(account[RELIEF] + max(account[LOSS], budget.limit) - 3 * lost, 0.0), RELIEVED)
+        if account[WRITTEN_OFF] and account[RELIEF] == RELIEVED:  # no rate could have saved what an outage lost
+            account[DEBT] = 0.0
         is_stuck = debt > SAFEST and account[RELIEF] < RELIEVED
         account[WRITTEN_OFF] = (account[WRITTEN_OFF] + max(debt - MOST, 0.0)) * is_stuck
         is_over |= account[WRITTEN_OFF] > 0

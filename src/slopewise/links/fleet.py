@@ -130,7 +130,8 @@ class Fleet:
             now: seconds on any steady clock, one number or one per id. A link that has been idle grows unsure.
             hints: a reading per id, such as its last acknowledgement's SNR, on any scale; NaN for none.
         """
-        link = ids[0] if type(ids) is list and len(ids) == 1 and type(ids[0]) is int else only(ids)
+        given: Any = ids
+        link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
         if type(link) is int and 0 <= link < self._direct and allowed is None:  # as a simulator calls
             if now is None and hints is None and (links := self._links).hold.item(link) > 0:
                 return self._picks[links.held.item(link)].copy()  # type: ignore[no-any-return]
@@ -186,7 +187,8 @@ class Fleet:
         The trials of one record may fail together. For a chain, give `picks`, `rewards` and `trials` its shape,
         with 0 trials for a rate that was not reached.
         """
-        link = ids[0] if type(ids) is list and len(ids) == 1 and type(ids[0]) is int else only(ids)
+        given: Any = ids
+        link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
         if type(link) is int and 0 <= link < self._direct:
             arm, won, sent = only(picks), only(rewards), trials if type(trials) is int else only(trials)
             fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent

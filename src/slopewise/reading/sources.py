@@ -38,7 +38,8 @@ def open_table(source: object, layout: Layout) -> Table:
 
 def headings_in(source: object, **layout: Any) -> list[str]:
     """Those of the first of its widest rows, on any sheet, for a user to pick columns from."""
-    parts = open_table(source, Layout([], wide=True, **layout | {"sheet": layout.get("sheet") or "*"})).parts
+    layout["sheet"] = layout.get("sheet") or "*"
+    parts = open_table(source, Layout([], wide=True, **layout)).parts
     header = max((part.header for part in parts), key=len)
     return list(dict.fromkeys(filter(None, map(str.strip, header))))
 

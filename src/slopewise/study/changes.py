@@ -53,4 +53,4 @@ def difference(before: Words | None, after: Words) -> str:
 def _listed(texts: list[str], but: Collection[str] = ()) -> str:
     shown = [text for text in texts if text not in but][:MOST_LISTED]
     rest = len(texts) - len(shown)
-    return " and ".join(filter(None, [", ".join(shown), rest and f"{rest:,} more"])) or "none"
+    return " and ".join(filter(None, [", ".join(shown), f"{rest:,} more" * bool(rest)])) or "none"

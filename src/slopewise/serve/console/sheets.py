@@ -94,7 +94,7 @@ def review(settings: Settings, user: str, form: Form) -> Review:
     with warnings.catch_warnings(record=True) as caught:
         try:
             warnings.simplefilter("ignore")
-            with suppress(InputError if form["episode"] else ()):  # reading the named columns gives a better cause
+            with suppress(*[InputError] * bool(form["episode"])):  # reading the named columns gives a better cause
                 headings = headings_in(path, **{name: form[name] or None for name in _LAYOUT})
             form = form if form["episode"] else _guessed(study, settings, form, headings, known)
             warnings.simplefilter("always")
