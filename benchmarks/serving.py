@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import slopewise as sw
+from slopewise.model.wording import counted
 from slopewise.study.visitors import Visit
 
 EPISODES, SECONDS = 2000, 5
@@ -111,9 +112,7 @@ def main(storage, folder, workers, rates_only):
                 load(url, folder, first, 50_000, flags)[0],
                 load(url, folder, first + 10**6, 10**7, flags)[0],
             )
-            print(
-                f"{flags:,} episode{'s' * (flags > 1)}: returning visitors {returning / peer:.2f}, new ones {new / peer:.2f}"
-            )
+            print(f"{counted(flags, 'episode')}: returning visitors {returning / peer:.2f}, new ones {new / peer:.2f}")
         if rates_only:
             return
         few, many = by_periods(folder, arms)
