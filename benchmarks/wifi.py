@@ -32,7 +32,7 @@ CHANNELS = {
 def build(folder, flags):
     libraries = flags.split() or [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
     subprocess.run(
-        ["g++", "-std=c++20", "-O1", "-o", folder / "downlink", EXAMPLE / "downlink.cc", *libraries], check=True
+        ["g++", "-std=c++17", "-O1", "-o", folder / "downlink", EXAMPLE / "downlink.cc", *libraries], check=True
     )
     return folder / "downlink"
 

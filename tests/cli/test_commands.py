@@ -1,8 +1,12 @@
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
+
+from slopewise.cli.demo import LATER
+from slopewise.compiled import ahead
 
 
 def is_image(path):
@@ -27,6 +31,19 @@ def test_demo(run):
     result = json.loads(run("demo", "--json"))
     assert all(saved["low"] > 0 for saved in result["saved"].values())
     assert is_image(result["plot"])
+
+
+def test_the_demos_helper_runs_only_while_the_cache_is_empty(tmp_path, monkeypatch):
+    exec(LATER, {})
+    monkeypatch.setattr(ahead, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(ahead, "thread_count", lambda: 2)
+    with ahead.compiling_ahead(f"open({str(tmp_path / 'a.nbi')!r}, 'w'); import time; time.sleep(600)"):
+        for _ in range(600):
+            time.sleep(0.1 * (not any(tmp_path.iterdir())))
+    assert any(tmp_path.iterdir())
+    monkeypatch.setattr(ahead.subprocess, "Popen", None)
+    with ahead.compiling_ahead(""):
+        pass
 
 
 def test_learn(run, examples):

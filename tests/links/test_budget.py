@@ -71,7 +71,7 @@ def test_a_limit_that_no_rate_meets_gives_the_safest_and_says_so():
 @pytest.mark.filterwarnings("ignore:no rate keeps")
 def test_a_link_is_soon_off_its_safest_rate_after_an_outage():
     send(fleet := sw.Fleet(ARMS, LINKS, max_failure=0.01), 600, spread=0)
-    for arrived, records in ((0, 150), (1, 30)):
+    for arrived, records in ((0, 2000), (1, 30)):
         for _ in range(records):
             fleet.record(IDS, fleet.choose(IDS), np.full(LINKS, arrived))
         assert fleet.over_limit.tolist() == [not arrived] * LINKS
@@ -103,6 +103,7 @@ def test_choices_and_accounts_match_plain_formulas():
         which = state[margins.SCORES : margins.SCORES + margins.FILTERS].argmin()
         row, (offsets, doubts) = np.r_[1, 1, own.sent[0, seen % margins.LAGS, 2:]], own.offsets[0, :, : len(BITS)]
         margin = row @ own.means[0, which] + offsets - ladders.thresholds + margins.OPTIMISM * np.sqrt(doubts)
+        margin += 2 * state[which] * (seen % 32 == 0)
         variances = row @ own.covariances[0, which] @ row + state[which] ** 2 + doubts
         chances = 1 / (1 + np.exp(-margins.SLOPE * margin / np.sqrt(variances)))
         assert arm == (chances * (BITS + account[budget.PAYOFF] * (2**debt - 2**budget.LEAST))).argmax()
@@ -114,6 +115,7 @@ def test_choices_and_accounts_match_plain_formulas():
 def test_it_goes_on_from_a_snapshot_and_starts_over_at_a_reset(tmp_path):
     send(fleet := sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False), 600)
     fleet.save(tmp_path / "fleet.npz")
+    assert sw.Fleet.load(tmp_path / "fleet.npz").max_failure == 0.1
     assert np.array_equal(send(sw.Fleet.load(tmp_path / "fleet.npz"), 600), send(fleet, 600))
     fleet.reset(IDS)
     assert np.array_equal(send(fleet, 600), send(sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False), 600))
@@ -153,3 +155,26 @@ def test_the_filters_match_a_kalman_filter_in_matrices():
         cross = covariance @ row * chance * (1 - clear) / deviation
         assert own.means[0, -1] == pytest.approx(mean + cross * (won - chance) / (chance * (1 - chance)))
         assert own.covariances[0, -1] == pytest.approx(covariance - np.outer(cross, cross) / (chance * (1 - chance)))
+
+
+@pytest.mark.filterwarnings("ignore:no rate keeps")
+def test_outages_that_recur_are_not_forgiven():
+    fleet, flagged = sw.Fleet(ARMS, 1, max_failure=0.1), []
+    for slot in range(3000):
+        fleet.record([0], picks := fleet.choose([0]), (picks < 8) & (slot % 100 >= 20))
+        flagged += [fleet.over_limit[0]] * (slot >= 1500)
+    assert all(flagged)
+
+
+def test_first_readings_that_barely_differ_do_no_harm():
+    fleet = sw.Fleet(ARMS, LINKS, max_failure=0.1)
+    for k in range(8):
+        fleet.choose(IDS, hints=-60 + 1e-8 * k)
+    assert send(fleet, 1500)[1].max() < 0.12
+
+
+def test_losses_that_no_rate_avoids_do_not_strand_a_link_on_a_slow_one():
+    clean, hit = (
+        send(sw.Fleet(ARMS, LINKS, max_failure=0.1), 5000, 0, hinted=0, floor=floor)[0] for floor in (0, 0.07)
+    )
+    assert (hit / clean).mean() > 0.85

@@ -10,6 +10,7 @@ import pytest
 
 import slopewise as sw
 from slopewise.model import traffic
+from slopewise.study.catalogue import latest_splits
 
 NAMES = sw.Arms(names=["A", "B"])
 COLUMNS = {"episode": "test", "arm": "arm", "trials": "visitors", "reward": "orders", "period": "day"}
@@ -364,3 +365,32 @@ def test_an_arm_that_had_no_rival_has_not_won():
         False,
         "There is nothing to compare: only 5 has been tried.",
     )
+
+
+def test_the_quick_bound_clears_no_traffic_that_the_full_check_faults():
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(300):
+        size, periods = rng.choice([20, 100, 1000]), []
+        for shares in rng.dirichlet([3] * 3, rng.integers(1, 6)):
+            seen = rng.poisson(size * shares * [1, 1, rng.choice([1, 0.5])])
+            periods.append(traffic.Planned([(1000 * shares).round().tolist()], [], seen.astype(float).tolist()))
+        outcomes.add((traffic._is_close(periods), any(traffic._faults(periods, np.ones(len(periods))))))
+    assert outcomes == {(True, False), (False, False), (False, True)}
+
+
+def test_a_closed_test_keeps_the_arm_that_it_last_moved_to(tmp_path):
+    study = sw.Study("s", NAMES, storage=tmp_path / "s.db", seed=0)
+    mug = study.episode("mug")
+    for arm, orders in (("A", 60), ("B", 50)):
+        mug.record(arm, orders, trials=1000, period="mon")
+    mug.close()
+    for late in (45, -25):
+        mug.record("B", late, trials=0, period="mon")
+    assert (study.changes("mug")[0].what, "B is kept" in mug.explain().verdict) == ("Now keeps B, on later data", True)
+
+
+def test_the_splits_have_the_plan_in_force_and_every_later_one(tmp_path):
+    study = sw.Study("s", NAMES, storage=tmp_path / "s.db")
+    for day in ("2099-01-02", "2099-01-01", "2020-01-01", "2020-01-02"):
+        study.plan({"mug": 100}, batch=day)
+    assert [period for _, period, _ in latest_splits(study)] == ["2020-01-02", "2099-01-01", "2099-01-02"]

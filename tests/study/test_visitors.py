@@ -198,4 +198,5 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
         return found
 
     monkeypatch.setattr(visitors, "look", overtaken)
-    assert PRICES.names[study.visitors.elect("mug")] == 5
+    study.visitors.elect("mug")
+    assert study["mug"].assign("bob") == 5

@@ -39,8 +39,11 @@ LEAST, SAFEST, MOST = (
     10.0,
 )  # in doublings: losses are free; past help ends; they are written off
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
+# Losses that have nothing to do with the rate can pass for a wide cliff, and only a bolder rate tells them apart.
+PROBE, PROBE_EVERY = 2.0, 3.15  # widths by which a choice is bolder, once in so many allowed losses
 RELIEVED = 8.0  # records that were expected to be lost and were not, after which a link is no longer past help
-DEBT, PAYOFF, SENT, LOSS, RELIEF, WRITTEN_OFF, COLUMNS = range(7)
+RARE = 10_000.0  # records without another, for an outage to count as an exception
+DEBT, PAYOFF, SENT, LOSS, RELIEF, WARY, WRITTEN_OFF, COLUMNS = range(8)
 
 
 class Budget(NamedTuple):
@@ -83,8 +86,10 @@ def choose_within(
             drift(ladders, margins, link, idle)
         read(margins, link, entry_at(hints, row))
         chances, price, chosen, best = rates.scratch[ESTIMATES], _price(budget, link), -1, -math.inf
-        foretell(ladders, margins, link, OPTIMISM if rates.trended else UNRELATED_OPTIMISM, budget.spread, chances)
         is_safest = budget.accounts[link, WRITTEN_OFF] > 0
+        bolder = PROBE * (not is_safest and margins.state[link, CHOICES] % math.ceil(PROBE_EVERY / budget.limit) == 0)
+        optimism = OPTIMISM if rates.trended else UNRELATED_OPTIMISM
+        foretell(ladders, margins, link, optimism, bolder, budget.spread, chances)
         for place in range(len(chances)):
             value = chances[place] * (1.0 if is_safest else rates.gains[rates.order[place]] + price)
             if mask[rates.order[place]] and (chosen < 0 or value > best):
@@ -114,9 +119,11 @@ def record_within(network: Network, budget: Budget, ids: Ints, picks: Ints, rewa
         lost = 1 - rewards[row] / sent
         account[LOSS] += (lost - account[LOSS]) / USUAL_MEMORY
         account[RELIEF] = min(max(account[RELIEF] + max(account[LOSS], budget.limit) - 3 * lost, 0.0), RELIEVED)
-        if account[WRITTEN_OFF] and account[RELIEF] == RELIEVED:  # no rate could have saved what an outage lost
-            account[DEBT] = 0.0
-        is_stuck = debt > SAFEST and account[RELIEF] < RELIEVED
-        account[WRITTEN_OFF] = (account[WRITTEN_OFF] + max(debt - MOST, 0.0)) * is_stuck
+        account[WARY] = RARE if account[WARY] and debt > MOST else max(account[WARY] - 1, 0.0)
+        if account[WRITTEN_OFF] and account[RELIEF] == RELIEVED and not account[WARY]:  # a rare outage is forgiven
+            account[DEBT], account[WARY] = 0.0, RARE
+        if account[WRITTEN_OFF] and account[DEBT] <= SAFEST:  # what it learned meanwhile no longer holds
+            begin(rates, ladders, margins, link)
+        account[WRITTEN_OFF] = (account[WRITTEN_OFF] + max(debt - MOST, 0.0)) * (account[DEBT] > SAFEST)
         is_over |= account[WRITTEN_OFF] > 0
     return is_over

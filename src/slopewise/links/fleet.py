@@ -111,6 +111,10 @@ class Fleet:
         return self._links.changes.copy()
 
     @property
+    def max_failure(self) -> float | None:
+        return None if self._budget is None else self._budget.limit
+
+    @property
     def over_limit(self) -> Bools:
         """`(size,)` the links that lose more than `max_failure` even at their safest rate, which they now keep to."""
         return np.zeros(self._size, np.bool_) if self._budget is None else self._budget.accounts[:, WRITTEN_OFF] > 0
@@ -152,7 +156,7 @@ class Fleet:
     ) -> Ints:
         """`(len(ids), length)` positions: what `choose` gives, and then the rates to retry at.
 
-        Each pays less than the one before, until none is left; in a chain of three or more the last is the surest.
+        With a trend each pays less than the one before; in a chain of three or more the last is the surest.
         """
         links = indices(ids, "ids", self._size)
         mask = self._network.everything if allowed is None else mask_rows(allowed, links, self._count)

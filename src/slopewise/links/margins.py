@@ -21,7 +21,11 @@ SPAN, SLOPE = 24.0, 1.7  # from a ladder's lowest threshold to its highest; and 
 # For each filter: how far the fade moves in one record, and the records in which it reverts.
 STEPS, REVERSIONS = (0.004, 0.04, 0.2, 0.55), (3000.0, 1000.0, 300.0, 40.0)
 FILTERS, LEVEL, FADE, WEIGHTS, SIZE = len(STEPS), 0, 1, 2, 5
-FIRST_LEVEL, FIRST_WEIGHT = 8.0, 2.0  # standard deviations; a weight's is per that of the readings
+FIRST_LEVEL, FIRST_WEIGHT, LARGEST_WEIGHT = (
+    8.0,
+    2.0,
+    SPAN,
+)  # standard deviations; a weight's is per that of the readings
 LEVEL_STEP, WEIGHT_STEP = 0.004, 0.003
 # Standard deviations of a rate's offset and of a ladder's, at first; and what they move by in one record.
 FIRST_OFFSET, FIRST_LADDER, UNRELATED_OFFSET, OFFSET_STEP = 0.3, 3.0, 3.0, 0.005
@@ -78,6 +82,8 @@ def fresh_margins(links: int, arms: int) -> Margins:
 @vector_call
 def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
     """Start where the common prior expects half the packets to arrive."""
+    margins.means[link], margins.covariances[link], margins.offsets[link] = 0.0, 0.0, 0.0
+    margins.sent[link], margins.lateness[link], margins.state[link] = 0.0, 0.0, 0.0
     level, usual, state, offsets, count = 0.0, 0.0, margins.state[link], margins.offsets[link, 0], len(rates.order)
     for place in range(count):
         usual, foot = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual, ladders.feet[place]
@@ -117,6 +123,7 @@ def read(margins: Margins, link: int, reading: float) -> None:
         state[VARIANCE] += (apart * (state[CUT] - state[USUAL]) - state[VARIANCE]) / state[READINGS]
         for k in range(len(SMOOTHING)):
             state[SMOOTHED + k] += SMOOTHING[k] * (state[CUT] - state[SMOOTHED + k])
+        _bound_weights(margins, link)
     state[CHOICES] += 1
     row = margins.sent[link, int(state[CHOICES]) % LAGS]
     row[WEIGHTS] = state[CUT]
@@ -137,6 +144,21 @@ def _scale_readings(margins: Margins, link: int) -> None:
     for which in range(FILTERS):
         for k in range(WEIGHTS, SIZE):
             margins.covariances[link, which, k, k] = FIRST_WEIGHT**2 / state[VARIANCE]
+
+
+@inner
+def _bound_weights(margins: Margins, link: int) -> None:
+    """Shrink those that were sized for readings which varied far less than they now do."""
+    for which in range(FILTERS):
+        means, covariances = margins.means[link, which], margins.covariances[link, which]
+        for k in range(WEIGHTS, SIZE):
+            size = (means[k] ** 2 + covariances[k, k]) * margins.state[link, VARIANCE]
+            if size > LARGEST_WEIGHT**2:
+                kept = FIRST_WEIGHT / math.sqrt(size)
+                means[k] *= kept
+                for other in range(SIZE):
+                    covariances[k, other] *= kept
+                    covariances[other, k] *= kept
 
 
 @inner
@@ -172,12 +194,15 @@ def _lag(margins: Margins, link: int, place: int) -> int:
 
 
 @vector_call
-def foretell(ladders: Ladders, margins: Margins, link: int, optimism: float, spread: Floats, chances: Floats) -> None:
-    """Each place's chance of arriving now, at the latest readings."""
+def foretell(
+    ladders: Ladders, margins: Margins, link: int, optimism: float, widths: float, spread: Floats, chances: Floats
+) -> None:
+    """Each place's chance of arriving now, at the latest readings, if the signal were some `widths` stronger."""
     state, offsets, count = margins.state[link], margins.offsets[link], len(chances)
     which, lag = _leader(state), _lag(margins, link, -1)
     mean, variance = _signal(margins, link, which, margins.sent[link, int(state[CHOICES]) % LAGS], spread)
     mean -= margins.means[link, which, FADE] * min(lag / REVERSIONS[which], 1.0)
+    mean += widths * state[WIDTHS + which]
     variance += lag * STEPS[which] ** 2 + state[WIDTHS + which] ** 2
     for place in range(count):
         foot = count + ladders.feet[place]

@@ -17,10 +17,9 @@ from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.placing import is_self_placed
 from slopewise.study.arms import is_paid
-from slopewise.study.database.plans import Plan, latest_plans
+from slopewise.study.database.plans import Plan, is_ahead, timetables
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import state_of
-from slopewise.study.database.visitors import Offer, offers_before
 from slopewise.study.learning import look
 from slopewise.study.planning import is_current, next_split
 from slopewise.study.schedule import FEWEST_TRIALS
@@ -62,7 +61,7 @@ class Results:
     places: list[float] | None  # on that axis
     days: Days
     plan: Split | None  # the one in force, while it is open
-    coming: Split | None  # the latest, if it is for a later date
+    coming: Split | None  # the next, if there is one for a later date
     next: Split | None  # if that plan is out of date, or there is none
     aim: str
     guards: Guards
@@ -83,36 +82,28 @@ def results_of(
     with study.access.reading() as transaction:  # anew, since looking reads only the periods that a decision needs
         whole = {row.key: row for row in transaction.episodes([row.key for row in looked.rows])}
         transaction.load_all(whole.values())
-        plans = latest_plans(transaction, whole.values())
-        offers = offers_before(transaction, whole.values(), plans)
+        plans = timetables(transaction, whole.values())
     for done, (row, core) in enumerate(zip(looked.rows, looked.cores, strict=True), 1):
-        yield _results(row, core, whole[row.key], plans.get(row.id), offers.get(row.key), trials)
+        yield _results(row, core, whole[row.key], plans.get(row.id, ()), trials)
         if progress:
             progress(done / len(episodes))
 
 
-def _results(
-    row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plan: Plan | None, offer: Offer | None, trials: int
-) -> Results:
+def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plans: Sequence[Plan], trials: int) -> Results:
     told, state = core.explain(), state_of(row.closed, row.dormant, bool(row.traits.paused))
-    to_keep, stored, coming, fresh = core.to_keep(), None, None, None
-    split = next_split(core, trials) if state == "open" and not (plan and is_current(plan, core)) else None
+    to_keep, fresh, plans = core.to_keep(), None, plans if state == "open" else ()
+    split = next_split(core, trials) if state == "open" and not any(is_current(plan, core) for plan in plans) else None
     if split is not None and len(told.arms) < len(core.arms):  # a search shows only some arms, and these must be too
         told = core.explain(None, split)
     arms = core.arms
     shown = [arms.position(one.arm) for one in told.arms]
-    if state == "open" and plan is not None:
+
+    def stored(plan: Plan) -> Split:
         is_latest, planned = plan.number == core.state.decisions, dict(enumerate(plan.trials.tolist()))
         caps = {text_of(arms.names[arm]): cap for arm, cap in plan.caps}
         reasons = [one.reason * is_latest for one in told.arms]
-        stored = Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
-        if offer is not None:
-            coming, present = stored, dict(enumerate(offer.trials))
-            stored = (
-                Split([present.get(arm, 0) for arm in shown], [""] * len(shown), offer.period or "")
-                if present
-                else None
-            )
+        return Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
+
     if split is not None:
         reasons = [reason_for(split, arm, split.favourite or 0, told.has_results) for arm in shown]
         fresh = Split(split.trials[shown].tolist(), reasons)
@@ -129,8 +120,8 @@ def _results(
         axis,
         None if places is None else places[shown].tolist(),
         _days(whole, [one.arm for one in told.arms]),
-        stored,
-        coming,
+        next((stored(plan) for plan in plans if not is_ahead(plan.period)), None),
+        next((stored(plan) for plan in plans if is_ahead(plan.period)), None),
         fresh,
         core.terms.aim,
         row.state.guards,

@@ -11,14 +11,12 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName
 from slopewise.model.placing import subset
-from slopewise.model.pooling import padded
 from slopewise.model.wording import counted
 from slopewise.reading.catalogue import Product
 from slopewise.study.arms import find_arm, find_name, in_study, offered_in
-from slopewise.study.database.plans import latest_plans
+from slopewise.study.database.plans import timetables
 from slopewise.study.database.rows import LISTED
 from slopewise.study.database.transaction import Transaction, episode_key
-from slopewise.study.database.visitors import offers_before
 from slopewise.study.study import Study
 
 
@@ -130,12 +128,13 @@ def latest_splits(study: Study) -> list[tuple[AnyName, str, dict[AnyName, int]]]
     """Each open episode's plan in force and any for a later date, over the arms on offer."""
     with study.access.reading() as transaction:
         rows = transaction.episodes(transaction.running())
-        plans = latest_plans(transaction, rows)
-        offers, splits = offers_before(transaction, rows, plans), []
-    for row in sorted((row for row in rows if row.id in plans), key=lambda row: row.position):
-        own = [(plans[row.id].period, plans[row.id].trials)]
-        if (offer := offers.get(row.key)) and offer.period:
-            own.insert(0, (offer.period, padded(offer.trials, len(row.arms))))
-        offered = np.flatnonzero(offered_in(transaction, row))
-        splits += [(row.name, period, {row.arms.names[k]: int(trials[k]) for k in offered}) for period, trials in own]
-    return splits
+        plans = timetables(transaction, rows)
+    return [
+        (
+            row.name,
+            plan.period,
+            {row.arms.names[arm]: int(plan.trials[arm]) for arm in np.flatnonzero(offered_in(transaction, row))},
+        )
+        for row in sorted(rows, key=lambda row: row.position)
+        for plan in plans.get(row.id, ())
+    ]

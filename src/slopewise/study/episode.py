@@ -169,7 +169,10 @@ class Episode:
                 row.state.log.measure(period, place, cell.trials, totals)
             else:
                 recorder.add_named(row, place, cell, period, batch, replace, totals)
-            return recorder.finish()
+            gained = recorder.finish()
+        if row.closed:
+            Visitors(self._access).reconsider([self.name])
+        return gained
 
     def fail(self, arm: Name) -> None:
         """As `Bandit.fail`."""

@@ -375,7 +375,10 @@ class Study:
         if replace and stale:
             raise InputError("a file either corrects the study or is older; give only one of `replace` and `stale`")
         with in_bulk(len(history)), self.access.writing(commit=not dry_run) as transaction:
-            return store_history(transaction, history, Said(batch, replace, stale, extra), add_arms, distinct)
+            account = store_history(transaction, history, Said(batch, replace, stale, extra), add_arms, distinct)
+        if not dry_run:
+            self.visitors.reconsider(history.episodes)
+        return account
 
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
         """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back.

@@ -6,7 +6,8 @@ import time
 import uuid
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate, compress, zip_longest
 from typing import NamedTuple
 
@@ -138,23 +139,29 @@ class Visitors:
             with self.access.writing() as transaction:
                 mark_moved(transaction, marks)
 
-    def elect(self, episode: AnyName) -> int:
-        """Store the best arm, for the visitors who cannot have their own. Whoever stores it first has the say."""
-        key = episode_key(episode)
+    def elect(self, *episodes: AnyName) -> None:
+        """Store each one's best arm, for visitors who cannot have their own. Whoever stores it first has the say."""
         with self.access.reading() as transaction:
-            offer = offers_of(transaction, [key])[key]
-            if (standing := _stand_in(offer, usable := _usable(transaction, offer))) is not None:
-                return standing
-        best = look(self.access, [episode]).cores[0].to_keep(np.array(usable) if any(usable) else None)
+            offers = [(key, offers_of(transaction, [key])[key]) for key in map(episode_key, episodes)]
+            due = [(key, offer, _usable(transaction, offer)) for key, offer in offers]
+        if not (due := [(key, offer, usable) for key, offer, usable in due if _stand_in(offer, usable) is None]):
+            return
+        cores = look(self.access, [key for key, _, _ in due]).cores
+        bests = [core.to_keep(np.array(on) if any(on) else None) for core, (_, _, on) in zip(cores, due, strict=True)]
         with self.access.writing() as transaction:
-            now = offers_of(transaction, [key])[key]
-            if (standing := _stand_in(now, _usable(transaction, now))) is not None:
-                return standing
-            if now.occasion == offer.occasion:
-                store_winner(transaction, offer, best)
-                if offer.closed and offer.earlier not in (None, best):
-                    transaction.note(f"Now keeps {text_of(offer.arms.names[best])}, on later data", offer.id)
-        return best
+            for (key, offer, _), best in zip(due, bests, strict=True):
+                now = offers_of(transaction, [key])[key]
+                if _stand_in(now, _usable(transaction, now)) is None and now.occasion == offer.occasion:
+                    store_winner(transaction, offer, best)
+                    if offer.closed and offer.earlier not in (None, best):
+                        transaction.note(f"Now keeps {text_of(offer.arms.names[best])}, on later data", offer.id)
+
+    def reconsider(self, episodes: Iterable[AnyName]) -> None:
+        """Their counts have changed. Settle which arm the closed ones keep, so that the next change starts there."""
+        with self.access.reading() as transaction:
+            closed = set(transaction.closed())
+        with suppress(InputError):  # it may need code of the user's own
+            self.elect(*(name for name in episodes if episode_key(name) in closed))
 
     def credit(self, credits: Sequence[Credit], window: float | datetime.timedelta | None) -> list[Credited]:
         """All or none."""

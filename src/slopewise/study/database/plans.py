@@ -3,7 +3,7 @@
 import datetime
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import plans
 from slopewise.study.database.statements import select_among
 from slopewise.study.database.transaction import Transaction
+
+MOST_AHEAD = 100  # the latest plans of an episode, among which the one in force is sought
 
 
 class Plan(NamedTuple):
@@ -89,6 +91,29 @@ def latest_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> dict[i
     others = plans.alias()
     latest = sa.select(sa.func.max(others.c.number)).where(others.c.episode == plans.c.episode).scalar_subquery()
     return {plan.episode: plan for plan in _read(transaction, rows, sa.select(plans).where(plans.c.number == latest))}
+
+
+def recent_plans(latest_numbers: Iterable[int]) -> sa.Select[Any]:
+    return sa.select(plans).where(plans.c.number > min(latest_numbers, default=0) - MOST_AHEAD)
+
+
+def start_of(plan: Any) -> tuple[str, int]:
+    """A plan begins when it is made, or on its date if that is later. The last to have begun is in force."""
+    return max(plan.made.replace("T", " "), plan.period * is_date(plan.period)), plan.number
+
+
+def timetables(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[int, list[Plan]]:
+    """By episode, the plan in force if there is one, and then those for later dates."""
+    latest = latest_plans(transaction, rows)
+    if not (transaction.settings.get("ahead") or any(is_ahead(plan.period) for plan in latest.values())):
+        return {episode: [plan] for episode, plan in latest.items()}
+    made, found = (
+        _read(transaction, rows, recent_plans(plan.number for plan in latest.values())),
+        dict[int, list[Plan]](),
+    )
+    for plan in sorted(standing(made).values(), key=start_of):
+        found[plan.episode] = [*found.get(plan.episode, ()), plan] if is_ahead(plan.period) else [plan]
+    return found
 
 
 def _read(transaction: Transaction, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> list[Plan]:

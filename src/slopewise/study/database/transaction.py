@@ -167,6 +167,12 @@ class Transaction:
             query = query.where(~sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == unplanned_in))
         return list(self.connection.scalars(query.order_by(episodes.c.position).limit(most)))
 
+    def closed(self) -> list[str]:
+        """The keys of the closed episodes."""
+        return list(
+            self.connection.scalars(sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed))
+        )
+
     def load_unfolded(self, rows: Iterable[EpisodeRow]) -> None:
         """What a decision needs. The rows must be as they were read."""
         query = sa.select(periods).join(episodes).where(periods.c.place >= episodes.c.folded)

@@ -7,7 +7,7 @@ import os
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,15 +16,13 @@ import sqlalchemy as sa
 from slopewise.formats.encoding import dumps
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.periods import is_date
-from slopewise.study.database.plans import Plan, is_ahead
-from slopewise.study.database.rows import EpisodeRow, Traits, decode_own, decode_traits
+from slopewise.study.database.plans import is_ahead, recent_plans, start_of
+from slopewise.study.database.rows import Traits, decode_own, decode_traits
 from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
 from slopewise.study.database.statements import select_among, upsert
 from slopewise.study.database.transaction import IS_OPEN, Transaction
 
 SECRET = "SLOPEWISE_VISITOR_SECRET"
-MOST_AHEAD = 100  # the latest plans of an episode, among which the one in force is sought
 _earlier = plans.alias()
 _latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
 _OFFERS = (
@@ -115,21 +113,11 @@ def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offe
 
 
 def _in_force(transaction: Transaction, found: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
-    """Each episode's plan that began last: when it was made, or on its date if that was later."""
-    latest, chosen = {row.id: row.number for row in found if row.number}, {}
-    query = sa.select(plans).where(plans.c.number > min(latest.values(), default=0) - MOST_AHEAD)
-    made = select_among(transaction.connection, query, plans.c.episode, latest)
-    for plan in sorted(made, key=lambda p: (max(p.made.replace("T", " "), p.period * is_date(p.period)), p.number)):
-        if not is_ahead(plan.period):
-            chosen[plan.episode] = plan.number, plan.split, plan.period
-    return chosen
-
-
-def offers_before(transaction: Transaction, rows: Iterable[EpisodeRow], latest: Mapping[int, Plan]) -> dict[str, Offer]:
-    """Of the episodes whose `latest` plan is for a later date, and so is not the one in force."""
-    early = [row.key for row in rows if row.id in latest and is_ahead(latest[row.id].period)]
-    shares = (early[start : start + 1000] for start in range(0, len(early), 1000))
-    return {key: offer for share in shares for key, offer in offers_of(transaction, share).items()}
+    latest = {row.id: row.number for row in found if row.number}
+    made = sorted(
+        select_among(transaction.connection, recent_plans(latest.values()), plans.c.episode, latest), key=start_of
+    )
+    return {plan.episode: (plan.number, plan.split, plan.period) for plan in made if not is_ahead(plan.period)}
 
 
 def forget_winner(transaction: Transaction, episode: int) -> None:
