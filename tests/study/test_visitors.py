@@ -187,7 +187,6 @@ def test_a_control_that_lost_is_not_served_for_an_untried_favourite(study):
 def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, monkeypatch):
     study.episode("mug").record(9, 900, trials=1000)
     study["mug"].close()
-    study["mug"].record(9, 1)  # so that the winner has to be sought again
     other, look = sw.Study("s", storage=storage), visitors.look
 
     def overtaken(*arguments):
@@ -198,5 +197,5 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
         return found
 
     monkeypatch.setattr(visitors, "look", overtaken)
-    study.visitors.elect("mug")
+    study["mug"].record(9, 1)  # so that the winner has to be sought again
     assert study["mug"].assign("bob") == 5
