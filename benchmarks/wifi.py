@@ -29,7 +29,7 @@ CHANNELS = {
 }
 
 
-def build(folder, flags):
+def build(folder, flags=""):
     libraries = flags.split() or [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
     subprocess.run(
         ["g++", "-std=c++17", "-O1", "-o", folder / "downlink", EXAMPLE / "downlink.cc", *libraries], check=True

@@ -4,6 +4,7 @@ A `python` block that prints is followed by an `output` block. In a `console` bl
 prints, unless the page leaves that out. `...` stands for any text. Blocks of other kinds are only for reading.
 """
 
+import csv
 import doctest
 import re
 import shlex
@@ -49,7 +50,9 @@ def differences(run, examples, monkeypatch, capsys):
     "page", [page for page in PAGES if BLOCKS.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
 def test_snippets_print_what_the_page_shows(page, differences):
-    assert differences(page.read_text("utf-8")) == []
+    assert differences(text := page.read_text("utf-8")) == []
+    if page.name == "pricing.md":
+        check_the_pricing_pages_files(text)
 
 
 def test_other_output_is_noticed(differences):
@@ -59,16 +62,17 @@ def test_other_output_is_noticed(differences):
     assert len(differences("```console\n$ slopewise study new a.db --arms 1,2\nThe study has 3 arms.\n```\n")) == 1
 
 
-def test_the_pricing_pages_files_are_as_shown_and_its_results_follow_its_plans(differences):
-    text = (ROOT / "docs/pricing.md").read_text("utf-8")
-    differences(text.partition("## 3.")[0])
-    written = {line for path in Path().rglob("*.csv") for line in path.read_text("utf-8-sig").splitlines()}
-    shown = "".join(re.findall(r"^```csv\n(.*?)^```", text, re.MULTILINE | re.DOTALL)).splitlines()
-    assert shown
-    assert [line for line in shown if line not in written] == []
-    differences(text.partition("## 3.")[2])
+def check_the_pricing_pages_files(text):
+    """Its results follow its plans, and its sheets are as it shows them."""
     gains = [sw.Study("study", storage=name).gain() for name in ("shop.db", "sale.db")]
     assert [(gain.trials > 0, gain.doubted) for gain in gains] == [(True, 0)] * 2
+    sw.Study("study", storage="shop.db").export("audit.csv", audit=True)
+    sheets = "".join(path.read_text("utf-8-sig") for path in Path("examples").glob("*.csv"))
+    *given, splits = (block.splitlines() for block in re.findall(r"^```csv\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    assert [line for block in given for line in block if line not in sheets] == []
+    columns = ("episode", "period", "arm", "trials")
+    planned = csv.DictReader(Path("audit.csv").read_text("utf-8-sig").splitlines())
+    assert {line.rpartition(",")[0] for line in splits[1:]} <= {",".join(map(row.get, columns)) for row in planned}
 
 
 def prose_of(page):

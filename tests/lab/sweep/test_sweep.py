@@ -176,7 +176,7 @@ def test_a_worker_refuses_code_that_has_changed_since_it_was_imported(sweep):
     Path("mine.py").write_text(MINE + "# edited")
     with pytest.raises(InputError, match="start the workers again"):
         run_cell_afar(cell, [cell.policy.digests()[0], ""])
-    other = replace(cell, policy=replace(cell.policy, name="mine:Other"))  # of the module that it already has
+    other = replace(cell, policy=cell.policy._replace(name="mine:Other"))  # of the module that it already has
     with pytest.raises(InputError, match="start the workers again"):
         run_cell_afar(other, [other.policy.digests()[0], ""])
 
