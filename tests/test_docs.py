@@ -50,7 +50,8 @@ def differences(run, examples, monkeypatch, capsys):
     "page", [page for page in PAGES if BLOCKS.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
 def test_snippets_print_what_the_page_shows(page, differences):
-    assert differences(text := page.read_text("utf-8")) == []
+    text = page.read_text("utf-8")
+    assert differences(text) == []
     if page.name == "pricing.md":
         check_the_pricing_pages_files(text)
 
