@@ -52,7 +52,7 @@ def test_hints_help_and_feedback_out_of_order_costs_little():
 def test_a_still_link_gets_the_best_rate_within_the_limit_among_groups(trend):
     payoff, thresholds = np.r_[BITS[::2], 1.7 * BITS[::2]], np.r_[THRESHOLDS[::2], THRESHOLDS[::2] + 5]
     arms = sw.Arms(payoff, payoff=payoff, groups=[1] * 8 + [2] * 8, trend=trend)
-    bits, lost = send(sw.Fleet(arms, LINKS, max_failure=0.1), 4000, spread=0, thresholds=thresholds, hinted=False)
+    bits, lost = send(sw.Fleet(arms, LINKS, max_failure=0.1), spread=0, thresholds=thresholds, hinted=False)
     chances = 1 / (1 + np.exp(3 * (thresholds - np.linspace(6, 13, LINKS)[:, None])))
     assert (bits > 0.93 * (payoff * chances * (chances >= 0.9)).max(axis=1)).all()
     assert lost.max() < 0.11
