@@ -280,8 +280,7 @@ class Episode:
                 store_winner(transaction, offers_of(transaction, [row.key])[row.key], row.arms.position(named))
         access.closings = access.closings[0] if access.closings[1] == revision else revision, transaction.revision
         if (visitors := Visitors(access)).has_visitors():
-            with suppress(InputError):
-                visitors.elect(self.name)
+            visitors.reconsider([self.name])
 
     def _read(self, transaction: Transaction) -> EpisodeRow:
         (row,) = transaction.named([self.name])

@@ -157,11 +157,13 @@ class Visitors:
                         transaction.note(f"Now keeps {text_of(offer.arms.names[best])}, on later data", offer.id)
 
     def reconsider(self, episodes: Iterable[AnyName]) -> None:
-        """Their counts have changed. Settle which arm the closed ones keep, so that the next change starts there."""
+        """After a closing or new counts, settle which arm the closed ones keep: the next change starts there."""
+        names = {episode_key(name): name for name in episodes}
         with self.access.reading() as transaction:
-            closed = set(transaction.closed())
-        with suppress(InputError):  # it may need code of the user's own
-            self.elect(*(name for name in episodes if episode_key(name) in closed))
+            closed = transaction.closed(names)
+        if closed:
+            with suppress(InputError):  # it may need code of the user's own
+                self.elect(*(name for key, name in names.items() if key in closed))
 
     def credit(self, credits: Sequence[Credit], window: float | datetime.timedelta | None) -> list[Credited]:
         """All or none."""

@@ -167,11 +167,10 @@ class Transaction:
             query = query.where(~sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == unplanned_in))
         return list(self.connection.scalars(query.order_by(episodes.c.position).limit(most)))
 
-    def closed(self) -> list[str]:
-        """The keys of the closed episodes."""
-        return list(
-            self.connection.scalars(sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed))
-        )
+    def closed(self, keys: Collection[str]) -> set[str]:
+        """Those of these episodes that are."""
+        query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed)
+        return {row.key for row in select_among(self.connection, query, episodes.c.key, keys)}
 
     def load_unfolded(self, rows: Iterable[EpisodeRow]) -> None:
         """What a decision needs. The rows must be as they were read."""
