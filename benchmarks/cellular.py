@@ -38,10 +38,8 @@ def olla(step):
 
 
 def fleet(hinted):
-    links, ids = (
-        sw.Fleet(sw.Arms(BITS, payoff=BITS, trend="decreasing"), LINKS, seed=0, max_failure=LIMIT),
-        np.arange(LINKS),
-    )
+    arms, ids = sw.Arms(BITS, payoff=BITS, trend="decreasing"), np.arange(LINKS)
+    links = sw.Fleet(arms, LINKS, seed=0, max_failure=LIMIT)
     return lambda reading: links.choose(ids, hints=reading if hinted else None), lambda *outcome: links.record(
         ids, *outcome
     )

@@ -33,11 +33,8 @@ from slopewise.model.errors import InputError
 
 AIM = 0.98  # of the limit, so that a link's losses end up under it and not around it
 DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
-LEAST, SAFEST, MOST = (
-    -5.0,
-    7.0,
-    10.0,
-)  # in doublings: losses are free; past help ends; they are written off
+# In doublings: where losses are free, where being past help ends, and where losses are written off.
+LEAST, SAFEST, MOST = -5.0, 7.0, 10.0
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
 # Losses that have nothing to do with the rate can pass for a wide cliff, and only a bolder rate tells them apart.
 PROBE, PROBE_EVERY = 2.0, 3.15  # widths by which a choice is bolder, once in so many allowed losses

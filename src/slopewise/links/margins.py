@@ -21,11 +21,8 @@ SPAN, SLOPE = 24.0, 1.7  # from a ladder's lowest threshold to its highest; and 
 # For each filter: how far the fade moves in one record, and the records in which it reverts.
 STEPS, REVERSIONS = (0.004, 0.04, 0.2, 0.55), (3000.0, 1000.0, 300.0, 40.0)
 FILTERS, LEVEL, FADE, WEIGHTS, SIZE = len(STEPS), 0, 1, 2, 5
-FIRST_LEVEL, FIRST_WEIGHT, LARGEST_WEIGHT = (
-    8.0,
-    2.0,
-    SPAN,
-)  # standard deviations; a weight's is per that of the readings
+# Standard deviations; a weight's is per that of the readings.
+FIRST_LEVEL, FIRST_WEIGHT, LARGEST_WEIGHT = 8.0, 2.0, SPAN
 LEVEL_STEP, WEIGHT_STEP = 0.004, 0.003
 # Standard deviations of a rate's offset and of a ladder's, at first; and what they move by in one record.
 FIRST_OFFSET, FIRST_LADDER, UNRELATED_OFFSET, OFFSET_STEP = 0.3, 3.0, 3.0, 0.005

@@ -163,27 +163,22 @@ def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
     traits, unpaid = row.traits, tuple[int, ...]()
     if traits.payoff is not None and not has_payoffs(row.arms):
         unpaid = tuple(np.flatnonzero(np.isnan(traits.payoff)).tolist())
-    aim, days = (
-        traits.aim or transaction.settings.get("aim", EARN),
-        WEEK if traits.min_days is None else traits.min_days,
+    kept, earlier = kept_in(transaction, row)
+    return Terms(
+        aim=traits.aim or transaction.settings.get("aim", EARN),
+        control=traits.control,
+        limits=traits.limits,
+        min_days=WEEK if traits.min_days is None else traits.min_days,
+        ranged=row.origin == RANGED,
+        unpaid=unpaid,
+        closed=row.closed,
+        features=traits.features,
+        kept=kept,
+        earlier=earlier,
+        paused=bool(traits.paused),
+        retired=tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()),
+        arm_name=arm_name_of(transaction, row),
     )
-    retired, (kept, earlier) = (
-        tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()),
-        kept_in(transaction, row),
-    )
-    terms = Terms(
-        aim,
-        traits.control,
-        traits.limits,
-        days,
-        row.origin == RANGED,
-        unpaid,
-        row.closed,
-        traits.features,
-        kept,
-        earlier,
-    )
-    return terms._replace(paused=bool(traits.paused), retired=retired, arm_name=arm_name_of(transaction, row))
 
 
 def kept_in(transaction: Transaction, row: EpisodeRow) -> tuple[int | None, int | None]:

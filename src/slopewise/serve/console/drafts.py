@@ -77,9 +77,9 @@ def _read(
         raise InputError("a test needs two options or more")
     arms = dict(zip(rows, distinct_names([_arm(study, row[0]) for row in rows.values()], "option"), strict=True))
 
-    if study.space.axes and not study.arms and not any(row[3] for row in rows.values()):
-        for text in (arm for arm in arms.values() if isinstance(arm, str)):
-            raise InputError(f"this study compares amounts, so the option {text!r} has to be a number")
+    texts = [arm for arm in arms.values() if isinstance(arm, str)]
+    if texts and study.space.axes and not study.arms and not any(row[3] for row in rows.values()):
+        raise InputError(f"this study compares amounts, so the option {texts[0]!r} has to be a number")
 
     def column(place: int, label: str, *ends: float) -> dict[AnyName, float]:
         values = {arms[k]: number_in(row[place], f"the {label} of option {k}", *ends) for k, row in rows.items()}

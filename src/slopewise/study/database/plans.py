@@ -107,10 +107,8 @@ def timetables(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[i
     latest = latest_plans(transaction, rows)
     if not (transaction.settings.get("ahead") or any(is_ahead(plan.period) for plan in latest.values())):
         return {episode: [plan] for episode, plan in latest.items()}
-    made, found = (
-        _read(transaction, rows, recent_plans(plan.number for plan in latest.values())),
-        dict[int, list[Plan]](),
-    )
+    made = _read(transaction, rows, recent_plans(plan.number for plan in latest.values()))
+    found: dict[int, list[Plan]] = {}
     for plan in sorted(standing(made).values(), key=start_of):
         found[plan.episode] = [*found.get(plan.episode, ()), plan] if is_ahead(plan.period) else [plan]
     return found
@@ -136,8 +134,9 @@ def standing(made: Iterable[Plan]) -> dict[tuple[int, str], Plan]:
 
 def control_in(row: EpisodeRow, plan: Plan | None) -> int | None:
     """What a period is compared with: the control that it was planned with, or else the present one."""
-    is_stored = plan is not None and plan.control is not None and plan.control < len(row.arms)
-    return plan.control if plan and is_stored else row.traits.control
+    if plan is not None and plan.control is not None and plan.control < len(row.arms):
+        return plan.control
+    return row.traits.control
 
 
 def payoff_in(row: EpisodeRow, period: Period, plan: Plan | None) -> Floats:
