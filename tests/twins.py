@@ -217,35 +217,26 @@ def trial_variance(family, mean, variance=1.0):
     return {"bernoulli": mean * (1 - mean), "gaussian": variance, "poisson": mean, "exponential": mean**2}[family]
 
 
-def effects_prior(periods):
-    """The correlation of periods' effects."""
-    lags = np.abs(np.subtract.outer(range(periods), range(periods)))
-    return np.where(lags == 0, 1, 0.6 * 0.9**lags)
-
-
 def two_way(trials, averages, variance, spread):
     """Generalised least squares for cell = arm + period + noise, with flat arms and random periods.
 
-    Returns the arms' means in the average period, their covariance, the log evidence, and Pearson's statistic
+    Returns the arms' means in the average period, their covariance, and Pearson's statistic
     with its degrees of freedom.
     """
     (periods, arms), (rows, columns) = trials.shape, np.nonzero(trials)
     design, weights = np.hstack([np.eye(arms)[columns], np.eye(periods)[rows]]), trials[rows, columns] / variance
     prior, seen = np.zeros((arms + periods,) * 2), averages[rows, columns]
-    prior[arms:, arms:] = np.linalg.inv(spread**2 * effects_prior(periods))
+    prior[arms:, arms:] = np.eye(periods) / spread**2
     covariance, pull = np.linalg.inv(design.T * weights @ design + prior), design.T @ (weights * seen)
-    evidence = (
-        np.linalg.slogdet(prior[arms:, arms:])[1] + np.linalg.slogdet(covariance)[1] + pull @ covariance @ pull
-    ) / 2
     average = np.hstack([np.eye(arms), np.tile(trials.sum(axis=1) / trials.sum(), (arms, 1))])
     residuals = weights @ (seen - design @ covariance @ pull) ** 2
     freedom = len(seen) - np.trace(design @ covariance @ design.T * weights)
-    return average @ covariance @ pull, average @ covariance @ average.T, evidence, (residuals, freedom)
+    return average @ covariance @ pull, average @ covariance @ average.T, (residuals, freedom)
 
 
 def two_way_links(family, trials, totals, spread, dispersion):
     """The arms' means in the average period, from the most probable links and effects, by a general optimiser."""
-    (periods, arms), precision = trials.shape, np.linalg.inv(spread**2 * effects_prior(len(trials)))
+    (periods, arms), precision = trials.shape, np.eye(len(trials)) / spread**2
 
     def cost(x):
         means = link_mean(family, x[:arms] + x[arms:, None])

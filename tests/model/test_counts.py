@@ -9,10 +9,8 @@ from slopewise.model import counts
 
 
 def test_pending():
-    waiting = np.array([10.0, 4, 0.01])
-    assert counts.answer(waiting, 1, 3.0, 100.0)
-    assert waiting == pytest.approx(np.array([10, 1, 0]) * math.exp(-0.03))
-    assert not counts.answer(np.array([2.0, 0]), 0, 3.0, 100.0)
+    waiting = counts.still_pending(np.array([[10.0, 4, 0.01], [2, 0, 0]]), np.array([[0, 3.0, 0], [3, 0, 0]]), 100.0)
+    assert waiting == pytest.approx(np.array([[10, 1, 0], [0, 0, 0]]) * math.exp(-0.03))
 
 
 @given(st.lists(st.lists(st.floats(-9, 9), min_size=1, max_size=5), min_size=1, max_size=5))

@@ -4,15 +4,14 @@ import twins
 from helpers import player_with
 
 import slopewise as sw
-from slopewise.beliefs.posterior import empty_posterior, refresh
 from slopewise.model.evidence import structure_of
 from slopewise.model.transfer import NOTHING, Mixture
 from slopewise.policies.checks import Prospects, rounds_ahead, suspect
+from slopewise.policies.posterior import empty_posterior, refresh
 from slopewise.policies.tally import summarise
 
 
-@pytest.mark.parametrize("batched", [False, True])
-def test_the_arm_checked_is_the_one_furthest_short_of_its_bar(batched):
+def test_the_arm_checked_is_the_one_furthest_short_of_its_bar():
     rng, picks = np.random.default_rng(0), []
     for _ in range(150):
         arms, means = sw.Arms(range(5), payoff=rng.uniform(1, 1.5, 5)), rng.uniform(0.05, 0.5, 5)
@@ -25,9 +24,8 @@ def test_the_arm_checked_is_the_one_furthest_short_of_its_bar(batched):
         refresh(posterior, tally.trials, tally.totals, np.zeros(5), 1.0)
         chances, ahead, luck = rng.uniform(0, 0.02, 5), 10 ** rng.uniform(1, 4), rng.random(1)
         short = twins.shortfalls_of_checks(means, arms.payoff, chances, ahead, luck[0], trials, tally.means, pending)
-        short[batched & (pending > 0)] = -np.inf
         prospects = Prospects(1000.0, True, chances, luck)
-        picks.append(suspect(structure_of(arms, None), posterior, prospects, tally, 1.0, ahead, batched))
+        picks.append(suspect(structure_of(arms, None), posterior, prospects, tally, 1.0, ahead))
         assert picks[-1] == (short.argmax() if short.max() > 0 else -1)
     assert set(picks) == {-1, 0, 1, 2, 3, 4}
 

@@ -96,7 +96,7 @@ def test_trials_that_a_float_cannot_count_are_refused(decider):
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "gaussian", "poisson", "exponential"])
-def test_folded_periods_and_late_outcomes_give_one_result(family, tmp_path):
+def test_many_periods_and_late_outcomes_give_one_result(family, tmp_path):
     arms, rng = sw.Arms([5, 7, 9], payoff=[5, 6, 8], family=family), np.random.default_rng(0)
     bandit, reloaded = (sw.Bandit(arms, seed=3) for _ in range(2))
     episode = sw.Study("s", arms, storage=tmp_path / "s.db", seed=3).episode("long")

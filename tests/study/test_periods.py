@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.beliefs import periods
 from slopewise.model.arms import FAMILIES
 
 
@@ -64,7 +63,7 @@ def test_a_refused_late_outcome_changes_nothing(make):
     assert decider.explain() == before
 
 
-def test_a_late_outcome_reaches_a_folded_period():
+def test_a_late_outcome_reaches_an_old_period():
     prompt, late = (sw.Bandit(sw.Arms([1, 2])) for _ in range(2))
     for day in range(45):
         for bandit in (prompt, late):
@@ -148,7 +147,7 @@ def test_allocate_finds_an_arm_that_has_become_the_best():
 
 
 @pytest.mark.parametrize("planned", [False, True])
-def test_a_record_without_a_period_never_undoes_the_folding(make, planned, monkeypatch):
+def test_records_without_a_period_count_beside_many_periods(make, planned):
     decider = make()
     if planned:
         decider.allocate(10)
@@ -156,11 +155,8 @@ def test_a_record_without_a_period_never_undoes_the_folding(make, planned, monke
         decider.record("A", 1, trials=2)
         decider.record("B", 3, trials=10, period=day)
     decider.choose()
-    folds, fit = [], periods.adjusted
-    monkeypatch.setattr(periods, "adjusted", lambda *given: folds.append(1) or fit(*given))
     decider.record("A", 1, trials=2)
     assert [(row.trials, row.total) for row in decider.explain().arms] == [(202, 101), (1000, 300)]
-    assert len(folds) <= 2
 
 
 def test_growing_totals_stay_periods_of_their_own_for_good(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from helpers import sampled
 
 import slopewise as sw
-from slopewise.transfer.forest import encoded, grow, predict
+from slopewise.transfer.forest import encoded, grow, predicted_weights
 from slopewise.transfer.levelling import levelled
 
 ARMS = sw.Arms([1, 2, 3, 4])
@@ -61,7 +61,7 @@ def test_the_stored_forest_predicts_as_scikit_learn_does(monkeypatch):
     curves = rng.normal(size=(50, 4))
     forest, _ = grow(features(50), curves, np.ones(50))
     ((model, scores),), table = fits, encoded(forest.columns, features(30), 30)
-    assert predict(forest, table) == pytest.approx(
+    assert predicted_weights(forest, table) @ forest.shapes == pytest.approx(
         model.predict(table) @ np.linalg.solve(scores.T @ scores, scores.T @ curves)
     )
 

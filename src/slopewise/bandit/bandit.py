@@ -266,7 +266,7 @@ class Bandit:
         if self._task.terms.ranged:
             self._refine()
         mask = self._mask(allowed)
-        decision = self._core.split(Request(n, min_share, max_share, holdout, max_loss, caps), mask)
+        decision = self._core.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
         self._keep_points()
         self._core.state.expect(decision)
         self._core.state.open_period()

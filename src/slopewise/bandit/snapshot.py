@@ -1,6 +1,7 @@
 """A Bandit as a snapshot."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from slopewise.bandit.policies import as_policy
 from slopewise.bandit.task import Task, core_for
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.core import EpisodeCore
-from slopewise.episode.state import EpisodeState, Hold
+from slopewise.episode.chooser import Chooser
+from slopewise.episode.holding import Hold
+from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
 from slopewise.formats.encoding import (
     decode_arms,
@@ -40,7 +42,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.features import checked_features
 from slopewise.model.history import Past, history_of
-from slopewise.model.periods import START, PeriodLog
+from slopewise.model.periods import START, PeriodLog, period_key
 from slopewise.model.transfer import CurvePrior, Transfer
 from slopewise.policies.base import Policy
 from slopewise.transfer.memory import Memory
@@ -52,7 +54,7 @@ class SavedBandit(NamedTuple):
     asked: str | Source  # the `transfer` argument
     seed: int
     memory: Memory
-    core: EpisodeCore
+    core: Chooser
     task: Task
 
 
@@ -85,7 +87,8 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     # An episode's or a period's arms follow those of the one before.
     arrays["counts"] = np.concatenate([past.counts for past in pasts], axis=1)
     arrays["periods"] = np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1)
-    arrays |= {"ages": np.array([period.age for period in periods]), "played": player.counts}
+    ages = [np.zeros(past.log.count) if past.log.ages is None else past.log.ages for past in pasts]
+    arrays |= {"ages": np.concatenate(ages), "played": player.counts}
     if isinstance(core, FollowingCore):
         header["unforgotten"], watch = core.watch.unforgotten, core.watch
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks, watch.hints)
@@ -110,8 +113,17 @@ def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
     rows = zip(pieces("periods", widths.repeat(sizes)), saved.array("ages", sizes.sum()), strict=False)
     for own, counts in zip(traits, pieces("counts", widths), strict=True):
         log, arms = PeriodLog(decode_name(own["open"])), lists[own["list"]]
-        for name, payoff, (row, age) in zip(own["periods"], own["payoffs"], rows, strict=False):
-            log.begin(decode_name(name), row, decode_payoff(payoff, len(arms))).age = float(age)
+        periods = list(zip(own["periods"], own["payoffs"], rows, strict=False))
+        if periods:
+            log.names = tuple(decode_name(name) for name, _, _ in periods)
+            log.keys = tuple(map(period_key, log.names))
+            log.counts = np.array([row for _, _, (row, _) in periods])
+            ages = np.array([age for _, _, (_, age) in periods])
+            log.ages = ages if ages.any() else None
+        for key, (_, payoff, _) in zip(log.keys, periods, strict=True):
+            if (own_payoff := decode_payoff(payoff, len(arms))) is not None:
+                log.set_payoff(key, own_payoff)
+        log.arrange()
         decode_beside(own, log, len(arms))
         pasts.append(
             Past(arms, counts, log, checked_features(own["features"]), decode_payoff(own["payoff"], len(arms)))
@@ -168,10 +180,13 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
 
 def _state(saved: Snapshot, now: Past) -> EpisodeState:
     state = decode_progress(saved.header["progress"], now.counts)
-    if state.log.count != now.log.count:
+    if saved.header["progress"]["periods"] != now.log.count:
         raise ValueError("periods are missing")
-    state.log.places, state.log.periods, state.log.newest = now.log.places, now.log.periods, now.log.newest
+    log = state.log
+    state.log = replace(now.log, open=log.open, traffic=log.traffic, metrics=log.metrics)
     state.log.clock = checks.number(saved.header["fading"]["clock"], "clock")
+    if state.log.clock and state.log.ages is None:
+        state.log.ages = np.zeros(state.log.count)
     return state
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.search import core_type
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
@@ -23,7 +23,7 @@ class Task(NamedTuple):
 
 def core_for(
     task: Task, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch | None
-) -> EpisodeCore:
+) -> Chooser:
     kind = core_type(task.arms, policy, task.terms)
     given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.terms.features), state, word
     if watch is None:

@@ -19,7 +19,7 @@ from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_LAYERS = ("compiled", "model", "theory", "beliefs", "policies", "links")
+_COMPILED_LAYERS = ("compiled", "model", "theory", "inference", "policies", "links")
 _config: Any = config  # its settings are made at run time
 _decorating = threading.Lock()  # threads make kernels on first use, and the setting is global
 _jitable: Any = register_jitable

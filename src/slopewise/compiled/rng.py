@@ -6,11 +6,12 @@ n-th output can be had directly, which is how compared policies face the same re
 
 import hashlib
 import math
+from typing import Any
 
 import numpy as np
 
 from slopewise.compiled.jit import inner
-from slopewise.compiled.types import Words
+from slopewise.compiled.types import Floats, Words
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
@@ -31,6 +32,12 @@ def derived(word: int, number: int) -> int:
 def uniform_at(stream: np.uint64, place: int) -> float:
     """Number `place` of a stream, strictly between 0 and 1."""
     return (float(np.int64(scramble(stream + np.uint64(place) * STRIDE) >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+def uniforms(seeds: Words, count: int) -> Floats:
+    """Return `(len(seeds), count)` numbers, as `uniform_at` gives the first of each seed's stream."""
+    words: Any = seeds[:, None] + np.arange(count, dtype=np.uint64) * STRIDE
+    return np.asarray(((scramble(words) >> np.uint64(12)) + 0.5) * 2.0**-52)
 
 
 @inner

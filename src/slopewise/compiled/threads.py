@@ -37,15 +37,6 @@ def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list
             stop.set()
 
 
-def in_shares(work: Callable[[int, int], object], count: int) -> None:
-    """`work(first, last)` over `count` items, on all cores if they are many."""
-    in_threads(
-        lambda first: work(first, min(first + SHARE, count)),
-        range(0, count, SHARE),
-        thread_count() if count > SHARE else 1,
-    )
-
-
 def checkpoint() -> None:
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise CancelledError

@@ -5,32 +5,62 @@ import warnings
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief, own_interval
 from slopewise.compiled.types import Floats
+from slopewise.episode.panel import Panel
+from slopewise.inference.belief import own_interval
 from slopewise.model.arms import Arms
 from slopewise.model.errors import TransferWarning
-from slopewise.model.transfer import Bounds, CurvePrior, Transfer
+from slopewise.model.transfer import Bounds, CurvePrior, Mixture, Transfer
 from slopewise.model.trends import under_trend
 from slopewise.policies.base import Policy
+from slopewise.policies.player import Player
 
 # Lower values warn sooner, and more often without cause.
 DECISIVE = 12.0  # nats of misfit
 ERRORS = 3.5  # standard errors on each side of a broken bound
+UNLIKE = "this episode is unlike the past ones, so their prior is being set aside"
 
 
-def contradiction(belief: Belief, transfer: Transfer, policy: Policy) -> str | None:
-    """A sentence on how the counts conflict with the transfer or the trend, or None if they do not."""
-    if belief.misfit > DECISIVE:
-        return "this episode is unlike the past ones, so their prior is being set aside"
-    arms, bounded = belief.arms, Bounds in transfer.parts
-    bounded &= not (belief.has_history and CurvePrior in policy.usable_parts)  # which it then plays by instead
-    trended = arms.trend is not None and policy.uses_bounds
-    if not (bounded or trended) or math.isnan(belief.variance):
+def contradictions(panel: Panel, policy: Policy) -> list[str | None]:
+    """Return, for each episode, a sentence on how its counts conflict with its transfer or trend; or None."""
+    belief = panel.belief
+    found = [UNLIKE if is_unlike else None for is_unlike in (belief.misfit > DECISIVE).tolist()]
+    if not _has_structure(panel.lists[0], panel.transfers[0], policy):
+        return found
+    lows, highs = own_interval(panel.lists[0], belief.trials, belief.totals, belief.variance[:, None], ERRORS)
+    are_apart = np.fmax.reduce(lows, axis=1) > np.fmin.reduce(highs, axis=1)  # which any conflict takes
+    for row in np.flatnonzero(are_apart).tolist():
+        found[row] = found[row] or _broken_structure(
+            panel.lists[row], panel.transfers[row], policy, lows[row], highs[row]
+        )
+    return found
+
+
+def running_contradiction(player: Player, misfit: float) -> str | None:
+    """Return the same for one episode, from the counts that its policy plays on and that policy's own misfit."""
+    if misfit > DECISIVE:
+        return UNLIKE
+    if not _has_structure(player.arms, player.transfer, player.policy):
         return None
-    lows, highs = own_interval(arms, belief.trials, belief.totals, belief.variance, ERRORS)
-    if trended and (conflict := _broken_trend(arms, lows, highs)):
+    lows, highs = own_interval(player.arms, player.counts[0], player.counts[1], player.variance(), ERRORS)
+    return _broken_structure(player.arms, player.transfer, player.policy, lows, highs)
+
+
+def _has_structure(arms: Arms, transfer: Transfer, policy: Policy) -> bool:
+    return _plays_by_bounds(transfer, policy) or (arms.trend is not None and policy.uses_bounds)
+
+
+def _plays_by_bounds(transfer: Transfer, policy: Policy) -> bool:
+    plays_by_prior = Mixture in transfer.parts and CurvePrior in policy.usable_parts
+    return Bounds in transfer.parts and not plays_by_prior
+
+
+def _broken_structure(arms: Arms, transfer: Transfer, policy: Policy, lows: Floats, highs: Floats) -> str | None:
+    if arms.trend is not None and policy.uses_bounds and (conflict := _broken_trend(arms, lows, highs)):
         return conflict
-    return _broken_bound(arms, transfer, lows, highs) if bounded else None
+    if _plays_by_bounds(transfer, policy):
+        return _broken_bound(arms, transfer, lows, highs)
+    return None
 
 
 def _broken_trend(arms: Arms, lows: Floats, highs: Floats) -> str | None:

@@ -4,11 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from slopewise.beliefs.belief import Belief
-from slopewise.beliefs.metrics import Measured
-from slopewise.compiled.types import Floats
 from slopewise.episode.decision import (
     ADDED,
     CAPPED,
@@ -20,20 +15,19 @@ from slopewise.episode.decision import (
     WITHDRAWN,
     Decision,
 )
-from slopewise.episode.state import EpisodeState
-from slopewise.episode.terms import Terms
-from slopewise.episode.verdict import Verdict
-from slopewise.model.arms import Arms
-from slopewise.model.metrics import FAILED
+from slopewise.inference.metrics import Measured
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.wording import chance, counted, decimals_for, figure
 from slopewise.policies.picks import GUARD, UNTRIED
 
-MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
-UNBOUNDED = 1e6  # a lift
 SPLIT = "split"  # an alarm
 CONTROL, KEPT = "control", "kept"
 ABSENCES = RETIRED, UNPAID, UNOFFERED = "retired", "no payoff", "not on offer"
+# The fields of an arm's row that a belief gives.
+FIGURES = (
+    *("estimate", "low", "high", "value", "without_history", "chance_best"),
+    *("difference", "difference_low", "difference_high", "lift", "lift_low", "lift_high"),
+)
 NOTABLE_SHARE = 0.05  # of a split, with which an arm is among the leaders
 REASONS = {
     NOT_OFFERED: UNOFFERED,
@@ -216,65 +210,18 @@ def _lift_text(row: ArmExplanation) -> str:
     return middle + f" ({' to '.join(ends)})" * bool(ends)
 
 
-def rows_of(
-    arms: Arms,
-    state: EpisodeState,
-    counts: Floats,
-    decision: Decision | None,
-    best: int,
-    figures: Mapping[str, Floats],
-    metrics: Mapping[str, Floats],
-    marks: Mapping[int, tuple[str, ...]],
-) -> tuple[ArmExplanation, ...]:
-    """Those of the arms in `marks`, with the belief's `figures` by field. `counts` are those to show."""
-    shares = np.zeros(len(arms)) if decision is None else decision.probabilities
-    figures = {"trials": counts[0], "total": counts[1], "pending": state.pending, "share": shares, **figures}
-    failures = state.log.metrics.by_arm(FAILED, len(arms))[1]
-    return tuple(
-        ArmExplanation(
-            arms.names[i],
-            planned=0 if decision is None else int(decision.trials[i]),
-            reason=reason_for(decision, i, best, bool(counts[0].any())),
-            metrics={name: Measured(*table[:, i].tolist()) for name, table in metrics.items()},
-            failures=int(failures[i]),
-            marks=marks[i],
-            **{field: float(column[i]) for field, column in figures.items()},
-        )
-        for i in marks
-    )
-
-
-def figures_of(belief: Belief, alone: Belief, verdict: Verdict, terms: Terms) -> dict[str, Floats]:
-    """Each arm's, by field. `alone` is the belief without history."""
-    payoff, best = belief.arms.payoff.copy(), verdict.best
-    payoff[list(terms.unpaid)] = math.nan
-    values, draws = payoff * belief.means, payoff * verdict.draws
-    # The best arm was picked by these very counts, which flatter its lead. So the tails are shared among the arms.
-    below, above = _intervals(draws - draws[:, best, None], 0.025 / min(len(payoff), MOST_RIVALS))
-    lows, highs = _intervals(verdict.draws, 0.025)
-    figures = {"estimate": belief.means, "low": lows, "high": highs, "value": values, "chance_best": verdict.chances}
-    figures |= {"difference": values - values[best], "difference_low": below, "difference_high": above}
-    figures["without_history"] = np.where(belief.trials > 0, alone.means, math.nan)
-    if (control := terms.control) is not None and abs(values[control]) > 0 and belief.trials[control] > 0:
-        bases = draws[:, control, None]
-        figures["lift"] = (values - values[control]) / abs(values[control])
-        figures["lift_low"], figures["lift_high"] = _intervals(
-            (draws - bases) / np.maximum(np.abs(bases), 1e-100), 0.025
-        )
-        for end in ("lift_low", "lift_high"):  # the control may be worth nothing
-            figures[end] = np.where(np.abs(figures[end]) > UNBOUNDED, np.copysign(math.inf, figures[end]), figures[end])
-    return figures
-
-
-def _intervals(draws: Floats, tail: float) -> Floats:
-    ordered = np.sort(draws, axis=0)
-    return ordered[[round(tail * len(draws)) - 1, round((1 - tail) * len(draws))]]
-
-
-def reason_for(decision: Decision | None, arm: int, best: int, has_results: bool) -> str:
+def reasons_for(decision: Decision | None, arms: int, best: int, has_results: bool) -> list[str]:
+    """Return why each arm got its trials, in words. `best` is the arm that looks best now."""
     if decision is None:
-        return "nothing has been decided yet"
-    is_best = arm == (best if decision.favourite is None else decision.favourite)
-    words = "the best so far" if arm == best else "the best when this was decided"
-    words = words if has_results else "the most promising before any result"
-    return REASONS.get(decision.reasons[arm], words if is_best else "uncertain enough to be worth trying")
+        return ["nothing has been decided yet"] * arms
+    codes = decision.reasons.tolist()
+    reasons = [REASONS.get(code, "uncertain enough to be worth trying") for code in codes]
+    favourite = best if decision.favourite is None else decision.favourite
+    if codes[favourite] not in REASONS:
+        if not has_results:
+            reasons[favourite] = "the most promising before any result"
+        elif favourite == best:
+            reasons[favourite] = "the best so far"
+        else:
+            reasons[favourite] = "the best when this was decided"
+    return reasons

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from slopewise.beliefs.periods import keep_open_recent, refold
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.checks import MOST_TRIALS
@@ -32,14 +31,11 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
         found = log.find(name) or log.begin(name, np.zeros_like(counts))
-        keep_open_recent(log)
     for target in (counts, found.counts) if found else (counts,):
         if trials:
             add_outcomes(target, arm, *outcome)
         else:
             add_late(target, arm, total, outcome[2])
-    if found:
-        refold(arms, log, name, arm, None if trials else total)
 
 
 def swap_outcome(
@@ -66,8 +62,6 @@ def swap_outcome(
             if trials
             else 0.0
         )
-    if found:
-        refold(arms, log, period, arm, None)
 
 
 def _squares_about(mean: float, trials: float, total: float, scatter: float) -> float:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from slopewise.beliefs.guide import Guide, sites_of
-from slopewise.beliefs.surface import Spots, Surface
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.axes import Axis
+from slopewise.search.guide import Guide, sites_of
+from slopewise.search.surface import Spots, Surface
 
 FAR, NEAR, WIDEST = 110, 200, 0.5  # candidates from anywhere; from near the best results, and how far at most
 FINE = 1 / 50  # the step under which an axis counts as a range

@@ -1,98 +1,130 @@
-"""Playing an episode against known means through the core, with batches, periods and outcomes that come late."""
+"""Playing runs of an episode in batches, against known means, through the code that runs live.
+
+A forecast, a backtest, a simulation with batches and the check of a transfer all play through a Rehearsal.
+"""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from slopewise.compiled.threads import checkpoint
-from slopewise.compiled.types import Floats
-from slopewise.episode.core import EpisodeCore
+from slopewise.compiled.rng import derived
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.episode.decision import Request
-from slopewise.episode.state import fresh_state
-from slopewise.model import checks
-from slopewise.model.arms import GAUSSIAN, Arms, playable
-from slopewise.model.errors import InputError
-from slopewise.model.families import from_link, to_link
-from slopewise.model.names import AnyName
-from slopewise.model.outcomes import Outcome
-from slopewise.model.periods import PeriodLog
-from slopewise.model.transfer import Transfer
-from slopewise.policies.base import Policy
-from slopewise.policies.simulator import Played, World, play, pull
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.keeping import best_of
+from slopewise.episode.panel import Panel
+from slopewise.episode.safeguards import room_of
+from slopewise.episode.splitting import share_out
+from slopewise.inference.counts import Counts, plain_counts
+from slopewise.inference.verdict import Contest, Verdicts, judge
+from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, still_pending
+from slopewise.model.periods import PeriodLog, log_of, unnamed
+from slopewise.model.pooling import between
+from slopewise.policies.splits.sharing import Sharing
 
 
-class Pace(NamedTuple):
-    """How trials come. With neither a batch nor a delay they are single choices, each answered at once."""
+class Rehearsal:
+    """Runs that take their batches together. Each batch is a period.
 
-    batch: int = 0  # the trials in a period, which are split at its start
-    delay: int = 0  # the batches, or else single choices, that are decided before one's outcomes are in
-    swing: float = 0.0  # the standard deviation of a period's effect
+    Args:
+        runs: fresh experiments that can share a panel. Their states are not changed.
+        request: the safeguards of every split.
+        delay: the batches that are split before one's outcomes are in.
+    """
+
+    def __init__(self, runs: Sequence[Experiment], request: Request = Request(), delay: int = 0) -> None:  # noqa: B008
+        self.runs = list(runs)
+        self.whole = np.zeros((len(runs), 3, len(runs[0].arms)))  # (E, 3, K) of the outcomes that are in
+        self._request = request
+        self._delay = delay
+        self._periods = np.zeros((3, len(runs), len(runs[0].arms), 0))
+        self._waiting: deque[Floats] = deque()
+        self._pending = np.zeros_like(self.whole[:, 0])
+        self._patience = np.full((len(runs), 1), PATIENCE)
+        self._latest = np.zeros(self._pending.shape, np.int64)
+        self._splits = 0
+        self._panel: Panel | None = None
+
+    def split(self, sizes: Ints) -> Ints:
+        """Return `(E, K)` each run's split of its next `sizes` trials, which are then pending."""
+        room = room_of(self.runs, sizes, self._request, None)
+        seeds = np.array([derived(run.seed, self._splits) for run in self.runs], np.uint64)
+        sharing = Sharing(sizes, room.least, room.most, self._pending, seeds)
+        share_out(self.panel(), self.runs[0].policy, self.runs[0].terms.aim, sharing)
+        self._splits += 1
+        self._latest = sharing.trials
+        self._pending = self._pending + sharing.trials
+        self._patience = np.maximum(self._patience, BATCHES_OF_PATIENCE * sizes[:, None])
+        return sharing.trials
+
+    def report(self, counts: Floats, is_last: bool = False) -> None:
+        """Take the `(E, 3, K)` outcomes of the latest split. They count after the delay, or at once after the last."""
+        self._waiting.append(counts)
+        while len(self._waiting) > (0 if is_last else self._delay):
+            arrived = self._waiting.popleft()
+            self.whole[:, 2] += between(self.whole[:, 0], self.whole[:, 1], arrived[:, 0], arrived[:, 1])
+            self.whole += arrived
+            self._periods = np.concatenate([self._periods, arrived.swapaxes(0, 1)[..., None]], axis=3)
+            self._pending = still_pending(self._pending, arrived[:, 0], self._patience)
+            self._panel = None
+
+    def verdicts(self) -> tuple[Verdicts, Ints]:
+        """Return each run's verdict as it stands, and its best arm."""
+        panel = self.panel()
+        offered = np.array([run.offered for run in self.runs])
+        no_limits = np.zeros(offered.shape)
+        never = np.zeros(len(offered), np.bool_)
+        best = best_of(self.runs, panel, offered, no_limits)
+        shares = self._latest / np.maximum(self._latest.sum(axis=1, keepdims=True), 1)
+        contest = Contest(panel.gains, offered, best, shares, no_limits[:, 0], is_alarmed=never, is_too_soon=never)
+        return judge(panel.belief, panel.likelihood, contest, panel.belief.draws()), best
+
+    def keep(self, goes_on: Bools) -> None:
+        """Drop the other runs."""
+        if goes_on.all():
+            return
+        self.runs = [run for run, is_kept in zip(self.runs, goes_on.tolist(), strict=True) if is_kept]
+        self.whole = self.whole[goes_on]
+        self._periods = self._periods[:, goes_on]
+        self._waiting = deque(counts[goes_on] for counts in self._waiting)
+        self._pending = self._pending[goes_on]
+        self._patience = self._patience[goes_on]
+        self._latest = self._latest[goes_on]
+        self._panel = None
+
+    def logs(self) -> list[PeriodLog]:
+        """Return each run's periods."""
+        names = [unnamed(plan) for plan in range(1, self._periods.shape[3] + 1)]
+        return [log_of(names, counts.copy()) for counts in self._periods.transpose(1, 3, 0, 2)]
+
+    def panel(self) -> Panel:
+        if self._panel is None:
+            lists = [run.arms for run in self.runs]
+            self._panel = Panel(lists, [run.transfer for run in self.runs], self.whole, self._counts)
+        return self._panel
+
+    def _counts(self) -> Counts:
+        trials, totals, scatter = self._periods
+        if not trials.size:
+            return plain_counts(self.whole)
+        weights = np.ones((len(trials), trials.shape[2]))
+        return Counts(trials, totals, scatter, weights, np.zeros_like(weights), has_periods=True)
 
 
-SINGLE = Pace()
-
-
-def checked_pace(batch: object, delay: object, swing: object) -> Pace:
-    pace = Pace(
-        0 if batch is None else checks.whole(batch, "batch", 1),
-        checks.whole(delay, "delay"),
-        checks.number(swing, "swing", 0),
-    )
-    if pace.swing and not pace.batch:
-        raise InputError("a `swing` is between periods, so it needs a `batch`")
-    return pace
-
-
-def rehearse(
-    arms: Arms, policy: Policy, transfer: Transfer, world: World, pace: Pace, threads: int = 1
-) -> tuple[Played, list[PeriodLog]]:
-    """As `play`, and with each run's periods. Regret is counted at the means of an average period."""
-    if pace == SINGLE:  # the same steps, in one compiled loop
-        return play(arms, policy, transfer, world, threads), [PeriodLog() for _ in world.words]
-    runs, marks, logs = len(world.words), len(world.checkpoints), []
-    played = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
-    for run, word in enumerate(world.words.tolist()):
-        core = EpisodeCore(playable(arms), policy, transfer, fresh_state(len(arms)), word, world.allowed)
-        rounds, regret = np.cumsum([(0, 0), *_steps(core, world, run, pace)], axis=0).T
-        played.counts[run], played.regret[run] = (
-            core.current_state().counts,
-            np.interp(world.checkpoints, rounds, regret),
-        )
-        logs.append(core.state.log)
-    return played, logs
-
-
-def _steps(core: EpisodeCore, world: World, run: int, pace: Pace) -> Iterator[tuple[int, float]]:
-    """The trials and the regret of each decision."""
-    rng, state, horizon = np.random.default_rng(world.words[run]), core.state, int(world.checkpoints[-1])
-    pulls, waiting, today = np.zeros(len(core.arms)), deque[list[tuple[int, Outcome, AnyName]]](), world
-    for start in range(0, horizon, pace.batch or 1):
-        checkpoint()
-        if pace.batch:
-            state.expect(decision := core.split(Request(min(pace.batch, horizon - start)), None, explained=False))
-            state.open_period()
-            trials = decision.trials
-        else:
-            core.choose(world.allowed)
-            trials = np.bincount([core.hold.arm], minlength=len(pulls))
-        if pace.swing:
-            today = world._replace(means=_swung(world.family, world.means, pace.swing * rng.standard_normal()))
-        drawn = np.zeros((3, len(pulls)))
-        for arm in np.flatnonzero(trials).tolist():
-            pull(today, drawn, run, arm, int(pulls[arm]), int(trials[arm]))
-        pulls += trials
-        period = state.log.open if pace.batch else None
-        waiting.append(
-            [(arm, (n, total, scatter), period) for arm, (n, total, scatter) in enumerate(drawn.T.tolist()) if n]
-        )
-        while len(waiting) > (pace.delay if pulls.sum() < horizon else 0):
-            for outcome in waiting.popleft():
-                core.record(*outcome)
-        yield int(trials.sum()), float(trials @ world.gaps[run])
-
-
-def _swung(family: int, means: Floats, effect: float) -> Floats:
-    moved = [from_link(family, to_link(family, m) + effect) if m or family == GAUSSIAN else 0.0 for m in means.flat]
-    return np.reshape(moved, means.shape)
+def random_counts(family: str, trials: Ints, means: Floats, variance: float, rng: np.random.Generator) -> Floats:
+    """Return `(E, 3, K)` the counts of so many trials of each arm. `variance` is that of a Gaussian reward."""
+    repeats = np.maximum(trials - 1, 0)
+    if family == "bernoulli":
+        totals = rng.binomial(trials, means) * 1.0
+        scatter = np.zeros_like(totals)
+    elif family == "gaussian":
+        totals = rng.normal(trials * means, np.sqrt(trials * variance))
+        scatter = variance * rng.gamma(repeats / 2, 2)
+    elif family == "poisson":
+        totals = rng.poisson(trials * means) * 1.0
+        scatter = repeats * means
+    else:
+        totals = rng.gamma(trials, means)
+        scatter = repeats * means**2
+    return np.stack([trials, totals, scatter], axis=1)

@@ -6,23 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
-from slopewise.beliefs.guide import Guide, guide_of, sites_of
-from slopewise.beliefs.process import geometry_of
-from slopewise.beliefs.scores import results_of
-from slopewise.beliefs.surface import Spots, Surface, spots_of
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.advice import worded
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.decision import Decision, Request
-from slopewise.episode.explanation import Explanation, rows_of
+from slopewise.episode.explaining import arm_rows
+from slopewise.episode.explanation import FIGURES, Explanation
+from slopewise.episode.keeping import arm_to_keep, is_keep_undecided
 from slopewise.episode.proposing import proposal, starts_of
+from slopewise.episode.safeguards import breaking_of, room_of, withdraw
+from slopewise.episode.splitting import decisions_of, sharing_of
 from slopewise.episode.terms import FIND, Terms
-from slopewise.episode.verdict import GO_ON, WINS, WITHIN_LIMITS
+from slopewise.inference.verdict import GO_ON, WINS, WITHIN_LIMITS
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, MOST_COMPARED, Arms, playable
 from slopewise.model.errors import InputError
-from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName, called, text_of
 from slopewise.model.payoffs import gains
 from slopewise.model.placing import joined_arms
@@ -32,6 +32,10 @@ from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.player import Player
+from slopewise.search.guide import Guide, guide_of, sites_of
+from slopewise.search.process import geometry_of
+from slopewise.search.scores import results_of
+from slopewise.search.surface import Spots, Surface, spots_of
 
 MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
 PLENTY = 3  # trials for each arm, from which it is proved all the same
@@ -46,13 +50,13 @@ def is_search(arms: Arms, policy: Policy, terms: Terms) -> bool:
     return isinstance(policy, Auto) and (arms.variance == 0 or many)
 
 
-class SearchCore(EpisodeCore):
+class Search(Chooser):
     """Its belief is a Surface. Over a whole space it adds each point that it chooses to its arms."""
 
     @cached_property
     def player(self) -> Player:
         """No policy plays, and a choice's chance follows from the counts."""
-        return Player(self.arms, Policy(), self.transfer, self.word, self.state.counts, self.state.pending)
+        return Player(self.arms, Policy(), self.transfer, self.seed, self.state.counts, self.state.pending)
 
     @cached_property
     def guide(self) -> Guide | None:
@@ -103,24 +107,31 @@ class SearchCore(EpisodeCore):
         self.end_hold()
         return super().choose(allowed if self.is_proving() else self._widened(1, allowed))
 
-    def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
-        if request.max_loss is not None and not self.is_proving(checks.whole(request.n, "n")):
+    def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
+        n = checks.whole(n, "n")
+        if self.is_proving(n):
+            return super().split(n, request, allowed)
+        if request.max_loss is not None:
             raise InputError("a search takes no `max_loss`; put a limit on a metric instead")
         self.end_hold()
-        if self.is_proving(n := checks.whole(request.n, "n")):
-            return super().split(request, allowed, explained)
-        return replace(super().split(request, self._widened(n, allowed), explained), caps=None)
+        allowed = self._widened(n, allowed)
+        room = room_of([self], np.array([n]), request, allowed)
+        withdraw(room, breaking_of([self]), self.panel())
+        sharing = sharing_of([self], room)
+        sharing.reasons[0] = self._share_out(sharing.trials[0], room.most[0], n, int(sharing.seeds[0]))
+        self.end_hold_for_split()
+        return replace(decisions_of(room, sharing, None, allowed)[0], favourite=self.best(allowed))
 
     def pick(self, allowed: Bools | None) -> Pick:
-        trials, most = np.zeros(len(self.arms), np.int64), self._among(allowed).astype(np.int64)
-        self.share_out(trials, most, 1, self._word())
+        if self.is_proving(1):
+            return self.pick_from_split(allowed, self._next_seed()), 1, PROMISING
+        trials = np.zeros(len(self.arms), np.int64)
+        self._share_out(trials, self.among(allowed).astype(np.int64), 1, self._next_seed())
         return int(trials.argmax()), 1, PROMISING
 
-    def share_out(self, trials: Ints, most: Ints, n: int, word: int) -> Ints:
-        """An arm whose result is known, or on its way, gets a trial only when no other is left."""
-        if self.is_proving(n):
-            return super().share_out(trials, most, n, word)
-        least, rng = trials.copy(), np.random.default_rng(word)
+    def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
+        """Bring `trials` up to `n`. An arm whose result is known, or on its way, gets one only when no other is left."""
+        least, rng = trials.copy(), np.random.default_rng(seed)
         with one_thread():
             surface, tried, values = self.surface()
             spent, lots = np.zeros(len(trials), np.bool_), rng.random(len(trials))
@@ -142,7 +153,7 @@ class SearchCore(EpisodeCore):
         """The best that was measured, by its estimate where rewards are noisy; before any, the most promising."""
         if self.is_proving():
             return super().best(allowed)
-        among = self._among(allowed)
+        among = self.among(allowed)
         with one_thread():
             surface, tried, values = self.surface()
             sound, ranks = tried[~np.isnan(values) & among[tried]], np.full(len(among), -math.inf)
@@ -160,10 +171,23 @@ class SearchCore(EpisodeCore):
     def new_contradiction(self, now: bool = False) -> str | None:
         return None
 
-    def explain_among(self, among: Bools, decision: Decision | None) -> Explanation:
+    def to_keep(self, allowed: Bools | None = None) -> int:
         if self.is_proving():
-            return super().explain_among(among, decision)
-        state, arms, best = self.current_state(), self.arms, self.best(among)
+            return super().to_keep(allowed)
+        among = self.among_as_decided(allowed, self.current_state().latest)
+        best = self.best(among)
+        is_tried = among & (self.state.counts[0] > 0)
+        best_tried = self.best(is_tried) if is_tried.any() else best
+        return arm_to_keep(self, among, self.breaking(), best, best_tried, lambda arm, other: False)
+
+    def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
+        if self.is_proving():
+            return super().explain(allowed, decision)
+        state = self.current_state()
+        decision = decision or state.latest
+        among = self.among_as_decided(allowed, decision)
+        arms = self.arms
+        best = self.best(among)
         with one_thread():
             surface, tried, values = self.surface()
             means, doubts = surface.estimates(self.spots)
@@ -195,10 +219,12 @@ class SearchCore(EpisodeCore):
         has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
         done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
-        headline, whole = self.worded(self._advice(best if has_best else None, done, len(tried), int((~sound).sum())))
-        marks = self.marks(np.flatnonzero(shown).tolist())
+        kept = self.to_keep() if is_keep_undecided(self) else self.terms.kept
+        sentences = self._advice(best if has_best else None, done, len(tried), int((~sound).sum()))
+        headline, whole = worded(self, kept, sentences)
+        table = np.column_stack([figures.get(name, nothing)[shown] for name in FIGURES]).tolist()
         return Explanation(
-            rows_of(arms, state, state.counts, decision, best, figures, self.metrics(), marks),
+            arm_rows(self, dict(zip(np.flatnonzero(shown).tolist(), table, strict=True)), decision, best, kept),
             arms.names[best] if has_best else None,
             done,
             whole,
@@ -216,7 +242,7 @@ class SearchCore(EpisodeCore):
 
     def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
         opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
-        failures = f" {failed:,} failed or broke a limit." * bool(failed)
+        failures = f"{failed:,} failed or broke a limit." * bool(failed)
         if best is None:
             within = " that is known to keep within the limits" * bool(self.terms.limits)
             return [f"{opening}: there is no result{within}.", failures]
@@ -225,15 +251,12 @@ class SearchCore(EpisodeCore):
             return [f"{name} wins: every arm has been measured.", failures]
         return [f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.", failures]
 
-    def _may_match(self, arm: int, best: int) -> bool:
-        return self.is_proving() and super()._may_match(arm, best)
-
     def _is_whole(self) -> bool:
         return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
 
-    def _word(self) -> int:
-        failures = self.state.log.metrics.by_arm(FAILED, len(self.arms))[1].sum()
-        return derived(self.word, int(self.state.counts[0].sum() + np.ceil(self.state.pending).sum() + failures))
+    def _next_seed(self) -> int:
+        failures = self.failures().sum()
+        return derived(self.seed, int(self.state.counts[0].sum() + np.ceil(self.state.pending).sum() + failures))
 
     def _widened(self, count: int, allowed: Bools | None) -> Bools | None:
         """Add the points of most promise, where any point may be tried. Returns `allowed`."""
@@ -243,7 +266,7 @@ class SearchCore(EpisodeCore):
             raise InputError(
                 f"a search without a list shares out {MOST_SPLIT:,} trials at a time at most, and {MOST_ARMS:,} in all"
             )
-        space, rng, found = self.arms.space, np.random.default_rng(self._word()), []
+        space, rng, found = self.arms.space, np.random.default_rng(self._next_seed()), []
         assert self.arms.coords is not None
 
         def spots_at(coords: Floats) -> Spots:
@@ -268,15 +291,16 @@ class SearchCore(EpisodeCore):
             )
             self.offered = np.append(self.offered, np.ones(len(found), np.bool_))
             self.state.grow(len(self.arms))
+            self.forget_panel()
             vars(self).pop("player", None)
         return None
 
 
-def core_type(arms: Arms, policy: Policy, terms: Terms) -> type[EpisodeCore]:
+def core_type(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
     if is_search(arms, policy, terms):
-        return SearchCore
+        return Search
     playable(arms)
-    return EpisodeCore
+    return Chooser
 
 
 def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:

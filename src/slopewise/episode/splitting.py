@@ -1,56 +1,126 @@
-"""The safeguards that take traffic from an arm."""
+"""Splitting batches of trials between the arms, for many episodes at once."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief
-from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN, Guards
-from slopewise.model.payoffs import gains
+from slopewise.compiled.rng import derived
+from slopewise.compiled.types import Bools, Ints
+from slopewise.episode.decision import HOLDOUT, Decision, Request, reasons_of
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.panel import Panel
+from slopewise.episode.safeguards import Room, breaking_of, caps_of, room_of, withdraw
+from slopewise.episode.terms import FIND
+from slopewise.inference.counts import plain_counts
+from slopewise.inference.likelihood import independent_counts
+from slopewise.inference.variances import trial_weights
+from slopewise.model.transfer import Jumps
+from slopewise.model.trends import falling_order, group_codes
+from slopewise.policies.auto import draws_curves
+from slopewise.policies.base import Policy
+from slopewise.policies.checks import UNKNOWN_HORIZON, jump_chances
+from slopewise.policies.picks import GUARD, UNTRIED
+from slopewise.policies.player import Player
+from slopewise.policies.splits.matching import Trend, match_chances
+from slopewise.policies.splits.owed import owed_by_checks, owed_by_guard
+from slopewise.policies.splits.sharing import Sharing
+from slopewise.policies.splits.top_two import top_two
 
-LIKELY = 0.9  # the chance of passing `max_loss` that withdraws an arm: less is safer, and gives up on more good arms
-# An arm that probably breaks a limit keeps the least share, which may yet clear it, until it surely does.
-PROBABLY, SURELY = 0.95, 0.999
-LOSS_DRAWS = 400
+
+def split_all(
+    experiments: Sequence[Experiment], panel: Panel, sizes: Ints, request: Request, allowed: Bools | None = None
+) -> list[Decision]:
+    """Return each experiment's split of its `sizes` trials. Nothing is pending until its state expects the decision."""
+    room = room_of(experiments, sizes, request, allowed)
+    withdraw(room, breaking_of(experiments), panel)
+    sharing = sharing_of(experiments, room)
+    share_out(panel, experiments[0].policy, experiments[0].terms.aim, sharing)
+    return decisions_of(room, sharing, caps_of(experiments[0].arms, request), allowed)
 
 
-def over_limit(breaking: Floats, offered: Bools, chance: float = PROBABLY) -> Bools:
-    """Where all break a limit, one has to stay: the least likely to."""
-    over = offered & (breaking >= chance)
-    over[np.where(offered, breaking, np.inf).argmin()] = False
-    return over
+def sharing_of(experiments: Sequence[Experiment], room: Room) -> Sharing:
+    pending = np.array([experiment.state.pending for experiment in experiments])
+    seeds = np.array([derived(own.seed, own.state.decisions) for own in experiments], np.uint64)
+    return Sharing(room.sizes, room.least, room.most, pending, seeds)
 
 
-def withdraw(
-    believed: Callable[[], Belief],
-    breaking: Floats,
-    guards: Guards,
-    control: int | None,
-    offered: Bools,
-    least: Ints,
-    most: Ints,
-    n: int,
-) -> Ints:
-    """Lower `least` and `most` for the arms that are to lose their traffic. Returns each one's reason, or −1."""
-    reasons, before = np.full(len(offered), -1), most.copy()
-    is_control = np.arange(len(offered)) == (control if control is not None and offered[control] else -1)
-    if breaking.any():
-        over = over_limit(breaking, offered)
-        least[over_limit(breaking, offered, SURELY) & ~(is_control & (guards.holdout > 0))] = 0
-        most[over], reasons[over] = least[over], OVER_LIMIT
-    if guards.max_loss is not None and is_control.any():
-        belief = believed()
-        values = gains(belief.arms) * belief.draws(LOSS_DRAWS)
-        bar = values[:, is_control] - guards.max_loss * np.abs(values[:, is_control])
-        losers = offered & ((values < bar).mean(axis=0) >= LIKELY) & (belief.trials > 0)
-        least[losers] = most[losers] = 0
-        reasons[losers] = WITHDRAWN
-    if (lacking := n - most.sum()) > 0:  # what no other arm may take
-        sound = offered & (reasons < 0)
-        most[
-            (
-                is_control if (is_control & sound).any() or not sound.any() else sound & (before == before[sound].max())
-            ).argmax()
-        ] += lacking
-    return reasons
+def decisions_of(room: Room, sharing: Sharing, caps: list[list[int]] | None, allowed: Bools | None) -> list[Decision]:
+    """Return the filled splits, with the reason for each arm's trials."""
+    trials = sharing.trials
+    floor = room.floor[:, None]
+    is_capped = (trials == room.most) & (room.most < room.sizes[:, None])
+    reasons = reasons_of(sharing.reasons, room.offered, is_capped, floor)
+    reasons[room.is_control & (trials == room.least) & (trials > floor)] = HOLDOUT
+    reasons = np.where(room.withdrawn < 0, reasons, room.withdrawn)
+    excluded = np.zeros(trials.shape[1], np.bool_) if allowed is None else ~allowed
+    return [
+        Decision(own_trials, own_reasons, excluded, own_floor, None, guards, caps)
+        for own_trials, own_reasons, own_floor, guards in zip(
+            trials, reasons, room.floor.tolist(), room.guards, strict=True
+        )
+    ]
+
+
+def share_out(panel: Panel, policy: Policy, aim: str, sharing: Sharing) -> None:
+    """Fill the splits of a panel's episodes, as the policy and the aim would have them."""
+    if aim == FIND:
+        _share_to_find(panel, sharing)
+    elif draws_curves(policy, panel.transfers[0]):
+        _share_to_earn(panel, sharing)
+    else:
+        _share_by_picks(panel, policy, sharing)
+
+
+def _share_to_find(panel: Panel, sharing: Sharing) -> None:
+    belief = panel.belief
+    is_known = (belief.known | (sharing.most == 0)).all(axis=1)
+    sharing.fill_evenly(~is_known, belief.trials, np.ones_like(panel.gains), UNTRIED)
+    if is_known.any():
+        weights = trial_weights(panel.space, plain_counts(panel.whole))[0] / panel.likelihood.dispersion[:, None]
+        top_two(belief, panel.gains, weights, sharing, is_known)
+
+
+def _share_to_earn(panel: Panel, sharing: Sharing) -> None:
+    belief = panel.belief
+    gains = panel.gains
+    is_variance_estimated = panel.space.family == "gaussian" and not panel.space.variance
+    sharing.give_up_to(owed_by_guard(belief, gains, sharing, is_variance_estimated), GUARD)
+    is_blind = _has_nothing_to_go_by(panel)
+    sharing.fill_evenly(is_blind, belief.trials, gains, UNTRIED)
+    if is_blind.all():
+        return
+    if belief.has_history:
+        chances = np.array([jump_chances(transfer.part(Jumps)) for transfer in panel.transfers])
+        horizons = np.array([typical.horizon or UNKNOWN_HORIZON for typical in panel.typical])
+        sharing.give_up_to(owed_by_checks(belief, gains, sharing, chances, horizons), GUARD)
+    match_chances(belief, panel.expecting(sharing.pending), gains, _trend_of(panel), sharing, ~is_blind)
+
+
+def _has_nothing_to_go_by(panel: Panel) -> Bools:
+    """Return the episodes whose variance is unknown, or whose arms nothing but the broad prior could tell apart."""
+    belief = panel.belief
+    is_blind = np.isnan(belief.variance)
+    if belief.has_history:
+        return is_blind
+    is_blind |= ~belief.trials.any(axis=1)
+    if panel.space.trend is None:
+        figures = np.stack([panel.gains, belief.trials, belief.totals])
+        is_blind |= (figures == figures[:, :, :1]).all(axis=(0, 2))
+    return is_blind
+
+
+def _trend_of(panel: Panel) -> Trend | None:
+    if panel.space.trend is None:
+        return None
+    return Trend(np.array(list(map(falling_order, panel.lists))), np.array(list(map(group_codes, panel.lists))))
+
+
+def _share_by_picks(panel: Panel, policy: Policy, sharing: Sharing) -> None:
+    """Ask a policy of single choices again and again, with its earlier picks pending."""
+    counts = panel.whole
+    if panel.likelihood.loadings.size or panel.space.family != "bernoulli":
+        counts = independent_counts(panel.space, panel.likelihood)
+    for row, (arms, transfer) in enumerate(zip(panel.lists, panel.transfers, strict=True)):
+        seed = int(sharing.seeds[row])
+        player = Player(arms, policy, transfer, seed, counts[row].copy(), sharing.pending[row].copy())
+        sharing.reasons[row] = player.split(sharing.trials[row], sharing.most[row], int(sharing.sizes[row]))

@@ -1,17 +1,15 @@
 """All that an episode remembers, as plain data, and what a record does to it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from slopewise.beliefs.periods import padded_summary
-from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.decision import Decision, Guards
 from slopewise.episode.outcomes import add_outcome
 from slopewise.model.arms import Arms
-from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, answer
+from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, still_pending
 from slopewise.model.errors import unknown
 from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
@@ -41,7 +39,13 @@ class EpisodeState:
         return self.answer(arm, outcome[0])
 
     def answer(self, arm: int, trials: float) -> bool:
-        return answer(self.pending, arm, trials, self.patience)
+        """Take note that outcomes of an arm have come in, and say whether any trial is still pending."""
+        if not np.count_nonzero(self.pending):
+            return False
+        answered = np.zeros(len(self.pending))
+        answered[arm] = trials
+        self.pending[:] = still_pending(self.pending, answered, self.patience)
+        return bool(np.count_nonzero(self.pending))
 
     def open_period(self, name: AnyName = None) -> None:
         """A plan was made: records without a period belong to it from now on."""
@@ -54,7 +58,7 @@ class EpisodeState:
         self.answer(arm, 1.0)
 
     def settle(self, periods: Iterable[AnyName] | None, trusted: bool) -> list[str]:
-        """Accept these periods or leave them out, by default the faulty ones, and return their keys. All are loaded."""
+        """Accept these periods or leave them out, by default the faulty ones, and return their keys."""
         log, listed = self.log, periods is not None and isinstance(periods, Iterable) and not isinstance(periods, str)
         keys = (
             list(log.traffic.faulty()) if periods is None else list(map(period_key, periods if listed else [periods]))
@@ -66,7 +70,6 @@ class EpisodeState:
         if keys and not log.count and not trusted:
             log.begin(START, self.counts.copy())
         log.traffic.decide(keys, trusted)
-        log.folded = None
         return keys
 
     def expect(self, decision: Decision) -> None:
@@ -76,37 +79,14 @@ class EpisodeState:
 
     def grow(self, arms: int) -> None:
         """Make room for arms that were added at the end."""
-        log, self.counts, self.pending = self.log, padded(self.counts, arms), padded(self.pending, arms)
+        self.counts = padded(self.counts, arms)
+        self.pending = padded(self.pending, arms)
         self.latest = self.latest and self.latest.over(arms)
-        for period in log.periods.values():
-            period.counts = padded(period.counts, arms)
-            period.payoff = None if period.payoff is None else padded(period.payoff, arms, math.nan)
-        if log.folded:
-            periods, trials, own = log.folded
-            log.folded = padded_summary(periods, trials, own.counts[0], own.loadings[0], own.residuals[0], arms)
+        self.log.grow(arms)
 
     def withdraw(self, trials: Floats | Ints) -> None:
         """These trials will not be reported after all."""
         self.pending[:] = np.maximum(self.pending - trials, 0)
-
-
-@dataclass(slots=True)
-class Hold:
-    """A choice that stands for several rounds. A driver may use it up without asking the core.
-
-    It counts down `choices_left` for each choice, and `records_left` for each single reward in
-    [0, 1] on this arm, which it adds to `total`. The counts are floats, which Python subtracts faster.
-    """
-
-    name: AnyName = None
-    arm: int = 0
-    choices: float = 0.0  # what the two counts were when the core last took stock
-    records: float = 0.0
-    choices_left: float = 0.0
-    records_left: float = 0.0
-    total: float = 0.0
-    reason: int = -1  # −1 once the choice is in the state as its latest decision
-    allowed: Bools | None = None
 
 
 def fresh_state(arms: int) -> EpisodeState:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.beliefs.periods import padded_summary
 from slopewise.compiled.types import Floats
 from slopewise.episode.decision import Decision, Guards, reasons_of
 from slopewise.episode.state import EpisodeState
@@ -51,37 +50,23 @@ def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -
 
 def encode_progress(state: EpisodeState) -> dict[str, Any]:
     """All of a state but its counts, and those of its periods."""
-    log, folded = state.log, state.log.folded
+    log = state.log
     stored = {"pending": state.pending.tolist(), "patience": state.patience, "decisions": state.decisions}
     stored |= {"next_check": min(state.next_check, NEVER), "latest": encode_decision(state.latest)}
-    stored |= {"open": encode_name(log.open), "periods": log.count, "newest": log.newest, "oldest": log.oldest}
+    stored |= {"open": encode_name(log.open), "periods": log.count}
     stored |= {"guards": state.guards} | encode_beside(log)
-    if folded is not None:
-        stored["folded"] = {
-            "periods": folded.periods,
-            "trials": folded.trials.tolist(),
-            "counts": folded.adjusted.counts[0].tolist(),
-            "loadings": folded.adjusted.loadings[0].tolist(),
-            "residuals": folded.adjusted.residuals[0].tolist(),
-        }
     return stored
 
 
 def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
     """Its periods are still to be loaded. Arms that were added since have nothing."""
-    arms, folded = counts.shape[1], None
-    if "folded" in stored:
-        kept = stored["folded"]
-        own, loadings = (checks.array(kept[name], name) for name in ("counts", "loadings"))
-        periods = checks.whole(kept["periods"], "periods", 0, stored["periods"] - 1)
-        folded = padded_summary(periods, kept["trials"], own, loadings, kept["residuals"], arms)
+    arms = counts.shape[1]
     pending, next_check = padded(stored["pending"], arms), float(stored["next_check"])
     if not pending.min() >= 0 or not stored["patience"] > 0:
         raise ValueError("the pending trials do not fit")
     latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
     guards = Guards(*stored["guards"]) if "guards" in stored else Guards(0.0, 1.0, *latest.get("guards", ()))
-    log = PeriodLog(decode_name(stored["open"]), int(stored["periods"]), folded=folded)
-    log.newest, log.oldest = stored.get("newest", ""), stored.get("oldest", "")
+    log = PeriodLog(decode_name(stored["open"]))
     decode_beside(stored, log, arms)
     return EpisodeState(
         counts,

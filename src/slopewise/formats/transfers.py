@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.beliefs.basis import BROAD_LEVEL
 from slopewise.formats.encoding import decode_arms, decode_name, decode_space, encode_arms, encode_name, encode_space
 from slopewise.formats.snapshot import Snapshot
+from slopewise.inference.basis import BROAD_LEVEL
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.transfer import (
@@ -30,7 +30,7 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     typical, space = transfer.part(Typical) or Typical(), transfer.space
     header: dict[str, Any] = {"method": transfer.method, "lipschitz": transfer.lipschitz, "notes": transfer.notes}
     header |= {"details": dict(transfer.details), "horizon": typical.horizon, "variance": typical.variance}
-    header |= {"batch": typical.batch, "effects": dict(known_effects(transfer)), "space": space and encode_space(space)}
+    header |= {"effects": dict(known_effects(transfer)), "space": space and encode_space(space)}
     header["arms"] = transfer.arms and encode_arms(transfer.arms, space)
     arrays: dict[str, Any] = {} if transfer.rise is None else {"rise": transfer.rise}
     if chain := transfer.part(ChainPrior):
@@ -59,7 +59,7 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
         space = header["space"] and decode_space(header["space"])
         arms = header["arms"] and decode_arms(header["arms"], space)
     count = len(arms or ())
-    figures = (checks.number(header.get(name, 0), name, 0) for name in ("horizon", "variance", "batch"))
+    figures = (checks.number(header.get(name, 0), name, 0) for name in ("horizon", "variance"))
     parts: list[Part] = [Typical(*figures)]
     if effects := header.get("effects"):
         parts.append(PeriodEffects({key: checks.number(effect, "an effect") for key, effect in effects.items()}))

@@ -11,9 +11,6 @@ from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from slopewise.beliefs.guide import Guide, sites_of
-from slopewise.beliefs.process import geometry_of
-from slopewise.beliefs.surface import Spots, Surface, spots_of
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats
 from slopewise.episode.proposing import proposal, starts_of
@@ -24,6 +21,9 @@ from slopewise.model import checks
 from slopewise.model.arms import MOST_AXES
 from slopewise.model.errors import InputError
 from slopewise.model.features import checked_features
+from slopewise.search.guide import Guide, sites_of
+from slopewise.search.process import geometry_of
+from slopewise.search.surface import Spots, Surface, spots_of
 from slopewise.transfer.surfaces import MOST_EPISODES, scored
 
 

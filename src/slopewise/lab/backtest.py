@@ -8,8 +8,8 @@ import numpy as np
 
 from slopewise.bandit.policies import as_policy
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.rehearsal import SINGLE, Pace, checked_pace, rehearse
 from slopewise.lab.intervals import Estimate, average, saving
+from slopewise.lab.playing import SINGLE, Pace, checked_pace, play_at
 from slopewise.lab.searches import evaluations_needed
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
@@ -141,9 +141,8 @@ def backtest_of(
                 )
                 usual = math.ceil(max(lengths[row] / periods, rounds[row] / MOST_BATCHES)) if periods > 1 else 0
                 own = pace._replace(batch=pace.batch or usual)
-                regrets[name][place] = rehearse(arms, policy, placed(transfer, past.arms, past.features), world, own)[
-                    0
-                ].regret.mean()
+                played, _ = play_at(own, arms, policy, placed(transfer, past.arms, past.features), world)
+                regrets[name][place] = played.regret.mean()
         if progress:
             progress((fold + 1) / folds)
     capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())

@@ -1,20 +1,20 @@
 """How long a test will take and what it will cost, told by playing it many times through the code that runs live."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slopewise.beliefs.belief import DRAWS
 from slopewise.compiled.rng import derived
-from slopewise.compiled.types import Floats
-from slopewise.episode.core import EpisodeCore
+from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.decision import Request
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.panel import alike, panel_of
+from slopewise.episode.rehearsal import Rehearsal, random_counts
 from slopewise.episode.state import fresh_state
 from slopewise.episode.terms import EARN, Terms, checked_aim
-from slopewise.episode.verdict import GO_ON, WINS
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means, playable
 from slopewise.model.errors import InputError, some
@@ -95,81 +95,97 @@ def forecast(
     The true `means` are a guess. Without them, each run draws its own from what `history` expects of these arms.
     The test itself learns from `history` either way. Gaussian rewards need a variance, on the arms or from it.
     """
-    arms, batch = playable(checked_arms(arms)), checks.whole(batch, "batch", 1)
-    horizon, runs, word = (
-        checks.whole(horizon, "horizon", 1, 100_000),
-        checks.whole(runs, "runs", 1, 10_000),
-        checks.entropy(seed),
-    )
+    arms = playable(checked_arms(arms))
+    batch = checks.whole(batch, "batch", 1)
+    horizon = checks.whole(horizon, "horizon", 1, 100_000)
+    runs = checks.whole(runs, "runs", 1, 10_000)
+    seed = checks.entropy(seed)
     terms = Terms(checked_aim(aim), None if control is None else arms.position(control))
     transfer = placed(AutoTransfer(bounds=False)(matched(history, arms)), arms, checked_features(features))
-    cores = [
-        EpisodeCore(arms, Auto(), transfer, fresh_state(len(arms)), derived(word, run), terms=terms)
-        for run in range(runs)
-    ]
     variance = arms.variance or (transfer.part(Typical) or Typical()).variance
     if arms.family == "gaussian" and not variance:
         raise InputError("a forecast of Gaussian rewards needs their `variance`, or a `history` that shows it")
     if len(arms) < 2:
         raise InputError("a forecast needs two arms or more")
-    rng, truths = np.random.default_rng(word), _truths(cores[0], means, runs)
-    losses, going, played = gaps(arms, truths), list(range(runs)), 0
-    ends, stops, costs, wrong = np.full(runs, math.inf), np.full(runs, math.inf), np.zeros(runs), 0
-    while len(going) > (1 - ENDED) * runs and played < horizon:
-        periods = min(max(played // SINGLY, 1), horizon - played)
-        played += periods
-        for run in going:
-            core = cores[run]
-            core.state.expect(decision := core.split(Request(periods * batch, min_share, None, holdout), None, False))
-            for arm in np.flatnonzero(decision.trials).tolist():
-                core.record(
-                    arm, _outcome(arms.family, int(decision.trials[arm]), truths[run, arm], variance, rng), played
-                )
-            costs[run] += decision.trials @ losses[run]
-            if (verdict := core.verdict(core.offered)).outcome != GO_ON:
-                stops[run] = min(stops[run], played - (periods - 1) // 2)
-            if verdict.outcome == WINS:
-                ends[run], wrong = played - (periods - 1) // 2, wrong + bool(losses[run, verdict.best] > 0)
-        going = [run for run in going if ends[run] == math.inf]
-        if progress:
-            progress(max(min((1 - len(going) / runs) / ENDED, 1.0), math.log(played + 1) / math.log(horizon + 1)))
-    low, middle, high = np.sort(ends)[[runs // 5, runs // 2, runs * 4 // 5]].tolist()
+
+    state = fresh_state(len(arms))
+    tests = [Experiment(arms, Auto(), transfer, state, derived(seed, run), terms=terms) for run in range(runs)]
+    rng = np.random.default_rng(seed)
+    truths = _truths(tests[0], means, runs, rng)
+    endings = _Endings(runs)
+    groups = list(alike(tests))
+    for done, places in enumerate(groups):
+        rehearsal = Rehearsal([tests[place] for place in places], Request(min_share=min_share, holdout=holdout))
+        for share in endings.play(rehearsal, np.array(places), truths, variance, batch, horizon, rng):
+            if progress:
+                progress((done + share) / len(groups))
+    low, middle, high = np.sort(endings.winners)[[runs // 5, runs // 2, runs * 4 // 5]].tolist()
     return Forecast(
-        middle,
-        low,
-        high,
-        float(np.sort(stops)[runs // 2]),
-        middle * batch,
-        float(np.median(costs)),
-        wrong / runs,
-        horizon,
-        terms.aim,
+        periods=middle,
+        low=low,
+        high=high,
+        stop=float(np.sort(endings.stops)[runs // 2]),
+        trials=middle * batch,
+        cost=float(np.median(endings.costs)),
+        wrong=float(endings.is_wrong.mean()),
+        horizon=horizon,
+        aim=terms.aim,
     )
 
 
-def _truths(core: EpisodeCore, means: ArrayLike | Mapping[Name, float] | None, runs: int) -> Floats:
-    """`(runs, K)`."""
+class _Endings:
+    """How each run ended."""
+
+    def __init__(self, runs: int) -> None:
+        self.winners = np.full(runs, math.inf)  # the periods until a winner
+        self.stops = np.full(runs, math.inf)  # and until any end
+        self.costs = np.zeros(runs)
+        self.is_wrong = np.zeros(runs, np.bool_)
+
+    def play(
+        self,
+        rehearsal: Rehearsal,
+        going: Ints,
+        truths: Floats,
+        variance: float,
+        batch: int,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> Iterator[float]:
+        """Play the runs at the positions `going`, and yield the share of the work that is done after each look."""
+        arms = rehearsal.runs[0].arms
+        losses = gaps(arms, truths)
+        runs = len(going)
+        played = 0
+        while len(going) > (1 - ENDED) * runs and played < horizon:
+            periods = min(max(played // SINGLY, 1), horizon - played)
+            played += periods
+            trials = rehearsal.split(np.full(len(going), periods * batch))
+            rehearsal.report(random_counts(arms.family, trials, truths[going], variance, rng))
+            self.costs[going] += (trials * losses[going]).sum(axis=1)
+
+            verdicts, best = rehearsal.verdicts()
+            midway = played - (periods - 1) // 2
+            stopped = going[verdicts.wins | verdicts.stops]
+            self.stops[stopped] = np.minimum(self.stops[stopped], midway)
+            self.winners[going[verdicts.wins]] = midway
+            self.is_wrong[going] = verdicts.wins & (losses[going, best] > 0)
+            rehearsal.keep(~verdicts.wins)
+            going = going[~verdicts.wins]
+            yield max(min((1 - len(going) / runs) / ENDED, 1.0), math.log(played + 1) / math.log(horizon + 1))
+
+
+def _truths(
+    test: Experiment, means: ArrayLike | Mapping[Name, float] | None, runs: int, rng: np.random.Generator
+) -> Floats:
+    """Return `(runs, K)` true means: the ones that were given, or else draws from what history expects."""
     if isinstance(means, Mapping):
-        if lacking := [name for name in core.arms.names if name not in means]:
+        if lacking := [name for name in test.arms.names if name not in means]:
             raise InputError(f"`means` has none for {some(lacking)}")
-        means = [means[name] for name in sorted(means, key=core.arms.position)]
+        means = [means[name] for name in sorted(means, key=test.arms.position)]
     if means is not None:
-        return np.tile(checked_means(core.arms, means, 1), (runs, 1))
-    if not core.belief().has_history:
+        return np.tile(checked_means(test.arms, means, 1), (runs, 1))
+    belief = panel_of([test]).belief
+    if not belief.has_history:
         raise InputError("a forecast needs a guess at the `means`, or a `history` that tells something of these arms")
-    return np.resize(np.ascontiguousarray(core.belief().draws(min(runs, DRAWS))), (runs, len(core.arms)))
-
-
-def _outcome(
-    family: str, trials: int, mean: float, variance: float, rng: np.random.Generator
-) -> tuple[float, float, float]:
-    if family == "bernoulli":
-        return float(trials), float(rng.binomial(trials, mean)), 0.0
-    if family == "gaussian":
-        return (
-            float(trials),
-            rng.normal(trials * mean, math.sqrt(trials * variance)),
-            variance * rng.gamma((trials - 1) / 2, 2),
-        )
-    total = rng.poisson(trials * mean) if family == "poisson" else rng.gamma(trials, mean)
-    return float(trials), float(total), (trials - 1) * (mean if family == "poisson" else mean**2)
+    return np.resize(rng.permutation(belief.draws()[0].T), (runs, len(test.arms)))

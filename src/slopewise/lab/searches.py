@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from slopewise.bandit.bandit import Bandit
-from slopewise.beliefs.scores import results_of
 from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError
 from slopewise.model.history import History
 from slopewise.model.payoffs import paid
 from slopewise.model.placing import subset
+from slopewise.search.scores import results_of
 
 USUAL_BUDGET, MOST_EPISODES, FEWEST_ARMS = 30, 20, 6
 

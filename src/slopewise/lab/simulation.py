@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from slopewise.bandit.policies import as_policy
 from slopewise.compiled.threads import in_threads, thread_count
 from slopewise.compiled.types import Floats, Ints, Words
-from slopewise.episode.core import EpisodeCore
-from slopewise.episode.rehearsal import checked_pace, rehearse
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.state import EpisodeState
+from slopewise.lab.playing import checked_pace, play_at
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms, checked_means
 from slopewise.model.errors import InputError
@@ -107,7 +107,7 @@ def simulate(
     inherited = placed(apply(source, matched(history, arms)), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
     world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
-    outcome, _ = rehearse(arms, chosen, inherited, world, checked_pace(batch, delay, swing), _threads(threads))
+    outcome, _ = play_at(checked_pace(batch, delay, swing), arms, chosen, inherited, world, _threads(threads))
     slopes = outcome.slopes if OnlineSlope in inherited.parts else np.full(outcome.slopes.shape, inherited.lipschitz)
     return Simulation(
         outcome.regret[:, -1],
@@ -155,12 +155,12 @@ def replay(
                 world_of(arms, truth, row[episode : episode + 1], ends, noise),
                 placed(memory.transfer, arms),
             )
-            outcome, (log,) = rehearse(arms, chosen, inherited, world, pace)
+            outcome, (log,) = play_at(pace, arms, chosen, inherited, world)
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
                 state = EpisodeState(outcome.counts[0], np.zeros(len(arms)), log=log)
-                core = EpisodeCore(arms, chosen, inherited, state, 0)
+                core = Chooser(arms, chosen, inherited, state, 0)
                 memory.add([Past(arms, state.counts, state.log)], core.is_surprising)
             if progress:
                 progress()

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief
-from slopewise.beliefs.prior import broad_prior
 from slopewise.compiled.types import Bools, Floats
-from slopewise.episode.core import EpisodeCore
-from slopewise.episode.decision import Decision, Request, bounds_of, guards_of
+from slopewise.episode.chooser import Chooser
+from slopewise.episode.decision import Decision, Request
+from slopewise.episode.safeguards import room_of
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
 from slopewise.links.changes import MEMORY, changed, forget
@@ -21,12 +20,12 @@ from slopewise.links.network import climbing_choice, count_change, prepare, time
 from slopewise.links.tracking import LAYER_WEIGHT, Tracks, fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms, family_code, mean_range
-from slopewise.model.counts import add_outcomes
+from slopewise.model.counts import add_outcomes_quickly
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
-from slopewise.model.transfer import Transfer
+from slopewise.model.transfer import NOTHING, Transfer
 from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
 from slopewise.policies.picks import PROMISING, Pick
@@ -36,6 +35,7 @@ LARGEST = 1e100  # of a time or a reading, so that squares stay finite
 # Among periods. Faster fading finds an arm that has improved sooner, and keeps trying worse ones.
 FADING = 1 / 8  # the most that one period ages the earlier ones by
 JUMP, AFTER_JUMP = 4.0, 0.1  # standard deviations that make a period a break with the past, and what is kept of that
+JUMP_WINDOW = 32  # periods that the latest is compared with
 
 
 @dataclass(slots=True)
@@ -54,15 +54,15 @@ def fresh_watch(arms: int) -> Watch:
     return Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms))
 
 
-class FollowingCore(EpisodeCore):
+class FollowingCore(Chooser):
     """Only rewards in [0, 1] have losses that come together, or hints. Other families have the clock alone."""
 
     fades = True
 
     def __init__(
-        self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, terms: Terms, watch: Watch
+        self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, seed: int, terms: Terms, watch: Watch
     ) -> None:
-        super().__init__(arms, policy, transfer, state, word, terms=terms)
+        super().__init__(arms, policy, transfer, state, seed, terms=terms)
         self.watch, self._rates = watch, rates_of(arms, transfer) if arms.family == "bernoulli" else None
         self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
 
@@ -89,11 +89,10 @@ class FollowingCore(EpisodeCore):
             return arm, 1, PROMISING
         return super().pick(allowed)
 
-    def split(self, request: Request, allowed: Bools | None, explained: bool = True) -> Decision:
-        guards, among = guards_of(request, self.state.guards), self.offered if allowed is None else allowed
-        bounds_of(self.arms, request, guards, self.terms.control, among)  # refuse before anything fades
+    def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
+        room_of([self], np.array([checks.whole(n, "n")]), request, allowed)  # refuse before anything fades
         self._fade()
-        return super().split(request, allowed, explained)
+        return super().split(n, request, allowed)
 
     def observe(self, arm: int, outcome: Outcome, period: AnyName, now: float | None) -> tuple[Outcome, bool]:
         """What an outcome is worth in independent trials, and whether it belongs to a new episode. Ask once.
@@ -127,10 +126,10 @@ class FollowingCore(EpisodeCore):
             watch.unforgotten = forget(watch.faded, watch.unforgotten, outcome[0])
             _add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
 
-    def belief_under(self, transfer: Transfer) -> Belief:
+    def grounds(self) -> tuple[Floats, Transfer]:
         if self._climbs and not self.by_period and (recent := self._recent_counts()) is not None:
-            return Belief(self.arms, broad_prior(self.arms), recent, 1.0)  # the ladder takes nothing from history
-        return super().belief_under(transfer)
+            return recent, NOTHING  # the ladder takes nothing from history
+        return super().grounds()
 
     def _recent_counts(self) -> Floats | None:
         """`(3, K)` counts that stand for the ladder's estimates at the latest reading; None if it does not choose.
@@ -159,22 +158,25 @@ class FollowingCore(EpisodeCore):
         self.flush()
         if watch.aged == log.count:
             return
-        fitted = self.restated().effects[0]
-        effects, errors = fitted[:, : len(log.unfolded)]
-        log.clock += sum(min(log.periods[k].counts[0].sum() / MEMORY, FADING) for k in range(watch.aged, log.count))
+        likelihood = self.panel().likelihood
+        latest = slice(max(log.count - JUMP_WINDOW, 0), log.count)
+        effects = likelihood.effects[0, latest]
+        if log.ages is None:
+            log.ages = np.full(log.count, log.clock)
+        log.clock += float(np.minimum(log.counts[watch.aged :, 0].sum(axis=1) / MEMORY, FADING).sum())
         watch.aged = log.count
-        if len(effects) > 3 and abs(effects[-1] - effects[:-1].mean()) > JUMP * math.hypot(
-            effects[:-1].std(), errors[-1]
-        ):
-            log.periods[log.count - 1].age -= math.log(AFTER_JUMP)
-            log.clock -= math.log(AFTER_JUMP)
-        self.forget_fit()
+        if len(effects) > 3:
+            usual_gap = math.hypot(effects[:-1].std(), likelihood.effect_errors[0, log.count - 1])
+            if abs(effects[-1] - effects[:-1].mean()) > JUMP * usual_gap:
+                log.ages[-1] -= math.log(AFTER_JUMP)
+                log.clock -= math.log(AFTER_JUMP)
+        self.forget_panel()
 
 
 def _add_faded(arms: Arms, faded: Floats, whole: Floats, arm: int, outcome: Outcome) -> None:
     """Add to counts that have faded. A late outcome has faded as far as its arm's trials have."""
     if outcome[0]:
-        add_outcomes(faded, arm, *outcome)
+        add_outcomes_quickly(faded, arm, *outcome)
     elif outcome[1]:
         mean = faded[1, arm] / faded[0, arm] + outcome[1] / whole[0, arm]
         faded[1, arm] = faded[0, arm] * np.clip(mean, *mean_range(arms.family))

@@ -4,10 +4,10 @@ Counts are arrays whose first axis is trials, the sum of rewards, and *scatter*:
 about the mean, which keeps its digits under a large offset.
 """
 
-import math
+import numpy as np
 
-from slopewise.compiled.jit import kernel
-from slopewise.compiled.types import Floats
+from slopewise.compiled.jit import inner, kernel
+from slopewise.compiled.types import Floats, Reals
 
 # Patience trades a slow outcome being asked for twice against a lost one keeping its arm from being tried.
 PATIENCE = 1000.0  # an unanswered choice fades by a factor e with this many later outcomes...
@@ -15,7 +15,7 @@ BATCHES_OF_PATIENCE = 4  # ...or this many batches of them, if that is more
 FORGOTTEN = 0.05  # pending trials below this are dropped
 
 
-@kernel
+@inner
 def add_outcomes(counts: Floats, arm: int, trials: float, total: float, scatter: float) -> None:
     """Pool outcomes of one arm into `(3, K)` counts."""
     before = counts[0, arm]
@@ -26,15 +26,15 @@ def add_outcomes(counts: Floats, arm: int, trials: float, total: float, scatter:
     counts[2, arm] += scatter
 
 
-@kernel
-def answer(pending: Floats, arm: int, trials: float, patience: float) -> bool:
-    """Outcomes of `arm` have come in: they are no longer pending, and the rest have waited longer.
+# For a driver of single choices, which has compiled its policy anyway and adds outcomes very often.
+add_outcomes_quickly = kernel(add_outcomes)
 
-    Returns whether any is still pending.
+
+def still_pending(pending: Floats, answered: Floats, patience: Reals) -> Floats:
+    """Return the trials that are still out once `answered` have come in. Arms are on the last axis.
+
+    Those that are left have waited longer, and so have faded a little.
     """
-    pending[arm] = max(pending[arm] - trials, 0.0)
-    kept, left = math.exp(-trials / patience), 0.0
-    for other in range(len(pending)):
-        pending[other] = pending[other] * kept if pending[other] > FORGOTTEN else 0.0
-        left += pending[other]
-    return left > 0
+    left = pending - answered
+    kept = np.exp(-answered.sum(axis=-1, keepdims=True) / patience)
+    return np.where(left > FORGOTTEN, left * kept, 0.0)

@@ -2,17 +2,19 @@
 
 Each family also has a *latent* scale on which one trial's noise does not depend on the mean:
 arcsin √p, the mean itself, √mean and log mean. Learned priors are Gaussian there.
+
+A function of `Reals` serves both the kernels, on floats, and NumPy, on arrays.
 """
 
 import math
-from typing import cast
 
 import numpy as np
+from scipy.special import kl_div
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.rng import normal_from, uniform_at
-from slopewise.compiled.types import Floats
-from slopewise.model.arms import BERNOULLI, EXPONENTIAL, FAMILIES, GAUSSIAN, POISSON
+from slopewise.compiled.types import Floats, Reals
+from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, POISSON
 
 TINY = 1e-300
 
@@ -45,51 +47,73 @@ def _excess(ratio: float, change: float) -> float:
     return change - math.log(ratio)
 
 
+def divergences(family: int, means: Reals, others: Reals, variance: Reals) -> Floats:
+    """Return `divergence` for arrays."""
+    if family == GAUSSIAN:
+        return np.asarray((others - means) ** 2 / (2 * variance))
+    if family == BERNOULLI:
+        return np.asarray(kl_div(means, others) + kl_div(1 - means, 1 - others))
+    if family == POISSON:
+        return np.asarray(kl_div(means, others))
+    ratio = np.maximum(means, TINY) / np.maximum(others, TINY)
+    return np.where(others > 0, ratio - 1 - np.log(np.maximum(ratio, TINY)), math.inf)
+
+
 @inner
-def reward_variance(family: int, mean: float, variance: float) -> float:
+def reward_variance(family: int, mean: Reals, variance: Reals) -> Reals:
+    """Return the variance of one trial. `variance` is that of a Gaussian reward."""
     if family == BERNOULLI:
         return mean * (1 - mean)
     if family == GAUSSIAN:
         return variance
-    return mean if family == POISSON else mean * mean
+    if family == POISSON:
+        return mean
+    return mean * mean
 
 
 @inner
-def to_latent(family: int, mean: float) -> float:
+def to_latent(family: int, mean: Reals) -> Reals:
     if family == BERNOULLI:
-        return math.asin(math.sqrt(min(max(mean, 0.0), 1.0)))
+        return np.arcsin(np.sqrt(np.minimum(np.maximum(mean, 0.0), 1.0)))
     if family == GAUSSIAN:
         return mean
-    return math.sqrt(max(mean, 0.0)) if family == POISSON else math.log(max(mean, TINY))
+    if family == POISSON:
+        return np.sqrt(np.maximum(mean, 0.0))
+    return np.log(np.maximum(mean, TINY))
 
 
 @inner
-def from_latent(family: int, latent: float) -> float:
+def from_latent(family: int, latent: Reals) -> Reals:
     if family == BERNOULLI:
-        return math.sin(clip_latent(family, latent)) ** 2
+        return np.sin(clip_latent(family, latent)) ** 2
     if family == GAUSSIAN:
         return latent
-    return max(latent, 0.0) ** 2 if family == POISSON else math.exp(min(latent, 700.0))
+    if family == POISSON:
+        return clip_latent(family, latent) ** 2
+    return np.exp(np.minimum(latent, 700.0))
 
 
 @inner
-def clip_latent(family: int, latent: float) -> float:
+def clip_latent(family: int, latent: Reals) -> Reals:
+    """Return the nearest latent value that stands for a mean of this family."""
     if family == BERNOULLI:
-        return min(max(latent, 0.0), math.pi / 2)
-    return max(latent, 0.0) if family == POISSON else latent
+        return np.minimum(np.maximum(latent, 0.0), math.pi / 2)
+    if family == POISSON:
+        return np.maximum(latent, 0.0)
+    return latent
 
 
 @inner
-def latent_noise(family: int, variance: float) -> float:
-    """The variance of one trial on the latent scale."""
+def latent_noise(family: int, variance: Reals) -> Reals:
+    """Return the variance of one trial on the latent scale."""
     if family == GAUSSIAN:
         return variance
     return 1.0 if family == EXPONENTIAL else 0.25
 
 
 @inner
-def observe(family: int, centre: float, prior_trials: float, trials: float, total: float) -> float:
-    """How far counts move a latent belief that sits at `centre` and is as sure as `prior_trials`.
+def observe(family: int, centre: Reals, prior_trials: Reals, trials: Reals, total: Reals) -> Reals:
+    """Return how far counts move a latent belief that sits at `centre` and is as sure as `prior_trials`.
 
     The belief is treated as conjugate, which stays right for one trial and for means near 0 or 1,
     where transforming the raw average does not.
@@ -112,6 +136,17 @@ def surprise(family: int, mean: float, prior_trials: float, trials: float, total
         min(misfit + prior_trials * divergence(family, mean, pooled, variance), 1e12)
         + math.log1p(trials / prior_trials) / 2
     )
+
+
+def surprises(
+    family: int, means: Floats, prior_trials: Floats, trials: Floats, totals: Floats, variance: Reals
+) -> Floats:
+    """Return `surprise` for arrays."""
+    pooled = (prior_trials * means + totals) / (prior_trials + trials)
+    averages = np.where(trials > 0, totals / np.maximum(trials, TINY), pooled)
+    misfit = trials * divergences(family, averages, pooled, variance)
+    misfit += prior_trials * divergences(family, means, pooled, variance)
+    return np.asarray(np.minimum(misfit, 1e12) + np.log1p(trials / prior_trials) / 2)
 
 
 @kernel
@@ -144,64 +179,3 @@ def _poisson(mean: float, u: float) -> float:
         above *= mean / high
         u -= above
     return high
-
-
-@kernel
-def _map_latent(family: int, forward: bool, values: Floats) -> None:
-    for i in range(len(values)):
-        values[i] = to_latent(family, values[i]) if forward else from_latent(family, values[i])
-
-
-def latents_of(family: int, means: Floats) -> Floats:
-    result = np.array(means, dtype=np.float64, order="C")
-    _map_latent(family, True, result.reshape(-1))
-    return result
-
-
-def means_of(family: int, latents: Floats) -> Floats:
-    result = np.array(latents, dtype=np.float64, order="C")
-    _map_latent(family, False, result.reshape(-1))
-    return result
-
-
-@inner
-def to_link(family: int, mean: float) -> float:
-    """The scale on which a period's effect adds to every arm alike: the mean itself if Gaussian, and else its log.
-
-    A period thus multiplies chances, until they near 1, where the scale bends so that they cannot pass it.
-    """
-    if family == GAUSSIAN:
-        return mean
-    return math.log(mean) - (math.log(max(1 - mean**4, 1e-15)) / 4 if family == BERNOULLI else 0.0)
-
-
-@inner
-def from_link(family: int, link: float) -> float:
-    if family == GAUSSIAN:
-        return link
-    factor = math.exp(min(max(link, -600.0), 8.0 if family == BERNOULLI else 600.0))
-    return factor / math.sqrt(math.sqrt(1 + factor**4)) if family == BERNOULLI else factor
-
-
-@inner
-def link_slope(family: int, mean: float) -> float:
-    """How fast the mean moves with its link."""
-    return 1.0 if family == GAUSSIAN else mean * (1 - mean**4) if family == BERNOULLI else mean
-
-
-@inner
-def link_information(family: int, mean: float, variance: float) -> float:
-    """What one trial tells of its link."""
-    if family == BERNOULLI:
-        return link_slope(family, mean) * (1 + mean) * (1 + mean * mean)
-    return 1 / variance if family == GAUSSIAN else 1.0 if family == EXPONENTIAL else mean
-
-
-def slopes_of(family: str, means: Floats) -> Floats:
-    """`link_slope` of each mean."""
-    return np.ones_like(means) * link_slope(FAMILIES.index(family), cast(float, means))
-
-
-def informations_of(family: str, means: Floats, variance: Floats | float) -> Floats:
-    """`link_information` of each mean."""
-    return np.ones_like(means) * link_information(FAMILIES.index(family), cast(float, means), cast(float, variance))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from slopewise.model.features import NO_FEATURES, Feature, Features, checked_col
 from slopewise.model.names import AnyName, Name, distinct_names, listed_names
 from slopewise.model.outcomes import TOO_MANY, checked_counts, refuse_cells
 from slopewise.model.payoffs import has_payoffs, paid
-from slopewise.model.periods import START, Period, PeriodLog
+from slopewise.model.periods import START, Period, PeriodLog, log_of, period_key
 from slopewise.model.pooling import pooled, squares_of
 
 MOST_CELLS = 5_000_000  # in a table of episodes, or their periods, by arms
@@ -39,7 +40,7 @@ class Past(NamedTuple):
         return not traffic.faulty() and not 0 < self.log.count <= len(traffic.left_out)
 
     def periods(self) -> list[Period]:
-        """All have to be loaded. An episode that used none has the one."""
+        """Return its periods. An episode that used none has the one, START."""
         return list(self.log) or [Period(START, START, self.counts)]
 
     def over(self, arms: Arms, columns: Sequence[int]) -> "Past":
@@ -49,13 +50,13 @@ class Past(NamedTuple):
             return np.ascontiguousarray(np.where(np.array(columns) < 0, filler, values[..., columns]))
 
         places = {old: new for new, old in enumerate(columns)}
-        log = PeriodLog(
-            self.log.open, traffic=self.log.traffic.moved(places, len(arms)), metrics=self.log.metrics.moved(places)
-        )
-        for period in self.log:
-            payoff = None if period.payoff is None else taken(period.payoff, math.nan)
-            log.begin(period.name, taken(period.counts, 0.0), payoff).age = period.age
-        log.clock, payoff = self.log.clock, None if self.payoff is None else taken(self.payoff, math.nan)
+        old = self.log
+        log = replace(old, traffic=old.traffic.moved(places, len(arms)), metrics=old.metrics.moved(places))
+        if old.count:
+            log.counts = taken(old.counts, 0.0)
+        if old.payoffs is not None:
+            log.payoffs = taken(old.payoffs, math.nan)
+        payoff = None if self.payoff is None else taken(self.payoff, math.nan)
         return Past(arms, taken(self.counts, 0.0), log, self.features, payoff)
 
 
@@ -121,9 +122,10 @@ class History:
         given = None if squares is None else _table(arms, squares, "squares", count.shape)
         counts = checked_counts(arms, owners, count, sums, given, late=periods is not None)
         names = tuple(dict.fromkeys(owners))
-        logs = [PeriodLog() for _ in names]
-        if periods is not None:
-            counts = _logged(logs, names, owners, listed_names(periods, "period"), counts)
+        if periods is None:
+            logs = [PeriodLog() for _ in names]
+        else:
+            logs, counts = _logged(names, owners, listed_names(periods, "period"), counts)
             refuse_cells(arms, names, counts[0] > checks.MOST_TRIALS, TOO_MANY)
         columns = checked_columns(features, len(names))
         own = None if payoffs is None else _table(arms, payoffs, "payoffs", counts[0].shape, gaps=True)
@@ -285,7 +287,7 @@ def checked_split(arms: Arms, given: object, offered: Bools | None = None) -> li
 
 
 def intend(past: Past, shares: Sequence[float]) -> None:
-    """State how its trials were meant to be split where there was no plan. All its periods have to be loaded."""
+    """State how its trials were meant to be split where there was no plan."""
     past.log.traffic.intend(shares, {period.key: period.counts[0] for period in past.periods()})
 
 
@@ -354,27 +356,16 @@ def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | Non
 
 
 def _logged(
-    logs: list[PeriodLog],
-    names: Sequence[AnyName],
-    owners: Sequence[AnyName],
-    periods: Sequence[AnyName],
-    counts: Floats,
-) -> Floats:
-    """Put each row in its episode's log, and return the episodes' sums."""
+    names: Sequence[AnyName], owners: Sequence[AnyName], periods: Sequence[AnyName], counts: Floats
+) -> tuple[list[PeriodLog], Floats]:
+    """Return each episode's log of its rows of `(3, rows, K)` counts, and the episodes' sums."""
     if len(periods) != len(owners):
         raise InputError(f"there are {len(periods)} period names for {len(owners)} rows of trials")
-    places = {name: place for place, name in enumerate(names)}
-    for owner, period, row in zip(owners, periods, counts.swapaxes(0, 1).copy(), strict=True):
-        if logs[places[owner]].find(period):
+    rows: dict[AnyName, dict[str, int]] = {name: {} for name in names}
+    for row, (owner, period) in enumerate(zip(owners, periods, strict=True)):
+        if rows[owner].setdefault(period_key(period), row) != row:
             raise InputError(f"episode {owner!r} has two rows for the period {period!r}")
-        logs[places[owner]].begin(period, row)
-    logs[:] = map(completed, logs)
-    return pooled(counts, np.array([places[owner] for owner in owners], np.int64))
-
-
-def completed(log: PeriodLog) -> PeriodLog:
-    """A log that has all its periods, in order and with the last one open. START alone is no period."""
-    log.arrange()
-    log.open = log.periods[log.count - 1].name
-    plain = log.count == 1 and log.periods[0].key == START and not log.traffic.left_out
-    return PeriodLog(traffic=log.traffic, metrics=log.metrics) if plain else log
+    by_row = counts.swapaxes(0, 1)
+    logs = [log_of([periods[row] for row in own.values()], by_row[list(own.values())]) for own in rows.values()]
+    places = {name: place for place, name in enumerate(names)}
+    return logs, pooled(counts, np.array([places[owner] for owner in owners], np.int64))

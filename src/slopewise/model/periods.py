@@ -4,10 +4,10 @@ import datetime
 import math
 import re
 import secrets
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,77 +15,127 @@ from slopewise.compiled.types import Floats
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import Metrics
 from slopewise.model.names import AnyName, key_of
+from slopewise.model.pooling import padded
 from slopewise.model.traffic import Traffic
 
 START = "(start)"  # what came before an episode's first plan, and was given no period
 
 
-@dataclass(slots=True)
-class Period:
+class Period(NamedTuple):
+    """One row of a PeriodLog. Its arrays are views, valid until the log next gains a period or an arm."""
+
     name: AnyName
     key: str
     counts: Floats  # (3, K)
     payoff: Floats | None = None  # as it then was, if that is known; NaN for an arm whose is not
-    age: float = 0.0  # the log's clock when it began
+
+
+_NO_COUNTS = np.zeros((0, 3, 0))
 
 
 @dataclass(slots=True)
 class PeriodLog:
-    """An episode's periods, oldest first; empty while it has used none. A Study loads only those that a call needs."""
+    """An episode's T periods, oldest first; empty while it has used none.
+
+    Dates stand in order of time among themselves, and other periods in the order in which they began.
+    """
 
     open: AnyName = START  # where a record without a period goes
-    count: int = 0
-    places: dict[str, int] = field(default_factory=dict)  # by key
-    periods: dict[int, Period] = field(default_factory=dict)  # by place
-    folded: Any = None  # the summary of the oldest; see `beliefs.periods`
-    newest: str = ""  # the key of the latest that is a date
-    is_arranged: bool = True  # False once a date has come after a later one
+    names: tuple[AnyName, ...] = ()
+    keys: tuple[str, ...] = ()
+    counts: Floats = field(default_factory=lambda: _NO_COUNTS)  # (T, 3, K)
+    payoffs: Floats | None = None  # (T, K) as they then were; NaN where that is not known
+    ages: Floats | None = None  # (T,) the clock when each began, where periods fade
     clock: float = 0.0  # the log of how far the first period has faded
-    oldest: str = ""  # the key of the first that is a date
     traffic: Traffic = field(default_factory=Traffic)  # these two are kept even while there are no periods
     metrics: Metrics = field(default_factory=Metrics)
 
     def __iter__(self) -> Iterator[Period]:
-        """All have to be loaded."""
-        return (self.periods[place] for place in range(self.count))
+        return map(self.at, range(self.count))
 
     @property
-    def unfolded(self) -> range:
-        return range(self.folded.periods if self.folded else 0, self.count)
+    def count(self) -> int:
+        return len(self.keys)
+
+    @property
+    def places(self) -> Mapping[str, int]:
+        """Each period's position, by its key."""
+        return _places_of(self.keys)
+
+    @property
+    def newest(self) -> str:
+        """The key of the latest period that is a date; empty if none is."""
+        return max(_first_and_last_dates(self.keys), default="")
+
+    def at(self, place: int) -> Period:
+        payoff = None
+        if self.payoffs is not None and not np.isnan(self.payoffs[place]).all():
+            payoff = self.payoffs[place]
+        return Period(self.names[place], self.keys[place], self.counts[place], payoff)
 
     def find(self, name: AnyName) -> Period | None:
-        return self.periods.get(self.places.get(period_key(name), -1))
+        place = self.places.get(period_key(name))
+        return None if place is None else self.at(place)
 
     def begin(self, name: AnyName, counts: Floats, payoff: Floats | None = None) -> Period:
-        self.count, key = self.count + 1, period_key(name)
-        if is_date(key):
-            self.is_arranged, self.newest = self.is_arranged and key > self.newest, max(key, self.newest)
-            self.oldest = min(key, self.oldest or key)
-        return self.hold(self.count - 1, Period(name, key, counts, payoff, self.clock))
+        """Add a period with these `(3, K)` counts, and return it."""
+        arms = counts.shape[1]
+        key = period_key(name)
+        if self.payoffs is not None:
+            self.payoffs = np.concatenate([self.payoffs, np.full((1, arms), math.nan)])
+        if self.ages is not None:
+            self.ages = np.append(self.ages, self.clock)
+        self.counts = np.concatenate([self.counts.reshape(-1, 3, arms), counts[None]])
+        self.names += (name,)
+        self.keys += (key,)
+        self.arrange()
+        if payoff is not None:
+            self.set_payoff(key, payoff)
+        return self.at(self.places[key])
 
-    def trusted(self, place: int) -> Period:
-        """The period there, with no counts if the user has left it out."""
-        period = self.periods[place]
-        return replace(period, counts=period.counts * 0) if period.key in self.traffic.left_out else period
+    def set_payoff(self, key: str, payoff: Floats) -> None:
+        if self.payoffs is None:
+            self.payoffs = np.full((self.count, len(payoff)), math.nan)
+        self.payoffs[self.places[key]] = payoff
 
-    def trusted_trials(self, trials: Floats) -> Floats:
-        """Each arm's, of the episode's `trials`. The unfolded periods have to be loaded."""
+    def grow(self, arms: int) -> None:
+        """Make room for arms that were added at the end."""
+        self.counts = padded(self.counts, arms)
+        if self.payoffs is not None:
+            self.payoffs = padded(self.payoffs, arms, math.nan)
+
+    def arrange(self) -> None:
+        """Put the periods that are dates in order of time, among the places that they have."""
+        order = _arranged(self.keys)
+        if order is None:
+            return
+        self.names = tuple(self.names[place] for place in order)
+        self.keys = tuple(self.keys[place] for place in order)
+        self.counts = self.counts[order]
+        if self.payoffs is not None:
+            self.payoffs = self.payoffs[order]
+        if self.ages is not None:
+            self.ages = self.ages[order]
+
+    def trusted_counts(self) -> Floats:
+        """Return the `(T, 3, K)` counts, with none in the periods that the user has left out."""
         if not self.traffic.left_out:
-            return trials
-        return np.asarray(
-            sum(self.trusted(place).counts[0] for place in self.unfolded) + (self.folded.trials if self.folded else 0)
-        )
+            return self.counts
+        is_trusted = np.array([key not in self.traffic.left_out for key in self.keys])
+        return self.counts * is_trusted[:, None, None]
+
+    def trusted_totals(self, whole: Floats) -> Floats:
+        """Return the `(2, K)` trials and totals outside the periods left out, given the episode's `whole` counts."""
+        if not self.traffic.left_out or not self.count:
+            return whole[:2]
+        return np.asarray(self.trusted_counts()[:, :2].sum(axis=0))
 
     def days(self) -> float:
-        """How many its dates span; infinite if it has none."""
-        dates = [
-            key for key in (self.oldest, self.newest, *self.places) if is_date(key) and key not in self.traffic.left_out
-        ]
-        try:
-            first, last = (datetime.date.fromisoformat(f"{end(dates)[:10]}-01"[:10]) for end in (min, max))
-        except ValueError:
-            return math.inf
-        return math.inf if len(max(dates)) < 10 else (last - first).days + 1
+        """Return how many days its dates span, without those left out; infinite if it has no dates of days."""
+        keys = self.keys
+        if self.traffic.left_out:
+            keys = tuple(key for key in keys if key not in self.traffic.left_out)
+        return _days_between(_first_and_last_dates(keys))
 
     def see(self, name: AnyName, arm: int, trials: float, live: bool) -> None:
         """Hold trials, which have just been counted, against the plan then in force.
@@ -115,21 +165,58 @@ class PeriodLog:
         """Add other metrics' totals to a period, by default the open one."""
         self.metrics.add(period_key(self.open if name is None else name), arm, trials, totals)
 
-    def hold(self, place: int, period: Period) -> Period:
-        """Have a period at hand, unless it already is."""
-        self.places[period.key] = place
-        return self.periods.setdefault(place, period)
 
-    def arrange(self) -> None:
-        """Put the periods that are dates in order of time, among the places that they have. All have to be loaded."""
-        if not self.is_arranged:
-            dated = [place for place in range(self.count) if is_date(self.periods[place].key)]
-            for place, period in zip(dated, sorted(map(self.periods.pop, dated), key=lambda p: p.key), strict=True):
-                self.hold(place, period)
-            self.folded, self.is_arranged = None, True
+# A study's episodes mostly have the same periods, so what follows from the keys alone is worked out once.
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
+def _places_of(keys: tuple[str, ...]) -> dict[str, int]:
+    return {key: place for place, key in enumerate(keys)}
+
+
+@lru_cache(maxsize=256)
+def _first_and_last_dates(keys: tuple[str, ...]) -> tuple[str, ...]:
+    dates = list(filter(is_date, keys))
+    return (min(dates), max(dates)) if dates else ()
+
+
+@lru_cache(maxsize=256)
+def _arranged(keys: tuple[str, ...]) -> list[int] | None:
+    """Return the order in which the periods should stand, or None if they already do."""
+    dated = [place for place, key in enumerate(keys) if is_date(key)]
+    by_time = sorted(dated, key=keys.__getitem__)
+    if by_time == dated:
+        return None
+    moves = dict(zip(dated, by_time, strict=True))
+    return [moves.get(place, place) for place in range(len(keys))]
+
+
+@lru_cache(maxsize=256)
+def _days_between(dates: tuple[str, ...]) -> float:
+    if not dates or len(dates[-1]) < len("yyyy-mm-dd"):
+        return math.inf
+    try:
+        first, last = (datetime.date.fromisoformat(f"{date[:10]}-01"[:10]) for date in dates)
+    except ValueError:  # it only looks like a date
+        return math.inf
+    return (last - first).days + 1
+
+
+def log_of(names: Sequence[AnyName], counts: Floats, payoffs: Floats | None = None) -> PeriodLog:
+    """Return the log of a finished episode from its `(T, 3, K)` counts, with the last period open.
+
+    START alone is no period.
+    """
+    keys = tuple(map(period_key, names))
+    if keys == (START,):
+        return PeriodLog()
+    log = PeriodLog(START, tuple(names), keys, counts, payoffs)
+    log.arrange()
+    log.open = log.names[-1]
+    return log
+
+
+@lru_cache(maxsize=65_536)
 def is_date(key: str) -> bool:
     """Whether a period's key is a month, a day or a time, which sort as text."""
     return bool(re.match(r"\d{4}-\d\d(?:-\d\d(?:$| )|$)", key))
@@ -151,7 +238,7 @@ def grown(periods: int) -> str:
 
 
 def resumed(periods: int) -> str:
-    """The name of the period that takes over from an open one which has grown old, after this many periods."""
+    """The name of the period that takes over from an unplanned one when payoffs change, after this many periods."""
     return f"(after {periods})"
 
 

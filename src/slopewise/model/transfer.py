@@ -23,6 +23,7 @@ class Mixture(NamedTuple):
 
     The last part is always the broad one, which stands for "this episode is unlike the others".
     Centres of NaN say that even the units are unknown, and are to be taken from the episode's own counts.
+    In `inference`, every field has a further, leading axis of episodes.
     """
 
     log_weights: Floats  # (parts,)
@@ -45,7 +46,7 @@ class OnlineSlope(NamedTuple):
 class CurvePrior(NamedTuple):
     """A prior over the curve of means on a whole space: a table of *sites*, and from them the points between.
 
-    A site is a point that past episodes tried or, in a space without axes, a name. `beliefs.prior` reads it.
+    A site is a point that past episodes tried or, in a space without axes, a name. `inference.prior` reads it.
     """
 
     sites: Mapping[Hashable, int]  # each one's row
@@ -94,7 +95,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Surfaces:
-    """Past episodes, as a search learns from them; see `beliefs.guide`."""
+    """Past episodes, as a search learns from them; see `search.guide`."""
 
     episodes: tuple[Scored, ...]
 
@@ -110,7 +111,6 @@ class Typical(NamedTuple):
 
     horizon: float = 0.0  # its trials; 0 if unknown
     variance: float = 0.0  # of its Gaussian rewards; 0 if unknown
-    batch: float = 0.0  # the trials in one of its periods; 0 if it has none
 
 
 Part: TypeAlias = (

@@ -6,22 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief
-from slopewise.beliefs.posterior import KEPT, Posterior, empty_posterior, likeliest_part, marginal, refresh
-from slopewise.beliefs.prior import prior_of
 from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Floats, Ints
+from slopewise.inference.prior import prior_of
 from slopewise.model.arms import Arms
 from slopewise.model.evidence import Structure, direction_of, structure_of
 from slopewise.model.families import latent_noise
 from slopewise.model.transfer import CurvePrior, Mixture, Transfer, has_bounds
 from slopewise.model.trends import falling_order
-from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Routine
+from slopewise.policies.base import EVIDENCE_PARTS, Compiled, Policy, Routine
 from slopewise.policies.checks import Prospects, prospects_of, rounds_ahead, suspect
 from slopewise.policies.guard import neglected_arm
 from slopewise.policies.imed import IMED
-from slopewise.policies.matching import matching
 from slopewise.policies.picks import GUARD, PROMISING, Pick
+from slopewise.policies.posterior import KEPT, Posterior, empty_posterior, likeliest_part, marginal, refresh
 from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly, usual_hold
 from slopewise.policies.trend import best_value, follow_trend
 
@@ -54,10 +52,12 @@ class Auto(Compiled):
         own = Optimism(posterior, falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
         kept = {name: getattr(posterior, name) for name in KEPT} | {"luck": own.prospects.luck, "cleared": own.cleared}
         kept |= {"units": posterior.prior.centres} if posterior.floating else {}
-        return Routine(auto_step, own, structure_of(arms, None), _restart, kept)
+        return Routine(auto_step, own, structure_of(arms, None), _restart, kept, posterior)
 
-    def batch_routine(self, belief: Belief, transfer: Transfer) -> Routine | None:
-        return None if _has_only_bounds(transfer) else matching(belief, transfer)
+
+def draws_curves(policy: Policy, transfer: Transfer) -> bool:
+    """Return whether a batch is split by drawing from the belief, and not by one single choice after another."""
+    return isinstance(policy, Auto) and not _has_only_bounds(transfer)
 
 
 def _has_only_bounds(transfer: Transfer) -> bool:
@@ -78,7 +78,7 @@ def auto_step(structure: Structure, own: Optimism, tally: Tally, variance: float
         refresh(own.posterior, tally.trials, tally.totals, tally.pending, variance)
         stale = abs(rounds - own.cleared[0]) > CHECK_AGAIN * rounds or own.prospects.horizon == 0
         if own.prospects.learned and rounds > CHECK_AFTER * ahead and stale:
-            checked = suspect(structure, own.posterior, own.prospects, tally, variance, ahead, False)
+            checked = suspect(structure, own.posterior, own.prospects, tally, variance, ahead)
             own.cleared[0] = rounds if checked < 0 else 0.0
     if checked >= 0:
         return checked, usual_hold(tally.pulls[checked]), GUARD

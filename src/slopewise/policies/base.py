@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from slopewise.beliefs.belief import Belief
 from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import Arms
@@ -16,6 +15,7 @@ from slopewise.model.evidence import Structure, evidence
 from slopewise.model.history import History
 from slopewise.model.transfer import Bounds, OnlineSlope, Transfer
 from slopewise.policies.picks import Pick
+from slopewise.policies.posterior import Posterior
 from slopewise.policies.tally import Tally
 
 
@@ -87,6 +87,7 @@ class Routine(NamedTuple):
     structure: Structure
     restart: Callable[[Any], None] = stateless  # clears `own` for a new run
     kept: Mapping[str, Floats] = {}  # the arrays of `own` that counts alone would not rebuild
+    posterior: Posterior | None = None  # its running approximation of the belief, if it keeps one
 
 
 class Compiled(Policy):
@@ -104,7 +105,3 @@ class Compiled(Policy):
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
         """`fading` says that counts are forgotten, so that the episode has no horizon."""
         raise NotImplementedError
-
-    def batch_routine(self, belief: Belief, transfer: Transfer) -> Routine | None:
-        """The routine that splits a batch by drawing from the belief, which it uses up; None if it has none."""
-        return None

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.posterior import Posterior, likeliest_part, marginal, nugget_of
 from slopewise.compiled.jit import inner, vector_call
 from slopewise.compiled.rng import uniform
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Floats, Reals
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.evidence import Structure, needed_mean
 from slopewise.model.families import divergence, from_latent, to_latent
 from slopewise.model.transfer import Jumps, Transfer, Typical
+from slopewise.policies.posterior import Posterior, likeliest_part, marginal, nugget_of
 from slopewise.policies.tally import Tally
 
 # Raising any of these finds a better arm sooner, and spends more pulls on worse ones.
@@ -38,33 +38,44 @@ class Prospects(NamedTuple):
 
 
 def prospects_of(transfer: Transfer, fading: bool) -> Prospects:
-    prior, horizon = transfer.part(Jumps), (transfer.part(Typical) or Typical()).horizon
-    chances = np.zeros(0) if prior is None else prior.chances + HAZARD / len(prior.chances)
-    return Prospects(0.0 if fading else horizon or UNKNOWN_HORIZON, prior is not None, chances, np.zeros(1))
+    jumps = transfer.part(Jumps)
+    horizon = (transfer.part(Typical) or Typical()).horizon or UNKNOWN_HORIZON
+    return Prospects(0.0 if fading else horizon, jumps is not None, jump_chances(jumps), np.zeros(1))
+
+
+def jump_chances(jumps: Jumps | None) -> Floats:
+    """Return the chance that each arm has jumped; empty without a learned prior."""
+    if jumps is None:
+        return np.zeros(0)
+    return jumps.chances + HAZARD / len(jumps.chances)
 
 
 @inner
 def rounds_ahead(prospects: Prospects, rounds: float) -> float:
     if prospects.horizon == 0:
         return FADING_AHEAD
-    ending = prospects.learned and rounds <= prospects.horizon
-    return max(prospects.horizon - rounds, NEAR_END * rounds + 5 if ending else PAST_END * rounds + 50)
+    return float(remaining_rounds(prospects.horizon, rounds, prospects.learned and rounds <= prospects.horizon))
+
+
+@inner
+def remaining_rounds(horizon: Reals, rounds: Reals, is_within_horizon: Reals) -> Reals:
+    """Return the rounds thought to remain. Once a learned horizon is passed, or without one, more are expected."""
+    near_end = NEAR_END * rounds + 5
+    past_end = PAST_END * rounds + 50
+    return np.maximum(horizon - rounds, past_end + is_within_horizon * (near_end - past_end))
+
+
+@inner
+def check_bar(odds: Reals, rate: Reals, luck: Reals, arm: Reals) -> Reals:
+    """Return the nats against a jump at which an arm's check ends. One pull gives `rate` of them."""
+    return np.log(odds * np.minimum(rate, 1.0)) + SHARING * ((luck + arm * GOLDEN) % 1 - 0.5)
 
 
 @vector_call
 def suspect(
-    structure: Structure,
-    posterior: Posterior,
-    prospects: Prospects,
-    tally: Tally,
-    variance: float,
-    ahead: float,
-    batched: bool,
+    structure: Structure, posterior: Posterior, prospects: Prospects, tally: Tally, variance: float, ahead: float
 ) -> int:
-    """The arm whose test is furthest from its bar, or −1 if none is short of it.
-
-    A batch leaves alone an arm that has trials on their way, such as its minimum share.
-    """
+    """Return the arm whose test is furthest from its bar, or −1 if none is short of it."""
     family, part, means, best = structure.family, likeliest_part(posterior), tally.scores, -math.inf
     if prospects.luck[0] == 0:
         prospects.luck[0] = uniform(tally.rng)
@@ -75,12 +86,7 @@ def suspect(
     chosen, shortest = -1, 0.0
     for arm in range(len(prospects.chances)):
         needed, cost = needed_mean(structure, arm, best), best - structure.gains[arm] * means[arm]
-        if (
-            not tally.allowed[arm]
-            or cost <= 0
-            or structure.sign * structure.gains[arm] <= 0
-            or (batched and tally.pending[arm] >= 1)
-        ):
+        if not tally.allowed[arm] or cost <= 0 or structure.sign * structure.gains[arm] <= 0:
             continue
         if family == BERNOULLI:
             jumped = (needed + (structure.sign > 0)) / 2
@@ -92,7 +98,7 @@ def suspect(
             continue
         usual = 0.99 * means[arm] + 0.01 * jumped  # which keeps one success from being infinite evidence
         own, rate = tally.means[arm] if tally.trials[arm] > 0 else usual, divergence(family, usual, jumped, variance)
-        bar = math.log(odds * min(rate, 1.0)) + SHARING * ((prospects.luck[0] + arm * GOLDEN) % 1 - 0.5)
+        bar = check_bar(odds, rate, prospects.luck[0], arm)
         evidence = divergence(family, own, jumped, variance) - divergence(family, own, usual, variance)
         short = bar - tally.trials[arm] * evidence - tally.pending[arm] * rate
         if short > shortest:

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from slopewise.compiled.jit import inner
+from slopewise.compiled.types import Reals
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure, needed_mean, shortfall
 from slopewise.policies.tally import Tally
@@ -16,6 +19,12 @@ NEAR_TIE = 30.0  # pulls beyond this count as evidence too, or a tied arm would 
 
 
 @inner
+def evidence_floor(leader_trials: Reals, arms: int) -> Reals:
+    """Return the nats that each arm's own pulls must have against it. It is negative until the guard wakes."""
+    return np.minimum(RAMP * np.log(leader_trials / GRACE), np.log(leader_trials / (GRACE_PER_ARM * arms)))
+
+
+@inner
 def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
     """The arm whose own pulls have ruled it out least, if that is under the floor; else −1."""
     leader, most = -1, max(GRACE, GRACE_PER_ARM * len(tally.trials))
@@ -24,7 +33,7 @@ def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
             leader, most = arm, tally.trials[arm]
     if leader < 0:
         return -1
-    floor = min(RAMP * math.log(most / GRACE), math.log(most / (GRACE_PER_ARM * len(tally.trials))))
+    floor = evidence_floor(most, len(tally.trials))
     best, chosen = structure.gains[leader] * tally.means[leader], -1
     for arm in range(len(tally.trials)):
         if arm == leader or not tally.allowed[arm] or structure.gains[arm] == 0:

@@ -11,7 +11,7 @@ from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.errors import InputError
 from slopewise.model.transfer import Transfer, Typical
-from slopewise.policies.base import Compiled, Policy, Routine, View
+from slopewise.policies.base import Compiled, Policy, View
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.stepping import Split, Workspace, entry_for, grant, open_split, split_for
 from slopewise.policies.tally import Tally, variance_now
@@ -29,7 +29,6 @@ class Player:
         counts: Floats | None = None,
         pending: Floats | None = None,
         fading: bool = False,
-        routine: Routine | None = None,
     ) -> None:
         """It plays on `counts` and `pending` themselves, so their owner's changes show at once.
 
@@ -43,9 +42,7 @@ class Player:
         variances = arms.variance or 0.0, (transfer.part(Typical) or Typical()).variance
         trials, totals, scatter = self.counts
         self.tally = Tally(trials, totals, scatter, pending, allowed, words, pulls, means, scores, *variances)
-        self.routine = routine = routine or (
-            policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
-        )
+        self.routine = routine = policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
         self.generator = np.random.Generator(np.random.PCG64(word)) if routine is None else None
         self._entry: Callable[[Workspace], Pick] | None = None  # found at the first decision
         if routine is not None:
@@ -82,6 +79,14 @@ class Player:
             while left > 0:
                 left = grant(self.tally, split, self._ask(), left)
         return split.picked
+
+    def running_misfit(self) -> float | None:
+        """Return `Belief.misfit` as of the policy's last step; None if it keeps no posterior of its own."""
+        posterior = self.routine and self.routine.posterior
+        if posterior is None:
+            return None
+        *learned, broad = (posterior.log_weights - posterior.prior.log_weights).tolist()
+        return broad - max(learned) if learned and posterior.variance[0] else 0.0
 
     def variance(self) -> float:
         return reward_variance_of(self.arms, self.transfer, self.counts)

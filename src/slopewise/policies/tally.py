@@ -6,12 +6,12 @@ from typing import NamedTuple
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.rng import takes_tie
 from slopewise.compiled.types import Bools, Floats, Words
+from slopewise.inference.variances import FEWEST_FREEDOM, freedom_of, padded_variance
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure
 from slopewise.policies.picks import UNTRIED, Pick
 
 HOLD_SHARE = 1 / 10  # an arm is held for this share of its pulls so far: more is faster, and reacts later
-PAST_VARIANCE_FREEDOM = 10.0  # what history's variance counts as: more is steadier, and slower to see a noisier episode
 
 
 class Tally(NamedTuple):
@@ -59,12 +59,14 @@ def variance_now(family: int, stated: float, past: float, trials: Floats, scatte
         return 1.0
     if stated > 0:
         return stated
-    freedom = PAST_VARIANCE_FREEDOM if past > 0 else 0.0
-    squares = freedom * past
+    repeats = squares = 0.0
     for arm in range(len(trials)):
-        freedom += max(trials[arm] - 1, 0.0)
+        repeats += max(trials[arm] - 1, 0.0)
         squares += scatter[arm]
-    return max(squares / freedom * (1 + 4 / freedom), 1e-200) if freedom >= 4 else math.nan
+    freedom = freedom_of(repeats, past)
+    if freedom < FEWEST_FREEDOM:
+        return math.nan
+    return float(padded_variance(squares, freedom, past))
 
 
 @inner

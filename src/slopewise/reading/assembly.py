@@ -9,10 +9,10 @@ import polars as pl
 
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import MOST_COMPARED, Arms, Space, implied_axes
-from slopewise.model.history import History, completed, distinct_arms, history_of
+from slopewise.model.history import History, distinct_arms, history_of
 from slopewise.model.metrics import FAILED, Sums
 from slopewise.model.names import AnyName
-from slopewise.model.periods import START, PeriodLog, period_key
+from slopewise.model.periods import START, PeriodLog, log_of, period_key
 from slopewise.model.placing import in_space, is_self_placed, relative_space, subset
 from slopewise.reading.cells import summed
 from slopewise.reading.outcomes import COUNTS, TRIALS
@@ -112,14 +112,16 @@ class Assembly:
 
     def logs(self, counts: Floats, payoffs: Floats | None) -> list[PeriodLog]:
         """From the counts and payoffs of each slot's arms."""
-        logs = [PeriodLog() for _ in self.cells.episodes]
-        for owner, time, (first, last) in zip(
-            self.slot_owners.tolist(), self.slot_times.tolist(), pairwise(self.slot_starts.tolist()), strict=True
+        names = [self.cells.periods[time] for time in self.slot_times.tolist()]
+        first_slots = np.searchsorted(self.slot_owners, np.arange(len(self.cells.episodes) + 1))
+        logs = []
+        for (first, last), (start, end) in zip(
+            pairwise(first_slots.tolist()), pairwise(self.slot_starts[first_slots].tolist()), strict=True
         ):
-            logs[owner].begin(
-                self.cells.periods[time], counts[:, first:last].copy(), None if payoffs is None else payoffs[first:last]
-            )
-        return list(map(completed, logs))
+            own_counts = counts[:, start:end].reshape(3, last - first, -1).swapaxes(0, 1).copy()
+            own_payoffs = None if payoffs is None else payoffs[start:end].reshape(last - first, -1)
+            logs.append(log_of(names[first:last], own_counts, own_payoffs))
+        return logs
 
     def measure(self, logs: list[PeriodLog], metrics: Sequence[str]) -> None:
         """Put the other metrics, and the failures, in each episode's log."""

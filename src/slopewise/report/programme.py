@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.episode.explanation import KEPT
-from slopewise.episode.verdict import GO_ON, STOP, WINS
+from slopewise.inference.verdict import GO_ON, STOP, WINS
 from slopewise.model.names import AnyName, called, text_of
 from slopewise.report.charts import Chart, Curve, chart
 from slopewise.report.episode import View

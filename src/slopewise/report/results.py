@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.decision import Guards
-from slopewise.episode.explanation import Explanation, reason_for
+from slopewise.episode.explanation import Explanation, reasons_for
 from slopewise.model.arms import Arms
 from slopewise.model.axes import Axis
 from slopewise.model.features import Features
@@ -89,7 +89,7 @@ def results_of(
             progress(done / len(episodes))
 
 
-def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plans: Sequence[Plan], trials: int) -> Results:
+def _results(row: EpisodeRow, core: Chooser, whole: EpisodeRow, plans: Sequence[Plan], trials: int) -> Results:
     told, state = core.explain(), state_of(row.closed, row.dormant, bool(row.traits.paused))
     to_keep, fresh, plans = core.to_keep(), None, plans if state == "open" else ()
     split = next_split(core, trials) if state == "open" and not any(is_current(plan, core) for plan in plans) else None
@@ -105,7 +105,8 @@ def _results(row: EpisodeRow, core: EpisodeCore, whole: EpisodeRow, plans: Seque
         return Split([int(planned.get(arm, 0)) for arm in shown], reasons, plan.period, plan.made, caps)
 
     if split is not None:
-        reasons = [reason_for(split, arm, split.favourite or 0, told.has_results) for arm in shown]
+        every_reason = reasons_for(split, len(arms), split.favourite or 0, told.has_results)
+        reasons = [every_reason[arm] for arm in shown]
         fresh = Split(split.trials[shown].tolist(), reasons)
     axis, places = _axis(arms, told.arm_name)
     return Results(

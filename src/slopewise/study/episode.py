@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import compress
 
 from slopewise.compiled.types import Bools
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.contradiction import warn_of
-from slopewise.episode.core import EpisodeCore
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.model.arms import Arms, mask_of
@@ -26,7 +26,7 @@ from slopewise.study.database.sources import Cell
 from slopewise.study.database.transaction import Transaction, episode_key
 from slopewise.study.database.visitors import forget_winner, offers_of, store_winner
 from slopewise.study.flags import flag_key
-from slopewise.study.learning import history_of_rows, look
+from slopewise.study.learning import Looked, history_of_rows, look
 from slopewise.study.planning import decide, is_current, next_split
 from slopewise.study.recording import METRIC, NAMED, Recorder, check_period
 from slopewise.study.schedule import FEWEST_TRIALS, Schedule
@@ -126,8 +126,8 @@ class Episode:
     ) -> dict[AnyName, int]:
         """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
 
-        def plan(core: EpisodeCore, row: EpisodeRow, mask: Bools | None) -> Decision:
-            return core.split(Request(n, min_share, max_share, holdout, max_loss, caps), mask)
+        def plan(core: Chooser, row: EpisodeRow, mask: Bools | None) -> Decision:
+            return core.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
 
         split, conflict = self._decide(plan, allowed, batch, True)
         warn_of(conflict)
@@ -210,7 +210,7 @@ class Episode:
             if answer == NEEDS_WINNER:
                 visitors.elect(self.name)
             elif answer != NEEDS_ASSIGNING:
-                self._decide(lambda core, row, mask: Schedule().split(core, FEWEST_TRIALS), None, None, True)
+                self._decide(lambda core, row, mask: Schedule().split([core], [FEWEST_TRIALS])[0], None, None, True)
             elif not isinstance(answer := visitors.assign(visits)[0], int):
                 break
         visitors.mark([answer])
@@ -292,12 +292,12 @@ class Episode:
         with self._access.reading() as transaction:
             return (row := self._read(transaction)), offered_in(transaction, row)
 
-    def _look(self) -> EpisodeCore:
+    def _look(self) -> Chooser:
         return look(self._access, [self.name]).cores[0]
 
     def _decide(
         self,
-        plan: Callable[[EpisodeCore, EpisodeRow, Bools | None], Decision],
+        plan: Callable[[Chooser, EpisodeRow, Bools | None], Decision],
         allowed: Iterable[Name] | None,
         period: Name | None,
         is_plan: bool,
@@ -305,10 +305,11 @@ class Episode:
         allowed = list(allowed) if isinstance(allowed, Iterable) and not isinstance(allowed, str) else allowed
         conflict = None
 
-        def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
+        def compute(looked: Looked) -> list[Decision]:
             nonlocal conflict
+            (row,), (core,) = looked.rows, looked.cores
             conflict = core.new_contradiction(now=True)
-            return plan(core, row, mask_of(core.arms, allowed))
+            return [plan(core, row, mask_of(core.arms, allowed))]
 
         note = "" if period is None else f"Planned {text_of(period)}"
         (split,) = decide(self._access, [self.name], compute, period, is_plan, note=note).values()

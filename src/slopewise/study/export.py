@@ -23,7 +23,7 @@ from slopewise.formats.sheets import cell_of, write_csv
 from slopewise.formats.snapshot import parsing
 from slopewise.model.arms import Arms, Space, revised
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, Past, Rows, completed, history_of
+from slopewise.model.history import History, Past, Rows, history_of
 from slopewise.model.names import AnyName, key_of
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import START, PeriodLog, period_key
@@ -170,7 +170,7 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             rows[name, period_key(period)] = rows_read
     for name, past in pasts.items():
         whole = pooled(np.stack([period.counts for period in past.log], axis=1), np.zeros(past.log.count, np.int64))
-        pasts[name] = past._replace(counts=whole[:, 0].copy(), log=completed(past.log))
+        pasts[name] = past._replace(counts=whole[:, 0].copy(), log=_completed(past.log))
     within = listed and all(past.arms is listed for past in pasts.values())
     history, numbers = (
         history_of(space, list(pasts), list(pasts.values()), listed if within else None),
@@ -191,3 +191,11 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         kept,
         first.get("arm_name"),
     )
+
+
+def _completed(log: PeriodLog) -> PeriodLog:
+    """Return the log with its last period open. START alone is no period, unless it was left out."""
+    if log.keys == (START,) and not log.traffic.left_out:
+        return PeriodLog(traffic=log.traffic, metrics=log.metrics)
+    log.open = log.names[-1]
+    return log

@@ -11,19 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.beliefs.adjusted import smoothed_means
-from slopewise.beliefs.periods import compared
-from slopewise.beliefs.variances import trial_weights
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import Arms
-from slopewise.model.families import informations_of, slopes_of
+from slopewise.inference.counts import counts_by_period
+from slopewise.inference.likelihood import likelihood_of, reward_variances, smoothed_means
+from slopewise.inference.variances import trial_weights
+from slopewise.model.arms import Arms, family_code
+from slopewise.model.families import reward_variance
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import goal_sign
 from slopewise.model.periods import is_date
-from slopewise.model.transfer import NOTHING
-from slopewise.policies.player import reward_variance_of
 from slopewise.study.database.plans import Plan, control_in, payoff_in
 from slopewise.study.database.rows import EpisodeRow
+from slopewise.transfer.levelling import by_shape
 
 Z = 1.959964
 ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
@@ -57,9 +56,16 @@ class Gain:
 
 def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:
     """Each row has a control, and all its periods loaded. `plans` are by episode and period."""
-    dated, dispersions = [row for row in rows if row.state.log.count], dict[int, float]()
-    for places, fitted in compared([row.arms for row in dated], [row.state.log for row in dated], {}):
-        dispersions |= zip((dated[place].id for place in places), fitted.dispersion.tolist(), strict=True)
+    dated = [row for row in rows if row.state.log.count]
+    noises: dict[int, tuple[float, Floats]] = {}
+    for places in by_shape([row.past for row in dated]):
+        space = dated[0].arms.space
+        cells = counts_by_period([dated[place].state.log for place in places], {})
+        likelihood = likelihood_of(space, cells)
+        weights, pooled = trial_weights(space, cells)
+        variances = np.where(pooled > 0, pooled, reward_variances(space, likelihood, np.zeros(len(places))))
+        for place, dispersion, own in zip(places, likelihood.dispersion, variances[:, None] / weights, strict=True):
+            noises[dated[place].id] = dispersion, np.nan_to_num(own)
     by_episode, by_period, whole, unplanned, doubted = {}, dict[str, Floats](), np.zeros(5), 0.0, 0.0
     for row in rows:
         arms, counts, periods = row.arms, row.state.counts, [p for p in row.past.periods() if (row.id, p.key) in plans]
@@ -69,18 +75,18 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
         if not (periods := [period for period in periods if not is_doubted(row, period.key)]):
             continue
         payoffs = np.array([payoff_in(row, period, plans[row.id, period.key]) for period in periods])
-        table, variance = np.array([period.counts for period in periods]), reward_variance_of(arms, NOTHING, counts)
-        weights, pooled = trial_weights(arms, table)
+        table = np.array([period.counts for period in periods])
+        dispersion, variances = noises[row.id]
         controls = [control_in(row, plans[row.id, period.key]) or 0 for period in periods]
-        figures = _by_period(arms, counts, table, payoffs, controls, (pooled or variance) / weights)
-        figures[:, 1] *= max(dispersions[row.id], 1.0) * ALLOWANCE
+        figures = _by_period(arms, counts, table, payoffs, controls, variances)
+        figures[:, 1] *= dispersion * ALLOWANCE
         whole += figures.sum(axis=0)
         if figures[:, 3].any():
             by_episode[row.name] = float(figures[:, 0].sum()), math.sqrt(figures[:, 1].sum())
         for period, own in zip(periods, figures, strict=True):
             if own[3]:
                 by_period[period.key] = by_period.get(period.key, 0) + own
-    (value, variance, baseline, trials, uncounted), half = whole.tolist(), Z * math.sqrt(whole[1])
+    (value, _, baseline, trials, uncounted), half = whole.tolist(), Z * math.sqrt(whole[1])
     made = {key: plan.made for (_, key), plan in list(plans.items())[::-1]}
     order = sorted(by_period, key=lambda key: key if is_date(key) else made[key].replace("T", " "))
     periods_gain = {key: (float(by_period[key][0]), math.sqrt(by_period[key][1])) for key in order}
@@ -96,7 +102,7 @@ def _by_period(
     arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, controls: list[int], variance: Floats
 ) -> Floats:
     """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
-    trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms, whole)
+    trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms.family, whole[0], whole[1])
     control = np.arange(len(periods)), controls
     counted, everyone = trials[control] > 0, trials.sum(axis=1)
     weights = payoffs * goal_sign(arms)
@@ -109,7 +115,7 @@ def _by_period(
         if arms.family == "bernoulli"
         else factors[:, None] * means
     )
-    variances = slopes_of(arms.family, cells) ** 2 / informations_of(arms.family, cells, variance)
+    variances = reward_variance(family_code(arms), cells, variance)
     baseline = payoffs[control] * totals[control] * everyone / np.maximum(trials[control], 1)
     figures = np.column_stack(
         [(weights * totals).sum(axis=1), (weights**2 * trials * variances).sum(axis=1), baseline, everyone]

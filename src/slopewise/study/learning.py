@@ -9,18 +9,14 @@ import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from slopewise.beliefs.adjusted import one_of
-from slopewise.beliefs.effects import Adjusted
-from slopewise.beliefs.periods import compared, recent_periods
 from slopewise.compiled.rng import derived
-from slopewise.compiled.threads import SHARE, in_threads, thread_count
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.search import core_type
 from slopewise.episode.terms import Terms
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
-from slopewise.model.transfer import Transfer, known_effects
+from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, offered_in, terms_of
@@ -42,7 +38,7 @@ class Looked(NamedTuple):
     """Some episodes as they were read, each with its core."""
 
     rows: list[EpisodeRow]
-    cores: list[EpisodeCore]
+    cores: list[Chooser]
     unstored: dict[str, Fit]  # what had to be learned for them and may be stored, by fold
 
 
@@ -69,7 +65,6 @@ def look(
     """
     with access.reading() as transaction:
         rows = transaction.named(names, distinct)
-        transaction.load_unfolded(rows)
         taught = prepare is not None and prepare(transaction, rows)
         for row in rows:
             ensure_arms(transaction, row)
@@ -94,23 +89,16 @@ def look(
             everyone = sorted(
                 (row for row in (*rows, *rest) if row.state.counts[0].any()), key=lambda row: row.position
             )
-            if isinstance(source, Learner):
-                transaction.load_unfolded(rest)
-            else:  # a user's learner gets every period
-                transaction.load_all(everyone)
 
     def learn(fold: str) -> Fit:
         others = [row for row in everyone if fold_of(row, size) != fold]
         history = history_of_rows(transaction, others)
         return Fit(transaction.revision, transaction.recorded, float(history.lengths.sum()), apply(source, history))
 
-    for row in everyone:  # before any thread does
-        recent_periods(row.arms, row.state.log)
-    threads = thread_count() if isinstance(source, Learner) and len(rows) > SHARE else 1
-    learned = dict(zip(missing, in_threads(learn, missing, threads), strict=True))
+    learned = {fold: learn(fold) for fold in missing}
     if not taught:
         access.fits = dict([*access.fits.items(), *learned.items()][-KEPT_FITS:])
-    cores: dict[int, EpisodeCore] = {}
+    cores: dict[int, Chooser] = {}
     for name in dict.fromkeys(folds):
         members = [row for row, own in zip(rows, folds, strict=True) if own == name]
         transfer = learned[name].transfer if name in learned else known[name]
@@ -148,17 +136,12 @@ def _cores(
     policy: Policy,
     transfer: Transfer,
     seed: int,
-) -> dict[int, EpisodeCore]:
-    """By position. Their periods are fitted together, which is quicker."""
-    dated, restated = [row for row in rows if row.state.log.count], dict[int, Adjusted]()
-    for places, fitted in compared(
-        [row.arms for row in dated], [row.state.log for row in dated], known_effects(transfer)
-    ):
-        restated |= {dated[place].position: one_of(fitted, k) for k, place in enumerate(places)}
+) -> dict[int, Chooser]:
+    """By position."""
     transfers = placed_all(transfer, [row.arms for row in rows], [row.traits.features for row in rows])
     cores = {}
     for row, own in zip(rows, transfers, strict=True):
         terms, word, offered = all_terms[row.position], derived(seed, row.position), offered_in(transaction, row)
         kind = core_type(row.arms, policy, terms)
-        cores[row.position] = kind(row.paid, policy, own, row.state, word, offered, restated.get(row.position), terms)
+        cores[row.position] = kind(row.paid, policy, own, row.state, word, offered, terms)
     return cores

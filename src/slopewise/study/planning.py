@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.chooser import Chooser
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.ranges import refined
-from slopewise.episode.search import SearchCore
+from slopewise.episode.safeguards import Unsplittable
+from slopewise.episode.search import Search
 from slopewise.formats.encoding import encode_name
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
@@ -39,12 +40,11 @@ class _Changed(InputError):
 def decide(
     access: Access,
     names: Sequence[AnyName],
-    compute: Callable[[EpisodeRow, EpisodeCore], Decision],
+    compute: Callable[[Looked], list[Decision]],
     period: AnyName,
     is_plan: bool = True,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     scheduled: bool = False,
-    done: Callable[[int], object] = lambda count: None,
     note: str = "",
     dry_run: bool = False,
 ) -> dict[str, dict[AnyName, int]]:
@@ -73,14 +73,13 @@ def decide(
         _refuse_unpaid(transaction, rows)
         _refuse_borrowed(transaction, rows)
         if period is not None:
-            transaction.load_keyed(rows, [period_key(period)])
             check_period(transaction, rows, period)
             over[:] = () if scheduled else _withdraw_earlier(transaction, rows, period)
         return taught
 
     while True:
         looked = look(access, names, prepare, distinct)
-        decisions = _computed(looked, compute, done)
+        decisions = _computed(looked, compute)
         with suppress(_Changed), access.writing(commit=not dry_run) as transaction:
             rows = transaction.named(names, distinct)
             taught = prepare(transaction, rows)
@@ -89,7 +88,7 @@ def decide(
                 offered = offered_in(transaction, row)
                 if identity_of(row) != identity_of(earlier) or (offered != core.offered[: len(offered)]).any():
                     raise _Changed
-                if isinstance(core, SearchCore):  # two workers must not get one arm
+                if isinstance(core, Search):  # two workers must not get one arm
                     if row.state.decisions != earlier.state.decisions:
                         raise _Changed
                     row.extend(core.arms if row.origin == RANGED else row.arms)
@@ -124,30 +123,24 @@ def decide(
     }
 
 
-def is_current(plan: Plan, core: EpisodeCore) -> bool:
+def is_current(plan: Plan, core: Chooser) -> bool:
     """Whether it is the latest decision, no outcome has come since, and all its arms are still on offer."""
     state = core.state
     is_latest = plan.number == state.decisions and plan.seen == state.counts[:2].sum(axis=1).tolist()
     return is_latest and not plan.trials[~core.offered[: len(plan.trials)]].any()
 
 
-def next_split(core: EpisodeCore, trials: int) -> Decision:
+def next_split(core: Chooser, trials: int) -> Decision:
     """What a plan made now would be, under the safeguards that stay in force."""
-    return core.split(Request(1 if isinstance(core, SearchCore) else trials), None)
+    return core.split(1 if isinstance(core, Search) else trials, Request(), None)
 
 
-def _computed(
-    looked: Looked, compute: Callable[[EpisodeRow, EpisodeCore], Decision], done: Callable[[int], object]
-) -> list[Decision]:
-    """On one thread: a split is mostly Python, and threads that take turns at it are slower."""
-    decisions = []
-    for row, core in zip(looked.rows, looked.cores, strict=True):
-        try:
-            decisions.append(compute(row, core))
-        except InputError as error:
-            raise InputError(f"episode {row.name!r}: {error}") from None
-        done(len(decisions))
-    return decisions
+def _computed(looked: Looked, compute: Callable[[Looked], list[Decision]]) -> list[Decision]:
+    try:
+        return compute(looked)
+    except InputError as error:
+        place = looked.cores.index(error.experiment) if isinstance(error, Unsplittable) else 0
+        raise InputError(f"episode {looked.rows[place].name!r}: {error}") from None
 
 
 def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:

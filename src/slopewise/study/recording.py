@@ -53,8 +53,6 @@ class Recorder:
         self._shares: dict[int, dict[tuple[str, str], Cells]] = defaultdict(dict)
         for (episode, source, key), cells in found.items():
             self._shares[episode][source, key] = cells
-        keys |= {key for _, _, key in found} | {period_key(row.state.log.open) for row in rows}
-        transaction.load_keyed(rows, keys)
 
     def share(self, row: EpisodeRow, source: str, key: str) -> Cells:
         return self._shares[row.id].get((source, key), {})

@@ -2,16 +2,18 @@
 
 import datetime
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.chooser import Chooser
+from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Guards, Request
 from slopewise.formats.encoding import dumps
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.study.access import Access, in_bulk
 from slopewise.study.arms import lacks_payoffs, offered_in
-from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.learning import Looked
 from slopewise.study.planning import PlannedAlready, decide
 
 DAY = 86_400
@@ -50,10 +52,11 @@ class Schedule:
         max_loss = own.max_loss if self.max_loss is None else self.max_loss
         return guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss) if has_control else guards
 
-    def split(self, core: EpisodeCore, trials: int) -> Decision:
-        has_control = core.terms.control is not None and core.offered[core.terms.control]
-        core.state.guards = self.guards(core.state.guards, int(core.offered.sum()), has_control)
-        return core.split(Request(trials), None, explained=False)
+    def split(self, cores: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:
+        for core in cores:
+            has_control = core.terms.control is not None and core.offered[core.terms.control]
+            core.state.guards = self.guards(core.state.guards, int(core.offered.sum()), has_control)
+        return Cohort(cores).split(sizes, Request())
 
     def period(self, now: float) -> str:
         """Its start in UTC, or the date for whole days."""
@@ -70,9 +73,10 @@ def plan_period(access: Access, schedule: Schedule) -> int:
     if not due or not _lease(access, time.time() + min(schedule.seconds, LEASE_SECONDS)):
         return 0
 
-    def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
-        latest = row.state.log.find(row.state.log.open)
-        return schedule.split(core, max(int(latest.counts[0].sum()) if latest else 0, FEWEST_TRIALS))
+    def compute(looked: Looked) -> list[Decision]:
+        latest = [row.state.log.find(row.state.log.open) for row in looked.rows]
+        sizes = [max(int(own.counts[0].sum()) if own else 0, FEWEST_TRIALS) for own in latest]
+        return schedule.split(looked.cores, sizes)
 
     try:
         with in_bulk(len(due)):

@@ -107,7 +107,7 @@ def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any])
     if given.get("paused") is not None or given.get("open"):
         traits = traits._replace(paused=checks.one_of(given.get("paused") or False, "paused", (True, False)) or None)
     traits = traits._replace(kept=None) if given.get("open") else traits
-    row.traits, row.state.guards = traits, guards_of(Request(0, *map(given.get, Guards._fields)), row.state.guards)
+    row.traits, row.state.guards = traits, guards_of(Request(*map(given.get, Guards._fields)), row.state.guards)
     if given.get("split") is not None:
         shares = checked_split(row.arms, given["split"], offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits))
         transaction.load_all([row])
@@ -148,16 +148,17 @@ def overlaid(old: Floats | None, new: Floats) -> Floats:
 def _fix_payoffs(transaction: Transaction, repriced: Sequence[tuple[EpisodeRow, Floats]]) -> None:
     """What was earned before a payoff changed keeps its worth, and what comes after goes into another period."""
     rows = [row for row, _ in repriced]
-    transaction.load_unpaid(rows)
     planned = standing(plans_of(transaction, rows))
     for row, payoff in repriced:
         log = row.state.log
         if not log.count:
             log.begin(START, row.state.counts.copy())
-        for period in log.periods.values():
+        for period in log:
             if period.payoff is None:
                 plan = planned.get((row.id, period.key))
-                period.payoff = payoff if plan is None or plan.payoff is None else overlaid(payoff, plan.payoff)
+                log.set_payoff(
+                    period.key, payoff if plan is None or plan.payoff is None else overlaid(payoff, plan.payoff)
+                )
         log.open = resumed(log.count) if is_unplanned(log.open) else log.open
 
 

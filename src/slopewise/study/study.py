@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
-from slopewise.episode.core import EpisodeCore
+from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.terms import EARN, checked_aim
@@ -31,13 +31,12 @@ from slopewise.study.arms import differences, extend_list, find_arm, find_name, 
 from slopewise.study.database.changes import Change, changes_of
 from slopewise.study.database.connection import Database
 from slopewise.study.database.plans import plans_of, standing
-from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import Entry, entries
 from slopewise.study.database.transaction import create_study, episode_key, study_names
 from slopewise.study.episode import Episode
 from slopewise.study.gain import Gain, gain_over_controls
 from slopewise.study.importing import Account, store_history
-from slopewise.study.learning import history_of_rows, look
+from slopewise.study.learning import Looked, history_of_rows, look
 from slopewise.study.merging import Said
 from slopewise.study.planning import decide
 from slopewise.study.recording import check_distinct
@@ -280,19 +279,15 @@ class Study:
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
         period = unnamed_for_all() if batch is None else batch
 
-        def done(count: int) -> None:
-            if progress:
-                progress(count / len(counts))
-
-        def compute(row: EpisodeRow, core: EpisodeCore) -> Decision:
-            request = Request(counts[row.key], min_share, max_share, holdout, max_loss)
-            return core.split(request, None, explained=False)
+        def compute(looked: Looked) -> list[Decision]:
+            request = Request(min_share, max_share, holdout, max_loss)
+            return Cohort(looked.cores).split([counts[row.key] for row in looked.rows], request, progress)
 
         if not trials:
             return {}
         note = "Planned" + ("" if batch is None else f" {text_of(batch)}")
         with in_bulk(len(trials)):
-            splits = decide(self.access, list(trials), compute, period, True, options, False, done, note, dry_run)
+            splits = decide(self.access, list(trials), compute, period, True, options, False, note, dry_run)
         return {name: splits[key] for name, key in zip(trials, counts, strict=True)}
 
     def explain(
@@ -303,12 +298,10 @@ class Study:
         with self.access.reading() as transaction:
             known = {row.key: row for row in transaction.episodes(list(map(episode_key, asked)))}
             names = [(known.get(episode_key(name)) or transaction.episode(name)).name for name in asked]
-        told: dict[AnyName, Explanation] = {}
-        for name, core in zip(names, look(self.access, names).cores if names else (), strict=True):
-            told[name] = core.explain()
-            if progress:
-                progress(len(told) / len(names))
-        return told
+        if not names:
+            return {}
+        with in_bulk(len(names)):
+            return dict(zip(names, Cohort(look(self.access, names).cores).explain(progress), strict=True))
 
     def gain(self) -> Gain:
         """What the episodes that have a control have earned, over what the control alone would have."""

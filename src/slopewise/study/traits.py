@@ -105,6 +105,7 @@ def take_payoffs(row: EpisodeRow, past: Past, places: list[int], said: Said) -> 
                 f"{old[arm]:g}, and the file {payoff[arm]:g}. If the file corrects it, ask to `replace`; if not, say "
                 "that it is `stale`, or leave out its `payoff`"
             )
-        stored.payoff = overlaid(payoff, old) if said.stale and old is not None else overlaid(old, payoff)
-        changed |= packed(stored.payoff) != packed(old)
+        new = overlaid(payoff, old) if said.stale and old is not None else overlaid(old, payoff)
+        changed |= packed(new) != packed(old)
+        row.state.log.set_payoff(stored.key, new)
     return changed

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from slopewise.beliefs.basis import RANK
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats, Ints
+from slopewise.inference.basis import RANK
 from slopewise.model.arms import MOST_COMPARED, Arms, playable
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError

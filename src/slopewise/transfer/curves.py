@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.basis import RANK, Basis, banded
-from slopewise.beliefs.fitting import Cells, Offsets, Shapes, improve
-from slopewise.beliefs.prior import BROAD_NUGGET, joined
-from slopewise.compiled.jit import unchecked
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Floats, Ints, Reals
+from slopewise.inference.basis import RANK, banded
+from slopewise.inference.prior import BROAD_NUGGET, joined
 from slopewise.model.arms import family_code
-from slopewise.model.families import from_latent, latent_noise, latents_of, means_of
+from slopewise.model.families import from_latent, latent_noise, to_latent
 from slopewise.model.history import History, noise_variance
 from slopewise.model.transfer import CurvePrior, Mixture
 from slopewise.transfer.base import information, widest
+from slopewise.transfer.fitting import Cells, CurveModel
 from slopewise.transfer.sites import Sites
 
 SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time
@@ -63,90 +62,127 @@ class CurveFit:
     def __init__(self, history: History, sites: Sites | None = None, shifts: Floats | None = None) -> None:
         """`shifts` has how far each episode is already known to lie from the usual curve, at the kept sites."""
         self.sites = sites = Sites(history) if sites is None else sites
-        self.family, (self.centre, self.scale) = family_code(history.space), units_of(history, sites)
-        self.noise, self.first_nugget = latent_noise(self.family, noise_variance(history)), FIRST_NUGGET * self.scale**2
-        self.cells = cells = Cells(sites.starts, sites.of_cells, *np.zeros((9, len(sites.of_cells))))
-        cells.trials[:], cells.totals[:], cells.variances[:] = *sites.counts[:2], 0.05 * self.scale**2
-        level = (np.bincount(sites.owners, cells.totals) + from_latent(self.family, self.centre)) / (
-            history.lengths + 1
-        )
-        cells.expected[:] = latents_of(self.family, level)[sites.owners]
-        cells.shifts[:], self._shifts = 0 if shifts is None else sites.at_cells(shifts), shifts
-        self.own = Offsets(*map(np.zeros, [len(sites)] * 7 + [2]))
-        self.own.usual[:] = self.centre
-        self.own.nuggets[:] = self.own.spread[:] = 3 * self.first_nugget
+        self.family = family_code(history.space)
+        self.centre, self.scale = units_of(history, sites)
+        self.noise = latent_noise(self.family, noise_variance(history))
+        self._shifts = shifts
         self._most_shapes = min(SHAPES_PER_ARM * widest(history), RANK) - 1
         basis = banded(sites.extended(sites.between.shapes[:, : self._most_shapes]))
-        self._use(basis, basis.variances * self.scale**2)
+        self.model = CurveModel(
+            family=self.family,
+            cells=self._cells(history),
+            basis=basis,
+            noise=self.noise,
+            centre=self.centre,
+            scale=self.scale,
+            first_nugget=FIRST_NUGGET * self.scale**2,
+        )
         for _ in range(SMOOTH_PASSES):
-            unchecked(improve)(self.family, self.noise, self.first_nugget, False, cells, self.shapes, self.own)
+            self.model.improve(joint=False)
 
     def free(self) -> "CurveFit":
         if self.sites.by_name and self.sites.recurs.sum() > 1:
             self._adopt_shapes_from_data()
         for _ in range(JOINT_PASSES):
-            unchecked(improve)(self.family, self.noise, self.first_nugget, True, self.cells, self.shapes, self.own)
+            self.model.improve(joint=True)
         return self
 
     def gaussian(self, widened: bool = True) -> Gaussian:
-        """The belief about a new episode, with the uncertainty about the usual curve added in."""
-        shapes, own, widening, kept = self.shapes, self.own, WIDENING * widened, slice(self.sites.kept)
-        covariance = shapes.root @ shapes.root.T
-        root = np.linalg.cholesky(covariance + shapes.usual_covariance + widening * np.diag(shapes.band_variances))
-        more = widening * own.nuggets.mean()
-        nuggets = own.nuggets + own.offset_variances + more
-        return Gaussian(own.usual[kept].copy(), shapes.curves[kept] @ root, nuggets[kept], own.spread.sum() + more)
+        """Return the belief about a new episode, with the uncertainty about the usual curve added in."""
+        model = self.model
+        widening = WIDENING if widened else 0.0
+        kept = slice(self.sites.kept)
+        covariance = model.root @ model.root.T + model.usual_covariance + widening * np.diag(model.band_variances)
+        more = widening * model.nuggets.mean()
+        return Gaussian(
+            centres=model.usual[kept].copy(),
+            factors=model.shapes[kept] @ np.linalg.cholesky(covariance),
+            nuggets=(model.nuggets + model.offset_errors + more)[kept],
+            spare=model.offset_variance + model.common_nugget + more,
+        )
 
     def prior(self, parts: Sequence[Gaussian], weights: Sequence[float]) -> CurvePrior:
-        """Their mixture. The last weight is for an episode unlike the others: of any shape, near their level."""
-        sites, singles = self.sites, [Mixture(np.zeros(1), *(np.array([v]) for v in part[:3])) for part in parts]
+        """Return their mixture. The last weight is for an episode unlike the others: of any shape, near their level."""
+        sites = self.sites
+        singles = [Mixture(np.zeros((1, 1)), *(np.array([[field]]) for field in part[:3])) for part in parts]
         return CurvePrior(
-            dict(islice(sites.numbers.items(), sites.kept)),
-            sites.between.anchors,
-            joined(singles, list(weights[:-1])),
-            self.own.offsets[: sites.kept].copy(),
-            np.array([part.spare for part in parts]),
-            (math.log(weights[-1]), self.centre, self.scale),
-            np.zeros(sites.kept),
+            sites=dict(islice(sites.numbers.items(), sites.kept)),
+            anchors=sites.between.anchors,
+            learned=Mixture(*(field[0] for field in joined(singles, weights[:-1]))),
+            offsets=self.model.offsets[: sites.kept].copy(),
+            nuggets=np.array([part.spare for part in parts]),
+            broad=(math.log(weights[-1]), self.centre, self.scale),
+            jumps=np.zeros(sites.kept),
         )
 
     def curves(self, errors: float = 0.0, sites: Ints | None = None, episodes: slice = slice(None)) -> Floats:
-        """`(episodes, sites)` fitted means, moved by this many standard errors; by default at the kept sites."""
-        cells, shapes, sites = self.cells, self.shapes, np.arange(self.sites.kept) if sites is None else sites
-        curves, nuggets, rows = shapes.curves[sites], self.own.nuggets[sites], range(len(shapes.weights))[episodes]
-        shared = self.own.usual[sites] + shapes.weights[episodes] @ curves.T
-        shared += 0 if self._shifts is None else self._shifts[episodes, sites]
-        products = (curves[:, :, None] * curves[:, None, :]).reshape(len(sites), -1)
-        spreads = np.maximum(shapes.covariances[episodes].reshape(len(shared), -1) @ products.T, 0)
-        columns, some_cells = (
-            np.full(len(self.sites), len(sites)),
-            slice(cells.starts[rows.start], cells.starts[rows.stop]),
-        )
-        columns[sites], table = np.arange(len(sites)), np.zeros((2, len(shared), len(sites) + 1))
-        where = self.sites.owners[some_cells] - rows.start, columns[cells.sites[some_cells]]
-        table[0][where], table[1][where] = cells.trials[some_cells], cells.readings[some_cells]
-        trials, readings = table[:, :, :-1]
-        own = nuggets * trials / (nuggets * trials + self.noise)
-        latents = shared + own * (readings - shared)
-        return means_of(self.family, latents + errors * np.sqrt((1 - own) * ((1 - own) * spreads + nuggets)))
+        """Return `(episodes, sites)` fitted means, moved by this many standard errors; by default at the kept sites."""
+        model = self.model
+        sites = np.arange(self.sites.kept) if sites is None else sites
+        shapes = model.shapes[sites]
+        nuggets = model.nuggets[sites]
+        shared = model.usual[sites] + model.weights[episodes] @ shapes.T
+        if self._shifts is not None:
+            shared += self._shifts[episodes, sites]
+        products = (shapes[:, :, None] * shapes[:, None, :]).reshape(len(sites), -1)
+        shared_variances = np.maximum(model.covariances[episodes].reshape(len(shared), -1) @ products.T, 0)
 
-    def _use(self, basis: Basis, variances: Floats) -> None:
-        episodes, rank, broad = len(self.cells.starts) - 1, len(variances), basis.variances * self.scale**2
-        vectors = [broad, variances, np.zeros(rank), broad.copy(), np.zeros(rank), np.zeros(rank)]
-        matrices = [np.zeros((episodes, rank)), np.zeros((episodes, rank, rank)), np.diag(variances**0.5)]
-        arrays = *vectors, *matrices, *np.zeros((4, rank, rank))
-        self.shapes = Shapes(np.array(basis.shapes, order="C"), basis.bands, *arrays)
+        trials = self._at_sites(model.cells.trials, sites, episodes)
+        readings = self._at_sites(model.cells.readings, sites, episodes)
+        own_share = nuggets * trials / (nuggets * trials + self.noise)
+        latents = shared + own_share * (readings - shared)
+        variances = (1 - own_share) * ((1 - own_share) * shared_variances + nuggets)
+        return np.asarray(from_latent(self.family, latents + errors * np.sqrt(variances)))
+
+    def _at_sites(self, values: Floats, sites: Ints, episodes: slice) -> Floats:
+        """Return `(episodes, sites)` from a value for each cell, with 0 where an episode did not try a site."""
+        cells = self.model.cells
+        elsewhere = len(sites)  # a spare column, for empty cells and those of other sites
+        columns = np.full(len(self.sites), elsewhere)
+        columns[sites] = np.arange(len(sites))
+        own_columns = np.where(cells.trials[episodes] > 0, columns[cells.sites[episodes]], elsewhere)
+        table = np.zeros((len(own_columns), len(sites) + 1))
+        np.put_along_axis(table, own_columns, values[episodes], axis=1)
+        return table[:, :-1]
+
+    def _cells(self, history: History) -> Cells:
+        """Return the tried arms as a row for each episode. Each is first expected at its episode's average."""
+        sites = self.sites
+        shape = len(history), int(np.diff(sites.starts).max())
+        columns = np.arange(len(sites.owners)) - sites.starts[sites.owners]
+
+        def tabled(values: Reals) -> Reals:
+            table = np.zeros(shape, values.dtype)
+            table[sites.owners, columns] = values
+            return table
+
+        totals = tabled(sites.counts[1])
+        level = (totals.sum(axis=1) + from_latent(self.family, self.centre)) / (history.lengths + 1)
+        return Cells(
+            sites=tabled(sites.of_cells),
+            trials=tabled(sites.counts[0]),
+            totals=totals,
+            shifts=np.zeros(shape) if self._shifts is None else tabled(sites.at_cells(self._shifts)),
+            expected=to_latent(self.family, level)[:, None],
+            variances=np.full(shape, 0.05 * self.scale**2),
+            readings=np.zeros(shape),
+        )
 
     def _adopt_shapes_from_data(self) -> None:
         """Without coordinates, take shapes from the fitted curves of the names that recur, and half of their nugget."""
+        model = self.model
         named = np.flatnonzero(self.sites.recurs[: self.sites.kept])
-        own, curves, count = self.own, latents_of(self.family, self.curves(0, named)), len(named)
+        count = len(named)
+        curves = to_latent(self.family, self.curves(0, named))
         curves -= curves.mean(axis=1, keepdims=True)
         axes = np.linalg.eigh(curves.T @ curves / self.scale**2 - 1 / count)[1][:, ::-1]
         shapes = np.zeros((len(self.sites), min(count - 1, self._most_shapes)))
         shapes[named] = axes[:, : shapes.shape[1]] * math.sqrt(count)
-        basis, share, usual = banded(shapes), own.nuggets[0] / 2 / count, own.usual - self.centre
-        self._use(basis, np.concatenate([self.shapes.band_variances, np.full(len(basis.bands) - 1, share)]))
-        own.nuggets[:] -= share * (shapes**2).sum(axis=1)
-        self.shapes.usual_weights[:] = usual @ basis.shapes / (basis.shapes**2).sum(axis=0)
-        own.offsets[:] = usual - basis.shapes @ self.shapes.usual_weights
+
+        basis = banded(shapes)
+        share = model.nuggets[0] / 2 / count
+        usual = model.usual - self.centre
+        model.use(basis, np.concatenate([model.band_variances, np.full(shapes.shape[1], share)]))
+        model.nuggets -= share * np.square(shapes).sum(axis=1)
+        model.usual_weights = usual @ basis.shapes / np.square(basis.shapes).sum(axis=0)
+        model.offsets = usual - basis.shapes @ model.usual_weights

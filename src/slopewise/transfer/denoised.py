@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.beliefs.belief import own_interval
 from slopewise.compiled.types import Floats
+from slopewise.inference.belief import own_interval
 from slopewise.model import checks
 from slopewise.model.history import History, noise_variance
 from slopewise.model.slopes import steepest_slopes

@@ -83,12 +83,12 @@ def familiarity(forest: Forest, table: Floats) -> Floats:
     return np.asarray(np.minimum(seen @ shares, 1.0))
 
 
-def predict(forest: Forest, table: Floats) -> Floats:
-    """`(rows, sites)` departures from the usual curve."""
+def predicted_weights(forest: Forest, table: Floats) -> Floats:
+    """Return `(rows, rank)` the weights on the forest's shapes, whose sum is a departure from the usual curve."""
     rows, nodes = np.arange(len(table))[:, None], np.tile(forest.roots, (len(table), 1))
     while True:
         values = table[rows, forest.tests[nodes, 0]]
         following = forest.tests[nodes, np.where(np.isnan(values), 3, 1 + (values > forest.thresholds[nodes]))]
         if (following == nodes).all():
-            return np.asarray(forest.values[nodes].mean(axis=1) @ forest.shapes)
+            return np.asarray(forest.values[nodes].mean(axis=1))
         nodes = following

@@ -1,11 +1,15 @@
 """Taking periods' effects out of past episodes, before anything is learned from them."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.adjusted import independent
-from slopewise.beliefs.periods import compared, recent_periods
+from slopewise.compiled.types import Floats, Ints
+from slopewise.inference.batches import batches
+from slopewise.inference.counts import counts_by_period, padded_length
+from slopewise.inference.likelihood import independent_counts, likelihood_of
 from slopewise.model.history import History, Past, history_of
 from slopewise.model.periods import is_own
 
@@ -17,40 +21,77 @@ SHRINKAGE = 10.0  # events, or Gaussian trials, that speak for no effect: more t
 def levelled(history: History) -> tuple[History, dict[str, float]]:
     """A history whose counts are as of an average period; and the effects of the periods that its episodes share.
 
-    Its logs stay as they were recorded, and need only their unfolded periods.
+    Its logs stay as they were recorded.
     """
-    rows, pasts = [row for row, past in enumerate(history.pasts) if past.log.count > 1], list(history.pasts)
+    pasts = list(history.pasts)
+    rows = [row for row, past in enumerate(pasts) if past.log.count > 1]
     if not rows:
         return history, {}
-    effects = shared_effects(history.space.family, [pasts[row] for row in rows])
-    for places, restated in compared([pasts[row].arms for row in rows], [pasts[row].log for row in rows], effects):
-        for place, counts in zip(places, independent(pasts[rows[places[0]]].arms, restated), strict=True):
-            past = pasts[rows[place]]
-            pasts[rows[place]] = Past(past.arms, counts, *past[2:])
+    dated = [pasts[row] for row in rows]
+    effects = shared_effects(history.space.family, dated)
+    for places in by_shape(dated):
+        likelihood = likelihood_of(history.space, counts_by_period([dated[place].log for place in places], effects))
+        for place, counts in zip(places, independent_counts(history.space, likelihood), strict=True):
+            past = dated[place]
+            pasts[rows[place]] = Past(past.arms, counts, past.log, past.features, past.payoff)
     return history_of(history.space, history.episodes, pasts, history.listed), effects
 
 
+def by_shape(pasts: Sequence[Past]) -> Iterator[list[int]]:
+    """Yield the positions of episodes whose periods can be fitted together."""
+    shapes = ((len(past.arms), padded_length(past.log.count)) for past in pasts)
+    return batches(((arms, periods), 8 * arms * periods) for arms, periods in shapes)
+
+
+class _Block(NamedTuple):
+    """The named periods of episodes that have the same ones, and equally many arms."""
+
+    periods: Ints  # (T,) their numbers among those of all episodes
+    trials: Floats  # (T, arms of all these episodes)
+    totals: Floats
+
+
 def shared_effects(family: str, pasts: Sequence[Past]) -> dict[str, float]:
-    """The effects of the named periods that several episodes share, on the link scale (proportional fitting)."""
-    firsts = np.cumsum([0, *(len(past.arms) for past in pasts)]).tolist()
-    periods = [(m, p) for m, past in enumerate(pasts) for p in recent_periods(past.arms, past.log) if not is_own(p.key)]
-    if not periods:
-        return {}
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(period.key for _, period in periods))}
-    days, widths = np.array([(numbers[period.key], len(pasts[m].arms)) for m, period in periods]).T
-    trials, totals, _ = np.concatenate([period.counts for _, period in periods], axis=1)
-    # For each cell, its period and its arm among those of all episodes.
-    when, starts = days.repeat(widths), np.array([firsts[m] for m, _ in periods])
-    owner = np.arange(len(when)) + (starts - (widths.cumsum() - widths)).repeat(widths)
-    effects, sums = np.zeros(len(numbers)), np.bincount(owner, totals)
+    """Return the effects of the named periods that several episodes share, on the link scale.
+
+    Arms' means and periods' effects are fitted in turn (proportional fitting).
+    """
+    alike: dict[tuple[tuple[str, ...], int], list[Floats]] = defaultdict(list)
+    for past in pasts:
+        alike[past.log.keys, len(past.arms)].append(past.log.trusted_counts())
+    numbers: dict[str, int] = {}
+    sharers: Counter[str] = Counter()
+    blocks = []
+    for (keys, _), tables in alike.items():
+        named = [place for place, key in enumerate(keys) if not is_own(key)]
+        if named:
+            sharers.update({keys[place]: len(tables) for place in named})
+            periods = np.array([numbers.setdefault(keys[place], len(numbers)) for place in named])
+            trials = np.concatenate([table[:, 0] for table in tables], axis=1)
+            totals = np.concatenate([table[:, 1] for table in tables], axis=1)
+            blocks.append(_Block(periods, trials[named], totals[named]))
+
+    effects = np.zeros(len(numbers))
     for _ in range(PASSES):
+        sums = np.zeros((2, len(numbers)))
+        for block in blocks:
+            sums[:, block.periods] += _seen_and_expected(family, block, effects[block.periods])
+        seen, expected = sums
         if family == "gaussian":
-            means = (sums - np.bincount(owner, trials * effects[when])) / np.maximum(np.bincount(owner, trials), 1e-300)
-            effects = np.bincount(when, totals - trials * means[owner]) / (np.bincount(when, trials) + SHRINKAGE)
+            effects = seen / (expected + SHRINKAGE)
         else:
-            means = (sums / np.maximum(np.bincount(owner, trials * np.exp(effects)[when]), 1e-300))[owner]
-            units = np.maximum(means, 1e-300) if family == "exponential" else 1.0  # there each trial is an event
-            seen, expected = (np.bincount(when, values / units) for values in (totals, trials * means))
             effects = np.log((seen + SHRINKAGE) / (expected + SHRINKAGE))
-    sharers = np.bincount(days)
-    return {key: float(effects[number]) for key, number in numbers.items() if sharers[number] >= FEWEST_SHARERS}
+    return {key: float(effects[number]) for key, number in numbers.items() if sharers[key] >= FEWEST_SHARERS}
+
+
+def _seen_and_expected(family: str, block: _Block, effects: Floats) -> tuple[Floats, Floats]:
+    """Return each period's events, and those of an average period; for Gaussian rewards, its residual and trials."""
+    arm_totals = block.totals.sum(axis=0)
+    if family == "gaussian":
+        means = (arm_totals - effects @ block.trials) / np.maximum(block.trials.sum(axis=0), 1e-300)
+        return block.totals.sum(axis=1) - block.trials @ means, block.trials.sum(axis=1)
+    means = arm_totals / np.maximum(np.exp(effects) @ block.trials, 1e-300)
+    events_per_unit = np.ones(len(means))
+    if family == "exponential":  # each trial is an event
+        events_per_unit = 1 / np.maximum(means, 1e-100)
+    return block.totals @ events_per_unit, block.trials @ (means * events_per_unit)

@@ -81,7 +81,6 @@ class Memory:
         add_outcome(arms, past.counts, past.log, arm, outcome, period)
         past.log.see(past.log.open if period is None else period, arm, outcome[0], live=True)
         past.log.measure(period, arm, outcome[0], metrics)
-        past.log.arrange()
         self.rows[name], self._lengths[name] = past, self._lengths[name] + outcome[0]
         self.listed = self.listed if arms is old.arms else None
         self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from slopewise.beliefs.prior import Placing
+from slopewise.compiled.types import Floats
+from slopewise.inference.batches import batches
+from slopewise.inference.prior import Placing
 from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import NO_FEATURES, Features, columns_of
@@ -22,7 +24,7 @@ from slopewise.model.transfer import (
     Transfer,
     check_fits,
 )
-from slopewise.transfer.forest import encoded, familiarity, predict
+from slopewise.transfer.forest import encoded, familiarity, predicted_weights
 
 # With features that are all known and familiar. Trusting them further gains more where they are right.
 TRUST = 0.995  # the share of the learned weight that goes to what they predict
@@ -35,46 +37,68 @@ def placed(transfer: Transfer, arms: Arms, features: Features = NO_FEATURES) -> 
 
 
 def placed_all(transfer: Transfer, lists: Sequence[Arms], episodes: Sequence[Features]) -> list[Transfer]:
-    plain = {key: _at(transfer, arms) for key, arms in {id(arms): arms for arms in lists}.items()}
-    forest, transfers = transfer.part(Forest), []
+    """Return `placed` for many episodes. Those with the same arms and no features get the same object."""
+    forest = transfer.part(Forest)
     if forest is None:
-        return [plain[id(arms)][0] for arms in lists]
-    table = encoded(forest.columns, columns_of(episodes), len(episodes))
-    for arms, shift, known in zip(lists, predict(forest, table), familiarity(forest, table), strict=True):
-        own, placing = plain[id(arms)]
-        if (
-            (known := 1 - (1 - known) ** 2) and placing and (mixture := own.part(Mixture))
-        ):  # one strange value among many matters little
-            broad, centres = (
-                math.exp(mixture.log_weights[-1]) * (1 - known * (1 - STILL_UNLIKE)),
-                mixture.centres.copy(),
-            )
-            log_weights = np.log([(1 - broad) * known * TRUST, (1 - broad) * (1 - known * TRUST), broad])
-            centres[0] += placing.at_arms(shift)
-            own = _with(own, mixture._replace(log_weights=log_weights, centres=centres))
-        transfers.append(own)
+        distinct = list({id(arms): arms for arms in lists}.values())
+        by_arms = dict(zip(map(id, distinct), _placed_at(transfer, distinct, None), strict=True))
+        return [by_arms[id(arms)] for arms in lists]
+    return _placed_at(transfer, lists, encoded(forest.columns, columns_of(episodes), len(episodes)))
+
+
+def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | None) -> list[Transfer]:
+    """`features` has a row for each episode, in the columns of the transfer's forest."""
+    transfers = [_fitted_to(transfer, arms) for arms in lists]
+    prior = transfer.part(CurvePrior)
+    forest = transfer.part(Forest)
+    if prior is None:
+        return transfers
+    for places in batches((len(arms), len(arms) * len(prior.anchors)) for arms in lists):
+        if len(lists[places[0]]) > MOST_COMPARED:  # they can only be searched
+            continue
+        placing = Placing(prior, [_as_learned(transfer, lists[place]) for place in places])
+        mixtures = placing.mixture()
+        if forest is not None and features is not None:
+            _follow_features(mixtures, placing, forest, features[places])
+        jumps = map(Jumps, placing.own(prior.jumps))
+        for place, mixture, own_jumps in zip(places, map(Mixture, *mixtures), jumps, strict=True):
+            transfers[place] = _with(transfers[place], mixture, own_jumps)
     return transfers
 
 
-def _at(transfer: Transfer, arms: Arms) -> tuple[Transfer, Placing | None]:
+def _follow_features(mixtures: Mixture, placing: Placing, forest: Forest, features: Floats) -> None:
+    """Move the first part to where the forest expects each episode, and give it weight as far as features are known."""
+    known = 1 - (1 - familiarity(forest, features)) ** 2  # one strange value among many matters little
+    rows = np.flatnonzero(known)
+    known = known[rows]
+    broad = np.exp(mixtures.log_weights[rows, -1]) * (1 - known * (1 - STILL_UNLIKE))
+    weights = [(1 - broad) * known * TRUST, (1 - broad) * (1 - known * TRUST), broad]
+    mixtures.log_weights[rows] = np.log(np.column_stack(weights))
+    mixtures.centres[rows, 0] += shifts_at(placing, forest, features)[rows]
+
+
+def shifts_at(placing: Placing, forest: Forest, features: Floats) -> Floats:
+    """Return `(E, K)` how far the forest expects each episode's arms to lie from the usual curve."""
+    return np.asarray(np.einsum("ekr,er->ek", placing.at_arms(forest.shapes.T), predicted_weights(forest, features)))
+
+
+def _fitted_to(transfer: Transfer, arms: Arms) -> Transfer:
+    """Return the transfer without the parts that do not suit these arms, and with any rise bounds in their order."""
     check_fits(transfer, arms)
     if transfer.part(Surfaces) and transfer.space != arms.space:
         if arms.variance == 0:
             raise InputError("this transfer was learned over another space. Pass the history instead")
         transfer = replace(transfer, learned=tuple(part for part in transfer.learned if not isinstance(part, Surfaces)))
-    if len(arms) > MOST_COMPARED:  # they can only be searched
-        return transfer, None
-    listed, prior, placing = transfer.arms, transfer.part(CurvePrior), None
-    if prior is not None:
-        placing = Placing(prior, _as_learned(transfer, arms))
-        transfer = _with(transfer, placing.mixture(), Jumps(placing.own(prior.jumps)))
-    if listed is not None and listed.names != arms.names and (transfer.rise is not None or transfer.part(ChainPrior)):
-        rise, rows = None, np.array([listed.position(name) if name in listed else -1 for name in arms.names])
-        if transfer.rise is not None:
-            rise = np.where(np.minimum.outer(rows, rows) < 0, math.inf, transfer.rise[np.ix_(rows, rows)])
-        learned = tuple(part for part in transfer.learned if not isinstance(part, ChainPrior))
-        transfer = replace(transfer, rise=rise, arms=arms, learned=learned)
-    return transfer, placing
+    listed = transfer.arms
+    goes_by_position = transfer.rise is not None or transfer.part(ChainPrior)
+    if listed is None or listed.names == arms.names or not goes_by_position or len(arms) > MOST_COMPARED:
+        return transfer
+    rise = None
+    if transfer.rise is not None:
+        rows = np.array([listed.position(name) if name in listed else -1 for name in arms.names])
+        rise = np.where(np.minimum.outer(rows, rows) < 0, math.inf, transfer.rise[np.ix_(rows, rows)])
+    learned = tuple(part for part in transfer.learned if not isinstance(part, ChainPrior))
+    return replace(transfer, rise=rise, arms=arms, learned=learned)
 
 
 def _as_learned(transfer: Transfer, arms: Arms) -> Arms:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.beliefs.belief import own_interval
 from slopewise.compiled.types import Floats
+from slopewise.inference.belief import own_interval
 from slopewise.model.history import History, noise_variance
 from slopewise.model.payoffs import gains, paid
 from slopewise.model.transfer import CurvePrior, Transfer, Typical, noting
@@ -38,9 +38,8 @@ def recent_winners(history: History, sites: Sites) -> Floats:
 
 
 def typical_of(history: History) -> Typical:
-    batches = [(past.counts[0].sum() / past.log.count) for past in history.pasts[-RECENT:] if past.log.count > 1]
     variance = noise_variance(history) if history.space.family == "gaussian" else 0.0
-    return Typical(usual_length(history.lengths), variance, float(np.median(batches)) if batches else 0.0)
+    return Typical(usual_length(history.lengths), variance)
 
 
 def inherited(method: str, history: History, fit: CurveFit, parts: Sequence[Gaussian], unlike: float = 0.0) -> Transfer:

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from slopewise.beliefs.basis import farthest_points, interpolation_of
 from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.inference.basis import farthest_points, interpolation_of
 from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.history import History, distinct_arms
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slopewise.beliefs.scores import results_of, scores_of
 from slopewise.compiled.types import Floats
 from slopewise.model.features import Features
 from slopewise.model.history import History
 from slopewise.model.names import text_of
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import Scored, Surfaces
+from slopewise.search.scores import results_of, scores_of
 
 MOST_EPISODES, STARTS = 40, 3  # the latest that are read; and each one's best points, which a search looks near
 

@@ -1,34 +1,37 @@
 """Putting a prior to the test, on episodes that it was not fitted to."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.beliefs.basis import RANK
-from slopewise.beliefs.belief import Belief
-from slopewise.beliefs.prior import Placing, broad_prior, joined
 from slopewise.compiled.types import Bools, Floats
-from slopewise.episode.rehearsal import SINGLE, Pace, rehearse
-from slopewise.model.families import latents_of
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.rehearsal import Rehearsal, random_counts
+from slopewise.episode.state import fresh_state
+from slopewise.inference.basis import RANK
+from slopewise.inference.batches import batches
+from slopewise.inference.belief import Belief, infer
+from slopewise.inference.likelihood import likelihood_of_independent
+from slopewise.inference.prior import Placing, broad_priors, joined
+from slopewise.model.families import to_latent
 from slopewise.model.features import NO_FEATURES
-from slopewise.model.history import History, distinct_arms, noise_variance
+from slopewise.model.history import History, Past, noise_variance
 from slopewise.model.payoffs import paid
-from slopewise.model.transfer import Mixture, Transfer, Typical
+from slopewise.model.transfer import Forest, Mixture, Transfer, Typical
 from slopewise.policies.auto import Auto
-from slopewise.policies.simulator import world_of
 from slopewise.transfer.base import widest
 from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.features import featured_prior, useful_features
-from slopewise.transfer.forest import encoded, predict
-from slopewise.transfer.placing import placed_all
+from slopewise.transfer.forest import encoded
+from slopewise.transfer.placing import placed_all, shifts_at
 from slopewise.transfer.prior import inherited
 
 FORMS = ("smooth", "joint")
 # More replays tell a smaller harm from chance, and make every fit slower.
 REPLAY_WORK, MOST_REPLAYS, MOST_ROUNDS = 20_000, 24, 20_000
-MOST_BATCHES = 3  # in a replay of an episode that came in periods
+BATCH_ENDS = (0.05, 0.25, 1.0)  # as shares of a replay; short at first, since that is when most is learned
 HARM = 1.5  # standard errors by which replays must show a loss: fewer give up more priors that would have helped
 FEATURE_PROOF = 1.0  # standard errors by which features must improve predictions
 
@@ -41,51 +44,61 @@ class Trial(NamedTuple):
     figures: dict[str, float | str | None]
 
 
+class _HeldOut:
+    """The held-out episodes, in batches of equally many arms. Results come in the order of those batches."""
+
+    def __init__(self, history: History, fit: CurveFit, variance: float) -> None:
+        self.history = history
+        self.places = list(batches((len(past.arms), len(past.arms) * RANK * 4) for past in history.pasts))
+        self._fit = fit
+        self._variance = variance
+        self._likelihoods = [
+            likelihood_of_independent(np.array([history.pasts[place].counts for place in places]))
+            for places in self.places
+        ]
+
+    def placings(self, parts: Sequence[Gaussian]) -> list[Placing]:
+        prior = self._fit.prior(parts, [1.0] * (len(parts) + 1))
+        return [Placing(prior, [self.history.pasts[place].arms for place in places]) for places in self.places]
+
+    def beliefs(self, priors: Iterable[Mixture]) -> list[Belief]:
+        """Return the belief about each batch, given its prior."""
+        return [
+            infer(self._fit.family, prior, likelihood, np.full(len(likelihood.trials), self._variance))
+            for prior, likelihood in zip(priors, self._likelihoods, strict=True)
+        ]
+
+    def log_evidence(self, priors: Iterable[Mixture]) -> Floats:
+        """Return `(episodes, parts)` how well each part predicts each episode."""
+        return np.concatenate([belief.log_evidence for belief in self.beliefs(priors)])
+
+
 def trial_of(history: History, held_out: Bools) -> Trial:
-    past, held = history[np.flatnonzero(~held_out)], history[np.flatnonzero(held_out)]
-    fit, variance = CurveFit(past), noise_variance(past)
-    playable, narrow = [fit.gaussian()], [fit.gaussian(widened=False)]
-    playable, narrow = [*playable, fit.free().gaussian()], [*narrow, fit.gaussian(widened=False)]
+    past = history[np.flatnonzero(~held_out)]
+    variance = noise_variance(past)
+    fit = CurveFit(past)
+    playable = [fit.gaussian()]
+    narrow = [fit.gaussian(widened=False)]
+    fit.free()
+    playable.append(fit.gaussian())
+    narrow.append(fit.gaussian(widened=False))
+    held = _HeldOut(history[np.flatnonzero(held_out)], fit, variance)
 
-    def rivals(
-        parts: Sequence[Gaussian], more: Callable[[list[Mixture]], list[Mixture]]
-    ) -> list[tuple[Placing, Mixture]]:
-        """For each held-out episode, these parts and the broad one at its arms, with even odds."""
-        prior, found = fit.prior(parts, [1.0] * (len(parts) + 1)), {}
-        for arms in distinct_arms(held):
-            singles = more((placing := Placing(prior, arms)).parts())
-            found[id(arms)] = placing, joined(singles, [1.0] * len(singles))
-        return [found[id(own.arms)] for own in held.pasts]
-
-    def beliefs(priors: Iterable[Mixture]) -> list[Belief]:
-        return [Belief(own.arms, prior, own.counts, variance) for own, prior in zip(held.pasts, priors, strict=True)]
-
-    scores = np.array(
-        [belief.log_evidence for belief in beliefs(prior for _, prior in rivals(narrow, _with_unrelated))]
-    )
-    gains = _hedged(scores[:, :2] - scores[:, [2 + scores[:, 2:].sum(axis=0).argmax()]])
+    # The parts are the two forms, and two priors without history: one whose arms are unrelated, and the broad one.
+    scores = held.log_evidence(_at_even_odds(_with_unrelated(placing.parts())) for placing in held.placings(narrow))
+    unlearned = 2 + int(scores[:, 2:].sum(axis=0).argmax())
+    gains = _hedged(scores[:, :2] - scores[:, [unlearned]])
     best = int(gains.sum(axis=0).argmax())
     gain, error = _average(gains[:, best])
-    unlike = float((scores[:, 3] > scores[:, best] + 2).sum() / (len(held) + 1))
+    unlike = float((scores[:, 3] > scores[:, best] + 2).sum() / (len(scores) + 1))
     figures: dict[str, float | str | None] = {"gain": gain, "gain_error": error}
 
-    features = []
     if featured := past.features and featured_prior(past, fit):
         forest, part = featured
-        placings, priors = zip(*rivals([part, playable[best], narrow[1]], list), strict=True)
-        shifts = map(Placing.at_arms, placings, predict(forest, encoded(forest.columns, held.features, len(held))))
-        shifted = (
-            p._replace(centres=p.centres + np.outer([1, 0, 0, 0], s)) for p, s in zip(priors, shifts, strict=True)
-        )
-        evidence = np.array([belief.log_evidence for belief in beliefs(shifted)])
-        # They must also beat a prior as narrow as theirs, or its narrowness alone would pass for their doing.
-        more, doubt = min(_average(_hedged(evidence @ rival)) for rival in ([1, -1, 0, 0], [1, 0, -1, 0]))
-        if more > FEATURE_PROOF * doubt:
-            seen = [latents_of(own.family, own.means) - own.prior.centres[1] for own in beliefs(priors)]
-            features = useful_features(forest, held, placings, seen)
-        figures |= {"feature_gain": more, "features": ", ".join(features) or None}
-    if features:  # which may be all that makes episodes alike
-        return Trial(FORMS[best], unlike, features, None, figures)
+        features, figures["feature_gain"] = _helpful_features(held, forest, [part, playable[best], narrow[1]])
+        figures["features"] = ", ".join(features) or None
+        if features:  # which may be all that makes episodes alike
+            return Trial(FORMS[best], unlike, features, None, figures)
     if gain <= error:
         return Trial(FORMS[best], unlike, [], "past episodes do not predict one another", figures)
     saved, doubt = _replayed(held, inherited("auto", past, fit, [playable[best]], unlike), fit, variance)
@@ -93,10 +106,47 @@ def trial_of(history: History, held_out: Bools) -> Trial:
     return Trial(FORMS[best], unlike, [], fault, figures | {"saved": saved, "saved_error": doubt})
 
 
+def _helpful_features(held: _HeldOut, forest: Forest, parts: Sequence[Gaussian]) -> tuple[list[str], float]:
+    """Return the features that improve predictions, if they do, and the nats that they gain on an episode.
+
+    The first of the parts is the prior about what the forest predicts. It has to beat both others: the usual prior,
+    and one as narrow as itself, or its narrowness alone would pass for the features' doing.
+    """
+    placings = held.placings(parts)
+    priors = [_at_even_odds(placing.parts()) for placing in placings]
+
+    def shifts(table: Floats) -> list[Floats]:
+        return [shifts_at(placing, forest, table[rows]) for placing, rows in zip(placings, held.places, strict=True)]
+
+    shifted = [prior._replace(centres=prior.centres.copy()) for prior in priors]
+    table = encoded(forest.columns, held.history.features, len(held.history))
+    for prior, shift in zip(shifted, shifts(table), strict=True):
+        prior.centres[:, 0] += shift
+    scores = held.log_evidence(shifted)
+    gain, error = min(_average(_hedged(scores[:, 0] - scores[:, rival])) for rival in (1, 2))
+    if gain <= FEATURE_PROOF * error:
+        return [], gain
+
+    departures = [
+        to_latent(belief.family, belief.means) - prior.centres[:, 1]
+        for belief, prior in zip(held.beliefs(priors), priors, strict=True)
+    ]
+
+    def error_with(table: Floats) -> float:
+        pairs = zip(shifts(table), departures, strict=True)
+        return float(np.concatenate([np.square(shift - seen).mean(axis=1) for shift, seen in pairs]).mean())
+
+    return useful_features(forest, held.history, error_with), gain
+
+
+def _at_even_odds(parts: Sequence[Mixture]) -> Mixture:
+    return joined(parts, [1.0] * len(parts))
+
+
 def _with_unrelated(parts: list[Mixture]) -> list[Mixture]:
-    """Before the broad part, one as wide in which arms say nothing of one another."""
+    """Put before the broad part one as wide, in which arms say nothing of one another."""
     broad = parts[-1]
-    variances = broad.nuggets + (broad.factors**2).sum(axis=2)
+    variances = broad.nuggets + np.square(broad.factors).sum(axis=3)
     return [*parts[:-1], broad._replace(factors=np.zeros_like(broad.factors), nuggets=variances * 0.65), broad]
 
 
@@ -109,25 +159,51 @@ def _average(values: Floats) -> tuple[float, float]:
     return float(values.mean()), float(values.std() / math.sqrt(len(values)))
 
 
-def _replayed(held: History, transfer: Transfer, fit: CurveFit, variance: float) -> tuple[float, float]:
-    """The share of regret that the transfer saves at the usual horizon and pace, and its standard error.
+def _replayed(held: _HeldOut, transfer: Transfer, fit: CurveFit, variance: float) -> tuple[float, float]:
+    """Return the share of regret that the transfer saves at the usual horizon, and its standard error.
 
     Each replay takes what the episode's own counts say for the truth, and offers only the arms that it tried.
     """
-    width, typical = widest(held), transfer.part(Typical) or Typical()
-    count = min(REPLAY_WORK // (width * min(width, RANK)), MOST_REPLAYS, len(held))
+    width = widest(held.history)
+    count = min(REPLAY_WORK // (width * min(width, RANK)), MOST_REPLAYS, len(held.history))
     if count < 4:
         return 0.0, 0.0
+    typical = transfer.part(Typical) or Typical()
     rounds = math.ceil(min(typical.horizon, MOST_ROUNDS))
-    pace = Pace(math.ceil(max(typical.batch, rounds / MOST_BATCHES))) if typical.batch else SINGLE
-    words, pasts = np.arange(1, 2 if pace.batch else 3, dtype=np.uint64), held.pasts[-count:]
-    regrets, unaided = np.zeros((count, 2)), Transfer("none", learned=(typical,))
-    aided = placed_all(transfer, [past.arms for past in pasts], [NO_FEATURES] * count)
-    for row, (past, own) in enumerate(zip(pasts, aided, strict=True)):
-        arms = paid(past.arms, past.payoff)
-        truth = Belief(arms, broad_prior(arms, fit.centre, fit.scale), past.counts, variance).means
-        world = world_of(arms, truth, words + np.uint64(2 * row), np.array([rounds]), variance, past.counts[0] > 0)
-        regrets[row] = [rehearse(arms, Auto(), rival, world, pace)[0].regret.mean() for rival in (own, unaided)]
-    saved, error = _average(regrets[:, 1] - regrets[:, 0])
-    whole = float(regrets[:, 1].mean()) or 1.0
+    unaided = Transfer("none", learned=(typical,))
+    lists = [[held.history.pasts[place].arms for place in places] for places in held.places]
+    truths = held.beliefs(broad_priors(own, fit.centre, fit.scale) for own in lists)
+    aided_regret = []
+    unaided_regret = []
+    for places, truth in zip(held.places, truths, strict=True):
+        rows = [row for row, place in enumerate(places) if place >= len(held.history) - count]
+        if rows:
+            pasts = [held.history.pasts[places[row]] for row in rows]
+            aided = placed_all(transfer, [past.arms for past in pasts], [NO_FEATURES] * len(pasts))
+            aided_regret += _regrets(pasts, aided, truth.means[rows], rounds, variance)
+            unaided_regret += _regrets(pasts, [unaided] * len(pasts), truth.means[rows], rounds, variance)
+    saved, error = _average(np.subtract(unaided_regret, aided_regret))
+    whole = float(np.mean(unaided_regret)) or 1.0
     return saved / whole, error / whole
+
+
+def _regrets(
+    pasts: Sequence[Past], transfers: Sequence[Transfer], means: Floats, rounds: int, variance: float
+) -> list[float]:
+    """Return the regret of each episode, played again for so many rounds against these `(E, K)` means."""
+    runs = [
+        Experiment(
+            paid(past.arms, past.payoff), Auto(), transfer, fresh_state(len(past.arms)), seed, past.counts[0] > 0
+        )
+        for seed, (past, transfer) in enumerate(zip(pasts, transfers, strict=True))
+    ]
+    rehearsal = Rehearsal(runs)
+    values = rehearsal.panel().gains * means
+    gaps = values.max(axis=1, keepdims=True, where=[run.offered for run in runs], initial=-math.inf) - values
+    rng = np.random.default_rng(0)
+    regret = np.zeros(len(runs))
+    for size in np.diff(np.ceil(rounds * np.array(BATCH_ENDS)), prepend=0):
+        trials = rehearsal.split(np.full(len(runs), size, np.int64))
+        rehearsal.report(random_counts(pasts[0].arms.family, trials, means, variance, rng))
+        regret += (trials * gaps).sum(axis=1)
+    return list(regret)

@@ -52,7 +52,7 @@ class EpisodeRow:
     traits: Traits = Traits()  # noqa: RUF009  a tuple
     closed: bool = False
     dormant: bool = False
-    stored: dict[int, tuple[bytes, bytes]] = field(default_factory=dict)  # the loaded periods as the database has them
+    stored: dict[int, tuple[str, bytes, bytes]] | None = None  # the loaded periods as the database has them
     changes: list[str] = field(default_factory=list)  # in words, to be logged when it is saved
 
     @property
@@ -88,7 +88,7 @@ def encode_row(row: EpisodeRow) -> dict[str, Any]:
     """The columns that can change."""
     state, values = row.state, {"closed": row.closed, "dormant": row.dormant, "arms": encode_own(row.arms, row.origin)}
     values |= {"progress": dumps(encode_progress(state)), "traits": dumps(encode_traits(row.traits))}
-    return values | {"counts": packed(state.counts), "folded": state.log.unfolded.start}
+    return values | {"counts": packed(state.counts), "folded": 0}
 
 
 def encode_own(arms: Arms, origin: str) -> str:

@@ -6,13 +6,12 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from slopewise.beliefs.effects import MOST_PERIODS
-from slopewise.beliefs.periods import fold
 from slopewise.compiled.types import Bools
 from slopewise.episode.state import fresh_state
 from slopewise.formats.encoding import (
@@ -27,7 +26,6 @@ from slopewise.formats.encoding import (
 from slopewise.model.arms import Arms, Space
 from slopewise.model.errors import InputError, StorageError, unknown
 from slopewise.model.names import AnyName, key_of, loose_key, plain
-from slopewise.model.periods import Period
 from slopewise.model.pooling import padded
 from slopewise.study.database.rows import LISTED, EpisodeRow, decode_row, encode_row, packed, unpacked
 from slopewise.study.database.schema import changes, episodes, periods, plans, studies
@@ -133,7 +131,9 @@ class Transaction:
             else select_among(self.connection, query, episodes.c.key, keys)
         )
         with self.decoding():
-            return [decode_row(row, self.space, self.listed) for row in found if row.id not in unwanted]
+            rows = [decode_row(row, self.space, self.listed) for row in found if row.id not in unwanted]
+        self.load_all(rows)
+        return rows
 
     def find(self, name: AnyName) -> EpisodeRow | None:
         return next(iter(self.episodes([episode_key(name)])), None)
@@ -172,20 +172,22 @@ class Transaction:
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed)
         return {row.key for row in select_among(self.connection, query, episodes.c.key, keys)}
 
-    def load_unfolded(self, rows: Iterable[EpisodeRow]) -> None:
-        """What a decision needs. The rows must be as they were read."""
-        query = sa.select(periods).join(episodes).where(periods.c.place >= episodes.c.folded)
-        self._load(rows, query)
-
     def load_all(self, rows: Iterable[EpisodeRow]) -> None:
-        self._load(rows, sa.select(periods))
-
-    def load_keyed(self, rows: Iterable[EpisodeRow], keys: Collection[str]) -> None:
-        self._load(rows, sa.select(periods).where(periods.c.key.in_(keys) if len(keys) <= MOST_KEYS else sa.true()))
-
-    def load_unpaid(self, rows: Iterable[EpisodeRow]) -> None:
-        """The periods whose payoffs are not fixed yet."""
-        self._load(rows, sa.select(periods).where(periods.c.payoff == b""))
+        """Bring in the periods of those rows that lack them."""
+        by_id = {row.id: row for row in rows if row.id and row.stored is None}
+        found = select_among(self.connection, sa.select(periods), periods.c.episode, by_id)
+        for row in by_id.values():
+            row.stored = {}
+        with self.decoding():
+            for episode, own in groupby(sorted(found), key=lambda period: period.episode):
+                row, listed = by_id[episode], list(own)
+                log, arms = row.state.log, len(row.arms)
+                row.stored = {one.place: (one.key, one.counts, one.payoff) for one in listed}
+                log.names, log.keys = tuple(_name_from(one.name) for one in listed), tuple(one.key for one in listed)
+                log.counts = np.array([unpacked(one.counts, arms) for one in listed])
+                for one in listed:
+                    if one.payoff:
+                        log.set_payoff(one.key, padded(np.frombuffer(one.payoff, "<f8"), arms, math.nan))
 
     def save(self, rows: Sequence[EpisodeRow], taught: bool = False, recorded: float = 0) -> None:
         """Store the rows, and those of their periods that changed.
@@ -193,19 +195,6 @@ class Transaction:
         `taught` says that they teach something else now, and `recorded` that they do by so many trials.
         """
         old = [row for row in rows if row.id]
-        if mixed := [row for row in old if not row.state.log.is_arranged]:
-            self.load_all(mixed)
-            self.connection.execute(
-                periods.delete().where(periods.c.episode == sa.bindparam("row")), [{"row": row.id} for row in mixed]
-            )
-            for row in mixed:
-                row.stored.clear()
-        overfull = [row for row in old if len(row.state.log.unfolded) > MOST_PERIODS and row.state.log.is_arranged]
-        self.load_all(row for row in overfull if row.state.log.folded is None)
-        self.load_unfolded(overfull)
-        for row in rows:
-            row.state.log.arrange()
-            fold(row.arms, row.state.log)
         if old:
             self.connection.execute(_UPDATE, [encode_row(row) | {"row": row.id} for row in old])
         self.insert(rows)
@@ -213,10 +202,14 @@ class Transaction:
         changed = []
         for row in rows:
             row.changes.clear()
-            for place, period in row.state.log.periods.items():
-                if (now := (packed(period.counts), packed(period.payoff))) != row.stored.get(place):
-                    row.stored[place], names = now, {"key": period.key, "name": dumps(encode_name(period.name))}
-                    changed.append({"episode": row.id, "place": place, "counts": now[0], "payoff": now[1], **names})
+            stored = row.stored = row.stored or {}
+            if any(row.state.log.keys[place] != own[0] for place, own in stored.items()):
+                self.connection.execute(periods.delete().where(periods.c.episode == row.id))
+                stored.clear()
+            for place, period in enumerate(row.state.log):
+                if (now := (period.key, packed(period.counts), packed(period.payoff))) != stored.get(place):
+                    stored[place], names = now, {"key": period.key, "name": dumps(encode_name(period.name))}
+                    changed.append({"episode": row.id, "place": place, "counts": now[1], "payoff": now[2], **names})
         upsert(self.connection, periods, changed)
         if not self.has_own_payoffs() and any(row.traits.payoff is not None for row in rows):
             self.settings["paid"] = True
@@ -247,13 +240,3 @@ class Transaction:
         query = sa.select(episodes.c.id).where(episodes.c.study == self.id, episodes.c.position >= new[0].position)
         for row, number in zip(new, self.connection.scalars(query.order_by(episodes.c.position)), strict=True):
             row.id = number
-
-    def _load(self, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> None:
-        by_id = {row.id: row for row in rows if row.state.log.count}
-        found = select_among(self.connection, query, periods.c.episode, by_id)
-        with self.decoding():
-            for episode, place, key, name, counts, paid_then in found:
-                if place not in (row := by_id[episode]).state.log.periods:
-                    row.stored[place], arms = (counts, paid_then), len(row.arms)
-                    payoff = padded(np.frombuffer(paid_then, "<f8"), arms, math.nan) if paid_then else None
-                    row.state.log.hold(place, Period(_name_from(name), key, unpacked(counts, arms), payoff))

@@ -1,1 +1,0 @@
-"""What a prior and counts say of the arms."""

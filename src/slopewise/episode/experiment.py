@@ -1,0 +1,112 @@
+"""One episode as the core sees it: its arms, what it inherited, its state and its terms."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Floats
+from slopewise.episode.decision import Decision
+from slopewise.episode.explanation import CONTROL, KEPT, RETIRED, UNOFFERED, UNPAID
+from slopewise.episode.state import EpisodeState
+from slopewise.episode.terms import Terms
+from slopewise.inference.metrics import chances_of_breaking, measured
+from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
+from slopewise.model.metrics import FAILED
+from slopewise.model.transfer import Transfer
+from slopewise.policies.base import Policy
+
+HOPELESS = 3  # failures of an arm that has never worked, after which it gets no more trials
+
+
+class Experiment:
+    """What decisions and verdicts are made from. It computes no belief; a `Panel` does that for many at once.
+
+    Attributes:
+        arms: at the episode's payoffs.
+        transfer: placed at those arms.
+        seed: of all its chance.
+        offered: `(K,)` the arms that are not retired or barred.
+    """
+
+    def __init__(
+        self,
+        arms: Arms,
+        policy: Policy,
+        transfer: Transfer,
+        state: EpisodeState,
+        seed: int,
+        offered: Bools | None = None,
+        terms: Terms = Terms(),  # noqa: B008  a tuple
+    ) -> None:
+        self.arms = arms
+        self.policy = policy
+        self.transfer = transfer
+        self.state = state
+        self.seed = seed
+        self.offered = np.ones(len(arms), np.bool_) if offered is None else offered
+        self.terms = terms
+
+    def plain_counts(self) -> Floats:
+        """Return the `(3, K)` counts that the policy uses in an episode without periods."""
+        return self.state.counts
+
+    def grounds(self) -> tuple[Floats, Transfer]:
+        """Return the `(3, K)` counts and the transfer that the belief rests on. Any periods divide those counts."""
+        return self.state.counts if self.state.log.count else self.plain_counts(), self.transfer
+
+    def among(self, allowed: Bools | None) -> Bools:
+        """Return the arms on offer that are also allowed, of which there must be one."""
+        among = self.offered if allowed is None else self.offered & allowed
+        if not np.count_nonzero(among):
+            raise InputError("every allowed arm is retired, or has no payoff")
+        return among
+
+    def among_as_decided(self, allowed: Bools | None, decision: Decision | None) -> Bools:
+        """Return `among`, by default for the arms that a decision was allowed."""
+        was_restricted = decision is not None and np.count_nonzero(decision.excluded)
+        if allowed is None and decision is not None and was_restricted and (self.offered & ~decision.excluded).any():
+            allowed = ~decision.excluded
+        return self.among(allowed)
+
+    @property
+    def has_metrics(self) -> bool:
+        """Whether it has limits, other metrics or failures."""
+        return bool(self.terms.limits or self.state.log.metrics)
+
+    def metrics(self) -> dict[str, Floats]:
+        """Return `(4, K)` the fields of Measured for each other metric."""
+        if not self.has_metrics:
+            return {}
+        log = self.state.log
+        return measured(log, log.trusted_totals(self.state.counts)[0], self.terms.limits, self.arms.variance == 0)
+
+    def failures(self) -> Floats:
+        """Return each arm's trials that gave no reward."""
+        if not self.state.log.metrics:
+            return np.zeros(len(self.arms))
+        return np.asarray(self.state.log.metrics.by_arm(FAILED, len(self.arms))[1])
+
+    def breaking(self) -> Floats:
+        """Return the chance that each arm breaks a limit. One that only ever fails counts as sure to."""
+        chances = np.zeros(len(self.arms))
+        if self.terms.limits:
+            chances = chances_of_breaking(self.metrics(), self.terms.limits, len(self.arms))
+        if self.state.log.metrics:
+            chances[(self.failures() >= HOPELESS) & (self.state.counts[0] == 0)] = 1.0
+        return chances
+
+    def marks(self, places: Iterable[int], kept: int | None) -> dict[int, tuple[str, ...]]:
+        """Return what sets each of these arms apart. `kept` is the arm that a closed episode's visitors get."""
+        terms = self.terms
+        marks = dict.fromkeys(places, tuple[str, ...]())
+        special = [(terms.control, CONTROL), (kept, KEPT)]
+        for arm in (~self.offered).nonzero()[0].tolist():
+            if arm in terms.retired:
+                special.append((arm, RETIRED))
+            else:
+                special.append((arm, UNPAID if arm in terms.unpaid else UNOFFERED))
+        for arm, mark in special:
+            if arm in marks:
+                marks[arm] += (mark,)
+        return marks

@@ -1,0 +1,205 @@
+"""Estimates, intervals and verdicts for many episodes at once, as their Explanations."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.advice import Finding, advice, caveats, contribution, worded
+from slopewise.episode.contradiction import contradictions
+from slopewise.episode.decision import Decision
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.explanation import FIGURES, SPLIT, ArmExplanation, Explanation, reasons_for
+from slopewise.episode.keeping import arms_to_keep, best_of, is_keep_undecided
+from slopewise.episode.panel import Panel
+from slopewise.episode.safeguards import PROBABLY, breaking_of, control_mask, over_limit
+from slopewise.inference.metrics import Measured
+from slopewise.inference.verdict import WINS, Contest, judge, quantiles
+
+TAIL = 0.025  # on each side of an interval
+MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
+UNBOUNDED = 1e6  # a lift
+LATEST_PERIODS = 32  # whose effects an explanation gives
+
+
+def explain_all(
+    experiments: Sequence[Experiment], panel: Panel, among: Bools, decisions: Sequence[Decision | None]
+) -> list[Explanation]:
+    """Return each experiment's explanation of a decision, with the winner sought among `(E, K)` arms."""
+    belief = panel.belief
+    likelihood = panel.likelihood
+    breaking = breaking_of(experiments)
+    contest = _contest_of(experiments, panel, among, breaking)
+    draws = belief.draws()
+    verdicts = judge(belief, likelihood, contest, draws)
+    figures = _figures_of(experiments, panel, contest.best, draws) | {"chance_best": verdicts.chances}
+    tables = np.stack([figures[name] for name in FIGURES], axis=2).tolist()
+    kept = _kept_arms(experiments, panel)
+    warnings = contradictions(panel, experiments[0].policy)
+    is_informed = (belief.has_history | (among & (belief.trials > 0)).any(axis=1)) & (contest.breaking < PROBABLY)
+    findings = map(
+        Finding,
+        contest.best.tolist(),
+        verdicts.outcomes(),
+        verdicts.waits_for.tolist(),
+        verdicts.expected_loss.tolist(),
+        verdicts.risk.tolist(),
+        map(_two_digits, verdicts.more_trials.tolist()),
+        among.tolist(),
+        (belief.trials > 0).tolist(),
+        breaking.tolist(),
+        (panel.gains * belief.means).tolist(),
+        verdicts.chances.tolist(),
+    )
+
+    explanations = []
+    for row, (experiment, finding) in enumerate(zip(experiments, findings, strict=True)):
+        arms = experiment.arms
+        log = experiment.state.log
+        details = _details_of(experiment, panel, row) | {"lead": float(verdicts.lead[row])}
+        reasons = [*advice(experiment, finding), *caveats(experiment, details)]
+        headline, verdict = worded(experiment, kept[row], reasons)
+        faulty = tuple(log.traffic.faulty())
+        latest = slice(max(log.count - LATEST_PERIODS, 0), log.count)
+        effects = zip(
+            likelihood.effects[row, latest].tolist(), likelihood.effect_errors[row, latest].tolist(), strict=True
+        )
+        explanation = Explanation(
+            arms=arm_rows(experiment, dict(enumerate(tables[row])), decisions[row], finding.best, kept[row]),
+            best=arms.names[finding.best] if is_informed[row] else None,
+            settled=finding.outcome == WINS,
+            verdict=verdict,
+            history=contribution(experiment, panel, row),
+            warning=warnings[row],
+            outcome=finding.outcome,
+            expected_loss=finding.expected_loss,
+            more_trials=None if experiment.terms.closed else finding.more_trials,
+            details=details,
+            periods=dict(zip(log.keys[latest], effects, strict=True)),
+            risk=finding.risk,
+            alarms=(SPLIT,) if faulty else (),
+            faulty_periods=faulty,
+            headline=headline,
+            goal=arms.goal,
+            arm_name=experiment.terms.arm_name,
+        )
+        explanations.append(explanation)
+    return explanations
+
+
+def arm_rows(
+    experiment: Experiment, figures: dict[int, list[float]], decision: Decision | None, best: int, kept: int | None
+) -> tuple[ArmExplanation, ...]:
+    """Return a row for each arm that has `figures`, which are those of FIGURES."""
+    state = experiment.state
+    trials, totals, _ = (state.counts if state.log.count else experiment.plain_counts()).tolist()
+    pending = state.pending.tolist()
+    failures = experiment.failures().tolist()
+    metrics = experiment.metrics()
+    marks = experiment.marks(figures, kept)
+    planned = [0] * len(trials) if decision is None else decision.trials.tolist()
+    size = max(sum(planned), 1)
+    reasons = reasons_for(decision, len(trials), best, has_results=any(trials))
+    return tuple(
+        ArmExplanation(
+            arm=experiment.arms.names[arm],
+            trials=trials[arm],
+            total=totals[arm],
+            pending=pending[arm],
+            planned=planned[arm],
+            share=planned[arm] / size,
+            reason=reasons[arm],
+            metrics={name: Measured(*table[:, arm].tolist()) for name, table in metrics.items()},
+            failures=int(failures[arm]),
+            marks=marks[arm],
+            **dict(zip(FIGURES, own, strict=True)),
+        )
+        for arm, own in figures.items()
+    )
+
+
+def _contest_of(experiments: Sequence[Experiment], panel: Panel, among: Bools, breaking: Floats) -> Contest:
+    best = best_of(experiments, panel, among, breaking)
+    next_trials = np.array(list(map(_like_next_trials, experiments)), np.float64)
+    return Contest(
+        gains=panel.gains,
+        rivals=among & ~over_limit(breaking, among),
+        best=best,
+        shares=next_trials / np.maximum(next_trials.sum(axis=1, keepdims=True), 1),
+        breaking=breaking[np.arange(len(best)), best],
+        is_alarmed=np.array([bool(own.state.log.traffic.faulty()) for own in experiments]),
+        is_too_soon=np.array([own.state.log.days() < own.terms.min_days for own in experiments]),
+    )
+
+
+def _like_next_trials(experiment: Experiment) -> Ints | Floats:
+    """Return trials in the shares that further ones would have: the latest split's, or else those so far."""
+    latest = experiment.state.latest
+    if latest is not None and latest.guards is not None:
+        return latest.trials
+    return np.asarray(experiment.state.counts[0])
+
+
+def _kept_arms(experiments: Sequence[Experiment], panel: Panel) -> list[int | None]:
+    """Return the arm that each closed episode's visitors get."""
+    kept = [experiment.terms.kept for experiment in experiments]
+    undecided = [row for row, experiment in enumerate(experiments) if is_keep_undecided(experiment)]
+    if undecided:
+        among = np.array([own.among_as_decided(None, own.state.latest) for own in experiments])
+        found = arms_to_keep(experiments, panel, among)
+        for row in undecided:
+            kept[row] = found[row]
+    return kept
+
+
+def _details_of(experiment: Experiment, panel: Panel, row: int) -> dict[str, Any]:
+    periods = experiment.state.log.count
+    details = {**experiment.transfer.details, "periods": periods}
+    details["dispersion"] = float(panel.likelihood.dispersion[row])
+    details["period_spread"] = float(panel.likelihood.effect_std[row]) if periods > 1 else 0.0
+    if panel.belief.has_history:
+        details["history_weight"] = 1 - float(panel.belief.weights[row, -1])
+    return details
+
+
+def _figures_of(experiments: Sequence[Experiment], panel: Panel, best: Ints, draws: Floats) -> dict[str, Floats]:
+    """Return `(E, K)` arrays by the field of an arm's row. It sorts the `draws`."""
+    belief = panel.belief
+    episodes = np.arange(len(best))
+    payoffs = panel.payoffs.copy()
+    for row, experiment in enumerate(experiments):
+        if experiment.terms.unpaid:
+            payoffs[row, list(experiment.terms.unpaid)] = math.nan
+    values = payoffs * belief.means
+    drawn_values = payoffs[:, :, None] * draws
+
+    figures = {"estimate": belief.means, "value": values, "difference": values - values[episodes, best, None]}
+    figures["without_history"] = np.where(belief.trials > 0, panel.own_belief().means, math.nan)
+    figures |= _lifts(control_mask(experiments) & (belief.trials > 0), values, drawn_values)
+    # The best arm was picked by these very counts, which flatter its lead. So the tails are shared among the arms.
+    tail = TAIL / min(values.shape[1], MOST_RIVALS)
+    drawn_values -= drawn_values[episodes, best, None]
+    figures["difference_low"], figures["difference_high"] = quantiles(drawn_values, tail, 1 - tail)
+    figures["low"], figures["high"] = quantiles(draws, TAIL, 1 - TAIL)
+    return figures
+
+
+def _lifts(is_control: Bools, values: Floats, drawn_values: Floats) -> dict[str, Floats]:
+    """Return each arm's value over the control's, less 1, with its interval; NaN without a control of some worth."""
+    lifts = {name: np.full(values.shape, math.nan) for name in ("lift", "lift_low", "lift_high")}
+    rows, controls = np.nonzero(is_control & (np.abs(values) > 0))
+    base = values[rows, controls, None]
+    lifts["lift"][rows] = (values[rows] - base) / np.abs(base)
+    drawn_base = drawn_values[rows, controls, None]
+    drawn_lifts = (drawn_values[rows] - drawn_base) / np.maximum(np.abs(drawn_base), 1e-100)
+    for name, end in zip(("lift_low", "lift_high"), quantiles(drawn_lifts, TAIL, 1 - TAIL), strict=True):
+        lifts[name][rows] = np.where(np.abs(end) > UNBOUNDED, np.copysign(math.inf, end), end)
+    return lifts
+
+
+def _two_digits(trials: float) -> int | None:
+    if math.isnan(trials):
+        return None
+    return round(float(f"{max(trials, 1.0):.1e}"))

@@ -1,0 +1,173 @@
+"""How many trials each arm must and may have in a split, for many episodes at once."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN, Guards, Request, guards_of
+from slopewise.episode.experiment import Experiment
+from slopewise.episode.panel import Panel
+from slopewise.inference.normals import COARSE
+from slopewise.model import checks
+from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
+
+LIKELY = 0.9  # the chance of passing `max_loss` that withdraws an arm: less is safer, and gives up on more good arms
+PROBABLY = 0.95  # an arm that breaks a limit with this chance keeps only the least share, which may yet clear it...
+SURELY = 0.999  # ...and with this one gets nothing
+ROUNDING = 1e-9  # so that a share of 0.07 × 100 trials is 7, and not 8
+
+
+class Unsplittable(InputError):
+    """One experiment's trials cannot be split as was asked."""
+
+    def __init__(self, message: str, experiment: Experiment | None = None) -> None:
+        super().__init__(message)
+        self.experiment = experiment
+
+
+class Room(NamedTuple):
+    """The bounds on some episodes' splits."""
+
+    sizes: Ints  # (E,) the trials to share out
+    offered: Bools  # (E, K)
+    is_control: Bools  # (E, K) all False where no control is on offer
+    guards: list[Guards]  # those in force from now on
+    floor: Ints  # (E,) the least trials of any arm on offer
+    least: Ints  # (E, K)
+    most: Ints  # (E, K)
+    withdrawn: Ints  # (E, K) why an arm has lost its traffic, or −1
+
+
+def room_of(experiments: Sequence[Experiment], sizes: Ints, request: Request, allowed: Bools | None) -> Room:
+    """Return the bounds that the shares, the holdout and the caps set.
+
+    Raises:
+        Unsplittable: what the request asks for cannot be met. A share that only still stands from an earlier request
+            gives way as far as it must.
+    """
+    offered = np.array([experiment.offered for experiment in experiments])
+    if allowed is not None:
+        offered &= allowed
+    _refuse(experiments, ~offered.any(axis=1), "every allowed arm is retired, or has no payoff")
+    standing = [experiment.state.guards for experiment in experiments]
+    merged = {own: guards_of(request, own) for own in set(standing)}
+    guards = [merged[own] for own in standing]
+    is_control = control_mask(experiments) & offered
+    if request.holdout or (request.max_loss is not None and guards[0].max_loss is not None):
+        _refuse(experiments, ~is_control.any(axis=1), "`holdout` and `max_loss` need a control arm that is on offer")
+
+    count = offered.sum(axis=1)
+    others = np.maximum(count - 1, 1)
+    min_share, max_share, holdout = np.array([own[:3] for own in guards]).T
+    holdout = holdout * is_control.any(axis=1)
+    if request.min_share is None:
+        min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
+    if request.max_share is None:
+        max_share = np.maximum(max_share, 1 / count)
+    for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING):
+        beside = ", with the holdout," if holdout[row] else ""
+        problem = f"min_share {min_share[row]:g} for each of {count[row]} arms{beside} is more than the whole"
+        raise Unsplittable(problem, experiments[row])
+
+    held = np.ceil(holdout * sizes - ROUNDING).astype(np.int64)
+    floor = np.minimum(np.ceil(min_share * sizes - ROUNDING).astype(np.int64), sizes // count)
+    floor = np.where(held > floor, np.minimum(floor, (sizes - held) // others), floor)
+    ceiling = np.floor(max_share * sizes + ROUNDING).astype(np.int64)
+    only_rounding_is_in_the_way = max_share * count >= 1 - ROUNDING
+    ceiling = np.where(only_rounding_is_in_the_way, np.maximum(ceiling, -(-sizes // count)), ceiling)
+    least = np.maximum(offered * floor[:, None], is_control * held[:, None])
+    most = np.maximum(offered * ceiling[:, None], is_control * held[:, None])
+    for arm, cap in caps_of(experiments[0].arms, request):
+        most[:, arm] = np.minimum(most[:, arm], cap)
+    room = Room(sizes, offered, is_control, guards, floor, least, most, np.full(most.shape, -1))
+    _refuse_too_tight(experiments, room)
+    return room
+
+
+def control_mask(experiments: Sequence[Experiment]) -> Bools:
+    """Return `(E, K)`, True at each experiment's control if it has one."""
+    controls = np.array([-1 if own.terms.control is None else own.terms.control for own in experiments])
+    return np.asarray(controls[:, None] == np.arange(len(experiments[0].arms)))
+
+
+def caps_of(arms: Arms, request: Request) -> list[list[int]]:
+    """Return the position and the most trials of each arm that the request caps."""
+    if request.caps is None:
+        return []
+    if not isinstance(request.caps, Mapping):
+        raise InputError(f"caps must map arms to their most trials, not {request.caps!r}")
+    return [[arms.position(name), checks.whole(cap, f"the cap of arm {name!r}")] for name, cap in request.caps.items()]
+
+
+def _refuse(experiments: Sequence[Experiment], is_wrong: Bools, problem: str) -> None:
+    if is_wrong.any():
+        raise Unsplittable(problem, experiments[is_wrong.argmax()])
+
+
+def _refuse_too_tight(experiments: Sequence[Experiment], room: Room) -> None:
+    for row, arm in np.argwhere(room.most < room.least):
+        asker = "min_share" if room.least[row, arm] == room.floor[row] else "the holdout"
+        name = experiments[row].arms.names[arm]
+        problem = f"arm {name!r} is capped at {room.most[row, arm]} trials, but {asker} asks for {room.least[row, arm]}"
+        raise Unsplittable(problem, experiments[row])
+    for row in np.flatnonzero(room.most.sum(axis=1, dtype=float) < room.sizes):
+        problem = f"the caps leave room for {room.most[row].sum():,} trials, not {room.sizes[row]:,}"
+        raise Unsplittable(problem, experiments[row])
+
+
+def breaking_of(experiments: Sequence[Experiment]) -> Floats:
+    """Return `(E, K)` the chance that each arm breaks a limit."""
+    chances = np.zeros((len(experiments), len(experiments[0].arms)))
+    for row, experiment in enumerate(experiments):
+        if experiment.has_metrics:
+            chances[row] = experiment.breaking()
+    return chances
+
+
+def over_limit(breaking: Floats, offered: Bools, chance: float = PROBABLY) -> Bools:
+    """Return the arms that break a limit with this chance. Where all do, one has to stay: the least likely to."""
+    over = offered & (breaking >= chance)
+    over[np.arange(len(over)), np.where(offered, breaking, np.inf).argmin(axis=1)] = False
+    return over
+
+
+def withdraw(room: Room, breaking: Floats, panel: Panel) -> None:
+    """Lower the room of the arms that break a limit or `max_loss`, and say why in `room.withdrawn`."""
+    least = room.least
+    most = room.most
+    most_before = most.copy()
+    if breaking.any():
+        has_holdout = room.is_control & np.array([[guards.holdout > 0] for guards in room.guards])
+        least[over_limit(breaking, room.offered, SURELY) & ~has_holdout] = 0
+        over = over_limit(breaking, room.offered)
+        most[over] = least[over]
+        room.withdrawn[over] = OVER_LIMIT
+    losers = _losers(room, panel)
+    least[losers] = 0
+    most[losers] = 0
+    room.withdrawn[losers] = WITHDRAWN
+
+    # What no other arm may take goes to the control if that is sound, or else to a sound arm with the highest cap.
+    for row in np.flatnonzero(most.sum(axis=1, dtype=float) < room.sizes):
+        is_sound = room.offered[row] & (room.withdrawn[row] < 0)
+        if (room.is_control[row] & is_sound).any() or not is_sound.any():
+            taker = room.is_control[row].argmax()
+        else:
+            taker = np.where(is_sound, most_before[row], -1).argmax()
+        most[row, taker] += room.sizes[row] - most[row].sum()
+
+
+def _losers(room: Room, panel: Panel) -> Bools:
+    """Return the tried arms that are likely to earn `max_loss` less than the control."""
+    max_loss = np.array([guards.max_loss for guards in room.guards], np.float64)
+    applies = ~np.isnan(max_loss) & room.is_control.any(axis=1)
+    if not applies.any():
+        return np.zeros_like(room.offered)
+    values = panel.gains[:, :, None] * panel.belief.draws(every=COARSE)
+    control = values[np.arange(len(values)), room.is_control.argmax(axis=1)]
+    bar = control - max_loss[:, None] * np.abs(control)
+    is_likely = (values < bar[:, None, :]).mean(axis=2) >= LIKELY
+    return np.asarray(is_likely & applies[:, None] & room.offered & (panel.belief.trials > 0))

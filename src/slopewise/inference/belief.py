@@ -1,0 +1,274 @@
+"""The posterior over each episode's curve. Every estimate, split and verdict comes from here.
+
+A curve is the arms' means on the latent scale of `model.families`. The prior is a mixture, and under each part
+
+    curve = centres + factors @ weights + own,    weights ~ Normal(0, I),    own[k] ~ Normal(0, nuggets[k])
+
+Each arm's effective counts enter as one Gaussian *reading* of the curve plus the periods' errors, which are further
+factors. A reading is taken where the other arms expect that arm to be, as in expectation propagation. Since the
+readings' precisions do not depend on where that is, the covariance is worked out once.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Floats, Ints, Reals, Words
+from slopewise.inference.dispersion import normalised
+from slopewise.inference.likelihood import Likelihood
+from slopewise.inference.link import link_information
+from slopewise.inference.normals import lattice
+from slopewise.inference.stretching import fitted_to_counts
+from slopewise.model.arms import BERNOULLI, GAUSSIAN, Arms, family_code
+from slopewise.model.families import clip_latent, from_latent, latent_noise, observe, surprises, to_latent
+from slopewise.model.transfer import Mixture
+
+SWEEPS = 4  # in which all readings are taken again
+# The share of the effects' standard deviation by which an episode's average period may differ from those of the past.
+# More keeps a run of odd days from bending the curve's shape; less lets the level say more of the shape.
+LEVEL = 0.8
+MOST_DENSE = 32  # arms; up to this many, a covariance is kept as one K × K root, which takes the fewest normals
+
+
+class Belief(NamedTuple):
+    """A mixture of Gaussians. A part's covariance is roots @ roots.T + diag(own_std²)."""
+
+    family: int
+    is_floating: bool  # whether the prior had no units, and took them from the counts
+    trials: Floats  # (E, K) the effective counts
+    totals: Floats
+    variance: Floats  # (E,) of a Gaussian reward, or NaN
+    known: Bools  # (E, K) False where nothing can be said of an arm yet
+    weights: Floats  # (E, P) the probability of each part; the last is the broad one
+    log_evidence: Floats  # (E, P) of the counts under each part, but for a constant
+    centres: Floats  # (E, P, K)
+    roots: Floats  # (E, P, K, R)
+    own_std: Floats  # (E, P, K), or (E, P, 0) if the roots have it all
+    broad_nuggets: Floats  # (E, K) how far the broad part lets an arm stand out, as a variance
+    prior_trials: Floats  # (E, K) the trials that the prior is worth, about how an arm differs from the others
+    means: Floats  # (E, K) the central estimates; NaN where nothing is known
+
+    @property
+    def has_history(self) -> bool:
+        return self.weights.shape[1] > 1
+
+    @property
+    def misfit(self) -> Floats:
+        """`(E,)` by how many nats the broad part explains the counts better than any learned part."""
+        if not self.has_history:
+            return np.zeros(len(self.weights))
+        return np.asarray(self.log_evidence[:, -1] - self.log_evidence[:, :-1].max(axis=1))
+
+    @property
+    def dimensions(self) -> int:
+        """How many normals one draw takes."""
+        return int(self.roots.shape[3] + self.own_std.shape[2])
+
+    def likeliest_part(self) -> tuple[Floats, Floats]:
+        """Return `(E, K)` the latent means and standard deviations under each episode's likeliest part."""
+        where = np.arange(len(self.weights)), self.weights.argmax(axis=1)
+        variances = np.square(self.roots[where]).sum(axis=2)
+        if self.own_std.size:
+            variances += np.square(self.own_std[where])
+        return self.centres[where], np.sqrt(variances)
+
+    def latent_draws(self, shares: Floats, normals: Floats) -> Floats:
+        """Return `(E, K, D)` curves. `(D,)` shares of [0, 1] pick the parts, and `(dimensions, D)` normals the rest.
+
+        Both may also have a leading axis of episodes.
+        """
+        rank = self.roots.shape[3]
+        starts = self.weights.cumsum(axis=1) - self.weights
+        curves = np.zeros(0)
+        for part in range(self.weights.shape[1]):
+            drawn = self.roots[:, part] @ normals[..., :rank, :]
+            drawn += self.centres[:, part, :, None]
+            if self.own_std.size:
+                drawn += self.own_std[:, part, :, None] * normals[..., rank:, :]
+            if part:
+                np.copyto(curves, drawn, where=(shares >= starts[:, part, None])[:, None, :])
+            else:
+                curves = drawn
+        return curves
+
+    def draws(self, every: int = 1) -> Floats:
+        """Return `(E, K, DRAWS / every)` plausible means, the same on every call; NaN where nothing is known."""
+        shares, normals = lattice(self.dimensions, 1, every)
+        means: Floats = from_latent(self.family, self.latent_draws(shares[0], normals[0]))
+        means[~self.known] = np.nan
+        return means
+
+
+def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats) -> Belief:
+    """Return the belief that each episode's prior and counts give.
+
+    Args:
+        family: of the rewards, as its position in FAMILIES.
+        prior: with a leading axis of episodes.
+        likelihood: of the same episodes.
+        variance: `(E,)` of a Gaussian reward. Where it is NaN, nothing is known of any arm.
+    """
+    is_floating = bool(np.isnan(prior.centres[0, 0, 0]))
+    usable_variance = np.where(np.isnan(variance), 1.0, variance)
+    prior = fitted_to_counts(family, prior, likelihood.trials, likelihood.totals, usable_variance)
+    trials = likelihood.trials[:, None, :]
+    totals = likelihood.totals[:, None, :]
+    reward_variance = usable_variance[:, None, None]
+    noise = latent_noise(family, reward_variance)
+
+    # How surely each reading fixes its arm's shared part: the centre and the factors, without the arm's own term.
+    curve_factors, error_factors = _factors(family, prior, likelihood)
+    factors = np.concatenate([curve_factors, error_factors], axis=3)
+    precisions = trials / (noise + trials * prior.nuggets)
+    root = np.linalg.cholesky(np.eye(factors.shape[3]) + factors.mT @ (precisions[..., None] * factors))
+    whitening = np.linalg.inv(root).mT
+    whitened = factors @ whitening
+    shared_variances = np.einsum("epkr,epkr->epk", whitened, whitened)
+    unexplained = np.maximum(1 - precisions * shared_variances, 1e-12)
+    cavity_variances = shared_variances / unexplained  # the same, from the other arms alone
+    cavity_trials = noise / (cavity_variances + prior.nuggets)
+
+    readings = _first_readings(family, likelihood)[:, None, :]
+    for sweep in range(1 if family == GAUSSIAN else SWEEPS + 1):
+        weights = np.einsum("epkr,epk->epr", whitened, precisions * (readings - prior.centres))
+        shared = prior.centres + np.einsum("epkr,epr->epk", whitened, weights)
+        cavity = readings + (shared - readings) / unexplained
+        if family != GAUSSIAN and sweep < SWEEPS:
+            readings = reading_of(family, cavity, cavity_trials, trials, totals)
+
+    # The evidence of the readings, with each one's Gaussian stand-in swapped for the chance of its real counts.
+    misfit = precisions * (readings - prior.centres) * (readings - shared)
+    stand_in = precisions * unexplained * np.square(readings - cavity) - np.log(unexplained)
+    surprise = surprises(family, from_latent(family, cavity), cavity_trials, trials, totals, reward_variance)
+    log_evidence = ((stand_in - misfit) / 2 - surprise).sum(axis=2) - np.log(np.einsum("eprr->epr", root)).sum(axis=2)
+    part_weights = normalised(prior.log_weights + log_evidence)
+
+    # Each arm's own term takes its share of what the reading has left over, and the periods' errors are taken off.
+    own_share = prior.nuggets * precisions
+    other_share = noise / (noise + trials * prior.nuggets)
+    errors = error_factors @ whitening[:, :, curve_factors.shape[3] :, :]
+    centres = shared + own_share * (readings - shared) - np.einsum("epkr,epr->epk", errors, weights)
+    roots, own_std = _compact(other_share[..., None] * whitened - errors, np.sqrt(prior.nuggets * other_share))
+
+    known = ~np.isnan(variance)[:, None] & ((likelihood.trials > 0) | (not is_floating))
+    means = np.einsum("ep,epk->ek", part_weights, from_latent(family, centres))
+    contrasts = prior.factors - prior.factors.mean(axis=2, keepdims=True)
+    prior_variances = (np.einsum("epkr,epkr->epk", contrasts, contrasts) + prior.nuggets) / noise
+    return Belief(
+        family=family,
+        is_floating=is_floating,
+        trials=likelihood.trials,
+        totals=likelihood.totals,
+        variance=variance,
+        known=known,
+        weights=part_weights,
+        log_evidence=log_evidence,
+        centres=centres,
+        roots=roots,
+        own_std=own_std,
+        broad_nuggets=prior.nuggets[:, -1],
+        prior_trials=1 / np.einsum("ep,epk->ek", part_weights, prior_variances),
+        means=np.where(known, means, np.nan),
+    )
+
+
+def reading_of(family: int, expected: Floats, prior_trials: Floats, trials: Floats, totals: Floats) -> Floats:
+    """Return the Gaussian readings that move a belief as far as these counts do.
+
+    The belief is at the latent values `expected`, and is as sure as `prior_trials`.
+    """
+    centre = clip_latent(family, expected)
+    move = observe(family, centre, prior_trials, trials, totals)
+    return np.asarray(centre + move * (1 + prior_trials / np.where(trials > 0, trials, np.inf)))
+
+
+def _first_readings(family: int, likelihood: Likelihood) -> Floats:
+    trials = likelihood.trials
+    if family == GAUSSIAN:
+        return likelihood.totals / np.where(trials > 0, trials, 1)
+    pooled = (likelihood.totals.sum(axis=1, keepdims=True) + 0.05) / (trials.sum(axis=1, keepdims=True) + 0.1)
+    return np.asarray(to_latent(family, (likelihood.totals + 0.5 * pooled) / (trials + 0.5)))
+
+
+def _factors(family: int, prior: Mixture, likelihood: Likelihood) -> tuple[Floats, Floats]:
+    """Return the factors of the curve, with one for the level of the periods; and those of the periods' errors."""
+    parts = prior.factors.shape[1]
+    loadings = likelihood.loadings
+    if not loadings.shape[2]:
+        return prior.factors, prior.factors[..., :0]
+    expected = from_latent(family, prior.centres)
+    level = LEVEL * likelihood.effect_std[:, None, None] * _latent_per_link(family, expected)
+    errors = loadings * _latent_per_link(family, (likelihood.totals + 0.5) / (likelihood.trials + 1))[:, :, None]
+    return np.concatenate([prior.factors, level[..., None]], axis=3), errors[:, None].repeat(parts, axis=1)
+
+
+def _latent_per_link(family: int, means: Floats) -> Floats:
+    """Return how far the latent scale moves with the link scale, at these means."""
+    if family == GAUSSIAN:
+        return np.ones_like(means)
+    return np.asarray(np.sqrt(latent_noise(family, 1.0) * link_information(family, np.maximum(means, 1e-100), 1.0)))
+
+
+def _compact(roots: Floats, own_std: Floats) -> tuple[Floats, Floats]:
+    arms = roots.shape[2]
+    if arms > MOST_DENSE:
+        return roots, own_std
+    whole = np.concatenate([roots, own_std[..., None] * np.eye(arms)], axis=3)
+    triangle = np.linalg.qr(whole.mT, mode="r").mT
+    signs = np.where(np.einsum("epkk->epk", triangle) < 0, -1.0, 1.0)  # which QR leaves open
+    return triangle * signs[:, :, None, :], own_std[..., :0]
+
+
+def best_arms(belief: Belief, gains: Floats, allowed: Bools, seeds: Words) -> Ints:
+    """Return `(E,)` the allowed arm of best estimated value. `gains` are the signed payoffs; the seeds break ties.
+
+    Only history can speak for an arm that was not tried. Without it, an arm's own trials must bear its estimate out,
+    so that one lucky trial does not win.
+    """
+    is_tried = allowed & (belief.trials > 0)
+    has_tried = is_tried.any(axis=1, keepdims=True)
+    has_estimates = belief.known.any(axis=1, keepdims=True)
+    is_trusted = has_estimates & belief.has_history
+    values = np.where(is_trusted | has_tried, gains * belief.means, gains)
+    if not is_trusted.all():
+        shown = gains * _cautious_means(belief, gains, errors=0)
+        sure = gains * _cautious_means(belief, gains, errors=1)
+        is_borne_out = is_tried & (shown >= sure.max(axis=1, keepdims=True, where=is_tried, initial=-math.inf))
+        allowed = np.where(has_tried & ~is_trusted, is_borne_out, allowed)
+        values = np.where(has_tried & ~has_estimates, sure, values)
+    values = np.where(allowed, values, -math.inf)
+    top = values.max(axis=1, keepdims=True)
+    is_tied = allowed & (values >= top - 1e-13 * np.abs(top))
+    pick = (seeds >> np.uint64(8)) % np.maximum(is_tied.sum(axis=1), 1).astype(np.uint64)
+    return np.asarray((is_tied.cumsum(axis=1) > pick[:, None]).argmax(axis=1))
+
+
+def signs_of(gains: Floats) -> Floats:
+    """Return `(E, 1)`: 1 where a higher mean is better, and −1 where a lower one is. See `payoffs.sign_of`."""
+    prefers_lower = (gains <= 0).all(axis=1) & np.signbit(gains).any(axis=1)
+    return np.where(prefers_lower, -1.0, 1.0)[:, None]
+
+
+def _cautious_means(belief: Belief, gains: Floats, errors: float) -> Floats:
+    """Return each arm's own average, worse by this many standard errors and, in [0, 1], by one more bad outcome."""
+    family = belief.family
+    signs = signs_of(gains)
+    trials = np.where(belief.trials > 0, belief.trials, 1)
+    averages = belief.totals / trials
+    cautious = averages
+    if family == BERNOULLI:
+        cautious = (belief.totals + (signs < 0)) / (trials + 1)
+    error = np.sqrt(latent_noise(family, np.nan_to_num(belief.variance)[:, None]) / trials)
+    return np.asarray(from_latent(family, to_latent(family, cautious) - signs * errors * error) + 1e-9 * averages)
+
+
+def own_interval(arms: Arms, trials: Floats, totals: Floats, variance: Reals, errors: float) -> tuple[Floats, Floats]:
+    """Return each cell's mean, this many standard errors down and up, from its own counts; NaN under one trial."""
+    family = family_code(arms)
+    trials = np.where(trials >= 1, trials, np.nan)
+    latents = to_latent(family, totals / trials)
+    width = errors * np.sqrt(latent_noise(family, variance) / trials)
+    if family != GAUSSIAN:
+        width *= 1 + 1 / trials  # a handful of trials is far from Gaussian
+    return from_latent(family, latents - width), from_latent(family, latents + width)

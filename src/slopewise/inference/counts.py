@@ -1,0 +1,58 @@
+"""Many episodes' counts as arrays, by episode, arm and period."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from slopewise.compiled.types import Floats, Ints
+from slopewise.model.periods import PeriodLog
+
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+
+
+class Counts(NamedTuple):
+    """An episode with fewer than T periods is padded with empty ones. Periods come last, as they are the most."""
+
+    trials: Floats  # (E, K, T)
+    totals: Floats  # (E, K, T)
+    scatter: Floats  # (E, K, T) sums of squares about each cell's mean
+    weights: Floats  # (E, T) under 1 where a period has faded
+    shared_effects: Floats  # (E, T) what other episodes say of each period's effect
+    has_periods: bool  # if not, T is 1 and all arms were tried under the same conditions
+
+
+def plain_counts(counts: Floats) -> Counts:
+    """Return the Counts of episodes without periods, from their `(E, 3, K)` trials, totals and scatter."""
+    trials, totals, scatter = counts.swapaxes(0, 1)[..., None]
+    return Counts(trials, totals, scatter, np.ones((len(counts), 1)), np.zeros((len(counts), 1)), False)
+
+
+def padded_length(periods: int) -> int:
+    """Round up by at most a quarter, so that episodes of about the same length can be worked on together."""
+    step = 1 << max(periods.bit_length() - 3, 0)
+    return -(-periods // step) * step
+
+
+def counts_by_period(logs: Sequence[PeriodLog], shared_effects: Mapping[str, float]) -> Counts:
+    """Return the Counts of episodes that all have periods. Those that the user has left out are empty."""
+    length = padded_length(max(log.count for log in logs))
+    table = np.zeros((3, len(logs), logs[0].counts.shape[2], length))
+    weights = np.ones((len(logs), length))
+    effects = np.zeros((len(logs), length))
+    effects_by_keys: dict[tuple[str, ...], Floats] = {}
+    for row, log in enumerate(logs):
+        periods = log.count
+        table[:, row, :, :periods] = log.trusted_counts().transpose(1, 2, 0)
+        if log.ages is not None:
+            weights[row, :periods] = np.exp(np.minimum(log.ages - log.clock, 0))
+        if shared_effects:
+            if log.keys not in effects_by_keys:
+                effects_by_keys[log.keys] = np.array([shared_effects.get(key, 0.0) for key in log.keys])
+            effects[row, :periods] = effects_by_keys[log.keys]
+    return Counts(table[0], table[1], table[2], weights, effects, True)
+
+
+def rows_of(arrays: Arrays, rows: Ints | slice) -> Arrays:
+    """Return a named tuple of arrays over episodes, cut down to some of the episodes."""
+    return type(arrays)(*(field[rows] if isinstance(field, np.ndarray) else field for field in arrays))

@@ -1,0 +1,287 @@
+"""What an episode's own counts say of its arms in an average period, before any prior.
+
+The periods' effects are integrated out by Laplace's approximation. The result is given as *effective counts*: as many
+independent trials, all in an average period, as would tell the same. Unlike a mean and a variance, those stay right
+for an arm with one trial or no success. What the periods leave uncertain moves arms together, and is kept beside them
+as loadings.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.inference.counts import Counts, plain_counts
+from slopewise.inference.dispersion import EXCESSES, FEWEST_REPEATS, excess_chances, normalised, variance_ratio
+from slopewise.inference.effects import (
+    Curvature,
+    Fit,
+    Problem,
+    curvature_at,
+    effect_errors,
+    fitted,
+    over_arms,
+    over_periods,
+    pearson_statistic,
+)
+from slopewise.inference.link import from_link, link_information, link_slope, to_link
+from slopewise.inference.variances import FEWEST_FREEDOM, freedom_of, padded_variance, with_one_variance
+from slopewise.model.arms import BERNOULLI, GAUSSIAN, Space, family_code, mean_range
+
+EFFECT_STDS = 1.5 / 2.5 ** np.arange(8)  # that the effects may have; the narrowest stands for steady data
+STEADY_CHANCE = 0.3  # before any counts: more gains on steady data, and is slower to believe in a swing
+EFFECT_STD_PRIOR = np.append(np.full(7, (1 - STEADY_CHANCE) / 7), STEADY_CHANCE)
+# The model takes effects to be independent, while real ones include lone odd days, moods and trends. So they are given
+# more room than they show: this factor on their standard deviation, and more the longer a mood could have lasted.
+CAUTION = 2.5
+MOOD_SHARE = 0.25  # of an episode's periods
+LONGEST_MOOD = 8.0  # periods
+ANCHOR = 0.25  # about the information in a quarter of one success
+GAUSSIAN_ANCHOR = 1e-9  # only so that an untried arm has a link
+
+
+class Likelihood(NamedTuple):
+    trials: Floats  # (E, K) effective ones
+    totals: Floats  # (E, K)
+    loadings: Floats  # (E, K, R) on the link scale; R is 0 without periods
+    scatter: Floats  # (E,) of Gaussian rewards...
+    repeats: Floats  # (E,) ...and its degrees of freedom
+    dispersion: Floats  # (E,) what the trials have been divided by
+    excess_chances: Floats  # (E, excesses) see `dispersion`
+    excess_applied: Floats  # (E,) the part of the dispersion that is an excess
+    freedom: Floats  # (E,) of the residuals within periods
+    effect_std: Floats  # (E,) the estimated standard deviation of the periods' own effects
+    effects: Floats  # (E, T) each period's, less the average
+    effect_errors: Floats  # (E, T)
+
+
+class _Units(NamedTuple):
+    """Gaussian rewards are fitted as (reward − centre) / unit. Other families have 0 and 1. Arrays are `(E,)`."""
+
+    centre: Floats
+    unit: Floats
+    variance: Floats  # of one reward, as it was recorded
+
+
+def likelihood_of(space: Space, counts: Counts) -> Likelihood:
+    """Summarise each episode's counts."""
+    counts = with_one_variance(space, counts)
+    if counts.has_periods:
+        return _within_periods(space, counts)
+    return _without_periods(space, counts)
+
+
+def likelihood_of_independent(counts: Floats) -> Likelihood:
+    """Return the likelihood of `(E, 3, K)` counts that are taken as they are, with no periods and no dispersion."""
+    return _without_periods(Space(), plain_counts(counts))
+
+
+def reward_variances(space: Space, likelihood: Likelihood, past: Floats) -> Floats:
+    """Return `(E,)` the variance of a Gaussian reward, NaN until it can be told; and 1 for the other families.
+
+    `past` is the variance that history had, or 0.
+    """
+    if space.family != "gaussian" or space.variance:
+        return np.full(len(past), space.variance or 1.0)
+    freedom = freedom_of(likelihood.repeats, past)
+    variance = padded_variance(likelihood.scatter, np.maximum(freedom, FEWEST_FREEDOM), past)
+    # Rewards that have all been the same, such as revenue before a sale, show no scale.
+    is_tried = likelihood.trials > 0
+    averages = likelihood.totals / np.where(is_tried, likelihood.trials, 1)
+    highest = averages.max(axis=1, where=is_tried, initial=-np.inf)
+    lowest = averages.min(axis=1, where=is_tried, initial=np.inf)
+    has_scale = (variance >= 1e-100) | (highest > lowest + 1e-100)
+    return np.where((freedom >= FEWEST_FREEDOM) & has_scale, variance, np.nan)
+
+
+def independent_counts(space: Space, likelihood: Likelihood) -> Floats:
+    """Return `(E, 3, K)` counts for a reader that takes no loadings: each arm's are counted as its own noise."""
+    trials = likelihood.trials
+    variance = likelihood.scatter / np.maximum(likelihood.repeats, 1e-300)
+    variance = np.where(variance > 0, variance, space.variance or 1.0)[:, None]
+    means = smoothed_means(space.family, trials, likelihood.totals)
+    information = trials * link_information(family_code(space), means, variance)
+    kept = 1 / (1 + information * np.square(likelihood.loadings).sum(axis=2))
+    scatter = np.zeros_like(trials)
+    if space.family == "gaussian":
+        scatter = variance * np.maximum(kept * trials - 1, 0)
+    return np.stack([kept * trials, kept * likelihood.totals, scatter], axis=1)
+
+
+def smoothed_means(family: str, trials: Floats, totals: Floats) -> Floats:
+    """Return averages that are kept off the ends of their range."""
+    if family == "gaussian":
+        return np.asarray(totals / np.maximum(trials, 1e-300))
+    return (totals + 0.5) / (trials + 1)
+
+
+def _without_periods(space: Space, counts: Counts) -> Likelihood:
+    """Only the spread of single trials can then show a dispersion."""
+    episodes, arms, _ = counts.trials.shape
+    nothing = np.zeros(episodes)
+    if space.family == "gaussian" and space.variance is None:
+        ratio = np.ones(episodes)  # the variance is the one that they show
+    else:
+        ratio = variance_ratio(family_code(space), counts, np.full(episodes, space.variance or 1.0))
+    dispersion = np.maximum(ratio, 1.0)
+    return Likelihood(
+        trials=counts.trials[:, :, 0] / dispersion[:, None],
+        totals=counts.totals[:, :, 0] / dispersion[:, None],
+        loadings=np.zeros((episodes, arms, 0)),
+        scatter=counts.scatter.sum(axis=(1, 2)),
+        repeats=np.maximum(counts.trials - 1, 0).sum(axis=(1, 2)),
+        dispersion=dispersion,
+        excess_chances=excess_chances(ratio, nothing, nothing),
+        excess_applied=np.ones(episodes),
+        freedom=nothing,
+        effect_std=nothing,
+        effects=np.zeros((episodes, 0)),
+        effect_errors=np.zeros((episodes, 0)),
+    )
+
+
+def _within_periods(space: Space, counts: Counts) -> Likelihood:
+    """Fit once with the effects left free, to see how they and the counts vary; and then again with what was seen."""
+    family = family_code(space)
+    units = _units_of(space, counts)
+    problem, start = _free_problem(family, counts, units)
+    fit = fitted(problem, start)
+    curvature = curvature_at(problem, fit)
+
+    pearson, freedom = pearson_statistic(problem, curvature, counts.weights)
+    ratio = variance_ratio(family, counts, units.variance)
+    chances = excess_chances(ratio, pearson, freedom)
+    excess = (chances * EXCESSES).sum(axis=1)
+    dispersion = np.maximum(ratio, 1.0) * excess
+    effect_std = _effect_std(curvature, fit, dispersion)
+
+    period_trials = over_arms(counts.trials) * counts.weights
+    mood = np.clip(MOOD_SHARE * np.count_nonzero(period_trials, axis=1), 1, LONGEST_MOOD)
+    problem = problem._replace(
+        trials=problem.trials / dispersion[:, None, None],
+        totals=problem.totals / dispersion[:, None, None],
+        effect_variance=np.minimum(CAUTION * effect_std * np.sqrt(mood), EFFECT_STDS[0]) ** 2,
+    )
+    fit = fitted(problem, fit)
+    curvature = curvature_at(problem, fit)
+
+    effects = problem.shared_effects + fit.effects
+    average_effect, period_shares = _average_period(family, effects, period_trials)
+    trials, means = _effective_counts(problem, curvature, fit.links + average_effect)
+    unit = units.unit[:, None]
+    means = np.clip(units.centre[:, None] + unit * means, *mean_range(space.family))
+    repeats = np.maximum(trials - 1, 0).sum(axis=1)
+    return Likelihood(
+        trials=trials,
+        totals=trials * means,
+        loadings=unit[:, :, None] * _about_the_average_period(curvature),
+        scatter=units.variance * repeats,
+        repeats=repeats,
+        dispersion=dispersion,
+        excess_chances=chances,
+        excess_applied=excess,
+        freedom=freedom,
+        effect_std=units.unit * effect_std,
+        effects=unit * (effects - average_effect),
+        effect_errors=unit * effect_errors(curvature, period_shares),
+    )
+
+
+def _units_of(space: Space, counts: Counts) -> _Units:
+    episodes = len(counts.trials)
+    if space.family != "gaussian":
+        return _Units(np.zeros(episodes), np.ones(episodes), np.ones(episodes))
+    trials = np.maximum(counts.trials.sum(axis=(1, 2)), 1e-9)
+    centre = counts.totals.sum(axis=(1, 2)) / trials
+    averages = counts.totals / np.where(counts.trials > 0, counts.trials, 1)
+    between = (counts.trials * np.square(averages - centre[:, None, None])).sum(axis=(1, 2))
+    if space.variance:
+        variance = np.full(episodes, space.variance)
+    else:
+        within = counts.scatter.sum(axis=(1, 2))
+        repeats = np.maximum(counts.trials - 1, 0).sum(axis=(1, 2))
+        overall = (within + between) / np.maximum(trials - 1, 1)  # for want of repeats within cells
+        variance = np.where(repeats >= FEWEST_REPEATS, within / np.maximum(repeats, 1), overall)
+        variance = np.maximum(variance, np.maximum(1e-12 * between / trials, 1e-200))
+    return _Units(centre, np.sqrt(variance + between / trials), variance)
+
+
+def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, Fit]:
+    """Return the problem in which effects have their widest prior, and a first guess at its solution."""
+    trials = counts.trials * counts.weights[:, None, :]
+    totals = counts.totals * counts.weights[:, None, :]
+    episodes = len(trials)
+    if family == GAUSSIAN:
+        totals = (totals - trials * units.centre[:, None, None]) / units.unit[:, None, None]
+        anchor = GAUSSIAN_ANCHOR
+        pooled_link = np.zeros(episodes)
+        links = np.zeros(trials.shape[:2])
+    else:
+        arm_trials = over_periods(trials)
+        arm_totals = over_periods(totals)
+        pooled = _pooled_mean(family, arm_trials.sum(axis=1), arm_totals.sum(axis=1))
+        anchor = ANCHOR
+        anchor_trials = (ANCHOR / link_information(family, pooled, 1.0))[:, None]
+        pooled_link = to_link(family, pooled)
+        links = to_link(family, (arm_totals + anchor_trials * pooled[:, None]) / (arm_trials + anchor_trials))
+    problem = Problem(
+        family=family,
+        trials=trials,
+        totals=totals,
+        shared_effects=counts.shared_effects / units.unit[:, None],
+        variance=units.variance / units.unit**2,
+        effect_variance=np.full(episodes, EFFECT_STDS[0] ** 2),
+        anchor=anchor,
+        pooled_link=pooled_link,
+    )
+    return problem, Fit(links, np.zeros_like(counts.weights))
+
+
+def _pooled_mean(family: int, trials: Floats, totals: Floats) -> Floats:
+    smoothed = (totals + 0.5) / (trials + 1)
+    if family == BERNOULLI:
+        return np.minimum(smoothed, 1 - 1e-13)
+    return np.where(totals > 0, totals / np.maximum(trials, 1e-300), smoothed)
+
+
+def _effect_std(curvature: Curvature, fit: Fit, dispersion: Floats) -> Floats:
+    """Return `(E,)` the posterior mean of the effects' standard deviation, from the fit that left them free."""
+    information = over_arms(curvature.information)
+    taken_by_arms = np.einsum("ekt,ek->et", np.square(curvature.information), 1 / curvature.arm_information)
+    freedom = np.where(information > 0, 1 - taken_by_arms / np.maximum(information, 1e-300), 0.0)
+
+    # Undo the little that the widest prior shrank them by. Each is then its true effect plus noise.
+    information = np.maximum(information, 1e-9)
+    seen = fit.effects * (1 + 1 / (information * EFFECT_STDS[0] ** 2))
+    variances = (dispersion[:, None] / information)[:, None, :] + EFFECT_STDS[:, None] ** 2
+    deviance = np.einsum("est,et->es", np.log(variances), freedom) + np.einsum("est,et->es", 1 / variances, seen**2)
+    return np.asarray((normalised(np.log(EFFECT_STD_PRIOR) - deviance / 2) * EFFECT_STDS).sum(axis=1))
+
+
+def _average_period(family: int, effects: Floats, period_trials: Floats) -> tuple[Floats, Floats]:
+    """Return `(E, 1)` the effect of the period in which the average trial fell, and each period's share in it."""
+    shares = period_trials + 1e-300
+    shares /= shares.sum(axis=1, keepdims=True)
+    if family == GAUSSIAN:
+        return (shares * effects).sum(axis=1, keepdims=True), shares
+    shares *= np.exp(effects)
+    factor = shares.sum(axis=1, keepdims=True)
+    return np.log(factor), shares / factor
+
+
+def _effective_counts(problem: Problem, curvature: Curvature, links: Floats) -> tuple[Floats, Floats]:
+    """Return the trials, and their average, that have each arm's information and score at these links."""
+    information = over_periods(curvature.information)
+    means = from_link(problem.family, links)
+    trials = information / link_information(problem.family, means, problem.variance[:, None])
+    step = over_periods(curvature.scores) / np.maximum(information, 1e-300)
+    return trials, means + step * link_slope(problem.family, means)
+
+
+def _about_the_average_period(curvature: Curvature) -> Floats:
+    """Return the loadings without the anchor's say, and less the error that all arms share with the average period."""
+    information = over_periods(curvature.information)
+    weighted = curvature.loadings * curvature.arm_information[:, :, None]
+    average = weighted.sum(axis=1, keepdims=True) / np.maximum(information.sum(axis=1), 1e-100)[:, None, None]
+    own = weighted / np.maximum(information, 1e-100)[:, :, None]
+    return np.where(information[:, :, None] > 1e-9, own - average, 0.0)

@@ -1,0 +1,226 @@
+"""A running approximation of the belief, which single choices keep up one arm at a time.
+
+An arm's latent mean is a share that the factors explain plus a nugget of its own. Its counts enter
+as one Gaussian reading, so a change to them is a rank-one update, which costs K × rank.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.jit import inner, kernel, vector_call, vector_inner
+from slopewise.compiled.types import Floats
+from slopewise.inference.stretching import COVERED, OUTSIDE, PROOF, UNITS, WHOLE_RANGE
+from slopewise.model.arms import BERNOULLI, Arms, family_code
+from slopewise.model.families import clip_latent, divergence, from_latent, latent_noise, observe, surprise, to_latent
+from slopewise.model.payoffs import sign_of
+from slopewise.model.transfer import Mixture
+
+# Standard deviations by which pending trials are expected to disappoint. More spreads a batch over
+# the arms in doubt; less crowds it onto the one that pays most.
+CAUTION = 0.25
+NOISE_DRIFT = 1.3  # an estimated variance may move by this factor before a rebuild: accuracy against speed
+RESTRETCH = 3.0  # the factor by which a stretch may fall short before a rebuild: accuracy against speed
+
+
+class Posterior(NamedTuple):
+    """Arrays are `(parts, K)` unless marked."""
+
+    family: int
+    sign: float
+    prior: Mixture
+    floating: bool  # whether its centre and scale are taken from the counts
+    stretch: Floats  # (parts,) what the factors' variances, and the nuggets, are multiplied by
+    log_weights: Floats  # (parts,)
+    centres: Floats  # mean and variance of the share of each arm that the factors explain
+    spreads: Floats
+    precisions: Floats  # each arm's counts, as one Gaussian reading of that share
+    readings: Floats
+    covariance: Floats  # (parts, rank, rank), of the factors' weights
+    direction: Floats  # (rank,) of the update under way
+    seen: Floats  # (4, K): trials, totals and pending pulls taken in, and the mean imagined for those pending
+    variance: Floats  # (1,) the reward variance that it was built for; 0 asks for a rebuild
+
+
+KEPT = ("stretch", "log_weights", "centres", "spreads", "precisions", "readings", "covariance", "seen", "variance")
+
+
+def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
+    parts, count, rank = prior.factors.shape
+    if floating := bool(np.isnan(prior.centres[0, 0])):
+        prior = prior._replace(centres=np.zeros((parts, count)))
+    shapes = [parts, parts, *[(parts, count)] * 4, (parts, rank, rank), rank, (4, count), 1]
+    return Posterior(family_code(arms), sign_of(arms), prior, floating, *map(np.zeros, shapes))
+
+
+@kernel
+def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Floats, variance: float) -> None:
+    """Take in whatever has changed in these counts."""
+    seen = posterior.seen
+    rebuild = not posterior.variance[0] / NOISE_DRIFT < variance < posterior.variance[0] * NOISE_DRIFT
+    if posterior.floating:
+        centre, stretch = _own_units(posterior.family, trials, totals, variance)
+        moved = 16 * (centre - posterior.prior.centres[0, 0]) ** 2 > stretch * posterior.prior.nuggets[0, 0]
+        if rebuild or moved or not 0.5 < stretch / posterior.stretch[0] < 2:
+            rebuild, posterior.stretch[0] = True, stretch
+            for arm in range(len(trials)):
+                posterior.prior.centres[0, arm] = centre
+    for arm in range(len(trials)):
+        if not (rebuild or posterior.floating) and (trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm]):
+            needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
+            rebuild = needed > posterior.stretch[-1] * (RESTRETCH if posterior.stretch[-1] > 1 else 1.0)
+    if rebuild:
+        posterior.variance[0] = variance
+        for part in range(0 if posterior.floating else len(posterior.stretch)):
+            posterior.stretch[part] = 1.0
+        for arm in range(0 if posterior.floating else len(trials)):
+            needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
+            posterior.stretch[-1] = max(posterior.stretch[-1], needed)
+        _start(posterior)
+    for sweep in range(2 if rebuild else 1):  # a second sweep reads the first arms in the light of the last
+        for arm in range(len(trials)):
+            if trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm] or (sweep and trials[arm]):
+                for part in range(len(posterior.log_weights)):
+                    _absorb(posterior, part, arm, trials[arm], totals[arm], True)
+                seen[0, arm], seen[1, arm], seen[2, arm] = trials[arm], totals[arm], 0.0
+    for arm in range(len(trials)):
+        if pending[arm] != seen[2, arm]:
+            if seen[2, arm] == 0:
+                seen[3, arm] = _imagined_mean(posterior, arm)
+            pulls, total = trials[arm] + pending[arm], totals[arm] + pending[arm] * seen[3, arm]
+            for part in range(len(posterior.log_weights)):
+                _absorb(posterior, part, arm, pulls, total, False)
+            seen[2, arm] = pending[arm]
+
+
+@vector_call
+def _own_units(family: int, trials: Floats, totals: Floats, variance: float) -> tuple[float, float]:
+    """The centre of the tried arms' latent averages, and the scale² of a prior that leaves them to their own counts."""
+    tried = centre = squares = 0.0
+    for arm in range(len(trials)):
+        if trials[arm] > 0:
+            apart, tried = to_latent(family, totals[arm] / trials[arm]) - centre, tried + 1
+            centre, squares = centre + apart / tried, squares + apart**2 * (1 - 1 / tried)
+    return centre, UNITS * (squares / max(tried, 1.0) + latent_noise(family, variance))
+
+
+@vector_call
+def _stretch_for(posterior: Posterior, arm: int, trials: float, total: float, variance: float) -> float:
+    """What the broad part's variances must be multiplied by to cover an arm's own average."""
+    prior, family = posterior.prior, posterior.family
+    if len(prior.log_weights) == 1 or trials <= 0:
+        return 1.0
+    centre, spread = prior.centres[-1, arm], prior.nuggets[-1, arm]
+    for k in range(prior.factors.shape[2]):
+        spread += prior.factors[-1, arm, k] ** 2
+    apart = to_latent(family, total / trials) - centre
+    if apart**2 <= OUTSIDE**2 * spread:
+        return 1.0
+    edge = from_latent(family, centre + math.copysign(OUTSIDE * math.sqrt(spread), apart))
+    if trials * divergence(family, total / trials, edge, variance) < PROOF:
+        return 1.0
+    wanted = (apart / COVERED) ** 2
+    return float(max((min(wanted, WHOLE_RANGE) if family == BERNOULLI else wanted) / spread, 1.0))
+
+
+@inner
+def nugget_of(posterior: Posterior, part: int, arm: int) -> float:
+    return float(posterior.stretch[part] * posterior.prior.nuggets[part, arm])
+
+
+@inner
+def _imagined_mean(posterior: Posterior, arm: int) -> float:
+    """What pending pulls are taken to return: a cautious estimate by the likeliest part.
+
+    All parts are told the same, or the broad one would keep a high bound for a whole batch.
+    """
+    centre, spread = marginal(posterior, likeliest_part(posterior), arm)
+    return from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread))
+
+
+@inner
+def likeliest_part(posterior: Posterior) -> int:
+    likeliest = 0
+    for part in range(len(posterior.log_weights)):
+        if posterior.log_weights[part] > posterior.log_weights[likeliest]:
+            likeliest = part
+    return likeliest
+
+
+@inner
+def marginal(posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
+    """The mean and variance of an arm's latent mean under one part."""
+    nugget, centre = nugget_of(posterior, part, arm), posterior.centres[part, arm]
+    own = nugget * posterior.precisions[part, arm]
+    spread = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
+    return centre + own * (posterior.readings[part, arm] - centre), max(spread, 0.0)
+
+
+@vector_inner
+def _start(posterior: Posterior) -> None:
+    prior = posterior.prior
+    parts, arms, rank = prior.factors.shape
+    for part in range(parts):
+        posterior.log_weights[part] = prior.log_weights[part]
+        for k in range(rank):
+            for other in range(rank):
+                posterior.covariance[part, k, other] = 0.0
+            posterior.covariance[part, k, k] = posterior.stretch[part]
+        for arm in range(arms):
+            spread = 0.0
+            for k in range(rank):
+                spread += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
+            posterior.centres[part, arm], posterior.spreads[part, arm] = prior.centres[part, arm], spread
+            posterior.precisions[part, arm] = posterior.readings[part, arm] = 0.0
+            posterior.seen[0, arm] = posterior.seen[1, arm] = posterior.seen[2, arm] = 0.0
+
+
+@inner
+def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: float, real: bool) -> None:
+    """Replace an arm's reading by one for its new counts. Only `real` ones move the parts' weights."""
+    family, variance = posterior.family, posterior.variance[0]
+    centre, spread = posterior.centres[part, arm], posterior.spreads[part, arm]
+    old_precision, old_reading = posterior.precisions[part, arm], posterior.readings[part, arm]
+    # What the other arms alone say of this one.
+    apart = spread / max(1 - old_precision * spread, 1e-12)
+    expected = clip_latent(family, centre + apart * old_precision * (centre - old_reading))
+    noise, nugget = latent_noise(family, variance), nugget_of(posterior, part, arm)
+    prior_trials = noise / (apart + nugget)
+    old_trials, old_total = posterior.seen[0, arm], posterior.seen[1, arm]
+    if real and len(posterior.log_weights) > 1 and (trials != old_trials or total != old_total):
+        mean = from_latent(family, expected)
+        posterior.log_weights[part] += surprise(family, mean, prior_trials, old_trials, old_total, variance)
+        posterior.log_weights[part] -= surprise(family, mean, prior_trials, trials, total, variance)
+    reading, precision = expected, 0.0
+    if trials > 0:
+        precision = 1 / (nugget + noise / trials)
+        reading += observe(family, expected, prior_trials, trials, total) * (1 + prior_trials / trials)
+    posterior.precisions[part, arm], posterior.readings[part, arm] = precision, reading
+    added = precision - old_precision
+    scale = 1 / max(1 + added * spread, 1e-12)
+    shift = precision * (reading - centre) - old_precision * (old_reading - centre)
+    _spread_update(posterior, part, arm, shift * scale, added * scale)
+
+
+@vector_inner
+def _spread_update(posterior: Posterior, part: int, arm: int, shift: float, shrink: float) -> None:
+    """Carry one arm's update to the factors' weights and to every arm (Sherman and Morrison)."""
+    factors, covariance, direction = posterior.prior.factors[part], posterior.covariance[part], posterior.direction
+    centres, spreads = posterior.centres[part], posterior.spreads[part]
+    arms, rank = factors.shape
+    for k in range(rank):
+        pull = 0.0
+        for other in range(rank):
+            pull += covariance[k, other] * factors[arm, other]
+        direction[k] = pull
+    for k in range(rank):
+        pull = shrink * direction[k]
+        for other in range(rank):
+            covariance[k, other] -= pull * direction[other]
+    for j in range(arms):
+        link = 0.0
+        for k in range(rank):
+            link += factors[j, k] * direction[k]
+        centres[j] += shift * link
+        spreads[j] = max(spreads[j] - shrink * link * link, 0.0)

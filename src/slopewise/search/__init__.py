@@ -1,0 +1,1 @@
+"""The search for a best setting: a Gaussian process over scores, guided by past episodes."""

@@ -1,0 +1,143 @@
+"""What each past episode would have scored at any point of the space."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from slopewise.compiled.types import Floats, Ints
+from slopewise.model.features import Feature, Features
+from slopewise.model.transfer import Scored, Surfaces
+from slopewise.search.process import Geometry, Places, Sample, fitted, inverse_root
+
+FIT_EPISODES, FIT_POINTS, STEPS = 12, 100, 10  # that the kernel's settings are fitted to: steadiness against time
+OWN_DOUBT = 0.6  # how far one episode's settings may lie from those of all, beside how far those may from the usual
+SMOOTHED, BEST = 400, 100  # points of an episode that the process goes through, and the best ones among them
+TREES, MOST_GROWN = 30, 20_000  # an episode with more points also gets a forest, from this many at most
+LIKENESS = 4.0  # nats of weight between a past episode whose telling feature is the same, and one whose is opposite
+_guides: "WeakKeyDictionary[Surfaces, Guide]" = WeakKeyDictionary()
+
+
+class Smoothed(NamedTuple):
+    through: Places
+    weights: Floats
+    settings: Floats
+    forest: Any
+    exact: dict[Any, float]  # what was measured, by point or name
+
+
+class Guide:
+    def __init__(self, geometry: Geometry, episodes: Sequence[Scored]) -> None:
+        self.geometry, self.episodes = geometry, episodes
+        pairs = [(own, thinned(own.scores, FIT_POINTS, 0)) for own in episodes]
+        samples = [Sample(geometry, geometry.places(own.points[rows]), own.scores[rows]) for own, rows in pairs]
+        self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.doubts, STEPS)
+        self._smoothed = list(map(self._smooth, episodes, samples))
+
+    def scores(self, points: Floats, places: Places, keys: Sequence[str] = ()) -> Any:
+        """`(n, episodes)`. Where an episode has measured the very point, that counts as much as its neighbours do."""
+        table, sites = (
+            np.zeros((len(points), len(self.episodes)), np.float32),
+            keys or (sites_of(points) if any(own.forest for own in self._smoothed) else ()),
+        )
+        for column, own in enumerate(self._smoothed):
+            for first in range(0, len(points), 4096):
+                rows = slice(first, first + 4096)
+                table[rows, column] = self.geometry.kernel(own.settings, places.at(rows), own.through) @ own.weights
+            if own.forest:
+                table[:, column] = (table[:, column] + own.forest.predict(places.points)) / 2
+            if (own.forest or keys) and (known := [row for row, site in enumerate(sites) if site in own.exact]):
+                measured = np.array([own.exact[sites[row]] for row in known])
+                table[known, column] = measured if keys else (table[known, column] + measured) / 2
+        return table
+
+    def weights(self, features: Features) -> Floats:
+        """Of the episodes. A feature counts as far as episodes that are near in it have had like results."""
+        count, logs = len(self.episodes), np.zeros(len(self.episodes))
+        known = {name: value for name, value in features.items() if value is not None}
+        if known and count >= 4:
+            pairs, alike = ~np.eye(count, dtype=np.bool_), self._likeness()
+            for name, value in known.items():
+                distances = _distances([*(own.features.get(name) for own in self.episodes), value])
+                telling = -correlation(distances[:-1, :-1][pairs], alike[pairs])
+                if telling > 2 / math.sqrt(pairs.sum() / 2 + 3):
+                    logs -= LIKENESS * telling * distances[-1, :-1]
+        return np.asarray(np.exp(logs - np.logaddexp.reduce(logs)))
+
+    def _likeness(self) -> Floats:
+        """How well each episode's results are foretold by each other's."""
+        found = []
+        for own in self.episodes:
+            rows = thinned(own.scores, FIT_POINTS, 0)
+            keys = [own.keys[row] for row in rows] if own.keys else ()
+            foretold = self.scores(own.points[rows], self.geometry.places(own.points[rows]), keys)
+            found.append([correlation(own.scores[rows], column) for column in foretold.T])
+        return np.array(found)
+
+    def _smooth(self, own: Scored, sample: Sample) -> Smoothed:
+        geometry, forest = self.geometry, None
+        settings = fitted([sample], self.settings, OWN_DOUBT * geometry.doubts, STEPS // 2)
+        places, rows = geometry.places(own.points), thinned(own.scores, SMOOTHED, BEST)
+        varies = np.bincount(geometry.owners, np.ptp(places.points, axis=0), geometry.count) > 0
+        settings[:-3][~varies] = -30.0  # an axis that it never moved along makes no difference to it
+        covariance = geometry.kernel(settings, places.at(rows), places.at(rows), np.float64)
+        root = inverse_root(covariance + (math.exp(settings[-1]) + 1e-4) * np.eye(len(rows)))
+        if len(rows) < len(own.scores) and geometry.count:
+            from sklearn.ensemble import ExtraTreesRegressor
+
+            grown = thinned(own.scores, MOST_GROWN, BEST)
+            forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, random_state=0).fit(
+                places.points[grown], own.scores[grown]
+            )
+        exact = (
+            dict(zip(own.keys or sites_of(own.points), own.scores.tolist(), strict=True)) if forest or own.keys else {}
+        )
+        return Smoothed(places.at(rows), (root @ own.scores[rows] @ root).astype(np.float32), settings, forest, exact)
+
+
+def guide_of(geometry: Geometry, surfaces: Surfaces | None) -> Guide | None:
+    """It is fitted when a search first needs it."""
+    if surfaces is None or not surfaces.episodes:
+        return None
+    if surfaces not in _guides:
+        _guides[surfaces] = Guide(geometry, surfaces.episodes)
+    return _guides[surfaces]
+
+
+def correlation(ours: Floats, theirs: Floats) -> float:
+    """0 where either does not vary."""
+    ours, theirs = ours - ours.mean(), theirs - theirs.mean()
+    return float(ours @ theirs / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-12))
+
+
+def thinned(scores: Floats, most: int, best: int) -> Ints:
+    """The `best` rows, and others by lot."""
+    if len(scores) <= most:
+        return np.arange(len(scores))
+    order = np.argsort(-scores, kind="stable")
+    return np.concatenate([order[:best], np.random.default_rng(0).permutation(order[best:])[: most - best]])
+
+
+def sites_of(points: Floats) -> list[bytes]:
+    """What tells whether two points are one."""
+    sites: list[bytes] = (
+        np.ascontiguousarray(np.nan_to_num(points, nan=-9).round(9) + 0.0)
+        .view(f"V{8 * points.shape[1]}")
+        .ravel()
+        .tolist()
+    )
+    return sites
+
+
+def _distances(values: Sequence[Feature]) -> Floats:
+    """Between all pairs, from 0 to 1: numbers by their ranks, and texts by being the same."""
+    if any(isinstance(value, str) for value in values):
+        found = np.array([[float(ours != theirs) for theirs in values] for ours in values])
+    else:
+        numbers = np.array(values, np.float64)
+        ranks = (numbers[:, None] > numbers).sum(axis=1) / len(numbers)
+        found = np.abs(ranks[:, None] - ranks) / (np.ptp(ranks) or 1.0)
+    unknown = np.array([value is None for value in values])
+    return np.where(unknown[:, None] | unknown, found.mean(), found)
