@@ -2,6 +2,7 @@
 
 from . import testing as testing
 from .bandit.bandit import Bandit as Bandit
+from .episode.explanation import Explanation as Explanation
 from .lab.backtest import backtest as backtest
 from .lab.forecast import forecast as forecast
 from .lab.scenarios import scenario as scenario
@@ -29,6 +30,7 @@ from .policies.klucb import KLUCB as KLUCB
 from .policies.ossb import OSSB as OSSB
 from .policies.thompson import Thompson as Thompson
 from .reading.logs import read_history as read_history
+from .study.settings import Settings as Settings
 from .study.study import Study as Study
 from .theory.bound import lower_bound as lower_bound
 from .theory.guarantees import failure_chance as failure_chance

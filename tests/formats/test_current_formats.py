@@ -98,3 +98,8 @@ def test_a_fleet_of_format_3():
 def test_an_audit_export_keeps_the_columns_of_format_2(tmp_path):
     sw.Study("s", storage=shutil.copy(FIXTURES / "study-0003.db", tmp_path)).export(tmp_path / "audit.csv", audit=True)
     assert (tmp_path / "audit.csv").read_bytes() == (FIXTURES / "audit-2.csv").read_bytes()
+
+
+def test_a_fleet_of_format_3_keeps_its_limit():
+    fleet = sw.Fleet.load(FIXTURES / "fleet-3-limit.npz")
+    assert (fleet.max_failure, fleet.choose(np.arange(2)).tolist()) == (0.1, [2, 2])

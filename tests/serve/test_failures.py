@@ -8,7 +8,7 @@ import httpx
 from helpers import PRICES
 
 import slopewise as sw
-from slopewise.study.visitors import Credit, Visit
+from slopewise.study import Credit, Visit
 
 
 def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
@@ -37,9 +37,9 @@ def test_a_kill_under_load_loses_nothing_that_was_acknowledged(serve, storage):
         for server in servers:
             server.process.kill()
     assert [shopper.result() for shopper in shoppers] == [None] * 8
-    stored = study.visitors.look_up([Visit("mug", visitor) for visitor in arms])
+    stored = study.service.visitors().look_up([Visit("mug", visitor) for visitor in arms])
     assert [PRICES.names[answer.arm] for answer in stored] == list(arms.values())
-    again = study.visitors.credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None)
+    again = study.service.visitors().credit([Credit("mug", visitor, 1, visitor) for visitor in sold], None)
     assert not any(fate.is_new for fate in again)
     assert 0 <= mug.counts.trials.sum() - len(arms) <= 8
     assert 0 <= mug.counts.totals.sum() - len(set(sold)) <= 8

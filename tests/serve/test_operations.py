@@ -159,7 +159,11 @@ def test_only_sales_of_the_assigned_arm_count_and_erasure_is_whole(storage):
     assert (mug.credit("ann", 1, id="late"), mug.credit("bob", 1)) == (False, True)
     study.describe({"mug": {"open": True}})
     assert (mug.assign("ann") in (5, 7), mug.credit("ann", 1, id="late"), mug.credit("ann", 1)) == (True, False, True)
-    assert (study.visitors.expire(3600), study.visitors.expire(1e-6), study.history.trials.sum()) == (0, 3, 4)
+    assert (
+        study.service.visitors().expire(3600),
+        study.service.visitors().expire(1e-6),
+        study.history.trials.sum(),
+    ) == (0, 3, 4)
 
 
 def test_the_web_provider_on_a_second_page(serve, shop, tmp_path):

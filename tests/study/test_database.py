@@ -88,6 +88,6 @@ def test_format_0001_opens(tmp_path):
 
 
 def test_migrations_build_the_schema(storage):
-    with sw.Study("s", PRICES, storage=storage).access.database.reading() as connection:
+    with sw.Study("s", PRICES, storage=storage)._access.database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert (context.get_current_revision(), compare_metadata(context, schema.metadata)) == (schema.VERSION, [])

@@ -46,7 +46,7 @@ def test_a_lock_holds_up_its_own_study_only_and_not_for_ever(storage, monkeypatc
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.2)
     first, second = (sw.Study(name, PRICES, storage=storage) for name in "ab")
     mug = first.episode("mug")
-    with first.access.writing():
+    with first._access.writing():
         with pytest.raises(sw.StorageError, match=r"another writer kept .* locked"):
             mug.record(5, 1)
         if storage.startswith("postgres"):
@@ -59,7 +59,7 @@ def test_studies_share_connections_and_running_out_is_a_clear_error(postgres, mo
     url = postgres()
     studies = [sw.Study(f"s{number}", PRICES, storage=url) for number in range(20)]
     assert administer(url, "SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'")[0] <= 3
-    held = [studies[0].access.database._pool.connect() for _ in range(15)]
+    held = [studies[0]._access.database._pool.connect() for _ in range(15)]
     with pytest.raises(sw.StorageError, match="every connection"):
         studies[1].episode("mug")
     for connection in held:

@@ -10,7 +10,6 @@ import pytest
 
 import slopewise as sw
 from slopewise.model import traffic
-from slopewise.study.catalogue import latest_splits
 
 NAMES = sw.Arms(names=["A", "B"])
 COLUMNS = {"episode": "test", "arm": "arm", "trials": "visitors", "reward": "orders", "period": "day"}
@@ -374,7 +373,8 @@ def test_the_quick_bound_clears_no_traffic_that_the_full_check_faults():
         for shares in rng.dirichlet([3] * 3, rng.integers(1, 6)):
             seen = rng.poisson(size * shares * [1, 1, rng.choice([1, 0.5])])
             periods.append(traffic.Planned([(1000 * shares).round().tolist()], [], seen.astype(float).tolist()))
-        outcomes.add((traffic._is_close(periods), any(traffic._faults(periods, np.ones(len(periods))))))
+        seen, planned = np.array([[own.seen for own in periods]]), np.array([[own.plans[0] for own in periods]])
+        outcomes.add((not traffic.may_be_faulty(seen, planned)[0], any(traffic._faults(periods, np.ones(len(periods))))))
     assert outcomes == {(True, False), (False, False), (False, True)}
 
 
@@ -393,4 +393,4 @@ def test_the_splits_have_the_plan_in_force_and_every_later_one(tmp_path):
     study = sw.Study("s", NAMES, storage=tmp_path / "s.db")
     for day in ("2099-01-02", "2099-01-01", "2020-01-01", "2020-01-02"):
         study.plan({"mug": 100}, batch=day)
-    assert [period for _, period, _ in latest_splits(study)] == ["2020-01-02", "2099-01-01", "2099-01-02"]
+    assert [period for _, period, _ in study.splits()] == ["2020-01-02", "2099-01-01", "2099-01-02"]

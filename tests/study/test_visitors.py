@@ -21,7 +21,7 @@ def study(storage):
 def test_visitors_follow_the_plan_and_keep_their_arm(study, storage):
     mug = study.episode("mug")
     mug.allocate(100, caps={5: 10, 7: 30, 9: 60}, batch="monday")
-    study.visitors.assign([Visit("mug", str(visitor)) for visitor in range(1500)] * 2)
+    study.service.visitors().assign([Visit("mug", str(visitor)) for visitor in range(1500)] * 2)
     first = [mug.assign(visitor) for visitor in range(40)]
     assert mug.counts.trials[0] / 1500 == pytest.approx([0.1, 0.3, 0.6], abs=0.04)
     again = sw.Study("s", storage=storage)["mug"]
@@ -109,7 +109,7 @@ def test_visitors_are_hashed_audited_and_erasable(study, storage, tmp_path, monk
 def test_a_period_is_planned_once(study, storage):
     study.describe({"mug": {"control": 5}, "jug": {}, "pot": {}})
     study["pot"].close()
-    stores, schedule = [sw.Study("s", storage=storage).access for _ in range(3)], Schedule(10**9, holdout=0.5)
+    stores, schedule = [sw.Study("s", storage=storage)._access for _ in range(3)], Schedule(10**9, holdout=0.5)
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(plan_period, stores, [schedule] * 3)) == [0, 0, 2]
     assert study["mug"].explain().arms[0].share >= 0.5
@@ -130,7 +130,7 @@ def test_a_scheduled_plan_keeps_the_last_plans_guards(study):
     mug = study.episode("mug", control=5)
     mug.record(5, 500, trials=1000), mug.record(7, 900, trials=1000), mug.record(9, 0, trials=1000)
     mug.allocate(100, holdout=0.3, max_loss=0.1)
-    plan_period(study.access, Schedule())
+    plan_period(study._access, Schedule())
     assert [row.planned for row in mug.explain().arms] == [300, 700, 0]
 
 
@@ -149,7 +149,7 @@ def test_rows_that_overlap_served_visitors_need_a_word(study, planned):
 def test_the_secret_can_be_set_until_the_first_visitor(study, monkeypatch):
     mug = study.episode("mug")
     assert study.erase("ann") == 0
-    assert study.visitors.credit([], None) == []
+    assert study.service.visitors().credit([], None) == []
     monkeypatch.setenv("SLOPEWISE_VISITOR_SECRET", "s3cret")
     assert mug.assign("ann") == mug.assign("ann")
     assert study.erase("ann") == 1
@@ -187,7 +187,7 @@ def test_a_control_that_lost_is_not_served_for_an_untried_favourite(study):
 def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, monkeypatch):
     study.episode("mug").record(9, 900, trials=1000)
     study["mug"].close()
-    other, look = sw.Study("s", storage=storage), visitors.look
+    other, look = sw.Study("s", storage=storage), visitors.load_for_looking
 
     def overtaken(*arguments):
         found = look(*arguments)
@@ -196,6 +196,6 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
         assert other["mug"].assign("ann") == 5
         return found
 
-    monkeypatch.setattr(visitors, "look", overtaken)
+    monkeypatch.setattr(visitors, "load_for_looking", overtaken)
     study["mug"].record(9, 1)  # so that the winner has to be sought again
     assert study["mug"].assign("bob") == 5

@@ -43,10 +43,10 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """The paper's lower bound on regret, and its guarantees."""
+    from slopewise import lower_bound
     from slopewise.lab.bound_curve import bound_against_slope
     from slopewise.model.names import text_of
     from slopewise.model.slopes import steepest_slopes
-    from slopewise.theory.bound import lower_bound
 
     check_plot(plot)
     arms, episodes = _instance(table, means, coords, payoff, problem)
@@ -94,7 +94,7 @@ def _instance(
 def _guarantees(
     arms: "Arms", episodes: "Floats", lipschitz: float, given: Assumptions, tabled: bool
 ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    from slopewise.theory import guarantees
+    import slopewise as sw
 
     epsilon = given.epsilon
     if epsilon is None:
@@ -103,26 +103,24 @@ def _guarantees(
         return {}, []
     if given.alpha is None and not tabled:
         raise InputError("the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on")
-    alpha = guarantees.learnability(arms, episodes, lipschitz, epsilon=epsilon) if given.alpha is None else given.alpha
+    alpha = sw.learnability(arms, episodes, lipschitz, epsilon=epsilon) if given.alpha is None else given.alpha
     if alpha == 0:
         raise InputError(
             f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"
         )
-    suggested = guarantees.suggested_settings(alpha=alpha, epsilon=epsilon)
+    suggested = sw.suggested_settings(alpha=alpha, epsilon=epsilon)
     beta, margin = (
         own if own is not None else default for own, default in zip((given.beta, given.margin), suggested, strict=True)
     )
     settings = {"alpha": alpha, "epsilon": epsilon, "beta": beta, "margin": margin}
-    need = guarantees.required_history(arms, given.horizon, **settings)
+    need = sw.required_history(arms, given.horizon, **settings)
     pulls, count = (
         need.pulls if given.pulls is None else given.pulls,
         need.episodes if given.episodes is None else given.episodes,
     )
-    constant = guarantees.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
-    failure = guarantees.failure_chance(arms, pulls, count, **settings)
-    order = guarantees.necessary_samples(
-        arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon
-    )
+    constant = sw.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
+    failure = sw.failure_chance(arms, pulls, count, **settings)
+    order = sw.necessary_samples(arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon)
     figures = {"suggested_beta": suggested[0], "suggested_margin": suggested[1], "required_pulls": need.pulls}
     figures |= {
         "required_episodes": need.episodes,

@@ -37,10 +37,8 @@ def forecast(
     elif payoffs or problem.given():
         raise InputError("a study has its own payoffs, family and goal")
     else:
-        from slopewise.lab.prospects import prospects_of
-
         study = open_study(storage, name)
-        given = prospects_of(study, None if episode is None else study[episode].name)
+        given = study.prospects(None if episode is None else study[episode].name)
         arms = given.pop("arms")
     given |= {"aim": aim or given["aim"], "min_share": min_share, "holdout": holdout, "horizon": horizon, "runs": runs}
     if holdout and given.get("control") is None:

@@ -24,17 +24,14 @@ def learn(
     as_json: Json = False,
 ) -> None:
     """Say what carries over from a log of past episodes."""
-    from slopewise.model import checks
+    import slopewise as sw
     from slopewise.model.names import text_of
-    from slopewise.transfer.registry import LEARNERS
 
     options = {"beta": beta, "margin": margin, "alpha": alpha, "epsilon": epsilon}
-    learner = checks.build(
-        "method", method, LEARNERS, {name: value for name, value in options.items() if value is not None}
-    )
+    given = {name: value for name, value in options.items() if value is not None}
     check_plot(plot)
     history = columns.read(log, **problem.given()).history
-    transfer, sums = learner(history), dict[Any, Any]()
+    transfer, sums = sw.learn(history, method, **given), dict[Any, Any]()
     if plot is not None:
         from slopewise.report.plots import save_map
 

@@ -14,7 +14,7 @@ from slopewise.cli.output import items, numbers, pairs
 from slopewise.model.errors import InputError
 
 if TYPE_CHECKING:
-    from slopewise.study.export import Export
+    from slopewise.study import Export
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -101,7 +101,7 @@ class Columns(Format):
         """With no column named, the file is taken to have those that `study export` writes."""
         from slopewise.reading.assembly import placed_apart
         from slopewise.reading.logs import read_history
-        from slopewise.study.export import Export, read_export
+        from slopewise.study import Export, read_export
 
         values: dict[str, Any] = {
             name: items(getattr(self, name)) for name in ("features", "metrics", "success", "missing_values")

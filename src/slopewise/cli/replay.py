@@ -66,12 +66,11 @@ def _compare(
     seed: int,
     as_json: bool,
 ) -> None:
-    from slopewise.bandit.policies import as_policy
-    from slopewise.lab.comparison import compare
+    from slopewise.lab.comparison import compare, uses_bounds
     from slopewise.report.plots import save_panels
 
-    chosen = {name: as_policy(own_code(name)) for name in policies}
-    takers = [name for name in policies if chosen[name].uses_bounds or transfer == "none"] or policies
+    chosen = {name: own_code(name) for name in policies}
+    takers = [name for name in policies if uses_bounds(chosen[name]) or transfer == "none"] or policies
     contenders = {name: (chosen[name], own_code(transfer) if name in takers else "auto") for name in policies}
     if transfer != "auto" and (others := [name for name in policies if name not in takers]):
         warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)

@@ -55,7 +55,7 @@ def serve(
     from slopewise.serve.guard import is_loopback
     from slopewise.serve.settings import Settings
     from slopewise.serve.tokens import token_in, token_path
-    from slopewise.study.schedule import Schedule
+    from slopewise.study import Schedule
 
     tokens = [os.environ.get(variable, "").strip() for variable in VARIABLES]
     if demo == (storage is not None):
@@ -86,16 +86,16 @@ def serve(
             storage, currency = str(make_shop(Path(scratch))), currency or "EUR"
         study, notes = open_study(storage, name), [f"To try an upload, take a .csv file from {scratch}"] * demo
         schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
-        study.visitors.look_up([])
+        study.service.visitors().look_up([])
         running.start_logging()
         with _listening(host, port) as listener:
             if demo and not (tokens[0] or no_token or token_file):
                 tokens[0] = secrets.token_urlsafe(12)
                 notes.insert(0, f"Sign in with any name, and the token {tokens[0]}")
             elif not (tokens[0] or no_token):
-                tokens[0] = token_in(path := token_file or token_path(study.access.database.label))
+                tokens[0] = token_in(path := token_file or token_path(study.service.location))
                 logging.getLogger("slopewise").info("the token is in %s", path)
-            study.access.database.read_beside_writers()
+            study.service.prepare()
             settings = Settings(
                 storage,
                 study.name,

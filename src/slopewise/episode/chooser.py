@@ -51,7 +51,7 @@ class Chooser(Holder):
         return Mixture in self.transfer.parts and bool(self.panel().belief.misfit[0] > SURPRISING)
 
     def new_contradiction(self, now: bool = False) -> str | None:
-        """Return how the counts conflict with the transfer, once an episode. Unless asked `now`, it looks at doublings."""
+        """Return how the counts conflict with the transfer, once an episode. Looks at doublings, or `now`."""
         state = self.state
         if (self.recorded < state.next_check and not now) or state.next_check == math.inf or self.fades:
             return None

@@ -106,7 +106,7 @@ class Experiment:
                 special.append((arm, RETIRED))
             else:
                 special.append((arm, UNPAID if arm in terms.unpaid else UNOFFERED))
-        for arm, mark in special:
-            if arm in marks:
-                marks[arm] += (mark,)
+        for place, mark in special:
+            if place is not None and place in marks:
+                marks[place] += (mark,)
         return marks

@@ -35,7 +35,7 @@ def explain_all(
     draws = belief.draws()
     verdicts = judge(belief, likelihood, contest, draws)
     figures = _figures_of(experiments, panel, contest.best, draws) | {"chance_best": verdicts.chances}
-    tables = np.stack([figures[name] for name in FIGURES], axis=2).tolist()
+    tables = _as_lists(np.stack([figures[name] for name in FIGURES], axis=2))
     kept = _kept_arms(experiments, panel)
     warnings = contradictions(panel, experiments[0].policy)
     is_informed = (belief.has_history | (among & (belief.trials > 0)).any(axis=1)) & (contest.breaking < PROBABLY)
@@ -203,3 +203,10 @@ def _two_digits(trials: float) -> int | None:
     if math.isnan(trials):
         return None
     return round(float(f"{max(trials, 1.0):.1e}"))
+
+
+def _as_lists(figures: Floats) -> Any:
+    """Return nested lists in which every NaN is the one object, so that equal explanations compare as equal."""
+    values = figures.astype(object)
+    values[np.isnan(figures)] = math.nan
+    return values.tolist()

@@ -26,7 +26,7 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
         if not total:
             return
         cell = found.counts if found else counts if not log.count and name == START else np.zeros_like(counts)
-        total = _fitted(arms, arm, cell[0, arm], cell[1, arm], total, None if plain else name, period is None)
+        total = fitted_total(arms, arm, cell[0, arm], cell[1, arm], total, None if plain else name, period is None)
     elif found is None and not plain:
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
@@ -45,7 +45,7 @@ def swap_outcome(
     found = log.find(period) if log.count else None
     cell, gained = (found.counts if found else counts)[:, arm], (new[0] - old[0], new[1] - old[1])
     if gained[0] > 0 or gained[1]:
-        _fitted(arms, arm, cell[0] + gained[0], cell[1], gained[1], period if found else None, False)
+        fitted_total(arms, arm, cell[0] + gained[0], cell[1], gained[1], period if found else None, False)
     if counts[0, arm] + gained[0] > MOST_TRIALS:
         raise InputError(f"{TOO_MANY}, and these would pass that")
     for target in (counts, found.counts) if found else (counts,):
@@ -77,8 +77,13 @@ def add_late(counts: Floats, arm: int, total: float, squares: float) -> None:
     counts[1, arm] += total
 
 
-def _fitted(arms: Arms, arm: int, trials: float, before: float, late: float, name: AnyName, guessed: bool) -> float:
-    """A late total, less any rounding that would take the cell out of its range."""
+def fitted_total(
+    arms: Arms, arm: int, trials: float, before: float, late: float, name: AnyName, guessed: bool = False
+) -> float:
+    """Return a late total, less any rounding that would take the cell out of its range; or refuse it.
+
+    The cell has `trials`, and the total `before`. Its period is `name`, which may have been `guessed`.
+    """
     where = f"arm {arms.names[arm]!r}" + ("" if name is None else f" in the period {text_of(name)!r}")
     if not trials and abs(before + late) <= ROUNDING * abs(before):
         return late

@@ -67,7 +67,7 @@ def room_of(experiments: Sequence[Experiment], sizes: Ints, request: Request, al
         min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
     if request.max_share is None:
         max_share = np.maximum(max_share, 1 / count)
-    for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING):
+    for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING).tolist():
         beside = ", with the holdout," if holdout[row] else ""
         problem = f"min_share {min_share[row]:g} for each of {count[row]} arms{beside} is more than the whole"
         raise Unsplittable(problem, experiments[row])
@@ -102,18 +102,18 @@ def caps_of(arms: Arms, request: Request) -> list[list[int]]:
     return [[arms.position(name), checks.whole(cap, f"the cap of arm {name!r}")] for name, cap in request.caps.items()]
 
 
-def _refuse(experiments: Sequence[Experiment], is_wrong: Bools, problem: str) -> None:
+def _refuse(experiments: Sequence[Experiment], is_wrong: Bools | np.bool, problem: str) -> None:
     if is_wrong.any():
-        raise Unsplittable(problem, experiments[is_wrong.argmax()])
+        raise Unsplittable(problem, experiments[int(is_wrong.argmax())])
 
 
 def _refuse_too_tight(experiments: Sequence[Experiment], room: Room) -> None:
-    for row, arm in np.argwhere(room.most < room.least):
+    for row, arm in np.argwhere(room.most < room.least).tolist():
         asker = "min_share" if room.least[row, arm] == room.floor[row] else "the holdout"
         name = experiments[row].arms.names[arm]
         problem = f"arm {name!r} is capped at {room.most[row, arm]} trials, but {asker} asks for {room.least[row, arm]}"
         raise Unsplittable(problem, experiments[row])
-    for row in np.flatnonzero(room.most.sum(axis=1, dtype=float) < room.sizes):
+    for row in np.flatnonzero(room.most.sum(axis=1, dtype=float) < room.sizes).tolist():
         problem = f"the caps leave room for {room.most[row].sum():,} trials, not {room.sizes[row]:,}"
         raise Unsplittable(problem, experiments[row])
 

@@ -130,7 +130,7 @@ class Search(Chooser):
         return int(trials.argmax()), 1, PROMISING
 
     def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
-        """Bring `trials` up to `n`. An arm whose result is known, or on its way, gets one only when no other is left."""
+        """Bring `trials` up to `n`. An arm whose result is known, or on its way, gets one only if no other is left."""
         least, rng = trials.copy(), np.random.default_rng(seed)
         with one_thread():
             surface, tried, values = self.surface()

@@ -51,7 +51,7 @@ class Belief(NamedTuple):
 
     @property
     def has_history(self) -> bool:
-        return self.weights.shape[1] > 1
+        return bool(self.weights.shape[1] > 1)
 
     @property
     def misfit(self) -> Floats:
@@ -215,7 +215,7 @@ def _compact(roots: Floats, own_std: Floats) -> tuple[Floats, Floats]:
     if arms > MOST_DENSE:
         return roots, own_std
     whole = np.concatenate([roots, own_std[..., None] * np.eye(arms)], axis=3)
-    triangle = np.linalg.qr(whole.mT, mode="r").mT
+    triangle = np.asarray(np.linalg.qr(whole.mT, mode="r")).mT
     signs = np.where(np.einsum("epkk->epk", triangle) < 0, -1.0, 1.0)  # which QR leaves open
     return triangle * signs[:, :, None, :], own_std[..., :0]
 

@@ -19,7 +19,8 @@ SQUARES_GIVEN = 0.5  # sums that came without their squares have next to no scat
 def _log_prior(none: float, fall: float) -> Floats:
     """Return the log chance of each excess, given the chance of none and the factor by which each step's falls."""
     some = (1 - none) * (1 - fall) * fall ** np.arange(len(EXCESSES) - 1)
-    return np.log(np.append(none, some))
+    logs: Floats = np.log(np.append(none, some))
+    return logs
 
 
 # A smaller chance of none, or a slower fall, calls winners later, and fewer of them falsely.
@@ -36,7 +37,8 @@ def variance_ratio(family: int, counts: Counts, variance: Floats) -> Floats:
     allowed = (repeats * reward_variance(family, means, variance[:, None, None])).sum(axis=(1, 2))
     seen = (counts.scatter * (repeats > 0)).sum(axis=(1, 2))
     is_shown = (repeats.sum(axis=(1, 2)) >= FEWEST_REPEATS) & (allowed > 0)
-    return np.divide(seen, allowed, out=np.zeros(len(seen)), where=is_shown)
+    ratio: Floats = np.divide(seen, allowed, out=np.zeros(len(seen)), where=is_shown)
+    return ratio
 
 
 def excess_chances(ratio: Floats, pearson: Floats, freedom: Floats) -> Floats:

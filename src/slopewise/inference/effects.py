@@ -96,7 +96,7 @@ def _loadings(diagonal: Floats, coupling: Floats) -> Floats:
     scaled = coupling * scale
     _, arms, periods = scaled.shape
     if periods > arms:  # a square root of the same product, with fewer columns
-        scaled = np.linalg.cholesky(scaled @ scaled.mT + DAMPING / 100 * np.eye(arms))
+        scaled = np.asarray(np.linalg.cholesky(scaled @ scaled.mT + DAMPING / 100 * np.eye(arms)))
     root = np.linalg.cholesky(np.eye(scaled.shape[2]) - scaled.mT @ scaled)
     return np.asarray(scale * (scaled @ np.linalg.inv(root).mT))
 
@@ -146,7 +146,8 @@ def effect_errors(curvature: Curvature, period_shares: Floats) -> Floats:
     variance = given_links * (1 - 2 * period_shares) + (given_links * period_shares**2).sum(axis=1, keepdims=True)
     shares = curvature.information * given_links[:, None, :]
     variance += _variance_through_links(curvature, shares - shares @ period_shares[:, :, None])
-    return np.sqrt(np.maximum(variance, 0))
+    sd: Floats = np.sqrt(np.maximum(variance, 0))
+    return sd
 
 
 def _variance_through_links(curvature: Curvature, shares: Floats) -> Floats:

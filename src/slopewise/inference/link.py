@@ -38,7 +38,8 @@ def link_slope(family: int, means: Floats) -> Floats:
     if family == GAUSSIAN:
         return np.ones_like(means)
     if family == BERNOULLI:
-        return means * (1 - np.square(np.square(means)))
+        slopes: Floats = means * (1 - np.square(np.square(means)))
+        return slopes
     return means
 
 

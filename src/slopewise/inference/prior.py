@@ -73,7 +73,7 @@ def _compact(factors: Floats) -> Floats:
     """Return factors of the same covariance with no more columns than arms, which makes every later step quicker."""
     if factors.shape[1] >= factors.shape[2]:
         return factors
-    return np.ascontiguousarray(np.linalg.qr(factors.mT, mode="r").mT)
+    return np.ascontiguousarray(np.asarray(np.linalg.qr(factors.mT, mode="r")).mT)
 
 
 def _one_part(centres: Floats, factors: Floats, nuggets: Floats) -> Mixture:

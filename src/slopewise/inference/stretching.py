@@ -21,7 +21,7 @@ WHOLE_RANGE = 0.3  # a latent variance that covers all Bernoulli means
 def fitted_to_counts(family: int, prior: Mixture, trials: Floats, totals: Floats, variance: Floats) -> Mixture:
     """Return the prior, with a leading axis of episodes, at a scale that covers their `(E, K)` counts."""
     averages = totals / np.where(trials > 0, trials, 1)
-    stretch = np.ones(prior.log_weights.shape)
+    stretch: Floats = np.ones(prior.log_weights.shape)
     centres = prior.centres
     if np.isnan(centres[0, 0, 0]):
         centre, stretch[:, 0] = _own_units(family, trials, averages, variance)

@@ -13,13 +13,15 @@ from slopewise.lab.playing import SINGLE, Pace, checked_pace, play_at
 from slopewise.lab.searches import evaluations_needed
 from slopewise.lab.simulation import run_words
 from slopewise.model import checks
+from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history, noise_variance
 from slopewise.model.payoffs import paid
+from slopewise.model.transfer import NOTHING
 from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
 from slopewise.policies.simulator import world_of
-from slopewise.transfer.base import comparable_rows
+from slopewise.transfer.base import comparable_rows, widest
 from slopewise.transfer.levelling import levelled
 from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, apply, source_for
@@ -170,3 +172,13 @@ def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[s
         f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.": capped,
     }
     return tuple(line for line, applies in lines.items() if applies)
+
+
+def with_and_without_history(
+    past: History, policy: Policy, source: Source, runs: int, progress: Callable[[float], object] | None
+) -> Backtest | None:
+    """Replay one policy with and without its transfer. Returns None for a history that cannot be replayed."""
+    if len(comparable_rows(past)) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
+        return None
+    strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
+    return backtest_of(past, strategies, None, runs, 0, progress)

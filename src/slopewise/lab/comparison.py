@@ -52,3 +52,8 @@ def compare(
             for label, (policy, transfer) in contenders.items()
         }
     )
+
+
+def uses_bounds(policy: str | Policy) -> bool:
+    """Return whether a policy can use the rise bounds that the paper's learners give."""
+    return as_policy(policy).uses_bounds

@@ -8,7 +8,6 @@ import numpy as np
 
 from slopewise.formats.sheets import write_csv
 from slopewise.model.metrics import Limit
-from slopewise.model.names import AnyName
 from slopewise.model.placing import relative_space
 from slopewise.study.study import Study
 
@@ -29,7 +28,7 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
     """Returns the study's file. Sheets to upload are put beside it."""
     rng, space = np.random.default_rng(seed), relative_space(trend="decreasing")
     study = Study("Synthetic shop", space, storage=folder / "shop.db", seed=seed, arm_name="price", user="demo")
-    options, rates, visitors, past = dict[AnyName, dict[str, Any]](), {}, {}, set()
+    options, rates, visitors, past = dict[Any, Any](), {}, {}, set()
     for category, (elasticity, names) in SHELVES.items():
         for name in (products := names.split(", ")):
             usual, base, own = int(rng.integers(15, 60)), rng.uniform(0.03, 0.08), elasticity * rng.lognormal(0, 0.25)

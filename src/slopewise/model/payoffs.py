@@ -1,6 +1,5 @@
 """What arms are worth: payoff × mean."""
 
-import copy
 import math
 from collections.abc import Mapping
 
@@ -25,14 +24,15 @@ def paid(arms: Arms, payoff: Floats | None) -> Arms:
     """The arms at an episode's own payoffs. Where one is NaN, the arm keeps its own."""
     if payoff is None:
         return arms
-    own = copy.copy(arms)
+    own = Arms.__new__(Arms)
+    vars(own).update(vars(arms))
     own.payoff = np.where(np.isnan(payoff), arms.payoff, payoff)
     own.payoff.flags.writeable = False
     return own
 
 
 def has_payoffs(arms: Arms) -> bool:
-    return bool((arms.payoff != 1).any())
+    return bool(np.count_nonzero(arms.payoff != 1))
 
 
 def goal_sign(arms: Arms) -> float:

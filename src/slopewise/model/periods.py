@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -98,6 +99,13 @@ class PeriodLog:
             self.payoffs = np.full((self.count, len(payoff)), math.nan)
         self.payoffs[self.places[key]] = payoff
 
+    def unpaid(self) -> tuple[str, ...]:
+        """Return the keys of the periods whose payoffs are not known."""
+        if self.payoffs is None:
+            return self.keys
+        is_unpaid = np.asarray(np.isnan(self.payoffs).all(axis=1))
+        return tuple(compress(self.keys, is_unpaid.tolist()))
+
     def grow(self, arms: int) -> None:
         """Make room for arms that were added at the end."""
         self.counts = padded(self.counts, arms)
@@ -122,7 +130,8 @@ class PeriodLog:
         if not self.traffic.left_out:
             return self.counts
         is_trusted = np.array([key not in self.traffic.left_out for key in self.keys])
-        return self.counts * is_trusted[:, None, None]
+        trusted: Floats = self.counts * is_trusted[:, None, None]
+        return trusted
 
     def trusted_totals(self, whole: Floats) -> Floats:
         """Return the `(2, K)` trials and totals outside the periods left out, given the episode's `whole` counts."""

@@ -8,11 +8,11 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product, zip_longest
+from itertools import product
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats, Ints, Reals
 
 ODDS = 50.0  # at which the alarm sounds; its chance of ever doing so falsely is under the inverse
 FAULT = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
@@ -97,8 +97,7 @@ class Traffic:
             keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
             seen = {key: own for key, own in seen.items() if key not in old}
             undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
-            is_clear = not undecided.any() or _is_close(seen.values())
-            flags = () if is_clear else _faults(list(seen.values()), undecided)
+            flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
             found = {key for key, flag in zip(seen, flags, strict=False) if flag}
             self.found = [key for key in keys if key in found or key in raised]
         return self.found
@@ -140,18 +139,28 @@ def _table(rows: Sequence[Sequence[float]], arms: int) -> Floats:
     return np.array([[*row, *[0.0] * (arms - len(row))] for row in rows])
 
 
-def _is_close(periods: Collection[Planned]) -> bool:
-    """A quick bound that clears most small episodes: so few trials astray cannot raise `_evidence` to the odds."""
-    astray = 0.0
-    for own in periods:
-        plan, trials = own.plans[-1], sum(own.seen)
-        if own.caps or not (size := sum(plan)):
-            return False
-        pairs = list(zip_longest(own.seen, plan, fillvalue=0.0))
-        if any(n and not seen for seen, n in pairs):
-            return False
-        astray += max(max(abs(seen - trials * n / size) for seen, n in pairs) - 1, 0)
-    return (FAULT * astray) ** 2 / 2 <= math.log(ODDS)
+def may_be_faulty(seen: Floats, planned: Floats) -> Bools:
+    """Return `(E,)` False for episodes whose `Traffic` would surely find no fault, which is nearly all.
+
+    Each period has one plan and no caps. The `(E, periods, K)` arrays have the watched periods in their order.
+    """
+    # As in `Traffic.faulty`, only periods with trials count, and the latest may be reported an arm at a time.
+    has_trials = seen.any(axis=2)
+    places = has_trials.cumsum(axis=1)
+    is_latest = places == places[:, -1:]
+    counted = np.expand_dims(has_trials, 2) & ((seen > 0) | ~is_latest[:, :, None])
+    planned = planned * counted
+    sizes = np.maximum(np.einsum("etk->et", planned), 1)[:, :, None]
+    apart, variances = _departures(seen, (planned - 0.5) / sizes, (planned + 0.5) / sizes, 1.0, counted)
+    return np.asarray(_evidence(apart, variances, places * has_trials) > math.log(ODDS) - 1)
+
+
+def _departures(seen: Floats, lows: Floats, highs: Floats, spare: Reals, weights: Reals) -> tuple[Floats, Floats]:
+    """Return how far trials lie outside what the shares allow, give or take `spare`; and the variance of that."""
+    trials = np.einsum("...k->...", seen)[..., None]
+    expected = np.clip(seen, trials * lows - spare, trials * highs + spare)
+    middle = np.clip((seen + 2 * expected) / (3 * np.maximum(trials, 1)), 0, 1)  # which suits the tails of few trials
+    return (seen - expected) * weights, (trials * middle * (1 - middle) + 0.25) * weights
 
 
 def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
@@ -170,11 +179,7 @@ def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
     trials, spare = seen.sum(axis=1, keepdims=True), np.array([[1 + own.singles] for own in periods])
 
     def departures(lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
-        """How far trials lie outside what the shares allow, and the variance of that."""
-        expected = np.clip(seen, trials * lows - spare, trials * highs + spare)
-        middle = np.clip((seen + 2 * expected) / 3 / np.maximum(trials, 1), 0, 1)  # which suits the tails of few trials
-        weights = counted * undecided[:, None]
-        return (seen - expected) * weights, (trials * middle * (1 - middle) + 0.25) * weights
+        return _departures(seen, lows, highs, spare, counted * undecided[:, None])
 
     apart, variances = departures(lows, highs)
     if (plain := _evidence(apart, variances)) <= math.log(ODDS):
@@ -197,16 +202,26 @@ def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
     def clears(worst: int) -> bool:
         """Whether the rest speak for no fault, once so many of the worst are blamed."""
         rest = (ranks >= worst)[:, None]
-        return _evidence(apart * rest, variances * rest) <= 0
+        return bool(_evidence(apart * rest, variances * rest) <= 0)
 
     return list(ranks < bisect_left(range(len(seen)), True, key=clears))
 
 
-def _evidence(apart: Floats, variances: Floats) -> float:
-    """The log of the Bayes factor, from `(periods, K)` departures."""
-    lasting = apart[::-1].cumsum(axis=0)[::-1], variances[::-1].cumsum(axis=0)[::-1]
-    scores, information = np.stack([apart, lasting[0]]), np.stack([variances, lasting[1]])
-    logs = (scores**2 / (information + FAULT**-2) - np.log1p(information * FAULT**2)) / 2
-    place = np.arange(1.0, len(apart) + 1)[:, None]
-    weights = np.stack([0.2 / place**1.5 / 2.6, 0.8 / place**3 / 1.21]) / apart.shape[1]  # a sum of 1 however many
-    return float(np.logaddexp.reduce(logs + np.log(weights), axis=None))
+def _evidence(apart: Floats, variances: Floats, places: Ints | None = None) -> Reals:
+    """Return the log of the Bayes factor, from `(…, periods, K)` departures.
+
+    `places` numbers the periods from 1, and has 0 for any that are only padding. By default none is.
+    """
+    if places is None:
+        places = np.arange(1, apart.shape[-2] + 1)
+    numbers = np.where(places > 0, places, np.inf)
+    lasting = np.flip(np.flip([apart, variances], -2).cumsum(axis=-2), -2)
+    # A fault is in one period, or from one on. The weights of both kinds sum to 1, however many periods there are.
+    kinds = [(apart, variances, 0.2 / 2.6 / numbers**1.5), (lasting[0], lasting[1], 0.8 / 1.21 / numbers**3)]
+    exponents = [score**2 / (2 * (information + FAULT**-2)) for score, information, _ in kinds]
+    largest = np.maximum(*exponents).max(axis=(-2, -1))
+    odds = 1e-300
+    for (_, information, weights), exponent in zip(kinds, exponents, strict=True):
+        factors = np.exp(exponent - largest[..., None, None]) / np.sqrt(1 + information * FAULT**2)
+        odds += np.einsum("...tk,...t->...", factors, weights) / apart.shape[-1]
+    return largest + np.log(odds)

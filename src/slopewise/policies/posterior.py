@@ -136,7 +136,7 @@ def _imagined_mean(posterior: Posterior, arm: int) -> float:
     All parts are told the same, or the broad one would keep a high bound for a whole batch.
     """
     centre, spread = marginal(posterior, likeliest_part(posterior), arm)
-    return from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread))
+    return float(from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread)))
 
 
 @inner

@@ -8,20 +8,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.episode.explanation import CONTROL, KEPT, ArmExplanation
-from slopewise.lab.backtest import Backtest, backtest_of
-from slopewise.model.arms import MOST_COMPARED, Arms
+from slopewise import Study
+from slopewise.lab.backtest import with_and_without_history
+from slopewise.model.arms import Arms
 from slopewise.model.history import History, trusted
 from slopewise.model.names import text_of
-from slopewise.model.transfer import NOTHING
 from slopewise.model.wording import counted
-from slopewise.policies.base import Policy
 from slopewise.report.charts import Chart, Curve, Scale, chart
 from slopewise.report.rendering import Unit, currency_of, render, unit_for
-from slopewise.report.results import Results, Split
-from slopewise.study.study import Study
-from slopewise.transfer.base import comparable_rows, widest
-from slopewise.transfer.registry import Source
+from slopewise.study import CONTROL, KEPT, ArmExplanation, Results, Split
 
 MOST_ARMS, MOST_COLOURS, MOST_PAST_CURVES, REPLAYS = 12, 6, 30, 20
 
@@ -149,16 +144,8 @@ def episode_page(
         study=study.name,
         view=View(results, currency, curves),
         made=time.time(),
-        backtest=_backtest(study, past, progress),
+        backtest=with_and_without_history(past, *study.strategy, REPLAYS, progress),
     )
-
-
-def _backtest(study: Study, past: History, progress: Callable[[float], object] | None) -> Backtest | None:
-    if len(comparable_rows(past)) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
-        return None
-    policy, source = study.strategy
-    strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
-    return backtest_of(past, strategies, None, REPLAYS, 0, progress)
 
 
 def _past_curves(history: History, arms: Arms, names: Sequence[Any]) -> list[list[float]]:

@@ -11,19 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.episode.explanation import KEPT
-from slopewise.inference.verdict import GO_ON, STOP, WINS
+from slopewise import Study
 from slopewise.model.names import AnyName, called, text_of
 from slopewise.report.charts import Chart, Curve, chart
 from slopewise.report.episode import View
 from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals
-from slopewise.report.results import Results, results_of
-from slopewise.study.arms import arm_name_of, is_paid, kept_in
-from slopewise.study.database.rows import EpisodeRow
-from slopewise.study.database.summary import state_of
-from slopewise.study.database.transaction import Transaction
-from slopewise.study.gain import Gain, Z, gain_over_controls
-from slopewise.study.study import Study
+from slopewise.study import GO_ON, KEPT, STOP, WINS, Gain, Results, Standing, Z
 
 ALARM, NO_RESULTS, RUNNING = "alarm", "no results", "open"
 # What a line can call for, the most pressing first, in a page's words.
@@ -135,15 +128,15 @@ class Programme:
         return chart([Curve("c0", range(len(total)), total, total - half, total + half)], unit.tick, zero=True)
 
 
-def line_of(transaction: Transaction, row: EpisodeRow) -> Line:
-    """What can be said of an episode without a fit."""
-    state, (kept, _) = state_of(row.closed, row.dormant, bool(row.traits.paused)), kept_in(transaction, row)
-    trials, name = int(row.state.counts[0].sum()), text_of(row.name)
-    line = Line(row.key, row.name, folded(name), state, state, trials, None, arm_name_of(transaction, row))
-    if state != "closed" and row.state.log.traffic.faulty():
+def line_of(standing: Standing) -> Line:
+    """Return what can be said of an episode without a fit."""
+    state = standing.state
+    searched = folded(text_of(standing.name))
+    line = Line(standing.key, standing.name, searched, state, state, standing.trials, None, standing.arm_name)
+    if state != "closed" and standing.has_alarm:
         return line._replace(status=ALARM, headline="The traffic does not match the intended split.")
-    status = NO_RESULTS if state == RUNNING and not trials else state
-    return line._replace(status=status, arm=row.arms.names[kept] if row.closed and kept is not None else None)
+    status = NO_RESULTS if state == RUNNING and not standing.trials else state
+    return line._replace(status=status, arm=standing.kept)
 
 
 def judged(line: Line, results: Results) -> Line:
@@ -159,12 +152,13 @@ def judged(line: Line, results: Results) -> Line:
 def unjudged(study: Study) -> Programme:
     """With no verdict and no gain, which take time."""
     made = time.time()
-    with study.access.reading() as transaction:
-        rows, space = transaction.episodes(), transaction.space
-        lines = [line_of(transaction, row) for row in rows]
-    features = {name: 0 for row in rows for name in row.traits.features}
-    gain, paid = gain_over_controls([], {}), any(map(is_paid, rows))
-    return Programme(study.name, gain, lines, space.family, space.goal, paid, list(features), made)
+    standings = study.standings()
+    space = study.space
+    features = list(dict.fromkeys(name for standing in standings for name in standing.features))
+    is_paid = any(standing.is_paid for standing in standings)
+    return Programme(
+        study.name, Gain(), list(map(line_of, standings)), space.family, space.goal, is_paid, features, made
+    )
 
 
 def programme_of(
@@ -177,7 +171,7 @@ def programme_of(
         for line in bare.lines
         if every or line.state in (RUNNING, "paused") or (line.state == "closed" and line.arm is None)
     ]
-    results, gain = {own.key: own for own in results_of(study, needed, progress=progress)}, study.gain()
+    results, gain = {own.key: own for own in study.reports(needed, progress=progress)}, study.gain()
     for line in bare.lines:
         value, error = gain.episodes.get(line.name, (math.nan, math.nan))
         lines.append(

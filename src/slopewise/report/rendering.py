@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from slopewise.episode.explanation import lift_of
 from slopewise.formats.files import replacing
 from slopewise.model.names import called, text_of
 from slopewise.model.wording import chance, counted, decimals_for, figure
+from slopewise.study import lift_of
 
 WHOLE_FROM = 1000  # the size of amounts whose cents say nothing
 

@@ -18,6 +18,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from slopewise import Study
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
 from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, ONE_EVALUATION, OUTCOME, OUTCOMES, documented, parsed
@@ -26,10 +27,7 @@ from slopewise.serve.episodes import episode_routes
 from slopewise.serve.flags import LOCK_SECONDS, Flags
 from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS, Guard, Refusal, answer, body_of
 from slopewise.serve.settings import API, Settings
-from slopewise.study.database.visitors import last_planned
-from slopewise.study.flags import name_in
-from slopewise.study.study import Study
-from slopewise.study.visitors import Credit, Credited
+from slopewise.study import Credit, Credited, name_in
 
 REFUSALS = {400: "Bad request", 401: "No valid token", 403: "Not allowed", 404: "No such episode"}
 REFUSALS |= {413: "Too large", 503: "The database is down"}
@@ -41,20 +39,20 @@ def create_app(settings: Settings) -> FastAPI:
         for wait in (LOCK_SECONDS, settings.lock_wait)
     )
     slow, writer, registry = jobs.Jobs(settings), ThreadPoolExecutor(1), prometheus.CollectorRegistry()
-    flags = Flags(settings, quick.access, study.visitors, writer, slow)
+    flags = Flags(settings, quick.service, study.service.visitors(), writer, slow)
     console = Console(settings, study, writer, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
     failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
     age = prometheus.Gauge("slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry)
     unplanned = prometheus.Gauge("slopewise_unplanned_episodes", "Open ones with no plan for now", registry=registry)
     waits = prometheus.Histogram("slopewise_lock_wait_seconds", "Time spent waiting to write", registry=registry)
-    quick.access.database.waited = study.access.database.waited = waits.observe
+    quick.service.on_lock_wait(waits.observe)
+    study.service.on_lock_wait(waits.observe)
     prometheus.ProcessCollector(registry=registry)
 
     def plan_age() -> float:
-        with quick.access.reading() as transaction:
-            unplanned.set(len(transaction.running(settings.schedule.period(time.time()))))
-            return time.time() - (last_planned(transaction) or math.nan)
+        unplanned.set(quick.service.unplanned(settings.schedule))
+        return time.time() - (quick.service.last_planned() or math.nan)
 
     def credit(credits: list[Credit], end: float) -> list[Credited]:
         if time.monotonic() > end:
@@ -62,7 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
         credits = [
             one._replace(episode=name_in(one.episode)) if isinstance(one.episode, str) else one for one in credits
         ]
-        return study.visitors.credit(credits, settings.window)
+        return study.service.visitors().credit(credits, settings.window)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -142,8 +140,8 @@ def create_app(settings: Settings) -> FastAPI:
 
     @app.get(READINESS)
     async def readiness() -> Response:
-        """It needs no token. The database answers, and what planning needs has been compiled."""
-        await asyncio.to_thread(quick.visitors.has_visitors)
+        """It needs no token. The database answers, and the process that plans has started."""
+        await asyncio.to_thread(quick.service.stamp)
         return answer({"status": "ready"}) if slow.is_warm else Refusal(503, "GENERAL", "warming up").response()
 
     @app.get("/metrics", response_class=Response)

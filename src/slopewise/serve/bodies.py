@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.metrics import MOST_METRICS
 from slopewise.serve.guard import Refusal
-from slopewise.study.visitors import LONGEST_ID
+from slopewise.study import LONGEST_ID
 
 LONGEST_NAME, MOST_FLAGS, MOST_OUTCOMES = 1000, 100, 1000
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]
@@ -64,7 +64,7 @@ class Change(TypedDict, total=False):
     control: Arm
     features: dict[Name, float | Name | None]
     aim: Literal["earn", "find"]
-    limits: dict[Id, Ends]
+    limits: dict[Id, Ends | None]
     min_days: Whole
     min_share: float
     max_share: float

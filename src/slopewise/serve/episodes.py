@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from slopewise import Limit, Study
 from slopewise.model.errors import InputError
 from slopewise.model.jsonable import jsonable
 from slopewise.model.names import text_of
@@ -14,10 +15,7 @@ from slopewise.serve.bodies import CHANGE, CREATION, documented, parsed
 from slopewise.serve.flags import key_for, not_found
 from slopewise.serve.guard import Refusal, answer, body_of
 from slopewise.serve.settings import API
-from slopewise.study.database.transaction import episode_key
-from slopewise.study.flags import flag_key
-from slopewise.study.managing import change, settings_of
-from slopewise.study.study import Study
+from slopewise.study import episode_key, flag_key
 
 
 def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool) -> APIRouter:
@@ -33,12 +31,16 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
                 raise not_found(text_of(name))
             if is_new and name in study:
                 raise Refusal(409, "GENERAL", f"the episode {name!r} exists; change it with PATCH")
-            change(study, name, given | {"open": state == "open", "paused": state == "paused" or None})
+            if "limits" in given:
+                given["limits"] = {
+                    metric: None if ends is None else Limit(**ends) for metric, ends in given["limits"].items()
+                }
+            study.episode(name, **given, open=state == "open", paused=state == "paused" or None)
 
         await asyncio.wrap_future(writer.submit(store))
         if state == "closed":
             await slow.run(jobs.close, API, name, "" if keep is None else text_of(keep))
-        return jsonable(await asyncio.to_thread(settings_of, study, name, floats))
+        return jsonable(await asyncio.to_thread(lambda: study[name].outline(floats)))
 
     @router.get("")
     async def list_episodes() -> Response:

@@ -14,13 +14,11 @@ from slopewise.serve.bodies import LONGEST_NAME, MOST_FLAGS
 from slopewise.serve.grouping import Grouped
 from slopewise.serve.guard import Refusal
 from slopewise.serve.settings import Settings
-from slopewise.study.access import Access
-from slopewise.study.database.transaction import episode_key
-from slopewise.study.flags import TYPES, flag_key, flag_type, name_in
-from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_PLAN, NEEDS_WINNER, Answer, Visit, Visitors
+from slopewise.study import TYPES, Answer, Lacking, Service, Visit, Visitors, episode_key, flag_key, flag_type, name_in
 
 # A new visitor is assigned within the first of these seconds or not at all, and waits the second for each lock.
 ANSWER_SECONDS, LOCK_SECONDS = 2.0, 0.8
+UNASSIGNED = Lacking.ASSIGNMENT, Lacking.PLAN
 
 
 def key_for(flag: str) -> str:
@@ -40,8 +38,10 @@ def not_found(flag: str) -> Refusal:
 class Flags:
     """`quick` waits only briefly for a lock. `patient` waits longer, and is used by the `writer` alone."""
 
-    def __init__(self, settings: Settings, quick: Access, patient: Visitors, writer: Executor, slow: jobs.Jobs) -> None:
-        self._visitors, self._patient, self._writer = Visitors(quick, self._elect), patient, writer
+    def __init__(
+        self, settings: Settings, quick: Service, patient: Visitors, writer: Executor, slow: jobs.Jobs
+    ) -> None:
+        self._visitors, self._patient, self._writer = quick.visitors(self._elect), patient, writer
         self._look_up = Grouped(self._visitors.look_up)
         self._assign = Grouped(partial(self._visitors.assign, holdout=settings.schedule.holdout))
         self._jobs, self._floats, self._reader = slow, settings.floats, ThreadPoolExecutor(1)
@@ -53,9 +53,9 @@ class Flags:
         end, self._loop = time.monotonic() + ANSWER_SECONDS, asyncio.get_running_loop()
         visits = [Visit(key_for(flag), visitor, lambda: time.monotonic() < end and not is_gone()) for flag in flags]
         answers = list(await self._look_up(visits))
-        if new := [place for place, answer in enumerate(answers) if answer in (NEEDS_ASSIGNING, NEEDS_PLAN) and starts]:
+        if new := [place for place, answer in enumerate(answers) if answer in UNASSIGNED and starts]:
             for place, answer in zip(new, await self._assign([visits[place] for place in new]), strict=True):
-                if answer in (NEEDS_ASSIGNING, NEEDS_PLAN):
+                if answer in UNASSIGNED:
                     raise StorageError("new visitors waited too long for the database, and were not counted")
                 answers[place] = answer
         if outdated := [answer for answer in answers if isinstance(answer, Answer) and answer.outdated]:
@@ -72,9 +72,9 @@ class Flags:
     def _elect(self, episode: str) -> None:
         self._loop.call_soon_threadsafe(self._jobs.start, jobs.elect, episode)
 
-    def _told(self, flag: str, answer: Answer | int) -> dict[str, Any] | Refusal:
-        if isinstance(answer, int):
-            is_empty = answer == NEEDS_WINNER
+    def _told(self, flag: str, answer: Answer | Lacking) -> dict[str, Any] | Refusal:
+        if isinstance(answer, Lacking):
+            is_empty = answer is Lacking.WINNER
             return (
                 Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag) if is_empty else not_found(flag)
             )

@@ -13,16 +13,12 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from typing import Any, TypeVar
 
-from slopewise.bandit.bandit import Bandit
+from slopewise import Study
 from slopewise.compiled.threads import die_with_parent
-from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.jsonable import jsonable
 from slopewise.model.wording import counted
 from slopewise.serve.settings import API, Settings
-from slopewise.study.managing import settings_of
-from slopewise.study.schedule import plan_period
-from slopewise.study.study import Study
 
 T = TypeVar("T")
 WORKERS, NICENESS = 3, 10  # the console keeps to all but one, so that it never holds up a plan
@@ -37,21 +33,16 @@ def study_of(settings: Settings) -> Study:
 
 
 def plan(settings: Settings) -> int:
-    return plan_period(study_of(settings).access, settings.schedule)
+    return study_of(settings).service.plan(settings.schedule)
 
 
 def warm_up(settings: Settings) -> None:
-    """Compile what a plan and a verdict need."""
-    space = study_of(settings).space
-    bandit = Bandit(Arms([0, 1], family=space.family, variance=1 if space.family == "gaussian" else None))
-    for period in range(2):
-        for arm, trials in bandit.allocate(10, min_share=0.5).items():
-            bandit.record(arm, 1, trials=trials, period=period)
-    bandit.explain()
+    """Load the libraries and open the study, so that the first plan or page need not wait for that."""
+    study_of(settings)
 
 
 def expire(settings: Settings) -> int:
-    return study_of(settings).visitors.expire(settings.retain or math.inf)
+    return study_of(settings).service.visitors().expire(settings.retain or math.inf)
 
 
 def close(settings: Settings, user: str, episode: str, keep: str) -> None:
@@ -59,7 +50,7 @@ def close(settings: Settings, user: str, episode: str, keep: str) -> None:
 
 
 def elect(settings: Settings, episode: str) -> None:
-    study_of(settings).visitors.elect(episode)
+    study_of(settings).service.visitors().elect(episode)
 
 
 def explain(settings: Settings, episode: str) -> Any:
@@ -67,7 +58,7 @@ def explain(settings: Settings, episode: str) -> Any:
     study = study_of(settings)
     if episode not in study:
         return None
-    standing = {name: value for name, value in settings_of(study, episode).items() if name in ("state", "keep")}
+    standing = {name: value for name, value in study[episode].outline().items() if name in ("state", "keep")}
     return jsonable({"episode": episode, **standing, **vars(study[episode].explain())})
 
 
@@ -114,10 +105,6 @@ class Jobs:
     async def keep_planning(self, study: Study, planned: Callable[[int], object], failed: Callable[[], object]) -> None:
         schedule, expired = self._settings.schedule, -math.inf
 
-        def is_due() -> bool:
-            with study.access.reading() as transaction:
-                return bool(transaction.running(schedule.period(time.time()), 1))
-
         while True:
             try:
                 if not self.is_warm:
@@ -126,7 +113,7 @@ class Jobs:
                 if self._settings.retain and time.monotonic() > expired + min(EXPIRY_SECONDS, self._settings.retain):
                     expired = time.monotonic()
                     self.start(expire)
-                if await asyncio.to_thread(is_due) and (count := await self.run(plan)):
+                if await asyncio.to_thread(study.service.unplanned, schedule, 1) and (count := await self.run(plan)):
                     planned(count)
                     log.info("planned %s", counted(count, "episode"))
             except Exception as error:  # whatever it was, the last plans stand, and the next try may work

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from slopewise.study.schedule import Schedule
+from slopewise.study import Schedule
 
 API = "API"  # the user whose changes come with the token alone
 

@@ -61,7 +61,9 @@ class Access:
     @contextmanager
     def writing(self, commit: bool = True) -> Iterator[Transaction]:
         with self.database.writing(self.name, commit) as connection:
-            yield Transaction(connection, self.name, self.user)
+            transaction = Transaction(connection, self.name, self.user)
+            yield transaction
+            transaction.finish()
 
     def strategy(self, space: Space) -> tuple[Policy, Source]:
         """Only deciding needs these, so a study made with a user's own code can be read without it."""

@@ -20,9 +20,9 @@ from slopewise.model.names import AnyName, Name, loose_key, plain, text_of
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset
 from slopewise.model.wording import counted
+from slopewise.study.database.offers import offers_for
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.database.visitors import offers_of
 from slopewise.study.flags import check_same_type
 
 
@@ -150,8 +150,9 @@ def offered_by(arms: Arms, active: Bools, traits: Traits) -> Bools:
     if traits.allowed is not None:
         offered = np.zeros(len(arms), np.bool_)
         offered[list(traits.allowed)] = active[list(traits.allowed)]
-    if traits.payoff is not None and np.isnan(traits.payoff).any() and not has_payoffs(arms):
-        offered = offered & ~np.isnan(traits.payoff)
+    if unpaid := _unpaid(arms, traits):
+        offered = offered.copy()
+        offered[list(unpaid)] = False
     return offered
 
 
@@ -159,34 +160,39 @@ def offered_in(transaction: Transaction, row: EpisodeRow) -> Bools:
     return offered_by(row.arms, transaction.active_among(row.arms), row.traits)
 
 
-def terms_of(transaction: Transaction, row: EpisodeRow) -> Terms:
-    traits, unpaid = row.traits, tuple[int, ...]()
-    if traits.payoff is not None and not has_payoffs(row.arms):
-        unpaid = tuple(np.flatnonzero(np.isnan(traits.payoff)).tolist())
-    kept, earlier = kept_in(transaction, row)
-    return Terms(
-        aim=traits.aim or transaction.settings.get("aim", EARN),
-        control=traits.control,
-        limits=traits.limits,
-        min_days=WEEK if traits.min_days is None else traits.min_days,
-        ranged=row.origin == RANGED,
-        unpaid=unpaid,
-        closed=row.closed,
-        features=traits.features,
-        kept=kept,
-        earlier=earlier,
-        paused=bool(traits.paused),
-        retired=tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()),
-        arm_name=arm_name_of(transaction, row),
-    )
+def _unpaid(arms: Arms, traits: Traits) -> tuple[int, ...]:
+    """Return the arms that have no payoff, while others have."""
+    if traits.payoff is None:
+        return ()
+    unpaid = tuple(arm for arm, payoff in enumerate(traits.payoff.tolist()) if math.isnan(payoff))
+    return () if unpaid and has_payoffs(arms) else unpaid
 
 
-def kept_in(transaction: Transaction, row: EpisodeRow) -> tuple[int | None, int | None]:
-    """The arm that a closed episode's visitors get, unless it must be sought again; then the one that they got."""
-    if not row.closed or (row.traits.kept is not None and offered_in(transaction, row)[row.traits.kept]):
-        return row.traits.kept, None
-    offer = offers_of(transaction, [row.key])[row.key]
-    return offer.winner, offer.earlier
+def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms]:
+    """Return each episode's terms, as the core takes them."""
+    # A closed episode's visitors get the arm that the user kept, while that is on offer; and else a stored winner.
+    closed = [row for row in rows if row.closed]
+    unkept = [row for row in closed if row.traits.kept is None or not offered_in(transaction, row)[row.traits.kept]]
+    offers = offers_for(transaction, unkept) if unkept else {}
+    has_retired = not transaction.active.all()
+    return [
+        Terms(
+            aim=row.traits.aim or transaction.settings.get("aim", EARN),
+            control=row.traits.control,
+            limits=row.traits.limits,
+            min_days=WEEK if row.traits.min_days is None else row.traits.min_days,
+            ranged=row.origin == RANGED,
+            unpaid=_unpaid(row.arms, row.traits),
+            closed=row.closed,
+            features=row.traits.features,
+            kept=offers[row.key].winner if row.key in offers else row.traits.kept,
+            earlier=offers[row.key].earlier if row.key in offers else None,
+            paused=row.traits.paused,
+            retired=tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()) if has_retired else (),
+            arm_name=arm_name_of(transaction, row),
+        )
+        for row in rows
+    ]
 
 
 def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
@@ -264,6 +270,20 @@ def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> 
         if space.variance != 0:  # a past search may have had a wider range
             return space.arms(in_space(arms, space).values, names=arms.names)
     return in_space(arms, space)
+
+
+def own_arms(transaction: Transaction, names: Sequence[AnyName], points: Sequence[Any], had: Arms | None) -> Arms:
+    """Return arms in the study's space: at `points`, else where the episode `had` them, else at their numbers."""
+    if had is not None:
+        places = [find_arm(had, name) for name in names]
+        names = [name if place is None else had.names[place] for name, place in zip(names, places, strict=True)]
+        if not points and None not in places:
+            return subset(had, cast(list[int], places), np.ones(len(names)))
+    numbers = not any(isinstance(name, str) for name in names)
+    if points and not transaction.space.axes:
+        raise InputError("this study's arms are only names, and take no `coords`")
+    given = Arms(points or (names if numbers else None), names=names, family=transaction.space.family)
+    return in_study(transaction, given, bool(points))
 
 
 def is_paid(row: EpisodeRow) -> bool:

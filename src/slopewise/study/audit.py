@@ -19,7 +19,7 @@ COLUMNS = "kind episode period arm probability trials reward payoff plan time vi
 
 
 def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) -> None:
-    """Every period of the rows has to be loaded."""
+    """Write the audit export of rows that have been loaded whole."""
     by_id, columns = {row.id: row for row in rows}, COLUMNS.split()
     names: dict[str | None, object] = {row.key: cell_of(row.name) for row in rows}
 
@@ -52,9 +52,13 @@ def _line(kind: str, row: EpisodeRow, period: str, arm: int, plan: Plan | None =
 
 
 def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str, Any]]:
-    for arm, trials in enumerate(plan.trials.tolist()):
-        figures = {"probability": trials / max(plan.trials.sum(), 1), "trials": int(trials), "plan": plan.number}
-        figures |= {} if plan.payoff is None or np.isnan(plan.payoff[arm]) else {"payoff": plan.payoff[arm]}
+    arms = len(row.arms)
+    planned = plan.trials(arms)
+    payoff = plan.payoff(arms)
+    for arm, trials in enumerate(planned.tolist()):
+        figures = {"probability": trials / max(planned.sum(), 1), "trials": int(trials), "plan": plan.number}
+        if not np.isnan(payoff[arm]):
+            figures["payoff"] = payoff[arm]
         yield _line("plan" if stands else "replaced plan", row, plan.period, arm, plan) | figures | {"time": plan.made}
 
 
@@ -74,7 +78,7 @@ def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> It
         )
         for arm in np.flatnonzero(trials).tolist():
             figures = {"trials": int(trials[arm]), "reward": totals[arm], "payoff": payoffs[arm]}
-            figures |= (
-                {"probability": plan.trials[arm] / max(plan.trials.sum(), 1), "plan": plan.number} if plan else {}
-            )
+            if plan:
+                planned = plan.trials(len(row.arms))
+                figures |= {"probability": planned[arm] / max(planned.sum(), 1), "plan": plan.number}
             yield _line("outcome", row, period.key, arm, plan) | figures | marks

@@ -2,55 +2,98 @@
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
+from slopewise.episode.decision import Guards
+from slopewise.model.arms import Arms
 from slopewise.model.names import text_of
-from slopewise.study.database.rows import RANGED, EpisodeRow
-from slopewise.study.database.summary import state_of
+from slopewise.study.database.rows import RANGED, EpisodeRow, Traits
 
 MOST_LISTED = 20
-Words = dict[str, list[str]]
 
 
-def settings_in_words(row: EpisodeRow) -> Words:
-    """Those that it has."""
-    traits, names, guards = row.traits, row.arms.names, row.state.guards
+class Snapshot(NamedTuple):
+    """An episode's settings at one moment."""
+
+    status: str
+    arms: Arms
+    origin: str
+    traits: Traits
+    guards: Guards
+    intended: list[float] | None
+
+    @classmethod
+    def of(cls, row: EpisodeRow) -> "Snapshot":
+        return cls(row.status, row.arms, row.origin, row.traits, row.state.guards, row.state.log.traffic.intended)
+
+    def is_like(self, row: EpisodeRow) -> bool:
+        """Return whether the row has these very settings."""
+        return self.comparable() == Snapshot.of(row).comparable()
+
+    def comparable(self) -> tuple[object, ...]:
+        """Return the settings in a form that `==` can compare."""
+        payoff = None if self.traits.payoff is None else self.traits.payoff.tobytes()
+        return (
+            self.status,
+            self.arms,
+            self.origin,
+            payoff,
+            self.traits._replace(payoff=None),
+            self.guards,
+            self.intended,
+        )
+
+
+def difference(before: Snapshot | None, after: Snapshot) -> str:
+    """Return a sentence or two for the log of changes. There is nothing `before` a new episode."""
+    new = _in_words(after)
+    if before is None:
+        return "Created with " + "; ".join(f"{name} {_listed(texts)}" for name, texts in new.items() if texts)
+    sentences = []
+    if after.status == "paused" != before.status:
+        sentences.append("Paused")
+    elif after.status != before.status:
+        sentences.append("Resumed" if before.status == "paused" else "Opened")
+    parts = []
+    for name, old in _in_words(before).items():
+        if old != new[name]:
+            same = set(old) & set(new[name]) if max(len(old), len(new[name])) > MOST_LISTED else set()
+            parts.append(f"{name} from {_listed(old, same)} to {_listed(new[name], same)}")
+    if parts:
+        sentences.append(f"Changed {'; '.join(parts)}")
+    return ". ".join(sentences) or "Changed its settings"
+
+
+def _in_words(settings: Snapshot) -> dict[str, list[str]]:
+    """Return each setting's values; none for one that is not set."""
+    traits = settings.traits
+    guards = settings.guards
+    names = list(map(text_of, settings.arms.names))
     allowed = names if traits.allowed is None else [names[arm] for arm in traits.allowed]
     payoffs = () if traits.payoff is None else zip(names, traits.payoff.tolist(), strict=True)
-    found: dict[str, Any] = {
-        "state": state_of(row.closed, row.dormant, bool(traits.paused)),
-        "arms": "the whole space" if row.origin == RANGED else list(map(text_of, allowed)),
-        "payoffs": [f"{value:.10g} for {text_of(arm)}" for arm, value in payoffs if not math.isnan(value)],
-        "control": traits.control is not None and text_of(names[traits.control]),
+    return {
+        "arms": ["the whole space"] if settings.origin == RANGED else allowed,
+        "payoffs": [f"{value:.10g} for {arm}" for arm, value in payoffs if not math.isnan(value)],
+        "control": [] if traits.control is None else [names[traits.control]],
         "features": [f"{name} {value}" for name, value in traits.features.items()],
-        "aim": traits.aim,
+        "aim": _unless(None, traits.aim, ""),
         "limits": [f"{name} {limit}" for name, limit in traits.limits.items()],
-        "least days": traits.min_days is not None and str(traits.min_days),
-        "least share": guards.min_share and f"{guards.min_share:.4g}",
-        "most share": guards.max_share < 1 and f"{guards.max_share:.4g}",
-        "holdout": guards.holdout and f"{guards.holdout:.4g}",
-        "most loss": guards.max_loss is not None and f"{guards.max_loss:.4g}",
-        "intended split": [f"{share:.3g}" for share in row.state.log.traffic.intended or ()],
+        "least days": _unless(None, traits.min_days, "d"),
+        "least share": _unless(0, guards.min_share, ".4g"),
+        "most share": _unless(1, guards.max_share, ".4g"),
+        "holdout": _unless(0, guards.holdout, ".4g"),
+        "most loss": _unless(None, guards.max_loss, ".4g"),
+        "intended split": [f"{share / sum(settings.intended or ()):.3g}" for share in settings.intended or ()],
     }
-    return {name: [text] if isinstance(text, str) else text for name, text in found.items() if text}
 
 
-def difference(before: Words | None, after: Words) -> str:
-    """Between two `settings_in_words`. There are none `before` a new episode."""
-    if before is None:
-        return "Created with " + "; ".join(f"{name} {_listed(own)}" for name, own in after.items() if name != "state")
-    (was,), (state,), parts = before["state"], after["state"], []
-    verb = "Paused" if state == "paused" else "Resumed" if was == "paused" else "Opened"
-    for name in before | after:
-        old, new = before.get(name, []), after.get(name, [])
-        if name != "state" and old != new:
-            same = set(old) & set(new) if max(len(old), len(new)) > MOST_LISTED else set()
-            parts.append(f"{name} from {_listed(old, same)} to {_listed(new, same)}")
-    said = [verb] * (was != state) + [f"Changed {'; '.join(parts)}"] * bool(parts)
-    return ". ".join(said) or "Changed its settings"
+def _unless(default: object, value: object, form: str) -> list[str]:
+    return [] if value == default else [format(value, form)]
 
 
 def _listed(texts: list[str], but: Collection[str] = ()) -> str:
     shown = [text for text in texts if text not in but][:MOST_LISTED]
-    rest = len(texts) - len(shown)
-    return " and ".join(filter(None, [", ".join(shown), f"{rest:,} more" * bool(rest)])) or "none"
+    parts = [", ".join(shown)] if shown else []
+    if rest := len(texts) - len(shown):
+        parts.append(f"{rest:,} more")
+    return " and ".join(parts) or "none"

@@ -4,10 +4,9 @@ from typing import Any
 
 from slopewise.model.arms import Arms, Space
 from slopewise.model.history import checked_history
-from slopewise.study.database.transaction import episode_key, refuse_lookalikes
 from slopewise.study.export import Export
-from slopewise.study.importing import Account
-from slopewise.study.recording import check_distinct
+from slopewise.study.imports.account import Account
+from slopewise.study.naming import check_distinct, episode_key, refuse_lookalikes
 from slopewise.study.study import Study
 
 

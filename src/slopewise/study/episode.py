@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import compress
+from typing import Any
 
 from slopewise.compiled.types import Bools
 from slopewise.episode.chooser import Chooser
@@ -11,26 +12,32 @@ from slopewise.episode.contradiction import warn_of
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.model.arms import Arms, mask_of
+from slopewise.model.cells import Cell
 from slopewise.model.errors import InputError
 from slopewise.model.features import Features
 from slopewise.model.history import History, history_of
 from slopewise.model.metrics import Limit, checked_metrics
-from slopewise.model.names import AnyName, Name, key_of, text_of
+from slopewise.model.names import AnyName, Name, text_of
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.transfer import Transfer
 from slopewise.study.access import Access
-from slopewise.study.arms import ensure_arms, find_arm, find_name, offered_in, position_in
+from slopewise.study.arms import ensure_arms, find_arm, find_name, offered_in, position_in, terms_of
+from slopewise.study.crediting import Credit, checked_id
+from slopewise.study.database.loading import bare_episode, bare_episodes, bare_or_new, whole, with_counts, with_traffic
+from slopewise.study.database.offers import forget_winner, offers_of, store_winner
 from slopewise.study.database.plans import latest_plans
 from slopewise.study.database.rows import RANGED, EpisodeRow
-from slopewise.study.database.sources import Cell
-from slopewise.study.database.transaction import Transaction, episode_key
-from slopewise.study.database.visitors import forget_winner, offers_of, store_winner
-from slopewise.study.flags import flag_key
-from slopewise.study.learning import Looked, history_of_rows, look
-from slopewise.study.planning import decide, is_current, next_split
-from slopewise.study.recording import METRIC, NAMED, Recorder, check_period
+from slopewise.study.database.saving import insert_new, save
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.flags import flag_key, flag_type
+from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_for_looking
+from slopewise.study.naming import episode_key
+from slopewise.study.planning import PlanRequest, decide
+from slopewise.study.recording import Recorder, check_period
+from slopewise.study.reports import is_current, size_of_next_split
 from slopewise.study.schedule import FEWEST_TRIALS, Schedule
-from slopewise.study.visitors import NEEDS_ASSIGNING, NEEDS_WINNER, Credit, Visit, Visitors, checked_id
+from slopewise.study.settings import Settings, settings_of
+from slopewise.study.visitors import Lacking, Visit, Visitors
 
 
 class Episode:
@@ -80,18 +87,47 @@ class Episode:
         return self._row()[0].traits.limits
 
     @property
+    def settings(self) -> Settings:
+        """All that it has of its own, in the form that `Study.describe` takes."""
+        return settings_of(self._row()[0])
+
+    def outline(self, floats: bool = False) -> dict[str, Any]:
+        """Return its state and settings as plain values, as the command and the server show them.
+
+        Args:
+            floats: whether a server gives whole numbers as floats, which changes the flag's `type`.
+        """
+        with self._access.reading() as transaction:
+            row = self._read(transaction)
+            (terms,) = terms_of(transaction, [row])
+            offered = offered_in(transaction, row)
+        arms = row.paid
+        return {
+            "episode": row.name,
+            "flag": self.flag,
+            "type": flag_type(arms, floats),
+            "payoff": dict(compress(zip(map(text_of, arms.names), arms.payoff.tolist(), strict=True), offered)),
+            "state": row.status,
+            "keep": None if terms.kept is None else arms.names[terms.kept],
+            **row.state.guards._asdict(),
+            "features": terms.features,
+            "control": None if terms.control is None else arms.names[terms.control],
+            "aim": terms.aim,
+            "limits": {metric: vars(limit) for metric, limit in terms.limits.items()},
+        }
+
+    @property
     def history(self) -> History:
         """The other episodes, which this one learns from."""
         with self._access.reading() as transaction:
-            rows = transaction.episodes(apart_from=transaction.named([self.name]))
-            transaction.load_all(rows)
+            rows = whole(transaction, bare_episodes(transaction, apart_from=bare_or_new(transaction, [self.name])))
         return history_of_rows(transaction, rows)
 
     @property
     def counts(self) -> History:
         """This episode alone, with its periods."""
         with self._access.reading() as transaction:
-            transaction.load_all([row := self._read(transaction)])
+            (row,) = whole(transaction, [self._read(transaction)])
         return history_of(transaction.space, [self.name], [row.past])
 
     @property
@@ -108,7 +144,7 @@ class Episode:
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm to try next. It is stored as pending, so other processes allow for it."""
-        split, conflict = self._decide(lambda core, row, mask: core.single(mask), allowed, None, False)
+        split, conflict = self._decide(lambda chooser, mask: chooser.single(mask), allowed, is_plan=False)
         warn_of(conflict)
         return max(split, key=split.__getitem__)
 
@@ -126,10 +162,10 @@ class Episode:
     ) -> dict[AnyName, int]:
         """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
 
-        def plan(core: Chooser, row: EpisodeRow, mask: Bools | None) -> Decision:
-            return core.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
+        def plan(chooser: Chooser, mask: Bools | None) -> Decision:
+            return chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
 
-        split, conflict = self._decide(plan, allowed, batch, True)
+        split, conflict = self._decide(plan, allowed, batch)
         warn_of(conflict)
         return split
 
@@ -154,33 +190,32 @@ class Episode:
             raise InputError("`replace` needs the `batch` to replace")
         totals = checked_metrics(metrics)
         with self._access.writing() as transaction:
-            row = self._read(transaction) if episode is None else transaction.episode(episode)
+            row = self._read(transaction) if episode is None else bare_episode(transaction, episode)
+            with_traffic(transaction, [row])
             checked_metrics(totals, row.traits.limits)
-            place, cell = position_in(row, arm), Cell(*checked_outcome(row.arms, reward, trials, squares))
-            transaction.insert([row])
-            sources = [] if batch is None else [NAMED + key_of(batch)]
-            sources += [f"{METRIC}{name} {source}" for source in sources for name in totals]
-            recorder = Recorder(transaction, [row], [period, batch], sources or ())
+            recorder = Recorder(transaction, row, position_in(row, arm))
+            cell = Cell(*checked_outcome(row.arms, reward, trials, squares))
+            insert_new(transaction, [row])
             for name in (period, batch):
                 if name is not None:
                     check_period(transaction, [row], name)
             if batch is None:
-                recorder.add(row, place, cell, period)
-                row.state.log.measure(period, place, cell.trials, totals)
+                recorder.add(cell, period, totals)
             else:
-                recorder.add_named(row, place, cell, period, batch, replace, totals)
+                recorder.add_named(cell, period, batch, replace, totals)
             gained = recorder.finish()
         if row.closed:
-            Visitors(self._access).reconsider([self.name])
+            Visitors(self._access).reconsider([row.name])
         return gained
 
     def fail(self, arm: Name) -> None:
         """As `Bandit.fail`."""
         with self._access.writing() as transaction:
-            row = self._read(transaction)
+            (row,) = with_counts(transaction, [self._read(transaction)])
             place = position_in(row, arm)
             row.state.fail(place)
-            transaction.save([row], recorded=1)
+            save(transaction, [row])
+            transaction.count_recorded(1)
 
     def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
         """As `Bandit.leave_out`. The gain and the other episodes then go by its other periods."""
@@ -192,11 +227,13 @@ class Episode:
 
     def _settle(self, periods: Iterable[Name] | None, trusted: bool) -> list[str]:
         with self._access.writing() as transaction:
-            transaction.load_all([row := transaction.episode(self.name)])
+            (row,) = with_traffic(transaction, [bare_episode(transaction, self.name)])
             keys = row.state.settle(periods, trusted)
-            row.changes += [f"{'Accepted' if trusted else 'Left out'} {', '.join(keys)}"] * bool(keys)
+            if keys:
+                row.changes.append(f"{'Accepted' if trusted else 'Left out'} {', '.join(keys)}")
             forget_winner(transaction, row.id)
-            transaction.save([row], taught=True)
+            save(transaction, [row])
+            transaction.invalidate_fits()
         return keys
 
     def assign(self, visitor: str | int) -> AnyName:
@@ -205,14 +242,18 @@ class Episode:
         If that arm has been withdrawn they get the control, or else the best arm, as all do once the episode is
         closed. If there is no plan yet, one is made.
         """
-        visitors, visits = Visitors(self._access), [Visit(episode_key(self.name), checked_id(visitor))]
-        while isinstance(answer := visitors.look_up(visits)[0], int):
-            if answer == NEEDS_WINNER:
+        visitors = Visitors(self._access)
+        visits = [Visit(episode_key(self.name), checked_id(visitor))]
+        (answer,) = visitors.look_up(visits)
+        while isinstance(answer, Lacking):
+            if answer is Lacking.ASSIGNMENT:
+                (answer,) = visitors.assign(visits)
+                continue
+            if answer is Lacking.WINNER:
                 visitors.elect(self.name)
-            elif answer != NEEDS_ASSIGNING:
-                self._decide(lambda core, row, mask: Schedule().split([core], [FEWEST_TRIALS])[0], None, None, True)
-            elif not isinstance(answer := visitors.assign(visits)[0], int):
-                break
+            else:
+                self._decide(lambda chooser, mask: Schedule().split([chooser], [FEWEST_TRIALS])[0], None)
+            (answer,) = visitors.look_up(visits)
         visitors.mark([answer])
         return answer.arms.names[answer.arm]
 
@@ -235,22 +276,22 @@ class Episode:
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm on offer of best estimated value, among `allowed` if given."""
-        core = self._look()
-        return core.arms.names[core.best(mask_of(core.arms, allowed))]
+        chooser = self._look()
+        return chooser.arms.names[chooser.best(mask_of(chooser.arms, allowed))]
 
     def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
         """As `Bandit.explain`, of the latest decision by any process."""
-        core = self._look()
-        return core.explain(mask_of(core.arms, allowed))
+        chooser = self._look()
+        return chooser.explain(mask_of(chooser.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
         """The latest split if nothing has come in since (True); else one of `n` trials, which is not stored."""
-        looked = look(self._access, [self.name])
+        (row,), (chooser,), _ = load_for_looking(self._access, [self.name])
         with self._access.reading() as transaction:
-            (core,), plan = looked.cores, latest_plans(transaction, looked.rows).get(looked.rows[0].id)
-        if plan is not None and is_current(plan, core):
-            return core.explain(), True
-        return core.explain(None, next_split(core, n)), False
+            plan = latest_plans(transaction, [row]).get(row.id)
+        if plan is not None and is_current(plan, chooser):
+            return chooser.explain(), True
+        return chooser.explain(None, chooser.split(size_of_next_split(chooser, n), Request(), None)), False
 
     def close(self, keep: Name | None = None) -> None:
         """End the episode. It takes late outcomes and teaches the others, but decides no more.
@@ -258,59 +299,75 @@ class Episode:
         Visitors then get the arm to `keep`. Without one they get the arm that its verdict names now, until later
         outcomes or payoffs show another to be clearly better.
         """
-        access, (before, _), named = self._access, self._row(), None
-        if keep is None and not before.closed and before.state.counts[0].any():
-            with suppress(InputError):  # it may need code of the user's own; a server then sees to it
-                core = look(access, [self.name], closing=True).cores[0]
-                named = core.arms.names[core.to_keep()]
+        access = self._access
+        winner = self._winner() if keep is None else None
         with access.writing() as transaction:
-            row, revision = self._read(transaction), transaction.revision
+            revision = transaction.revision
+            (row,) = with_counts(transaction, [self._read(transaction)])
             kept = row.traits.kept if keep is None else row.arms.position(keep)
             if keep is not None and not offered_in(transaction, row)[kept]:
                 raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
-            if not row.closed or kept != row.traits.kept:
-                on = named if keep is None else keep
-                row.changes.append("Closed" + ("" if on is None else f" on {text_of(on)}"))
-            taught, row.closed, row.traits = not row.closed, True, row.traits._replace(kept=kept)
+            was_open = not row.closed
+            if was_open or kept != row.traits.kept:
+                arm = winner if keep is None else keep
+                row.changes.append("Closed" if arm is None else f"Closed on {text_of(arm)}")
+            row.closed = True
+            row.traits = row.traits._replace(kept=kept)
             row.state.withdraw(row.state.pending)
-            transaction.save([row], taught)
-            if taught:
+            save(transaction, [row])
+            if was_open:
+                transaction.invalidate_fits()
                 forget_winner(transaction, row.id)
-            if taught and named is not None:
-                store_winner(transaction, offers_of(transaction, [row.key])[row.key], row.arms.position(named))
-        access.closings = access.closings[0] if access.closings[1] == revision else revision, transaction.revision
+            if was_open and winner is not None:
+                store_winner(transaction, offers_of(transaction, [row.key])[row.key], row.arms.position(winner))
+        first, last = access.closings
+        access.closings = first if last == revision else revision, transaction.revision
         if (visitors := Visitors(access)).has_visitors():
             visitors.reconsider([self.name])
 
+    def _winner(self) -> AnyName:
+        """Return the arm that its verdict names, if it is open and has results."""
+        with self._access.reading() as transaction:
+            (row,) = with_counts(transaction, [self._read(transaction)])
+        if not row.closed and row.state.counts[0].any():
+            with suppress(InputError):  # it may need code of the user's own; a server then sees to it
+                (chooser,) = load_for_looking(self._access, [self.name], is_closing=True).choosers
+                return chooser.arms.names[chooser.to_keep()]
+        return None
+
     def _read(self, transaction: Transaction) -> EpisodeRow:
-        (row,) = transaction.named([self.name])
+        """Return its row, with no counts."""
+        (row,) = bare_or_new(transaction, [self.name])
         ensure_arms(transaction, row)
         return row
 
     def _row(self) -> tuple[EpisodeRow, Bools]:
-        """Its row, and the arms on offer."""
+        """Return that, and the arms on offer."""
         with self._access.reading() as transaction:
-            return (row := self._read(transaction)), offered_in(transaction, row)
+            row = self._read(transaction)
+            return row, offered_in(transaction, row)
 
     def _look(self) -> Chooser:
-        return look(self._access, [self.name]).cores[0]
+        return load_for_looking(self._access, [self.name]).choosers[0]
 
     def _decide(
         self,
-        plan: Callable[[Chooser, EpisodeRow, Bools | None], Decision],
+        decision_of: Callable[[Chooser, Bools | None], Decision],
         allowed: Iterable[Name] | None,
-        period: Name | None,
-        is_plan: bool,
+        period: Name | None = None,
+        is_plan: bool = True,
     ) -> tuple[dict[AnyName, int], str | None]:
-        allowed = list(allowed) if isinstance(allowed, Iterable) and not isinstance(allowed, str) else allowed
+        """Make and store a decision. Returns its trials by arm, and any new contradiction of history."""
+        if isinstance(allowed, Iterable) and not isinstance(allowed, str):
+            allowed = list(allowed)  # it is read again if the decision has to be made anew
         conflict = None
 
-        def compute(looked: Looked) -> list[Decision]:
+        def compute(loaded: LoadedEpisodes) -> list[Decision]:
             nonlocal conflict
-            (row,), (core,) = looked.rows, looked.cores
-            conflict = core.new_contradiction(now=True)
-            return [plan(core, row, mask_of(core.arms, allowed))]
+            (chooser,) = loaded.choosers
+            conflict = chooser.new_contradiction(now=True)
+            return [decision_of(chooser, mask_of(chooser.arms, allowed))]
 
         note = "" if period is None else f"Planned {text_of(period)}"
-        (split,) = decide(self._access, [self.name], compute, period, is_plan, note=note).values()
+        (split,) = decide(self._access, PlanRequest([self.name], compute, period, is_plan, note=note))
         return split, conflict

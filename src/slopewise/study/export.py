@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,13 +12,15 @@ from slopewise.episode.terms import EARN
 from slopewise.formats.encoding import (
     decode_arms,
     decode_name,
+    decode_payoff,
     decode_space,
     dumps,
     encode_arms,
     encode_name,
+    encode_payoff,
     encode_space,
 )
-from slopewise.formats.progress import decode_beside, encode_beside
+from slopewise.formats.progress import decode_beside, decode_limits, encode_beside, encode_limits
 from slopewise.formats.sheets import cell_of, write_csv
 from slopewise.formats.snapshot import parsing
 from slopewise.model.arms import Arms, Space, revised
@@ -38,13 +40,12 @@ from slopewise.study.database.rows import (
     RANGED,
     STATED,
     EpisodeRow,
+    Traits,
     decode_own,
-    decode_traits,
     encode_own,
-    encode_traits,
 )
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.settings import described_by
+from slopewise.study.settings import traits_by_name
 
 VERSION = 3
 NOTES = "slopewise"
@@ -55,7 +56,7 @@ class Export(NamedTuple):
     problem: Arms | Space | None = None  # what the study was created with, if the file says
     retired: Sequence[AnyName] = ()
     closed: Sequence[AnyName] = ()
-    options: dict[AnyName, dict[str, Any]] = {}  # noqa: RUF012  for `Study.describe`, and never changed
+    options: dict[AnyName, Any] = {}  # noqa: RUF012  for `Study.describe`, and never changed
     aim: str | None = None
     kept: dict[AnyName, AnyName] = {}  # noqa: RUF012  by episode
     arm_name: str | None = None
@@ -77,7 +78,7 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
         notes: dict[str, Any] = first
         for row in episodes:
             notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
-            notes |= {"traits": encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
+            notes |= {"traits": _encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
             notes |= encode_beside(row.state.log) | (
                 {} if row.state.guards == Guards() else {"guards": row.state.guards._asdict()}
             )
@@ -153,13 +154,13 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         name, note = episodes.get(key_of(title), (title, {}))
         if name not in pasts:
             own, origin = decode_own(note.get("arms", ""), space, listed)
-            traits = decode_traits(note.get("traits", {}), len(own))
+            traits = _decode_traits(note.get("traits", {}), len(own))
             pasts[name] = Past(own, np.zeros((3, len(own))), PeriodLog(), traits.features, traits.payoff)
             decode_beside(note, pasts[name].log, len(own))
             options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
             options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
             kept[name] = None if traits.kept is None else own.names[traits.kept]
-            options[name] |= described_by(traits, own) | note.get("guards", {})
+            options[name] |= _stated(traits_by_name(traits, own.names)) | note.get("guards", {})
         own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
         columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
         counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff
@@ -199,3 +200,22 @@ def _completed(log: PeriodLog) -> PeriodLog:
         return PeriodLog(traffic=log.traffic, metrics=log.metrics)
     log.open = log.names[-1]
     return log
+
+
+def _encode_traits(traits: Traits) -> dict[str, Any]:
+    stored = traits._asdict() | {"payoff": encode_payoff(traits.payoff), "features": traits.features or None}
+    stored |= {"limits": encode_limits(traits.limits) or None, "paused": traits.paused or None}
+    return {name: value for name, value in stored.items() if value is not None}
+
+
+def _decode_traits(stored: dict[str, Any], arms: int) -> Traits:
+    return Traits(**stored)._replace(
+        payoff=decode_payoff(stored.get("payoff"), arms),
+        allowed=tuple(stored["allowed"]) if "allowed" in stored else None,
+        limits=decode_limits(stored.get("limits", {})),
+    )
+
+
+def _stated(settings: Mapping[str, object]) -> dict[str, object]:
+    """Return the settings that say something."""
+    return {name: value for name, value in settings.items() if value is not None and value is not False and value != {}}

@@ -7,7 +7,7 @@ the traffic adapted to earlier periods, and their errors are uncorrelated.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -42,20 +42,20 @@ class Gain:
         periods: the same for each period, over all episodes, in order of time. A doubted one adds 0.
     """
 
-    value: float
-    low: float
-    high: float
-    baseline: float
-    trials: int
-    uncounted: int
-    unplanned: int
-    doubted: int
-    episodes: dict[AnyName, tuple[float, float]]
-    periods: dict[str, tuple[float, float]]
+    value: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    baseline: float = 0.0
+    trials: int = 0
+    uncounted: int = 0
+    unplanned: int = 0
+    doubted: int = 0
+    episodes: dict[AnyName, tuple[float, float]] = field(default_factory=dict)
+    periods: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:
-    """Each row has a control, and all its periods loaded. `plans` are by episode and period."""
+    """Each row has a control, and has been loaded whole. `plans` are by episode and period."""
     dated = [row for row in rows if row.state.log.count]
     noises: dict[int, tuple[float, Floats]] = {}
     for places in by_shape([row.past for row in dated]):

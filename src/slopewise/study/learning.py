@@ -6,21 +6,24 @@ its position alone, so it gets the same answer whether it is asked for singly or
 """
 
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from slopewise.compiled.rng import derived
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.search import core_type
-from slopewise.episode.terms import Terms
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
 from slopewise.model.transfer import Transfer
-from slopewise.policies.base import Policy
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, offered_in, terms_of
 from slopewise.study.database.fits import Fit, stamp_of, stored_transfer
+from slopewise.study.database.loading import bare_episodes, bare_or_new, whole, with_counts
+from slopewise.study.database.plans import with_decisions
 from slopewise.study.database.rows import LISTED, EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.transfer.base import Learner
@@ -28,120 +31,142 @@ from slopewise.transfer.placing import placed_all
 from slopewise.transfer.registry import apply
 
 # More folds learn from more episodes, and take as many fits.
-EACH_ALONE, MANY_EPISODES = 16, 200  # in a study; up to the first, each is a fold of its own
-FOLDS, FEW_FOLDS = 4, 2
+EACH_ALONE = 16  # episodes in a study, up to which each is a fold of its own
+MANY_EPISODES = 200
+FOLDS = 4
+FOLDS_OF_MANY = 2
 STALE = 0.05  # the share of a fit's trials that may be recorded before it is learned again: speed against lag
 KEPT_FITS = 32  # memory against reading or learning again
 
 
-class Looked(NamedTuple):
-    """Some episodes as they were read, each with its core."""
+class LoadedEpisodes(NamedTuple):
+    """Some episodes as they were read, each with the chooser that works on its state."""
 
     rows: list[EpisodeRow]
-    cores: list[Chooser]
-    unstored: dict[str, Fit]  # what had to be learned for them and may be stored, by fold
+    choosers: list[Chooser]
+    unstored_fits: dict[str, Fit]  # what had to be learned for them and may be stored, by fold
+
+
+def load_for_looking(access: Access, names: Sequence[AnyName], is_closing: bool = False) -> LoadedEpisodes:
+    """Return these episodes with their latest decisions, ready to be explained. Nothing is stored."""
+    with access.reading() as transaction:
+        rows = with_decisions(transaction, with_counts(transaction, bare_or_new(transaction, names)))
+        for row in rows:
+            ensure_arms(transaction, row)
+        lesson = Lesson(access, transaction, rows, is_closing=is_closing)
+    return lesson.learned()
+
+
+class Lesson:
+    """All that some episodes learn from. It is read in one go, and `learned` does the fitting after the transaction.
+
+    Args:
+        rows: with their counts.
+        are_changed: whether they teach something other than what is stored, so that no fit stands.
+        is_closing: a fit from before this process's latest closings will then do. The verdicts came from it, and a fit
+            for each closing would be slow.
+    """
+
+    def __init__(
+        self,
+        access: Access,
+        transaction: Transaction,
+        rows: list[EpisodeRow],
+        are_changed: bool = False,
+        is_closing: bool = False,
+    ) -> None:
+        self._access = access
+        self._transaction = transaction
+        self._rows = rows
+        self._are_changed = are_changed
+        self._terms = terms_of(transaction, rows)
+        self._policy, self._source = access.strategy(transaction.space)
+        self._is_shared = access.learns_as_stored(transaction.space)
+        self._size = max(transaction.size(), *(row.position + 1 for row in rows))
+        self._folds: dict[str, list[int]] = defaultdict(list)
+        for place, row in enumerate(rows):
+            self._folds[fold_of(row, self._size)].append(place)
+        self._known = self._standing_transfers(is_closing)
+        self._teachers = self._read_teachers() if self._folds.keys() - self._known.keys() else []
+
+    def learned(self) -> LoadedEpisodes:
+        """Learn what is not yet known, and return the episodes with their choosers."""
+        fits = {fold: self._fit_for(fold) for fold in self._folds if fold not in self._known}
+        if not self._are_changed:
+            self._access.fits = dict([*self._access.fits.items(), *fits.items()][-KEPT_FITS:])
+        transfers = self._known | {fold: fit.transfer for fold, fit in fits.items()}
+        choosers: dict[int, Chooser] = {}
+        for fold, places in self._folds.items():
+            rows = [self._rows[place] for place in places]
+            placed = placed_all(transfers[fold], [row.arms for row in rows], [row.traits.features for row in rows])
+            choosers.update((place, self._chooser(place, own)) for place, own in zip(places, placed, strict=True))
+        may_store = self._is_shared and not self._are_changed and isinstance(self._source, Learner)
+        return LoadedEpisodes(self._rows, [choosers[place] for place in sorted(choosers)], fits if may_store else {})
+
+    def _chooser(self, place: int, transfer: Transfer) -> Chooser:
+        row = self._rows[place]
+        terms = self._terms[place]
+        seed = derived(self._access.seed, row.position)
+        kind = core_type(row.arms, self._policy, terms)
+        return kind(row.paid, self._policy, transfer, row.state, seed, offered_in(self._transaction, row), terms)
+
+    def _standing_transfers(self, is_closing: bool) -> dict[str, Transfer]:
+        if isinstance(self._source, Transfer):
+            return dict.fromkeys(self._folds, self._source)
+        if self._are_changed:
+            return {}
+        known = {fold: transfer for fold in self._folds if (transfer := self._standing_transfer(fold))}
+        first, last = self._access.closings
+        if is_closing and last == self._transaction.revision:
+            for fold, fit in self._access.fits.items():
+                if fit.recorded == self._transaction.recorded and fit.revision >= first:
+                    known[fold] = fit.transfer
+        return known
+
+    def _standing_transfer(self, fold: str) -> Transfer | None:
+        """Where other processes learn alike, only a stored fit may lag behind the counts, so that all agree."""
+        transaction = self._transaction
+
+        def is_fresh(revision: int, recorded: float, trials: float) -> bool:
+            return revision == transaction.revision and transaction.recorded - recorded <= STALE * trials
+
+        kept = self._access.fits.get(fold)
+        if self._is_shared and (stamp := stamp_of(transaction, fold)) and is_fresh(*stamp):
+            if kept is None or kept[:3] != stamp:
+                kept = self._access.fits[fold] = Fit(*stamp, stored_transfer(transaction, fold))
+            return kept.transfer
+        if kept and is_fresh(kept.revision, kept.recorded, 0 if self._is_shared else kept.trials):
+            return kept.transfer
+        return None
+
+    def _read_teachers(self) -> list[tuple[EpisodeRow, str]]:
+        """Return every episode that has trials, in order, with its fold."""
+        everyone = self._rows + with_counts(self._transaction, bare_episodes(self._transaction, apart_from=self._rows))
+        if not isinstance(self._source, Learner):  # a user's own may look at anything
+            whole(self._transaction, everyone)
+        everyone.sort(key=lambda row: row.position)
+        return [(row, fold_of(row, self._size)) for row in everyone if np.count_nonzero(row.state.counts[0])]
+
+    def _fit_for(self, fold: str) -> Fit:
+        transaction = self._transaction
+        history = history_of_rows(transaction, [row for row, own in self._teachers if own != fold])
+        return Fit(
+            transaction.revision, transaction.recorded, float(history.lengths.sum()), apply(self._source, history)
+        )
 
 
 def fold_of(row: EpisodeRow, size: int) -> str:
+    """Return the name of an episode's fold, in a study of so many."""
     if size <= EACH_ALONE:
         return f"episode {row.position}"
-    count = FEW_FOLDS if size > MANY_EPISODES else FOLDS
+    count = FOLDS_OF_MANY if size > MANY_EPISODES else FOLDS
     turn = zlib.crc32(b"%d" % (row.position // count)) >> 8  # the order of episodes may have a pattern
-    return f"{'finished' if row.closed or row.dormant else 'running'} {(row.position + turn) % count + 1} of {count}"
-
-
-def look(
-    access: Access,
-    names: Sequence[AnyName],
-    prepare: Callable[[Transaction, list[EpisodeRow]], bool] | None = None,
-    distinct: Collection[str] = (),
-    closing: bool = False,
-) -> Looked:
-    """The database is read in one go, and all fitting comes after.
-
-    `prepare` may change the rows that were read, and says whether they then teach something else.
-    For `closing`, a fit from before this process's latest closings will do: the verdicts came from it, and a fit for
-    each closing would be slow.
-    """
-    with access.reading() as transaction:
-        rows = transaction.named(names, distinct)
-        taught = prepare is not None and prepare(transaction, rows)
-        for row in rows:
-            ensure_arms(transaction, row)
-        terms = {row.position: terms_of(transaction, row) for row in rows}
-        (policy, source), size = (
-            access.strategy(transaction.space),
-            max(transaction.size(), *(row.position + 1 for row in rows)),
-        )
-        folds, shared = [fold_of(row, size) for row in rows], access.learns_as_stored(transaction.space)
-        if isinstance(source, Transfer):
-            known = dict.fromkeys(folds, source)
-        else:
-            known = {
-                fold: fit for fold in set(folds) if not taught and (fit := _known(access, transaction, fold, shared))
-            }
-        if closing and (run := access.closings)[1] == transaction.revision:
-            earlier = {fold: fit for fold, fit in access.fits.items() if fit.recorded == transaction.recorded}
-            known |= {fold: fit.transfer for fold, fit in earlier.items() if fit.revision >= run[0]}
-        missing, everyone = [fold for fold in dict.fromkeys(folds) if fold not in known], []
-        if missing:
-            rest = transaction.episodes(apart_from=rows)
-            everyone = sorted(
-                (row for row in (*rows, *rest) if row.state.counts[0].any()), key=lambda row: row.position
-            )
-
-    def learn(fold: str) -> Fit:
-        others = [row for row in everyone if fold_of(row, size) != fold]
-        history = history_of_rows(transaction, others)
-        return Fit(transaction.revision, transaction.recorded, float(history.lengths.sum()), apply(source, history))
-
-    learned = {fold: learn(fold) for fold in missing}
-    if not taught:
-        access.fits = dict([*access.fits.items(), *learned.items()][-KEPT_FITS:])
-    cores: dict[int, Chooser] = {}
-    for name in dict.fromkeys(folds):
-        members = [row for row, own in zip(rows, folds, strict=True) if own == name]
-        transfer = learned[name].transfer if name in learned else known[name]
-        cores |= _cores(transaction, members, terms, policy, transfer, access.seed)
-    storable = shared and not taught and isinstance(source, Learner)
-    return Looked(rows, [cores[row.position] for row in rows], learned if storable else {})
+    kind = "finished" if row.closed or row.dormant else "running"
+    return f"{kind} {(row.position + turn) % count + 1} of {count}"
 
 
 def history_of_rows(transaction: Transaction, rows: Sequence[EpisodeRow]) -> History:
     listed = transaction.listed
-    within = listed and all(row.origin == LISTED or is_among(row.arms, listed) for row in rows)
-    return history_of(
-        transaction.space, [row.name for row in rows], [row.past for row in rows], listed if within else None
-    )
-
-
-def _known(access: Access, transaction: Transaction, fold: str, shared: bool) -> Transfer | None:
-    """A transfer that still stands. Where other processes learn alike, only a stored one may lag behind the counts."""
-
-    def is_fresh(revision: int, recorded: float, trials: float) -> bool:
-        return revision == transaction.revision and transaction.recorded - recorded <= STALE * trials
-
-    kept = access.fits.get(fold)
-    if shared and (stamp := stamp_of(transaction, fold)) and is_fresh(*stamp):
-        if kept is None or kept[:3] != stamp:
-            kept = access.fits[fold] = Fit(*stamp, stored_transfer(transaction, fold))
-        return kept.transfer
-    return kept.transfer if kept and is_fresh(kept.revision, kept.recorded, 0 if shared else kept.trials) else None
-
-
-def _cores(
-    transaction: Transaction,
-    rows: list[EpisodeRow],
-    all_terms: Mapping[int, Terms],
-    policy: Policy,
-    transfer: Transfer,
-    seed: int,
-) -> dict[int, Chooser]:
-    """By position."""
-    transfers = placed_all(transfer, [row.arms for row in rows], [row.traits.features for row in rows])
-    cores = {}
-    for row, own in zip(rows, transfers, strict=True):
-        terms, word, offered = all_terms[row.position], derived(seed, row.position), offered_in(transaction, row)
-        kind = core_type(row.arms, policy, terms)
-        cores[row.position] = kind(row.paid, policy, own, row.state, word, offered, terms)
-    return cores
+    if listed and not all(row.origin == LISTED or is_among(row.arms, listed) for row in rows):
+        listed = None
+    return history_of(transaction.space, [row.name for row in rows], [row.past for row in rows], listed)

@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.episode.chooser import Chooser
-from slopewise.episode.decision import Decision, Request
+from slopewise.episode.decision import Decision
 from slopewise.episode.ranges import refined
 from slopewise.episode.safeguards import Unsplittable
 from slopewise.episode.search import Search
@@ -19,14 +21,16 @@ from slopewise.model.periods import period_key
 from slopewise.model.wording import counted
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
-from slopewise.study.changes import difference, settings_in_words
+from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.fits import store_fit
+from slopewise.study.database.loading import bare_or_new, with_counts, with_traffic
 from slopewise.study.database.plans import Plan, add_plans, plans_of
-from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow
+from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow, settings_columns
+from slopewise.study.database.saving import insert_new, save, save_progress
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.learning import Looked, look
+from slopewise.study.learning import Lesson, LoadedEpisodes
 from slopewise.study.recording import check_period
-from slopewise.study.settings import distinct_among, identity_of, revise_all
+from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
 
 
 class PlannedAlready(InputError):
@@ -37,110 +41,217 @@ class _Changed(InputError):
     """Arms or settings are not those that the decisions were made for."""
 
 
-def decide(
-    access: Access,
-    names: Sequence[AnyName],
-    compute: Callable[[Looked], list[Decision]],
-    period: AnyName,
-    is_plan: bool = True,
-    options: Mapping[str, Mapping[str, Any]] | None = None,
-    scheduled: bool = False,
-    note: str = "",
-    dry_run: bool = False,
-) -> dict[str, dict[AnyName, int]]:
-    """Each episode's trials for its arms on offer, by the episode's key. A plan opens a period, unlike one choice.
+@dataclass(frozen=True)
+class PlanRequest:
+    """Decisions to make and store.
 
-    `options` are those of `Study.episode`, by key, and are stored with the decisions. A `scheduled` plan
-    replaces none of its period, and no longer waits for the visitors that earlier plans expected.
-    `done` is told how many episodes are. A `note` is logged as a change.
+    Attributes:
+        names: of the episodes. New ones are created.
+        compute: gives each one's decision.
+        period: the name of the period that the plans open; None for one that each episode makes up.
+        is_plan: False for a single choice, which opens no period.
+        settings: changes by the episode's key, which are stored with the decisions.
+        is_scheduled: it replaces no plan of its period, and no longer waits for the visitors of earlier plans.
+        note: is logged as a change.
+        dry_run: nothing is stored.
     """
-    encode_name(period)
-    over, distinct = list[AnyName](), distinct_among(options or {})
 
-    def prepare(transaction: Transaction, rows: list[EpisodeRow]) -> bool:
-        if closed := [row.name for row in rows if row.closed]:
-            raise InputError(f"the episode {some(closed)} is closed")
-        if scheduled and plans_of(transaction, rows, period_key(period)):
-            raise PlannedAlready("this period has been planned")
-        taught = revise_all(transaction, rows, options or {})[1]
-        for row in rows:
-            ensure_arms(transaction, row)
-            taught, row.dormant = taught or row.dormant, False
-            if row.origin == RANGED:
-                row.extend(refined(row.arms, row.state.counts[0]))
-            if scheduled:
-                row.state.withdraw(row.state.pending)
-        _refuse_unpaid(transaction, rows)
-        _refuse_borrowed(transaction, rows)
-        if period is not None:
-            check_period(transaction, rows, period)
-            over[:] = () if scheduled else _withdraw_earlier(transaction, rows, period)
-        return taught
+    names: Sequence[AnyName]
+    compute: Callable[[LoadedEpisodes], list[Decision]]
+    period: AnyName = None
+    is_plan: bool = True
+    settings: Mapping[str, Settings] = field(default_factory=dict)
+    is_scheduled: bool = False
+    note: str = ""
+    dry_run: bool = False
 
+
+class _Prepared(NamedTuple):
+    """What was done to the rows before they were decided for."""
+
+    touched: set[str]  # the keys of those whose settings changed, or whose period had a plan
+    invalidates_fits: bool
+    mostly_reported: list[AnyName]  # those that have most of the outcomes of an earlier plan of the period
+
+
+class _Computed(NamedTuple):
+    loaded: LoadedEpisodes
+    prepared: _Prepared
+    decisions: list[Decision]
+    read: Transaction  # which has ended; it tells what the study was like
+    period_revision: int
+
+
+def decide(access: Access, request: PlanRequest) -> list[dict[AnyName, int]]:
+    """Return each episode's trials for its arms on offer. If its settings change meanwhile, it starts again."""
+    encode_name(request.period)
     while True:
-        looked = look(access, names, prepare, distinct)
-        decisions = _computed(looked, compute)
-        with suppress(_Changed), access.writing(commit=not dry_run) as transaction:
-            rows = transaction.named(names, distinct)
-            taught = prepare(transaction, rows)
-            for row, earlier, core, decision in zip(rows, looked.rows, looked.cores, decisions, strict=True):
-                # Outcomes that came in meanwhile do no harm to a decision, but other arms or payoffs would.
-                offered = offered_in(transaction, row)
-                if identity_of(row) != identity_of(earlier) or (offered != core.offered[: len(offered)]).any():
-                    raise _Changed
-                if isinstance(core, Search):  # two workers must not get one arm
-                    if row.state.decisions != earlier.state.decisions:
-                        raise _Changed
-                    row.extend(core.arms if row.origin == RANGED else row.arms)
-                is_guarded = not scheduled and decision.guards not in (None, row.state.guards)
-                before = settings_in_words(row) if is_guarded else None
-                row.state.expect(decision)
-                row.changes += [difference(before, settings_in_words(row))] if before else []
-                row.state.next_check = earlier.state.next_check
-                if is_plan:
-                    row.state.open_period(period)
-                else:
-                    row.state.log.traffic.choose(1)
-                row.changes += [note] * (bool(note) and len(rows) == 1)
-            transaction.save(rows, taught)
-            if note and len(rows) > 1:
-                transaction.note(f"{note} for {counted(len(rows), 'episode')}")
-            if is_plan:
-                add_plans(transaction, rows)
-            for name, fit in looked.unstored.items() if len(rows) == 1 else ():  # a plan of many is soon outdated
-                store_fit(transaction, name, fit)
+        computed = _compute(access, request)
+        with suppress(_Changed), access.writing(commit=not request.dry_run) as transaction:
+            _store(transaction, request, computed)
             break
-    if over:
-        message = f"batch {text_of(period)!r} already has most of its outcomes for {some(over)}"
+    if late := computed.prepared.mostly_reported:
+        message = f"batch {text_of(request.period)!r} already has most of its outcomes for {some(late)}"
         warnings.warn(f"{message}; to plan the next period, give it a `batch` name of its own", stacklevel=3)
-    return {
-        row.key: {
-            name: n
-            for name, n, on in zip(row.arms.names, made.trials.tolist(), core.offered.tolist(), strict=True)
-            if on
-        }
-        for row, core, made in zip(rows, looked.cores, decisions, strict=True)
-    }
+    return [
+        dict(compress(zip(chooser.arms.names, decision.trials.tolist(), strict=True), chooser.offered.tolist()))
+        for chooser, decision in zip(computed.loaded.choosers, computed.decisions, strict=True)
+    ]
 
 
-def is_current(plan: Plan, core: Chooser) -> bool:
-    """Whether it is the latest decision, no outcome has come since, and all its arms are still on offer."""
-    state = core.state
-    is_latest = plan.number == state.decisions and plan.seen == state.counts[:2].sum(axis=1).tolist()
-    return is_latest and not plan.trials[~core.offered[: len(plan.trials)]].any()
-
-
-def next_split(core: Chooser, trials: int) -> Decision:
-    """What a plan made now would be, under the safeguards that stay in force."""
-    return core.split(1 if isinstance(core, Search) else trials, Request(), None)
-
-
-def _computed(looked: Looked, compute: Callable[[Looked], list[Decision]]) -> list[Decision]:
+def _compute(access: Access, request: PlanRequest) -> _Computed:
+    with access.reading() as transaction:
+        rows = with_counts(transaction, bare_or_new(transaction, request.names, distinct_among(request.settings)))
+        prepared = _prepare(transaction, request, rows)
+        lesson = Lesson(access, transaction, rows, prepared.invalidates_fits)
+        period_revision = _revision_of_period(transaction, request)
+    loaded = lesson.learned()
     try:
-        return compute(looked)
+        return _Computed(loaded, prepared, request.compute(loaded), transaction, period_revision)
     except InputError as error:
-        place = looked.cores.index(error.experiment) if isinstance(error, Unsplittable) else 0
-        raise InputError(f"episode {looked.rows[place].name!r}: {error}") from None
+        culprit = error.experiment if isinstance(error, Unsplittable) else loaded.choosers[0]
+        row = next(row for row, chooser in zip(rows, loaded.choosers, strict=True) if chooser is culprit)
+        raise InputError(f"episode {row.name!r}: {error}") from None
+
+
+def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeRow]) -> _Prepared:
+    """Bring the rows to the state in which they are decided for, or refuse them."""
+    if closed := [row.name for row in rows if row.closed]:
+        raise InputError(f"the episode {some(closed)} is closed")
+    earlier = [] if request.period is None else plans_of(transaction, rows, [period_key(request.period)])
+    if earlier and request.is_scheduled:
+        raise PlannedAlready("this period has been planned")
+    revised = revise_all(transaction, rows, request.settings)
+    woken = [row for row in rows if row.dormant]
+    for row in rows:
+        ensure_arms(transaction, row)
+        row.dormant = False
+        if row.origin == RANGED:
+            row.extend(refined(row.arms, row.state.counts[0]))
+        if request.is_scheduled:
+            row.state.withdraw(row.state.pending)
+    _refuse_unpaid(transaction, rows)
+    _refuse_borrowed(transaction, rows)
+    if request.period is not None:
+        check_period(transaction, rows, request.period)
+
+    latest = {plan.episode: plan for plan in earlier}
+    replanned = [row for row in rows if row.id in latest]
+    mostly_reported = [row.name for row in replanned if _withdraw_earlier(row, latest[row.id], request.period)]
+    touched = {row.key for row in (*revised, *woken, *replanned)}
+    return _Prepared(touched, bool(woken) or any_teaches(revised), mostly_reported)
+
+
+def _store(transaction: Transaction, request: PlanRequest, computed: _Computed) -> None:
+    """Store the decisions. Only episodes that need more than their plan stored are read again, under the lock."""
+    loaded = computed.loaded
+    rows = list(loaded.rows)
+    unsure = _unsure_places(transaction, request, computed)
+    again = _read_again(transaction, request, computed, unsure)
+    for place, row in zip(unsure, again, strict=True):
+        rows[place] = row
+    insert_new(transaction, again)
+
+    for row, decision in zip(rows, computed.decisions, strict=True):
+        _expect(row, decision, request)
+    if request.note and len(rows) == 1:
+        rows[0].changes.append(request.note)
+    transaction.unstored_packs = computed.read.unstored_packs | transaction.unstored_packs
+    if request.is_plan:
+        add_plans(transaction, rows)
+    whole = {*unsure, *(place for place, row in enumerate(rows) if row.changes)}
+    save(transaction, [row for place, row in enumerate(rows) if place in whole])
+    save_progress(transaction, [row for place, row in enumerate(rows) if place not in whole])
+    if request.note and len(rows) > 1:
+        transaction.note(f"{request.note} for {counted(len(rows), 'episode')}")
+    if len(rows) == 1:  # the fits for a plan of many are soon outdated
+        for fold, fit in loaded.unstored_fits.items():
+            store_fit(transaction, fold, fit)
+
+
+def _unsure_places(transaction: Transaction, request: PlanRequest, computed: _Computed) -> list[int]:
+    """Return the positions of the episodes that cannot simply be stored as they were read."""
+    rows = computed.loaded.rows
+    read = computed.read
+    is_same_study = transaction.listed == read.listed and np.array_equal(transaction.active, read.active)
+    if not (
+        request.is_plan and is_same_study and _revision_of_period(transaction, request) == computed.period_revision
+    ):
+        return list(range(len(rows)))
+    stamps = transaction.stamps([row.id for row in rows])
+    key = None if request.period is None else period_key(request.period)
+    return [
+        place
+        for place, (row, chooser) in enumerate(zip(rows, computed.loaded.choosers, strict=True))
+        if stamps.get(row.id) != (row.version, row.state.decisions, row.traffic_record.text)
+        or row.key in computed.prepared.touched
+        or row.origin == RANGED
+        or isinstance(chooser, Search)
+        or key in row.state.log.places
+        or computed.decisions[place].caps
+    ]
+
+
+def _read_again(
+    transaction: Transaction, request: PlanRequest, computed: _Computed, places: list[int]
+) -> list[EpisodeRow]:
+    """Return these episodes as they now are, prepared in the same way."""
+    if not places:
+        return []
+    names = [request.names[place] for place in places]
+    rows = with_traffic(transaction, bare_or_new(transaction, names, distinct_among(request.settings)))
+    if _prepare(transaction, request, rows).invalidates_fits:
+        transaction.invalidate_fits()
+    for row, place in zip(rows, places, strict=True):
+        _catch_up(transaction, row, computed.loaded.rows[place], computed.loaded.choosers[place])
+    return rows
+
+
+def _catch_up(transaction: Transaction, row: EpisodeRow, earlier: EpisodeRow, chooser: Chooser) -> None:
+    """Give a row what deciding did to its earlier copy. Outcomes that came meanwhile do no harm; other arms would."""
+    offered = offered_in(transaction, row)
+    if settings_columns(row) != settings_columns(earlier) or (offered != chooser.offered[: len(offered)]).any():
+        raise _Changed
+    if isinstance(chooser, Search):
+        if row.state.decisions != earlier.state.decisions:  # two workers must not get one arm
+            raise _Changed
+        if row.origin == RANGED:
+            row.extend(chooser.arms)
+    row.state.next_check = earlier.state.next_check
+
+
+def _expect(row: EpisodeRow, decision: Decision, request: PlanRequest) -> None:
+    """Make the decision the row's latest, with its trials pending."""
+    before = None
+    if not request.is_scheduled and decision.guards not in (None, row.state.guards):
+        before = Snapshot.of(row)
+    row.state.expect(decision)
+    if before:
+        row.changes.append(difference(before, Snapshot.of(row)))
+    if request.is_plan:
+        row.state.open_period(request.period)
+    else:
+        row.state.log.traffic.choose(1)
+        row.is_latest_a_plan = False
+
+
+def _revision_of_period(transaction: Transaction, request: PlanRequest) -> int:
+    return 0 if request.period is None else transaction.revision_of_period(period_key(request.period))
+
+
+def _withdraw_earlier(row: EpisodeRow, plan: Plan, name: AnyName) -> bool:
+    """What is still unreported of an earlier plan of this period will not come. Returns whether most has been."""
+    arms = len(row.arms)
+    period = row.state.log.find(name)
+    had = period.counts[0] if period else np.zeros(arms)
+    if (np.abs(plan.payoff(arms) - row.paid.payoff)[had > 0] > 0).any():
+        raise InputError(
+            f"batch {text_of(name)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
+            "this plan would change; give it a `batch` name of its own"
+        )
+    trials = plan.trials(arms)
+    row.state.withdraw(np.clip(trials - (had - plan.reported(arms)), 0, trials))
+    return bool(2 * had.sum() > trials.sum())
 
 
 def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:
@@ -152,32 +263,11 @@ def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:
         )
 
 
-def _withdraw_earlier(transaction: Transaction, rows: list[EpisodeRow], name: AnyName) -> list[AnyName]:
-    """What is still unreported of an earlier plan of this period will not come.
-
-    Returns the episodes that have reported most of it.
-    """
-    earlier, over = {plan.episode: plan for plan in plans_of(transaction, rows, period_key(name))}, []
-    for row in (row for row in rows if row.id in earlier):
-        period, plan = row.state.log.find(name), earlier[row.id]
-        had = period.counts[0] if period else np.zeros(len(row.arms))
-        if plan.payoff is not None and (np.abs(plan.payoff - row.paid.payoff)[had > 0] > 0).any():
-            raise InputError(
-                f"batch {text_of(name)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
-                "this plan would change; give it a `batch` name of its own"
-            )
-        row.state.withdraw(np.clip(plan.trials - (had - plan.reported), 0, plan.trials))
-        over += [row.name] * bool(2 * had.sum() > plan.trials.sum())
-    return over
-
-
 def _refuse_borrowed(transaction: Transaction, rows: list[EpisodeRow]) -> None:
     """Where the study's list is gathered from episodes that each had their own arms, it is no episode's."""
-    for row in rows if transaction.settings.get("unshared") else ():
-        if (
-            row.origin == LISTED
-            and row.traits.allowed is None
-            and row.traits.payoff is None
-            and not row.state.counts[0].any()
-        ):
+    if not transaction.settings.get("unshared"):
+        return
+    for row in rows:
+        has_chosen_among_them = row.traits.allowed is not None or row.traits.payoff is not None
+        if row.origin == LISTED and not has_chosen_among_them and not row.state.counts[0].any():
             raise InputError(f"in this study episodes have arms of their own; give {row.name!r} `arms` or `allowed`")

@@ -4,17 +4,22 @@ import datetime
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Guards, Request
-from slopewise.formats.encoding import dumps
+from slopewise.episode.ranges import first_points
 from slopewise.model import checks
+from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
 from slopewise.study.access import Access, in_bulk
 from slopewise.study.arms import lacks_payoffs, offered_in
-from slopewise.study.learning import Looked
-from slopewise.study.planning import PlannedAlready, decide
+from slopewise.study.database.loading import bare_episodes
+from slopewise.study.database.plans import unplanned
+from slopewise.study.learning import LoadedEpisodes
+from slopewise.study.planning import PlannedAlready, PlanRequest, decide
+from slopewise.study.settings import Settings
 
 DAY = 86_400
 FEWEST_TRIALS = 1000  # that a split is made of, so that its shares are fine enough
@@ -52,11 +57,20 @@ class Schedule:
         max_loss = own.max_loss if self.max_loss is None else self.max_loss
         return guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss) if has_control else guards
 
-    def split(self, cores: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:
-        for core in cores:
-            has_control = core.terms.control is not None and core.offered[core.terms.control]
-            core.state.guards = self.guards(core.state.guards, int(core.offered.sum()), has_control)
-        return Cohort(cores).split(sizes, Request())
+    def safeguards_for(self, settings: Settings) -> Settings:
+        """Return the change that gives an episode, which has these settings, the schedule's safeguards."""
+        given: dict[str, Any] = dict(settings)
+        own = Guards(*(given[name] for name in Guards._fields))
+        arms = given["allowed"] or given["arms"]
+        count = len(first_points(arms) if isinstance(arms, Space) else arms)
+        guards = self.guards(own, count, given["control"] is not None)
+        return cast(Settings, {name: value for name, value in guards._asdict().items() if value != given[name]})
+
+    def split(self, choosers: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:
+        for chooser in choosers:
+            has_control = chooser.terms.control is not None and chooser.offered[chooser.terms.control]
+            chooser.state.guards = self.guards(chooser.state.guards, int(chooser.offered.sum()), has_control)
+        return Cohort(choosers).split(sizes, Request())
 
     def period(self, now: float) -> str:
         """Its start in UTC, or the date for whole days."""
@@ -68,19 +82,19 @@ def plan_period(access: Access, schedule: Schedule) -> int:
     """Plan the episodes that lack a plan for the present period, and say how many."""
     period = schedule.period(time.time())
     with access.reading() as transaction:
-        rows = transaction.episodes(transaction.running(period))
+        rows = bare_episodes(transaction, unplanned(transaction, period))
         due = [row.name for row in rows if offered_in(transaction, row).any() and not lacks_payoffs(transaction, row)]
     if not due or not _lease(access, time.time() + min(schedule.seconds, LEASE_SECONDS)):
         return 0
 
-    def compute(looked: Looked) -> list[Decision]:
-        latest = [row.state.log.find(row.state.log.open) for row in looked.rows]
+    def compute(loaded: LoadedEpisodes) -> list[Decision]:
+        latest = [row.state.log.find(row.state.log.open) for row in loaded.rows]
         sizes = [max(int(own.counts[0].sum()) if own else 0, FEWEST_TRIALS) for own in latest]
-        return schedule.split(looked.cores, sizes)
+        return schedule.split(loaded.choosers, sizes)
 
     try:
         with in_bulk(len(due)):
-            return len(decide(access, due, compute, period, scheduled=True))
+            return len(decide(access, PlanRequest(due, compute, period, is_scheduled=True)))
     except PlannedAlready:
         return 0
     finally:
@@ -92,5 +106,5 @@ def _lease(access: Access, until: float) -> bool:
     with access.writing() as transaction:
         if until and transaction.settings.get("lease", 0) > time.time():
             return False
-        transaction.update(settings=dumps(transaction.settings | {"lease": until}))
+        transaction.change_settings(lease=until)
     return True

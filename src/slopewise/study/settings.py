@@ -1,170 +1,333 @@
-"""Changing what an episode of a study has of its own."""
+"""An episode's settings, and the one rule by which they change."""
 
-import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slopewise.bandit.policies import POLICIES
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.decision import Guards, Request, guards_of
 from slopewise.episode.ranges import first_points
 from slopewise.episode.terms import checked_aim
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
-from slopewise.model.errors import InputError, unknown
-from slopewise.model.features import checked_features
+from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.features import Features, checked_features
 from slopewise.model.history import checked_split, intend
-from slopewise.model.metrics import checked_limits
+from slopewise.model.metrics import Limit, checked_limits
+from slopewise.model.names import AnyName, Name
 from slopewise.model.payoffs import has_payoffs, payoff_from
 from slopewise.model.periods import START, is_unplanned, resumed
 from slopewise.model.placing import admitted
 from slopewise.model.pooling import padded
-from slopewise.study.arms import add_own, ensure_arms, is_paid, offered_by, position_in
-from slopewise.study.changes import difference, settings_in_words
+from slopewise.study.arms import add_own, ensure_arms, find_arm, is_paid, offered_by, own_arms, position_in
+from slopewise.study.changes import Snapshot, difference
+from slopewise.study.database.loading import with_payoffs, with_traffic
 from slopewise.study.database.plans import plans_of, standing
-from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits, encode_traits
+from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import check_same_type
 
-OPTIONS = ("arms", *(name for name in Traits._fields if name != "kept"), *Guards._fields, "split", "open", "distinct")
+
+class Settings(TypedDict, total=False):
+    """What an episode of a study has of its own, as a dict.
+
+    As a change, whatever is left out or None stays as it was, down to a single payoff, feature or limit. An arm may be
+    given by its name or by its text, as "4.99" for 4.99.
+
+    Attributes:
+        arms: those on offer from now on: Arms; a list of names; or the study's Space, for any point of it.
+        coords: where a list of new `arms` lies, if their names do not say.
+        payoff: what a unit of reward is worth, for each arm in order or by arm.
+        allowed: the arms that it may try.
+        features: numbers and texts that are known of it.
+        control: the arm that it would have without a test.
+        aim: "earn" or "find", in place of the study's.
+        limits: a `Limit` by metric. None in place of one lifts it.
+        min_days: that dated periods must span before it may stop without a winner.
+        split: how trials were meant to be shared where slopewise made no plan: "even", or each arm's share.
+        min_share, max_share, holdout, max_loss: the safeguards of `allocate`, which stay in force.
+        paused: whether visitors get the control, uncounted.
+        open: True opens it again, if it is imported, paused or closed.
+        distinct: True says that a new name is no misspelling of a known one.
+    """
+
+    arms: Arms | Space | Sequence[Name] | None
+    coords: Sequence[Any] | None
+    payoff: ArrayLike | Mapping[Name, float] | None
+    allowed: Iterable[Name] | None
+    features: Features | None
+    control: Name | None
+    aim: str | None
+    limits: Mapping[str, Limit | None] | None
+    min_days: int | None
+    split: str | ArrayLike | Mapping[Name, float] | None
+    min_share: float | None
+    max_share: float | None
+    holdout: float | None
+    max_loss: float | None
+    paused: bool | None
+    open: bool | None
+    distinct: bool | None
 
 
-def distinct_among(options: Mapping[str, Mapping[str, Any]]) -> set[str]:
-    """The keys of the episodes that are said to be no other's misspelling."""
-    return {key for key, own in options.items() if isinstance(own, Mapping) and own.get("distinct")}
+class Revision(NamedTuple):
+    """What a change would make of an episode."""
+
+    episode: AnyName
+    is_new: bool
+    changes: list[str]  # in words; empty if it stays as it is
+    settings: Settings
+
+
+def settings_of(row: EpisodeRow) -> Settings:
+    """Return the settings that an episode has. Its arms come with its payoffs."""
+    traits = row.traits
+    names = row.arms.names
+    settings = traits_by_name(traits, names)
+    settings["arms"] = row.arms.space if row.origin == RANGED else row.paid
+    settings["features"] = traits.features
+    return settings | cast(Settings, row.state.guards._asdict())
+
+
+def traits_by_name(traits: Traits, names: Sequence[AnyName]) -> Settings:
+    """Return the settings that give these traits, but for the payoffs and features, which a History carries."""
+    return Settings(
+        allowed=None if traits.allowed is None else [names[arm] for arm in traits.allowed],
+        control=None if traits.control is None else names[traits.control],
+        aim=traits.aim,
+        limits=traits.limits,
+        min_days=traits.min_days,
+        paused=traits.paused,
+    )
+
+
+def distinct_among(changes: Mapping[str, Settings]) -> set[str]:
+    """Return the keys of the episodes that are said to be no other's misspelling."""
+    return {key for key, own in changes.items() if isinstance(own, Mapping) and own.get("distinct")}
 
 
 def revise_all(
-    transaction: Transaction, rows: Sequence[EpisodeRow], options: Mapping[str, Mapping[str, Any]]
-) -> tuple[list[EpisodeRow], bool]:
-    """Take in the options of `Study.episode`, by key. Returns the rows that changed, and whether any teaches."""
-    changed, repriced = [], []
+    transaction: Transaction, rows: Sequence[EpisodeRow], changes: Mapping[str, Settings]
+) -> list[EpisodeRow]:
+    """Make the changes, which go by key, to rows that have their counts. Returns the rows that now differ."""
+    revised = []
+    repriced = []
+    with_traffic(transaction, [row for row in rows if _states_split(changes.get(row.key))])
     for row in rows:
-        if (given := options.get(row.key)) is None:
+        if (change := changes.get(row.key)) is None:
             continue
-        before, payoff = (identity_of(row), row.state.guards), row.paid.payoff
-        was_paid, old = is_paid(row), copy.copy(row)
-        old.state = copy.copy(row.state)
+        before = Snapshot.of(row)
+        old_payoff = row.paid.payoff if is_paid(row) else None
         try:
-            _revise(transaction, row, given)
+            _revise(transaction, row, change)
         except InputError as error:
             raise InputError(f"episode {row.name!r}: {error}") from None
-        if not row.id or (identity_of(row), row.state.guards) != before:
-            changed.append(row)
-            if not row.dormant or old.state.counts[0].any():  # an import's own line speaks for those that it brings
-                row.changes.append(difference(settings_in_words(old) if row.id else None, settings_in_words(row)))
-        if was_paid and row.state.counts[0].any() and not np.array_equal(payoff, row.paid.payoff[: len(payoff)]):
-            repriced.append((row, padded(payoff, len(row.arms), math.nan)))
-    _fix_payoffs(transaction, repriced)
-    return changed, any(row.state.counts[0].any() for row in changed)
+        if row.id and before.is_like(row):
+            continue
+        revised.append(row)
+        has_trials = bool(row.state.counts[0].any())
+        if has_trials or not row.dormant:  # an import's own line speaks for the episodes that it brings
+            row.changes.append(difference(before if row.id else None, Snapshot.of(row)))
+        if has_trials and old_payoff is not None and not np.array_equal(old_payoff, row.paid.payoff[: len(old_payoff)]):
+            repriced.append((row, padded(old_payoff, len(row.arms), math.nan)))
+    _fix_past_payoffs(transaction, repriced)
+    return revised
 
 
-def identity_of(row: EpisodeRow) -> tuple[object, ...]:
-    """All that it has of its own, to compare."""
-    return row.arms, row.origin, encode_traits(row.traits), row.closed, row.dormant, row.state.log.traffic.intended
+def any_teaches(rows: Iterable[EpisodeRow]) -> bool:
+    """Return whether other episodes learn from any of these."""
+    return any(row.state.counts[0].any() for row in rows)
 
 
-def _revise(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
-    """None leaves an option as it was."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"its options must be a mapping, not {given!r}")
-    for option in given.keys() - OPTIONS:
-        raise unknown("option", option, OPTIONS)
-    if given.get("arms") is not None:
-        served, before = "visitors" in transaction.settings and row.state.counts[0].any(), row.arms
-        _take_arms(transaction, row, given["arms"])
-        if served:
-            check_same_type(before, row.arms)
+def _states_split(change: object) -> bool:
+    return isinstance(change, Mapping) and change.get("split") is not None
+
+
+def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None:
+    if not isinstance(change, Mapping):
+        raise InputError(f"its options must be a mapping, not {change!r}")
+    for option in change.keys() - Settings.__optional_keys__:
+        raise unknown("option", option, Settings.__annotations__)
+    given: dict[str, Any] = {name: value for name, value in change.items() if value is not None}
+    if "arms" in given or "coords" in given:
+        _change_arms(transaction, row, given)
     ensure_arms(transaction, row)
-    if row.origin == RANGED and given.get("payoff") is not None:
-        raise InputError("a `payoff` needs a list of arms, and this episode has a whole space")
-    traits = row.traits._replace(features={**row.traits.features, **checked_features(given.get("features"))})
-    if given.get("control") is not None:
-        traits = traits._replace(control=position_in(row, given["control"]))
-    if given.get("payoff") is not None:
-        traits = traits._replace(payoff=overlaid(traits.payoff, payoff_from(row.arms, given["payoff"])))
-    if (mask := mask_of(row.arms, given.get("allowed"))) is not None:
-        traits = traits._replace(allowed=tuple(np.flatnonzero(mask).tolist()))
-    if (control := traits.control) is not None:
-        if traits.allowed is not None and control not in traits.allowed:
-            raise InputError(f"its control, {row.arms.names[control]!r}, is not among its allowed arms")
-        if not offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits)[control]:
-            raise InputError(f"its control, {row.arms.names[control]!r}, has no payoff, as its other arms have")
-    if not offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits).any():
-        raise InputError("none of its allowed arms would have a payoff")
-    if given.get("paused") and row.closed and not given.get("open"):
-        raise InputError("it is closed, and cannot be paused")
-    if given.get("aim") is not None:
-        own = transaction.settings["policy"].get("name")
-        traits = traits._replace(aim=checked_aim(given["aim"], own and POLICIES[own]()))
-    if given.get("limits") is not None:
-        traits = traits._replace(limits=checked_limits(given["limits"]))
-    if given.get("min_days") is not None:
-        traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
-    if given.get("paused") is not None or given.get("open"):
-        traits = traits._replace(paused=checks.one_of(given.get("paused") or False, "paused", (True, False)) or None)
-    traits = traits._replace(kept=None) if given.get("open") else traits
-    row.traits, row.state.guards = traits, guards_of(Request(*map(given.get, Guards._fields)), row.state.guards)
-    if given.get("split") is not None:
-        shares = checked_split(row.arms, given["split"], offered_by(row.arms, np.ones(len(row.arms), np.bool_), traits))
-        transaction.load_all([row])
-        intend(row.past, shares)
-    if given.get("open"):
-        row.dormant = row.closed = False
+    _change_offer(row, given)
+    _change_terms(transaction, row, given)
+    _change_state(row, given)
 
 
-def _take_arms(transaction: Transaction, row: EpisodeRow, given: Arms | Space) -> None:
+def _change_arms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    arms = given.get("arms")
+    is_list = isinstance(arms, list | tuple)
+    if "coords" in given and not is_list:
+        raise InputError("`coords` say where `arms` lie, so give the `arms` too, as a list of names")
+    before = row.paid
+    if is_list:
+        arms = own_arms(transaction, given["arms"], given.get("coords", ()), row.arms if row.id else None)
+    _take_arms(transaction, row, arms)
+    if is_list and has_payoffs(before):
+        _carry_payoffs_over(row, before, given["arms"], given.get("payoff"))
+    if "visitors" in transaction.settings and row.state.counts[0].any():
+        check_same_type(before, row.arms)
+
+
+def _take_arms(transaction: Transaction, row: EpisodeRow, given: Any) -> None:
     """They are the arms on offer from now on. Others that it has had keep their counts."""
     if isinstance(given, Space):
         if given != transaction.space or has_payoffs(row.paid):
             raise InputError("a whole space must be the study's own, and takes no payoffs")
         if row.origin != RANGED:
             add_own(row, first_points(given), STATED)
-            row.origin, row.traits = RANGED, row.traits._replace(allowed=None)
+            row.origin = RANGED
+            row.traits = row.traits._replace(allowed=None)
         return
-    arms, control = admitted(checked_arms(given), transaction.space), row.traits.control
-    name = None if control is None else row.arms.names[control]
-    earlier = dict(zip(row.arms.names, () if row.traits.payoff is None else row.traits.payoff.tolist(), strict=False))
+    arms = admitted(checked_arms(given), transaction.space)
+    old_names = row.arms.names
+    old = row.traits
     places = add_own(row, arms, STATED)
+
+    # An episode that had not begun has started afresh, and so its payoffs and its control are found again by name.
     payoff = row.traits.payoff
-    if payoff is None and any(name in row.arms for name in earlier):
-        payoff = np.array([earlier.get(name, math.nan) for name in row.arms.names])
+    if payoff is None and old.payoff is not None and any(name in row.arms for name in old_names):
+        by_name = dict(zip(old_names, old.payoff.tolist(), strict=True))
+        payoff = np.array([by_name.get(name, math.nan) for name in row.arms.names])
     if has_payoffs(arms):
-        (own := np.full(len(row.arms), math.nan))[places] = arms.payoff
-        payoff = overlaid(payoff, own)
-    allowed = None if len(places) == len(row.arms) else tuple(sorted(places))
+        stated = np.full(len(row.arms), math.nan)
+        stated[places] = arms.payoff
+        payoff = overlaid(payoff, stated)
     row.traits = row.traits._replace(
-        payoff=payoff, allowed=allowed, control=None if name is None else row.arms.position(name)
+        payoff=payoff,
+        allowed=None if len(places) == len(row.arms) else tuple(sorted(places)),
+        control=None if old.control is None else row.arms.position(old_names[old.control]),
     )
 
 
-def overlaid(old: Floats | None, new: Floats) -> Floats:
-    return new if old is None else np.where(np.isnan(new), old, new)
+def _carry_payoffs_over(row: EpisodeRow, before: Arms, names: Sequence[Name], stated: object) -> None:
+    """Arms that come as bare names keep the payoffs that they had. A new one must be given its own."""
+    payoff = np.full(len(row.arms), math.nan)
+    for place, name in enumerate(row.arms.names):
+        if (old_place := find_arm(before, name)) is not None:
+            payoff[place] = before.payoff[old_place]
+    row.traits = row.traits._replace(payoff=overlaid(payoff, row.traits.payoff))
+    if stated is not None:
+        payoff = overlaid(payoff, payoff_from(row.arms, _by_arm(row, stated)))
+    if lacking := [name for name in names if math.isnan(payoff[_position(row, name)])]:
+        raise InputError(f"the other arms have payoffs, so give {some(lacking)} a `payoff` too")
 
 
-def _fix_payoffs(transaction: Transaction, repriced: Sequence[tuple[EpisodeRow, Floats]]) -> None:
+def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    """Change the control, the payoffs and the allowed arms, which have to agree."""
+    if "payoff" in given and row.origin == RANGED:
+        raise InputError("a `payoff` needs a list of arms, and this episode has a whole space")
+    if "control" in given:
+        control = _position(row, given["control"])
+        row.traits = row.traits._replace(control=control)
+    if "payoff" in given:
+        payoff = overlaid(row.traits.payoff, payoff_from(row.arms, _by_arm(row, given["payoff"])))
+        row.traits = row.traits._replace(payoff=payoff)
+    if "allowed" in given:
+        names = given["allowed"]
+        if isinstance(names, list | tuple):
+            names = [_own_name(row, name) for name in names]
+        mask = mask_of(row.arms, names)
+        assert mask is not None
+        row.traits = row.traits._replace(allowed=tuple(mask.nonzero()[0].tolist()))
+
+    offered = _offered(row)
+    if (place := row.traits.control) is not None:
+        if row.traits.allowed is not None and place not in row.traits.allowed:
+            raise InputError(f"its control, {row.arms.names[place]!r}, is not among its allowed arms")
+        if not offered[place]:
+            raise InputError(f"its control, {row.arms.names[place]!r}, has no payoff, as its other arms have")
+    if not offered.any():
+        raise InputError("none of its allowed arms would have a payoff")
+
+
+def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    traits = row.traits
+    if "features" in given:
+        traits = traits._replace(features={**traits.features, **checked_features(given["features"])})
+    if "aim" in given:
+        policy = transaction.settings["policy"].get("name")
+        traits = traits._replace(aim=checked_aim(given["aim"], policy and POLICIES[policy]()))
+    if "limits" in given:
+        traits = traits._replace(limits=_merged_limits(traits.limits, given["limits"]))
+    if "min_days" in given:
+        traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
+    row.traits = traits
+    if not given.keys().isdisjoint(Guards._fields):
+        row.state.guards = guards_of(Request(**{name: given.get(name) for name in Guards._fields}), row.state.guards)
+    if "split" in given:
+        intend(row.past, checked_split(row.arms, _by_arm(row, given["split"]), _offered(row)))
+
+
+def _merged_limits(old: Mapping[str, Limit], new: object) -> dict[str, Limit]:
+    if not isinstance(new, Mapping):
+        return checked_limits(new)  # which says what is wrong
+    for metric, limit in new.items():
+        if limit is None and metric not in old:
+            raise unknown("limited metric", metric, old)
+    return checked_limits({metric: limit for metric, limit in {**old, **new}.items() if limit is not None})
+
+
+def _change_state(row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    if given.get("open"):
+        row.dormant = False
+        row.closed = False
+        row.traits = row.traits._replace(kept=None, paused=False)
+    if "paused" in given:
+        if given["paused"] and row.closed:
+            raise InputError("it is closed, and cannot be paused")
+        row.traits = row.traits._replace(paused=checks.one_of(given["paused"], "paused", (True, False)))
+
+
+def _offered(row: EpisodeRow) -> Bools:
+    """Return the arms that its settings leave on offer, retired or not."""
+    return offered_by(row.arms, np.ones(len(row.arms), np.bool_), row.traits)
+
+
+def _own_name(row: EpisodeRow, arm: Name) -> AnyName:
+    """Return the name of the arm that a text spells; and anything else as it is."""
+    if isinstance(arm, str) and (place := find_arm(row.arms, arm)) is not None:
+        return row.arms.names[place]
+    return arm
+
+
+def _position(row: EpisodeRow, arm: Name) -> int:
+    return position_in(row, _own_name(row, arm))
+
+
+def _by_arm(row: EpisodeRow, values: object) -> object:
+    if isinstance(values, Mapping):
+        return {_own_name(row, arm): value for arm, value in values.items()}
+    return values
+
+
+def overlaid(old: Floats | None, new: Floats | None) -> Floats:
+    """Return the new payoffs, and the old ones where the new are NaN. At most one may be None."""
+    if old is None or new is None:
+        return np.asarray(new if old is None else old)
+    return np.where(np.isnan(new), old, new)
+
+
+def _fix_past_payoffs(transaction: Transaction, repriced: Sequence[tuple[EpisodeRow, Floats]]) -> None:
     """What was earned before a payoff changed keeps its worth, and what comes after goes into another period."""
-    rows = [row for row, _ in repriced]
-    planned = standing(plans_of(transaction, rows))
-    for row, payoff in repriced:
+    rows = with_payoffs(transaction, [row for row, _ in repriced])
+    for row in rows:
         log = row.state.log
         if not log.count:
             log.begin(START, row.state.counts.copy())
-        for period in log:
-            if period.payoff is None:
-                plan = planned.get((row.id, period.key))
-                log.set_payoff(
-                    period.key, payoff if plan is None or plan.payoff is None else overlaid(payoff, plan.payoff)
-                )
-        log.open = resumed(log.count) if is_unplanned(log.open) else log.open
-
-
-def described_by(traits: Traits, arms: Arms) -> dict[str, Any]:
-    """The options that give these traits, but for the payoffs and features, which a History carries."""
-    allowed = None if traits.allowed is None else [arms.names[arm] for arm in traits.allowed]
-    options = {"allowed": allowed, "control": None if traits.control is None else arms.names[traits.control]}
-    terms = {"aim": traits.aim, "limits": traits.limits or None, "min_days": traits.min_days, "paused": traits.paused}
-    return options | {name: value for name, value in terms.items() if value is not None}
+        row.repriced = log.unpaid()
+    planned = standing(plans_of(transaction, rows, {key for row in rows for key in row.repriced}))
+    for row, payoff in repriced:
+        log = row.state.log
+        for key in row.repriced:
+            plan = planned.get((row.id, key))
+            log.set_payoff(key, overlaid(payoff, plan and plan.payoff(len(row.arms))))
+        if is_unplanned(log.open):
+            log.open = resumed(log.count)

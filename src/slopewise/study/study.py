@@ -2,9 +2,9 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,35 +15,44 @@ from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.terms import EARN, checked_aim
-from slopewise.formats.encoding import dumps, encode_name, encode_space
+from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
-from slopewise.model.features import Features
 from slopewise.model.history import History, checked_history
-from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName, Name, distinct_names, text_of
 from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 from slopewise.study.access import Access, checked_user, in_bulk
 from slopewise.study.arms import differences, extend_list, find_arm, find_name, frozen, listed_arms, with_arm
+from slopewise.study.catalogue import settings_for
 from slopewise.study.database.changes import Change, changes_of
 from slopewise.study.database.connection import Database
+from slopewise.study.database.loading import bare_episode, bare_episodes, bare_or_new, whole, with_counts
 from slopewise.study.database.plans import plans_of, standing
-from slopewise.study.database.summary import Entry, entries
-from slopewise.study.database.transaction import create_study, episode_key, study_names
+from slopewise.study.database.saving import save
+from slopewise.study.database.summary import Entry, entries, episode_names
+from slopewise.study.database.transaction import create_study, study_names
 from slopewise.study.episode import Episode
 from slopewise.study.gain import Gain, gain_over_controls
-from slopewise.study.importing import Account, store_history
-from slopewise.study.learning import Looked, history_of_rows, look
-from slopewise.study.merging import Said
-from slopewise.study.planning import decide
-from slopewise.study.recording import check_distinct
-from slopewise.study.settings import distinct_among, revise_all
+from slopewise.study.imports.account import Account
+from slopewise.study.imports.importing import store_history
+from slopewise.study.imports.incoming import ImportOptions
+from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_for_looking
+from slopewise.study.naming import check_distinct, episode_key
+from slopewise.study.overview import Standing, known_columns, prospects, revisions, splits, standings
+from slopewise.study.planning import PlanRequest, decide
+from slopewise.study.reports import Results, results_of
+from slopewise.study.schedule import FEWEST_TRIALS
+from slopewise.study.service import Service
+from slopewise.study.settings import Revision, Settings, any_teaches, distinct_among, revise_all
 from slopewise.study.visitors import Visitors
 from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, source_for
+
+if TYPE_CHECKING:
+    from slopewise.reading.catalogue import Product
 
 _OPTIONS = "a description must map episodes to their options"
 
@@ -92,7 +101,7 @@ class Study:
             if isinstance(source, Transfer) and isinstance(kept, Arms):
                 placed(source, kept)
         database = Database(storage, create=kept is not None, lock_wait=lock_wait)
-        if kept is not None and (database.is_empty or name not in studies_in(database)):
+        if kept is not None and (database.is_empty or name not in _names_in(database)):
             first = {
                 "policy": settings.encode_policy(chosen),
                 "transfer": settings.encode_transfer(asked),
@@ -104,9 +113,9 @@ class Study:
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
-        self.access = Access(database, name, policy, transfer, seed, user)
-        if aim not in (None, self.access.aim):
-            raise InputError(f"the study {name!r} has the aim {self.access.aim!r}; give another `aim` to an episode")
+        self._access = Access(database, name, policy, transfer, seed, user)
+        if aim not in (None, self._access.aim):
+            raise InputError(f"the study {name!r} has the aim {self._access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
             raise InputError(f"this is not the space of the study {name!r}, which is {self.space!r}")
         listed = self.arms if isinstance(arms, Arms) else None
@@ -115,142 +124,172 @@ class Study:
         ):
             raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
         if arm_name is not None and arm_name != self.arm_name:
-            with self.access.writing() as transaction:
-                transaction.update(settings=dumps(transaction.settings | {"arm_name": arm_name}))
+            with self._access.writing() as transaction:
+                transaction.change_settings(arm_name=arm_name)
 
     def __contains__(self, episode: Name) -> bool:
-        with self.access.reading() as transaction:
-            return transaction.find(episode) is not None
+        with self._access.reading() as transaction:
+            return bool(bare_episodes(transaction, [episode_key(episode)]))
 
     def __iter__(self) -> Iterator[AnyName]:
-        return (entry.episode for entry in self.summary())
+        with self._access.reading() as transaction:
+            return iter(episode_names(transaction))
 
     def __getitem__(self, episode: Name) -> Episode:
         """An episode that exists. Raises InputError for any other."""
-        with self.access.reading() as transaction:
-            return Episode(self.access, transaction.episode(episode).name)
+        with self._access.reading() as transaction:
+            return Episode(self._access, bare_episode(transaction, episode).name)
 
     def __repr__(self) -> str:
-        return f"<Study {self.name!r} in {self.access.database.label}>"
+        return f"<Study {self.name!r} in {self._access.database.label}>"
 
     @property
     def space(self) -> Space:
-        with self.access.reading() as transaction:
+        with self._access.reading() as transaction:
             return transaction.space
 
     @property
     def arms(self) -> Arms | None:
         """Its list, retired arms too; None if it has only a space."""
-        with self.access.reading() as transaction:
+        with self._access.reading() as transaction:
             return transaction.listed
 
     @property
     def arm_name(self) -> str:
-        with self.access.reading() as transaction:
+        with self._access.reading() as transaction:
             return str(transaction.settings.get("arm_name", ""))
 
     @property
     def retired(self) -> tuple[AnyName, ...]:
-        with self.access.reading() as transaction:
+        with self._access.reading() as transaction:
             return tuple(compress(transaction.listed.names if transaction.listed else (), ~transaction.active))
 
     @property
     def history(self) -> History:
         """Every episode, open or closed, in the order in which they were created."""
-        with self.access.reading() as transaction:
-            rows = transaction.episodes()
-            transaction.load_all(rows)
+        with self._access.reading() as transaction:
+            rows = whole(transaction, bare_episodes(transaction))
         return history_of_rows(transaction, rows)
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
         """Those that are neither closed, paused nor finished tests that were imported."""
-        return tuple(entry.episode for entry in self.summary() if entry.state == "open")
+        with self._access.reading() as transaction:
+            return tuple(episode_names(transaction, only_open=True))
 
     @property
     def strategy(self) -> tuple[Policy, Source]:
         """The policy in use, and the learner or fixed transfer."""
-        return self.access.strategy(self.space)
+        return self._access.strategy(self.space)
 
     @property
-    def visitors(self) -> Visitors:
-        """What a server answers visitors through, many at a time."""
-        return Visitors(self.access)
+    def aim(self) -> str:
+        """That of every episode which is given none."""
+        return str(self._access.aim)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether its arms are texts, so that a file's are too, though they look like numbers."""
+        if listed := self.arms:
+            return any(isinstance(name, str) for name in listed.names)
+        return not self.space.axes
+
+    @property
+    def service(self) -> Service:
+        """What a server needs of it."""
+        return Service(self._access)
 
     def acting_as(self, user: str) -> "Study":
         """The same study, with changes logged under another name."""
         study = copy.copy(self)
-        study.access = self.access.acting_as(user)
+        study._access = self._access.acting_as(user)  # noqa: SLF001 (it is this study's copy)
         return study
 
-    def changes(self, episode: Name | None = None) -> list[Change]:
-        """Who changed what and when, the latest first: in the whole study, or in one episode."""
-        with self.access.reading() as transaction:
-            return changes_of(transaction, None if episode is None else transaction.episode(episode).key)
+    def changes(self, episode: Name | None = None, *, most: int | None = None, skip: int = 0) -> list[Change]:
+        """Who changed what and when, the latest first: in the whole study, or in one episode.
+
+        It gives `most` of them at the most, after passing over the latest `skip`.
+        """
+        most = None if most is None else checks.whole(most, "most")
+        with self._access.reading() as transaction:
+            key = None if episode is None else bare_episode(transaction, episode).key
+            return changes_of(transaction, key, most, checks.whole(skip, "skip"))
 
     def erase(self, visitor: str | int) -> int:
         """Forget a visitor, and return how many assignments they had. The counts stay."""
-        return self.visitors.erase(visitor)
+        return Visitors(self._access).erase(visitor)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the SQLite database, with all its studies, to a new file. Others may go on using it meanwhile."""
-        self.access.database.back_up(path)
+        self._access.database.back_up(path)
 
     def summary(self) -> list[Entry]:
-        """A line for each episode, in order. It reads no periods and fits nothing, so it is quick."""
-        with self.access.reading() as transaction:
+        """A line for each episode, in order. It fits nothing, so it is quick."""
+        with self._access.reading() as transaction:
             return entries(transaction)
 
-    def episode(
-        self,
-        name: Name,
-        *,
-        arms: Arms | Space | None = None,
-        payoff: ArrayLike | Mapping[Name, float] | None = None,
-        allowed: Iterable[Name] | None = None,
-        features: Features | None = None,
-        control: Name | None = None,
-        aim: str | None = None,
-        limits: Mapping[str, Limit] | None = None,
-        min_days: int | None = None,
-        split: str | ArrayLike | Mapping[Name, float] | None = None,
-        defer: bool = False,
-        distinct: bool = False,
-    ) -> Episode:
+    def standings(self, episodes: Iterable[Name] | None = None) -> list[Standing]:
+        """Where these episodes stand, or else all, as far as that can be said without a fit."""
+        with self._access.reading() as transaction:
+            return standings(transaction, None if episodes is None else list(map(episode_key, episodes)))
+
+    def columns(self) -> dict[str, list[str]]:
+        """The names of the "features" and of the "metrics" that any episode has."""
+        with self._access.reading() as transaction:
+            return known_columns(transaction)
+
+    def splits(self) -> list[tuple[AnyName, str, dict[AnyName, int]]]:
+        """Each open episode's plan in force, and any for a later date: its name, the period, and the trials by arm."""
+        with self._access.reading() as transaction:
+            return splits(transaction)
+
+    def episode(self, name: Name, *, defer: bool = False, **settings: Unpack[Settings]) -> Episode:
         """Get or create. Names that read the same, such as 5 and "5", are one episode.
 
-        Its options are stored with it, and what is left out stays as it was. `split` is how trials were meant to be
-        shared where slopewise made no plan: "even", or each arm's share.
-        A new name that differs from a known one only in case, spaces or leading zeros must be called `distinct`.
-        With `defer`, a new one is stored only by its first decision or record, and not if that is refused.
+        Args:
+            name: a new one that differs from a known one only in case, spaces or leading zeros must be `distinct`.
+            defer: a new one is stored only by its first decision or record, and not if that is refused.
+            settings: those of `Settings`. They are stored with it, and what is left out stays as it was.
         """
-        given: dict[str, Any] = {
-            "arms": arms,
-            "distinct": distinct or None,
-            "payoff": payoff,
-            "allowed": allowed,
-            "features": features,
-            "control": control,
-        }
-        given |= {"aim": aim, "limits": limits, "min_days": min_days, "split": split}
-        if any(value is not None for value in given.values()):
-            return Episode(self.access, self.describe({name: given})[0])
-        with self.access.reading() as transaction:
-            (row,) = transaction.named([name])
-        return Episode(self.access, row.name if row.id or defer else self.describe({name: {}})[0])
+        if any(value is not None and value is not False for value in settings.values()) or "paused" in settings:
+            return Episode(self._access, self.describe({name: settings})[0])
+        with self._access.reading() as transaction:
+            (row,) = bare_or_new(transaction, [name])
+        return Episode(self._access, row.name if row.id or defer else self.describe({name: {}})[0])
 
-    def describe(self, episodes: Mapping[Name, Mapping[str, Any]]) -> list[AnyName]:
-        """`episode` for many at once, all or none: maps each name to its options. Returns the names as stored.
-
-        The further option `open=True` opens an imported, paused or closed episode again, and `paused=True` has
-        visitors get the control, uncounted. The safeguards of `allocate` are options too.
-        """
+    def describe(self, episodes: Mapping[Name, Settings]) -> list[AnyName]:
+        """Create or change many episodes, all or none, from each name's `Settings`. Returns the names as stored."""
         check_distinct(_mapping(episodes, _OPTIONS))
-        options = {episode_key(name): {} if own is None else own for name, own in episodes.items()}
-        with self.access.writing() as transaction:
-            rows = transaction.named(list(episodes), distinct_among(options))
-            transaction.save(*revise_all(transaction, rows, options))
+        changes = {episode_key(name): Settings() if own is None else own for name, own in episodes.items()}
+        with in_bulk(len(changes)), self._access.writing() as transaction:
+            rows = with_counts(transaction, bare_or_new(transaction, list(episodes), distinct_among(changes)))
+            revised = revise_all(transaction, rows, changes)
+            save(transaction, revised)
+            if any_teaches(revised):
+                transaction.invalidate_fits()
         return [row.name for row in rows]
+
+    def revisions(self, episodes: Mapping[Name, Settings]) -> list[Revision]:
+        """What `describe` would make of each episode. Nothing is stored."""
+        check_distinct(_mapping(episodes, _OPTIONS))
+        with self._access.reading() as transaction:
+            return revisions(transaction, episodes)
+
+    def settings_for(
+        self, products: Mapping[AnyName, "Product"], control: Name | None = None, distinct: bool = False
+    ) -> dict[AnyName, Settings]:
+        """The settings that a sheet of products gives each. Closed ones are left out, with a warning.
+
+        A product gets only the arms that the sheet lists for it, if it lists any. `control` is for the products that
+        have none of their own.
+        """
+        with self._access.reading() as transaction:
+            return settings_for(transaction, products, control, distinct)
+
+    def prospects(self, episode: Name | None = None, **settings: Unpack[Settings]) -> dict[str, Any]:
+        """The arguments for a `forecast` of an episode as these settings would leave it, or of the study's arms."""
+        with self._access.reading() as transaction:
+            return prospects(transaction, episode, settings, self.aim)
 
     def plan(
         self,
@@ -261,7 +300,7 @@ class Study:
         max_share: float | None = None,
         holdout: float | None = None,
         max_loss: float | None = None,
-        describe: Mapping[Name, Mapping[str, Any]] | None = None,
+        describe: Mapping[Name, Settings] | None = None,
         progress: Callable[[float], object] | None = None,
         dry_run: bool = False,
     ) -> dict[AnyName, dict[AnyName, int]]:
@@ -277,37 +316,61 @@ class Study:
         options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
         if extra := options.keys() - counts.keys():
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
-        period = unnamed_for_all() if batch is None else batch
-
-        def compute(looked: Looked) -> list[Decision]:
-            request = Request(min_share, max_share, holdout, max_loss)
-            return Cohort(looked.cores).split([counts[row.key] for row in looked.rows], request, progress)
-
         if not trials:
             return {}
-        note = "Planned" + ("" if batch is None else f" {text_of(batch)}")
+
+        def compute(loaded: LoadedEpisodes) -> list[Decision]:
+            safeguards = Request(min_share, max_share, holdout, max_loss)
+            return Cohort(loaded.choosers).split(list(counts.values()), safeguards, progress)
+
+        request = PlanRequest(
+            names=list(trials),
+            compute=compute,
+            period=unnamed_for_all() if batch is None else batch,
+            settings=options,
+            note="Planned" if batch is None else f"Planned {text_of(batch)}",
+            dry_run=dry_run,
+        )
         with in_bulk(len(trials)):
-            splits = decide(self.access, list(trials), compute, period, True, options, False, note, dry_run)
-        return {name: splits[key] for name, key in zip(trials, counts, strict=True)}
+            return dict(zip(trials, decide(self._access, request), strict=True))
 
     def explain(
         self, episodes: Iterable[Name] | None = None, progress: Callable[[float], object] | None = None
     ) -> dict[AnyName, Explanation]:
         """Explanations of many episodes, by default the open ones, each as its own `explain` would give it."""
-        asked = self.open_episodes if episodes is None else distinct_names(episodes, "episode")
-        with self.access.reading() as transaction:
-            known = {row.key: row for row in transaction.episodes(list(map(episode_key, asked)))}
-            names = [(known.get(episode_key(name)) or transaction.episode(name)).name for name in asked]
+        names = self._existing(episodes)
         if not names:
             return {}
         with in_bulk(len(names)):
-            return dict(zip(names, Cohort(look(self.access, names).cores).explain(progress), strict=True))
+            rows, choosers, _ = load_for_looking(self._access, names)
+            return dict(zip((row.name for row in rows), Cohort(choosers).explain(progress), strict=True))
+
+    def reports(
+        self, episodes: Iterable[Name], trials: int = FEWEST_TRIALS, progress: Callable[[float], object] | None = None
+    ) -> list[Results]:
+        """All that a page says of each episode. `trials` is the size of a next split, where its plan is out of date."""
+        names = self._existing(episodes)
+        if not names:
+            return []
+        with in_bulk(len(names)):
+            return results_of(self._access, names, trials, progress)
+
+    def _existing(self, episodes: Iterable[Name] | None) -> Sequence[Name]:
+        """Return the names, by default of the open episodes. Raises InputError for one that the study lacks."""
+        if episodes is None:
+            return self.open_episodes
+        names = distinct_names(episodes, "episode")
+        with self._access.reading() as transaction:
+            known = transaction.existing(list(map(episode_key, names)))
+            for name in names:
+                if episode_key(name) not in known:
+                    bare_episode(transaction, name)
+        return names
 
     def gain(self) -> Gain:
         """What the episodes that have a control have earned, over what the control alone would have."""
-        with self.access.reading() as transaction:
-            rows = [row for row in transaction.episodes() if row.traits.control is not None]
-            transaction.load_all(rows)
+        with self._access.reading() as transaction:
+            rows = whole(transaction, [row for row in bare_episodes(transaction) if row.traits.control is not None])
             planned = standing(plans_of(transaction, rows))
         return gain_over_controls(rows, planned)
 
@@ -315,7 +378,7 @@ class Study:
         self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None, group: Name | None = None
     ) -> None:
         """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
-        with self.access.writing() as transaction:
+        with self._access.writing() as transaction:
             place = find_arm(arms := listed_arms(transaction), name)
             if place is None:
                 extend_list(transaction, with_arm(arms, name, coords, payoff, group))
@@ -331,7 +394,7 @@ class Study:
 
     def retire_arm(self, name: Name) -> None:
         """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
-        with self.access.writing() as transaction:
+        with self._access.writing() as transaction:
             arms = listed_arms(transaction)
             active = transaction.active & (np.arange(len(arms)) != arms.position(find_name(arms, name)))
             if not active.any():
@@ -367,10 +430,12 @@ class Study:
         check_distinct(checked_history(history, late=True).episodes)
         if replace and stale:
             raise InputError("a file either corrects the study or is older; give only one of `replace` and `stale`")
-        with in_bulk(len(history)), self.access.writing(commit=not dry_run) as transaction:
-            account = store_history(transaction, history, Said(batch, replace, stale, extra), add_arms, distinct)
+        with in_bulk(len(history)), self._access.writing(commit=not dry_run) as transaction:
+            account = store_history(
+                transaction, history, ImportOptions(batch, replace, stale, extra, add_arms, distinct)
+            )
         if not dry_run:
-            self.visitors.reconsider(history.episodes)
+            Visitors(self._access).reconsider(history.episodes)
         return account
 
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
@@ -381,9 +446,8 @@ class Study:
         from slopewise.study.audit import write_audit
         from slopewise.study.export import write_export
 
-        with self.access.reading() as transaction:
-            rows = transaction.episodes()
-            transaction.load_all(rows)
+        with self._access.reading() as transaction:
+            rows = whole(transaction, bare_episodes(transaction))
             if audit:
                 write_audit(transaction, rows, path)
             else:
@@ -396,6 +460,11 @@ def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
     return given
 
 
-def studies_in(database: Database) -> list[str]:
+def studies_in(storage: str | os.PathLike[str]) -> list[str]:
+    """Return the names of the studies in a database that exists."""
+    return _names_in(Database(storage, create=False))
+
+
+def _names_in(database: Database) -> list[str]:
     with database.reading() as connection:
         return study_names(connection)

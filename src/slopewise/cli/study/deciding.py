@@ -15,7 +15,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
-    from slopewise.study.study import Study
+    from slopewise import Study
 
 
 @dataclass
@@ -104,7 +104,7 @@ def _plan_all(
     study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
 ) -> None:
     from slopewise.reading.catalogue import Ladder, Product, read_catalogue
-    from slopewise.study.catalogue import describe_products, has_labels, plan_products, write_splits
+    from slopewise.study import write_splits
 
     out, columns = sheet.out or Path("splits.csv"), sheet.names or ["episode"]
     check_writable(out)
@@ -117,13 +117,14 @@ def _plan_all(
         raise InputError(f"the splits would overwrite {path}; name another file with --out")
     else:
         given = {name: getattr(sheet, name) for name in (*vars(Format()), "arm", "payoff")}
-        given |= {"features": items(sheet.features), "labels": has_labels(study), "coords": sheet.coords or ()}
+        given |= {"features": items(sheet.features), "labels": study.has_labels, "coords": sheet.coords or ()}
         products = read_catalogue(
             path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
         )
-    described = describe_products(study, products, control, sheet.distinct)
+    described = study.settings_for(products, control, sheet.distinct)
     with progress("Planning") as step:
-        splits = plan_products(study, products, described, progress=step, **options)
+        sizes = {name: products[name].trials for name in described}
+        splits = study.plan(sizes, describe=described, progress=step, **options)
     write_splits(
         out,
         [*columns, sheet.arm or ("price" if ranged else "arm")],
@@ -167,10 +168,9 @@ def close(
 ) -> None:
     """End an episode. It still takes late outcomes."""
     from slopewise.model.names import called
-    from slopewise.study.managing import settings_of
 
     study = open_study(storage, name)
     study[episode].close(None if keep is None else study[episode].find(keep))
-    kept = settings_of(study, episode)["keep"]
+    kept = study[episode].outline()["keep"]
     said = "" if kept is None else f" Visitors now get {called(kept, study.arm_name)}."
     emit(as_json, {"episode": episode, "closed": True, "keep": kept}, f"The episode {episode!r} is closed.{said}")

@@ -15,7 +15,7 @@ from slopewise.model.wording import counted, typed
 
 if TYPE_CHECKING:
     from slopewise.model.arms import Space
-    from slopewise.study.export import Export
+    from slopewise.study import Export
 
 
 @grouped
@@ -45,7 +45,7 @@ def new(
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
     from slopewise.model.arms import Arms
-    from slopewise.study.creating import create
+    from slopewise.study import create
 
     if (
         bool(log) + bool(arms) + own_arms != 1
@@ -118,10 +118,9 @@ def import_log(
     as_json: Json = False,
 ) -> None:
     """Store a log's outcomes, all or none. Importing twice counts nothing twice."""
-    from slopewise.study.catalogue import has_labels
 
     study = open_study(storage, name)
-    columns.labels |= has_labels(study)
+    columns.labels |= study.has_labels
     history = columns.read(log, family=study.space.family, variance=study.space.variance).history
     said = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
     account, read = study.import_history(history, batch=batch, dry_run=dry_run, **said), int(history.lengths.sum())
@@ -230,26 +229,33 @@ def episode(
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
+    from slopewise import Limit
     from slopewise.model.names import text_of
-    from slopewise.study.catalogue import has_labels
-    from slopewise.study.managing import change, settings_of
 
     study = open_study(storage, name)
-    limits = {} if no_limits or episode not in study else settings_of(study, episode)["limits"]
+    old_limits = study[episode].limits if episode in study else {}
+    limits: dict[str, Limit | None] = dict.fromkeys(old_limits if no_limits else ())
     for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
-        limits |= {metric: limits.get(metric, {}) | {end: mean} for metric, mean in given.items()}
-    options = {
-        "arms": _listed(arms, has_labels(study)) if arms else None,
-        "coords": numbers(coords, "--coords") or None,
-        "payoff": figures(payoff, "--payoff") or None,
-        "allowed": items(allowed) or None,
-        "features": {key: typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
-        "control": control if control is None or study.arms or arms or episode in study else typed(control),
-        "split": split_of(split),
-    }
-    terms = {"aim": aim, "limits": limits, "min_days": min_days}
-    change(study, episode, options | terms | {"paused": pause or None, "open": reopen, "distinct": distinct})
-    found = settings_of(study, episode)
+        for metric, mean in given.items():  # each flag gives one end, and the limit keeps its other
+            limit = limits.get(metric, old_limits.get(metric))
+            limits[metric] = Limit(**{**(vars(limit) if limit else {}), end: mean})
+    study.episode(
+        episode,
+        arms=_listed(arms, study.has_labels) if arms else None,
+        coords=numbers(coords, "--coords") or None,
+        payoff=dict(figures(payoff, "--payoff").items()) or None,
+        allowed=items(allowed) or None,
+        features={key: typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
+        control=control if control is None or study.arms or arms or episode in study else typed(control),
+        split=split_of(split),
+        aim=aim,
+        limits=limits,
+        min_days=min_days,
+        paused=pause or None,
+        open=reopen,
+        distinct=distinct,
+    )
+    found = study[episode].outline()
     own = None if found["control"] is None else text_of(found["control"])
     emit(
         as_json,

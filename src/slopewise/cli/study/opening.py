@@ -8,7 +8,7 @@ from slopewise.cli.options import own_code
 from slopewise.model.errors import InputError, some
 
 if TYPE_CHECKING:
-    from slopewise.study.study import Study
+    from slopewise import Study
 
 Storage = Annotated[str, Argument(metavar="STUDY", help="A SQLite file, or a postgresql:// URL.")]
 Name = Annotated[str | None, Option("--name", help="Which study, if the database has several.")]
@@ -21,14 +21,13 @@ Replace = Annotated[bool, Option("--replace", help="Overwrite what is stored, wh
 
 
 def names_in(storage: str) -> list[str]:
-    from slopewise.study.database.connection import Database
-    from slopewise.study.study import studies_in
+    from slopewise.study import studies_in
 
-    return studies_in(Database(storage, create=False))
+    return studies_in(storage)
 
 
 def open_study(storage: str, name: str | None, policy: str | None = None, transfer: str | None = None) -> "Study":
-    from slopewise.study.study import Study
+    from slopewise import Study
 
     names = names_in(storage) if name is None else [name]
     if len(names) != 1:

@@ -12,7 +12,7 @@ from slopewise.cli.study.opening import Name, Storage, UsePolicy, UseTransfer, o
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
-    from slopewise.episode.explanation import Explanation
+    from slopewise import Explanation
 
 MOST_ROWS, MOST_ARMS = 200, 20
 
@@ -70,7 +70,6 @@ def report(
     from slopewise.report.episode import episode_page
     from slopewise.report.programme import programme_of, programme_page
     from slopewise.report.rendering import write_page
-    from slopewise.report.results import results_of
 
     check_writable(out)
     study, done = open_study(storage, name, policy, transfer), f"The report is in {out}."
@@ -83,7 +82,7 @@ def report(
         alarms = [line.name for line in programme.decisions if line.status == "alarm"]
         emit(as_json, {"out": out, "gain": gain, "currency": currency, "stop": stop, "alarms": alarms}, done)
         return
-    (own,) = results_of(study, [study[episode].name], trials)
+    (own,) = study.reports([episode], trials)
     with progress("Replaying past episodes") as step:
         write_page(episode_page(study, own, currency, step), out)
     emit(as_json, {"out": out, "best": own.explanation.best, "settled": own.explanation.settled}, done)

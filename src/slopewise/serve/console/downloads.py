@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from slopewise import Study
 from slopewise.report.programme import programme_of, programme_page
 from slopewise.report.rendering import write_page
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study.catalogue import latest_splits, write_splits
-from slopewise.study.study import Study
+from slopewise.study import write_splits
 
 WRITERS: dict[str, Callable[[Study, Settings, Path], object]] = {
-    "splits.csv": lambda study, _, path: write_splits(path, ["episode", study.arm_name or "arm"], latest_splits(study)),
+    "splits.csv": lambda study, _, path: write_splits(path, ["episode", study.arm_name or "arm"], study.splits()),
     "audit.csv": lambda study, _, path: study.export(path, audit=True),
     "report.html": lambda study, settings, path: write_page(
         programme_page(*programme_of(study, every=True), settings.currency), path

@@ -4,8 +4,9 @@ import time
 from itertools import zip_longest
 from typing import Any
 
+import slopewise as sw
+from slopewise import Study
 from slopewise.lab.forecast import Forecast, forecast
-from slopewise.lab.prospects import prospects_of
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, distinct_names, text_of
 from slopewise.model.payoffs import has_payoffs
@@ -16,9 +17,7 @@ from slopewise.serve.console.forms import Form, number_in
 from slopewise.serve.console.safeguards import safeguard
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study.arms import find_arm, find_name
-from slopewise.study.catalogue import describe_products, has_labels, plan_products
-from slopewise.study.study import Study
+from slopewise.study import find_arm, find_name
 
 FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, USUAL_HOLDOUT = 5, 5, 200, 100, 0.1
 
@@ -26,7 +25,7 @@ FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, USUAL_HOLDOUT = 5, 5, 200, 100, 0.1
 def first_form(study: Study) -> Form:
     """With the study's own arms, if it has a list."""
     fields, listed, retired = (
-        [("visitors", "1000"), ("aim", study.access.aim)],
+        [("visitors", "1000"), ("aim", study.aim)],
         study.arms,
         study.retired,
     )
@@ -47,8 +46,8 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
     """The forecast, or why there is none. What could not be created is refused."""
     study = study_of(settings)
     product, described, guards, guesses = _read(study, settings, form)
-    plan_products(study, {form["name"]: product}, described, dry_run=True, **guards)
-    given = prospects_of(study, form["name"], described[form["name"]])
+    study.plan({form["name"]: product.trials}, describe=described, dry_run=True, **guards)
+    given = study.prospects(form["name"], **described[form["name"]])
     means = {find_name(given["arms"], arm): mean for arm, mean in guesses.items()} or None
     given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": guards["holdout"] or 0}
     try:
@@ -60,12 +59,14 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
 def create(settings: Settings, user: str, form: Form) -> None:
     study = study_of(settings).acting_as(user)
     product, described, guards, _ = _read(study, settings, form)
-    plan_products(study, {form["name"]: product}, described, batch=settings.schedule.period(time.time()), **guards)
+    study.plan(
+        {form["name"]: product.trials}, describe=described, batch=settings.schedule.period(time.time()), **guards
+    )
 
 
 def _read(
     study: Study, settings: Settings, form: Form
-) -> tuple[Product, dict[AnyName, dict[str, Any]], dict[str, Any], dict[AnyName, float]]:
+) -> tuple[Product, dict[AnyName, sw.Settings], dict[str, Any], dict[AnyName, float]]:
     if not 0 < len(name := form["name"]) <= LONGEST_NAME:
         raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
     if name in study:
@@ -98,7 +99,7 @@ def _read(
     visitors, control = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000), arms.get(form["control"])
     points = {arm: (place,) for arm, place in places.items()}
     product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
-    described = describe_products(study, {name: product}, distinct=bool(form["distinct"]))
+    described = study.settings_for({name: product}, distinct=bool(form["distinct"]))
     described[name]["aim"] = form["aim"] or None
     if (holdout := form.share("holdout", "the holdout")) and control is None:
         raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
@@ -112,8 +113,8 @@ def _arm(study: Study, text: str) -> AnyName:
 
     if (listed := study.arms) and (place := find_arm(listed, text)) is not None:
         return listed.names[place]
-    if has_labels(study) or not isinstance(arm := typed(text), str):
-        return text if has_labels(study) else arm
+    if study.has_labels or not isinstance(arm := typed(text), str):
+        return text if study.has_labels else arm
     if len(numbers := set(numbers_in(text))) > 1:
         raise InputError(f"the option {text!r} could be either of two numbers; write it with a point, and no comma")
     return numbers.pop() if numbers else text

@@ -8,28 +8,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from slopewise import Study
 from slopewise.model.errors import InputError
 from slopewise.report.programme import Programme, line_of, programme_of, unjudged
-from slopewise.report.results import Results, results_of
 from slopewise.serve.jobs import POLL_SECONDS, log, study_of
 from slopewise.serve.settings import Settings
-from slopewise.study.database.changes import changed_since, latest_change
-from slopewise.study.database.transaction import Transaction
-from slopewise.study.study import Study
+from slopewise.study import Results, Stamp
 
 QUICK_SECONDS, WAIT_SECONDS = 1.0, 4.0  # a page waits for a refresh that took less than the first, up to the second
 WATCHED_SECONDS = 300  # since the last page, for which somebody is taken to be looking
 # The rest between refreshes, in seconds and as a multiple of the last one's time: when somebody looks, and else.
 WATCHED_REST, IDLE_REST = (5.0, 2.0), (900.0, 50.0)
-
-
-class Stamp(NamedTuple):
-    """It differs if the results may."""
-
-    change: int
-    revision: int
-    recorded: float
-    plans: int
 
 
 class Snapshot(NamedTuple):
@@ -38,16 +27,10 @@ class Snapshot(NamedTuple):
     results: dict[str, bytes]  # pickled one by one, so that taking them in does not stall the server
 
 
-def stamp_of(transaction: Transaction) -> Stamp:
-    plans = transaction.settings.get("plans", 0)
-    return Stamp(latest_change(transaction), transaction.revision, transaction.recorded, plans)
-
-
 def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
     """With the seconds that it took."""
     study, start = study_of(settings), time.monotonic()
-    with study.access.reading() as transaction:
-        stamp = stamp_of(transaction)
+    stamp = study.service.stamp()
     programme, results = programme_of(study, every=False)
     pickled = {key: pickle.dumps(own) for key, own in results.items()}
     return Snapshot(stamp, programme, pickled), time.monotonic() - start
@@ -55,8 +38,7 @@ def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
 
 def results_now(settings: Settings, key: str, stamp: Stamp) -> Results:
     """The `stamp` keeps a request from sharing the answer to one that came before a change."""
-    study = study_of(settings)
-    return next(results_of(study, [study[key].name]))
+    return study_of(settings).reports([key])[0]
 
 
 class Latest:
@@ -75,7 +57,7 @@ class Latest:
             least, multiple = WATCHED_REST if time.monotonic() < self._watched + WATCHED_SECONDS else IDLE_REST
             if self._is_warm() and time.monotonic() > self._ended + max(least, multiple * self._took):
                 with suppress(InputError):  # the database is down, which planning reports
-                    if self._is_outdated(await asyncio.to_thread(self._stamp)):
+                    if self._is_outdated(await asyncio.to_thread(self._study.service.stamp)):
                         await self._refresh()
             await asyncio.sleep(POLL_SECONDS)
 
@@ -91,12 +73,16 @@ class Latest:
         """With their Unix time, and whether newer ones are to come."""
         stamp, snapshot = await self._caught_up()
         is_kept = snapshot is not None and key in snapshot.results and not now
-        if snapshot and is_kept and {key, None}.isdisjoint(await asyncio.to_thread(self._changed, snapshot.stamp)):
+        if (
+            snapshot
+            and is_kept
+            and {key, None}.isdisjoint(await asyncio.to_thread(self._study.service.changed_since, snapshot.stamp))
+        ):
             return pickle.loads(snapshot.results[key]), snapshot.programme.made, snapshot.stamp != stamp
         return await self._run(results_now, key, stamp), time.time(), False
 
     async def _caught_up(self) -> tuple[Stamp, Snapshot | None]:
-        self._watched, stamp = time.monotonic(), await asyncio.to_thread(self._stamp)
+        self._watched, stamp = time.monotonic(), await asyncio.to_thread(self._study.service.stamp)
         with suppress(TimeoutError):
             async with asyncio.timeout(WAIT_SECONDS):
                 for _ in range(2):  # the one under way may have begun too early
@@ -123,17 +109,8 @@ class Latest:
             self._refreshing = asyncio.create_task(refresh())
         return self._refreshing
 
-    def _stamp(self) -> Stamp:
-        with self._study.access.reading() as transaction:
-            return stamp_of(transaction)
-
-    def _changed(self, since: Stamp) -> list[str | None]:
-        with self._study.access.reading() as transaction:
-            return changed_since(transaction, since.change)
-
     def _with_changes(self, snapshot: Snapshot | None) -> Programme:
         if snapshot is None:
             return unjudged(self._study)
-        with self._study.access.reading() as transaction:
-            rows = transaction.episodes(list(filter(None, changed_since(transaction, snapshot.stamp.change))))
-            return snapshot.programme.with_lines([line_of(transaction, row) for row in rows])
+        changed = filter(None, self._study.service.changed_since(snapshot.stamp))
+        return snapshot.programme.with_lines(list(map(line_of, self._study.standings(changed))))

@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from slopewise import Study
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.names import text_of
 from slopewise.report.episode import View
@@ -32,10 +33,7 @@ from slopewise.serve.console.sessions import Session, Sessions
 from slopewise.serve.flags import key_for
 from slopewise.serve.guard import MOST_BODY_BYTES, Refusal
 from slopewise.serve.settings import Settings
-from slopewise.study.database.changes import Change, changes_of
-from slopewise.study.database.transaction import episode_key
-from slopewise.study.flags import flag_key, name_in
-from slopewise.study.study import Study
+from slopewise.study import Change, episode_key, flag_key, name_in
 
 T = TypeVar("T")
 MOST_UPLOAD_BYTES, UPLOAD_SECONDS, MOST_FIELDS = 50_000_000, 300, 2000
@@ -67,7 +65,7 @@ def link_to(key: str, page: str = "test") -> str:
 class Console:
     def __init__(self, settings: Settings, study: Study, writer: Executor, slow: jobs.Jobs) -> None:
         self._settings, self._study, self._writer, self._slow = settings, study, writer, slow
-        self._sessions, self._turns = Sessions(settings, study.access), asyncio.Semaphore(jobs.WORKERS - 1)
+        self._sessions, self._turns = Sessions(settings, study.service), asyncio.Semaphore(jobs.WORKERS - 1)
         self.latest = Latest(study, self._run, lambda: slow.is_warm)
         shown = {"/": self._programme, "/test": self._test, "/close": self._closing, "/changes": self._changes}
         shown |= {"/new": self._new, "/upload": self._uploading, "/sign-in": self._home}
@@ -188,8 +186,7 @@ class Console:
         return await self._page("changes.html", visit, 200, link=link_to, **values)
 
     def _read_changes(self, key: str | None, most: int, skip: int) -> list[Change]:
-        with self._study.access.reading() as transaction:
-            return changes_of(transaction, key, most, skip)
+        return self._study.changes(key, most=most, skip=skip)
 
     async def _new(self, visit: Visit) -> Response:
         form = visit.form if visit.request.method == "POST" else await asyncio.to_thread(drafts.first_form, self._study)

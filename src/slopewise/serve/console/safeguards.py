@@ -3,19 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from slopewise import Settings, Study
 from slopewise.model.names import AnyName
-from slopewise.study.managing import drafted
-from slopewise.study.schedule import Schedule
-from slopewise.study.study import Study
+from slopewise.study import Schedule
 
 
 def safeguard(
-    study: Study, schedule: Schedule, described: Mapping[AnyName, dict[str, Any]], **typed: float | None
+    study: Study, schedule: Schedule, described: Mapping[AnyName, Settings], **typed: float | None
 ) -> dict[str, Any]:
     """Add the schedule's safeguards to each episode's settings. Returns those that were typed, for the plan."""
-    for row, settings in zip(drafted(study, described)[0], described.values(), strict=True):
-        own, arms = row.state.guards, len(row.traits.allowed or row.arms)
-        guards = schedule.guards(own, arms, row.traits.control is not None)
-        settings |= {name: value for name, value in guards._asdict().items() if value != getattr(own, name)}
+    for revision, settings in zip(study.revisions(described), described.values(), strict=True):
+        settings.update(schedule.safeguards_for(revision.settings))
     holdout = typed.get("holdout")
     return typed if holdout is None else typed | {"holdout": max(holdout, schedule.holdout)}

@@ -9,8 +9,7 @@ from starlette.responses import Response
 
 from slopewise.model.errors import InputError
 from slopewise.serve.settings import API, Settings
-from slopewise.study.access import Access, checked_user
-from slopewise.study.database.sessions import begin_session, end_session, user_of_session
+from slopewise.study import Service
 
 SESSION_SECONDS = 12 * 3600
 
@@ -23,29 +22,27 @@ class Session(NamedTuple):
 class Sessions:
     """Hashes are keyed by the token, so a new token ends every session."""
 
-    def __init__(self, settings: Settings, access: Access) -> None:
-        self._settings, self._access = settings, access
-        self._cookie = f"slopewise_{access.seed % 2**24:06x}"  # a browser sends a cookie to all of a host's ports
+    def __init__(self, settings: Settings, service: Service) -> None:
+        self._settings = settings
+        self._service = service
+        self._cookie = f"slopewise_{service.seed % 2**24:06x}"  # a browser sends a cookie to all of a host's ports
 
     def of(self, request: Request) -> Session | None:
-        if secret := request.cookies.get(self._cookie):
-            with self._access.reading() as transaction:
-                if user := user_of_session(transaction, self._hash("session", secret)):
-                    return Session(user, self._hash("form", secret).hex())
+        secret = request.cookies.get(self._cookie)
+        if secret and (user := self._service.user_of_session(self._hash("session", secret))):
+            return Session(user, self._hash("form", secret).hex())
         return Session(API if self._settings.token else "console", "") if request.state.has_token else None
 
     def begin(self, request: Request, response: Response, user: str, token: str) -> None:
         if not hmac.compare_digest(self._hash("token", token.strip()), self._hash("token", self._settings.token)):
             raise InputError("that is not the server's main token")
-        secret, user = secrets.token_urlsafe(32), checked_user(user)
-        with self._access.writing() as transaction:
-            begin_session(transaction, self._hash("session", secret), user, SESSION_SECONDS)
+        secret = secrets.token_urlsafe(32)
+        self._service.begin_session(self._hash("session", secret), user, SESSION_SECONDS)
         is_secure = request.headers.get("origin", "").startswith("https:")  # behind a proxy, only the browser knows
         response.set_cookie(self._cookie, secret, SESSION_SECONDS, secure=is_secure, httponly=True, samesite="lax")
 
     def end(self, request: Request, response: Response) -> None:
-        with self._access.writing() as transaction:
-            end_session(transaction, self._hash("session", request.cookies.get(self._cookie, "")))
+        self._service.end_session(self._hash("session", request.cookies.get(self._cookie, "")))
         response.delete_cookie(self._cookie)
 
     def _hash(self, use: str, text: str) -> bytes:

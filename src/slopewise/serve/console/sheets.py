@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from slopewise import Study
 from slopewise.model.errors import InputError, some
-from slopewise.model.metrics import FAILED
 from slopewise.model.names import text_of
 from slopewise.model.periods import is_date
 from slopewise.model.wording import counted
@@ -20,9 +20,7 @@ from slopewise.reading.header import header_key
 from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study.database.plans import is_ahead
-from slopewise.study.schedule import FEWEST_TRIALS, Schedule
-from slopewise.study.study import Study
+from slopewise.study import FEWEST_TRIALS, Schedule, is_ahead
 
 KEPT_SECONDS, MOST_CHANGES = 3600, 20
 RESULTS, PRODUCTS = "results", "products"
@@ -113,11 +111,7 @@ def review(settings: Settings, user: str, form: Form) -> Review:
 
 def _known_columns(study: Study) -> dict[tuple[str, str], str]:
     """The study's features and metrics, by their kind and their key as a heading."""
-    with study.access.reading() as transaction:
-        rows = transaction.episodes()
-    metrics = {name for row in rows for name in (*row.traits.limits, *(key[0] for key in row.state.log.metrics))}
-    names = {"features": {name for row in rows for name in row.traits.features}, "metrics": metrics - {FAILED}}
-    return {(kind, header_key(name)): name for kind, own in names.items() for name in sorted(own)}
+    return {(kind, header_key(name)): name for kind, names in study.columns().items() for name in names}
 
 
 def _guessed(
@@ -144,11 +138,10 @@ def _columns(form: Form, *needed: str) -> dict[str, Any]:
 def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     from slopewise.reading.assembly import placed_apart
     from slopewise.reading.logs import read_history
-    from slopewise.study.catalogue import has_labels
 
     given = _columns(form, "episode", *["arm", "rate" if form["rate"] else "reward"] * (not form["wide"]))
     given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent") if form[name]}
-    given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": has_labels(study)}
+    given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": study.has_labels}
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
     fresh = [name for name in history.episodes if name not in study]
     said = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
@@ -166,8 +159,6 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
 def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     from slopewise.reading.catalogue import Ladder, read_catalogue
     from slopewise.serve.console.safeguards import safeguard
-    from slopewise.study.catalogue import describe_products, has_labels, plan_products
-    from slopewise.study.managing import drafted
 
     given = _columns(form, "episode", *["low", "high"] * bool(form["low"] or form["high"]))
     ends = [given.pop(name, None) for name in ("low", "high", "cost")]
@@ -176,15 +167,20 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     }
     given |= {"ladder": Ladder(*ends, **steps) if ends[0] else None, "coords": [form["coords"]] * bool(form["coords"])}  # type: ignore[arg-type]
     episode, trials = given.pop("episode"), given.pop("trials", FEWEST_TRIALS)
-    products = read_catalogue(path, [episode], trials, labels=has_labels(study), **given)
-    described = describe_products(study, products, distinct=bool(form["distinct"]))
-    rows, changed = drafted(study, described)
+    products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
+    described = study.settings_for(products, distinct=bool(form["distinct"]))
+    revisions = study.revisions(described)
     typed = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
     guards = safeguard(study, schedule, described, **typed)
-    splits = plan_products(study, products, described, batch=form["batch"] or None, dry_run=dry_run, **guards)
-    fresh, closed = [row.name for row in rows if not row.id], len(products) - len(described)
-    fates = f"{len(fresh):,} new, {len(rows) - len(changed):,} already there, {len(changed) - len(fresh):,} changed"
-    changes = [f"{text_of(row.name)}: {'. '.join(row.changes)}." for row in changed if row.id and row.changes]
+    sizes = {name: products[name].trials for name in described}
+    splits = study.plan(sizes, describe=described, batch=form["batch"] or None, dry_run=dry_run, **guards)
+    closed = len(products) - len(described)
+    fresh = [revision.episode for revision in revisions if revision.is_new]
+    changes = [
+        f"{text_of(own.episode)}: {'. '.join(own.changes)}." for own in revisions if own.changes and not own.is_new
+    ]
+    unchanged = len(revisions) - len(fresh) - len(changes)
+    fates = f"{len(fresh):,} new, {unchanged:,} already there, {len(changes):,} changed"
     planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
     return [
         f"Of {counted(len(products), 'product')}: {fates}{f', {closed:,} left out (closed)' * bool(closed)}.",

@@ -1,77 +1,206 @@
-"""Plans as they were made, for planning a batch again and for anyone who audits a decision."""
+"""The table of plans: a row for each episode, period, plan and arm. A period that is planned again keeps both plans."""
 
 import datetime
-import json
+import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN
-from slopewise.formats.encoding import dumps
+from slopewise.episode.decision import OVER_LIMIT, PASSED_OVER, WITHDRAWN, Decision, Guards
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import Period, is_date, period_key
 from slopewise.model.pooling import padded
+from slopewise.study.database.counts import MOST_KEYS
 from slopewise.study.database.rows import EpisodeRow
-from slopewise.study.database.schema import plans
-from slopewise.study.database.statements import select_among
-from slopewise.study.database.transaction import Transaction
+from slopewise.study.database.schema import IS_FIRST_ARM, episodes, plans
+from slopewise.study.database.statements import select_among, upsert
+from slopewise.study.database.transaction import IS_OPEN, Transaction
 
-MOST_AHEAD = 100  # the latest plans of an episode, among which the one in force is sought
+MOST_WHOLE = 200  # arms; in a plan of more, an arm that is like PLAIN_ARM has no row, unless it is the first
+
+
+class PlannedArm(NamedTuple):
+    """The columns that differ from arm to arm."""
+
+    trials: int = 0
+    payoff: float | None = 1.0  # as it then was; None if that was not stored
+    reason: int = PASSED_OVER
+    excluded: bool = False  # by the caller
+    cap: int | None = None
+    reported: int = 0  # the trials that it already had in the period
+
+
+PLAIN_ARM = PlannedArm()
 
 
 class Plan(NamedTuple):
     episode: int
-    number: int
     period: str  # its key
-    made: str
-    trials: Floats
-    payoff: Floats | None  # as it then was; None if that was not stored
-    reported: Floats  # the trials that its period already had
-    seen: list[float] | None = None  # the episode's trials and total reward at the time, if they were stored
-    caps: Sequence[Sequence[int]] = ()  # arms, each with its most trials
-    control: int | None = None  # if it then had one, and that was stored
+    number: int  # the episode's count of decisions
+    made: str  # ISO time; empty if it is not known
+    floor: int
+    favourite: int | None
+    control: int | None  # if it then had one, and that was stored
+    seen_trials: float | None  # the episode's at the time, if they were stored
+    seen_total: float | None
+    arms: list[PlannedArm]  # those that the episode then had
 
+    def trials(self, arms: int) -> Floats:
+        """Return the trials of each of so many arms."""
+        return padded([arm.trials for arm in self.arms], arms)
 
-def add_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
-    """Store each row's latest decision as a plan of its open period, which must be loaded if it has outcomes."""
-    now, values = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"), []
-    for row in rows:
-        state, payoff = row.state, row.paid.payoff
-        assert state.latest is not None
-        withdrawn = [
-            arm
-            for arm, reason in enumerate(state.latest.reasons.tolist())
-            if reason == WITHDRAWN or (reason == OVER_LIMIT and not state.latest.trials[arm])
+    def payoff(self, arms: int) -> Floats:
+        """Return the payoff of each of so many arms, or NaN."""
+        return padded([arm.payoff for arm in self.arms], arms, math.nan)
+
+    def reported(self, arms: int) -> Floats:
+        """Return the trials that each of so many arms already had in the period."""
+        return padded([arm.reported for arm in self.arms], arms)
+
+    def withdrawn(self) -> list[int]:
+        """Return the arms that it gave no visitor, for their losses or for a limit."""
+        return [
+            place
+            for place, arm in enumerate(self.arms)
+            if arm.reason == WITHDRAWN or (arm.reason == OVER_LIMIT and not arm.trials)
         ]
-        split = {"trials": state.latest.trials.tolist(), "payoff": payoff.tolist(), "withdrawn": withdrawn}
-        split["seen"] = state.counts[:2].sum(axis=1).tolist()
-        split["control"] = row.traits.control
-        split |= {"caps": state.latest.caps} if state.latest.caps else {}
-        if period := state.log.find(state.log.open):
-            split["reported"] = period.counts[0].tolist()
-        values.append(
-            {
-                "episode": row.id,
-                "number": state.decisions,
-                "period": period_key(state.log.open),
-                "made": now,
-                "split": dumps(split),
-            }
-        )
-    if values:
-        transaction.connection.execute(plans.insert(), values)
-        transaction.settings["plans"] = transaction.settings.get("plans", 0) + 1
-        if any(is_ahead(str(value["period"])) for value in values):
-            transaction.settings["ahead"] = True  # from now on the latest plan need not be the one in force
-        transaction.update(settings=dumps(transaction.settings))
+
+    def decision(self, guards: Guards) -> Decision:
+        trials, _, reasons, excluded, _, _ = zip(*self.arms, strict=True)
+        return Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
+
+
+_OF_PLAN = plans.c[Plan._fields[:-1]]
+_SELECT = sa.select(*_OF_PLAN, plans.c.arms, plans.c.arm, *plans.c[PlannedArm._fields])
+
+
+def add_plans(transaction: Transaction, rows: Sequence[EpisodeRow]) -> None:
+    """Store each row's latest decision as a plan of its open period."""
+    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    upsert(transaction.connection, plans, (values for row in rows for values in _rows_of_plan(row, now)))
+    transaction.touch_periods({period_key(row.state.log.open): row.state.log.open for row in rows})
+    transaction.count_edit()
+
+
+def _rows_of_plan(row: EpisodeRow, now: str) -> Iterator[tuple[Any, ...]]:
+    """Yield the values of the table's columns, and tell the row that its latest decision is stored so."""
+    state = row.state
+    decision = state.latest
+    assert decision is not None
+    key = period_key(state.log.open)
+    period = state.log.find(key)
+    trials = decision.trials.tolist()
+    size = max(sum(trials), 1)
+    is_checked = decision.caps is not None and any(trials)
+    if is_checked:
+        row.traffic_record.add_plan(key, trials, period is None and key not in row.traffic_record.planned)
+    row.is_latest_a_plan = True
+
+    starts = max(now[:19].replace("T", " "), key if is_date(key) else "")
+    seen = map(sum, state.counts[:2].tolist())
+    shared = now, starts, len(trials), is_checked, decision.floor, decision.favourite, row.traits.control, *seen
+    arms = zip(
+        trials,
+        row.paid.payoff.tolist(),
+        decision.reasons.tolist(),
+        decision.excluded.tolist(),
+        map(dict(decision.caps or ()).get, range(len(trials))),  # type: ignore[arg-type]
+        repeat(0) if period is None else period.counts[0].astype(np.int64).tolist(),
+        strict=False,
+    )
+    for place, arm in enumerate(arms):
+        if len(trials) <= MOST_WHOLE or not place or arm != PLAIN_ARM:
+            yield row.id, key, state.decisions, place, arm[0] / size, *arm, *shared
+
+
+def plans_of(
+    transaction: Transaction, rows: Iterable[EpisodeRow], periods: Collection[str] | None = None
+) -> list[Plan]:
+    """Return these episodes' plans, in the periods with these keys or in all, each episode's oldest first."""
+    query = _SELECT
+    if periods is not None and len(periods) <= MOST_KEYS:
+        query = query.where(plans.c.period.in_(periods))
+    found = _plans_from(
+        select_among(transaction.connection, query, plans.c.episode, [row.id for row in rows if row.id])
+    )
+    return [plan for plan in found if periods is None or plan.period in periods]
+
+
+def _plans_from(found: Iterable[Any]) -> list[Plan]:
+    made = []
+    shared = len(_OF_PLAN)
+    in_order = sorted(map(tuple, found), key=lambda row: (row[0], row[2], row[1]))
+    for _, own in groupby(in_order, key=lambda row: row[:3]):
+        listed = list(own)
+        arms = [PLAIN_ARM] * listed[0][shared]
+        for row in listed:
+            arms[row[shared + 1]] = PlannedArm._make(row[shared + 2 :])
+        made.append(Plan._make((*listed[0][:shared], arms)))
+    return made
+
+
+def standing(made: Iterable[Plan]) -> dict[tuple[int, str], Plan]:
+    """Return the last plan of each episode and period."""
+    return {(plan.episode, plan.period): plan for plan in made}
+
+
+def latest_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> dict[int, Plan]:
+    """Return, by episode, the last plan of its open period."""
+    by_period = defaultdict(list)
+    for row in rows:
+        by_period[period_key(row.state.log.open)].append(row)
+    return {plan.episode: plan for key, own in by_period.items() for plan in plans_of(transaction, own, [key])}
+
+
+def with_decisions(transaction: Transaction, rows: list[EpisodeRow]) -> list[EpisodeRow]:
+    """Load each one's latest decision, where that is a plan. Returns the rows."""
+    lacking = [row for row in rows if row.is_latest_a_plan and row.state.latest is None]
+    latest = latest_plans(transaction, lacking)
+    for row in lacking:
+        if plan := latest.get(row.id):
+            decision = plan.decision(row.state.guards)
+            row.state.latest = decision if len(plan.arms) == len(row.arms) else decision.over(len(row.arms))
+    return rows
+
+
+def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, list[Plan]]:
+    """Return, by episode, the plan in force if there is one, and then those for later dates.
+
+    A plan starts when it is made, or on its date if that is later. The last to have started is in force.
+    """
+    heads = plans.alias("head")
+    is_head = sa.text(f"head.{IS_FIRST_ARM}")
+    has_started = (heads.c.starts != heads.c.period) | (heads.c.period <= _present(int(time.time())))
+    in_force = sa.select(heads.c.starts).where(is_head, heads.c.episode == episodes.c.id, has_started)
+    since = in_force.order_by(heads.c.starts.desc()).limit(1).correlate(episodes).scalar_subquery()
+    query = _SELECT.add_columns(plans.c.starts).select_from(episodes)
+    query = query.join(
+        heads, is_head & (heads.c.episode == episodes.c.id) & (heads.c.starts >= sa.func.coalesce(since, ""))
+    )
+    query = query.join(plans, sa.and_(*(plans.c[name] == heads.c[name] for name in ("episode", "period", "number"))))
+    found = select_among(transaction.connection, query, episodes.c.id, ids)
+
+    starts = {row[:3]: row.starts for row in found}
+    in_order = sorted(
+        standing(_plans_from(row[:-1] for row in found)).values(), key=lambda p: (starts[p[:3]], p.number)
+    )
+    by_episode: dict[int, list[Plan]] = defaultdict(list)
+    for plan in in_order:
+        if not is_ahead(plan.period):
+            by_episode[plan.episode].clear()
+        by_episode[plan.episode].append(plan)
+    return dict(by_episode)
 
 
 def is_ahead(key: str) -> bool:
-    """Whether a period is a date or time that is still to come, both here and in UTC."""
+    """Return whether a period is a date or time that is still to come, both here and in UTC."""
     return is_date(key) and key > _present(int(time.time()))
 
 
@@ -80,65 +209,28 @@ def _present(now: int) -> str:
     return max(time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(now)), time.strftime("%Y-%m-%d", time.localtime(now)))
 
 
-def plans_of(transaction: Transaction, rows: Iterable[EpisodeRow], period: str | None = None) -> list[Plan]:
-    """These episodes' plans, of one period or of all, each episode's oldest first."""
-    query = sa.select(plans).where(sa.true() if period is None else plans.c.period == period)
-    return _read(transaction, rows, query)
+def unplanned(transaction: Transaction, key: str, most: int | None = None) -> list[str]:
+    """Return the keys of the open episodes that lack a plan for this period."""
+    has_plan = sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == key)
+    query = sa.select(episodes.c.key).where(episodes.c.study == transaction.id, IS_OPEN, ~has_plan)
+    return list(transaction.connection.scalars(query.order_by(episodes.c.position).limit(most)))
 
 
-def latest_plans(transaction: Transaction, rows: Iterable[EpisodeRow]) -> dict[int, Plan]:
-    """By episode."""
-    others = plans.alias()
-    latest = sa.select(sa.func.max(others.c.number)).where(others.c.episode == plans.c.episode).scalar_subquery()
-    return {plan.episode: plan for plan in _read(transaction, rows, sa.select(plans).where(plans.c.number == latest))}
-
-
-def recent_plans(latest_numbers: Iterable[int]) -> sa.Select[Any]:
-    return sa.select(plans).where(plans.c.number > min(latest_numbers, default=0) - MOST_AHEAD)
-
-
-def start_of(plan: Any) -> tuple[str, int]:
-    """A plan begins when it is made, or on its date if that is later. The last to have begun is in force."""
-    return max(plan.made.replace("T", " "), plan.period * is_date(plan.period)), plan.number
-
-
-def timetables(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[int, list[Plan]]:
-    """By episode, the plan in force if there is one, and then those for later dates."""
-    latest = latest_plans(transaction, rows)
-    if not (transaction.settings.get("ahead") or any(is_ahead(plan.period) for plan in latest.values())):
-        return {episode: [plan] for episode, plan in latest.items()}
-    made = _read(transaction, rows, recent_plans(plan.number for plan in latest.values()))
-    found: dict[int, list[Plan]] = {}
-    for plan in sorted(standing(made).values(), key=start_of):
-        found[plan.episode] = [*found.get(plan.episode, ()), plan] if is_ahead(plan.period) else [plan]
-    return found
-
-
-def _read(transaction: Transaction, rows: Iterable[EpisodeRow], query: sa.Select[Any]) -> list[Plan]:
-    sizes, made = {row.id: len(row.arms) for row in rows}, []
-    found = select_among(transaction.connection, query, plans.c.episode, sizes)
-    with transaction.decoding():
-        for *fields, text in sorted(found):
-            split, arms = json.loads(text), sizes[fields[0]]
-            payoff = None if split["payoff"] is None else padded(split["payoff"], arms, float("nan"))
-            trials, reported = padded(split["trials"], arms), padded(split.get("reported", []), arms)
-            plan = Plan(fields[0], fields[1], fields[2], fields[3], trials, payoff, reported)
-            made.append(plan._replace(seen=split.get("seen"), caps=split.get("caps", ()), control=split.get("control")))
-    return made
-
-
-def standing(made: Iterable[Plan]) -> dict[tuple[int, str], Plan]:
-    """The last plan of each episode and period."""
-    return {(plan.episode, plan.period): plan for plan in made}
+def last_planned(transaction: Transaction) -> float | None:
+    """Return when the open episode with the oldest plan was last planned, in Unix time."""
+    latest = sa.select(sa.func.max(plans.c.made)).where(plans.c.episode == episodes.c.id, sa.text(IS_FIRST_ARM))
+    query = sa.select(sa.func.min(latest.scalar_subquery())).where(episodes.c.study == transaction.id, IS_OPEN)
+    made = transaction.connection.scalar(query)
+    return datetime.datetime.fromisoformat(made).timestamp() if made else None
 
 
 def control_in(row: EpisodeRow, plan: Plan | None) -> int | None:
-    """What a period is compared with: the control that it was planned with, or else the present one."""
+    """Return what a period is compared with: the control that it was planned with, or else the present one."""
     if plan is not None and plan.control is not None and plan.control < len(row.arms):
         return plan.control
     return row.traits.control
 
 
 def payoff_in(row: EpisodeRow, period: Period, plan: Plan | None) -> Floats:
-    """What each arm paid in a period: as was fixed for it, or else as it was planned, or else as now."""
-    return paid(paid(row.paid, plan and plan.payoff), period.payoff).payoff
+    """Return what each arm paid in a period: as was fixed for it, or else as it was planned, or else as now."""
+    return paid(paid(row.paid, plan and plan.payoff(len(row.arms))), period.payoff).payoff

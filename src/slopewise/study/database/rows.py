@@ -1,4 +1,4 @@
-"""An episode of a study, as it is held between reading and writing."""
+"""An episode of a study, as it is held between reading and writing, and as its row of the table of episodes."""
 
 import json
 import math
@@ -10,20 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.compiled.types import Floats
+from slopewise.episode.decision import Guards
 from slopewise.episode.state import EpisodeState
-from slopewise.formats.encoding import decode_arms, decode_name, decode_payoff, dumps, encode_arms, encode_payoff
-from slopewise.formats.progress import decode_limits, decode_progress, encode_limits, encode_progress
+from slopewise.formats.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
+from slopewise.formats.progress import NEVER, decode_decision, decode_limits, encode_decision, encode_limits
 from slopewise.model.arms import Arms, Space
 from slopewise.model.features import NO_FEATURES, Features
 from slopewise.model.history import Past
-from slopewise.model.metrics import Limit
+from slopewise.model.metrics import Limit, Metrics
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import paid
+from slopewise.model.periods import PeriodLog
 from slopewise.model.pooling import padded
+from slopewise.study.database.traffic import TrafficRecord
+
+# Where an episode's arms are from.
+LISTED = "listed"  # the study's list
+STATED = "stated"  # the user
+SEEN = "seen"  # the files imported for it
+RANGED = "ranged"  # its whole space
 
 
 class Traits(NamedTuple):
-    """What an episode has of its own. Arms go by position."""
+    """An episode's settings as they are stored, but for its safeguards and intended split. Arms go by position."""
 
     payoff: Floats | None = None  # NaN where it has none
     allowed: tuple[int, ...] | None = None
@@ -33,16 +42,16 @@ class Traits(NamedTuple):
     limits: Mapping[str, Limit] = {}
     min_days: int | None = None
     kept: int | None = None  # the arm that the user closed it on
-    paused: bool | None = None  # last, which is how a query finds it
+    paused: bool = False
 
 
-# Where an episode's arms are from: the study's list; the user; the files imported for it; or its whole space.
-LISTED, STATED, SEEN, RANGED = "listed", "stated", "seen", "ranged"
+SETTINGS_COLUMNS = ("arms", "closed", "dormant", *Traits._fields, "split")
+PROGRESS_COLUMNS = (*Guards._fields, "open_period", "decisions", "decision", "pending", "patience", "next_check")
 
 
 @dataclass(slots=True)
 class EpisodeRow:
-    id: int
+    id: int  # 0 until it is stored
     key: str
     name: AnyName
     position: int
@@ -51,9 +60,16 @@ class EpisodeRow:
     state: EpisodeState
     traits: Traits = Traits()  # noqa: RUF009  a tuple
     closed: bool = False
-    dormant: bool = False
-    stored: dict[int, tuple[str, bytes, bytes]] | None = None  # the loaded periods as the database has them
+    dormant: bool = False  # imported whole, and not touched since
+    version: int = 0  # rises with each change to its settings
     changes: list[str] = field(default_factory=list)  # in words, to be logged when it is saved
+    # What the database has, so that only what differs is written.
+    stored_settings: tuple[Any, ...] = ()
+    stored_metrics: Metrics | None = None
+    traffic_record: TrafficRecord = field(default_factory=TrafficRecord)
+    answered: Floats | None = None  # each arm's trials when `state.pending` was stored, until the counts are loaded
+    is_latest_a_plan: bool = False  # whether its latest decision is in the table of plans
+    repriced: tuple[str, ...] = ()  # the periods whose payoffs are still to be stored
 
     @property
     def past(self) -> Past:
@@ -64,61 +80,136 @@ class EpisodeRow:
         """Its arms at its payoffs."""
         return paid(self.arms, self.traits.payoff)
 
+    @property
+    def status(self) -> str:
+        return status_of(self.closed, self.dormant, self.traits.paused)
+
     def extend(self, arms: Arms) -> None:
         """Take arms that begin with those that it has."""
-        if arms is not self.arms:
-            self.arms, payoff = arms, self.traits.payoff
-            self.state.grow(len(arms))
-            self.traits = self.traits._replace(payoff=None if payoff is None else padded(payoff, len(arms), math.nan))
+        if arms is self.arms:
+            return
+        self.arms = arms
+        self.state.grow(len(arms))
+        if self.traits.payoff is not None:
+            self.traits = self.traits._replace(payoff=padded(self.traits.payoff, len(arms), math.nan))
 
 
-def encode_traits(traits: Traits) -> dict[str, Any]:
-    stored = traits._asdict() | {"payoff": encode_payoff(traits.payoff), "features": traits.features or None}
-    stored["limits"] = encode_limits(traits.limits) or None
-    return {name: value for name, value in stored.items() if value is not None}
+def status_of(closed: bool, dormant: bool, paused: bool) -> str:
+    if closed:
+        return "closed"
+    if dormant:
+        return "imported"
+    return "paused" if paused else "open"
 
 
-def decode_traits(stored: dict[str, Any], arms: int) -> Traits:
-    allowed = None if "allowed" not in stored else tuple(stored["allowed"])
-    payoff, limits = decode_payoff(stored.get("payoff"), arms), decode_limits(stored.get("limits", {}))
-    return Traits(**stored)._replace(payoff=payoff, allowed=allowed, limits=limits)
+def settings_columns(row: EpisodeRow) -> tuple[Any, ...]:
+    """Return the values of SETTINGS_COLUMNS."""
+    traits = row.traits
+    stored = traits._replace(
+        payoff=None if traits.payoff is None else packed(traits.payoff),  # type: ignore[arg-type]
+        allowed=_json_or_null(traits.allowed),
+        features=_json_or_null(traits.features),
+        limits=_json_or_null(encode_limits(traits.limits)),
+    )
+    intended = _json_or_null(row.state.log.traffic.intended)
+    return encode_own(row.arms, row.origin), row.closed, row.dormant, *stored, intended
 
 
-def encode_row(row: EpisodeRow) -> dict[str, Any]:
-    """The columns that can change."""
-    state, values = row.state, {"closed": row.closed, "dormant": row.dormant, "arms": encode_own(row.arms, row.origin)}
-    values |= {"progress": dumps(encode_progress(state)), "traits": dumps(encode_traits(row.traits))}
-    return values | {"counts": packed(state.counts), "folded": 0}
+def progress_columns(row: EpisodeRow) -> tuple[Any, ...]:
+    """Return the values of PROGRESS_COLUMNS."""
+    assert row.answered is None, "its counts have to be loaded"
+    state = row.state
+    decision = None if row.is_latest_a_plan else _json_or_null(encode_decision(state.latest))
+    pending = packed(state.pending) + packed(state.counts[0])
+    open_period = name_as_json(state.log.open)
+    return *state.guards, open_period, state.decisions, decision, pending, state.patience, min(state.next_check, NEVER)
+
+
+def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> EpisodeRow:
+    """Return the episode that a row of the table describes. Its counts are still to be loaded."""
+    arms, origin = decode_own(stored["arms"], space, listed)
+    count = len(arms)
+    guards = Guards(stored["min_share"], stored["max_share"], stored["holdout"], stored["max_loss"])
+    pending, answered = padded(np.frombuffer(stored["pending"], "<f8").reshape(2, -1), count)
+    state = EpisodeState(
+        counts=np.zeros((3, count)),
+        pending=pending,
+        patience=stored["patience"],
+        decisions=stored["decisions"],
+        next_check=math.inf if stored["next_check"] >= NEVER else stored["next_check"],
+        latest=stored["decision"] and decode_decision(json.loads(stored["decision"]), count, guards),
+        log=PeriodLog(name_from_json(stored["open_period"])),
+        guards=guards,
+    )
+    if stored["split"]:
+        state.log.traffic.intended = json.loads(stored["split"])
+    traits = Traits(
+        payoff=None if stored["payoff"] is None else unpacked_payoff(stored["payoff"], count),
+        allowed=stored["allowed"] and tuple(json.loads(stored["allowed"])),
+        features=json.loads(stored["features"]) if stored["features"] else NO_FEATURES,
+        control=stored["control"],
+        aim=stored["aim"],
+        limits=decode_limits(json.loads(stored["limits"])) if stored["limits"] else {},
+        min_days=stored["min_days"],
+        kept=stored["kept"],
+        paused=stored["paused"],
+    )
+    return EpisodeRow(
+        id=stored["id"],
+        key=stored["key"],
+        name=name_from_json(stored["name"]),
+        position=stored["position"],
+        arms=arms,
+        origin=origin,
+        state=state,
+        traits=traits,
+        closed=stored["closed"],
+        dormant=stored["dormant"],
+        version=stored["version"],
+        stored_settings=tuple(map(stored.__getitem__, SETTINGS_COLUMNS)),
+        traffic_record=TrafficRecord(stored["traffic"]),
+        answered=answered,
+        is_latest_a_plan=state.latest is None and state.decisions > 0,
+    )
 
 
 def encode_own(arms: Arms, origin: str) -> str:
-    return "" if origin == LISTED else dumps(encode_arms(arms, arms.space) | {"origin": origin})
+    if origin == LISTED:
+        return ""
+    return dumps(encode_arms(arms, arms.space) | {"origin": origin})
 
 
 def decode_own(text: str, space: Space, listed: Arms | None) -> tuple[Arms, str]:
-    if not text and listed is None:
+    if text:
+        return _own_arms(text, space)
+    if listed is None:
         raise ValueError("an episode has no arms")
-    return (listed, LISTED) if listed and not text else _own_arms(text, space)
+    return listed, LISTED
 
 
 @lru_cache(maxsize=32_768)
 def _own_arms(text: str, space: Space) -> tuple[Arms, str]:
-    origin = (stored := json.loads(text)).pop("origin")
+    stored = json.loads(text)
+    origin = stored.pop("origin")
     return decode_arms(stored, space), origin
 
 
-def decode_row(stored: Any, space: Space, listed: Arms | None) -> EpisodeRow:
-    arms, origin = decode_own(stored.arms, space, listed)
-    state = decode_progress(json.loads(stored.progress), unpacked(stored.counts, len(arms)))
-    name, traits = decode_name(json.loads(stored.name)), decode_traits(json.loads(stored.traits), len(arms))
-    return EpisodeRow(
-        stored.id, stored.key, name, stored.position, arms, origin, state, traits, stored.closed, stored.dormant
-    )
+def name_as_json(name: AnyName) -> str:
+    return dumps(encode_name(name))
 
 
-def packed(values: Floats | None) -> bytes:
-    return b"" if values is None else values.astype("<f8", copy=False).tobytes()
+@lru_cache(maxsize=4096)
+def name_from_json(text: str) -> AnyName:
+    return decode_name(json.loads(text))
 
 
-def unpacked(counts: bytes, arms: int) -> Floats:
-    return padded(np.frombuffer(counts, "<f8").reshape(3, -1), arms)
+def packed(values: Floats) -> bytes:
+    return values.astype("<f8", copy=False).tobytes()
+
+
+def unpacked_payoff(content: bytes, arms: int) -> Floats:
+    return padded(np.frombuffer(content, "<f8"), arms, math.nan)
+
+
+def _json_or_null(value: Any) -> Any:
+    return dumps(value) if value else None

@@ -1,11 +1,10 @@
 """Reading and writing many rows at once, on either database."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL 65,535
 
@@ -13,21 +12,55 @@ MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL
 def select_among(
     connection: sa.Connection, query: Any, column: sa.ColumnElement[Any], values: Collection[Any]
 ) -> list[Any]:
-    """The rows of `query` whose `column` has one of `values`."""
+    """Return the rows of `query` whose `column` has one of `values`."""
     listed = list(values)
-    shares = (listed[start : start + MOST_PARAMETERS] for start in range(0, len(listed), MOST_PARAMETERS))
     query = query.where(column.in_(sa.bindparam("among", expanding=True)))  # quicker than giving it the list
-    return [row for share in shares for row in connection.execute(query, {"among": share}).all()]
+    found: list[Any] = []
+    for start in range(0, len(listed), MOST_PARAMETERS):
+        found += connection.execute(query, {"among": listed[start : start + MOST_PARAMETERS]}).all()
+    return found
 
 
-def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Insert rows, or overwrite those that have their primary key."""
-    if rows:
-        connection.execute(_upsert(connection.dialect.name, table), rows)
+def upsert(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: Iterable[tuple[Any, ...]],
+    adding: tuple[str, ...] = (),
+    keeping: tuple[str, ...] = (),
+) -> None:
+    """Insert rows, which have the table's columns in order.
+
+    Where a row's primary key is taken, the stored row is overwritten; but the columns in `adding` are added to, and
+    those in `keeping` stay as they are.
+    """
+    if listed := list(rows):
+        connection.exec_driver_sql(_upsert_sql(table, _placeholder(connection), adding, keeping), listed)
+
+
+def update_by_id(
+    connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Set some columns of many rows. Each row has their values, and then its id."""
+    mark = _placeholder(connection)
+    changes = ", ".join(f'"{column}" = {mark}' for column in columns)
+    if listed := list(rows):
+        connection.exec_driver_sql(f"UPDATE {table.name} SET {changes} WHERE id = {mark}", listed)
+
+
+def _placeholder(connection: sa.Connection) -> str:
+    return "?" if connection.dialect.name == "sqlite" else "%s"
 
 
 @cache
-def _upsert(dialect: str, table: sa.Table) -> sa.Insert:
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    others = {column.name: insert.excluded[column.name] for column in table.columns if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=others)
+def _upsert_sql(table: sa.Table, mark: str, adding: tuple[str, ...], keeping: tuple[str, ...]) -> str:
+    """The text is made here, since binding each row through SQLAlchemy takes several times as long as storing it."""
+    changes = []
+    for column in table.columns:
+        if column.name in adding:
+            changes.append(f'"{column.name}" = {table.name}."{column.name}" + excluded."{column.name}"')
+        elif not column.primary_key and column.name not in keeping:
+            changes.append(f'"{column.name}" = excluded."{column.name}"')
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    marks = ", ".join([mark] * len(table.columns))
+    return f"INSERT INTO {table.name} ({names}) VALUES ({marks}) ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}"

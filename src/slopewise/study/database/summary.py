@@ -1,14 +1,13 @@
 """A line for each episode of a study."""
 
-import json
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
-from slopewise.formats.encoding import decode_name
 from slopewise.model.names import AnyName
-from slopewise.study.database.schema import episodes
+from slopewise.study.database.rows import name_from_json, status_of
+from slopewise.study.database.schema import counts, episodes, metrics
 from slopewise.study.database.transaction import IS_OPEN, Transaction
 
 
@@ -19,19 +18,25 @@ class Entry(NamedTuple):
     reward: float
 
 
-def state_of(closed: bool, dormant: bool, paused: bool) -> str:
-    return "closed" if closed else "imported" if dormant else "paused" if paused else "open"
-
-
 def entries(transaction: Transaction) -> list[Entry]:
-    query = sa.select(episodes.c.name, episodes.c.closed, episodes.c.dormant, episodes.c.counts, IS_OPEN)
-    found, lines = (
-        transaction.connection.execute(query.where(episodes.c.study == transaction.id).order_by(episodes.c.position)),
-        [],
-    )
+    trials = sa.func.sum(sa.cast(counts.c.trials, sa.Double))  # a sum of whole numbers could overflow
+    query = sa.select(*episodes.c["name", "closed", "dormant", "paused"], trials, sa.func.sum(counts.c.total))
+    query = query.select_from(episodes.outerjoin(counts)).where(episodes.c.study == transaction.id)
+    found: Iterable[Any] = transaction.connection.execute(query.group_by(episodes.c.id).order_by(episodes.c.position))
     with transaction.decoding():
-        for name, closed, dormant, counts, is_open in found:
-            trials, reward, _ = np.frombuffer(counts, "<f8").reshape(3, -1).sum(axis=1).tolist()
-            state = state_of(closed, dormant, not is_open)
-            lines.append(Entry(decode_name(json.loads(name)), state, int(trials), reward))
-    return lines
+        return [
+            Entry(name_from_json(name), status_of(closed, dormant, paused), int(tried or 0), reward or 0.0)
+            for name, closed, dormant, paused, tried, reward in found
+        ]
+
+
+def episode_names(transaction: Transaction, only_open: bool = False) -> list[AnyName]:
+    query = sa.select(episodes.c.name).where(episodes.c.study == transaction.id, IS_OPEN if only_open else sa.true())
+    with transaction.decoding():
+        return list(map(name_from_json, transaction.connection.scalars(query.order_by(episodes.c.position))))
+
+
+def metric_names(transaction: Transaction) -> set[str]:
+    """Return those that any episode has recorded."""
+    query = sa.select(metrics.c.metric).join(episodes).where(episodes.c.study == transaction.id).distinct()
+    return set(transaction.connection.scalars(query))

@@ -1,41 +1,27 @@
-"""One study's rows, read and written inside one transaction."""
+"""One study, inside one transaction."""
 
 import json
-import math
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Bools
-from slopewise.episode.state import fresh_state
-from slopewise.formats.encoding import (
-    decode_arms,
-    decode_name,
-    decode_space,
-    dumps,
-    encode_arms,
-    encode_name,
-    encode_space,
-)
+from slopewise.formats.encoding import decode_arms, decode_space, dumps, encode_arms, encode_name, encode_space
 from slopewise.model.arms import Arms, Space
-from slopewise.model.errors import InputError, StorageError, unknown
-from slopewise.model.names import AnyName, key_of, loose_key, plain
-from slopewise.model.pooling import padded
-from slopewise.study.database.rows import LISTED, EpisodeRow, decode_row, encode_row, packed, unpacked
-from slopewise.study.database.schema import changes, episodes, periods, plans, studies
-from slopewise.study.database.statements import select_among, upsert
+from slopewise.model.errors import StorageError, unknown
+from slopewise.model.names import AnyName
+from slopewise.study.database.schema import changes, episodes, packs, periods, studies
+from slopewise.study.database.statements import select_among, update_by_id, upsert
 
-MOST_KEYS = 1000  # of periods in a query; past that, all are read
-IS_OPEN = ~episodes.c.dormant & ~episodes.c.closed & ~episodes.c.traits.endswith('"paused":true}')
-_PLACEHOLDER = Arms(names=[None])  # of a new episode in a study without a list, until it is given its own
+IS_OPEN = ~episodes.c.dormant & ~episodes.c.closed & ~episodes.c.paused
+_STUDY = sa.select(studies).where(studies.c.name == sa.bindparam("name"))
 _LAST_POSITION = sa.select(sa.func.max(episodes.c.position)).where(episodes.c.study == sa.bindparam("study"))
-_UPDATE = episodes.update().where(episodes.c.id == sa.bindparam("row"))
+Packs = dict[tuple[int, str], tuple[int, bytes, bytes]]  # by shelf and period: its revision, the slots and the cells
 
 
 def study_names(connection: sa.Connection) -> list[str]:
@@ -43,51 +29,48 @@ def study_names(connection: sa.Connection) -> list[str]:
 
 
 def create_study(connection: sa.Connection, name: str, arms: Arms | Space, settings: dict[str, Any]) -> None:
-    listed, space = (encode_arms(arms), None) if isinstance(arms, Arms) else (None, encode_space(arms))
+    listed = encode_arms(arms) if isinstance(arms, Arms) else None
+    space = None if isinstance(arms, Arms) else encode_space(arms)
     values = {"name": name, "arms": dumps(listed), "space": dumps(space), "retired": "[]", "settings": dumps(settings)}
-    connection.execute(studies.insert(), values | {"revision": 0, "recorded": 0})
+    connection.execute(studies.insert(), values | {"revision": 0, "recorded": 0, "edits": 0, "arrivals": 0})
 
 
 @lru_cache(maxsize=16)
 def _problem_from(listed: str, space: str) -> tuple[Arms | None, Space]:
-    arms = None if listed == "null" else decode_arms(json.loads(listed))
-    return arms, decode_space(json.loads(space)) if arms is None else arms.space
-
-
-@lru_cache(maxsize=4096)
-def _name_from(text: str) -> AnyName:
-    return decode_name(json.loads(text))
-
-
-def episode_key(name: AnyName) -> str:
-    encode_name(name)
-    if not (key := key_of(name)):
-        raise InputError("an episode's name cannot be blank")
-    return key
-
-
-def refuse_lookalikes(known: dict[str, str], fresh: Collection[str], distinct: Collection[str]) -> None:
-    """`known` has the keys of episodes, by their loose ones. The `fresh` join it."""
-    for key in fresh:
-        if (other := known.setdefault(loose_key(key), key)) != key and key not in distinct:
-            raise InputError(
-                f"the new episode {key!r} differs from {other!r} only in case, spaces or leading zeros. If they "
-                "are one, spell them alike (in a file, with `rename`); if they are two, say that they are `distinct`"
-            )
+    if listed == "null":
+        return None, decode_space(json.loads(space))
+    arms = decode_arms(json.loads(listed))
+    return arms, arms.space
 
 
 class Transaction:
-    """Episodes come without their periods, which `load_…` then bring in as far as a call needs them."""
+    """The study's own row, and the connection through which the other modules here read and write the rest.
+
+    Attributes:
+        listed, active: its list of arms, if it has one, and which of those are not retired.
+        revision, recorded, edits: its counters; see `schema.studies`.
+        unstored_packs: those that had to be made while reading; see `tables`.
+    """
 
     def __init__(self, connection: sa.Connection, name: str, user: str = "") -> None:
-        self.connection, self.name, self.user = connection, name, user
-        row = connection.execute(sa.select(studies).where(studies.c.name == name)).one_or_none()
+        self.connection = connection
+        self.name = name
+        self.user = user
+        row = connection.execute(_STUDY, {"name": name}).one_or_none()
         if row is None:
             raise unknown("study", name, study_names(connection))
-        self.id, self.revision, self.recorded = row.id, int(row.revision), float(row.recorded)
+        self.id: int = row.id
+        self.revision: int = row.revision
+        self.recorded: float = row.recorded
+        self.edits: int = row.edits
+        self._arrivals: int = row.arrivals
+        self._stored_counters = self._counters()
+        self.unstored_packs: Packs = {}
         with self.decoding():
-            (self.listed, self.space), self.settings = _problem_from(row.arms, row.space), json.loads(row.settings)
-            self.seed, self.active = int(self.settings["seed"]), np.ones(len(self.listed or ()), np.bool_)
+            self.listed, self.space = _problem_from(row.arms, row.space)
+            self.settings: dict[str, Any] = json.loads(row.settings)
+            self.seed = int(self.settings["seed"])
+            self.active = np.ones(len(self.listed or ()), np.bool_)
             self.active[json.loads(row.retired)] = False
 
     @contextmanager
@@ -97,146 +80,98 @@ class Transaction:
         except (ValueError, TypeError, LookupError) as error:
             raise StorageError(f"the study {self.name!r} is damaged ({error}); restore it from a backup") from None
 
-    def set_listed(self, arms: Arms, active: Bools) -> None:
+    def finish(self) -> None:
+        """Store the counters, and any packs that were made. Every writer ends with this."""
+        if self._counters() != self._stored_counters:
+            columns = "revision", "recorded", "edits", "arrivals"
+            update_by_id(self.connection, studies, columns, [(*self._counters(), self.id)])
+        upsert(self.connection, packs, ((self.id, *place, *pack) for place, pack in self.unstored_packs.items()))
+
+    def _counters(self) -> tuple[int, float, int, int]:
+        return self.revision, self.recorded, self.edits, self._arrivals
+
+    def invalidate_fits(self) -> None:
+        """Say that the episodes now teach something else."""
         self.revision += 1
-        self.update(
-            arms=dumps(encode_arms(arms)), retired=dumps(np.flatnonzero(~active).tolist()), revision=self.revision
-        )
-        self.listed, self.space, self.active = arms, arms.space, active
+
+    def count_recorded(self, trials: float) -> None:
+        """Say that the episodes teach something else by so many trials."""
+        self.recorded += float(trials)
+
+    def count_edit(self) -> None:
+        """Say that what an episode offers its visitors may have changed."""
+        self.edits += 1
+
+    def touch_periods(self, names: Mapping[str, AnyName]) -> dict[str, int]:
+        """Say that these periods, by key, are being written to. Returns a number for each, above all earlier ones."""
+        rows = ((self.id, key, dumps(encode_name(name)), 1) for key, name in names.items())
+        upsert(self.connection, periods, rows, adding=("revision",), keeping=("name",))
+        self.unstored_packs = {place: pack for place, pack in self.unstored_packs.items() if place[1] not in names}
+        arrivals = {key: number for number, key in enumerate(names, self._arrivals + 1)}
+        self._arrivals += len(names)
+        return arrivals
+
+    def change_settings(self, **values: object) -> None:
+        self.settings |= values
+        update_by_id(self.connection, studies, ["settings"], [(dumps(self.settings), self.id)])
+
+    def set_listed(self, arms: Arms, active: Bools) -> None:
+        retired = dumps(np.flatnonzero(~active).tolist())
+        update_by_id(self.connection, studies, ["arms", "retired"], [(dumps(encode_arms(arms)), retired, self.id)])
+        self.listed = arms
+        self.space = arms.space
+        self.active = active
+        self.invalidate_fits()
+        self.count_edit()
 
     def active_among(self, arms: Arms) -> Bools:
-        """Which are not retired."""
-        if (listed := self.listed) is None or self.active.all():
+        """Return which of these arms are not retired."""
+        listed = self.listed
+        if arms is listed:
+            return self.active
+        if listed is None or self.active.all():
             return np.ones(len(arms), np.bool_)
         return np.array([name not in listed or self.active[listed.position(name)] for name in arms.names])
 
     def has_own_payoffs(self) -> bool:
-        """Whether any episode has."""
+        """Return whether any episode has."""
         return bool(self.settings.get("paid"))
 
     def size(self) -> int:
-        """How many episodes the study has."""
+        """Return how many episodes the study has."""
         last = self.connection.scalar(_LAST_POSITION, {"study": self.id})
         return 0 if last is None else int(last) + 1
 
-    def update(self, **values: object) -> None:
-        self.connection.execute(studies.update().where(studies.c.id == self.id), values)
-
-    def episodes(self, keys: Collection[str] | None = None, apart_from: Iterable[EpisodeRow] = ()) -> list[EpisodeRow]:
-        """Those with these keys, or else all in order."""
-        query, unwanted = sa.select(episodes).where(episodes.c.study == self.id), {row.id for row in apart_from}
-        found = (
-            self.connection.execute(query.order_by(episodes.c.position))
-            if keys is None
-            else select_among(self.connection, query, episodes.c.key, keys)
-        )
-        with self.decoding():
-            rows = [decode_row(row, self.space, self.listed) for row in found if row.id not in unwanted]
-        self.load_all(rows)
-        return rows
-
-    def find(self, name: AnyName) -> EpisodeRow | None:
-        return next(iter(self.episodes([episode_key(name)])), None)
-
-    def episode(self, name: AnyName) -> EpisodeRow:
-        if (row := self.find(name)) is None:
-            names = self.connection.scalars(sa.select(episodes.c.name).where(episodes.c.study == self.id).limit(1000))
-            raise unknown("episode", name, map(_name_from, names))
-        return row
-
-    def named(self, names: Sequence[AnyName], distinct: Collection[str] = ()) -> list[EpisodeRow]:
-        """A row for each name. A new one has the id 0 until it is saved, and the study's arms if there are any.
-
-        A new name that is nearly another is refused, unless its key is among the `distinct`.
-        """
-        keys = list(map(episode_key, names))
-        found = {row.key: row for row in self.episodes(keys)}
-        if fresh := {key: name for key, name in zip(keys, names, strict=True) if key not in found}:
-            query = sa.select(episodes.c.loose, episodes.c.key).where(episodes.c.study == self.id)
-            alike = select_among(self.connection, query, episodes.c.loose, set(map(loose_key, fresh)))
-            refuse_lookalikes(dict(alike), fresh, distinct)
-            arms, origin = (self.listed, LISTED) if self.listed else (_PLACEHOLDER, "")
-            for position, (key, name) in enumerate(fresh.items(), self.size()):
-                found[key] = EpisodeRow(0, key, plain(name), position, arms, origin, fresh_state(len(arms)))
-        return [found[key] for key in keys]
-
-    def running(self, unplanned_in: str | None = None, most: int | None = None) -> list[str]:
-        """The keys of the open episodes, or of those among them that lack a period's plan."""
+    def open_keys(self) -> list[str]:
+        """Return the keys of the open episodes, in order."""
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, IS_OPEN)
-        if unplanned_in is not None:
-            query = query.where(~sa.exists().where(plans.c.episode == episodes.c.id, plans.c.period == unplanned_in))
-        return list(self.connection.scalars(query.order_by(episodes.c.position).limit(most)))
+        return list(self.connection.scalars(query.order_by(episodes.c.position)))
 
-    def closed(self, keys: Collection[str]) -> set[str]:
-        """Those of these episodes that are."""
+    def existing(self, keys: Collection[str]) -> set[str]:
+        """Return those of these keys that episodes have."""
+        query = sa.select(episodes.c.key).where(episodes.c.study == self.id)
+        return {key for (key,) in select_among(self.connection, query, episodes.c.key, keys)}
+
+    def closed(self) -> set[str]:
+        """Return the keys of the closed episodes."""
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed)
-        return {row.key for row in select_among(self.connection, query, episodes.c.key, keys)}
+        return set(self.connection.scalars(query))
 
-    def load_all(self, rows: Iterable[EpisodeRow]) -> None:
-        """Bring in the periods of those rows that lack them."""
-        by_id = {row.id: row for row in rows if row.id and row.stored is None}
-        found = select_among(self.connection, sa.select(periods), periods.c.episode, by_id)
-        for row in by_id.values():
-            row.stored = {}
-        with self.decoding():
-            for episode, own in groupby(sorted(found), key=lambda period: period.episode):
-                row, listed = by_id[episode], list(own)
-                log, arms = row.state.log, len(row.arms)
-                row.stored = {one.place: (one.key, one.counts, one.payoff) for one in listed}
-                log.names, log.keys = tuple(_name_from(one.name) for one in listed), tuple(one.key for one in listed)
-                log.counts = np.array([unpacked(one.counts, arms) for one in listed])
-                for one in listed:
-                    if one.payoff:
-                        log.set_payoff(one.key, padded(np.frombuffer(one.payoff, "<f8"), arms, math.nan))
+    def revision_of_period(self, key: str) -> int:
+        """Return a number that rises with each write to this period's counts or plans."""
+        query = sa.select(periods.c.revision).where(periods.c.study == self.id, periods.c.key == key)
+        return self.connection.scalar(query) or 0
 
-    def save(self, rows: Sequence[EpisodeRow], taught: bool = False, recorded: float = 0) -> None:
-        """Store the rows, and those of their periods that changed.
-
-        `taught` says that they teach something else now, and `recorded` that they do by so many trials.
-        """
-        old = [row for row in rows if row.id]
-        if old:
-            self.connection.execute(_UPDATE, [encode_row(row) | {"row": row.id} for row in old])
-        self.insert(rows)
-        self._log([(row.id, what) for row in rows for what in row.changes])
-        changed = []
-        for row in rows:
-            row.changes.clear()
-            stored = row.stored = row.stored or {}
-            if any(row.state.log.keys[place] != own[0] for place, own in stored.items()):
-                self.connection.execute(periods.delete().where(periods.c.episode == row.id))
-                stored.clear()
-            for place, period in enumerate(row.state.log):
-                if (now := (period.key, packed(period.counts), packed(period.payoff))) != stored.get(place):
-                    stored[place], names = now, {"key": period.key, "name": dumps(encode_name(period.name))}
-                    changed.append({"episode": row.id, "place": place, "counts": now[1], "payoff": now[2], **names})
-        upsert(self.connection, periods, changed)
-        if not self.has_own_payoffs() and any(row.traits.payoff is not None for row in rows):
-            self.settings["paid"] = True
-            self.update(settings=dumps(self.settings))
-        if taught or recorded:
-            self.revision, self.recorded = self.revision + taught, self.recorded + recorded
-            self.update(revision=self.revision, recorded=self.recorded)
+    def stamps(self, ids: Collection[int]) -> dict[int, tuple[int, int, str | None]]:
+        """Return each episode's version, decisions and record of traffic, which show whether it has changed."""
+        query = sa.select(*episodes.c["id", "version", "decisions", "traffic"])
+        return {row[0]: row[1:] for row in select_among(self.connection, query, episodes.c.id, ids)}
 
     def note(self, what: str, episode: int | None = None) -> None:
         """Log a change to the whole study, or to the episode of that id."""
-        self._log([(episode, what)])
+        self.log([(episode, what)])
 
-    def _log(self, made: Sequence[tuple[int | None, str]]) -> None:
+    def log(self, made: Sequence[tuple[int | None, str]]) -> None:
         if made:
             shared = {"study": self.id, "made": time.time(), "who": self.user}
             self.connection.execute(changes.insert(), [shared | {"episode": own, "what": what} for own, what in made])
-
-    def insert(self, rows: Iterable[EpisodeRow]) -> None:
-        """Give the new ones among them their ids."""
-        if not (new := sorted((row for row in rows if not row.id), key=lambda row: row.position)):
-            return
-        names = ({"key": row.key, "loose": loose_key(row.key), "name": dumps(encode_name(row.name))} for row in new)
-        values = [
-            encode_row(row) | own | {"study": self.id, "position": row.position}
-            for row, own in zip(new, names, strict=True)
-        ]
-        self.connection.execute(episodes.insert(), values)
-        query = sa.select(episodes.c.id).where(episodes.c.study == self.id, episodes.c.position >= new[0].position)
-        for row, number in zip(new, self.connection.scalars(query.order_by(episodes.c.position)), strict=True):
-            row.id = number

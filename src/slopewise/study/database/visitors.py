@@ -1,58 +1,23 @@
-"""Visitors' assignments, and what each episode has on offer for them."""
+"""Visitors' assignments, and the receipts of their outcomes."""
 
 import datetime
 import hashlib
-import json
 import os
 import secrets
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from slopewise.formats.encoding import dumps
-from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.study.database.plans import is_ahead, recent_plans, start_of
-from slopewise.study.database.rows import Traits, decode_own, decode_traits
-from slopewise.study.database.schema import assignments, episodes, plans, receipts, winners
+from slopewise.study.database.schema import assignments, episodes, receipts
 from slopewise.study.database.statements import select_among, upsert
-from slopewise.study.database.transaction import IS_OPEN, Transaction
+from slopewise.study.database.transaction import Transaction
 
 SECRET = "SLOPEWISE_VISITOR_SECRET"
-_earlier = plans.alias()
-_latest = sa.select(sa.func.max(_earlier.c.number)).where(_earlier.c.episode == episodes.c.id).correlate(episodes)
-_OFFERS = (
-    sa.select(
-        *episodes.c["key", "id", "closed", "traits", "arms"],
-        *plans.c["number", "split", "period"],
-        *winners.c["occasion", "arm"],
-    )
-    .select_from(episodes)
-    .outerjoin(plans, (plans.c.episode == episodes.c.id) & (plans.c.number == _latest.scalar_subquery()))
-    .outerjoin(winners, winners.c.episode == episodes.c.id)
-    .where(episodes.c.study == sa.bindparam("study"), episodes.c.key.in_(sa.bindparam("keys", expanding=True)))
-)
 _of_visitors = sa.select(assignments).where(assignments.c.visitor.in_(sa.bindparam("visitors", expanding=True)))
 _ASSIGNED = _of_visitors.where(assignments.c.episode.in_(sa.bindparam("episodes", expanding=True)))
-
-
-class Offer(NamedTuple):
-    """An episode, as far as a visitor meets it. Arms go by position."""
-
-    id: int
-    closed: bool
-    arms: Arms
-    traits: Traits
-    trials: tuple[int, ...]  # of the plan in force; empty without one
-    withdrawn: tuple[int, ...]
-    occasion: str
-    winner: int | None  # if one was stored for this occasion
-    period: str | None  # of its plan, where that may not be the open one
-    earlier: int | None  # the winner that was stored last
 
 
 class Assignment(NamedTuple):
@@ -73,8 +38,7 @@ def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
     stored = transaction.settings.get("visitors") or {"salt": secrets.token_hex(32)}
     key = hashlib.blake2b(os.fsencode(stored["salt"] + os.environ.get(SECRET, "")), digest_size=32).digest()
     if "check" not in stored:
-        transaction.settings["visitors"] = stored | {"check": digest(key, "check").hex()}
-        transaction.update(settings=dumps(transaction.settings))
+        transaction.change_settings(visitors=stored | {"check": digest(key, "check").hex()})
     elif stored["check"] != digest(key, "check").hex():
         raise InputError(f"{SECRET} is not as it was when the study {transaction.name!r} got its first visitor")
     return key
@@ -82,47 +46,6 @@ def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
 
 def digest(key: bytes, text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16, key=key).digest()
-
-
-@lru_cache(maxsize=8192)
-def _decoded(traits: str, split: str | None, arms: int) -> tuple[Traits, tuple[int, ...], tuple[int, ...]]:
-    plan = json.loads(split or "{}")
-    return decode_traits(json.loads(traits), arms), tuple(plan.get("trials", ())), tuple(plan.get("withdrawn", ()))
-
-
-def offers_of(transaction: Transaction, keys: Collection[str]) -> dict[str, Offer]:
-    offers, found = {}, transaction.connection.execute(_OFFERS, {"study": transaction.id, "keys": list(keys)}).all()
-    active = zlib.crc32(transaction.active.tobytes())
-    in_force = (
-        _in_force(transaction, found)
-        if transaction.settings.get("ahead") or any(row.period and is_ahead(row.period) for row in found)
-        else None
-    )
-    with transaction.decoding():
-        for key, episode, closed, traits, own_arms, number, split, _, elected, winner in found:
-            number, split, period = (number, split, None) if in_force is None else in_force.get(episode, (None,) * 3)
-            arms = decode_own(own_arms, transaction.space, transaction.listed)[0]
-            occasion, own = (
-                f"{closed} {number} {zlib.crc32(traits.encode(), active)}",
-                _decoded(traits, split, len(arms)),
-            )
-            offers[key] = Offer(
-                episode, closed, arms, *own, occasion, winner if elected == occasion else None, period, winner
-            )
-    return offers
-
-
-def _in_force(transaction: Transaction, found: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
-    latest = {row.id: row.number for row in found if row.number}
-    made = sorted(
-        select_among(transaction.connection, recent_plans(latest.values()), plans.c.episode, latest), key=start_of
-    )
-    return {plan.episode: (plan.number, plan.split, plan.period) for plan in made if not is_ahead(plan.period)}
-
-
-def forget_winner(transaction: Transaction, episode: int) -> None:
-    """It has to be sought again."""
-    transaction.connection.execute(winners.update().where(winners.c.episode == episode), {"occasion": ""})
 
 
 def assigned(
@@ -149,12 +72,8 @@ def all_assignments(transaction: Transaction) -> Iterator[Any]:
         after = page[-1].visitor, page[-1].episode
 
 
-def store_winner(transaction: Transaction, offer: Offer, arm: int) -> None:
-    upsert(transaction.connection, winners, [{"episode": offer.id, "occasion": offer.occasion, "arm": arm}])
-
-
 def store_assignments(transaction: Transaction, made: Iterable[Assignment]) -> None:
-    upsert(transaction.connection, assignments, [one._asdict() for one in made])
+    upsert(transaction.connection, assignments, made)
 
 
 def erase_assignments(transaction: Transaction, visitor: bytes) -> int:
@@ -179,13 +98,6 @@ def mark_moved(transaction: Transaction, marks: Iterable[tuple[Assignment, bool]
     transaction.connection.execute(assignments.update().where(*own), values)
 
 
-def last_planned(transaction: Transaction) -> float | None:
-    """When the open episode with the oldest plan was last planned, in Unix time."""
-    latest = sa.select(sa.func.min(plans.c.made)).join(episodes).where(episodes.c.study == transaction.id, IS_OPEN)
-    made = transaction.connection.scalar(latest.where(plans.c.number == _latest.scalar_subquery()))
-    return None if made is None else datetime.datetime.fromisoformat(made).timestamp()
-
-
 def receipts_of(
     transaction: Transaction, among: Collection[int], ids: Collection[bytes]
 ) -> dict[tuple[int, bytes], bytes]:
@@ -198,7 +110,7 @@ def receipts_of(
 
 
 def store_receipts(transaction: Transaction, fresh: Iterable[tuple[int, bytes, bytes, bytes]]) -> None:
-    upsert(transaction.connection, receipts, [dict(zip(receipts.c.keys(), own, strict=True)) for own in fresh])
+    upsert(transaction.connection, receipts, fresh)
 
 
 def days_served(transaction: Transaction, among: Collection[int]) -> dict[int, set[tuple[str, str]]]:

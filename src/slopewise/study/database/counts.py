@@ -1,0 +1,150 @@
+"""The table of counts: a row for each episode, period, arm and source. A period's outcomes are its rows, pooled."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from slopewise.compiled.types import Ints
+from slopewise.model.cells import Cell
+from slopewise.model.names import AnyName
+from slopewise.study.database.schema import IS_NOT_A_FILES_ROW, counts, memos
+from slopewise.study.database.statements import select_among, upsert
+from slopewise.study.database.transaction import Transaction
+
+# The sources of outcomes. Each file or named record has rows of its own, so that it counts once and can be replaced.
+ROWS = "rows"  # a file's rows of an episode, arm and period
+TOTALS = "totals"  # a file's totals so far, in the periods that they grew in
+LATE = "late"  # a file's rows of late outcomes; with a batch, followed by ":" and its key
+NAMED = "batch:"  # followed by the name under which a record is safe to send again
+RECORDED = "recorded"  # records without a name
+RECORDED_LATE = "recorded late"  # those without trials...
+RECORDED_SQUARES = "recorded late, with squares"  # ...and those of them whose squares are known
+SERVED = "served"  # the visitors that were assigned an arm
+CREDITED = "credited"  # and their outcomes
+# The kinds of memo.
+PEAK = "peak"  # what a file's row was before it was last corrected downward
+METRIC = "metric:"  # followed by a metric's name and a source: what that named record added to the metric
+
+MOST_KEYS = 1000  # of periods in a query; past that, all are read
+
+
+class CountRows(NamedTuple):
+    """Rows of the table, as its columns."""
+
+    episodes: Ints
+    periods: Sequence[str]  # keys
+    arms: Ints
+    sources: Sequence[str]
+    cells: Cell
+
+    def at(self, places: Ints) -> "CountRows":
+        periods = [self.periods[place] for place in places.tolist()]
+        sources = [self.sources[place] for place in places.tolist()]
+        return CountRows(self.episodes[places], periods, self.arms[places], sources, self.cells.at(places))
+
+    def followed_by(self, more: "CountRows") -> "CountRows":
+        return CountRows(
+            np.append(self.episodes, more.episodes),
+            [*self.periods, *more.periods],
+            np.append(self.arms, more.arms),
+            [*self.sources, *more.sources],
+            Cell(*map(np.append, self.cells, more.cells)),
+        )
+
+
+class CountRow(NamedTuple):
+    episode: int
+    period: str
+    arm: int
+    source: str
+    cell: Cell
+
+
+COUNT_COLUMNS = counts.c["episode", "period", "arm", "source", "trials", "total", "scatter"]
+
+
+def as_columns(found: Sequence[Any]) -> CountRows:
+    """Return fetched rows, which begin with COUNT_COLUMNS, as arrays."""
+    columns = list(zip(*found, strict=True)) or [()] * len(COUNT_COLUMNS)
+    cells = Cell(*np.array(columns[4:7], np.float64))  # null becomes NaN
+    return CountRows(np.array(columns[0], np.int64), columns[1], np.array(columns[2], np.int64), columns[3], cells)
+
+
+def as_rows(columns: CountRows) -> list[CountRow]:
+    cells = map(Cell, *(field.tolist() for field in columns.cells))
+    return list(
+        map(CountRow, columns.episodes.tolist(), columns.periods, columns.arms.tolist(), columns.sources, cells)
+    )
+
+
+def counts_in(transaction: Transaction, episodes: Collection[int], keys: Collection[str]) -> CountRows:
+    """Return these episodes' rows in these periods, and perhaps in others."""
+    query = sa.select(*COUNT_COLUMNS)
+    if len(keys) <= MOST_KEYS:
+        query = query.where(counts.c.period.in_(keys))
+    return as_columns(select_among(transaction.connection, query, counts.c.episode, episodes))
+
+
+def counts_from(transaction: Transaction, episodes: Collection[int], sources: Collection[str]) -> list[CountRow]:
+    """Return these episodes' rows from these sources, which are not ROWS. Rows that were emptied are left out."""
+    query = sa.select(*COUNT_COLUMNS).where(sa.text(IS_NOT_A_FILES_ROW), (counts.c.trials > 0) | (counts.c.total != 0))
+    if len(sources) <= MOST_KEYS:
+        query = query.where(counts.c.source.in_(sources))
+    found = as_rows(as_columns(select_among(transaction.connection, query, counts.c.episode, episodes)))
+    return [row for row in found if row.source in sources]
+
+
+def periods_with_rows(transaction: Transaction, episodes: Collection[int]) -> list[tuple[int, str]]:
+    """Return the episodes and periods in which files' rows have put trials."""
+    query = sa.select(counts.c.episode, counts.c.period).where(counts.c.source == ROWS, counts.c.trials > 0).distinct()
+    return select_among(transaction.connection, query, counts.c.episode, episodes)
+
+
+def put_counts(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyName]) -> None:
+    """Store rows in place of any that were there. `names` has each period's, by key, in their order of arrival."""
+    _write(transaction, rows, names, adding=())
+
+
+def add_counts(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyName]) -> None:
+    """Add to rows, without reading them. That suits visitors, who bring no reward, and late outcomes."""
+    _write(transaction, rows, names, adding=("trials", "total", "scatter"))
+
+
+def columns_of(rows: Iterable[CountRow]) -> CountRows:
+    return as_columns([(*row[:4], *row.cell) for row in rows])
+
+
+def _write(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyName], adding: tuple[str, ...]) -> None:
+    if not len(rows.episodes):
+        return
+    written = set(rows.periods)
+    arrivals = transaction.touch_periods({key: name for key, name in names.items() if key in written})
+    values = zip(
+        rows.episodes.tolist(),
+        rows.periods,
+        rows.arms.tolist(),
+        rows.sources,
+        rows.cells.trials.astype(np.int64).tolist(),
+        rows.cells.total.tolist(),
+        [None if math.isnan(scatter) else scatter for scatter in rows.cells.scatter.tolist()],
+        map(arrivals.__getitem__, rows.periods),
+        strict=True,
+    )
+    upsert(transaction.connection, counts, values, adding, keeping=("arrival",))
+
+
+def memos_of(
+    transaction: Transaction, episodes: Collection[int], kinds: Collection[str]
+) -> dict[tuple[int, str, int, str], Cell]:
+    """Return the memos of these kinds, by episode, period, arm and kind."""
+    query = sa.select(memos).where(memos.c.kind.in_(kinds))
+    found = select_among(transaction.connection, query, memos.c.episode, episodes if kinds else ())
+    return {tuple(row[:4]): Cell(row.trials, row.total) for row in found}
+
+
+def put_memos(transaction: Transaction, rows: Iterable[CountRow]) -> None:
+    """Store cells that are remembered and not counted. A row's source is the kind of memo."""
+    upsert(transaction.connection, memos, ((*row[:4], int(row.cell.trials), float(row.cell.total)) for row in rows))

@@ -1,0 +1,218 @@
+"""The steps of an import, in order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Ints
+from slopewise.model.cells import EMPTY
+from slopewise.model.errors import InputError
+from slopewise.model.history import SKIPPED, History
+from slopewise.model.metrics import FAILED
+from slopewise.model.periods import START, period_key
+from slopewise.model.wording import counted
+from slopewise.study.database.counts import (
+    ROWS,
+    TOTALS,
+    CountRow,
+    CountRows,
+    columns_of,
+    counts_from,
+    counts_in,
+    put_memos,
+)
+from slopewise.study.database.loading import bare_or_new, with_counts, with_traffic
+from slopewise.study.database.offers import forget_winner
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.database.saving import insert_new, put_payoffs, save
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.imports.account import Account
+from slopewise.study.imports.beside import has_beside, payoffs_to_store, settings_in, take_beside, take_intended
+from slopewise.study.imports.incoming import SO_FAR, Imported, ImportOptions, Incoming, incoming_of
+from slopewise.study.imports.merging import Fate, Merged, Merger, Stored, is_late, joined, late_source
+from slopewise.study.imports.overlaps import older_running_totals, refuse_overlaps
+from slopewise.study.imports.placing import places_of
+from slopewise.study.imports.totals import period_of_growth, spread_over_periods, takes_over_totals
+from slopewise.study.imports.writing import Writes
+from slopewise.study.naming import episode_key
+from slopewise.study.recording import check_period
+from slopewise.study.settings import revise_all
+
+LEFT_OUT = {Fate.STALE: "older than what the study has", Fate.NO_TRIALS: "no trials and no reward"}
+
+
+def store_history(transaction: Transaction, history: History, options: ImportOptions) -> Account:
+    """Store the history's counts and all that comes with them, and return the account of its rows."""
+    if history.space.family != transaction.space.family:
+        raise InputError(
+            f"the history has {history.space.family} rewards, but the study has {transaction.space.family}"
+        )
+    distinct = set(map(episode_key, history.episodes)) if options.distinct else ()
+    rows = with_counts(transaction, bare_or_new(transaction, history.episodes, distinct))
+    as_read = [(row.id, row.arms, row.traits) for row in rows]
+    episodes = _placed(transaction, history, rows, options)
+    is_older = np.zeros(len(rows), np.bool_)
+    if history.rows and history.rows.cumulative:
+        is_older = older_running_totals(transaction, episodes, options.stale)
+
+    payoffs = payoffs_to_store(transaction, episodes, options)
+    settings = {episode.row.key: own for episode in episodes if (own := settings_in(episode, options))}
+    revised = {row.id for row in revise_all(transaction, rows, settings)}
+    for row, (old_id, old_arms, old_traits) in zip(rows, as_read, strict=True):
+        if not old_id or row.arms is not old_arms or (row.traits is not old_traits and row.key not in settings):
+            revised.add(row.id)
+
+    writes, account = _merge_counts(transaction, history, episodes, options, is_older)
+    beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
+    with_traffic(transaction, [episode.row for episode in beside])
+    intending = {episode.row.id for episode in beside if take_intended(episode)}  # before their trials are written
+    unsaved = revised | writes.store(transaction, rows) | {episode.row.id for episode in beside}
+    changed = writes.episodes() | intending
+    changed |= {episode.row.id for episode in beside if take_beside(episode, options)}
+
+    woken = _wake(rows, changed, options)
+    save(transaction, [row for row in rows if row.id in unsaved or row.id in woken])
+    payoffs = [(row, key, payoff) for row, key, payoff in payoffs if writes.leaves_period(row, key)]
+    put_payoffs(transaction, [(row.id, key, payoff) for row, key, payoff in payoffs])
+    changed |= revised | woken | {row.id for row, _, _ in payoffs}
+    if changed:
+        for row in rows:
+            if row.closed and row.id in changed:
+                forget_winner(transaction, row.id)
+        transaction.invalidate_fits()
+        transaction.note(f"Imported {counted(len(history), 'episode')}. {account.text()}")
+    return account
+
+
+def _placed(
+    transaction: Transaction, history: History, rows: list[EpisodeRow], options: ImportOptions
+) -> list[Imported]:
+    """Give the rows the arms that they need, store the new ones, and check the names of the periods."""
+    places = places_of(transaction, history, rows, options.add_arms)
+    for row in rows:
+        if not row.id and options.batch is None:
+            row.dormant = True
+    insert_new(transaction, rows)
+    names = {name for own in {past.log.names for past in history.pasts} for name in own}
+    if options.batch is not None and not names:
+        check_period(transaction, rows, options.batch)
+    for name in () if options.distinct else names - {options.batch}:
+        check_period(transaction, rows, name)
+    return list(map(Imported, rows, history.pasts, places))
+
+
+def _merge_counts(
+    transaction: Transaction, history: History, episodes: Sequence[Imported], options: ImportOptions, is_older: Bools
+) -> tuple[Writes, Account]:
+    """Join the history's cells with the stored rows. Returns what has to be written, and the account of it."""
+    left_out = Counter[str](history.rows.left_out if history.rows else ())
+    clearing = None
+    if options.replace and not left_out[SKIPPED]:
+        clearing = history.listed.names if history.listed else ()
+    incoming = incoming_of(history, episodes, options.batch, clearing)
+    writes = Writes(incoming.names)
+
+    ids = [episode.row.id for episode in episodes]
+    totals = defaultdict(list)
+    for total in counts_from(transaction, ids, [TOTALS]):
+        totals[total.episode].append(total)
+    for episode, old in zip(episodes, is_older.tolist(), strict=True):
+        earlier = totals.get(episode.row.id)
+        if earlier and episode.past.log.count and not old and takes_over_totals(episode, earlier, options):
+            for total in totals.pop(episode.row.id):
+                writes.replace(total._replace(cell=EMPTY), total.cell)
+    stored = joined(incoming, episodes, _with_totals(counts_in(transaction, ids, incoming.names), totals), options)
+    merged = Merger(transaction, episodes, incoming, stored, options, is_older).merged()
+
+    if not options.extra:
+        refuse_overlaps(
+            transaction, _fresh_periods(episodes, incoming, merged), history.rows.days if history.rows else 1
+        )
+    _add_rows(writes, np.array(ids, np.int64), incoming, stored, merged, options)
+    _add_totals(writes, episodes, incoming, merged, totals)
+    put_memos(transaction, merged.peaks)
+    return writes, _account_of(episodes, incoming, merged.fates, left_out, writes)
+
+
+def _with_totals(rows: CountRows, totals: dict[int, list[CountRow]]) -> CountRows:
+    """Return the rows with these in place of any of TOTALS."""
+    kept = [place for place, source in enumerate(rows.sources) if source != TOTALS]
+    if len(kept) == len(rows.sources) and not totals:
+        return rows
+    return rows.at(np.array(kept, np.int64)).followed_by(columns_of(row for own in totals.values() for row in own))
+
+
+def _fresh_periods(episodes: Sequence[Imported], incoming: Incoming, merged: Merged) -> list[tuple[Imported, str]]:
+    """Return each episode and period that gets new trials."""
+    is_fresh = (merged.fates == Fate.NEW) & (incoming.cells.trials > 0) & (incoming.periods != SO_FAR)
+    keys = list(incoming.names)
+    slots = np.unique(incoming.owners[is_fresh] * len(keys) + incoming.periods[is_fresh]).tolist()
+    return [(episodes[slot // len(keys)], keys[slot % len(keys)]) for slot in slots]
+
+
+def _add_rows(
+    writes: Writes, ids: Ints, incoming: Incoming, stored: Stored, merged: Merged, options: ImportOptions
+) -> None:
+    places = np.flatnonzero(merged.is_written & (incoming.periods != SO_FAR))
+    keys = list(incoming.names)
+    source_of_late = late_source(options)
+    rows = CountRows(
+        episodes=ids[incoming.owners[places]],
+        periods=[keys[period] for period in incoming.periods[places].tolist()],
+        arms=incoming.arms[places],
+        sources=[source_of_late if late else ROWS for late in is_late(incoming)[places].tolist()],
+        cells=merged.wanted.at(places),
+    )
+    writes.replace_all(rows, stored.own.at(places))
+
+
+def _add_totals(
+    writes: Writes, episodes: Sequence[Imported], incoming: Incoming, merged: Merged, totals: dict[int, list[CountRow]]
+) -> None:
+    for place in np.flatnonzero(merged.is_written & (incoming.periods == SO_FAR)).tolist():
+        row = episodes[incoming.owners[place]].row
+        arm = int(incoming.arms[place])
+        earlier = totals.get(row.id, [])
+        period = period_of_growth(row, earlier)
+        writes.names.setdefault(period_key(period), period)
+        parts = {total.period: total.cell for total in earlier if total.arm == arm}
+        for key, part in spread_over_periods(row, parts, merged.wanted.at(place), period_key(period)).items():
+            writes.replace(CountRow(row.id, key, arm, TOTALS, part), parts.get(key, EMPTY))
+
+
+def _account_of(
+    episodes: Sequence[Imported], incoming: Incoming, fates: Ints, left_out: Counter[str], writes: Writes
+) -> Account:
+    fates = fates.copy()
+    for owner, (row, past, places) in enumerate(episodes):
+        for name, _, arm in past.log.metrics:
+            if name == FAILED:  # a row that has only failures is a row all the same
+                first, last = np.searchsorted(incoming.owners, [owner, owner + 1])
+                own = fates[first:last]
+                is_known = (FAILED, START, places[arm]) in row.state.log.metrics
+                own[(own == Fate.NO_TRIALS) & (incoming.arms[first:last] == places[arm])] = (
+                    Fate.ALREADY if is_known else Fate.NEW
+                )
+    file_rows = np.bincount(fates, incoming.file_rows, len(Fate)).astype(np.int64).tolist()
+    left_out.update({reason: file_rows[fate] for fate, reason in LEFT_OUT.items()})
+    account = Account(writes.gained())
+    account.new = file_rows[Fate.NEW]
+    account.already = file_rows[Fate.ALREADY]
+    account.corrected = file_rows[Fate.CORRECTED]
+    account.emptied = int(np.count_nonzero((fates == Fate.CORRECTED) & (incoming.file_rows == 0)))
+    account.left_out = dict(+left_out)
+    account.reward = writes.reward()
+    return account
+
+
+def _wake(rows: Sequence[EpisodeRow], changed: set[int], options: ImportOptions) -> set[int]:
+    """Make running ones of the imported episodes that go on, and return their ids."""
+    woken = set()
+    for row in rows:
+        if row.dormant:
+            goes_on = row.id in changed and not options.replace and row.state.counts[0].any()
+            if options.batch is not None or goes_on:
+                row.dormant = False
+                woken.add(row.id)
+    return woken

@@ -1,0 +1,231 @@
+"""The rule by which a file's rows meet what a study has.
+
+A row is identified by its episode, arm and period. One that is new is stored, one that is there already changes
+nothing, and one that has only grown is brought up to date. Any other is refused, unless the user has said what it is.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Bools, Ints
+from slopewise.episode.outcomes import fitted_total
+from slopewise.model.arms import mean_range
+from slopewise.model.cells import EMPTY, Cell, pool
+from slopewise.model.errors import InputError
+from slopewise.model.names import key_of, text_of
+from slopewise.model.outcomes import ROUNDING
+from slopewise.model.periods import START
+from slopewise.study.database.counts import LATE, PEAK, ROWS, TOTALS, CountRow, CountRows, memos_of
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.imports.incoming import SO_FAR, Imported, ImportOptions, Incoming
+
+
+class Fate(IntEnum):
+    """What becomes of a cell."""
+
+    NEW = 0
+    ALREADY = 1
+    CORRECTED = 2
+    STALE = 3
+    NO_TRIALS = 4
+
+
+class Stored(NamedTuple):
+    """What the study has for each incoming cell."""
+
+    held: Cell  # from all sources
+    own: Cell  # from the source that the cell would be stored under
+    late: Cell  # from files of late outcomes, beside that
+
+
+class Merged(NamedTuple):
+    """Arrays have an entry for each incoming cell."""
+
+    fates: Ints
+    wanted: Cell  # what its own source has to become, if it is new or corrected
+    peaks: list[CountRow]  # memos of the cells that were corrected downward
+
+    @property
+    def is_written(self) -> Bools:
+        return np.asarray((self.fates == Fate.NEW) | (self.fates == Fate.CORRECTED))
+
+
+def is_late(incoming: Incoming) -> Bools:
+    """Return the cells that are late outcomes of a period."""
+    return np.asarray((incoming.cells.trials == 0) & (incoming.cells.total != 0) & (incoming.periods != SO_FAR))
+
+
+def late_source(options: ImportOptions) -> str:
+    return LATE if options.batch is None else f"{LATE}:{key_of(options.batch)}"
+
+
+def joined(incoming: Incoming, episodes: Sequence[Imported], rows: CountRows, options: ImportOptions) -> Stored:
+    """Return what the study has for each cell. `rows` are the stored ones of its periods, and those of TOTALS."""
+    owner_of = {episode.row.id: owner for owner, episode in enumerate(episodes)}
+    period_of = {key: number for number, key in enumerate(incoming.names)}
+    owners = np.array([owner_of[episode] for episode in rows.episodes.tolist()], np.int64)
+    periods = np.array([period_of.get(key, SO_FAR) for key in rows.periods], np.int64)
+    sources = np.array(rows.sources, np.dtypes.StringDType())
+    in_period = np.where(periods == SO_FAR, -1, incoming.positions(owners, periods, rows.arms))
+    so_far = incoming.positions(owners, np.full_like(periods, SO_FAR), rows.arms)
+
+    def pooled(is_wanted: Bools | bool, positions: Ints = in_period) -> Cell:
+        chosen = np.flatnonzero(is_wanted & (positions >= 0))
+        return pool(rows.cells.at(chosen), positions[chosen], len(incoming.arms))
+
+    is_totals = incoming.periods == SO_FAR
+    own = pooled(sources == late_source(options)).where(is_late(incoming), pooled(sources == ROWS))
+    own = pooled(sources == TOTALS, so_far).where(is_totals, own)
+    held = pooled(True)
+    for place in np.flatnonzero(is_totals).tolist():
+        whole = episodes[incoming.owners[place]].row.state.counts[:, incoming.arms[place]]
+        held.trials[place], held.total[place], held.scatter[place] = whole
+    return Stored(held, own, pooled(np.strings.startswith(sources, LATE)))
+
+
+class Merger:
+    """Judges every incoming cell, and refuses the import at the first that needs the user's word."""
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        episodes: Sequence[Imported],
+        incoming: Incoming,
+        stored: Stored,
+        options: ImportOptions,
+        is_older: Bools,
+    ) -> None:
+        """`is_older` marks the episodes whose whole file is known to be older than the study's."""
+        self._transaction = transaction
+        self._episodes = episodes
+        self._incoming = incoming
+        self._stored = stored
+        self._options = options
+        self._is_older = is_older[incoming.owners]
+        self._keys = list(incoming.names)
+        self._is_late = is_late(incoming)
+        self._imported = stored.own.plus(stored.late)
+        self._direct = stored.held.minus(self._imported)  # what was recorded or served
+        self._compared = self._imported if options.extra else stored.held
+
+    def merged(self) -> Merged:
+        options = self._options
+        cells = self._incoming.cells
+        fates = np.where(self._is_late, self._fates_of_late(), self._fates_of_rows())
+        fates[self._is_older] = Fate.STALE
+        is_corrected = fates == Fate.CORRECTED
+        if not options.replace:
+            self._refuse_second_late(is_corrected & self._is_late)
+        is_corrected &= ~self._is_late
+        if not options.extra:
+            self._refuse_overlap(is_corrected)
+        peaks = self._check_corrections(np.flatnonzero(is_corrected))
+
+        corrected = cells.minus(self._stored.late).minus(EMPTY if options.extra else self._direct)
+        merged = Merged(fates, corrected.where(is_corrected, cells), peaks)
+        self._refuse_impossible(merged)
+        return merged
+
+    def _fates_of_rows(self) -> Ints:
+        options = self._options
+        cells = self._incoming.cells
+        held, own, _ = self._stored
+        empties = self._incoming.may_empty & (own.trials > 0)
+        rules = [
+            (held.is_empty & (cells.trials > 0), Fate.NEW),
+            ((cells.trials == 0) & ~empties, Fate.NO_TRIALS),
+            (cells.same(self._compared), Fate.ALREADY),
+            (cells.same(own) & (not options.replace), Fate.ALREADY),  # other outcomes have come since
+            ((self._imported.trials == 0) & options.extra, Fate.NEW),
+        ]
+        conditions, fates = zip(*rules, strict=True)
+        found: Ints = np.select(conditions, fates, Fate.STALE if options.stale else Fate.CORRECTED)
+        return found
+
+    def _fates_of_late(self) -> Ints:
+        own = self._stored.own
+        otherwise = Fate.STALE if self._options.stale else Fate.CORRECTED
+        return np.select([own.is_empty, own.same(self._incoming.cells)], [Fate.NEW, Fate.ALREADY], otherwise)
+
+    def _refuse_second_late(self, differs: Bools) -> None:
+        """A second row of late outcomes could be more of them, or all so far. So it has to have a name, or replace."""
+        for place in np.flatnonzero(differs).tolist():
+            raise InputError(
+                f"{self._where(place)}: late outcomes of {self._stored.own.total[place]:g} were imported before, and "
+                f"the file has {self._incoming.cells.total[place]:g}. If they are further ones, give the file a "
+                "`batch` name of its own; if they are all so far, ask to `replace`"
+            )
+
+    def _refuse_overlap(self, is_corrected: Bools) -> None:
+        """Trials that were recorded or served may or may not be among the file's."""
+        could_include = self._incoming.cells.trials >= self._direct.trials
+        is_unclear = is_corrected & ~self._direct.is_empty & ~(could_include & self._options.replace)
+        for place in np.flatnonzero(is_unclear).tolist():
+            ways = "If the file's trials are others, say that they are `extra`"
+            if could_include[place]:
+                ways += "; if it includes them, ask to `replace`"
+            if self._incoming.periods[place] == SO_FAR:
+                ways += ". If earlier files had a `period`, name this one's too"
+            direct = f"Of the study's, {self._direct.at(place)} came by the server, or by a record or `batch`"
+            raise InputError(f"{self._conflict(place)}. {direct}. {ways}")
+
+    def _check_corrections(self, places: Ints) -> list[CountRow]:
+        """Refuse the first that is more than growth, unless the file may replace. Returns the new peaks.
+
+        After a correction downward, an old file would look like growth. So a cell's peak is remembered.
+        """
+        incoming = self._incoming
+        before = self._compared.at(places)
+        after = incoming.cells.at(places)
+        could_grow = (after.trials >= before.trials) & (after.total >= before.total - ROUNDING * np.abs(before.total))
+        if self._transaction.space.family == "gaussian":
+            could_grow |= after.trials > before.trials
+        ids = np.array([episode.row.id for episode in self._episodes], np.int64)[incoming.owners[places]].tolist()
+        keys = [START if period == SO_FAR else self._keys[period] for period in incoming.periods[places].tolist()]
+        cells = list(zip(ids, keys, incoming.arms[places].tolist(), [PEAK] * len(ids), strict=True))
+        memos = memos_of(self._transaction, set(ids), [PEAK])
+        peak_trials = np.array([memos[cell].trials if cell in memos else -1 for cell in cells])
+
+        may_grow = self._options.batch is None
+        is_growth = could_grow & (after.trials > peak_trials) & may_grow
+        for place in () if self._options.replace else places[~is_growth]:
+            ways = "If the file corrects the study, as after a refund, ask to `replace`"
+            ways += "; if it is the older, say that it is `stale`"
+            if incoming.periods[place] == SO_FAR or not may_grow:
+                ways += "; if it holds only new outcomes, give it a `batch` name of its own"
+            raise InputError(f"{self._conflict(place)}. {ways}")
+        is_peak = ~could_grow & (before.trials >= peak_trials)
+        return [CountRow(*cells[row], before.at(row)) for row in np.flatnonzero(is_peak).tolist()]
+
+    def _refuse_impossible(self, merged: Merged) -> None:
+        """A period's outcomes must still fit its trials."""
+        held, own, _ = self._stored
+        trials = held.trials + merged.wanted.trials - own.trials
+        change = merged.wanted.total - own.total
+        low, high = mean_range(self._transaction.space.family)
+        total = held.total + change
+        is_doubtful = (total < low) | (total > high * np.maximum(trials, 1)) | ((trials == 0) & (total != 0))
+        for place in np.flatnonzero(is_doubtful & merged.is_written & (self._incoming.periods != SO_FAR)):
+            row = self._episodes[self._incoming.owners[place]].row
+            period = self._incoming.names[self._keys[self._incoming.periods[place]]]
+            try:
+                fitted_total(
+                    row.arms, self._incoming.arms[place], trials[place], held.total[place], change[place], period
+                )
+            except InputError as error:
+                raise InputError(f"episode {row.name!r}: {error}") from None
+
+    def _conflict(self, place: int) -> str:
+        stored, given = self._compared.at(place), self._incoming.cells.at(place)
+        return f"{self._where(place)}: the study has {stored}, and the file {given}"
+
+    def _where(self, place: int) -> str:
+        incoming = self._incoming
+        row = self._episodes[incoming.owners[place]].row
+        period = ""
+        if incoming.periods[place] != SO_FAR:
+            period = f"period {text_of(incoming.names[self._keys[incoming.periods[place]]])!r}, "
+        return f"episode {row.name!r}, {period}arm {row.arms.names[incoming.arms[place]]!r}"

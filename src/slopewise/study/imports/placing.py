@@ -1,0 +1,67 @@
+"""Finding a history's arms among the study's, and adding those that it may add."""
+
+from typing import cast
+
+from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
+from slopewise.model.history import History
+from slopewise.model.payoffs import has_payoffs
+from slopewise.model.placing import subset
+from slopewise.study.arms import add_own, extend_list, find_arm, in_study, listed_arms, position_in, with_arm
+from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
+from slopewise.study.database.transaction import Transaction
+
+
+def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow], add_arms: bool) -> list[list[int]]:
+    """Return where each episode's arms stand among those that it has in the study, which grow if need be."""
+    keeps_own = transaction.listed is None or transaction.settings.get("own_arms")
+    found: dict[tuple[int, int], tuple[Arms, list[int | None]]] = {}
+
+    def lookup(theirs: Arms, ours: Arms) -> list[int | None]:
+        if (key := (id(theirs), id(ours))) not in found:
+            places: list[int | None] = list(range(len(ours)))
+            if theirs.names != ours.names:
+                places = [find_arm(ours, name) for name in theirs.names]
+            found[key] = ours, places  # the arms are kept, so that their id stays theirs
+        return found[key][1]
+
+    for row, past in zip(rows, history.pasts, strict=True):
+        theirs = past.arms
+        places = lookup(theirs, row.arms) if row.origin else [None]
+        try:
+            if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
+                own = in_study(transaction, theirs)
+                add_own(row, own, SEEN)
+                if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
+                    row.traits = row.traits._replace(payoff=own.payoff)
+            elif None not in places or row.origin == RANGED:
+                continue
+            elif not add_arms and row.origin != SEEN:
+                lacking, whose = theirs.names[places.index(None)], "the study" if row.origin == LISTED else "its arms"
+                raise InputError(f"arm {lacking!r} is not in {whose}; add it first, or import with `add_arms`")
+            elif row.origin == LISTED:
+                _extend_list(transaction, theirs)
+            else:
+                add_own(
+                    row, in_study(transaction, subset(theirs, [k for k, p in enumerate(places) if p is None])), SEEN
+                )
+        except InputError as error:
+            raise InputError(f"episode {row.name!r}: {error}") from None
+    for row in rows:
+        if row.origin == LISTED:
+            row.extend(listed_arms(transaction))
+    return [
+        [position_in(row, p[0] if len(p) == 1 else p) for p in in_study(transaction, past.arms).values]
+        if row.origin == RANGED
+        else cast(list[int], lookup(past.arms, row.arms))
+        for row, past in zip(rows, history.pasts, strict=True)
+    ]
+
+
+def _extend_list(transaction: Transaction, theirs: Arms) -> None:
+    for place, name in enumerate(theirs.names):
+        if find_arm(listed := listed_arms(transaction), name) is None:
+            coords = theirs.values[place] if theirs.values and listed.values else None
+            payoff = theirs.payoff[place] if has_payoffs(theirs) and has_payoffs(listed) else None
+            arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])
+            extend_list(transaction, arms)

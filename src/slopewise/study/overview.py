@@ -1,0 +1,100 @@
+"""What can be said of a study's episodes without a fit, and what a forecast takes from it."""
+
+from collections.abc import Collection, Mapping
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.model.errors import InputError
+from slopewise.model.features import Features
+from slopewise.model.metrics import FAILED
+from slopewise.model.names import AnyName
+from slopewise.model.placing import subset
+from slopewise.study.arms import is_paid, offered_in, terms_of
+from slopewise.study.database.loading import bare_episodes, bare_or_new, whole, with_counts
+from slopewise.study.database.plans import timetables
+from slopewise.study.database.summary import metric_names
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.learning import history_of_rows
+from slopewise.study.naming import episode_key
+from slopewise.study.settings import Revision, Settings, distinct_among, revise_all, settings_of
+
+
+class Standing(NamedTuple):
+    """Where an episode stands."""
+
+    key: str
+    name: AnyName
+    state: str
+    trials: int
+    has_alarm: bool
+    kept: AnyName  # the arm that its visitors get, if it is closed and that is settled
+    arm_name: str
+    is_paid: bool
+    features: Features
+
+
+def standings(transaction: Transaction, keys: Collection[str] | None) -> list[Standing]:
+    rows = with_counts(transaction, bare_episodes(transaction, keys))
+    return [
+        Standing(
+            key=row.key,
+            name=row.name,
+            state=row.status,
+            trials=int(row.state.counts[0].sum()),
+            has_alarm=bool(row.state.log.traffic.faulty()),
+            kept=row.arms.names[terms.kept] if row.closed and terms.kept is not None else None,
+            arm_name=terms.arm_name,
+            is_paid=is_paid(row),
+            features=row.traits.features,
+        )
+        for row, terms in zip(rows, terms_of(transaction, rows), strict=True)
+    ]
+
+
+def known_columns(transaction: Transaction) -> dict[str, list[str]]:
+    """Return the names of the "features" and the "metrics" that any episode has."""
+    rows = bare_episodes(transaction)
+    metrics = metric_names(transaction).union(*(row.traits.limits for row in rows)) - {FAILED}
+    return {"features": sorted({name for row in rows for name in row.traits.features}), "metrics": sorted(metrics)}
+
+
+def splits(transaction: Transaction) -> list[tuple[AnyName, str, dict[AnyName, int]]]:
+    """Return each open episode's plan in force and any for a later date: its name, period, and trials by arm."""
+    rows = bare_episodes(transaction, transaction.open_keys())
+    plans = timetables(transaction, [row.id for row in rows])
+    found = []
+    for row in rows:
+        for plan in plans.get(row.id, ()):
+            trials = zip(row.arms.names, map(int, plan.trials(len(row.arms))), strict=True)
+            found.append((row.name, plan.period, dict(compress(trials, offered_in(transaction, row)))))
+    return found
+
+
+def revisions(transaction: Transaction, changes: Mapping[AnyName, Settings]) -> list[Revision]:
+    by_key = {episode_key(name): own for name, own in changes.items()}
+    rows = with_counts(transaction, bare_or_new(transaction, list(changes), distinct_among(by_key)))
+    revise_all(transaction, rows, by_key)
+    return [Revision(row.name, not row.id, row.changes, settings_of(row)) for row in rows]
+
+
+def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim: str) -> dict[str, Any]:
+    """Return `forecast`'s arguments for an episode as this change would leave it, or else for the study's own arms."""
+    everyone = whole(transaction, bare_episodes(transaction))
+    if episode is None:
+        if transaction.listed is None:
+            raise InputError("in this study each episode has its own arms, so name an EPISODE")
+        arms = subset(transaction.listed, np.flatnonzero(transaction.active).tolist())
+        return {"arms": arms, "history": history_of_rows(transaction, everyone), "aim": aim}
+    by_key = {episode_key(episode): change}
+    (row,) = with_counts(transaction, bare_or_new(transaction, [episode], distinct_among(by_key)))
+    revise_all(transaction, [row], by_key)
+    others = history_of_rows(transaction, [other for other in everyone if other.id != row.id])
+    return {
+        "arms": subset(row.paid, np.flatnonzero(offered_in(transaction, row)).tolist()),
+        "history": others if others.lengths.any() else history_of_rows(transaction, everyone),
+        "features": row.traits.features,
+        "control": settings_of(row)["control"],
+        "aim": row.traits.aim or aim,
+    }

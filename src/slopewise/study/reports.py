@@ -1,0 +1,170 @@
+"""All that a page says of an episode, as plain data."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.episode.chooser import Chooser
+from slopewise.episode.cohort import Cohort
+from slopewise.episode.decision import Decision, Guards, Request
+from slopewise.episode.explanation import Explanation, reasons_for
+from slopewise.episode.search import Search
+from slopewise.model.arms import Arms
+from slopewise.model.axes import Axis
+from slopewise.model.features import Features
+from slopewise.model.metrics import Limit
+from slopewise.model.names import AnyName, text_of
+from slopewise.model.periods import PeriodLog
+from slopewise.model.placing import is_self_placed
+from slopewise.study.access import Access
+from slopewise.study.arms import is_paid
+from slopewise.study.database.plans import Plan, is_ahead, timetables
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.learning import load_for_looking
+
+MOST_DAYS = 120
+
+
+class Split(NamedTuple):
+    trials: list[int]
+    reasons: list[str]
+    period: str = ""  # these three for a stored plan
+    made: str = ""
+    caps: Mapping[str, int] = {}
+
+
+class Days(NamedTuple):
+    """The latest periods that have anything, in order."""
+
+    keys: list[str]
+    counts: Floats  # (T, 2, K) trials and totals
+    earlier: int  # how many came before
+    left_out: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Results:
+    """Lists go by the explanation's arms."""
+
+    key: str
+    name: AnyName
+    state: str
+    explanation: Explanation
+    to_keep: AnyName  # if it were closed now
+    family: str
+    is_paid: bool
+    payoffs: list[float]
+    axis: str  # the name of the one that its arms lie on
+    places: list[float] | None  # on that axis
+    days: Days
+    plan: Split | None  # the one in force, while it is open
+    coming: Split | None  # the next, if there is one for a later date
+    next: Split | None  # if that plan is out of date, or there is none
+    aim: str
+    guards: Guards
+    limits: Mapping[str, Limit]
+    features: Features
+
+
+def results_of(
+    access: Access, episodes: Sequence[AnyName], trials: int, progress: Callable[[float], object] | None
+) -> list[Results]:
+    """See `Study.reports`."""
+    rows, choosers, _ = load_for_looking(access, episodes)
+    with access.reading() as transaction:
+        plans = timetables(transaction, [row.id for row in rows if row.status == "open"])
+    cohort = Cohort(choosers)
+    explanations = cohort.explain(progress)
+    to_keep = cohort.to_keep()
+    outdated = [
+        place
+        for place, (row, chooser) in enumerate(zip(rows, choosers, strict=True))
+        if row.status == "open" and not any(is_current(plan, chooser) for plan in plans.get(row.id, ()))
+    ]
+    sizes = [size_of_next_split(choosers[place], trials) for place in outdated]
+    splits = dict(zip(outdated, Cohort([choosers[place] for place in outdated]).split(sizes, Request()), strict=True))
+    return [
+        _results(row, choosers[place], explanations[place], to_keep[place], plans.get(row.id, ()), splits.get(place))
+        for place, row in enumerate(rows)
+    ]
+
+
+def is_current(plan: Plan, chooser: Chooser) -> bool:
+    """Return whether a plan is the latest decision, no outcome has come since, and all its arms are still on offer."""
+    trials, total = map(sum, chooser.state.counts[:2].tolist())
+    if (plan.number, plan.seen_trials) != (chooser.state.decisions, trials):
+        return False
+    is_same_total = math.isclose(plan.seen_total or 0.0, total, rel_tol=1e-12, abs_tol=1e-12)
+    return is_same_total and not plan.trials(len(chooser.arms))[~chooser.offered].any()
+
+
+def size_of_next_split(chooser: Chooser, trials: int) -> int:
+    """A search shows only its next trial."""
+    return 1 if isinstance(chooser, Search) else trials
+
+
+def _results(
+    row: EpisodeRow, chooser: Chooser, told: Explanation, to_keep: int, plans: Sequence[Plan], split: Decision | None
+) -> Results:
+    arms = chooser.arms
+    if split is not None and len(told.arms) < len(arms):  # a search shows only some arms, and these must be among them
+        told = chooser.explain(None, split)
+    shown = [arms.position(one.arm) for one in told.arms]
+
+    def stored(plan: Plan) -> Split:
+        trials = plan.trials(len(arms))[shown].astype(np.int64).tolist()
+        is_latest = plan.number == chooser.state.decisions
+        reasons = [one.reason if is_latest else "" for one in told.arms]
+        caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
+        return Split(trials, reasons, plan.period, plan.made, caps)
+
+    fresh = None
+    if split is not None:
+        best = to_keep if told.best is None else arms.position(told.best)
+        reasons = reasons_for(split, len(arms), best, told.has_results)
+        fresh = Split(split.trials[shown].tolist(), [reasons[arm] for arm in shown])
+    axis, places = _axis(arms, told.arm_name)
+    return Results(
+        key=row.key,
+        name=row.name,
+        state=row.status,
+        explanation=told,
+        to_keep=arms.names[to_keep],
+        family=arms.family,
+        is_paid=is_paid(row),
+        payoffs=arms.payoff[shown].tolist(),
+        axis=axis,
+        places=None if places is None else places[shown].tolist(),
+        days=_days(row.state.log, shown),
+        plan=next((stored(plan) for plan in plans if not is_ahead(plan.period)), None),
+        coming=next((stored(plan) for plan in plans if is_ahead(plan.period)), None),
+        next=fresh,
+        aim=chooser.terms.aim,
+        guards=row.state.guards,
+        limits=dict(row.traits.limits),
+        features=dict(row.traits.features),
+    )
+
+
+def _axis(arms: Arms, arm_name: str) -> tuple[str, Floats | None]:
+    if arms.coords is None or arms.groups or len(axes := arms.space.axes) != 1:
+        return "", None
+    ((name, axis),) = axes.items()
+    if all(type(arm) in (int, float) for arm in arms.names):
+        return arm_name or (name if is_self_placed(arms) and not arms.space.is_implied else "option"), np.array(
+            arms.names, float
+        )
+    return (name, arms.coords[:, 0]) if isinstance(axis, Axis) else ("", None)
+
+
+def _days(log: PeriodLog, arms: list[int]) -> Days:
+    if not log.count:
+        return Days([], np.zeros((0, 2, len(arms))), 0, list(log.traffic.left_out))
+    places = np.flatnonzero(log.counts[:, :2].any(axis=(1, 2))).tolist()
+    latest = places[-MOST_DAYS:]
+    counts = log.counts[latest, :2][:, :, arms]
+    return Days([log.keys[place] for place in latest], counts, len(places) - len(latest), list(log.traffic.left_out))
