@@ -26,6 +26,8 @@ def call_faults(function, shown):
         name, _, default = part.partition("=")
         if name in ("*", "...") or name.startswith("**"):
             by_place = False
+        elif name in sw.Settings.__annotations__ and "settings" in real:
+            by_place = False
         elif name not in real:
             yield f"has no parameter {name}"
         elif by_place and places[place : place + 1] != [name]:

@@ -374,7 +374,9 @@ def test_the_quick_bound_clears_no_traffic_that_the_full_check_faults():
             seen = rng.poisson(size * shares * [1, 1, rng.choice([1, 0.5])])
             periods.append(traffic.Planned([(1000 * shares).round().tolist()], [], seen.astype(float).tolist()))
         seen, planned = np.array([[own.seen for own in periods]]), np.array([[own.plans[0] for own in periods]])
-        outcomes.add((not traffic.may_be_faulty(seen, planned)[0], any(traffic._faults(periods, np.ones(len(periods))))))
+        outcomes.add(
+            (not traffic.may_be_faulty(seen, planned)[0], any(traffic._faults(periods, np.ones(len(periods)))))
+        )
     assert outcomes == {(True, False), (False, False), (False, True)}
 
 

@@ -26,7 +26,7 @@ from slopewise.inference.effects import (
 )
 from slopewise.inference.link import from_link, link_information, link_slope, to_link
 from slopewise.inference.variances import FEWEST_FREEDOM, freedom_of, padded_variance, with_one_variance
-from slopewise.model.arms import BERNOULLI, GAUSSIAN, Space, family_code, mean_range
+from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, Space, family_code, mean_range
 
 EFFECT_STDS = 1.5 / 2.5 ** np.arange(8)  # that the effects may have; the narrowest stands for steady data
 STEADY_CHANCE = 0.3  # before any counts: more gains on steady data, and is slower to believe in a swing
@@ -37,6 +37,7 @@ CAUTION = 2.5
 MOOD_SHARE = 0.25  # of an episode's periods
 LONGEST_MOOD = 8.0  # periods
 ANCHOR = 0.25  # about the information in a quarter of one success
+PRIOR_EVENTS = 0.8  # that stand in for the effects' widest prior, in a first guess
 GAUSSIAN_ANCHOR = 1e-9  # only so that an untried arm has a link
 
 
@@ -162,7 +163,9 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
         totals=problem.totals / dispersion[:, None, None],
         effect_variance=np.minimum(CAUTION * effect_std * np.sqrt(mood), EFFECT_STDS[0]) ** 2,
     )
-    fit = fitted(problem, fit)
+    information = over_arms(curvature.information) / dispersion[:, None]
+    shrinkage = information / (information + 1 / problem.effect_variance[:, None])
+    fit = fitted(problem, Fit(fit.links, fit.effects * shrinkage))
     curvature = curvature_at(problem, fit)
 
     effects = problem.shared_effects + fit.effects
@@ -215,7 +218,7 @@ def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, 
         totals = (totals - trials * units.centre[:, None, None]) / units.unit[:, None, None]
         anchor = GAUSSIAN_ANCHOR
         pooled_link = np.zeros(episodes)
-        links = np.zeros(trials.shape[:2])
+        start = Fit(np.zeros(trials.shape[:2]), np.zeros_like(counts.weights))
     else:
         arm_trials = over_periods(trials)
         arm_totals = over_periods(totals)
@@ -223,7 +226,8 @@ def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, 
         anchor = ANCHOR
         anchor_trials = (ANCHOR / link_information(family, pooled, 1.0))[:, None]
         pooled_link = to_link(family, pooled)
-        links = to_link(family, (arm_totals + anchor_trials * pooled[:, None]) / (arm_trials + anchor_trials))
+        means = (arm_totals + anchor_trials * pooled[:, None]) / (arm_trials + anchor_trials)
+        start = _first_guess(family, means, trials * np.exp(counts.shared_effects)[:, None, :], totals)
     problem = Problem(
         family=family,
         trials=trials,
@@ -234,7 +238,15 @@ def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, 
         anchor=anchor,
         pooled_link=pooled_link,
     )
-    return problem, Fit(links, np.zeros_like(counts.weights))
+    return problem, start
+
+
+def _first_guess(family: int, means: Floats, exposures: Floats, totals: Floats) -> Fit:
+    """Return links at the arms' overall means, and each period's effect as its events over those expected of it."""
+    events_per_unit = 1 / means if family == EXPONENTIAL else np.ones_like(means)
+    seen = np.einsum("ekt,ek->et", totals, events_per_unit)
+    expected = np.einsum("ekt,ek->et", exposures, means * events_per_unit)
+    return Fit(to_link(family, means), np.log((seen + PRIOR_EVENTS) / (expected + PRIOR_EVENTS)))
 
 
 def _pooled_mean(family: int, trials: Floats, totals: Floats) -> Floats:

@@ -21,21 +21,11 @@ def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: b
     is_ranked = not ordered and rows[TRIALS].is_sorted(descending=True)  # as a report sorts its rows
     for series in (rows, *[rows.reverse()] * (not ordered and not is_ranked)):
         trials, total = pl.col(TRIALS), pl.col(TOTAL)
-        figures = (
-            trials.len(),
-            trials.n_unique(),
-            trials.first(),
-            trials.last(),
-            (trials.diff() < 0).sum(),
-            (total.diff() < 0).sum(),
-        )
-        groups = series.group_by(list(dict.fromkeys(keys))).agg(
-            figure.alias(f"\0{k}") for k, figure in enumerate(figures)
-        )
-        found = groups.select(pl.nth(range(-6, 0))).to_numpy().astype(float)
-        sizes, values, first, last, *falls = found[found[:, 0] > 2].T
-        if any(fall.sum() > share * (sizes - 1).sum() for fall, share in zip(falls, DIPS, strict=True)):
+        falls = (trials.diff() < 0).sum(), (total.diff() < 0).sum()
+        sizes, *dips = _by_series(series, keys, *falls)
+        if any(dip.sum() > share * (sizes - 1).sum() for dip, share in zip(dips, DIPS, strict=True)):
             continue
+        sizes, values, first, last = _by_series(series, keys, trials.n_unique(), trials.first(), trials.last())
         odds = sum(map(math.lgamma, values + 1))
         grows = last.sum() >= 0.8 * first @ ((sizes + 1) / 2 if odds > 2 * GROWING_ODDS else sizes)
         if odds > (GROWING_ODDS if grows else PLAIN_ODDS) and 2 * (values - 1).sum() > (sizes - 1).sum():
@@ -43,6 +33,14 @@ def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: b
                 f"{table.label}: each arm's counts only ever grow from row to row, as running totals do. If they are, "
                 "say that they are `cumulative`; if each row has its own trials only, say `cumulative=False`"
             )
+
+
+def _by_series(rows: pl.DataFrame, keys: list[str], *figures: pl.Expr) -> Floats:
+    """Return the lengths of the series that have over two rows, and then each of these figures for them."""
+    named = [figure.alias(f"\0{place}") for place, figure in enumerate((pl.len(), *figures))]
+    groups = rows.group_by(list(dict.fromkeys(keys))).agg(named)
+    found: Floats = groups.select(pl.nth(range(-len(named), 0))).to_numpy().astype(float)
+    return found[found[:, 0] > 2].T
 
 
 def differenced(

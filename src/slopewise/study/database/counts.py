@@ -90,10 +90,14 @@ def counts_in(transaction: Transaction, episodes: Collection[int], keys: Collect
 
 def counts_from(transaction: Transaction, episodes: Collection[int], sources: Collection[str]) -> list[CountRow]:
     """Return these episodes' rows from these sources, which are not ROWS. Rows that were emptied are left out."""
-    query = sa.select(*COUNT_COLUMNS).where(sa.text(IS_NOT_A_FILES_ROW), (counts.c.trials > 0) | (counts.c.total != 0))
+    wanted: list[Any] = [sa.text(IS_NOT_A_FILES_ROW)]
     if len(sources) <= MOST_KEYS:
-        query = query.where(counts.c.source.in_(sources))
-    found = as_rows(as_columns(select_among(transaction.connection, query, counts.c.episode, episodes)))
+        wanted.append(counts.c.source.in_(sources))
+    # The index alone says which episodes have any, which spares reading all the rows of the others.
+    owners = sa.select(counts.c.episode).where(*wanted).distinct()
+    having = [row.episode for row in select_among(transaction.connection, owners, counts.c.episode, episodes)]
+    query = sa.select(*COUNT_COLUMNS).where(*wanted, (counts.c.trials > 0) | (counts.c.total != 0))
+    found = as_rows(as_columns(select_among(transaction.connection, query, counts.c.episode, having)))
     return [row for row in found if row.source in sources]
 
 
