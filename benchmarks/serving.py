@@ -12,7 +12,7 @@ from pathlib import Path
 
 import slopewise as sw
 from slopewise.model.wording import counted
-from slopewise.study.visitors import Visit
+from slopewise.study import Schedule, Visit
 
 EPISODES, SECONDS = 2000, 5
 EMPTY = """
@@ -66,29 +66,26 @@ def metric(url, name):
         return float(re.search(rf"^{name} (.*)", response.read().decode(), re.MULTILINE)[1])
 
 
-def is_unplanned(study):
-    with study.access.reading() as transaction:
-        return bool(transaction.running(time.strftime("%Y-%m-%d", time.gmtime()), 1))
-
-
 def fill(study, first, last, flags):
     for start in range(first, last, 10_000):
-        study.visitors.assign([Visit(str(visitor % flags), str(visitor)) for visitor in range(start, start + 10_000)])
+        visits = [Visit(str(visitor % flags), str(visitor)) for visitor in range(start, start + 10_000)]
+        study.service.visitors().assign(visits)
 
 
 def by_periods(folder, arms, counts=(30, 300), visitors=300):
     """Seconds to assign one new visitor, in an episode that has had so many periods."""
     studies = [sw.Study("periods", arms, storage=folder / f"{count}.db", seed=0) for count in counts]
     for study, count in zip(studies, counts, strict=True):
-        study.access.database.read_beside_writers()
+        study.service.prepare()
         for period in range(count):
             study.plan({"0": 1000}, batch=period, min_share=0.02)
-            study.visitors.assign([Visit("0", f"{period} {k}") for k in range(20)])
+            study.service.visitors().assign([Visit("0", f"{period} {k}") for k in range(20)])
     seconds = [0.0] * len(counts)
+    desks = [study.service.visitors() for study in studies]
     for visitor in range(visitors):
-        for place, study in enumerate(studies):
+        for place, desk in enumerate(desks):
             start = time.perf_counter()
-            study.visitors.assign([Visit("0", str(visitor))])
+            desk.assign([Visit("0", str(visitor))])
             seconds[place] += time.perf_counter() - start
     return seconds
 
@@ -103,7 +100,7 @@ def main(storage, folder, workers, rates_only):
             "-m", "slopewise", "serve", storage, "--name", "benchmark", "--port", 0, "--no-token", "--workers", workers
         ) as url,
     ):
-        while is_unplanned(study):
+        while study.service.unplanned(Schedule(), 1):
             time.sleep(0.5)
         for place, flags in enumerate((1, EPISODES)):
             fill(study, first := place * 10**8, first + 50_000, flags)

@@ -6,9 +6,11 @@ prints, unless the page leaves that out. `...` stands for any text. Blocks of ot
 
 import csv
 import doctest
+import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -94,3 +96,10 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in sw.__all__ if f"`{name}" not in reference or not getattr(sw, name)] == []
+
+
+def test_the_pricing_page_compiles_nothing(tmp_path):
+    page = f"{__file__}::test_snippets_print_what_the_page_shows[pricing.md]"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "page", page]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}, check=True)
+    assert list((tmp_path / "kernels").rglob("*.nbi")) == []

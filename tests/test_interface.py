@@ -24,9 +24,8 @@ def call_faults(function, shown):
     places = [name for name, p in real.items() if p.kind is p.POSITIONAL_OR_KEYWORD and name != "self"]
     for place, part in enumerate(filter(None, map(str.strip, shown.split(",")))):
         name, _, default = part.partition("=")
-        if name in ("*", "...") or name.startswith("**"):
-            by_place = False
-        elif name in sw.Settings.__annotations__ and "settings" in real:
+        is_setting = "settings" in real and name in sw.Settings.__annotations__
+        if name in ("*", "...") or name.startswith("**") or is_setting:
             by_place = False
         elif name not in real:
             yield f"has no parameter {name}"

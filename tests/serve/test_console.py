@@ -100,8 +100,8 @@ def test_search_sort_and_paging(serve, page, tmp_path):
     assert "The test is paused" in page.inner_text(".lead")
 
 
-def test_an_analysts_day_in_the_demo(serve, page):
-    server = serve("--demo")
+def test_an_analysts_day_in_the_demo(serve, page, tmp_path):
+    server = serve("--demo", NUMBA_CACHE_DIR=str(tmp_path / "kernels"))
     token, folder = (server.process.stdout.readline().split()[-1] for _ in range(2))
     server.headers["X-API-Key"] = token
     page.goto(str(server.base_url))
@@ -178,6 +178,7 @@ def test_an_analysts_day_in_the_demo(serve, page):
     ]
     server.stop()
     assert not Path(folder).exists()
+    assert list((tmp_path / "kernels").rglob("*.nbi")) == []  # all this compiled nothing
 
 
 @pytest.mark.parametrize("name", ["../../up.csv", "", "résultats <b>.csv"])
