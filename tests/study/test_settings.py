@@ -26,6 +26,7 @@ def test_limits_are_added_to_and_lifted_one_by_one(study):
 
 def test_an_episodes_settings_describe_another_just_like_it(study):
     given = {"control": 7, "allowed": [5, 7], "features": {"kind": "cup"}, "min_days": 3, "holdout": 0.2, "aim": "find"}
+    given["split"] = {5: 0.25, 7: 0.75, 9: 0}
     settings = study.episode("mug", payoff=[1, 2, 3], limits={"returns": RETURNS}, **given).settings
     jug = study.episode("jug", **settings)
     assert {name: jug.settings[name] for name in given} == given

@@ -27,7 +27,7 @@ from slopewise.study.arms import add_own, ensure_arms, find_arm, is_paid, offere
 from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.loading import with_payoffs, with_traffic
 from slopewise.study.database.plans import plans_of, standing
-from slopewise.study.database.rows import RANGED, STATED, EpisodeRow, Traits
+from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import check_same_type
 
@@ -84,11 +84,17 @@ class Revision(NamedTuple):
 
 
 def settings_of(row: EpisodeRow) -> Settings:
-    """Return the settings that an episode has. Its arms come with its payoffs."""
+    """Return the settings that an episode has. Its `arms` are None if they are the study's list."""
     traits = row.traits
     names = row.arms.names
     settings = traits_by_name(traits, names)
-    settings["arms"] = row.arms.space if row.origin == RANGED else row.paid
+    settings["arms"] = {LISTED: None, RANGED: row.arms.space}.get(row.origin, row.arms)
+    settings["payoff"] = None
+    if traits.payoff is not None:
+        payoffs = zip(names, traits.payoff.tolist(), strict=True)
+        settings["payoff"] = {name: payoff for name, payoff in payoffs if not math.isnan(payoff)}
+    shares = row.state.log.traffic.intended
+    settings["split"] = {name: n / sum(shares) for name, n in zip(names, shares, strict=False)} if shares else None
     settings["features"] = traits.features
     return settings | cast(Settings, row.state.guards._asdict())
 
