@@ -154,7 +154,7 @@ def alarms(rng, runs=100, days=21):
 
 
 def cost(rng, window=48):
-    """The mean over a window of days, so that those on which old periods are folded count too."""
+    """The mean over a window of days."""
     arms = sw.Arms([1, 2, 3, 4])
 
     def milliseconds(kind, periods, folder):

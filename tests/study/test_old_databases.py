@@ -55,7 +55,10 @@ def format_of(storage):
 def exported(path):
     """The rows of an export, whose last column is JSON."""
     _, *rows = csv.reader(path.read_text().splitlines())
-    return [[*row[:-1], json.loads(row[-1] or "null")] for row in rows]
+    settings = [json.loads(row.pop() or "{}") for row in rows]
+    for planned in (entry for own in settings for entry in own.get("planned", ())):
+        planned[3] = {arm: seen for arm, seen in enumerate(planned[3]) if seen}  # trailing zeros may be left off
+    return rows, settings
 
 
 def assert_as_it_was(study, name):

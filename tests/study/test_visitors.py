@@ -187,7 +187,7 @@ def test_a_control_that_lost_is_not_served_for_an_untried_favourite(study):
 def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, monkeypatch):
     study.episode("mug").record(9, 900, trials=1000)
     study["mug"].close()
-    other, look = sw.Study("s", storage=storage), visitors.load_for_looking
+    other, look = sw.Study("s", storage=storage), visitors.load_read_only
 
     def overtaken(*arguments):
         found = look(*arguments)
@@ -196,6 +196,6 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
         assert other["mug"].assign("ann") == 5
         return found
 
-    monkeypatch.setattr(visitors, "load_for_looking", overtaken)
+    monkeypatch.setattr(visitors, "load_read_only", overtaken)
     study["mug"].record(9, 1)  # so that the winner has to be sought again
     assert study["mug"].assign("bob") == 5

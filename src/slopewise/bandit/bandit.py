@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit.policies import as_policy
 from slopewise.bandit.snapshot import SavedBandit, read_bandit, write_bandit
-from slopewise.bandit.task import Task, core_for
+from slopewise.bandit.task import Task, chooser_for
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools
 from slopewise.episode.contradiction import warn_of
 from slopewise.episode.decision import Request
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.ranges import first_points, refined, with_point
-from slopewise.episode.search import core_type
+from slopewise.episode.search import chooser_class
 from slopewise.episode.state import EpisodeState, fresh_state
 from slopewise.episode.terms import WEEK, Terms, checked_aim
-from slopewise.links.following import NEEDS_FOLLOWING, FollowingCore, fresh_watch
+from slopewise.links.following import NEEDS_FOLLOWING, Follower, fresh_watch
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
 from slopewise.model.errors import InputError
@@ -100,7 +100,7 @@ class Bandit:
     @property
     def arms(self) -> Arms:
         """The present episode's, at its payoffs. Over a whole space, the points that it has considered so far."""
-        return self._core.arms
+        return self._chooser.arms
 
     @property
     def episode(self) -> int:
@@ -119,7 +119,7 @@ class Bandit:
     @property
     def transfer(self) -> Transfer:
         """What the present episode inherited."""
-        return self._core.transfer
+        return self._chooser.transfer
 
     def choose(
         self, allowed: Iterable[Name] | None = None, now: float | None = None, hint: float | None = None
@@ -137,9 +137,9 @@ class Bandit:
         mask = None if allowed is None else self._mask(allowed)
         if now is not None or hint is not None:
             self._following().prepare(now, hint)
-        name = self._core.choose(mask)
+        name = self._chooser.choose(mask)
         self._keep_points()
-        warn_of(self._core.new_contradiction())
+        warn_of(self._chooser.new_contradiction())
         return name
 
     def record(
@@ -196,26 +196,26 @@ class Bandit:
                 self._finish(self._task, same_link=True)
             self._following().record(place, outcome, period, worth)
         else:
-            self._core.record(place, outcome, period)
+            self._chooser.record(place, outcome, period)
         if totals:
-            self._core.state.log.measure(period, place, outcome[0], totals)
+            self._chooser.state.log.measure(period, place, outcome[0], totals)
 
     def fail(self, arm: Name) -> None:
         """Say that a trial gave no reward: it crashed, say. A search then avoids that arm and its neighbours."""
         place = self._position(arm)
-        self._core.fail(place)
+        self._chooser.fail(place)
 
     def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
         """Go by none of these periods' trials, by default those of the split alarm. They are kept, and are returned."""
-        return self._core.settle(periods, False)
+        return self._chooser.settle(periods, False)
 
     def accept(self, periods: Iterable[Name] | None = None) -> list[str]:
         """Trust these periods, by default those of the split alarm, though they do not match the plans."""
-        return self._core.settle(periods, True)
+        return self._chooser.settle(periods, True)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
         """Say that pending trials of an arm will never be reported."""
-        self._core.cancel(self.arms.position(arm), checks.whole(trials, "trials"))
+        self._chooser.cancel(self.arms.position(arm), checks.whole(trials, "trials"))
 
     def next_episode(
         self,
@@ -244,7 +244,7 @@ class Bandit:
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
         """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
         mask = self._mask(allowed)
-        return self.arms.names[self._core.best(mask)]
+        return self.arms.names[self._chooser.best(mask)]
 
     def allocate(
         self,
@@ -266,11 +266,11 @@ class Bandit:
         if self._task.terms.ranged:
             self._refine()
         mask = self._mask(allowed)
-        decision = self._core.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
+        decision = self._chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
         self._keep_points()
-        self._core.state.expect(decision)
-        self._core.state.open_period()
-        warn_of(self._core.new_contradiction(now=True))
+        self._chooser.state.expect(decision)
+        self._chooser.state.open_period()
+        warn_of(self._chooser.new_contradiction(now=True))
         return dict(zip(self.arms.names, decision.trials.tolist(), strict=True))
 
     def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
@@ -279,13 +279,13 @@ class Bandit:
         The winner is sought among `allowed`, by default the arms that the decision was allowed.
         """
         mask = self._mask(allowed)
-        return self._core.explain(mask)
+        return self._chooser.explain(mask)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
         write_bandit(
             path,
-            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._core, self._task),
+            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._chooser, self._task),
         )
 
     @classmethod
@@ -299,9 +299,9 @@ class Bandit:
         return bandit
 
     def _resume(self, saved: SavedBandit) -> None:
-        self._policy, self._asked, self._seed, self._memory, self._core, self._task = saved
-        self._episode, self._hold = saved.memory.next_name(), saved.core.hold
-        self._follows = isinstance(saved.core, FollowingCore)
+        self._policy, self._asked, self._seed, self._memory, self._chooser, self._task = saved
+        self._episode, self._hold = saved.memory.next_name(), saved.chooser.hold
+        self._follows = isinstance(saved.chooser, Follower)
 
     def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, terms: Terms, control: AnyName) -> Task:
         if not isinstance(arms, Space):
@@ -316,31 +316,32 @@ class Bandit:
         return Task(own, None, terms._replace(control=place, ranged=True))
 
     def _finish(self, task: Task, same_link: bool) -> None:
-        core, old = self._core, self._task
-        core_type(task.arms, self._policy, task.terms)
+        chooser, old = self._chooser, self._task
+        chooser_class(task.arms, self._policy, task.terms)
         if isinstance(self._memory.source, Transfer) and task.arms is not old.arms:
             placed(self._memory.source, task.arms)  # refuse before anything changes
-        core.flush()
+        chooser.flush()
         self._memory.add(
-            [Past(old.arms, core.state.counts, core.state.log, old.terms.features, old.payoff)], core.is_surprising
+            [Past(old.arms, chooser.state.counts, chooser.state.log, old.terms.features, old.payoff)],
+            chooser.is_surprising,
         )
         self._begin(task)
         if same_link:
-            self._core.state.guards = core.state.guards
-        if isinstance(core, FollowingCore) and task.arms.names == old.arms.names:
+            self._chooser.state.guards = chooser.state.guards
+        if isinstance(chooser, Follower) and task.arms.names == old.arms.names:
             watch = self._following().watch
-            watch.hints, watch.tracks = core.watch.hints, core.watch.tracks if same_link else watch.tracks
+            watch.hints, watch.tracks = chooser.watch.hints, chooser.watch.tracks if same_link else watch.tracks
 
     def _begin(self, task: Task, state: EpisodeState | None = None) -> None:
         memory, count = self._memory, len(task.arms)
         word, watch = derived(self._seed, memory.finished), fresh_watch(count) if self._follows else None
-        self._core = core_for(task, self._policy, memory.transfer, state or fresh_state(count), word, watch)
-        self._task, self._episode, self._hold = task, memory.next_name(), self._core.hold
+        self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), word, watch)
+        self._task, self._episode, self._hold = task, memory.next_name(), self._chooser.hold
 
-    def _following(self) -> FollowingCore:
-        if not isinstance(self._core, FollowingCore):
+    def _following(self) -> Follower:
+        if not isinstance(self._chooser, Follower):
             raise InputError(NEEDS_FOLLOWING)
-        return self._core
+        return self._chooser
 
     def _position(self, arm: Name) -> int:
         if not self._task.terms.ranged:
@@ -356,18 +357,18 @@ class Bandit:
         return mask_of(self.arms, allowed)
 
     def _refine(self) -> None:
-        self._core.flush()
-        self._grow(refined(self._task.arms, self._core.state.counts[0]))
+        self._chooser.flush()
+        self._grow(refined(self._task.arms, self._chooser.state.counts[0]))
 
     def _keep_points(self) -> None:
         """Those that a search over a whole space has just added."""
         if self._task.terms.ranged:
-            self._task = self._task._replace(arms=self._core.arms)
+            self._task = self._task._replace(arms=self._chooser.arms)
 
     def _grow(self, arms: Arms) -> None:
         if arms is not self._task.arms:
-            self._core.end_hold()
-            state, random = self._core.current_state(), self._core.player.tally.rng[0]
+            self._chooser.end_hold()
+            state, random = self._chooser.current_state(), self._chooser.player.tally.rng[0]
             state.grow(len(arms))
             self._begin(self._task._replace(arms=arms), state)
-            self._core.player.reseed(int(random))
+            self._chooser.player.reseed(int(random))

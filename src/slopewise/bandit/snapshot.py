@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
-from slopewise.bandit.task import Task, core_for
+from slopewise.bandit.task import Task, chooser_for
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Floats, Ints
 from slopewise.episode.chooser import Chooser
@@ -35,7 +35,7 @@ from slopewise.formats.progress import (
 )
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
-from slopewise.links.following import FollowingCore, Watch
+from slopewise.links.following import Follower, Watch
 from slopewise.links.tracks import decode_tracks, encode_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms
@@ -54,13 +54,13 @@ class SavedBandit(NamedTuple):
     asked: str | Source  # the `transfer` argument
     seed: int
     memory: Memory
-    core: Chooser
+    chooser: Chooser
     task: Task
 
 
 def write_bandit(path: object, bandit: SavedBandit) -> None:
-    core, memory, task = bandit.core, bandit.memory, bandit.task
-    state, hold, player, terms = core.current_state(), core.hold, core.player, task.terms
+    chooser, memory, task = bandit.chooser, bandit.memory, bandit.task
+    state, hold, player, terms = chooser.current_state(), chooser.hold, chooser.player, task.terms
     pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.terms.features, task.payoff)]
     lists = {id(arms): arms for arms in (memory.listed or task.arms, *(past.arms for past in pasts))}
     numbers, periods = {key: number for number, key in enumerate(lists)}, [p for past in pasts for p in past.log]
@@ -79,8 +79,8 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         "unlearned": memory.unlearned,
         "transfer": transfer,
         "progress": encode_progress(state),
-        "fading": {"clock": state.log.clock, "aged": core.watch.aged if isinstance(core, FollowingCore) else 0},
-        "fit": {"fitted": core.fitted, "unfitted": core.unfitted},
+        "fading": {"clock": state.log.clock, "aged": chooser.watch.aged if isinstance(chooser, Follower) else 0},
+        "fit": {"fitted": chooser.fitted, "unfitted": chooser.unfitted},
         "hold": {"arm": hold.arm, "choices": int(hold.choices_left), "records": int(hold.records_left)},
         "random": int(player.tally.rng[0]) if player.generator is None else player.generator.bit_generator.state,
     }
@@ -89,8 +89,8 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     arrays["periods"] = np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1)
     ages = [np.zeros(past.log.count) if past.log.ages is None else past.log.ages for past in pasts]
     arrays |= {"ages": np.concatenate(ages), "played": player.counts}
-    if isinstance(core, FollowingCore):
-        header["unforgotten"], watch = core.watch.unforgotten, core.watch
+    if isinstance(chooser, Follower):
+        header["unforgotten"], watch = chooser.watch.unforgotten, chooser.watch
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks, watch.hints)
     arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
     write_snapshot(path, "bandit", header, arrays)
@@ -158,15 +158,15 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         lacks_prior = saved.version < 3 and asked == "auto" and CurvePrior not in inherited.parts
         memory = Memory(history, source, None if lacks_prior else inherited)
         memory.unlearned = checks.number(header["unlearned"], "unlearned", 0)
-        core = core_for(
+        chooser = chooser_for(
             task, policy, memory.transfer, _state(saved, now), derived(seed, len(pasts)), _watch(saved, now.arms)
         )
-        core.player.counts[:] = saved.counts("played", now.arms)
-        core.fitted, core.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
+        chooser.player.counts[:] = saved.counts("played", now.arms)
+        chooser.fitted, chooser.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
         arm, choices, records = (checks.whole(header["hold"][name], name) for name in ("arm", "choices", "records"))
-        core.hold, player = (
+        chooser.hold, player = (
             Hold(now.arms.names[arm], arm, float(choices), float(records), float(choices), float(records)),
-            core.player,
+            chooser.player,
         )
         if player.generator is None:
             player.tally.rng[0] = header["random"]
@@ -175,7 +175,7 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         if player.routine and saved.version > 2:  # otherwise the policy starts again from the counts
             for name, values in player.routine.kept.items():
                 values[...] = saved.array(f"policy_{name}", *values.shape)
-    return SavedBandit(policy, asked, seed, memory, core, task)
+    return SavedBandit(policy, asked, seed, memory, chooser, task)
 
 
 def _state(saved: Snapshot, now: Past) -> EpisodeState:

@@ -1,13 +1,13 @@
-"""What a Bandit's present episode was given, and the core that plays it."""
+"""What a Bandit's present episode was given, and the chooser that plays it."""
 
 from typing import NamedTuple
 
 from slopewise.compiled.types import Floats
 from slopewise.episode.chooser import Chooser
-from slopewise.episode.search import core_type
+from slopewise.episode.search import chooser_class
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
-from slopewise.links.following import FollowingCore, Watch
+from slopewise.links.following import Follower, Watch
 from slopewise.model.arms import Arms, playable
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import Transfer
@@ -21,12 +21,12 @@ class Task(NamedTuple):
     terms: Terms
 
 
-def core_for(
+def chooser_for(
     task: Task, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch | None
 ) -> Chooser:
-    kind = core_type(task.arms, policy, task.terms)
+    kind = chooser_class(task.arms, policy, task.terms)
     given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.terms.features), state, word
     if watch is None:
         return kind(*given, terms=task.terms)
     playable(task.arms)
-    return FollowingCore(*given, task.terms, watch)
+    return Follower(*given, task.terms, watch)

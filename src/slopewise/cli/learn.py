@@ -29,6 +29,7 @@ def learn(
 
     options = {"beta": beta, "margin": margin, "alpha": alpha, "epsilon": epsilon}
     given = {name: value for name, value in options.items() if value is not None}
+    sw.learn(sw.History(sw.Arms([0, 1]), [[0, 0]], [[0, 0]]), method, **given)  # refuses bad options before a long read
     check_plot(plot)
     history = columns.read(log, **problem.given()).history
     transfer, sums = sw.learn(history, method, **given), dict[Any, Any]()

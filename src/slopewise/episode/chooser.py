@@ -1,7 +1,6 @@
 """One episode that is played step by step: records in, and single choices, splits and explanations out."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class Chooser(Holder):
         sizes = np.array([checks.whole(n, "n")])
         (decision,) = split_all([self], self.panel(), sizes, request, allowed)
         self.end_hold_for_split()
-        return replace(decision, favourite=self.best(allowed))
+        return decision
 
     def best(self, allowed: Bools | None = None) -> int:
         """Return the arm of best estimated value."""

@@ -37,6 +37,11 @@ class Decision:
     caps: list[list[int]] | None = None  # arms and their most trials; None if the traffic is not to be held against it
 
     @property
+    def is_checked(self) -> bool:
+        """Whether the split alarm holds the traffic against it."""
+        return self.caps is not None and bool(self.trials.any())
+
+    @property
     def probabilities(self) -> Floats:
         """The chance that one of its trials goes to each arm."""
         return np.asarray(self.trials / max(self.trials.sum(), 1))

@@ -33,7 +33,7 @@ REFIT_SHARE = 0.05  # of the latest period, that may be recorded before choices 
 
 @dataclass(slots=True)
 class Hold:
-    """A choice that stands for several rounds. A driver may use it up without asking the core.
+    """A choice that stands for several rounds. A driver may use it up without asking the chooser.
 
     It counts down `choices_left` for each choice, and `records_left` for each single reward in
     [0, 1] on this arm, which it adds to `total`. The counts are floats, which Python subtracts faster.
@@ -41,7 +41,7 @@ class Hold:
 
     name: AnyName = None
     arm: int = 0
-    choices: float = 0.0  # what the two counts were when the core last took stock
+    choices: float = 0.0  # what the two counts were when the chooser last took stock
     records: float = 0.0
     choices_left: float = 0.0
     records_left: float = 0.0

@@ -17,6 +17,7 @@ from slopewise.model.arms import Arms, family_code
 from slopewise.model.families import from_latent
 from slopewise.model.payoffs import goal_sign
 from slopewise.model.transfer import Mixture, PeriodEffects, Transfer, Typical, known_effects
+from slopewise.policies.auto import draws_curves
 from slopewise.policies.posterior import CAUTION
 
 
@@ -107,5 +108,6 @@ def _shape_of(experiment: Experiment) -> tuple[Hashable, int]:
     periods = padded_length(experiment.state.log.count)
     prior = experiment.transfer.part(Mixture)
     shared_effects = experiment.transfer.part(PeriodEffects)
-    shape = arms, periods, prior and prior.factors.shape, id(shared_effects), experiment.terms.aim
+    way_to_split = experiment.terms.aim, draws_curves(experiment.policy, experiment.transfer)
+    shape = arms, periods, prior and prior.factors.shape, id(shared_effects), way_to_split
     return shape, arms * max(periods, DRAWS)

@@ -1,7 +1,6 @@
 """An episode whose arms far outnumber its trials, as in tuning. Each trial goes where most is expected of it."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -120,7 +119,7 @@ class Search(Chooser):
         sharing = sharing_of([self], room)
         sharing.reasons[0] = self._share_out(sharing.trials[0], room.most[0], n, int(sharing.seeds[0]))
         self.end_hold_for_split()
-        return replace(decisions_of(room, sharing, None, allowed)[0], favourite=self.best(allowed))
+        return decisions_of(room, sharing, [self.best(allowed)], None, allowed)[0]
 
     def pick(self, allowed: Bools | None) -> Pick:
         if self.is_proving(1):
@@ -296,7 +295,7 @@ class Search(Chooser):
         return None
 
 
-def core_type(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
+def chooser_class(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
     if is_search(arms, policy, terms):
         return Search
     playable(arms)

@@ -8,6 +8,7 @@ from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools, Ints
 from slopewise.episode.decision import HOLDOUT, Decision, Request, reasons_of
 from slopewise.episode.experiment import Experiment
+from slopewise.episode.keeping import best_of
 from slopewise.episode.panel import Panel
 from slopewise.episode.safeguards import Room, breaking_of, caps_of, room_of, withdraw
 from slopewise.episode.terms import FIND
@@ -32,10 +33,13 @@ def split_all(
 ) -> list[Decision]:
     """Return each experiment's split of its `sizes` trials. Nothing is pending until its state expects the decision."""
     room = room_of(experiments, sizes, request, allowed)
-    withdraw(room, breaking_of(experiments), panel)
+    breaking = breaking_of(experiments)
+    withdraw(room, breaking, panel)
     sharing = sharing_of(experiments, room)
     share_out(panel, experiments[0].policy, experiments[0].terms.aim, sharing)
-    return decisions_of(room, sharing, caps_of(experiments[0].arms, request), allowed)
+    among = np.array([experiment.among(allowed) for experiment in experiments])
+    favourites = best_of(experiments, panel, among, breaking).tolist()
+    return decisions_of(room, sharing, favourites, caps_of(experiments[0].arms, request), allowed)
 
 
 def sharing_of(experiments: Sequence[Experiment], room: Room) -> Sharing:
@@ -44,7 +48,9 @@ def sharing_of(experiments: Sequence[Experiment], room: Room) -> Sharing:
     return Sharing(room.sizes, room.least, room.most, pending, seeds)
 
 
-def decisions_of(room: Room, sharing: Sharing, caps: list[list[int]] | None, allowed: Bools | None) -> list[Decision]:
+def decisions_of(
+    room: Room, sharing: Sharing, favourites: list[int], caps: list[list[int]] | None, allowed: Bools | None
+) -> list[Decision]:
     """Return the filled splits, with the reason for each arm's trials."""
     trials = sharing.trials
     floor = room.floor[:, None]
@@ -54,9 +60,9 @@ def decisions_of(room: Room, sharing: Sharing, caps: list[list[int]] | None, all
     reasons = np.where(room.withdrawn < 0, reasons, room.withdrawn)
     excluded = np.zeros(trials.shape[1], np.bool_) if allowed is None else ~allowed
     return [
-        Decision(own_trials, own_reasons, excluded, own_floor, None, guards, caps)
-        for own_trials, own_reasons, own_floor, guards in zip(
-            trials, reasons, room.floor.tolist(), room.guards, strict=True
+        Decision(own_trials, own_reasons, excluded, own_floor, favourite, guards, caps)
+        for own_trials, own_reasons, own_floor, favourite, guards in zip(
+            trials, reasons, room.floor.tolist(), favourites, room.guards, strict=True
         )
     ]
 

@@ -50,8 +50,8 @@ class EpisodeState:
     def open_period(self, name: AnyName = None) -> None:
         """A plan was made: records without a period belong to it from now on."""
         self.log.open = unnamed(self.decisions) if name is None else name
-        if self.latest is not None and self.latest.caps is not None and self.latest.trials.any():
-            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), self.latest.caps)
+        if self.latest is not None and self.latest.is_checked:
+            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), self.latest.caps or [])
 
     def fail(self, arm: int) -> None:
         self.log.metrics.add(START, arm, 1.0, {FAILED: 1.0})

@@ -2,11 +2,13 @@
 
 A curve is the arms' means on the latent scale of `model.families`. The prior is a mixture, and under each part
 
-    curve = centres + factors @ weights + own,    weights ~ Normal(0, I),    own[k] ~ Normal(0, nuggets[k])
+    curve = centres + factors @ scores + own,    scores ~ Normal(0, I),    own[k] ~ Normal(0, nuggets[k])
+
+A *nugget* is thus the variance of what an arm has alone.
 
 Each arm's effective counts enter as one Gaussian *reading* of the curve plus the periods' errors, which are further
-factors. A reading is taken where the other arms expect that arm to be, as in expectation propagation. Since the
-readings' precisions do not depend on where that is, the covariance is worked out once.
+factors. A reading is taken at the arm's *cavity*, which is where the prior and the other arms expect it to be, as in
+expectation propagation. Since the readings' precisions do not depend on that, the covariance is worked out once.
 """
 
 import math
@@ -131,24 +133,26 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
 
     readings = _first_readings(family, likelihood)[:, None, :]
     for sweep in range(1 if family == GAUSSIAN else SWEEPS + 1):
-        weights = np.einsum("epkr,epk->epr", whitened, precisions * (readings - prior.centres))
-        shared = prior.centres + np.einsum("epkr,epr->epk", whitened, weights)
+        scores = np.einsum("epkr,epk->epr", whitened, precisions * (readings - prior.centres))
+        shared = prior.centres + np.einsum("epkr,epr->epk", whitened, scores)
         cavity = readings + (shared - readings) / unexplained
         if family != GAUSSIAN and sweep < SWEEPS:
             readings = reading_of(family, cavity, cavity_trials, trials, totals)
 
     # The evidence of the readings, with each one's Gaussian stand-in swapped for the chance of its real counts.
-    misfit = precisions * (readings - prior.centres) * (readings - shared)
+    residuals = precisions * (readings - prior.centres) * (readings - shared)
     stand_in = precisions * unexplained * np.square(readings - cavity) - np.log(unexplained)
     surprise = surprises(family, from_latent(family, cavity), cavity_trials, trials, totals, reward_variance)
-    log_evidence = ((stand_in - misfit) / 2 - surprise).sum(axis=2) - np.log(np.einsum("eprr->epr", root)).sum(axis=2)
+    log_evidence = ((stand_in - residuals) / 2 - surprise).sum(axis=2) - np.log(np.einsum("eprr->epr", root)).sum(
+        axis=2
+    )
     part_weights = normalised(prior.log_weights + log_evidence)
 
     # Each arm's own term takes its share of what the reading has left over, and the periods' errors are taken off.
     own_share = prior.nuggets * precisions
     other_share = noise / (noise + trials * prior.nuggets)
     errors = error_factors @ whitening[:, :, curve_factors.shape[3] :, :]
-    centres = shared + own_share * (readings - shared) - np.einsum("epkr,epr->epk", errors, weights)
+    centres = shared + own_share * (readings - shared) - np.einsum("epkr,epr->epk", errors, scores)
     roots, own_std = _compact(other_share[..., None] * whitened - errors, np.sqrt(prior.nuggets * other_share))
 
     known = ~np.isnan(variance)[:, None] & ((likelihood.trials > 0) | (not is_floating))
@@ -246,6 +250,7 @@ def best_arms(belief: Belief, gains: Floats, allowed: Bools, seeds: Words) -> In
 
 def signs_of(gains: Floats) -> Floats:
     """Return `(E, 1)`: 1 where a higher mean is better, and −1 where a lower one is. See `payoffs.sign_of`."""
+    # A payoff of 0 is −0.0 if the goal is the least, so its sign bit still tells.
     prefers_lower = (gains <= 0).all(axis=1) & np.signbit(gains).any(axis=1)
     return np.where(prefers_lower, -1.0, 1.0)[:, None]
 

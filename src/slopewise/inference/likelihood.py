@@ -31,9 +31,10 @@ from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, Space, family
 EFFECT_STDS = 1.5 / 2.5 ** np.arange(8)  # that the effects may have; the narrowest stands for steady data
 STEADY_CHANCE = 0.3  # before any counts: more gains on steady data, and is slower to believe in a swing
 EFFECT_STD_PRIOR = np.append(np.full(7, (1 - STEADY_CHANCE) / 7), STEADY_CHANCE)
-# The model takes effects to be independent, while real ones include lone odd days, moods and trends. So they are given
-# more room than they show: this factor on their standard deviation, and more the longer a mood could have lasted.
-CAUTION = 2.5
+# The model takes effects to be independent, while real ones include lone odd days, trends and *moods*, which are
+# runs of good or bad periods. So they are given more room than they show: this factor on their standard deviation, and
+# more the longer a mood could have lasted.
+EFFECT_ROOM = 2.5
 MOOD_SHARE = 0.25  # of an episode's periods
 LONGEST_MOOD = 8.0  # periods
 ANCHOR = 0.25  # about the information in a quarter of one success
@@ -161,7 +162,7 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     problem = problem._replace(
         trials=problem.trials / dispersion[:, None, None],
         totals=problem.totals / dispersion[:, None, None],
-        effect_variance=np.minimum(CAUTION * effect_std * np.sqrt(mood), EFFECT_STDS[0]) ** 2,
+        effect_variance=np.minimum(EFFECT_ROOM * effect_std * np.sqrt(mood), EFFECT_STDS[0]) ** 2,
     )
     information = over_arms(curvature.information) / dispersion[:, None]
     shrinkage = information / (information + 1 / problem.effect_variance[:, None])

@@ -160,8 +160,8 @@ def replay(
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
                 state = EpisodeState(outcome.counts[0], np.zeros(len(arms)), log=log)
-                core = Chooser(arms, chosen, inherited, state, 0)
-                memory.add([Past(arms, state.counts, state.log)], core.is_surprising)
+                chooser = Chooser(arms, chosen, inherited, state, 0)
+                memory.add([Past(arms, state.counts, state.log)], chooser.is_surprising)
             if progress:
                 progress()
         return outcomes, slopes

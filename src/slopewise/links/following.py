@@ -1,4 +1,4 @@
-"""An episode that follows changes, as one link does: the core, with the rules of a Fleet's links."""
+"""An episode that follows changes, as one link does: a chooser with the rules of a Fleet's links."""
 
 import math
 from copy import deepcopy
@@ -54,7 +54,7 @@ def fresh_watch(arms: int) -> Watch:
     return Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms))
 
 
-class FollowingCore(Chooser):
+class Follower(Chooser):
     """Only rewards in [0, 1] have losses that come together, or hints. Other families have the clock alone."""
 
     fades = True

@@ -27,6 +27,7 @@ UNKNOWN_HORIZON = 1000.0  # the rounds that an episode is thought to have, witho
 NEAR_END, PAST_END = 0.05, 0.3  # rounds thought to remain, as a share of those played, near the usual end and after it
 FADING_AHEAD = 400.0  # the same, as a number, when counts fade: exploring then never ends, so it has to be thriftier
 SHARING = 0.5  # nats between an arm's lowest bar and its highest: more leaves more of a check to other episodes
+LEAST_ODDS = 0.5  # of a jump's gain to a pull's cost, at which an arm is checked at all
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -71,6 +72,12 @@ def check_bar(odds: Reals, rate: Reals, luck: Reals, arm: Reals) -> Reals:
     return np.log(odds * np.minimum(rate, 1.0)) + SHARING * ((luck + arm * GOLDEN) % 1 - 0.5)
 
 
+@inner
+def usual_mean(mean: Reals, jumped: Reals) -> Reals:
+    """Return an arm's mean if it has not jumped. A little of the jump keeps one success from being proof."""
+    return 0.99 * mean + 0.01 * jumped
+
+
 @vector_call
 def suspect(
     structure: Structure, posterior: Posterior, prospects: Prospects, tally: Tally, variance: float, ahead: float
@@ -94,9 +101,9 @@ def suspect(
             reach = structure.sign * math.sqrt(nugget_of(posterior, -1, arm))
             jumped = from_latent(family, to_latent(family, needed) + reach)
         odds = prospects.chances[arm] * ahead * (structure.gains[arm] * jumped - best) / cost
-        if odds <= 0.5:
+        if odds <= LEAST_ODDS:
             continue
-        usual = 0.99 * means[arm] + 0.01 * jumped  # which keeps one success from being infinite evidence
+        usual = float(usual_mean(means[arm], jumped))
         own, rate = tally.means[arm] if tally.trials[arm] > 0 else usual, divergence(family, usual, jumped, variance)
         bar = check_bar(odds, rate, prospects.luck[0], arm)
         evidence = divergence(family, own, jumped, variance) - divergence(family, own, usual, variance)

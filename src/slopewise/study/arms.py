@@ -103,6 +103,10 @@ def find_arm(arms: Arms, name: Name) -> int | None:
     texts = [text_of(known) for known in arms.names]
     if text_of(name) in texts:
         return texts.index(text_of(name))
+    if isinstance(name, float):  # 27.99 + 5 and 32.99 are one price, as they are to the reader
+        for place, known in enumerate(arms.names):
+            if isinstance(known, float | int) and f"{known:.13g}" == f"{name:.13g}":
+                return place
     with suppress(ValueError):
         numbers = tuple(float(part) for part in text_of(name).split(" / "))
         spelt = numbers if numbers in arms else numbers[0] if len(numbers) == 1 else numbers

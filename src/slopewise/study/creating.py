@@ -7,6 +7,7 @@ from slopewise.model.history import checked_history
 from slopewise.study.export import Export
 from slopewise.study.imports.account import Account
 from slopewise.study.naming import check_distinct, episode_key, refuse_lookalikes
+from slopewise.study.settings import Settings
 from slopewise.study.study import Study
 
 
@@ -29,10 +30,16 @@ def create(
         storage=storage,
         **options,
     )
-    account = study.import_history(history, distinct=distinct or bool(given.options))
-    study.describe(given.options)
+    account = study.service.restore(history) if given.options else study.import_history(history, distinct=distinct)
+    kept = {closed: given.kept[closed] for closed in given.closed if given.kept.get(closed) is not None}
+    for closed, arm in kept.items():  # first, since that arm may have been taken off offer later
+        study.episode(closed).close(arm)
+    study.describe(
+        {episode: own | Settings(open=None) if episode in kept else own for episode, own in given.options.items()}
+    )
     for retired in given.retired:
         study.retire_arm(retired)
     for closed in given.closed:
-        study.episode(closed).close(given.kept.get(closed))
+        if closed not in kept:
+            study.episode(closed).close()
     return study, account

@@ -30,7 +30,7 @@ from slopewise.study.database.rows import RANGED, EpisodeRow
 from slopewise.study.database.saving import insert_new, save
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import flag_key, flag_type
-from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_for_looking
+from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_read_only
 from slopewise.study.naming import episode_key
 from slopewise.study.planning import PlanRequest, decide
 from slopewise.study.recording import Recorder, check_period
@@ -286,7 +286,7 @@ class Episode:
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
         """The latest split if nothing has come in since (True); else one of `n` trials, which is not stored."""
-        (row,), (chooser,), _ = load_for_looking(self._access, [self.name])
+        (row,), (chooser,), _ = load_read_only(self._access, [self.name])
         with self._access.reading() as transaction:
             plan = latest_plans(transaction, [row]).get(row.id)
         if plan is not None and is_current(plan, chooser):
@@ -331,7 +331,7 @@ class Episode:
             (row,) = with_counts(transaction, [self._read(transaction)])
         if not row.closed and row.state.counts[0].any():
             with suppress(InputError):  # it may need code of the user's own; a server then sees to it
-                (chooser,) = load_for_looking(self._access, [self.name], is_closing=True).choosers
+                (chooser,) = load_read_only(self._access, [self.name], is_closing=True).choosers
                 return chooser.arms.names[chooser.to_keep()]
         return None
 
@@ -348,7 +348,7 @@ class Episode:
             return row, offered_in(transaction, row)
 
     def _look(self) -> Chooser:
-        return load_for_looking(self._access, [self.name]).choosers[0]
+        return load_read_only(self._access, [self.name]).choosers[0]
 
     def _decide(
         self,

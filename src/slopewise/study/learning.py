@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.compiled.rng import derived
 from slopewise.episode.chooser import Chooser
-from slopewise.episode.search import core_type
+from slopewise.episode.search import chooser_class
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
@@ -47,7 +47,7 @@ class LoadedEpisodes(NamedTuple):
     unstored_fits: dict[str, Fit]  # what had to be learned for them and may be stored, by fold
 
 
-def load_for_looking(access: Access, names: Sequence[AnyName], is_closing: bool = False) -> LoadedEpisodes:
+def load_read_only(access: Access, names: Sequence[AnyName], is_closing: bool = False) -> LoadedEpisodes:
     """Return these episodes with their latest decisions, ready to be explained. Nothing is stored."""
     with access.reading() as transaction:
         rows = with_decisions(transaction, with_counts(transaction, bare_or_new(transaction, names)))
@@ -59,6 +59,8 @@ def load_for_looking(access: Access, names: Sequence[AnyName], is_closing: bool 
 
 class Lesson:
     """All that some episodes learn from. It is read in one go, and `learned` does the fitting after the transaction.
+
+    By then the transaction can run no query, but it still tells what the study was like.
 
     Args:
         rows: with their counts.
@@ -107,7 +109,7 @@ class Lesson:
         row = self._rows[place]
         terms = self._terms[place]
         seed = derived(self._access.seed, row.position)
-        kind = core_type(row.arms, self._policy, terms)
+        kind = chooser_class(row.arms, self._policy, terms)
         return kind(row.paid, self._policy, transfer, row.state, seed, offered_in(self._transaction, row), terms)
 
     def _standing_transfers(self, is_closing: bool) -> dict[str, Transfer]:
@@ -116,7 +118,7 @@ class Lesson:
         if self._are_changed:
             return {}
         known = {fold: transfer for fold in self._folds if (transfer := self._standing_transfer(fold))}
-        first, last = self._access.closings
+        first, last = self._access.closings  # revisions between which this process only closed episodes
         if is_closing and last == self._transaction.revision:
             for fold, fit in self._access.fits.items():
                 if fit.recorded == self._transaction.recorded and fit.revision >= first:
@@ -124,7 +126,11 @@ class Lesson:
         return known
 
     def _standing_transfer(self, fold: str) -> Transfer | None:
-        """Where other processes learn alike, only a stored fit may lag behind the counts, so that all agree."""
+        """Return a fold's transfer if one was learned lately enough: the stored one, or else this process's own.
+
+        A stored fit may lag behind the counts by STALE. One in memory may do so only if this process has a learner of
+        its own, since processes that learn alike should give the same answers.
+        """
         transaction = self._transaction
 
         def is_fresh(revision: int, recorded: float, trials: float) -> bool:

@@ -5,7 +5,6 @@ from itertools import compress
 from typing import NamedTuple
 
 from slopewise.model.arms import Arms
-from slopewise.model.periods import is_date, period_key
 from slopewise.study.arms import offered_in
 from slopewise.study.database.offers import Offer
 from slopewise.study.database.plans import is_ahead
@@ -40,14 +39,13 @@ class Menu(NamedTuple):
         return [weight / whole for weight in weights]
 
     def period(self) -> str:
-        """Return the key of the period of a visitor who comes now."""
-        open_key = period_key(self.offer.row.state.log.open)
-        plan = self.offer.plan
-        if plan and is_date(open_key) and (is_ahead(open_key) or is_date(plan.period)):
-            return plan.period
-        if is_ahead(open_key):
-            return time.strftime("%Y-%m-%d", time.gmtime(time.time()))
-        return open_key
+        """Return the key of the period of a visitor who comes now: that of the plan which they are drawn by.
+
+        Without one it is today, in UTC, so that a file of the day's results can later take their place.
+        """
+        if self.offer.plan:
+            return self.offer.plan.period
+        return time.strftime("%Y-%m-%d", time.gmtime(time.time()))
 
     def meanwhile(self) -> int:
         """Return the arm to show while the winner is being sought: the control, or else the most planned."""

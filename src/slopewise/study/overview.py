@@ -66,7 +66,7 @@ def splits(transaction: Transaction) -> list[tuple[AnyName, str, dict[AnyName, i
     plans = timetables(transaction, [row.id for row in rows])
     found = []
     for row in rows:
-        for plan in plans.get(row.id, ()):
+        for plan in plans[row.id].plans:
             trials = zip(row.arms.names, map(int, plan.trials(len(row.arms))), strict=True)
             found.append((row.name, plan.period, dict(compress(trials, offered_in(transaction, row)))))
     return found
@@ -76,7 +76,11 @@ def revisions(transaction: Transaction, changes: Mapping[AnyName, Settings]) -> 
     by_key = {episode_key(name): own for name, own in changes.items()}
     rows = with_counts(transaction, bare_or_new(transaction, list(changes), distinct_among(by_key)))
     revise_all(transaction, rows, by_key)
-    return [Revision(row.name, not row.id, row.changes, settings_of(row)) for row in rows]
+    offered = [tuple(compress(row.arms.names, offered_in(transaction, row))) for row in rows]
+    return [
+        Revision(row.name, not row.id, row.changes, settings_of(row), allowed)
+        for row, allowed in zip(rows, offered, strict=True)
+    ]
 
 
 def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim: str) -> dict[str, Any]:

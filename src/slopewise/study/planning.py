@@ -180,16 +180,16 @@ def _unsure_places(transaction: Transaction, request: PlanRequest, computed: _Co
         return list(range(len(rows)))
     stamps = transaction.stamps([row.id for row in rows])
     key = None if request.period is None else period_key(request.period)
-    return [
-        place
-        for place, (row, chooser) in enumerate(zip(rows, computed.loaded.choosers, strict=True))
-        if stamps.get(row.id) != (row.version, row.state.decisions, row.traffic_record.text)
-        or row.key in computed.prepared.touched
-        or row.origin == RANGED
-        or isinstance(chooser, Search)
-        or key in row.state.log.places
-        or computed.decisions[place].caps
-    ]
+
+    def is_unsure(row: EpisodeRow, chooser: Chooser, decision: Decision) -> bool:
+        was_changed_by_others = stamps.get(row.id) != (row.version, row.state.decisions, row.traffic_record.text)
+        changes_settings = row.key in computed.prepared.touched
+        may_gain_arms = row.origin == RANGED or isinstance(chooser, Search)
+        # The alarm has to keep a note of a plan with caps, or of one whose period has counts already.
+        needs_its_traffic = bool(decision.caps) or key in row.state.log.places
+        return was_changed_by_others or changes_settings or may_gain_arms or needs_its_traffic
+
+    return list(compress(range(len(rows)), map(is_unsure, rows, computed.loaded.choosers, computed.decisions)))
 
 
 def _read_again(

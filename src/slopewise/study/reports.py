@@ -22,9 +22,9 @@ from slopewise.model.periods import PeriodLog
 from slopewise.model.placing import is_self_placed
 from slopewise.study.access import Access
 from slopewise.study.arms import is_paid
-from slopewise.study.database.plans import Plan, is_ahead, timetables
+from slopewise.study.database.plans import Plan, Timetable, timetables
 from slopewise.study.database.rows import EpisodeRow
-from slopewise.study.learning import load_for_looking
+from slopewise.study.learning import load_read_only
 
 MOST_DAYS = 120
 
@@ -74,7 +74,7 @@ def results_of(
     access: Access, episodes: Sequence[AnyName], trials: int, progress: Callable[[float], object] | None
 ) -> list[Results]:
     """See `Study.reports`."""
-    rows, choosers, _ = load_for_looking(access, episodes)
+    rows, choosers, _ = load_read_only(access, episodes)
     with access.reading() as transaction:
         plans = timetables(transaction, [row.id for row in rows if row.status == "open"])
     cohort = Cohort(choosers)
@@ -83,12 +83,14 @@ def results_of(
     outdated = [
         place
         for place, (row, chooser) in enumerate(zip(rows, choosers, strict=True))
-        if row.status == "open" and not any(is_current(plan, chooser) for plan in plans.get(row.id, ()))
+        if row.status == "open" and not any(is_current(plan, chooser) for plan in plans[row.id].plans)
     ]
     sizes = [size_of_next_split(choosers[place], trials) for place in outdated]
     splits = dict(zip(outdated, Cohort([choosers[place] for place in outdated]).split(sizes, Request()), strict=True))
     return [
-        _results(row, choosers[place], explanations[place], to_keep[place], plans.get(row.id, ()), splits.get(place))
+        _results(
+            row, choosers[place], explanations[place], to_keep[place], plans.get(row.id, Timetable()), splits.get(place)
+        )
         for place, row in enumerate(rows)
     ]
 
@@ -108,7 +110,7 @@ def size_of_next_split(chooser: Chooser, trials: int) -> int:
 
 
 def _results(
-    row: EpisodeRow, chooser: Chooser, told: Explanation, to_keep: int, plans: Sequence[Plan], split: Decision | None
+    row: EpisodeRow, chooser: Chooser, told: Explanation, to_keep: int, plans: Timetable, split: Decision | None
 ) -> Results:
     arms = chooser.arms
     if split is not None and len(told.arms) < len(arms):  # a search shows only some arms, and these must be among them
@@ -140,8 +142,8 @@ def _results(
         axis=axis,
         places=None if places is None else places[shown].tolist(),
         days=_days(row.state.log, shown),
-        plan=next((stored(plan) for plan in plans if not is_ahead(plan.period)), None),
-        coming=next((stored(plan) for plan in plans if is_ahead(plan.period)), None),
+        plan=stored(plans.in_force) if plans.in_force else None,
+        coming=stored(plans.coming[0]) if plans.coming else None,
         next=fresh,
         aim=chooser.terms.aim,
         guards=row.state.guards,

@@ -9,9 +9,7 @@ from typing import Any, cast
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Guards, Request
-from slopewise.episode.ranges import first_points
 from slopewise.model import checks
-from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
 from slopewise.study.access import Access, in_bulk
 from slopewise.study.arms import lacks_payoffs, offered_in
@@ -19,7 +17,7 @@ from slopewise.study.database.loading import bare_episodes
 from slopewise.study.database.plans import unplanned
 from slopewise.study.learning import LoadedEpisodes
 from slopewise.study.planning import PlannedAlready, PlanRequest, decide
-from slopewise.study.settings import Settings
+from slopewise.study.settings import Revision, Settings
 
 DAY = 86_400
 FEWEST_TRIALS = 1000  # that a split is made of, so that its shares are fine enough
@@ -57,13 +55,11 @@ class Schedule:
         max_loss = own.max_loss if self.max_loss is None else self.max_loss
         return guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss) if has_control else guards
 
-    def safeguards_for(self, settings: Settings) -> Settings:
-        """Return the change that gives an episode, which has these settings, the schedule's safeguards."""
-        given: dict[str, Any] = dict(settings)
+    def safeguards_for(self, revision: Revision) -> Settings:
+        """Return the change that gives an episode, as it is about to be, the schedule's safeguards."""
+        given: dict[str, Any] = dict(revision.settings)
         own = Guards(*(given[name] for name in Guards._fields))
-        arms = given["allowed"] or given["arms"]
-        count = len(first_points(arms) if isinstance(arms, Space) else arms)
-        guards = self.guards(own, count, given["control"] is not None)
+        guards = self.guards(own, max(len(revision.allowed), 1), given["control"] is not None)
         return cast(Settings, {name: value for name, value in guards._asdict().items() if value != given[name]})
 
     def split(self, choosers: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:

@@ -1,13 +1,17 @@
-"""What a server needs of a study, beside what every user does."""
+"""What the server and the command need of a study, beside what every user does."""
 
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slopewise.study.access import Access, checked_user
+from slopewise.model.history import History
+from slopewise.study.access import Access, checked_user, in_bulk
 from slopewise.study.database.changes import changed_since, latest_change
 from slopewise.study.database.plans import last_planned, unplanned
 from slopewise.study.database.sessions import begin_session, end_session, user_of_session
+from slopewise.study.imports.account import Account
+from slopewise.study.imports.importing import store_history
+from slopewise.study.imports.incoming import ImportOptions
 from slopewise.study.schedule import Schedule, plan_period
 from slopewise.study.visitors import Visitors
 
@@ -39,6 +43,11 @@ class Service:
     def prepare(self) -> None:
         """Upgrade the database, and set it up so that a writer holds up no reader."""
         self._access.database.read_beside_writers()
+
+    def restore(self, history: History) -> Account:
+        """Import another study's export, whose names are taken as they are."""
+        with in_bulk(len(history)), self._access.writing() as transaction:
+            return store_history(transaction, history, ImportOptions(distinct=True, is_restoring=True))
 
     def on_lock_wait(self, observe: Callable[[float], object]) -> None:
         """Have `observe` told the seconds of each wait for the write lock."""

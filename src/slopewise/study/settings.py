@@ -81,6 +81,7 @@ class Revision(NamedTuple):
     is_new: bool
     changes: list[str]  # in words; empty if it stays as it is
     settings: Settings
+    allowed: tuple[AnyName, ...]  # the arms that would be on offer
 
 
 def settings_of(row: EpisodeRow) -> Settings:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Decision, Request
+from slopewise.episode.decision import Decision, Guards, Request, guards_of
 from slopewise.episode.explanation import Explanation
 from slopewise.episode.terms import EARN, checked_aim
 from slopewise.formats.encoding import encode_name, encode_space
@@ -39,7 +39,7 @@ from slopewise.study.gain import Gain, gain_over_controls
 from slopewise.study.imports.account import Account
 from slopewise.study.imports.importing import store_history
 from slopewise.study.imports.incoming import ImportOptions
-from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_for_looking
+from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_read_only
 from slopewise.study.naming import check_distinct, episode_key
 from slopewise.study.overview import Standing, known_columns, prospects, revisions, splits, standings
 from slopewise.study.planning import PlanRequest, decide
@@ -107,7 +107,8 @@ class Study:
                 "transfer": settings.encode_transfer(asked),
                 "seed": str(entropy),
                 "aim": aim or EARN,
-                "own_arms": isinstance(arms, Arms) and arms.is_pooled,
+                "own_arms": isinstance(arms, Arms) and arms.is_pooled,  # imported episodes keep to their own arms
+                # Beyond that, a new episode does not get the whole list.
                 "unshared": isinstance(arms, Arms) and not arms.is_shared,
             }
             with database.writing(name) as connection:
@@ -316,11 +317,12 @@ class Study:
         options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
         if extra := options.keys() - counts.keys():
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
+        safeguards = Request(min_share, max_share, holdout, max_loss)
+        guards_of(safeguards, Guards())  # refuses what is wrong for any episode
         if not trials:
             return {}
 
         def compute(loaded: LoadedEpisodes) -> list[Decision]:
-            safeguards = Request(min_share, max_share, holdout, max_loss)
             return Cohort(loaded.choosers).split(list(counts.values()), safeguards, progress)
 
         request = PlanRequest(
@@ -342,7 +344,7 @@ class Study:
         if not names:
             return {}
         with in_bulk(len(names)):
-            rows, choosers, _ = load_for_looking(self._access, names)
+            rows, choosers, _ = load_read_only(self._access, names)
             return dict(zip((row.name for row in rows), Cohort(choosers).explain(progress), strict=True))
 
     def reports(

@@ -36,7 +36,7 @@ from slopewise.study.database.visitors import (
     mark_moved,
     store_assignments,
 )
-from slopewise.study.learning import load_for_looking
+from slopewise.study.learning import load_read_only
 from slopewise.study.menus import Menu, menu_of
 from slopewise.study.naming import episode_key
 
@@ -120,7 +120,7 @@ class Visitors:
         if not due:
             return
         masks = [np.array(menu.usable) if any(menu.usable) else None for menu in due.values()]
-        winners = Cohort(load_for_looking(self._access, list(due)).choosers).to_keep(masks)
+        winners = Cohort(load_read_only(self._access, list(due)).choosers).to_keep(masks)
         with self._access.writing() as transaction:
             now = _read_menus(transaction, due)
             for (key, menu), winner in zip(due.items(), winners, strict=True):

@@ -51,7 +51,7 @@ def seeded_curves(belief: Belief, sharing: Sharing, narrowing: float) -> Floats:
         flips = np.array([rng.choice([-1.0, 1.0], (belief.dimensions, 1)) for rng in rngs])
         return belief.latent_draws(shares[0], flips / narrowing * normals[0])
     shares, normals = lattice(belief.dimensions, VARIANTS, COARSE)
-    variants = (sharing.luck[:, 2] * VARIANTS).astype(np.int64)
+    variants = (sharing.drawing_luck * VARIANTS).astype(np.int64)
     return belief.latent_draws(shares[variants], (normals / narrowing)[variants])
 
 

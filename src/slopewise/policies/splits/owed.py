@@ -6,7 +6,7 @@ from slopewise.compiled.types import Floats
 from slopewise.inference.belief import Belief, signs_of
 from slopewise.model.arms import BERNOULLI
 from slopewise.model.families import divergences, from_latent, to_latent
-from slopewise.policies.checks import check_bar, remaining_rounds
+from slopewise.policies.checks import LEAST_ODDS, check_bar, remaining_rounds, usual_mean
 from slopewise.policies.guard import MOST_PER_PULL, NEAR_TIE, evidence_floor
 from slopewise.policies.splits.sharing import Sharing
 
@@ -64,14 +64,19 @@ def owed_by_checks(belief: Belief, gains: Floats, sharing: Sharing, jump_chances
     rounds = 1 + (belief.trials + on_their_way).sum(axis=1)
     ahead = remaining_rounds(horizons, rounds, rounds <= horizons)[:, None]
     odds = jump_chances * ahead * (gains * jumped - best) / np.where(is_open, best - values, 1)
-    is_open &= odds > 0.5
+    is_open &= odds > LEAST_ODDS
 
     jumped = np.where(is_open, jumped, means)
-    usual = 0.99 * means + 0.01 * jumped  # which keeps one success from being infinite evidence
+    usual = np.asarray(usual_mean(means, jumped))
     own = np.where(belief.trials > 0, _own_means(belief), usual)
     rate = _nats_per_trial(belief, usual, jumped)
     evidence = belief.trials * (_nats_per_trial(belief, own, jumped) - _nats_per_trial(belief, own, usual))
-    bar = check_bar(np.maximum(odds, 0.5), np.maximum(rate, 1e-100), sharing.luck[:, 1:2], np.arange(gains.shape[1]))
+    bar = check_bar(
+        np.maximum(odds, LEAST_ODDS),
+        np.maximum(rate, 1e-100),
+        sharing.checking_luck[:, None],
+        np.arange(gains.shape[1]),
+    )
     is_due = is_open & (evidence + on_their_way * rate < bar)
     return np.asarray(is_due * np.ceil(CHECK_SHARE * sharing.sizes[:, None]))
 

@@ -15,7 +15,7 @@ class Sharing:
         trials: `(E, K)` what each arm has so far; at first its least.
         most: `(E, K)` what it may have.
         reasons: `(E, K)` the last reason for which it got any beyond its least, or −1.
-        luck: `(E, 3)` uniform numbers from each episode's seed: for rounding, for checks, and for picking draws.
+        rounding_luck, checking_luck, drawing_luck: `(E,)` uniform numbers from each episode's seed.
     """
 
     def __init__(self, sizes: Ints, least: Ints, most: Ints, pending: Floats, seeds: Words) -> None:
@@ -25,7 +25,7 @@ class Sharing:
         self.pending = pending
         self.seeds = seeds
         self.reasons = np.full(least.shape, -1)
-        self.luck = uniforms(seeds, 3)
+        self.rounding_luck, self.checking_luck, self.drawing_luck = uniforms(seeds, 3).T
 
     @property
     def left(self) -> Ints:
@@ -44,7 +44,7 @@ class Sharing:
         ends = weights.cumsum(axis=1)
         whole = ends[:, -1:]
         ends = np.divide(ends, whole, out=np.zeros_like(ends), where=whole > 0) * trials[:, None]
-        offset = 0.001 + 0.998 * self.luck[:, :1]  # so that a share which is a whole number is not rounded away
+        offset = 0.001 + 0.998 * self.rounding_luck[:, None]  # so that a whole share is not rounded away
         whole_ends = np.minimum(np.floor(ends + offset).astype(np.int64), trials[:, None])
         given = np.minimum(np.diff(whole_ends, axis=1, prepend=0), self.most - self.trials)
         self.trials += given

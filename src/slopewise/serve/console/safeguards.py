@@ -13,6 +13,6 @@ def safeguard(
 ) -> dict[str, Any]:
     """Add the schedule's safeguards to each episode's settings. Returns those that were typed, for the plan."""
     for revision, settings in zip(study.revisions(described), described.values(), strict=True):
-        settings.update(schedule.safeguards_for(revision.settings))
+        settings.update(schedule.safeguards_for(revision))
     holdout = typed.get("holdout")
     return typed if holdout is None else typed | {"holdout": max(holdout, schedule.holdout)}

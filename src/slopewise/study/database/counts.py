@@ -26,7 +26,7 @@ SERVED = "served"  # the visitors that were assigned an arm
 CREDITED = "credited"  # and their outcomes
 # The kinds of memo.
 PEAK = "peak"  # what a file's row was before it was last corrected downward
-METRIC = "metric:"  # followed by a metric's name and a source: what that named record added to the metric
+METRIC = "metric:"  # followed by a metric's name and a source: what that source added to the metric
 
 MOST_KEYS = 1000  # of periods in a query; past that, all are read
 

@@ -83,18 +83,18 @@ def bare_or_new(transaction: Transaction, names: Sequence[AnyName], distinct: Co
 
 def with_counts(transaction: Transaction, rows: list[EpisodeRow]) -> list[EpisodeRow]:
     """Load what a decision or a verdict needs: counts by period, other metrics, and any alarm. Returns the rows."""
-    _load(transaction, [row for row in rows if row.answered is not None], every_traffic=False)
+    _load(transaction, [row for row in rows if not row.has_counts], every_traffic=False)
     return rows
 
 
 def with_traffic(transaction: Transaction, rows: list[EpisodeRow]) -> list[EpisodeRow]:
     """Load counts and all that the alarm goes by, as a change to trials or plans needs. Returns the rows."""
-    _load(transaction, [row for row in rows if row.id and row.traffic_record.regular is None], every_traffic=True)
+    _load(transaction, [row for row in rows if row.id and not row.has_traffic], every_traffic=True)
     return rows
 
 
 def whole(transaction: Transaction, rows: list[EpisodeRow]) -> list[EpisodeRow]:
-    """Load that, and the payoffs of past periods. Returns the rows."""
+    """Load counts, traffic and the payoffs of past periods. Returns the rows."""
     return with_payoffs(transaction, with_traffic(transaction, rows))
 
 
@@ -113,7 +113,7 @@ def with_payoffs(transaction: Transaction, rows: list[EpisodeRow]) -> list[Episo
 
 
 def _load(transaction: Transaction, rows: list[EpisodeRow], every_traffic: bool) -> None:
-    without_counts = {row.id: row for row in rows if row.answered is not None}
+    without_counts = {row.id: row for row in rows if not row.has_counts}
     for members, table in tables_of(transaction, rows):
         with transaction.decoding():
             _Unpacking(members, table).fill(every_traffic)
@@ -161,7 +161,7 @@ class _Unpacking:
                 record.fill(traffic, self._planned_periods(planned_slots[since:last], len(row.arms)))
             else:
                 traffic.found = []
-        if any(row.answered is not None for row in self._rows):
+        if any(not row.has_counts for row in self._rows):
             self._fill_counts()
 
     def _slots_by(self, column: int) -> tuple[Ints, Ints]:
@@ -214,10 +214,10 @@ class _Unpacking:
             periods = self._table.slots[own_slots, PERIOD]
             rows = [self._rows[place] for place in places.tolist()]
             for row, own_periods, own_counts, sums in zip(rows, periods, by_period, _sums_of(by_period), strict=True):
-                if row.answered is not None:
+                if not row.has_counts:
                     row.state.counts = sums
                     self._set_periods(row, own_periods.tobytes(), own_counts)
-            _take_answers([row for row in rows if row.answered is not None])
+            _take_answers([row for row in rows if not row.has_counts])
 
     def _set_periods(self, row: EpisodeRow, places: bytes, counts: Floats) -> None:
         log = row.state.log

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from slopewise.study.database.loading import bare_episodes
-from slopewise.study.database.plans import Plan, is_ahead, timetables
+from slopewise.study.database.plans import Plan, timetables
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import winners
 from slopewise.study.database.statements import select_among, upsert
@@ -40,8 +40,8 @@ def offers_for(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[s
     active = zlib.crc32(transaction.active.tobytes())
     offers = {}
     for row in rows:
-        plan = next((plan for plan in plans.get(row.id, ()) if not is_ahead(plan.period)), None)
-        next_period = next((plan.period for plan in plans.get(row.id, ()) if is_ahead(plan.period)), "")
+        plan, coming = plans[row.id]
+        next_period = coming[0].period if coming else ""
         occasion = f"{plan and plan.number} {row.version} {active}"
         earlier = stored[row.id].arm if row.id in stored else None
         winner = earlier if row.id in stored and stored[row.id].occasion == occasion else None

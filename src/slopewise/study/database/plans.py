@@ -77,14 +77,25 @@ class Plan(NamedTuple):
         return Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
 
 
+class Timetable(NamedTuple):
+    """The plans of an episode that still matter."""
+
+    in_force: Plan | None = None
+    coming: tuple[Plan, ...] = ()  # for later dates, the earliest first
+
+    @property
+    def plans(self) -> tuple[Plan, ...]:
+        return self.coming if self.in_force is None else (self.in_force, *self.coming)
+
+
 _OF_PLAN = plans.c[Plan._fields[:-1]]
 _SELECT = sa.select(*_OF_PLAN, plans.c.arms, plans.c.arm, *plans.c[PlannedArm._fields])
 
 
 def add_plans(transaction: Transaction, rows: Sequence[EpisodeRow]) -> None:
-    """Store each row's latest decision as a plan of its open period."""
+    """Store each row's latest decision as a plan of its open period. The rows take note, so save them afterwards."""
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    upsert(transaction.connection, plans, (values for row in rows for values in _rows_of_plan(row, now)))
+    upsert(transaction.connection, plans, [values for row in rows for values in _rows_of_plan(row, now)])
     transaction.touch_periods({period_key(row.state.log.open): row.state.log.open for row in rows})
     transaction.count_edit()
 
@@ -98,12 +109,15 @@ def _rows_of_plan(row: EpisodeRow, now: str) -> Iterator[tuple[Any, ...]]:
     period = state.log.find(key)
     trials = decision.trials.tolist()
     size = max(sum(trials), 1)
-    is_checked = decision.caps is not None and any(trials)
+    is_checked = decision.is_checked
     if is_checked:
         row.traffic_record.add_plan(key, trials, period is None and key not in row.traffic_record.planned)
     row.is_latest_a_plan = True
 
     starts = max(now[:19].replace("T", " "), key if is_date(key) else "")
+    present = _present(int(time.time()))
+    if present in row.traffic_record.planned:  # east of UTC, today's plan has begun early, and this one follows it
+        starts = max(starts, present)
     seen = map(sum, state.counts[:2].tolist())
     shared = now, starts, len(trials), is_checked, decision.floor, decision.favourite, row.traits.control, *seen
     arms = zip(
@@ -170,13 +184,14 @@ def with_decisions(transaction: Transaction, rows: list[EpisodeRow]) -> list[Epi
     return rows
 
 
-def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, list[Plan]]:
-    """Return, by episode, the plan in force if there is one, and then those for later dates.
+def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, Timetable]:
+    """Return each of these episodes' timetable, by its id.
 
     A plan starts when it is made, or on its date if that is later. The last to have started is in force.
     """
     heads = plans.alias("head")
     is_head = sa.text(f"head.{IS_FIRST_ARM}")
+    # `starts` is the period itself only for a plan that was made before its date.
     has_started = (heads.c.starts != heads.c.period) | (heads.c.period <= _present(int(time.time())))
     in_force = sa.select(heads.c.starts).where(is_head, heads.c.episode == episodes.c.id, has_started)
     since = in_force.order_by(heads.c.starts.desc()).limit(1).correlate(episodes).scalar_subquery()
@@ -191,12 +206,14 @@ def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, list
     in_order = sorted(
         standing(_plans_from(row[:-1] for row in found)).values(), key=lambda p: (starts[p[:3]], p.number)
     )
-    by_episode: dict[int, list[Plan]] = defaultdict(list)
+    by_episode = dict.fromkeys(ids, Timetable())
     for plan in in_order:
-        if not is_ahead(plan.period):
-            by_episode[plan.episode].clear()
-        by_episode[plan.episode].append(plan)
-    return dict(by_episode)
+        so_far = by_episode[plan.episode]
+        if is_ahead(plan.period):
+            by_episode[plan.episode] = so_far._replace(coming=(*so_far.coming, plan))
+        else:
+            by_episode[plan.episode] = so_far._replace(in_force=plan)
+    return by_episode
 
 
 def is_ahead(key: str) -> bool:

@@ -72,6 +72,16 @@ class EpisodeRow:
     repriced: tuple[str, ...] = ()  # the periods whose payoffs are still to be stored
 
     @property
+    def has_counts(self) -> bool:
+        """Whether they have been loaded."""
+        return self.answered is None
+
+    @property
+    def has_traffic(self) -> bool:
+        """Whether all that the alarm goes by has been loaded."""
+        return self.traffic_record.regular is not None
+
+    @property
     def past(self) -> Past:
         return Past(self.arms, self.state.counts, self.state.log, self.traits.features, self.traits.payoff)
 
@@ -117,7 +127,7 @@ def settings_columns(row: EpisodeRow) -> tuple[Any, ...]:
 
 def progress_columns(row: EpisodeRow) -> tuple[Any, ...]:
     """Return the values of PROGRESS_COLUMNS."""
-    assert row.answered is None, "its counts have to be loaded"
+    assert row.has_counts, "its counts have to be loaded"
     state = row.state
     decision = None if row.is_latest_a_plan else _json_or_null(encode_decision(state.latest))
     pending = packed(state.pending) + packed(state.counts[0])

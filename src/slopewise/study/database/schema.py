@@ -58,8 +58,8 @@ episodes = sa.Table(
     sa.Column("decisions", sa.BigInteger, nullable=False),
     sa.Column("decision", sa.Text),  # JSON of the latest, unless that is in the table of plans
     sa.Column("pending", sa.LargeBinary, nullable=False),  # (2, arms) doubles: trials out, and trials counted by then
-    sa.Column("patience", sa.Double, nullable=False),
-    sa.Column("next_check", sa.Double, nullable=False),
+    sa.Column("patience", sa.Double, nullable=False),  # the outcomes over which a pending trial fades
+    sa.Column("next_check", sa.Double, nullable=False),  # the trials at which to look for a contradiction
     sa.Column("traffic", sa.Text),  # JSON; see `database.traffic`
     sa.UniqueConstraint("study", "key"),
     sa.Index("slopewise_episodes_alike", "study", "loose"),
@@ -143,7 +143,7 @@ plans = sa.Table(
     sa.Column("period", sa.Text, primary_key=True),  # the key of the period that it opened
     sa.Column("number", sa.BigInteger, primary_key=True),  # the episode's count of decisions
     sa.Column("arm", sa.Integer, primary_key=True),
-    sa.Column("share", sa.Double, nullable=False),
+    sa.Column("share", sa.Double, nullable=False),  # of the plan's trials, for those who read the table with SQL
     # The fields of `PlannedArm`.
     sa.Column("trials", sa.BigInteger, nullable=False),
     sa.Column("payoff", sa.Double),
@@ -156,10 +156,10 @@ plans = sa.Table(
     sa.Column("starts", sa.Text, nullable=False),  # that time in UTC, or its period if that is a later date
     sa.Column("arms", sa.Integer, nullable=False),  # how many the episode then had
     sa.Column("is_checked", sa.Boolean, nullable=False),  # whether the split alarm holds the traffic against it
-    sa.Column("floor", sa.BigInteger, nullable=False),
-    sa.Column("favourite", sa.Integer),
+    sa.Column("floor", sa.BigInteger, nullable=False),  # the least trials of an arm on offer
+    sa.Column("favourite", sa.Integer),  # the arm that then looked best
     sa.Column("control", sa.Integer),
-    sa.Column("seen_trials", sa.Double),
+    sa.Column("seen_trials", sa.Double),  # with `seen_total`, the episode's counts then, to tell if more have come
     sa.Column("seen_total", sa.Double),
     _partial_index("slopewise_plans_by_start", ["episode", "starts"], IS_FIRST_ARM),
     sqlite_with_rowid=False,

@@ -9,15 +9,15 @@ from slopewise.compiled.types import Floats
 from slopewise.formats.progress import encode_beside
 from slopewise.model.errors import InputError
 from slopewise.model.history import Past, intend
-from slopewise.model.metrics import FAILED, checked_metrics
 from slopewise.model.payoffs import has_payoffs, paid
-from slopewise.model.periods import START, is_date, period_key
+from slopewise.model.periods import is_date, period_key
 from slopewise.model.pooling import padded
 from slopewise.model.traffic import Traffic
 from slopewise.study.database.rows import EpisodeRow, packed, unpacked_payoff
 from slopewise.study.database.saving import payoffs_in
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported, ImportOptions
+from slopewise.study.imports.metrics import take_metrics
 from slopewise.study.settings import Settings, overlaid
 
 _NO_TRAFFIC = Traffic()
@@ -28,43 +28,27 @@ def has_beside(past: Past) -> bool:
     return bool(past.log.metrics) or past.log.traffic != _NO_TRAFFIC
 
 
-def take_intended(episode: Imported) -> bool:
-    """Take any intended split into a row that has its traffic, and return whether that is news."""
-    row, past, places = episode
-    before = row.state.log.traffic.intended
-    if past.log.traffic.intended:
-        shares = np.bincount(places, padded(past.log.traffic.intended, len(places)))
-        intend(row.past, padded(shares, len(row.arms)).tolist())
-    return row.state.log.traffic.intended != before
+def take_intended(episodes: Sequence[Imported]) -> set[int]:
+    """Take any intended splits into rows that have their traffic, and return the ids of those that changed."""
+    changed = set()
+    for row, past, places in episodes:
+        before = row.state.log.traffic.intended
+        if past.log.traffic.intended:
+            shares = np.bincount(places, padded(past.log.traffic.intended, len(places)))
+            intend(row.past, padded(shares, len(row.arms)).tolist())
+        if row.state.log.traffic.intended != before:
+            changed.add(row.id)
+    return changed
 
 
-def take_beside(episode: Imported, options: ImportOptions) -> bool:
-    """Take the rest into a row that has its traffic, and return whether anything changed."""
-    row, past, _ = episode
-    before = encode_beside(row.state.log)
-    checked_metrics(dict.fromkeys(past.log.metrics.names(), 0), row.traits.limits)
-    _take_metrics(episode, options)
-    _take_traffic(episode)
-    return encode_beside(row.state.log) != before
-
-
-def _take_metrics(episode: Imported, options: ImportOptions) -> None:
-    row, past, places = episode
-    metrics = row.state.log.metrics
-    for (name, key, arm), new in past.log.metrics.moved(dict(enumerate(places))).items():
-        if key == START and options.batch is not None and name != FAILED:
-            key = period_key(options.batch)
-        old = metrics.setdefault((name, key, arm), new)
-        if options.stale or (old.trials, old.total) == (new.trials, new.total):
-            continue
-        has_grown = new.trials > old.trials or (new.trials == old.trials and new.total > old.total)
-        if not (options.replace or has_grown):
-            raise InputError(
-                f"episode {row.name!r}, period {key!r}, arm {row.arms.names[arm]!r}: the study has {old.total:g} for "
-                f"{name!r}, and the file {new.total:g}. If the file corrects it, ask to `replace`; if it is the "
-                "older, say that it is `stale`"
-            )
-        metrics[name, key, arm] = new
+def take_beside(transaction: Transaction, episodes: Sequence[Imported], options: ImportOptions) -> set[int]:
+    """Take the rest into rows that have their traffic, and return the ids of those that changed."""
+    before = [encode_beside(episode.row.state.log) for episode in episodes]
+    take_metrics(transaction, episodes, options)
+    for episode in episodes:
+        _take_traffic(episode)
+    rows = [episode.row for episode in episodes]
+    return {row.id for row, old in zip(rows, before, strict=True) if encode_beside(row.state.log) != old}
 
 
 def _take_traffic(episode: Imported) -> None:

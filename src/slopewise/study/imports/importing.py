@@ -50,31 +50,31 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         )
     distinct = set(map(episode_key, history.episodes)) if options.distinct else ()
     rows = with_counts(transaction, bare_or_new(transaction, history.episodes, distinct))
-    as_read = [(row.id, row.arms, row.traits) for row in rows]
-    episodes = _placed(transaction, history, rows, options)
+    episodes, revised = _placed(transaction, history, rows, options)
     is_older = np.zeros(len(rows), np.bool_)
     if history.rows and history.rows.cumulative:
         is_older = older_running_totals(transaction, episodes, options.stale)
 
+    # Judge the file against the study. Each of these may refuse it.
     payoffs = payoffs_to_store(transaction, episodes, options)
     settings = {episode.row.key: own for episode in episodes if (own := settings_in(episode, options))}
-    revised = {row.id for row in revise_all(transaction, rows, settings)}
-    for row, (old_id, old_arms, old_traits) in zip(rows, as_read, strict=True):
-        if not old_id or row.arms is not old_arms or (row.traits is not old_traits and row.key not in settings):
-            revised.add(row.id)
-
+    revised |= {row.id for row in revise_all(transaction, rows, settings)}
     writes, account = _merge_counts(transaction, history, episodes, options, is_older)
+
+    # Write it. An intended split goes in before the trials, which are held against it.
     beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
     with_traffic(transaction, [episode.row for episode in beside])
-    intending = {episode.row.id for episode in beside if take_intended(episode)}  # before their trials are written
-    unsaved = revised | writes.store(transaction, rows) | {episode.row.id for episode in beside}
-    changed = writes.episodes() | intending
-    changed |= {episode.row.id for episode in beside if take_beside(episode, options)}
-
+    changed = take_intended(beside)
+    unsaved = writes.store(transaction, rows)
+    changed |= writes.episodes()
+    changed |= take_beside(transaction, beside, options)
     woken = _wake(rows, changed, options)
-    save(transaction, [row for row in rows if row.id in unsaved or row.id in woken])
     payoffs = [(row, key, payoff) for row, key, payoff in payoffs if writes.leaves_period(row, key)]
     put_payoffs(transaction, [(row.id, key, payoff) for row, key, payoff in payoffs])
+
+    # The `unsaved` need their row of the table of episodes written. The `changed` outdate fits and winners.
+    unsaved |= revised | woken | {episode.row.id for episode in beside}
+    save(transaction, [row for row in rows if row.id in unsaved])
     changed |= revised | woken | {row.id for row, _, _ in payoffs}
     if changed:
         for row in rows:
@@ -87,8 +87,12 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
 
 def _placed(
     transaction: Transaction, history: History, rows: list[EpisodeRow], options: ImportOptions
-) -> list[Imported]:
-    """Give the rows the arms that they need, store the new ones, and check the names of the periods."""
+) -> tuple[list[Imported], set[int]]:
+    """Give the rows the arms that they need, store the new ones, and check the names of the periods.
+
+    Returns the episodes, and the ids of those that are new or have had their arms changed.
+    """
+    as_read = [(row.id, row.arms, row.traits) for row in rows]
     places = places_of(transaction, history, rows, options.add_arms)
     for row in rows:
         if not row.id and options.batch is None:
@@ -97,9 +101,14 @@ def _placed(
     names = {name for own in {past.log.names for past in history.pasts} for name in own}
     if options.batch is not None and not names:
         check_period(transaction, rows, options.batch)
-    for name in () if options.distinct else names - {options.batch}:
+    for name in () if options.is_restoring else names - {options.batch}:
         check_period(transaction, rows, name)
-    return list(map(Imported, rows, history.pasts, places))
+    revised = {
+        row.id
+        for row, (old_id, old_arms, old_traits) in zip(rows, as_read, strict=True)
+        if not old_id or row.arms is not old_arms or row.traits is not old_traits  # a change makes new objects
+    }
+    return list(map(Imported, rows, history.pasts, places)), revised
 
 
 def _merge_counts(
@@ -126,9 +135,9 @@ def _merge_counts(
     merged = Merger(transaction, episodes, incoming, stored, options, is_older).merged()
 
     if not options.extra:
-        refuse_overlaps(
-            transaction, _fresh_periods(episodes, incoming, merged), history.rows.days if history.rows else 1
-        )
+        fresh = _periods_with(merged.fates == Fate.NEW, episodes, incoming)
+        corrected = _periods_with(merged.fates == Fate.CORRECTED, episodes, incoming)
+        refuse_overlaps(transaction, fresh, corrected, history.rows.days if history.rows else 1)
     _add_rows(writes, np.array(ids, np.int64), incoming, stored, merged, options)
     _add_totals(writes, episodes, incoming, merged, totals)
     put_memos(transaction, merged.peaks)
@@ -143,11 +152,11 @@ def _with_totals(rows: CountRows, totals: dict[int, list[CountRow]]) -> CountRow
     return rows.at(np.array(kept, np.int64)).followed_by(columns_of(row for own in totals.values() for row in own))
 
 
-def _fresh_periods(episodes: Sequence[Imported], incoming: Incoming, merged: Merged) -> list[tuple[Imported, str]]:
-    """Return each episode and period that gets new trials."""
-    is_fresh = (merged.fates == Fate.NEW) & (incoming.cells.trials > 0) & (incoming.periods != SO_FAR)
+def _periods_with(cells: Bools, episodes: Sequence[Imported], incoming: Incoming) -> list[tuple[Imported, str]]:
+    """Return each episode and period in which any of these cells has trials."""
+    is_wanted = cells & (incoming.cells.trials > 0) & (incoming.periods != SO_FAR)
     keys = list(incoming.names)
-    slots = np.unique(incoming.owners[is_fresh] * len(keys) + incoming.periods[is_fresh]).tolist()
+    slots = np.unique(incoming.owners[is_wanted] * len(keys) + incoming.periods[is_wanted]).tolist()
     return [(episodes[slot // len(keys)], keys[slot % len(keys)]) for slot in slots]
 
 
@@ -164,7 +173,7 @@ def _add_rows(
         sources=[source_of_late if late else ROWS for late in is_late(incoming)[places].tolist()],
         cells=merged.wanted.at(places),
     )
-    writes.replace_all(rows, stored.own.at(places))
+    writes.replace_all(rows, stored.same_source.at(places))
 
 
 def _add_totals(

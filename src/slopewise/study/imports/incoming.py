@@ -25,6 +25,7 @@ class ImportOptions(NamedTuple):
     extra: bool = False  # its trials are new ones, to be added to those that were recorded or served
     add_arms: bool = False  # arms that the study lacks are to be added
     distinct: bool = False  # its new episodes are no misspellings
+    is_restoring: bool = False  # it is a study's export, whose periods keep their names however they are spelt
 
 
 class Imported(NamedTuple):

@@ -36,8 +36,8 @@ class Fate(IntEnum):
 class Stored(NamedTuple):
     """What the study has for each incoming cell."""
 
-    held: Cell  # from all sources
-    own: Cell  # from the source that the cell would be stored under
+    all_sources: Cell
+    same_source: Cell  # the one that the cell would be stored under
     late: Cell  # from files of late outcomes, beside that
 
 
@@ -79,11 +79,11 @@ def joined(incoming: Incoming, episodes: Sequence[Imported], rows: CountRows, op
     is_totals = incoming.periods == SO_FAR
     own = pooled(sources == late_source(options)).where(is_late(incoming), pooled(sources == ROWS))
     own = pooled(sources == TOTALS, so_far).where(is_totals, own)
-    held = pooled(True)
+    all_sources = pooled(True)
     for place in np.flatnonzero(is_totals).tolist():
         whole = episodes[incoming.owners[place]].row.state.counts[:, incoming.arms[place]]
-        held.trials[place], held.total[place], held.scatter[place] = whole
-    return Stored(held, own, pooled(np.strings.startswith(sources, LATE)))
+        all_sources.trials[place], all_sources.total[place], all_sources.scatter[place] = whole
+    return Stored(all_sources, own, pooled(np.strings.startswith(sources, LATE)))
 
 
 class Merger:
@@ -107,9 +107,9 @@ class Merger:
         self._is_older = is_older[incoming.owners]
         self._keys = list(incoming.names)
         self._is_late = is_late(incoming)
-        self._imported = stored.own.plus(stored.late)
-        self._direct = stored.held.minus(self._imported)  # what was recorded or served
-        self._compared = self._imported if options.extra else stored.held
+        self._from_files = stored.same_source.plus(stored.late)
+        self._recorded_or_served = stored.all_sources.minus(self._from_files)  # what was recorded or served
+        self._compared = self._from_files if options.extra else stored.all_sources
 
     def merged(self) -> Merged:
         options = self._options
@@ -124,29 +124,30 @@ class Merger:
             self._refuse_overlap(is_corrected)
         peaks = self._check_corrections(np.flatnonzero(is_corrected))
 
-        corrected = cells.minus(self._stored.late).minus(EMPTY if options.extra else self._direct)
+        corrected = cells.minus(self._stored.late).minus(EMPTY if options.extra else self._recorded_or_served)
         merged = Merged(fates, corrected.where(is_corrected, cells), peaks)
         self._refuse_impossible(merged)
+        self._refuse_impossible_totals(merged)
         return merged
 
     def _fates_of_rows(self) -> Ints:
         options = self._options
         cells = self._incoming.cells
-        held, own, _ = self._stored
+        all_sources, own, _ = self._stored
         empties = self._incoming.may_empty & (own.trials > 0)
         rules = [
-            (held.is_empty & (cells.trials > 0), Fate.NEW),
+            (all_sources.is_empty & (cells.trials > 0), Fate.NEW),
             ((cells.trials == 0) & ~empties, Fate.NO_TRIALS),
             (cells.same(self._compared), Fate.ALREADY),
             (cells.same(own) & (not options.replace), Fate.ALREADY),  # other outcomes have come since
-            ((self._imported.trials == 0) & options.extra, Fate.NEW),
+            ((self._from_files.trials == 0) & options.extra, Fate.NEW),
         ]
         conditions, fates = zip(*rules, strict=True)
         found: Ints = np.select(conditions, fates, Fate.STALE if options.stale else Fate.CORRECTED)
         return found
 
     def _fates_of_late(self) -> Ints:
-        own = self._stored.own
+        own = self._stored.same_source
         otherwise = Fate.STALE if self._options.stale else Fate.CORRECTED
         return np.select([own.is_empty, own.same(self._incoming.cells)], [Fate.NEW, Fate.ALREADY], otherwise)
 
@@ -154,22 +155,24 @@ class Merger:
         """A second row of late outcomes could be more of them, or all so far. So it has to have a name, or replace."""
         for place in np.flatnonzero(differs).tolist():
             raise InputError(
-                f"{self._where(place)}: late outcomes of {self._stored.own.total[place]:g} were imported before, and "
-                f"the file has {self._incoming.cells.total[place]:g}. If they are further ones, give the file a "
-                "`batch` name of its own; if they are all so far, ask to `replace`"
+                f"{self._where(place)}: late outcomes of {self._stored.same_source.total[place]:g} were imported "
+                f"before, and the file has {self._incoming.cells.total[place]:g}. If they are further ones, give the "
+                "file a `batch` name of its own; if they are all so far, ask to `replace`"
             )
 
     def _refuse_overlap(self, is_corrected: Bools) -> None:
         """Trials that were recorded or served may or may not be among the file's."""
-        could_include = self._incoming.cells.trials >= self._direct.trials
-        is_unclear = is_corrected & ~self._direct.is_empty & ~(could_include & self._options.replace)
+        could_include = self._incoming.cells.trials >= self._recorded_or_served.trials
+        is_unclear = is_corrected & ~self._recorded_or_served.is_empty & ~(could_include & self._options.replace)
         for place in np.flatnonzero(is_unclear).tolist():
             ways = "If the file's trials are others, say that they are `extra`"
             if could_include[place]:
                 ways += "; if it includes them, ask to `replace`"
             if self._incoming.periods[place] == SO_FAR:
                 ways += ". If earlier files had a `period`, name this one's too"
-            direct = f"Of the study's, {self._direct.at(place)} came by the server, or by a record or `batch`"
+            direct = (
+                f"Of the study's, {self._recorded_or_served.at(place)} came by the server, or by a record or `batch`"
+            )
             raise InputError(f"{self._conflict(place)}. {direct}. {ways}")
 
     def _check_corrections(self, places: Ints) -> list[CountRow]:
@@ -202,21 +205,34 @@ class Merger:
 
     def _refuse_impossible(self, merged: Merged) -> None:
         """A period's outcomes must still fit its trials."""
-        held, own, _ = self._stored
-        trials = held.trials + merged.wanted.trials - own.trials
+        all_sources, own, _ = self._stored
+        trials = all_sources.trials + merged.wanted.trials - own.trials
         change = merged.wanted.total - own.total
         low, high = mean_range(self._transaction.space.family)
-        total = held.total + change
+        total = all_sources.total + change
         is_doubtful = (total < low) | (total > high * np.maximum(trials, 1)) | ((trials == 0) & (total != 0))
         for place in np.flatnonzero(is_doubtful & merged.is_written & (self._incoming.periods != SO_FAR)):
             row = self._episodes[self._incoming.owners[place]].row
             period = self._incoming.names[self._keys[self._incoming.periods[place]]]
             try:
                 fitted_total(
-                    row.arms, self._incoming.arms[place], trials[place], held.total[place], change[place], period
+                    row.arms, self._incoming.arms[place], trials[place], all_sources.total[place], change[place], period
                 )
             except InputError as error:
                 raise InputError(f"episode {row.name!r}: {error}") from None
+
+    def _refuse_impossible_totals(self, merged: Merged) -> None:
+        """Totals so far say nothing of which period changed, so they cannot correct what came by period or record."""
+        trials, total, _ = merged.wanted
+        low, high = mean_range(self._transaction.space.family)
+        slack = ROUNDING * np.abs(self._incoming.cells.total)
+        is_outside = (total + slack < low) | (total - slack > high * np.maximum(trials, 1))
+        is_impossible = (trials < 0) | is_outside | ((trials == 0) & (np.abs(total) > slack))
+        for place in np.flatnonzero(is_impossible & merged.is_written & (self._incoming.periods == SO_FAR)).tolist():
+            raise InputError(
+                f"{self._conflict(place)}. That would change outcomes that were imported by period, recorded or "
+                "served, and this file does not say in which period; import it with a `period`"
+            )
 
     def _conflict(self, place: int) -> str:
         stored, given = self._compared.at(place), self._incoming.cells.at(place)

@@ -40,10 +40,20 @@ def older_running_totals(transaction: Transaction, episodes: Sequence[Imported],
     return is_older
 
 
-def refuse_overlaps(transaction: Transaction, fresh: Sequence[tuple[Imported, str]], days: int) -> None:
-    """Check each episode and period that a file has new trials for. A period that is a date lasts so many `days`."""
+def refuse_overlaps(
+    transaction: Transaction,
+    fresh: Sequence[tuple[Imported, str]],
+    corrected: Sequence[tuple[Imported, str]],
+    days: int,
+) -> None:
+    """Check each episode and period that a file has new, or corrected, trials for. A date lasts so many `days`."""
     ids = {episode.row.id for episode, _ in fresh}
-    served = days_served(transaction, ids)
+    served = days_served(transaction, ids | {episode.row.id for episode, _ in corrected})
+    for (row, _, _), key in corrected:
+        # Visitors who came just after midnight are in the day before, whose own row of the file sets that right.
+        undated = {(period, date) for period, date in served.get(row.id, ()) if not is_date(period)}
+        if undated and is_date(key):
+            _refuse_served(transaction, row, key, undated, days)
     named = defaultdict(list)
     for found in counts_from(transaction, ids, {NAMED + key for _, key in fresh if is_date(key)}):
         named[found.episode, found.source.removeprefix(NAMED)].append(found.period)
