@@ -13,6 +13,8 @@ which leaves the links with the covariance
 The loadings say how errors in the effects move arms together, as far as they were tried in the same periods.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +47,40 @@ class Fit(NamedTuple):
     effects: Floats  # (E, T) the episode's own
 
 
-class Curvature(NamedTuple):
+@dataclass(frozen=True)
+class Curvature:
     """The log posterior about a Fit, to second order."""
 
     information: Floats  # (E, K, T) that each cell has about its link
     scores: Floats  # (E, K, T) the slope of each cell's log likelihood in its link
     arm_information: Floats  # (E, K) with the anchor
     period_precision: Floats  # (E, T) of each effect, were the links known
-    loadings: Floats  # (E, K, min(K, T))
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """`(E, K, min(K, T))`, by Woodbury's identity."""
+        scale, coupling = self._scaled()
+        _, arms, periods = coupling.shape
+        if periods > arms:  # a square root of the same product, with fewer columns
+            coupling = np.asarray(np.linalg.cholesky(coupling @ coupling.mT + DAMPING / 100 * np.eye(arms)))
+        root = np.linalg.cholesky(np.eye(coupling.shape[2]) - coupling.mT @ coupling)
+        return np.asarray(scale * (coupling @ np.linalg.inv(root).mT))
+
+    def covariance_times(self, vectors: Floats) -> Floats:
+        """Return the links' covariance times `(E, K)` vectors. One small solve does it, without the loadings."""
+        scale, coupling = self._scaled()
+        scaled = scale * vectors[:, :, None]
+        _, arms, periods = coupling.shape
+        if periods > arms:
+            solved = np.linalg.solve(np.eye(arms) - coupling @ coupling.mT, scaled)
+        else:
+            solved = scaled + coupling @ np.linalg.solve(np.eye(periods) - coupling.mT @ coupling, coupling.mT @ scaled)
+        return np.asarray((scale * solved)[:, :, 0])
+
+    def _scaled(self) -> tuple[Floats, Floats]:
+        """Return a scale and a coupling such that the links' covariance is scale (I − coupling couplingᵀ)⁻¹ scale."""
+        scale = 1 / np.sqrt(self.arm_information)[:, :, None]
+        return scale, self.information * scale / np.sqrt(self.period_precision)[:, None, :]
 
 
 def fitted(problem: Problem, start: Fit) -> Fit:
@@ -86,19 +114,7 @@ def curvature_at(problem: Problem, fit: Fit) -> Curvature:
 
     arm_information = over_periods(information) + problem.anchor
     period_precision = over_arms(information) * (1 + DAMPING) + 1 / problem.effect_variance[:, None]
-    coupling = information / np.sqrt(period_precision)[:, None, :]
-    return Curvature(information, scores, arm_information, period_precision, _loadings(arm_information, coupling))
-
-
-def _loadings(diagonal: Floats, coupling: Floats) -> Floats:
-    """Return L such that (diag(diagonal) − coupling couplingᵀ)⁻¹ = diag(1 / diagonal) + L Lᵀ (Woodbury's identity)."""
-    scale = 1 / np.sqrt(diagonal)[:, :, None]
-    scaled = coupling * scale
-    _, arms, periods = scaled.shape
-    if periods > arms:  # a square root of the same product, with fewer columns
-        scaled = np.asarray(np.linalg.cholesky(scaled @ scaled.mT + DAMPING / 100 * np.eye(arms)))
-    root = np.linalg.cholesky(np.eye(scaled.shape[2]) - scaled.mT @ scaled)
-    return np.asarray(scale * (scaled @ np.linalg.inv(root).mT))
+    return Curvature(information, scores, arm_information, period_precision)
 
 
 def _newton_step(problem: Problem, fit: Fit) -> Fit:
@@ -109,8 +125,7 @@ def _newton_step(problem: Problem, fit: Fit) -> Fit:
     # The effects' step if the links stayed, then the links' step given that, and last what it leaves to the effects.
     effect_step = effect_gradient / curvature.period_precision
     gradient = link_gradient - np.einsum("ekt,et->ek", curvature.information, effect_step)
-    common = np.einsum("ekr,ek->er", curvature.loadings, gradient)
-    link_step = gradient / curvature.arm_information + np.einsum("ekr,er->ek", curvature.loadings, common)
+    link_step = curvature.covariance_times(gradient)
     effect_step -= np.einsum("ekt,ek->et", curvature.information, link_step) / curvature.period_precision
     return Fit(link_step, effect_step)
 

@@ -1,9 +1,10 @@
 """Deciding for a study's episodes: read, compute with no lock held, and store all of it or none."""
 
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from slopewise.model.wording import counted
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, lacks_payoffs, offered_in
 from slopewise.study.changes import Snapshot, difference
+from slopewise.study.database.counts import episodes_with_counts
 from slopewise.study.database.fits import store_fit
 from slopewise.study.database.loading import bare_or_new, with_counts, with_traffic
 from slopewise.study.database.plans import Plan, add_plans, plans_of
@@ -31,6 +33,9 @@ from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import Lesson, LoadedEpisodes
 from slopewise.study.recording import check_period
 from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
+
+PART = 100  # episodes whose scheduled plans are stored in one transaction
+PAUSE = 0.05  # seconds between two such, in which waiting writers get the lock
 
 
 class PlannedAlready(InputError):
@@ -79,7 +84,6 @@ class _Computed(NamedTuple):
     prepared: _Prepared
     decisions: list[Decision]
     read: Transaction  # which has ended; it tells what the study was like
-    period_revision: int
 
 
 def decide(access: Access, request: PlanRequest) -> list[dict[AnyName, int]]:
@@ -99,15 +103,35 @@ def decide(access: Access, request: PlanRequest) -> list[dict[AnyName, int]]:
     ]
 
 
+def decide_in_parts(access: Access, request: PlanRequest) -> int:
+    """Compute once, but store a few episodes at a time, so that visitors never wait long. Returns how many were stored.
+
+    A part whose episodes have been changed or planned meanwhile is left out, for the caller to ask for again.
+    """
+    computed = _compute(access, request)
+    rows, choosers, fits = computed.loaded
+    stored = 0
+    for start in range(0, len(rows), PART):
+        part = slice(start, start + PART)
+        loaded = LoadedEpisodes(rows[part], choosers[part], fits if len(rows) == 1 else {})
+        own = computed._replace(loaded=loaded, decisions=computed.decisions[part])
+        if start:
+            computed.read.unstored_packs = {}  # the first part has stored them
+            time.sleep(PAUSE)
+        with suppress(_Changed, PlannedAlready), access.writing() as transaction:
+            _store(transaction, replace(request, names=request.names[part]), own)
+            stored += len(loaded.rows)
+    return stored
+
+
 def _compute(access: Access, request: PlanRequest) -> _Computed:
     with access.reading() as transaction:
         rows = with_counts(transaction, bare_or_new(transaction, request.names, distinct_among(request.settings)))
         prepared = _prepare(transaction, request, rows)
         lesson = Lesson(access, transaction, rows, prepared.invalidates_fits)
-        period_revision = _revision_of_period(transaction, request)
     loaded = lesson.learned()
     try:
-        return _Computed(loaded, prepared, request.compute(loaded), transaction, period_revision)
+        return _Computed(loaded, prepared, request.compute(loaded), transaction)
     except InputError as error:
         culprit = error.experiment if isinstance(error, Unsplittable) else loaded.choosers[0]
         row = next(row for row, chooser in zip(rows, loaded.choosers, strict=True) if chooser is culprit)
@@ -174,19 +198,18 @@ def _unsure_places(transaction: Transaction, request: PlanRequest, computed: _Co
     rows = computed.loaded.rows
     read = computed.read
     is_same_study = transaction.listed == read.listed and np.array_equal(transaction.active, read.active)
-    if not (
-        request.is_plan and is_same_study and _revision_of_period(transaction, request) == computed.period_revision
-    ):
+    if not (request.is_plan and is_same_study):
         return list(range(len(rows)))
     stamps = transaction.stamps([row.id for row in rows])
     key = None if request.period is None else period_key(request.period)
+    begun = episodes_with_counts(transaction, [row.id for row in rows], key) if key else set()
 
     def is_unsure(row: EpisodeRow, chooser: Chooser, decision: Decision) -> bool:
         was_changed_by_others = stamps.get(row.id) != (row.version, row.state.decisions, row.traffic_record.text)
         changes_settings = row.key in computed.prepared.touched
         may_gain_arms = row.origin == RANGED or isinstance(chooser, Search)
         # The alarm has to keep a note of a plan with caps, or of one whose period has counts already.
-        needs_its_traffic = bool(decision.caps) or key in row.state.log.places
+        needs_its_traffic = bool(decision.caps) or row.id in begun
         return was_changed_by_others or changes_settings or may_gain_arms or needs_its_traffic
 
     return list(compress(range(len(rows)), map(is_unsure, rows, computed.loaded.choosers, computed.decisions)))
@@ -233,10 +256,6 @@ def _expect(row: EpisodeRow, decision: Decision, request: PlanRequest) -> None:
     else:
         row.state.log.traffic.choose(1)
         row.is_latest_a_plan = False
-
-
-def _revision_of_period(transaction: Transaction, request: PlanRequest) -> int:
-    return 0 if request.period is None else transaction.revision_of_period(period_key(request.period))
 
 
 def _withdraw_earlier(row: EpisodeRow, plan: Plan, name: AnyName) -> bool:

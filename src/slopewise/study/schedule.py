@@ -16,7 +16,7 @@ from slopewise.study.arms import lacks_payoffs, offered_in
 from slopewise.study.database.loading import bare_episodes
 from slopewise.study.database.plans import unplanned
 from slopewise.study.learning import LoadedEpisodes
-from slopewise.study.planning import PlannedAlready, PlanRequest, decide
+from slopewise.study.planning import PlannedAlready, PlanRequest, decide_in_parts
 from slopewise.study.settings import Revision, Settings
 
 DAY = 86_400
@@ -90,7 +90,7 @@ def plan_period(access: Access, schedule: Schedule) -> int:
 
     try:
         with in_bulk(len(due)):
-            return len(decide(access, PlanRequest(due, compute, period, is_scheduled=True)))
+            return decide_in_parts(access, PlanRequest(due, compute, period, is_scheduled=True))
     except PlannedAlready:
         return 0
     finally:
@@ -98,7 +98,7 @@ def plan_period(access: Access, schedule: Schedule) -> int:
 
 
 def _lease(access: Access, until: float) -> bool:
-    """It only saves work: `decide` is what keeps a period from being planned twice."""
+    """It only saves work: storing is what keeps a period from being planned twice."""
     with access.writing() as transaction:
         if until and transaction.settings.get("lease", 0) > time.time():
             return False

@@ -47,8 +47,8 @@ class _Pool:
             )
         except ImportError:
             raise InputError("PostgreSQL needs a driver: install slopewise with its `postgres` extra") from None
-        if not remote:  # builds of SQLite differ in the first two, and a catalogue's night needs a cache of 64 MB
-            pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -65536"
+        if not remote:  # builds of SQLite differ in these
+            pragmas = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
             sa.event.listen(self._engine, "connect", lambda connection, _: connection.executescript(pragmas))
         self._process = os.getpid()
         weakref.finalize(self, _dispose, self._engine, self._process)

@@ -101,6 +101,12 @@ def counts_from(transaction: Transaction, episodes: Collection[int], sources: Co
     return [row for row in found if row.source in sources]
 
 
+def episodes_with_counts(transaction: Transaction, episodes: Collection[int], key: str) -> set[int]:
+    """Return those of these episodes that have any row in this period."""
+    query = sa.select(counts.c.episode).where(counts.c.period == key).distinct()
+    return {episode for (episode,) in select_among(transaction.connection, query, counts.c.episode, episodes)}
+
+
 def periods_with_rows(transaction: Transaction, episodes: Collection[int]) -> list[tuple[int, str]]:
     """Return the episodes and periods in which files' rows have put trials."""
     query = sa.select(counts.c.episode, counts.c.period).where(counts.c.source == ROWS, counts.c.trials > 0).distinct()

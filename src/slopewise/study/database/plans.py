@@ -189,17 +189,7 @@ def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, Time
 
     A plan starts when it is made, or on its date if that is later. The last to have started is in force.
     """
-    heads = plans.alias("head")
-    is_head = sa.text(f"head.{IS_FIRST_ARM}")
-    # `starts` is the period itself only for a plan that was made before its date.
-    has_started = (heads.c.starts != heads.c.period) | (heads.c.period <= _present(int(time.time())))
-    in_force = sa.select(heads.c.starts).where(is_head, heads.c.episode == episodes.c.id, has_started)
-    since = in_force.order_by(heads.c.starts.desc()).limit(1).correlate(episodes).scalar_subquery()
-    query = _SELECT.add_columns(plans.c.starts).select_from(episodes)
-    query = query.join(
-        heads, is_head & (heads.c.episode == episodes.c.id) & (heads.c.starts >= sa.func.coalesce(since, ""))
-    )
-    query = query.join(plans, sa.and_(*(plans.c[name] == heads.c[name] for name in ("episode", "period", "number"))))
+    query = _timetable_query(_present(int(time.time())))
     found = select_among(transaction.connection, query, episodes.c.id, ids)
 
     starts = {row[:3]: row.starts for row in found}
@@ -214,6 +204,22 @@ def timetables(transaction: Transaction, ids: Collection[int]) -> dict[int, Time
         else:
             by_episode[plan.episode] = so_far._replace(in_force=plan)
     return by_episode
+
+
+@lru_cache(maxsize=1)
+def _timetable_query(present: str) -> sa.Select[Any]:
+    """Select the rows of the last plan to have started, and of all that start later. A *head* is a plan's first row."""
+    heads = plans.alias("head")
+    is_head = sa.text(f"head.{IS_FIRST_ARM}")
+    # `starts` is the period itself only for a plan that was made before its date.
+    has_started = (heads.c.starts != heads.c.period) | (heads.c.period <= present)
+    in_force = sa.select(heads.c.starts).where(is_head, heads.c.episode == episodes.c.id, has_started)
+    since = in_force.order_by(heads.c.starts.desc()).limit(1).correlate(episodes).scalar_subquery()
+    query = _SELECT.add_columns(plans.c.starts).select_from(episodes)
+    query = query.join(
+        heads, is_head & (heads.c.episode == episodes.c.id) & (heads.c.starts >= sa.func.coalesce(since, ""))
+    )
+    return query.join(plans, sa.and_(*(plans.c[name] == heads.c[name] for name in ("episode", "period", "number"))))
 
 
 def is_ahead(key: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+MANY_ROWS = 5000
 MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL 65,535
 
 
@@ -33,7 +34,10 @@ def upsert(
     Where a row's primary key is taken, the stored row is overwritten; but the columns in `adding` are added to, and
     those in `keeping` stay as they are.
     """
-    if listed := list(rows):
+    listed = list(rows)
+    if len(listed) > MANY_ROWS and connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA cache_size = -65536")  # KiB; with less, pages are written more than once
+    if listed:
         connection.exec_driver_sql(_upsert_sql(table, _placeholder(connection), adding, keeping), listed)
 
 

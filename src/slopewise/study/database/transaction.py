@@ -157,11 +157,6 @@ class Transaction:
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed)
         return set(self.connection.scalars(query))
 
-    def revision_of_period(self, key: str) -> int:
-        """Return a number that rises with each write to this period's counts or plans."""
-        query = sa.select(periods.c.revision).where(periods.c.study == self.id, periods.c.key == key)
-        return self.connection.scalar(query) or 0
-
     def stamps(self, ids: Collection[int]) -> dict[int, tuple[int, int, str | None]]:
         """Return each episode's version, decisions and record of traffic, which show whether it has changed."""
         query = sa.select(*episodes.c["id", "version", "decisions", "traffic"])
