@@ -29,7 +29,7 @@ def gaussian_case(seed, periods=7, arms=4, swing=1.0):
 
 def effect_std_in_use(found, periods, unit=1.0):
     mood = np.clip(module.MOOD_SHARE * periods, 1, module.LONGEST_MOOD)
-    return min(module.CAUTION * found.effect_std[0] * mood**0.5, 1.5 * unit)
+    return min(module.EFFECT_ROOM * found.effect_std[0] * mood**0.5, 1.5 * unit)
 
 
 def means_of(found):

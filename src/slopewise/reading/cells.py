@@ -66,15 +66,20 @@ def summed_cells(
             refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
         pieces.append(summed(rows, keys, spread))
         if len(pieces) == 1 or sum(map(len, pieces)) > 2 * len(pieces[0]) + 500_000:
-            pieces = [summed(pl.concat(pieces), keys, spread)]
+            pieces = [_as_one(pieces, keys, spread)]
             widest = pieces[0].group_by(episodes).agg(pl.struct(arms).n_unique().alias(LINE))[LINE]
             check_size(table.label, [*episodes, *arms], len(widest), max(widest, default=0), len(pieces[0]), SPELLINGS)
-    cells = summed(pl.concat(pieces), keys, spread).sort(ROW, maintain_order=True) if pieces else pl.DataFrame()
+    cells = _as_one(pieces, keys, spread).sort(ROW, maintain_order=True) if pieces else pl.DataFrame()
     if not len(cells) or not len(cells := gaps.kept(cells, [*episodes, *arms, *others], names=True)):
         raise InputError(f"{table.label} has no rows under its header{', but for skipped ones' * bool(pieces)}")
     outcomes.finish(table)
     gaps.finish()
     return cells
+
+
+def _as_one(pieces: list[pl.DataFrame], keys: list[str], spread: bool) -> pl.DataFrame:
+    """Sum pieces that have each been summed."""
+    return pieces[0] if len(pieces) == 1 else summed(pl.concat(pieces), keys, spread)
 
 
 def summed(rows: pl.DataFrame, keys: list[str], spread: bool) -> pl.DataFrame:
