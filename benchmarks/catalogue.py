@@ -1,7 +1,6 @@
 """A night's plan and import for a synthetic catalogue, beside a Thompson split of the same counts in memory."""
 
 import argparse
-import itertools
 import multiprocessing
 import resource
 import sys
@@ -14,6 +13,7 @@ from common import print_row
 import slopewise as sw
 
 DISCOUNTS, FLOOR, DRAWS = np.arange(0, 30, 5), 0.02, 500
+SIZES = "5000x45", "5000x365", "100000x45"
 MOST_ROWS = 100_000  # of one import, while the past is filled in
 
 
@@ -89,15 +89,15 @@ def one_decision(episodes, seed, rounds=100):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--products", type=int, nargs="+", default=[5000])
-    parser.add_argument("--days", type=int, nargs="+", default=[45], help="the last night is the one that is timed")
+    parser.add_argument("--sizes", nargs="+", default=SIZES, help="products x the night that is timed")
     parser.add_argument("--storage", help="an empty PostgreSQL database; by default a SQLite file is made")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     first = None
     columns = "import and plan, s", "/ Thompson", "for a product, / the first row", "verdicts / Thompson", "peak, MB"
     print_row("products", "night", *columns, header=True)
-    for products, days in itertools.product(given.products, given.days):
+    for size in given.sizes:
+        products, days = map(int, size.split("x"))
         with multiprocessing.get_context("spawn").Pool(1) as pool:  # so that each size has a peak of its own
             night, verdicts, theirs, peak = pool.apply(nights, (products, days, given.seed, given.storage))
         first = first or night / products

@@ -114,7 +114,7 @@ def test_a_batch_checks_the_arms_that_are_short_of_their_bars_and_have_nothing_o
         owed = owed_by_checks(belief, payoff[None], sharing, chances[None], np.array([horizon]))
 
         ahead = horizon - 1 - trials.sum() - pending.sum()
-        luck = sharing.luck[0, 1]
+        luck = sharing.checking_luck[0]
         short = twins.shortfalls_of_checks(means, payoff, chances, ahead, luck, trials, totals / trials, pending)
         assert owed[0].tolist() == (3 * ((short > 0) & (pending == 0))).tolist()
         checked += owed.any()
