@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.experiment import Experiment
@@ -183,6 +184,8 @@ def _replayed(held: _HeldOut, transfer: Transfer, fit: CurveFit, variance: float
             aided_regret += _regrets(pasts, aided, truth.means[rows], rounds, variance)
             unaided_regret += _regrets(pasts, [unaided] * len(pasts), truth.means[rows], rounds, variance)
     saved, error = _average(np.subtract(unaided_regret, aided_regret))
+    # A few replays tell their own spread badly, so the error is widened as Student's t would have it.
+    error *= math.sqrt(count / (count - 1)) * stdtrit(count - 1, ndtr(HARM)) / HARM
     whole = float(np.mean(unaided_regret)) or 1.0
     return saved / whole, error / whole
 
