@@ -32,7 +32,8 @@ def learn(
     sw.learn(sw.History(sw.Arms([0, 1]), [[0, 0]], [[0, 0]]), method, **given)  # refuses bad options before a long read
     check_plot(plot)
     history = columns.read(log, **problem.given()).history
-    transfer, sums = sw.learn(history, method, **given), dict[Any, Any]()
+    transfer = sw.learn(history, method, **given)
+    sums: dict[Any, Any] = {}
     if plot is not None:
         from slopewise.report.plots import save_map
 

@@ -30,16 +30,24 @@ def create(
         storage=storage,
         **options,
     )
-    account = study.service.restore(history) if given.options else study.import_history(history, distinct=distinct)
-    kept = {closed: given.kept[closed] for closed in given.closed if given.kept.get(closed) is not None}
-    for closed, arm in kept.items():  # first, since that arm may have been taken off offer later
-        study.episode(closed).close(arm)
-    study.describe(
-        {episode: own | Settings(open=None) if episode in kept else own for episode, own in given.options.items()}
-    )
-    for retired in given.retired:
-        study.retire_arm(retired)
-    for closed in given.closed:
-        if closed not in kept:
-            study.episode(closed).close()
+    is_export = bool(given.options)
+    account = study.service.restore(history) if is_export else study.import_history(history, distinct=distinct)
+    _restore_states(study, given)
     return study, account
+
+
+def _restore_states(study: Study, export: Export) -> None:
+    """Give the episodes their settings, retire arms, and close the episodes that were closed."""
+    settings = dict(export.options)
+    # An episode with a kept arm is closed first, since that arm may have been taken off offer later.
+    with_kept_arm = [episode for episode in export.closed if export.kept.get(episode) is not None]
+    for episode in with_kept_arm:
+        study.episode(episode).close(export.kept[episode])
+        if episode in settings:
+            settings[episode] = settings[episode] | Settings(open=None)
+    study.describe(settings)
+    for arm in export.retired:
+        study.retire_arm(arm)
+    for episode in export.closed:
+        if export.kept.get(episode) is None:
+            study.episode(episode).close()

@@ -39,9 +39,9 @@ class Menu(NamedTuple):
         return [weight / whole for weight in weights]
 
     def period(self) -> str:
-        """Return the key of the period of a visitor who comes now: that of the plan which they are drawn by.
+        """Return the key of the period of a visitor who comes now: the period of the plan in force.
 
-        Without one it is today, in UTC, so that a file of the day's results can later take their place.
+        Without a plan the period is today, in UTC, so that a file of the day's results can replace these counts.
         """
         if self.offer.plan:
             return self.offer.plan.period

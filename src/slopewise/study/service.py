@@ -17,7 +17,7 @@ from slopewise.study.visitors import Visitors
 
 
 class Stamp(NamedTuple):
-    """It differs if a study's results may."""
+    """A study's counters. While they all stay the same, so do its results."""
 
     change: int
     revision: int

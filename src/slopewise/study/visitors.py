@@ -18,7 +18,6 @@ from slopewise.model.arms import Arms
 from slopewise.model.cells import Cell
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, text_of
-from slopewise.model.periods import period_key
 from slopewise.study.access import Access
 from slopewise.study.crediting import Credit, Credited, checked_id, credit_all
 from slopewise.study.database.counts import SERVED, CountRow, add_counts, columns_of
@@ -228,8 +227,7 @@ def _store_new(transaction: Transaction, made: Collection[Assignment], menus: Se
     """Insert the assignments, and count each as a trial."""
     store_assignments(transaction, made)
     trials = Counter((own.episode, own.period, own.arm) for own in made)
-    open_periods = {period_key(name): name for name in {menu.offer.row.state.log.open for menu in menus}}
-    names = {key: open_periods.get(key, key) for _, key, _ in trials}
+    names = {key: key for _, key, _ in trials}  # a planned period has its name stored already, and keeps it
     add_counts(transaction, columns_of(CountRow(*cell, SERVED, Cell(count)) for cell, count in trials.items()), names)
     transaction.count_recorded(len(made))
     if dormant := [menu.id for menu in menus if menu.offer.row.dormant]:

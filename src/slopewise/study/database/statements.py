@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-MANY_ROWS = 5000
+MANY_ROWS = 5000  # in one write, past which SQLite is given a larger cache
 MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL 65,535
 
 
