@@ -4,7 +4,10 @@ import csv
 import json
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 
+import polars as pl
 import pytest
 import sqlalchemy as sa
 from alembic import command
@@ -141,3 +144,21 @@ def test_an_upgrade_that_is_killed_changes_nothing(statement, storage):
     study.service.prepare()
     assert format_of(storage) == "0004"
     assert_as_it_was(study, "shop")
+
+
+def test_a_file_with_a_metric_counts_once_across_the_upgrade(tmp_path):
+    path = shutil.copy(FIXTURES / WHOLE, tmp_path / "old.db")
+    with closing(sqlite3.connect(path)) as database, database:  # as if a file of that day had had a metric
+        number, progress = database.execute("SELECT id, progress FROM slopewise_episodes WHERE key = 'mug'").fetchone()
+        of_day = "SELECT cells FROM slopewise_sources WHERE episode = ? AND source = 'rows' AND period = '2025-03-02'"
+        arm, trials, orders, _ = json.loads(database.execute(of_day, [number]).fetchone()[0])[0]
+        progress = json.loads(progress)
+        progress["metrics"].append(["complaints", "2025-03-02", arm, trials, 3, 0, 1, 0])
+        database.execute("UPDATE slopewise_episodes SET progress = ? WHERE id = ?", [json.dumps(progress), number])
+    study = sw.Study("shop", storage=path)
+    row = {"product": "mug", "day": "2025-03-02", "price": study["mug"].arms.names[arm], "n": trials, "orders": orders}
+    columns = {"episode": "product", "period": "day", "arm": "price", "trials": "n", "reward": "orders"}
+    again = sw.read_history(pl.DataFrame([row | {"complaints": 3}]), **columns, metrics=["complaints"])
+    study.import_history(again, extra=True)
+    sums = study["mug"].counts.pasts[0].log.metrics["complaints", "2025-03-02", arm]
+    assert (sums.trials, sums.total) == (trials, 3)

@@ -1,7 +1,6 @@
 """Many episodes of one study, asked together."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -70,15 +69,13 @@ class Cohort:
 
         return self._ask(together, lambda place, search: search.to_keep(masks[place]), None)
 
-    @cached_property
-    def _panels(self) -> list[tuple[list[int], list[Chooser], Panel]]:
+    def _panels(self) -> Iterator[tuple[list[int], list[Chooser], Panel]]:
+        """Yield the episodes that share each panel. A panel is large, so none is kept."""
         compared = [place for place, episode in enumerate(self.episodes) if not isinstance(episode, Search)]
-        panels = []
         for rows in alike([self.episodes[place] for place in compared]):
             places = [compared[row] for row in rows]
             members = [self.episodes[place] for place in places]
-            panels.append((places, members, panel_of(members)))
-        return panels
+            yield places, members, panel_of(members)
 
     def _ask(
         self,
@@ -87,7 +84,7 @@ class Cohort:
         progress: Progress,
     ) -> list[T]:
         answers: dict[int, T] = {}
-        for places, members, panel in self._panels:
+        for places, members, panel in self._panels():
             answers.update(zip(places, together(places, members, panel), strict=True))
             if progress:
                 progress(len(answers) / len(self.episodes))

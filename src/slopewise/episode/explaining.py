@@ -11,7 +11,7 @@ from slopewise.episode.advice import Finding, advice, caveats, contribution, wor
 from slopewise.episode.contradiction import contradictions
 from slopewise.episode.decision import Decision
 from slopewise.episode.experiment import Experiment
-from slopewise.episode.explanation import FIGURES, SPLIT, ArmExplanation, Explanation, reasons_for
+from slopewise.episode.explanation import FIGURES, SPLIT, ArmExplanation, EffectsByPeriod, Explanation, reasons_for
 from slopewise.episode.keeping import arms_to_keep, best_of, is_keep_undecided
 from slopewise.episode.panel import Panel
 from slopewise.episode.safeguards import PROBABLY, breaking_of, control_mask, over_limit
@@ -63,9 +63,6 @@ def explain_all(
         headline, verdict = worded(experiment, kept[row], reasons)
         faulty = tuple(log.traffic.faulty())
         latest = slice(max(log.count - LATEST_PERIODS, 0), log.count)
-        effects = zip(
-            likelihood.effects[row, latest].tolist(), likelihood.effect_errors[row, latest].tolist(), strict=True
-        )
         explanation = Explanation(
             arms=arm_rows(experiment, dict(enumerate(tables[row])), decisions[row], finding.best, kept[row]),
             best=arms.names[finding.best] if is_informed[row] else None,
@@ -77,7 +74,9 @@ def explain_all(
             expected_loss=finding.expected_loss,
             more_trials=None if experiment.terms.closed else finding.more_trials,
             details=details,
-            periods=dict(zip(log.keys[latest], effects, strict=True)),
+            periods=EffectsByPeriod(
+                log.keys[latest], likelihood.effects[row, latest], likelihood.effect_errors[row, latest]
+            ),
             risk=finding.risk,
             alarms=(SPLIT,) if faulty else (),
             faulty_periods=faulty,

@@ -26,6 +26,9 @@ from slopewise.study.database.tables import (
     PERIOD,
     PLAN,
     PLANNED,
+    SCATTER,
+    TOTAL,
+    TRIALS,
     WIDTH,
     Table,
     tables_of,
@@ -171,15 +174,14 @@ class _Unpacking:
         chosen = chosen[np.lexsort((values[chosen], self._owners[chosen]))]
         return chosen, np.searchsorted(self._owners[chosen], np.arange(len(self._rows) + 1))
 
-    def _cells_of(self, slots: Ints, arms: int, columns: slice) -> Floats:
-        """Return `(…, arms, columns)` the cells of an array of slots, with zeros for the arms that one lacks."""
+    def _cells_of(self, slots: Ints, arms: int, columns: Sequence[int]) -> Floats:
+        """Return `(…, columns, arms)` the cells of an array of slots, with zeros for the arms that one lacks."""
         each = np.arange(arms)
         is_there = each < self._table.slots[slots, WIDTH][..., None]
-        cells: Floats = self._table.cells[:, columns].take(
-            (self._first_cells[slots][..., None] + each) * is_there, axis=0
-        )
+        places = (self._first_cells[slots][..., None] + each) * is_there
+        cells = np.stack([self._table.cells[:, column][places] for column in columns], axis=-2)
         if not is_there.all():
-            cells[~is_there] = 0
+            cells *= is_there[..., None, :]
         return cells
 
     def _suspects(self, planned_slots: Ints, ends: Ints) -> Bools:
@@ -191,12 +193,12 @@ class _Unpacking:
             steps = np.arange(lengths[rows].max())
             is_there = steps < lengths[rows, None]
             slots = planned_slots[((ends[rows + 1] - lengths[rows])[:, None] + steps) * is_there]
-            seen, planned = np.moveaxis(self._cells_of(slots, arms, slice(CHECKED, PLANNED + 1)), 3, 0)
+            seen, planned = np.moveaxis(self._cells_of(slots, arms, (CHECKED, PLANNED)), 2, 0)
             is_suspect[rows] = may_be_faulty(seen * is_there[:, :, None], planned)
         return is_suspect
 
     def _planned_periods(self, slots: Ints, arms: int) -> dict[str, Planned]:
-        seen, planned = np.moveaxis(self._cells_of(slots, arms, slice(CHECKED, PLANNED + 1)), 2, 0).tolist()
+        seen, planned = np.moveaxis(self._cells_of(slots, arms, (CHECKED, PLANNED)), 1, 0).tolist()
         keys = [self._table.keys[place] for place in self._table.slots[slots, PERIOD].tolist()]
         return {
             key: Planned([plan], [], own if any(own) else [])
@@ -210,7 +212,7 @@ class _Unpacking:
         for shape in np.unique(shapes):
             places = np.flatnonzero(shapes == shape)
             own_slots = slots[ends[places, None] + np.arange(lengths[places[0]])]
-            by_period = self._cells_of(own_slots, self._arms[places[0]], slice(CHECKED)).swapaxes(2, 3)
+            by_period = self._cells_of(own_slots, self._arms[places[0]], (TRIALS, TOTAL, SCATTER))
             periods = self._table.slots[own_slots, PERIOD]
             rows = [self._rows[place] for place in places.tolist()]
             for row, own_periods, own_counts, sums in zip(rows, periods, by_period, _sums_of(by_period), strict=True):

@@ -95,7 +95,7 @@ _SELECT = sa.select(*_OF_PLAN, plans.c.arms, plans.c.arm, *plans.c[PlannedArm._f
 def add_plans(transaction: Transaction, rows: Sequence[EpisodeRow]) -> None:
     """Store each row's latest decision as a plan of its open period. The rows take note, so save them afterwards."""
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    upsert(transaction.connection, plans, [values for row in rows for values in _rows_of_plan(row, now)])
+    upsert(transaction.connection, plans, (values for row in rows for values in _rows_of_plan(row, now)))
     transaction.touch_periods({period_key(row.state.log.open): row.state.log.open for row in rows})
     transaction.count_edit()
 

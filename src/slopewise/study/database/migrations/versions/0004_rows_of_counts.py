@@ -156,9 +156,7 @@ class _Converter:
                 columns = _settings(json.loads(episode.traits), progress) | _progress(episode, progress)
                 columns["decision"] = None if is_latest_a_plan else _json_or_null(progress["latest"])
                 rows["episodes"].append(columns | {"traffic": _traffic(progress, watched, checked), "row": number})
-                for name, key, arm, *sums in progress.get("metrics", ()):
-                    figures = dict(zip(("trials", "total", "scatter", "records", "late"), sums, strict=True))
-                    rows["metrics"].append({"episode": number, "period": key, "arm": arm, "metric": name, **figures})
+                _convert_metrics(number, progress, sources[number], rows)
                 for winner in winners[number]:
                     rows["winners"].append({"row": number, "occasion": self._occasion(episode, winner.occasion)})
             yield {name: values for name, values in rows.items() if values}
@@ -361,3 +359,20 @@ def _packed(values: list[float | None]) -> bytes:
 
 def _json_or_null(value: Any) -> str | None:
     return json.dumps(value, separators=(",", ":")) if value else None
+
+
+def _convert_metrics(episode: int, progress: dict[str, Any], sources: list[Any], rows: Rows) -> None:
+    """Add the episode's rows of metrics. One that covers just the trials of a file's row is noted as that file's."""
+    from_files = {
+        (source.period, arm): trials
+        for source in sources
+        if source.source == "rows"
+        for arm, trials, _, _ in json.loads(source.cells)
+    }
+    for name, key, arm, *sums in progress.get("metrics", ()):
+        place = {"episode": episode, "period": key, "arm": arm}
+        figures = dict(zip(("trials", "total", "scatter", "records", "late"), sums, strict=True))
+        rows["metrics"].append(place | {"metric": name} | figures)
+        if from_files.get((key, arm)) == figures["trials"]:
+            share = {"kind": f"metric:{name} rows", "trials": int(figures["trials"]), "total": figures["total"]}
+            rows["memos"].append(place | share)
