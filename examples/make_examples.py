@@ -36,7 +36,7 @@ def planned_before(name):
         for command in re.findall(r"(?m)^\$ (.*)", page):
             if f"examples/{name}" in command:
                 break
-            if ("sale.db" in command) == (name == "new_results.csv"):
+            if ("sale.db" if name == "new_results.csv" else "shop.db") in command:
                 subprocess.run(
                     [sys.executable, "-m", *shlex.split(command)], cwd=folder, check=True, capture_output=True
                 )
@@ -125,11 +125,42 @@ def priced_sales(products, days, plans, rng):
                 yield [product, category, day, price, margin, visitors, orders]
 
 
+def ordinary_sales(products, end, rng):
+    """A year with one price a day. One week in four has another than the usual, and a cut comes with an advert."""
+    for product, category, traffic, usual, offers in products:
+        for week in range(52, 0, -1):
+            own = [offer for offer in offers if offer[0] == usual] if rng.random() < 0.75 else offers
+            price, margin, chance = own[rng.integers(len(own))]
+            for day in (end - datetime.timedelta(7 * week - weekday) for weekday in range(7)):
+                demand = (1.5 if day.weekday() > 4 else 1) * (1.3 if price < usual else 1) * rng.lognormal(0, 0.12)
+                visitors = rng.poisson(traffic)
+                yield [product, category, day, price, margin, visitors, rng.binomial(visitors, chance * demand)]
+
+
+def store(rng):
+    """A store that knows only the units that it sold: its products, and eight weeks at their usual prices."""
+    products = {"bread": (2.8, 1.1, 60), "butter": (3.4, 2.0, 25), "honey": (6.5, 3.6, 9)}
+    offers = [
+        (name, usual, price, round(price - cost, 2))
+        for name, (usual, cost, _) in products.items()
+        for price in (round(usual - 0.3, 2), usual, round(usual + 0.3, 2))
+    ]
+    write("store.csv", ["product", "usual", "price", "margin"], offers)
+    days = [datetime.date(2025, 3, 10) - datetime.timedelta(ago) for ago in range(56, 0, -1)]
+    rows = (
+        (name, day, usual, rng.poisson(units * (1.4 if day.weekday() == 5 else 1) * rng.lognormal(0, 0.1)))
+        for name, (usual, _, units) in products.items()
+        for day in days
+    )
+    write("store_sales.csv", ["product", "day", "price", "units"], rows)
+
+
 def own_prices(rng):
     """A catalogue in which no two products need share a price: past tests, the next ones, and two nights' exports."""
     products, days = list(priced_products(rng)), [datetime.date(2025, 3, day) for day in range(6, 12)]
     past, new = ([product for place, product in enumerate(products) if (place % 12 < 10) == old] for old in (1, 0))
     header = ["product", "category", "day", "price", "margin", "visitors", "orders"]
+    write("sales_year.csv", header, ordinary_sales(new, days[4], np.random.default_rng(1)))
     write("catalogue_past.csv", header, priced_sales(past, days[:4], None, rng))
     write(
         "catalogue.csv",
@@ -153,4 +184,5 @@ def own_prices(rng):
 write("price_tests.csv", ["product", "price", "visitors", "purchases"], price_tests(np.random.default_rng(0)))
 write("link_trace.csv", ["episode", "arm", "x1", "mean", "payoff"], link_trace())
 shop(np.random.default_rng(0))
+store(np.random.default_rng(0))
 own_prices(np.random.default_rng(0))

@@ -1,5 +1,6 @@
 """What several test files use."""
 
+import datetime
 import subprocess
 import sys
 from pathlib import Path
@@ -65,3 +66,7 @@ def history(trials, totals, episodes=("a",), arms=PRICES):
 
 def python(code, *arguments):
     return subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=subprocess.PIPE, text=True)
+
+
+def day(number):
+    return str(datetime.date(2025, 6, 2) + datetime.timedelta(number))

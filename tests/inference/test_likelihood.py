@@ -15,7 +15,7 @@ def counts_of(*episodes, weights=1.0, shared=0.0):
     """Each episode is its `(T, K)` trials and totals."""
     trials, totals = np.array(episodes, float).transpose(1, 0, 3, 2)
     by_period = np.zeros((len(trials), trials.shape[2]))
-    return Counts(trials, totals, np.zeros_like(trials), by_period + weights, by_period + shared, True)
+    return Counts(trials, totals, np.zeros_like(trials), by_period + weights, by_period + shared, by_period != 0, True)
 
 
 def gaussian_case(seed, periods=7, arms=4, swing=1.0):

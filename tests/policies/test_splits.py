@@ -51,7 +51,7 @@ def test_a_batch_goes_by_each_arms_chance_under_the_narrowed_posterior(sign):
     priors = Mixture(*(np.array([field] * 40) for field in prior))
     belief = infer(GAUSSIAN, priors, counts_of(trials, trials * averages, 40), np.ones(40))
     sharing = sharing_of(40, 4, 4000)
-    match_chances(belief, belief, np.tile(gains, (40, 1)), None, sharing, np.ones(40, bool))
+    match_chances(belief, belief, np.tile(gains, (40, 1)), None, None, sharing, np.ones(40, bool))
     assert sharing.trials.mean(axis=0) / 4000 == pytest.approx(softmax(prior.log_weights + scores) @ chances, abs=0.01)
 
 

@@ -150,7 +150,8 @@ def test_days_are_in_order_however_they_came(shown, page):
     for day in (16, 13, 14):
         mug.record(0, 5, trials=day, period=f"2025-03-{day}")
     shown()
-    assert [row[:2] for row in rows_under(page, "Period by period")] == [[f"2025-03-{d}", f"{d}"] for d in (13, 14, 16)]
+    rows = [row[:2] for row in rows_under(page, "Period by period")]
+    assert rows == [[f"2025-03-{day} ordinary sales", f"{day}"] for day in (13, 14, 16)]
 
 
 def test_a_search_has_a_page(shown, page):

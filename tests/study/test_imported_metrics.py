@@ -15,7 +15,9 @@ def study(tmp_path):
 def send(study, trials, returns, **options):
     rows = {"product": "mug", "price": [5], "day": "2025-03-01", "n": trials, "orders": 20, "returns": returns}
     columns = {"episode": "product", "arm": "price", "period": "day", "trials": "n", "reward": "orders"}
-    study.import_history(sw.read_history(pl.DataFrame(rows), **columns, metrics=["returns"]), **options)
+    study.import_history(
+        sw.read_history(pl.DataFrame(rows), **columns, metrics=["returns"], randomised=True), **options
+    )
     row = study["mug"].explain().arms[0]
     return row.trials, round(row.metrics["returns"].estimate * row.trials)
 

@@ -72,7 +72,9 @@ def assert_as_it_was(study, name):
     for episode in study:
         told, was = study[episode].explain(), shown["episodes"][str(episode)]
         assert list(told.faulty_periods) == was["faulty"]
-        rows = [[row.arm, row.trials, row.total, row.planned, row.failures, row.marks] for row in told.arms]
+        counts = study[episode].counts  # an explanation shows only the trials that are evidence
+        stored = dict(zip(counts.arms.names, counts.counts[:2, 0].T.tolist(), strict=True))
+        rows = [[row.arm, *stored.get(row.arm, (0, 0)), row.planned, row.failures, row.marks] for row in told.arms]
         assert jsonable(rows) == [row[:3] + row[4:] for row in was["rows"]]
         assert [row.pending for row in told.arms] == pytest.approx([row[3] for row in was["rows"]])
 

@@ -118,4 +118,4 @@ def test_a_file_that_was_pasted_in_twice_is_refused():
 
 def test_the_account_shows_a_refund(study):
     study.import_history(read("2025-03-10,A,100,5"))
-    assert study.import_history(read("2025-03-10,A,100,3"), replace=True, dry_run=True).text().endswith("by -2 in all.")
+    assert "by -2 in all." in study.import_history(read("2025-03-10,A,100,3"), replace=True, dry_run=True).text()

@@ -156,7 +156,7 @@ def test_records_without_a_period_count_beside_many_periods(make, planned):
         decider.record("B", 3, trials=10, period=day)
     decider.choose()
     decider.record("A", 1, trials=2)
-    assert [(row.trials, row.total) for row in decider.explain().arms] == [(202, 101), (1000, 300)]
+    assert [row.trials + row.ordinary for row in decider.explain().arms] == [202, 1000]
 
 
 def test_growing_totals_stay_periods_of_their_own_for_good(tmp_path):

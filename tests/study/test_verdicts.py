@@ -45,7 +45,7 @@ def test_lost_visits_raise_the_alarm_until_the_user_decides(make, period):
         assert "B had 41.5%, and should have had 50.0%" in told.verdict
         assert getattr(decider, answer)() == list(told.faulty_periods)
         told = decider.explain()
-        assert (told.alarms, told.outcome, told.arms[0].trials) == ((), outcome, 75_000)
+        assert (told.alarms, told.outcome, told.arms[0].trials) == ((), outcome, 75_000 if answer == "accept" else 5000)
     assert told.arms[1].lift == pytest.approx(0, abs=0.02)
     with pytest.raises(sw.InputError, match="unknown period 'friday'"):
         decider.leave_out(["friday"])
@@ -170,6 +170,7 @@ def test_metrics_come_by_file_batch_and_visitor_and_count_once(run):
             "--trials=1000",
             "--metric=returns=30",
             "--batch=b",
+            "--period=1",
         )
     assert [row.metrics["returns"].estimate for row in study["x"].explain().arms] == [0.02, 0.04]
     assert "returns: at most 0.03" in run("study", "episode", "s.db", "x", "--at-most", "returns=0.03")
@@ -245,7 +246,7 @@ def test_a_forecast_follows_the_size_of_the_lead_and_can_go_by_a_study(run):
     assert sw.forecast(NAMES, 100, means=[0.5, 0.5], horizon=3, runs=5, seed=0).periods == math.inf
     assert "A winner takes 1 period" in run("forecast", "--means", "0.05,0.1", "-n", 4000, "--runs", 5)
     sw.Study("s", NAMES, storage="s.db").import_history(sw.History(NAMES, [[5000] * 2] * 8, [[250, 500]] * 8))
-    assert json.loads(run("forecast", "s.db", "-n", 2000, "--runs", 10, "--json"))["periods"] <= 2
+    assert json.loads(run("forecast", "s.db", "-n", 2000, "--aim=find", "--runs", 10, "--json"))["periods"] <= 3
     with pytest.raises(sw.InputError, match="needs a guess"):
         sw.forecast(NAMES, 100)
 
@@ -280,6 +281,7 @@ def test_late_metrics_are_over_the_trusted_trials_and_amounts_are_not_counts(mak
         for _ in range(10):
             decider.record("A", 0, trials=0, period=period, metrics={"refunds": 50})
     decider.record("A", 0, period=3, metrics={"refunds": 0})
+    decider.record("B", 0, period=3)
     decider.leave_out([0, 1, 2])
     refunds = decider.explain().arms[0].metrics["refunds"]
     assert refunds[:3] == pytest.approx((0.5, 0.26, 0.89), rel=0.1)  # as of ten events
@@ -375,7 +377,10 @@ def test_the_quick_bound_clears_no_traffic_that_the_full_check_faults():
             periods.append(traffic.Planned([(1000 * shares).round().tolist()], [], seen.astype(float).tolist()))
         seen, planned = np.array([[own.seen for own in periods]]), np.array([[own.plans[0] for own in periods]])
         outcomes.add(
-            (not traffic.may_be_faulty(seen, planned)[0], any(traffic._faults(periods, np.ones(len(periods)))))
+            (
+                not traffic.may_be_faulty(seen, planned, np.zeros((1, len(periods)), bool))[0],
+                any(traffic._faults(periods, np.ones(len(periods)), False)),
+            )
         )
     assert outcomes == {(True, False), (False, False), (False, True)}
 

@@ -4,7 +4,7 @@ from helpers import sampled
 
 import slopewise as sw
 from slopewise.transfer.forest import encoded, grow, predicted_weights
-from slopewise.transfer.levelling import levelled
+from slopewise.transfer.levelling import levelled, shared_effects
 
 ARMS = sw.Arms([1, 2, 3, 4])
 CURVES = {"tea": [0.3, 0.2, 0.15, 0.1], "jam": [0.1, 0.15, 0.2, 0.3]}
@@ -72,7 +72,7 @@ def test_past_episodes_are_freed_of_the_days_that_they_share(family):
     trials = np.tile([[9000, 1000], [1000, 9000]], (5, 1))
     means = np.tile([[0.2, 0.1], [0.5, 0.4] if family == "gaussian" else [0.5, 0.25]], (5, 1))
     history = sw.History(arms, trials, trials * means, episodes=np.repeat(range(5), 2), periods=["mon", "tue"] * 5)
-    freed, effects = levelled(history)
+    freed = levelled(history, effects := shared_effects(history))
     assert (history.means.argmax(axis=1) == 1).all()
     assert effects["tue"] - effects["mon"] == pytest.approx(0.3 if family == "gaussian" else np.log(2.5), rel=0.05)
     assert freed.means == pytest.approx(np.tile(means[:2].mean(axis=0), (5, 1)), rel=0.03)

@@ -30,7 +30,7 @@ from slopewise.model.metrics import Limit, checked_limits, checked_metrics
 from slopewise.model.names import AnyName, Name
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.payoffs import has_payoffs, payoff_from
-from slopewise.model.placing import admitted, matched
+from slopewise.model.placing import admitted, matched, placed_by_control
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 from slopewise.transfer.memory import Memory
@@ -256,17 +256,20 @@ class Bandit:
         allowed: Iterable[Name] | None = None,
         holdout: float | None = None,
         max_loss: float | None = None,
+        switchback: bool | None = None,
     ) -> dict[AnyName, int]:
         """Whole trials for each arm that sum to `n`. Like choices, they are pending until recorded.
 
         `min_share` and `max_share` bound every allowed arm's share. The control always gets a `holdout` share, and
         an arm is withdrawn once it is likely to earn `max_loss` less, as a share of the control's value. These four
         stay in force for the episode until they are given again. `caps` gives single arms a most trials, this once.
+
+        With `switchback=True`, which also stays in force, all `n` go to one arm. The shares are then its chances.
         """
         if self._task.terms.ranged:
             self._refine()
         mask = self._mask(allowed)
-        decision = self._chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
+        decision = self._chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps, switchback), mask)
         self._keep_points()
         self._chooser.state.expect(decision)
         self._chooser.state.open_period()
@@ -307,7 +310,9 @@ class Bandit:
         if not isinstance(arms, Space):
             own = checked_arms(arms) if space is None else admitted(checked_arms(arms), space)
             terms = terms._replace(control=None if control is None else own.position(control), ranged=False)
-            return Task(own, None if payoff is None else payoff_from(own, payoff), terms)
+            return Task(
+                placed_by_control(own, terms.control), None if payoff is None else payoff_from(own, payoff), terms
+            )
         if space not in (None, arms):
             raise InputError("that is not this Bandit's space")
         if self._follows or payoff is not None:

@@ -183,7 +183,7 @@ def _state(saved: Snapshot, now: Past) -> EpisodeState:
     if saved.header["progress"]["periods"] != now.log.count:
         raise ValueError("periods are missing")
     log = state.log
-    state.log = replace(now.log, open=log.open, traffic=log.traffic, metrics=log.metrics)
+    state.log = replace(now.log, open=log.open, traffic=log.traffic, metrics=log.metrics, designs=log.designs)
     state.log.clock = checks.number(saved.header["fading"]["clock"], "clock")
     if state.log.clock and state.log.ages is None:
         state.log.ages = np.zeros(state.log.count)

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from slopewise.cli.options import Problem, grouped
+from slopewise.cli.options import Problem, Switchback, grouped
 from slopewise.cli.output import Json, Seed, emit, numbers, progress
 from slopewise.cli.study.opening import Name, open_study
 from slopewise.model.errors import InputError
@@ -18,7 +18,9 @@ def forecast(
     payoffs: Annotated[str | None, Option(help="Without a study: each arm's payoff, with commas.")] = None,
     aim: Annotated[str | None, Option(help="earn or find; by default the study's, or earn.")] = None,
     min_share: Annotated[float, Option(help="The least share of any arm.")] = 0,
-    holdout: Annotated[float, Option(help="The share that always gets the control, or the first arm.")] = 0,
+    holdout: Annotated[float | None, Option(help="The share that always gets the control, or the first arm.")] = None,
+    switchback: Switchback = None,
+    swing: Annotated[float | None, Option(help="By how much periods differ, such as 0.2 for 20%.")] = None,
     horizon: Annotated[int, Option(help="The most periods to play.")] = 365,
     runs: Annotated[int, Option(help="How many tests to play.")] = 200,
     name: Name = None,
@@ -41,6 +43,9 @@ def forecast(
         given = study.prospects(None if episode is None else study[episode].name)
         arms = given.pop("arms")
     given |= {"aim": aim or given["aim"], "min_share": min_share, "holdout": holdout, "horizon": horizon, "runs": runs}
+    given["swing"] = swing
+    if switchback is not None:
+        given["switchback"] = switchback
     if holdout and given.get("control") is None:
         given["control"] = arms.names[0]
     with progress("Playing") as step:

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from slopewise.study import Export
 
 
+Switchback = Annotated[
+    bool | None, Option("--switchback/--no-switchback", help="All of a period's trials go to one arm, drawn at random.")
+]
+Confirm = Annotated[
+    list[str] | None, Option(metavar="PRICE", help="A price that is meant, though it lies far from the others.")
+]
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each dataclass parameter of a command into one option per field."""
     parameters = inspect.signature(command).parameters
@@ -85,6 +93,10 @@ class Columns(Format):
     features: Annotated[list[str] | None, Option(metavar="COL", help="What is known of each episode.")] = None
     metrics: Annotated[list[str] | None, Option(metavar="COL", help="Another metric's sum, such as returns.")] = None
     split: Annotated[list[str] | None, Option(metavar="ARM=SHARE", help="The intended split, or 'even'.")] = None
+    randomised: Annotated[
+        bool | None,
+        Option("--randomised/--not-randomised", help="Did chance pick the arms? By default not in a period with one."),
+    ] = None
     success: Annotated[list[str] | None, Option(metavar="ANSWER", help="Answers in --reward that mean yes.")] = None
     no_rate: Annotated[bool, Option("--no-rate", help="--reward has sums, though they look like rates.")] = False
     percent: Annotated[bool | None, Option("--percent/--no-percent", help="Is --rate out of 100?")] = None
@@ -110,7 +122,9 @@ class Columns(Format):
         values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None, "no_rate": None}
         values = {name: value for name, value in values.items() if value} | arm_options
         values |= {
-            name: said for name in ("dayfirst", "percent", "cumulative") if (said := getattr(self, name)) is not None
+            name: said
+            for name in ("dayfirst", "percent", "cumulative", "randomised")
+            if (said := getattr(self, name)) is not None
         }
         values |= {"rate": False} if self.no_rate and not self.rate else {}
         values = {name: value for name, value in values.items() if (name, value) != ("totals", "error")}

@@ -24,6 +24,7 @@ def serve(
     window: Annotated[str | None, Option(help="How long after an assignment outcomes count, such as 7d.")] = None,
     min_share: Annotated[float | None, Option(help="The least share of any arm; 0.02 by default.")] = None,
     holdout: Annotated[float, Option(help="The share that always gets an episode's control.")] = 0,
+    switchback: Annotated[bool, Option("--switchback", help="Show each episode one arm in a period.")] = False,
     max_loss: Annotated[float | None, Option(help="Withdraw an arm likely to earn this share less than it.")] = None,
     cors: Annotated[list[str] | None, Option(metavar="ORIGIN", help="Let pages from there call; repeat.")] = None,
     currency: Annotated[str, Option(help="What payoffs are counted in, such as EUR or $.")] = "",
@@ -67,7 +68,7 @@ def serve(
     if len(set(filter(None, tokens))) < sum(map(bool, tokens)):
         raise InputError(f"{', '.join(VARIABLES)} must differ, or one could do what is another's to do")
     schedule, idle = (
-        Schedule(_seconds(period, "--period"), min_share, holdout, max_loss),
+        Schedule(_seconds(period, "--period"), min_share, holdout, max_loss, switchback),
         _seconds(keep_alive, "--keep-alive"),
     )
     outcomes, kept = (

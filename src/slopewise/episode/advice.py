@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.panel import Panel
 from slopewise.episode.safeguards import PROBABLY
-from slopewise.inference.verdict import STOP, WINS, Waits
+from slopewise.inference.verdict import FEWEST_SWITCHBACKS, STOP, WINS, Waits
+from slopewise.model.designs import Design
 from slopewise.model.errors import some
 from slopewise.model.evidence import evidence
 from slopewise.model.metrics import FAILED
@@ -36,6 +38,8 @@ class Finding(NamedTuple):
     breaking: list[float]
     merits: list[float]  # estimated values, signed so that more is better
     chances: list[float]  # of being the best
+    is_withdrawn: list[bool]  # by `max_loss`
+    switchbacks: float  # how many such periods it has had, if it is one
 
 
 def worded(experiment: Experiment, kept: int | None, sentences: list[str]) -> tuple[str, str]:
@@ -66,12 +70,13 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
     if finding.waits_for == Waits.ALARM:
         return _alarm(experiment)
     if finding.waits_for == Waits.NO_DATA:
-        return [f"{opening}: there are no results." if terms.closed else f"{opening}: there are no results yet."]
+        results = "randomised results" if experiment.state.counts[0].any() else "results"
+        return [f"{opening}: there are no {results}." if terms.closed else f"{opening}: there are no {results} yet."]
 
     name = _name(experiment, finding.best)
     subject = name if name == text_of(experiment.arms.names[finding.best]) else f"The {name}"
     over = [arm for arm, chance in enumerate(finding.breaking) if finding.among[arm] and chance >= PROBABLY]
-    barred = _barred(experiment, over)
+    barred = " ".join(filter(None, [_barred(experiment, over), _withdrawn(experiment, finding)]))
     if finding.outcome == WINS:
         return [f"By the results, {name} wins." if has_ended else f"{subject} wins: the test is settled.", barred]
     if finding.waits_for == Waits.LIMIT and len(over) == sum(finding.among):
@@ -118,10 +123,22 @@ def _until(experiment: Experiment, finding: Finding) -> str:
         names = experiment.arms.names
         untried = [names[arm] for arm, is_tried in enumerate(finding.is_tried) if finding.among[arm] and not is_tried]
         verb = "has" if len(untried) == 1 else "have"
-        return f"until {some(untried)} {verb} been tried (a least share sees to that)"
+        return f"until {some(untried)} {verb} been tried"
     if finding.waits_for == Waits.TOO_SOON:
         return f"until the test has run for {counted(experiment.terms.min_days, 'day')}"
+    if finding.waits_for == Waits.SWITCHBACKS:
+        return f"for at least {counted(FEWEST_SWITCHBACKS - int(finding.switchbacks), 'more period')}"
+    if finding.switchbacks:
+        trials_per_period = experiment.trusted_counts()[0].sum() / finding.switchbacks
+        return f"for about {counted(math.ceil((finding.more_trials or 1) / trials_per_period), 'more period')}"
     return f"for about {counted(finding.more_trials or 1, 'more trial')}"
+
+
+def _withdrawn(experiment: Experiment, finding: Finding) -> str:
+    names = list(compress(experiment.arms.names, finding.is_withdrawn))
+    if not names:
+        return ""
+    return f"Withdrawn, as likely to earn too much less than the control: {some(names)}."
 
 
 def _barred(experiment: Experiment, over: list[int]) -> str:
@@ -165,7 +182,7 @@ def _alarm(experiment: Experiment) -> list[str]:
         f"No verdict: the traffic does not match the planned split in {some(faulty)}.",
         f"Of those trials, {_name(experiment, arm)} had {seen[arm]:.1%}, and should have had {planned[arm]:.1%}.",
         "Check that every arm's visits are logged, and that the plan was followed.",
-        "Then leave those periods out, or accept them.",
+        "Then leave those periods out, or accept them. Until then no split goes by them.",
     ]
 
 
@@ -173,7 +190,14 @@ def caveats(experiment: Experiment, details: Mapping[str, Any]) -> list[str]:
     """Return sentences on what the figures allow for, from an explanation's `details`."""
     log = experiment.state.log
     sentences = []
-    has_several_periods = log.count - len(log.traffic.left_out) > 2
+    designs = log.period_designs()
+    has_several_periods = np.count_nonzero(~log.is_untrusted(designs) & (designs == int(Design.SPLIT))) > 2
+    if switchbacks := np.count_nonzero(designs == int(Design.SWITCHBACK)):
+        sentences.append(
+            f"In {counted(int(switchbacks), 'period')} all trials had one arm, and each counts as one result."
+        )
+    if ordinary := np.count_nonzero(designs == int(Design.ORDINARY)):
+        sentences.append(f"The ordinary sales of {counted(int(ordinary), 'period')} count in no verdict or lift.")
     if has_several_periods and details["period_spread"] > NOTABLE_EFFECT_STD and experiment.arms.family != "gaussian":
         sentences.append(f"Periods differ by about {details['period_spread']:.0%}, so arms are compared within them.")
     if details["dispersion"] > NOTABLE_DISPERSION:
@@ -192,9 +216,10 @@ def contribution(experiment: Experiment, panel: Panel, row: int) -> str:
     notes = " ".join(transfer.notes)
     has_trials = np.count_nonzero(belief.trials[row])
     if belief.has_history and has_trials:
-        return f"{notes} The chance that this episode is like them is {min(1 - belief.weights[row, -1], 0.99):.0%}."
+        likeness = f"The chance that this episode is like them is {min(1 - belief.weights[row, -1], 0.99):.0%}."
+        return f"{notes} {likeness} They inform the estimates and values, but no lift and no verdict."
     if belief.has_history:
-        return notes
+        return f"{notes} The estimates rest on them alone."
     if has_bounds(transfer) and has_trials:
         counts = belief.trials[row], np.nan_to_num(belief.means[row]), float(belief.variance[row])
         helped = np.count_nonzero(evidence(experiment.arms, transfer, *counts) > RULED_OUT)

@@ -3,16 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
+from slopewise.model.designs import Design
 from slopewise.model.names import Name
 
 # Reasons beyond a policy's own.
-PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN, OVER_LIMIT, ADDED = range(4, 12)
+PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN, OVER_LIMIT, ADDED, MODEST, DRAWN, NOT_DRAWN = range(4, 15)
+KEPT_OUT = NOT_OFFERED, WITHDRAWN, OVER_LIMIT
+
+# For a control with no stated holdout, since a period in which it has no chance adds nothing to the gain.
+USUAL_HOLDOUT = 0.05
+USUAL_SWITCHBACK_HOLDOUT = 0.02  # a chance need not be large enough to round to a trial
 
 
 class Guards(NamedTuple):
@@ -20,8 +26,9 @@ class Guards(NamedTuple):
 
     min_share: float = 0.0
     max_share: float = 1.0
-    holdout: float = 0.0
+    holdout: float | None = None  # the usual one, as far as the other safeguards leave room for it
     max_loss: float | None = None
+    switchback: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Decision:
     favourite: int | None = None  # the arm that looked best at the time
     guards: Guards | None = None  # None for a single choice
     caps: list[list[int]] | None = None  # arms and their most trials; None if the traffic is not to be held against it
+    chances: Floats | None = None  # with which each arm was drawn, if it is a switchback
 
     @property
     def is_checked(self) -> bool:
@@ -42,15 +50,15 @@ class Decision:
         return self.caps is not None and bool(self.trials.any())
 
     @property
-    def probabilities(self) -> Floats:
-        """The chance that one of its trials goes to each arm."""
-        return np.asarray(self.trials / max(self.trials.sum(), 1))
+    def design(self) -> Design:
+        return Design.SPLIT if self.chances is None else Design.SWITCHBACK
 
     def over(self, arms: int) -> "Decision":
         """With the arms that were added since."""
         more = (0, arms - len(self.trials))
         reasons = np.pad(self.reasons, more, constant_values=ADDED)
-        return replace(self, trials=np.pad(self.trials, more), reasons=reasons, excluded=np.pad(self.excluded, more))
+        wider = replace(self, trials=np.pad(self.trials, more), reasons=reasons, excluded=np.pad(self.excluded, more))
+        return wider if self.chances is None else replace(wider, chances=np.pad(self.chances, more))
 
 
 def reasons_of(picked: Ints, offered: Bools, capped: Bools, floor: Ints | int) -> Ints:
@@ -67,14 +75,25 @@ class Request(NamedTuple):
     holdout: float | None = None
     max_loss: float | None = None
     caps: Mapping[Name, int] | None = None
+    switchback: bool | None = None
 
 
 def guards_of(request: Request, standing: Guards) -> Guards:
     """An infinite `max_loss` is none."""
-    given = {
+    given: dict[str, Any] = {
         name: checks.number(value, name, 0, math.inf if name == "max_loss" else 1, finite=False)
-        for name in Guards._fields
+        for name in ("min_share", "max_share", "holdout", "max_loss")
         if (value := getattr(request, name)) is not None
     }
+    if request.switchback is not None:
+        given["switchback"] = bool(checks.one_of(request.switchback, "switchback", (True, False)))
     guards = standing._replace(**given)
     return guards._replace(max_loss=None) if guards.max_loss == math.inf else guards
+
+
+def holdout_in_force(guards: Guards, has_control: bool) -> float:
+    if guards.holdout is not None:
+        return guards.holdout
+    if not has_control:
+        return 0.0
+    return USUAL_SWITCHBACK_HOLDOUT if guards.switchback else USUAL_HOLDOUT

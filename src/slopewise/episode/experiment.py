@@ -1,18 +1,21 @@
 """One episode as the core sees it: its arms, what it inherited, its state and its terms."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats
 from slopewise.episode.decision import Decision
-from slopewise.episode.explanation import CONTROL, KEPT, RETIRED, UNOFFERED, UNPAID
+from slopewise.episode.explanation import CONTROL, KEPT, RETIRED, UNCONFIRMED, UNOFFERED, UNPAID
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
 from slopewise.inference.metrics import chances_of_breaking, measured
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.metrics import FAILED
+from slopewise.model.metrics import FAILED, Metrics
+from slopewise.model.traffic import Traffic
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 
@@ -55,6 +58,26 @@ class Experiment:
         """Return the `(3, K)` counts and the transfer that the belief rests on. Any periods divide those counts."""
         return self.state.counts if self.state.log.count else self.plain_counts(), self.transfer
 
+    def without_doubted(self) -> "Experiment":
+        """Return it as if the periods that raised its alarm were left out. No split may follow their counts."""
+        log = self.state.log
+        if not (faulty := log.traffic.faulty()):
+            return self
+        log = replace(log, traffic=Traffic(intended=log.traffic.intended, left_out=[*log.traffic.left_out, *faulty]))
+        state = replace(self.state, log=log, pending=np.zeros_like(self.state.pending))  # lost visits look pending
+        if not log.count:
+            state.counts = np.zeros_like(state.counts)
+            log.metrics = Metrics()
+        return Experiment(self.arms, self.policy, self.transfer, state, self.seed, self.offered, self.terms)
+
+    def is_disregarded(self) -> Bools:
+        """Return the periods whose trials are no evidence."""
+        return self.state.log.is_untrusted()
+
+    def trusted_counts(self) -> Floats:
+        """Return the `(3, K)` counts of the other periods."""
+        return self.state.log.totals_without(self.is_disregarded(), self.state.counts)
+
     def among(self, allowed: Bools | None) -> Bools:
         """Return the arms on offer that are also allowed, of which there must be one."""
         among = self.offered if allowed is None else self.offered & allowed
@@ -79,7 +102,8 @@ class Experiment:
         if not self.has_metrics:
             return {}
         log = self.state.log
-        return measured(log, log.trusted_totals(self.state.counts)[0], self.terms.limits, self.arms.variance == 0)
+        disregarded = set(compress(log.keys, self.is_disregarded().tolist()))
+        return measured(log, disregarded, self.trusted_counts()[0], self.terms.limits, self.arms.variance == 0)
 
     def failures(self) -> Floats:
         """Return each arm's trials that gave no reward."""
@@ -104,6 +128,8 @@ class Experiment:
         for arm in (~self.offered).nonzero()[0].tolist():
             if arm in terms.retired:
                 special.append((arm, RETIRED))
+            elif arm in terms.unconfirmed:
+                special.append((arm, UNCONFIRMED))
             else:
                 special.append((arm, UNPAID if arm in terms.unpaid else UNOFFERED))
         for place, mark in special:

@@ -14,9 +14,10 @@ from slopewise.episode.experiment import Experiment
 from slopewise.episode.explanation import FIGURES, SPLIT, ArmExplanation, EffectsByPeriod, Explanation, reasons_for
 from slopewise.episode.keeping import arms_to_keep, best_of, is_keep_undecided
 from slopewise.episode.panel import Panel
-from slopewise.episode.safeguards import PROBABLY, breaking_of, control_mask, over_limit
+from slopewise.episode.safeguards import PROBABLY, breaking_of, control_mask, losers_of, over_limit
 from slopewise.inference.metrics import Measured
 from slopewise.inference.verdict import WINS, Contest, judge, quantiles
+from slopewise.model.designs import Design
 
 TAIL = 0.025  # on each side of an interval
 MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
@@ -31,9 +32,11 @@ def explain_all(
     belief = panel.belief
     likelihood = panel.likelihood
     breaking = breaking_of(experiments)
-    contest = _contest_of(experiments, panel, among, breaking)
-    draws = belief.draws()
-    verdicts = judge(belief, likelihood, contest, draws)
+    guards = [experiment.state.guards for experiment in experiments]
+    losers = losers_of(panel, guards, control_mask(experiments) & among, breaking) & among
+    contest = _contest_of(experiments, panel, among & ~losers, breaking)
+    draws = panel.own_belief.draws()
+    verdicts = judge(panel.own_belief, likelihood, contest, draws)
     figures = _figures_of(experiments, panel, contest.best, draws) | {"chance_best": verdicts.chances}
     tables = _as_lists(np.stack([figures[name] for name in FIGURES], axis=2))
     kept = _kept_arms(experiments, panel)
@@ -52,6 +55,8 @@ def explain_all(
         breaking.tolist(),
         (panel.gains * belief.means).tolist(),
         verdicts.chances.tolist(),
+        losers.tolist(),
+        likelihood.switchbacks.tolist(),
     )
 
     explanations = []
@@ -93,7 +98,15 @@ def arm_rows(
 ) -> tuple[ArmExplanation, ...]:
     """Return a row for each arm that has `figures`, which are those of FIGURES."""
     state = experiment.state
-    trials, totals, _ = (state.counts if state.log.count else experiment.plain_counts()).tolist()
+    log = state.log
+    counts = experiment.plain_counts()
+    ordinary = [0.0] * len(experiment.arms)
+    if log.count:
+        is_disregarded = experiment.is_disregarded()
+        counts = log.totals_without(is_disregarded, state.counts)
+        if is_disregarded.any():
+            ordinary = log.counts[is_disregarded & (log.period_designs() == Design.ORDINARY), 0].sum(axis=0).tolist()
+    trials, totals, _ = counts.tolist()
     pending = state.pending.tolist()
     failures = experiment.failures().tolist()
     metrics = experiment.metrics()
@@ -113,6 +126,7 @@ def arm_rows(
             metrics={name: Measured(*table[:, arm].tolist()) for name, table in metrics.items()},
             failures=int(failures[arm]),
             marks=marks[arm],
+            ordinary=ordinary[arm],
             **dict(zip(FIGURES, own, strict=True)),
         )
         for arm, own in figures.items()
@@ -121,24 +135,14 @@ def arm_rows(
 
 def _contest_of(experiments: Sequence[Experiment], panel: Panel, among: Bools, breaking: Floats) -> Contest:
     best = best_of(experiments, panel, among, breaking)
-    next_trials = np.array(list(map(_like_next_trials, experiments)), np.float64)
     return Contest(
         gains=panel.gains,
         rivals=among & ~over_limit(breaking, among),
         best=best,
-        shares=next_trials / np.maximum(next_trials.sum(axis=1, keepdims=True), 1),
         breaking=breaking[np.arange(len(best)), best],
         is_alarmed=np.array([bool(own.state.log.traffic.faulty()) for own in experiments]),
         is_too_soon=np.array([own.state.log.days() < own.terms.min_days for own in experiments]),
     )
-
-
-def _like_next_trials(experiment: Experiment) -> Ints | Floats:
-    """Return trials in the shares that further ones would have: the latest split's, or else those so far."""
-    latest = experiment.state.latest
-    if latest is not None and latest.guards is not None:
-        return latest.trials
-    return np.asarray(experiment.state.counts[0])
 
 
 def _kept_arms(experiments: Sequence[Experiment], panel: Panel) -> list[int | None]:
@@ -164,24 +168,28 @@ def _details_of(experiment: Experiment, panel: Panel, row: int) -> dict[str, Any
 
 
 def _figures_of(experiments: Sequence[Experiment], panel: Panel, best: Ints, draws: Floats) -> dict[str, Floats]:
-    """Return `(E, K)` arrays by the field of an arm's row. It sorts the `draws`."""
+    """Return `(E, K)` arrays by the field of an arm's row. It sorts the `draws`, which are of the own belief.
+
+    History informs the estimates. What compares one arm with another rests on the episode's own trials.
+    """
     belief = panel.belief
     episodes = np.arange(len(best))
     payoffs = panel.payoffs.copy()
     for row, experiment in enumerate(experiments):
         if experiment.terms.unpaid:
             payoffs[row, list(experiment.terms.unpaid)] = math.nan
-    values = payoffs * belief.means
-    drawn_values = payoffs[:, :, None] * draws
-
-    figures = {"estimate": belief.means, "value": values, "difference": values - values[episodes, best, None]}
-    figures["without_history"] = np.where(belief.trials > 0, panel.own_belief().means, math.nan)
-    figures |= _lifts(control_mask(experiments) & (belief.trials > 0), values, drawn_values)
+    is_tried = belief.trials > 0
+    own_means = np.where(is_tried, panel.own_belief.means, math.nan)
+    figures = {"estimate": belief.means, "value": payoffs * belief.means, "without_history": own_means}
+    values = payoffs * own_means
+    drawn_values = np.where(is_tried, payoffs, math.nan)[:, :, None] * draws
+    figures |= _lifts(control_mask(experiments) & is_tried, values, drawn_values)
+    figures["difference"] = values - values[episodes, best, None]
     # The best arm was picked by these very counts, which flatter its lead. So the tails are shared among the arms.
     tail = TAIL / min(values.shape[1], MOST_RIVALS)
     drawn_values -= drawn_values[episodes, best, None]
     figures["difference_low"], figures["difference_high"] = quantiles(drawn_values, tail, 1 - tail)
-    figures["low"], figures["high"] = quantiles(draws, TAIL, 1 - TAIL)
+    figures["low"], figures["high"] = quantiles(belief.draws() if belief.has_history else draws, TAIL, 1 - TAIL)
     return figures
 
 

@@ -10,8 +10,11 @@ from slopewise.compiled.types import Floats
 from slopewise.episode.decision import (
     ADDED,
     CAPPED,
+    DRAWN,
     FLOOR,
     HOLDOUT,
+    MODEST,
+    NOT_DRAWN,
     NOT_OFFERED,
     OVER_LIMIT,
     PASSED_OVER,
@@ -25,7 +28,7 @@ from slopewise.policies.picks import GUARD, UNTRIED
 
 SPLIT = "split"  # an alarm
 CONTROL, KEPT = "control", "kept"
-ABSENCES = RETIRED, UNPAID, UNOFFERED = "retired", "no payoff", "not on offer"
+ABSENCES = RETIRED, UNPAID, UNCONFIRMED, UNOFFERED = "retired", "no payoff", "not confirmed", "not on offer"
 # The fields of an arm's row that a belief gives.
 FIGURES = (
     *("estimate", "low", "high", "value", "without_history", "chance_best"),
@@ -41,6 +44,9 @@ REASONS = {
     WITHDRAWN: "withdrawn: likely to earn too much less than the control",
     OVER_LIMIT: "it cannot be kept",
     ADDED: "added since",
+    MODEST: "a modest share, until it has been tried more",
+    DRAWN: "drawn for the whole period",
+    NOT_DRAWN: "not drawn this time",
     GUARD: "a check: its own trials have not ruled it out",
     UNTRIED: "nothing yet set the arms apart",
 }
@@ -51,7 +57,10 @@ class ArmExplanation:
     """One arm's part in a decision. A figure is NaN where nothing is known.
 
     Attributes:
-        estimate, low, high: its mean, with a 95% interval.
+        trials, total: its randomised trials and their rewards, without the periods that were left out.
+        ordinary: its trials in ordinary sales, which are only a hint.
+        estimate, low, high: its mean, with a 95% interval. History informs these and the value; the chance, the
+            difference and the lift rest on the episode's own trials.
         value: payoff × estimate.
         without_history: the estimate from this episode alone, for an arm that it has tried.
         chance_best: the probability that it is the best allowed arm.
@@ -62,7 +71,8 @@ class ArmExplanation:
         lift, lift_low, lift_high: its value over the control's, less 1, with a 95% interval.
         metrics: each other metric's `estimate`, `low`, `high` and `chance_over_limit`.
         failures: its trials that gave no reward.
-        marks: "control" and "kept"; and "retired", "no payoff" or "not on offer" for one that cannot be chosen.
+        marks: "control" and "kept"; and "retired", "no payoff", "not confirmed" or "not on offer" for one
+            that cannot be chosen.
     """
 
     arm: AnyName
@@ -87,6 +97,7 @@ class ArmExplanation:
     metrics: Mapping[str, Measured] = field(default_factory=dict)
     failures: int = 0
     marks: tuple[str, ...] = ()
+    ordinary: float = 0.0
 
     @property
     def on_offer(self) -> bool:

@@ -19,6 +19,7 @@ from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import FIND
 from slopewise.inference.likelihood import independent_counts
 from slopewise.model.counts import add_outcomes, add_outcomes_quickly
+from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import Outcome
 from slopewise.model.periods import START
@@ -87,6 +88,8 @@ class Holder(Experiment):
         self.end_hold()
         hold = self.hold
         guards = self.state.guards
+        if guards.switchback:
+            raise InputError("a `switchback` has one arm for a whole period, so ask `allocate` for it, not `choose`")
         if self.has_metrics or guards.holdout or guards.max_loss is not None:
             arm, rounds, hold.reason = self._pick_within_safeguards(self.among(allowed))
         else:
@@ -145,11 +148,12 @@ class Holder(Experiment):
         state = self.state
         control = self.terms.control
         pulls = state.counts[0] + state.pending
-        if control is not None and among[control] and pulls[control] < state.guards.holdout * (pulls.sum() + 1):
+        if control is not None and among[control] and pulls[control] < (state.guards.holdout or 0) * (pulls.sum() + 1):
             return control, 1, HOLDOUT
         most = among.astype(np.int64)[None]
         room = Room(
             sizes=np.ones(1, np.int64),
+            trials=np.ones(1, np.int64),
             offered=among[None],
             is_control=control_mask([self]) & among,
             guards=[state.guards],

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.episode.evidence import support
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.panel import Panel
 from slopewise.episode.safeguards import PROBABLY, breaking_of, over_limit
@@ -20,15 +21,18 @@ def keepable(among: Bools, breaking: Floats) -> Bools:
 
 
 def best_of(experiments: Sequence[Experiment], panel: Panel, among: Bools, breaking: Floats) -> Ints:
-    """Return `(E,)` the keepable arm of best estimated value."""
+    """Return `(E,)` the keepable arm of best estimated value, among those that own evidence has not refuted."""
     seeds = np.array([experiment.seed for experiment in experiments], np.uint64)
-    return best_arms(panel.belief, panel.gains, keepable(among, breaking), seeds)
+    candidates = keepable(among, breaking)
+    if panel.belief.has_history:
+        candidates &= support(panel, candidates) == 1
+    return best_arms(panel.belief, panel.gains, candidates, seeds)
 
 
 def arms_to_keep(experiments: Sequence[Experiment], panel: Panel, among: Bools) -> list[int]:
     """Return `arm_to_keep` for each experiment, among `(E, K)` arms."""
     breaking = breaking_of(experiments)
-    is_tried = among & np.array([experiment.state.counts[0] > 0 for experiment in experiments])
+    is_tried = among & (panel.belief.trials > 0)
     best = best_of(experiments, panel, among, breaking).tolist()
     best_tried = best_of(experiments, panel, is_tried, breaking).tolist()
     return [
@@ -41,7 +45,7 @@ def may_match(panel: Panel, row: int) -> Callable[[int, int], bool]:
     """Return a test of whether one arm of that episode is not clearly worse than another."""
 
     def test(arm: int, other: int) -> bool:
-        values = panel.gains[row, :, None] * rows_of(panel.belief, slice(row, row + 1)).draws()[0]
+        values = panel.gains[row, :, None] * rows_of(panel.own_belief, slice(row, row + 1)).draws()[0]
         return bool((values[arm] >= values[other]).mean() > CLEARLY)
 
     return test
@@ -67,7 +71,7 @@ def arm_to_keep(
         return best
     if experiment.state.log.traffic.faulty() or breaking[best] >= PROBABLY:
         return control
-    trials = experiment.state.counts[0]
+    trials = experiment.trusted_counts()[0]
     if trials[best]:
         return best
     return best_tried if trials[control] else control

@@ -10,13 +10,14 @@ from slopewise.episode.experiment import Experiment
 from slopewise.inference.batches import batches
 from slopewise.inference.belief import Belief, infer, signs_of
 from slopewise.inference.counts import Counts, counts_by_period, padded_length, plain_counts
-from slopewise.inference.likelihood import Likelihood, likelihood_of, reward_variances
-from slopewise.inference.normals import DRAWS
+from slopewise.inference.hints import hints_of, shifted
+from slopewise.inference.likelihood import Likelihood, likelihood_of, reward_variances, with_doubts
+from slopewise.inference.normals import COARSE, DRAWS
 from slopewise.inference.prior import priors_of, uninformed_priors
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.families import from_latent
 from slopewise.model.payoffs import goal_sign
-from slopewise.model.transfer import Mixture, PeriodEffects, Transfer, Typical, known_effects
+from slopewise.model.transfer import Mixture, PeriodEffects, SalesPrior, Transfer, Typical, known_effects
 from slopewise.policies.auto import draws_curves
 from slopewise.policies.posterior import CAUTION
 
@@ -29,10 +30,16 @@ class Panel:
         transfers: each one's, placed at its arms.
         whole: `(E, 3, K)` their counts over all periods.
         read_counts: returns their counts by period, which are large and so are not kept.
+        read_sales: the same for their ordinary periods, if they have periods.
     """
 
     def __init__(
-        self, lists: Sequence[Arms], transfers: Sequence[Transfer], whole: Floats, read_counts: Callable[[], Counts]
+        self,
+        lists: Sequence[Arms],
+        transfers: Sequence[Transfer],
+        whole: Floats,
+        read_counts: Callable[[], Counts],
+        read_sales: Callable[[], Counts] | None = None,
     ) -> None:
         self.lists = lists
         self.transfers = transfers
@@ -40,6 +47,7 @@ class Panel:
         self.space = lists[0].space
         self.family = family_code(self.space)
         self._read_counts = read_counts
+        self._read_sales = read_sales
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -59,18 +67,39 @@ class Panel:
         return likelihood_of(self.space, self._read_counts())
 
     @cached_property
+    def prior(self) -> Mixture:
+        """What the episodes inherited, moved by the hints of their own ordinary sales."""
+        prior = priors_of(self.lists, self.transfers)
+        sales = [transfer.part(SalesPrior) for transfer in self.transfers]
+        if self._read_sales is None or sales[0] is None:
+            return prior
+        placed = Mixture(*map(np.array, zip(*(own.placed for own in sales if own and own.placed), strict=True)))
+        return shifted(self.family, prior, sales[0].weight * hints_of(self.space, placed, self._read_sales()))
+
+    @cached_property
     def belief(self) -> Belief:
         """From the counts and what the episodes inherited. Pending trials do not count."""
         past_variances = np.array([typical.variance for typical in self.typical])
         variances = reward_variances(self.space, self.likelihood, past_variances)
-        return infer(self.family, priors_of(self.lists, self.transfers), self.likelihood, variances)
+        return infer(self.family, self.prior, self.likelihood, variances)
 
+    @cached_property
     def own_belief(self) -> Belief:
-        """Return the belief from each episode's own counts, with no history."""
-        if not self.belief.has_history:
+        """From each episode's own randomised trials, with no history. Verdicts, lifts and withdrawals rest on this."""
+        if not self.belief.has_history and not self.likelihood.doubts.any():
             return self.belief
         variances = reward_variances(self.space, self.likelihood, np.zeros(len(self.lists)))
-        return infer(self.family, uninformed_priors(self.lists), self.likelihood, variances)
+        return infer(self.family, uninformed_priors(self.lists), with_doubts(self.likelihood), variances)
+
+    @cached_property
+    def own_values(self) -> Floats:
+        """`(E, K, D)` a few draws of each arm's signed value, by `own_belief`; NaN where it knows nothing."""
+        return self.gains[:, :, None] * self.own_belief.draws(every=COARSE)
+
+    @cached_property
+    def own_moments(self) -> tuple[Floats, Floats]:
+        """`(E, K)` their means and standard deviations."""
+        return self.own_values.mean(axis=2), self.own_values.std(axis=2)
 
     def expecting(self, pending: Floats) -> Belief:
         """Return the belief if the pending trials were to disappoint a little, which keeps a split from piling on."""
@@ -80,7 +109,7 @@ class Panel:
         centres, stds = belief.likeliest_part()
         imagined = from_latent(self.family, centres - signs_of(self.gains) * CAUTION * stds)
         likelihood = self.likelihood._replace(trials=belief.trials + pending, totals=belief.totals + pending * imagined)
-        expecting = infer(self.family, priors_of(self.lists, self.transfers), likelihood, belief.variance)
+        expecting = infer(self.family, self.prior, likelihood, belief.variance)
         return expecting._replace(weights=belief.weights)  # only real outcomes say which part is right
 
 
@@ -95,7 +124,11 @@ def panel_of(experiments: Sequence[Experiment]) -> Panel:
             return counts_by_period(logs, known_effects(transfers[0]))
         return plain_counts(whole)
 
-    return Panel([experiment.arms for experiment in experiments], transfers, whole, read_counts)
+    def read_sales() -> Counts:
+        return counts_by_period([log.sales() for log in logs], known_effects(transfers[0]))
+
+    lists = [experiment.arms for experiment in experiments]
+    return Panel(lists, transfers, whole, read_counts, read_sales if logs[0].count else None)
 
 
 def alike(experiments: Sequence[Experiment]) -> Iterator[list[int]]:
@@ -109,5 +142,6 @@ def _shape_of(experiment: Experiment) -> tuple[Hashable, int]:
     prior = experiment.transfer.part(Mixture)
     shared_effects = experiment.transfer.part(PeriodEffects)
     way_to_split = experiment.terms.aim, draws_curves(experiment.policy, experiment.transfer)
-    shape = arms, periods, prior and prior.factors.shape, id(shared_effects), way_to_split
+    sales = experiment.transfer.part(SalesPrior)
+    shape = arms, periods, prior and prior.factors.shape, id(shared_effects), sales and id(sales.curves), way_to_split
     return shape, arms * max(periods, DRAWS)

@@ -5,6 +5,7 @@ A forecast, a backtest, a simulation with batches and the check of a transfer al
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from slopewise.episode.decision import Request
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.keeping import best_of
 from slopewise.episode.panel import Panel
-from slopewise.episode.safeguards import room_of
+from slopewise.episode.safeguards import room_of, withdraw
 from slopewise.episode.splitting import share_out
+from slopewise.episode.switchbacks import LOTS, drawn_arms
 from slopewise.inference.counts import Counts, plain_counts
 from slopewise.inference.verdict import Contest, Verdicts, judge
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, still_pending
+from slopewise.model.designs import Design
 from slopewise.model.periods import PeriodLog, log_of, unnamed
 from slopewise.model.pooling import between
 from slopewise.policies.splits.sharing import Sharing
@@ -42,21 +45,23 @@ class Rehearsal:
         self._waiting: deque[Floats] = deque()
         self._pending = np.zeros_like(self.whole[:, 0])
         self._patience = np.full((len(runs), 1), PATIENCE)
-        self._latest = np.zeros(self._pending.shape, np.int64)
         self._splits = 0
         self._panel: Panel | None = None
 
     def split(self, sizes: Ints) -> Ints:
         """Return `(E, K)` each run's split of its next `sizes` trials, which are then pending."""
         room = room_of(self.runs, sizes, self._request, None)
+        withdraw(room, np.zeros(room.most.shape), self.panel())
         seeds = np.array([derived(run.seed, self._splits) for run in self.runs], np.uint64)
-        sharing = Sharing(sizes, room.least, room.most, self._pending, seeds)
+        sharing = Sharing(room.sizes, room.least, room.most, self._pending, seeds)
         share_out(self.panel(), self.runs[0].policy, self.runs[0].terms.aim, sharing)
         self._splits += 1
-        self._latest = sharing.trials
-        self._pending = self._pending + sharing.trials
+        trials = sharing.trials
+        if self._request.switchback:
+            trials = sizes[:, None] * (np.arange(trials.shape[1]) == drawn_arms(trials / LOTS, seeds)[:, None])
+        self._pending = self._pending + trials
         self._patience = np.maximum(self._patience, BATCHES_OF_PATIENCE * sizes[:, None])
-        return sharing.trials
+        return trials
 
     def report(self, counts: Floats, is_last: bool = False) -> None:
         """Take the `(E, 3, K)` outcomes of the latest split. They count after the delay, or at once after the last."""
@@ -76,9 +81,8 @@ class Rehearsal:
         no_limits = np.zeros(offered.shape)
         never = np.zeros(len(offered), np.bool_)
         best = best_of(self.runs, panel, offered, no_limits)
-        shares = self._latest / np.maximum(self._latest.sum(axis=1, keepdims=True), 1)
-        contest = Contest(panel.gains, offered, best, shares, no_limits[:, 0], is_alarmed=never, is_too_soon=never)
-        return judge(panel.belief, panel.likelihood, contest, panel.belief.draws()), best
+        contest = Contest(panel.gains, offered, best, no_limits[:, 0], is_alarmed=never, is_too_soon=never)
+        return judge(panel.own_belief, panel.likelihood, contest, panel.own_belief.draws()), best
 
     def keep(self, goes_on: Bools) -> None:
         """Drop the other runs."""
@@ -90,13 +94,14 @@ class Rehearsal:
         self._waiting = deque(counts[goes_on] for counts in self._waiting)
         self._pending = self._pending[goes_on]
         self._patience = self._patience[goes_on]
-        self._latest = self._latest[goes_on]
         self._panel = None
 
     def logs(self) -> list[PeriodLog]:
         """Return each run's periods."""
         names = [unnamed(plan) for plan in range(1, self._periods.shape[3] + 1)]
-        return [log_of(names, counts.copy()) for counts in self._periods.transpose(1, 3, 0, 2)]
+        logs = [log_of(names, counts.copy()) for counts in self._periods.transpose(1, 3, 0, 2)]
+        designs = dict.fromkeys(names, Design.SWITCHBACK if self._request.switchback else Design.SPLIT)
+        return [replace(log, designs=designs) for log in logs]
 
     def panel(self) -> Panel:
         if self._panel is None:
@@ -109,7 +114,8 @@ class Rehearsal:
         if not trials.size:
             return plain_counts(self.whole)
         weights = np.ones((len(trials), trials.shape[2]))
-        return Counts(trials, totals, scatter, weights, np.zeros_like(weights), has_periods=True)
+        is_switchback = np.full(weights.shape, bool(self._request.switchback))
+        return Counts(trials, totals, scatter, weights, np.zeros_like(weights), is_switchback, has_periods=True)
 
 
 def random_counts(family: str, trials: Ints, means: Floats, variance: float, rng: np.random.Generator) -> Floats:

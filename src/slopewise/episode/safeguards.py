@@ -6,17 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.episode.decision import OVER_LIMIT, WITHDRAWN, Guards, Request, guards_of
+from slopewise.episode.decision import (
+    MODEST,
+    OVER_LIMIT,
+    WITHDRAWN,
+    Guards,
+    Request,
+    guards_of,
+    holdout_in_force,
+)
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.panel import Panel
-from slopewise.inference.normals import COARSE
+from slopewise.episode.switchbacks import LOTS
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 
 LIKELY = 0.9  # the chance of passing `max_loss` that withdraws an arm: less is safer, and gives up on more good arms
+STILL_A_RIVAL = 0.025  # the chance of matching the control that keeps it on, since a withdrawn arm cannot recover
 PROBABLY = 0.95  # an arm that breaks a limit with this chance keeps only the least share, which may yet clear it...
 SURELY = 0.999  # ...and with this one gets nothing
+# Beside a control, an arm may have this share of a split, or GROWTH times the trials that it has had so far.
+MODEST_SHARE = 0.25
+GROWTH = 3.0
+PROVEN = 0.99  # the chance of beating the control, by its own trials, that frees it at once
+FEWEST_HELD = 10  # trials in a split, from which the control gets one of them without a stated holdout
 ROUNDING = 1e-9  # so that a share of 0.07 × 100 trials is 7, and not 8
 
 
@@ -31,17 +45,18 @@ class Unsplittable(InputError):
 class Room(NamedTuple):
     """The bounds on some episodes' splits."""
 
-    sizes: Ints  # (E,) the trials to share out
+    sizes: Ints  # (E,) what is shared out: the trials, or a switchback's lots
+    trials: Ints  # (E,) of the period
     offered: Bools  # (E, K)
     is_control: Bools  # (E, K) all False where no control is on offer
     guards: list[Guards]  # those in force from now on
     floor: Ints  # (E,) the least trials of any arm on offer
     least: Ints  # (E, K)
     most: Ints  # (E, K)
-    withdrawn: Ints  # (E, K) why an arm has lost its traffic, or −1
+    withdrawn: Ints  # (E, K) why an arm has lost its traffic or is held back, or −1
 
 
-def room_of(experiments: Sequence[Experiment], sizes: Ints, request: Request, allowed: Bools | None) -> Room:
+def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, allowed: Bools | None) -> Room:
     """Return the bounds that the shares, the holdout and the caps set.
 
     Raises:
@@ -55,13 +70,17 @@ def room_of(experiments: Sequence[Experiment], sizes: Ints, request: Request, al
     standing = [experiment.state.guards for experiment in experiments]
     merged = {own: guards_of(request, own) for own in set(standing)}
     guards = [merged[own] for own in standing]
+    is_switchback = np.array([own.switchback for own in guards])
+    if request.caps:
+        _refuse(experiments, is_switchback, "a `switchback` gives one arm all the trials, so it takes no `caps`")
+    sizes = np.where(is_switchback, LOTS, trials)
     is_control = control_mask(experiments) & offered
     if request.holdout or (request.max_loss is not None and guards[0].max_loss is not None):
         _refuse(experiments, ~is_control.any(axis=1), "`holdout` and `max_loss` need a control arm that is on offer")
 
     count = offered.sum(axis=1)
     others = np.maximum(count - 1, 1)
-    min_share, max_share, holdout = np.array([own[:3] for own in guards]).T
+    min_share, max_share, holdout = np.array([(own.min_share, own.max_share, own.holdout or 0) for own in guards]).T
     holdout = holdout * is_control.any(axis=1)
     if request.min_share is None:
         min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
@@ -82,9 +101,22 @@ def room_of(experiments: Sequence[Experiment], sizes: Ints, request: Request, al
     most = np.maximum(offered * ceiling[:, None], is_control * held[:, None])
     for arm, cap in caps_of(experiments[0].arms, request):
         most[:, arm] = np.minimum(most[:, arm], cap)
-    room = Room(sizes, offered, is_control, guards, floor, least, most, np.full(most.shape, -1))
+    room = Room(sizes, trials, offered, is_control, guards, floor, least, most, np.full(most.shape, -1))
     _refuse_too_tight(experiments, room)
+    _hold_out_as_usual(room)
     return room
+
+
+def _hold_out_as_usual(room: Room) -> None:
+    """Give a control that has no stated holdout a few trials, as far as there is room for them."""
+    if not room.is_control.any():
+        return
+    is_unstated = np.array([guards.holdout is None for guards in room.guards])
+    shares = np.array([holdout_in_force(guards, has_control=True) for guards in room.guards])
+    wanted = np.maximum(np.floor(shares * room.sizes + ROUNDING), room.sizes >= FEWEST_HELD).astype(np.int64)
+    spare = (room.sizes - room.least.sum(axis=1))[:, None]
+    usual = np.minimum(np.minimum(wanted[:, None], room.least + spare), room.most)
+    np.maximum(room.least, usual * room.is_control * is_unstated[:, None], out=room.least)
 
 
 def control_mask(experiments: Sequence[Experiment]) -> Bools:
@@ -135,17 +167,17 @@ def over_limit(breaking: Floats, offered: Bools, chance: float = PROBABLY) -> Bo
 
 
 def withdraw(room: Room, breaking: Floats, panel: Panel) -> None:
-    """Lower the room of the arms that break a limit or `max_loss`, and say why in `room.withdrawn`."""
+    """Lower the room of the arms that break a limit or `max_loss`, or are barely tried. `room.withdrawn` says why."""
     least = room.least
     most = room.most
     most_before = most.copy()
     if breaking.any():
-        has_holdout = room.is_control & np.array([[guards.holdout > 0] for guards in room.guards])
+        has_holdout = room.is_control & np.array([[bool(guards.holdout)] for guards in room.guards])
         least[over_limit(breaking, room.offered, SURELY) & ~has_holdout] = 0
         over = over_limit(breaking, room.offered)
         most[over] = least[over]
         room.withdrawn[over] = OVER_LIMIT
-    losers = _losers(room, panel)
+    losers = losers_of(panel, room.guards, room.is_control, breaking) & room.offered
     least[losers] = 0
     most[losers] = 0
     room.withdrawn[losers] = WITHDRAWN
@@ -158,16 +190,43 @@ def withdraw(room: Room, breaking: Floats, panel: Panel) -> None:
         else:
             taker = np.where(is_sound, most_before[row], -1).argmax()
         most[row, taker] += room.sizes[row] - most[row].sum()
+    _hold_back_untried(room, panel)
 
 
-def _losers(room: Room, panel: Panel) -> Bools:
-    """Return the tried arms that are likely to earn `max_loss` less than the control."""
-    max_loss = np.array([guards.max_loss for guards in room.guards], np.float64)
-    applies = ~np.isnan(max_loss) & room.is_control.any(axis=1)
+def _hold_back_untried(room: Room, panel: Panel) -> None:
+    """Beside a sound control that can take the rest, an arm starts with a modest share and has to earn more."""
+    has_control = (room.is_control & (room.withdrawn < 0)).any(axis=1, keepdims=True)
+    if not has_control.any():
+        return
+    has_record = (room.is_control & (panel.whole[:, 0] > 0)).any(axis=1)
+    first_share = np.where(has_record, MODEST_SHARE, np.maximum(MODEST_SHARE, 1 / room.offered.sum(axis=1)))
+    tried = panel.likelihood.trials * panel.likelihood.dispersion[:, None]
+    shares = np.clip(GROWTH * tried / np.maximum(room.trials, 1)[:, None], first_share[:, None], 1)
+    modest = np.maximum(np.ceil(shares * room.sizes[:, None] - ROUNDING).astype(np.int64), room.least)
+    is_unproven = has_control & ~room.is_control & (modest < room.most)
+    if is_unproven.any():
+        values = panel.own_values
+        control = values[np.arange(len(values)), room.is_control.argmax(axis=1), None]
+        is_unproven &= (tried == 0) | ((values > control).mean(axis=2) < PROVEN)
+    most = np.where(is_unproven, modest, room.most)
+    is_held_back = (most < room.most) & (most.sum(axis=1, dtype=float) >= room.sizes)[:, None]
+    room.most[is_held_back] = most[is_held_back]
+    room.withdrawn[is_held_back] = MODEST
+
+
+def losers_of(panel: Panel, guards: Sequence[Guards], is_control: Bools, breaking: Floats) -> Bools:
+    """Return the arms that, by their own trials, are likely to earn `max_loss` less than the control.
+
+    A control that probably breaks a limit cannot be kept, and so is nothing to lose against.
+    """
+    max_loss = np.array([own.max_loss for own in guards], np.float64)
+    applies = ~np.isnan(max_loss) & (is_control & (breaking < PROBABLY)).any(axis=1)
     if not applies.any():
-        return np.zeros_like(room.offered)
-    values = panel.gains[:, :, None] * panel.belief.draws(every=COARSE)
-    control = values[np.arange(len(values)), room.is_control.argmax(axis=1)]
+        return np.zeros_like(is_control)
+    values = panel.own_values
+    control = values[np.arange(len(values)), is_control.argmax(axis=1)]
     bar = control - max_loss[:, None] * np.abs(control)
     is_likely = (values < bar[:, None, :]).mean(axis=2) >= LIKELY
-    return np.asarray(is_likely & applies[:, None] & room.offered & (panel.belief.trials > 0))
+    is_likely &= (values >= control[:, None, :]).mean(axis=2) < STILL_A_RIVAL
+    is_tried = panel.own_belief.trials > 0
+    return np.asarray(is_likely & is_tried & (applies & (is_control & is_tried).any(axis=1))[:, None])

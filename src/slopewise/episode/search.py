@@ -102,6 +102,10 @@ class Search(Chooser):
             values,
         )
 
+    def is_disregarded(self) -> Bools:
+        """A setting's result is evidence, whoever chose the setting."""
+        return self.state.log.is_among(self.state.log.traffic.left_out)
+
     def choose(self, allowed: Bools | None) -> AnyName:
         self.end_hold()
         return super().choose(allowed if self.is_proving() else self._widened(1, allowed))
@@ -115,6 +119,8 @@ class Search(Chooser):
         self.end_hold()
         allowed = self._widened(n, allowed)
         room = room_of([self], np.array([n]), request, allowed)
+        if room.guards[0].switchback:
+            raise InputError("a search cannot be a `switchback`")
         withdraw(room, breaking_of([self]), self.panel())
         sharing = sharing_of([self], room)
         sharing.reasons[0] = self._share_out(sharing.trials[0], room.most[0], n, int(sharing.seeds[0]))

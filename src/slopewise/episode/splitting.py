@@ -6,11 +6,13 @@ import numpy as np
 
 from slopewise.compiled.rng import derived
 from slopewise.compiled.types import Bools, Ints
-from slopewise.episode.decision import HOLDOUT, Decision, Request, reasons_of
+from slopewise.episode.decision import HOLDOUT, MODEST, Decision, Request, reasons_of
+from slopewise.episode.evidence import own_evidence, own_shares
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.keeping import best_of
-from slopewise.episode.panel import Panel
+from slopewise.episode.panel import Panel, panel_of
 from slopewise.episode.safeguards import Room, breaking_of, caps_of, room_of, withdraw
+from slopewise.episode.switchbacks import as_switchbacks
 from slopewise.episode.terms import FIND
 from slopewise.inference.counts import plain_counts
 from slopewise.inference.likelihood import independent_counts
@@ -22,7 +24,7 @@ from slopewise.policies.base import Policy
 from slopewise.policies.checks import UNKNOWN_HORIZON, jump_chances
 from slopewise.policies.picks import GUARD, UNTRIED
 from slopewise.policies.player import Player
-from slopewise.policies.splits.matching import Trend, match_chances
+from slopewise.policies.splits.matching import OwnEvidence, Trend, match_chances
 from slopewise.policies.splits.owed import owed_by_checks, owed_by_guard
 from slopewise.policies.splits.sharing import Sharing
 from slopewise.policies.splits.top_two import top_two
@@ -33,13 +35,17 @@ def split_all(
 ) -> list[Decision]:
     """Return each experiment's split of its `sizes` trials. Nothing is pending until its state expects the decision."""
     room = room_of(experiments, sizes, request, allowed)
-    breaking = breaking_of(experiments)
+    trusted = [experiment.without_doubted() for experiment in experiments]
+    if trusted != list(experiments):
+        panel = panel_of(trusted)
+    breaking = breaking_of(trusted)
     withdraw(room, breaking, panel)
-    sharing = sharing_of(experiments, room)
+    sharing = sharing_of(trusted, room)
     share_out(panel, experiments[0].policy, experiments[0].terms.aim, sharing)
     among = np.array([experiment.among(allowed) for experiment in experiments])
     favourites = best_of(experiments, panel, among, breaking).tolist()
-    return decisions_of(room, sharing, favourites, caps_of(experiments[0].arms, request), allowed)
+    splits = decisions_of(room, sharing, favourites, caps_of(experiments[0].arms, request), allowed)
+    return as_switchbacks(experiments, splits, sizes, sharing.seeds)
 
 
 def sharing_of(experiments: Sequence[Experiment], room: Room) -> Sharing:
@@ -57,7 +63,8 @@ def decisions_of(
     is_capped = (trials == room.most) & (room.most < room.sizes[:, None])
     reasons = reasons_of(sharing.reasons, room.offered, is_capped, floor)
     reasons[room.is_control & (trials == room.least) & (trials > floor)] = HOLDOUT
-    reasons = np.where(room.withdrawn < 0, reasons, room.withdrawn)
+    is_within_room = (room.withdrawn == MODEST) & ~is_capped
+    reasons = np.where((room.withdrawn < 0) | is_within_room, reasons, room.withdrawn)
     excluded = np.zeros(trials.shape[1], np.bool_) if allowed is None else ~allowed
     return [
         Decision(own_trials, own_reasons, excluded, own_floor, favourite, guards, caps)
@@ -78,19 +85,29 @@ def share_out(panel: Panel, policy: Policy, aim: str, sharing: Sharing) -> None:
 
 
 def _share_to_find(panel: Panel, sharing: Sharing) -> None:
+    """History says where to begin. Once every arm has been tried, the trials go where the verdict needs them."""
     belief = panel.belief
     is_known = (belief.known | (sharing.most == 0)).all(axis=1)
     sharing.fill_evenly(~is_known, belief.trials, np.ones_like(panel.gains), UNTRIED)
     if is_known.any():
         weights = trial_weights(panel.space, plain_counts(panel.whole))[0] / panel.likelihood.dispersion[:, None]
-        top_two(belief, panel.gains, weights, sharing, is_known)
+        own = panel.own_belief
+        is_proving = is_known & (((own.trials > 0) & own.known) | (sharing.most == 0)).all(axis=1)
+        if belief.has_history:  # an arm that history has written off would otherwise never be tried
+            untried = (own.trials + sharing.pending == 0) & own.trials.any(axis=1, keepdims=True)
+            shares = own_shares(panel, sharing.sizes)[:, None] / np.maximum(untried.sum(axis=1, keepdims=True), 1)
+            sharing.give_up_to(untried * np.ceil(shares * sharing.sizes[:, None]), GUARD)
+        for own_belief, episodes in ((belief, is_known & ~is_proving), (own, is_proving)):
+            if episodes.any():
+                top_two(own_belief, panel.gains, weights, sharing, episodes)
 
 
 def _share_to_earn(panel: Panel, sharing: Sharing) -> None:
     belief = panel.belief
     gains = panel.gains
     is_variance_estimated = panel.space.family == "gaussian" and not panel.space.variance
-    sharing.give_up_to(owed_by_guard(belief, gains, sharing, is_variance_estimated), GUARD)
+    are_trials_independent = (panel.likelihood.switchbacks == 0)[:, None]  # as the guard and the checks take them
+    sharing.give_up_to(are_trials_independent * owed_by_guard(belief, gains, sharing, is_variance_estimated), GUARD)
     is_blind = _has_nothing_to_go_by(panel)
     sharing.fill_evenly(is_blind, belief.trials, gains, UNTRIED)
     if is_blind.all():
@@ -98,8 +115,15 @@ def _share_to_earn(panel: Panel, sharing: Sharing) -> None:
     if belief.has_history:
         chances = np.array([jump_chances(transfer.part(Jumps)) for transfer in panel.transfers])
         horizons = np.array([typical.horizon or UNKNOWN_HORIZON for typical in panel.typical])
-        sharing.give_up_to(owed_by_checks(belief, gains, sharing, chances, horizons), GUARD)
-    match_chances(belief, panel.expecting(sharing.pending), gains, _trend_of(panel), sharing, ~is_blind)
+        sharing.give_up_to(are_trials_independent * owed_by_checks(belief, gains, sharing, chances, horizons), GUARD)
+    trend = _trend_of(panel)
+    own = None
+    is_steered = np.full(len(gains), belief.has_history or trend is not None)
+    # In a switchback one bad period would otherwise be the last that an arm gets.
+    if (needs_evidence := is_steered | (panel.likelihood.switchbacks > 0)).any():
+        own = own_evidence(panel, sharing.sizes, sharing.most > 0)
+        own = OwnEvidence(own.values, needs_evidence * own.shares, np.where(is_steered[:, None], own.support, 1.0))
+    match_chances(belief, panel.expecting(sharing.pending), gains, trend, own, sharing, ~is_blind)
 
 
 def _has_nothing_to_go_by(panel: Panel) -> Bools:

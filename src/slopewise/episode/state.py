@@ -10,6 +10,7 @@ from slopewise.episode.decision import Decision, Guards
 from slopewise.episode.outcomes import add_outcome
 from slopewise.model.arms import Arms
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, still_pending
+from slopewise.model.designs import Design
 from slopewise.model.errors import unknown
 from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName
@@ -35,7 +36,13 @@ class EpisodeState:
 
     def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
         """Add outcomes, and say whether any trial is still pending."""
-        add_outcome(arms, self.counts, self.log, arm, outcome, period)
+        log = self.log
+        periods = log.count
+        add_outcome(arms, self.counts, log, arm, outcome, period)
+        if log.count > periods and self.pending[arm] > 0:  # the new period's first trials answer a decision
+            key = period_key(log.open if period is None else period)
+            if key not in log.designs:
+                log.state_design(key, Design.SWITCHBACK if self.guards.switchback else Design.SPLIT)
         return self.answer(arm, outcome[0])
 
     def answer(self, arm: int, trials: float) -> bool:
@@ -50,8 +57,13 @@ class EpisodeState:
     def open_period(self, name: AnyName = None) -> None:
         """A plan was made: records without a period belong to it from now on."""
         self.log.open = unnamed(self.decisions) if name is None else name
-        if self.latest is not None and self.latest.is_checked:
-            self.log.traffic.plan(period_key(self.log.open), self.latest.trials.tolist(), self.latest.caps or [])
+        key = period_key(self.log.open)
+        plan = self.latest
+        assert plan is not None
+        if key not in self.log.places:  # trials that came before the plan were not assigned by it
+            self.log.state_design(key, plan.design)
+        if plan.is_checked:
+            self.log.traffic.plan(key, plan.trials.tolist(), plan.caps or [], plan.design == Design.SWITCHBACK)
 
     def fail(self, arm: int) -> None:
         self.log.metrics.add(START, arm, 1.0, {FAILED: 1.0})

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from slopewise.compiled.types import Floats
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.model.features import NO_FEATURES, Features
@@ -12,6 +13,13 @@ from slopewise.policies.base import Policy
 
 AIMS = EARN, FIND = "earn", "find"
 WEEK = 7
+
+
+class Draw(NamedTuple):
+    """A switchback period's arm, and the chances with which it was drawn."""
+
+    arm: int
+    chances: Floats
 
 
 class Terms(NamedTuple):
@@ -30,6 +38,8 @@ class Terms(NamedTuple):
     paused: bool = False
     retired: tuple[int, ...] = ()
     arm_name: str = ""  # what its arms are amounts of, such as "discount"
+    unconfirmed: tuple[int, ...] = ()  # prices so far from the others that they are not offered until confirmed
+    earlier_draw: Draw | None = None  # of the period that is being planned again, which keeps its arm
 
 
 def checked_aim(aim: object, policy: Policy | None = None) -> str:

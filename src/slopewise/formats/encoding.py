@@ -75,7 +75,7 @@ def encode_arms(arms: Arms, space: Space | None = None) -> dict[str, Any]:
     """`space` is the one that is stored beside them, and so need not be repeated."""
     stored = _with_names(arms.arguments(), encode_name)
     if space is not None and arms.space == space:
-        return {key: stored[key] for key in ("coords", "payoff", "names", "groups") if key in stored}
+        return {key: stored[key] for key in ("coords", "payoff", "names", "groups", "reference") if key in stored}
     return stored | ({"space": encode_space(arms.space)} if "space" in stored else {})
 
 

@@ -1,6 +1,7 @@
 """An episode's state as JSON values, for snapshots and the database alike."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from slopewise.episode.decision import Decision, Guards, reasons_of
 from slopewise.episode.state import EpisodeState
 from slopewise.formats.encoding import decode_name, encode_name
 from slopewise.model import checks
+from slopewise.model.designs import Design
 from slopewise.model.metrics import Limit, Sums
 from slopewise.model.periods import PeriodLog
 from slopewise.model.pooling import padded
@@ -66,6 +68,7 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
         raise ValueError("the pending trials do not fit")
     latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
     guards = Guards(*stored["guards"]) if "guards" in stored else Guards(0.0, 1.0, *latest.get("guards", ()))
+    guards = guards if len(stored.get("guards", ())) == len(guards) else with_old_holdout(guards)
     log = PeriodLog(decode_name(stored["open"]))
     decode_beside(stored, log, arms)
     return EpisodeState(
@@ -80,26 +83,43 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
     )
 
 
+def with_old_holdout(guards: Guards) -> Guards:
+    """Before the fourth format, a holdout of 0 also stood for none that was stated."""
+    return guards._replace(holdout=guards.holdout or None)
+
+
 def encode_beside(log: PeriodLog) -> dict[str, Any]:
-    """Its traffic and metrics, where it has any."""
+    """Its traffic, designs and metrics, where it has any."""
     traffic = log.traffic
     stored: dict[str, Any] = {
-        "planned": [[key, own.plans, own.caps, own.seen, own.singles] for key, own in traffic.periods.items()]
+        "planned": [
+            [key, own.plans, own.caps, own.seen, own.singles, own.is_switchback] for key, own in traffic.periods.items()
+        ]
     }
     stored |= {"metrics": [[*place, *sums] for place, sums in log.metrics.items()]}
+    by_design = defaultdict(list)
+    for key, design in log.designs.items():
+        by_design[design].append(key)
     lists = {
         "intended": traffic.intended,
         "accepted": traffic.accepted,
         "left_out": traffic.left_out,
         "raised": traffic.raised,
+        "in_parts": traffic.in_parts,
+        "designs": {design.name.lower(): keys for design, keys in by_design.items()},
     }
     return {name: value for name, value in (stored | lists | {"faulty": traffic.faulty()}).items() if value}
 
 
 def decode_beside(stored: dict[str, Any], log: PeriodLog, arms: int) -> None:
     periods = {key: Planned(*own) for key, *own in stored.get("planned", ())}
-    lists = (stored.get(name, []) for name in ("accepted", "left_out", "raised", "faulty"))
+    lists = (stored.get(name, []) for name in ("accepted", "left_out", "raised", "in_parts", "faulty"))
     log.traffic = Traffic(periods, stored.get("intended"), *lists)
+    # Formats before the fourth have no designs, and all their plans were splits.
+    designs = stored.get(
+        "designs", {"split": [key for key, own in periods.items() if own.plans != [log.traffic.intended]]}
+    )
+    log.designs = {key: Design[name.upper()] for name, keys in designs.items() for key in keys}
     for name, key, arm, *sums in stored.get("metrics", ()):
         log.metrics[name, key, checks.whole(arm, "an arm", 0, arms - 1)] = Sums(*map(float, sums))
 

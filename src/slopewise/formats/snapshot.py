@@ -18,7 +18,7 @@ from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.errors import StorageError
 from slopewise.model.outcomes import ROUNDING
 
-VERSION = 3
+VERSION = 4
 _DAMAGE = (
     ValueError,
     KeyError,

@@ -17,12 +17,15 @@ from slopewise.model.transfer import (
     Mixture,
     Part,
     PeriodEffects,
+    SalesPrior,
     Scored,
     Surfaces,
     Transfer,
     Typical,
     known_effects,
 )
+
+SALES = "sales_"  # before the names of the arrays of the prior over ordinary sales
 
 
 def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -36,11 +39,13 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     if chain := transfer.part(ChainPrior):
         arrays["chain"] = chain.chain
     if prior := transfer.part(CurvePrior):
-        header |= {"sites": list(map(encode_name, prior.sites)), "broad": prior.broad}
-        log_weights, centres, factors, nuggets = prior.learned
-        arrays |= {"prior_log_weights": log_weights, "prior_centres": centres, "prior_factors": factors}
-        arrays |= {"prior_nuggets": nuggets, "prior_jumps": prior.jumps, "prior_anchors": prior.anchors}
-        arrays |= {"prior_offsets": prior.offsets, "prior_spares": prior.nuggets}
+        own_header, own_arrays = _encode_prior(prior)
+        header |= own_header
+        arrays |= own_arrays
+    if sales := transfer.part(SalesPrior):
+        own_header, own_arrays = _encode_prior(sales.curves)
+        header["sales"] = own_header | {"weight": sales.weight}
+        arrays |= {SALES + name: values for name, values in own_arrays.items()}
     if forest := transfer.part(Forest):
         header["forest_columns"] = forest.columns
         arrays |= {"forest_roots": forest.roots, "forest_tests": forest.tests, "forest_thresholds": forest.thresholds}
@@ -50,6 +55,14 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
         for place, own in enumerate(surfaces.episodes):
             arrays[f"scored_{place}"] = np.column_stack([own.scores, own.points])
     return header, arrays
+
+
+def _encode_prior(prior: CurvePrior) -> tuple[dict[str, Any], dict[str, Any]]:
+    log_weights, centres, factors, nuggets = prior.learned
+    arrays = {"prior_log_weights": log_weights, "prior_centres": centres, "prior_factors": factors}
+    arrays |= {"prior_nuggets": nuggets, "prior_jumps": prior.jumps, "prior_anchors": prior.anchors}
+    arrays |= {"prior_offsets": prior.offsets, "prior_spares": prior.nuggets}
+    return {"sites": list(map(encode_name, prior.sites)), "broad": prior.broad}, arrays
 
 
 def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> Transfer:
@@ -69,6 +82,10 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
         parts.append(prior := _prior(arms, header, saved))
         if "forest_columns" in header:
             parts.append(_forest(len(prior.sites), header["forest_columns"], saved))
+    if "sales" in header:
+        own = {name.removeprefix(SALES): values for name, values in saved.arrays.items() if name.startswith(SALES)}
+        curves = _prior(arms, header["sales"], saved._replace(arrays=own))
+        parts.append(SalesPrior(curves, checks.number(header["sales"]["weight"], "the weight of sales", 0)))
     if "scored" in header:
         tables = (
             array(name, *saved.arrays[name].shape) for name in map("scored_{}".format, range(len(header["scored"])))

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     totals: Floats  # (E, K, T) likewise
     shared_effects: Floats  # (E, T)
     variance: Floats  # (E,) of a Gaussian reward
-    effect_variance: Floats  # (E,)
+    effect_variance: Floats  # (E, T)
     anchor: float  # the information that ties each link to `pooled_link`, so that an arm with no success has one
     pooled_link: Floats  # (E,)
 
@@ -113,14 +113,14 @@ def curvature_at(problem: Problem, fit: Fit) -> Curvature:
     scores = (problem.totals - problem.trials * means) * weight
 
     arm_information = over_periods(information) + problem.anchor
-    period_precision = over_arms(information) * (1 + DAMPING) + 1 / problem.effect_variance[:, None]
+    period_precision = over_arms(information) * (1 + DAMPING) + 1 / problem.effect_variance
     return Curvature(information, scores, arm_information, period_precision)
 
 
 def _newton_step(problem: Problem, fit: Fit) -> Fit:
     curvature = curvature_at(problem, fit)
     link_gradient = over_periods(curvature.scores) + problem.anchor * (problem.pooled_link[:, None] - fit.links)
-    effect_gradient = over_arms(curvature.scores) - fit.effects / problem.effect_variance[:, None]
+    effect_gradient = over_arms(curvature.scores) - fit.effects / problem.effect_variance
 
     # The effects' step if the links stayed, then the links' step given that, and last what it leaves to the effects.
     effect_step = effect_gradient / curvature.period_precision

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats
 from slopewise.inference.counts import Counts, plain_counts
 from slopewise.inference.dispersion import EXCESSES, FEWEST_REPEATS, excess_chances, normalised, variance_ratio
 from slopewise.inference.effects import (
@@ -25,6 +25,7 @@ from slopewise.inference.effects import (
     pearson_statistic,
 )
 from slopewise.inference.link import from_link, link_information, link_slope, to_link
+from slopewise.inference.moods import extra_variances
 from slopewise.inference.variances import FEWEST_FREEDOM, freedom_of, padded_variance, with_one_variance
 from slopewise.model.arms import BERNOULLI, EXPONENTIAL, GAUSSIAN, Space, family_code, mean_range
 
@@ -37,6 +38,10 @@ EFFECT_STD_PRIOR = np.append(np.full(7, (1 - STEADY_CHANCE) / 7), STEADY_CHANCE)
 EFFECT_ROOM = 2.5
 MOOD_SHARE = 0.25  # of an episode's periods
 LONGEST_MOOD = 8.0  # periods
+# In a switchback, chance keeps a mood from staying with one arm, so no more room is needed than the effects show.
+SWITCHBACK_ROOM = 1.0
+# Their size is then all the noise that there is, so it is sought more finely, and days are never taken to be steady.
+SWITCHBACK_STDS = np.geomspace(0.02, 1.0, 16)
 ANCHOR = 0.25  # about the information in a quarter of one success
 PRIOR_EVENTS = 0.8  # that stand in for the effects' widest prior, in a first guess
 GAUSSIAN_ANCHOR = 1e-9  # only so that an untried arm has a link
@@ -55,6 +60,9 @@ class Likelihood(NamedTuple):
     effect_std: Floats  # (E,) the estimated standard deviation of the periods' own effects
     effects: Floats  # (E, T) each period's, less the average
     effect_errors: Floats  # (E, T)
+    switchbacks: Floats  # (E,) how many such periods it has, where they have most of its trials; else 0
+    doubts: Floats  # (E, K) further standard deviations of the links, that a switchback's verdict allows for
+    worth: Floats  # (E,) of one of its effective trials, against an independent one; under 1 only for those
 
 
 class _Units(NamedTuple):
@@ -76,6 +84,14 @@ def likelihood_of(space: Space, counts: Counts) -> Likelihood:
 def likelihood_of_independent(counts: Floats) -> Likelihood:
     """Return the likelihood of `(E, 3, K)` counts that are taken as they are, with no periods and no dispersion."""
     return _without_periods(Space(), plain_counts(counts))
+
+
+def with_doubts(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood with its `doubts` among the loadings."""
+    if not likelihood.doubts.any():
+        return likelihood
+    own = likelihood.doubts[:, :, None] * np.eye(likelihood.doubts.shape[1])
+    return likelihood._replace(loadings=np.concatenate([likelihood.loadings, own], axis=2))
 
 
 def reward_variances(space: Space, likelihood: Likelihood, past: Floats) -> Floats:
@@ -139,6 +155,9 @@ def _without_periods(space: Space, counts: Counts) -> Likelihood:
         effect_std=nothing,
         effects=np.zeros((episodes, 0)),
         effect_errors=np.zeros((episodes, 0)),
+        switchbacks=nothing,
+        doubts=np.zeros((episodes, arms)),
+        worth=np.ones(episodes),
     )
 
 
@@ -152,20 +171,30 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
 
     pearson, freedom = pearson_statistic(problem, curvature, counts.weights)
     ratio = variance_ratio(family, counts, units.variance)
+    period_trials = over_arms(counts.trials) * counts.weights
+    switchback_trials = period_trials * counts.is_switchback
+    is_switchback = 2 * switchback_trials.sum(axis=1) > period_trials.sum(axis=1)
     chances = excess_chances(ratio, pearson, freedom)
+    chances[is_switchback] = EXCESSES == 1  # any excess is then a part of each period's effect
     excess = (chances * EXCESSES).sum(axis=1)
     dispersion = np.maximum(ratio, 1.0) * excess
-    effect_std = _effect_std(curvature, fit, dispersion)
+    is_arms = (counts.trials > 0) & counts.is_switchback[:, None, :]
+    seen, effect_freedom = _seen_effects(curvature, fit, is_arms)
+    noise = dispersion[:, None] / np.maximum(over_arms(curvature.information), 1e-9)
+    effect_std = _effect_std(seen, noise, effect_freedom, counts.is_switchback.any(axis=1))
+    doubts = np.zeros(is_arms.shape[:2])
+    if is_switchback.any():
+        doubts = is_switchback[:, None] * np.sqrt(extra_variances(is_arms, seen, effect_std))
 
-    period_trials = over_arms(counts.trials) * counts.weights
     mood = np.clip(MOOD_SHARE * np.count_nonzero(period_trials, axis=1), 1, LONGEST_MOOD)
+    room = np.where(counts.is_switchback, SWITCHBACK_ROOM, EFFECT_ROOM * np.sqrt(mood)[:, None])
     problem = problem._replace(
         trials=problem.trials / dispersion[:, None, None],
         totals=problem.totals / dispersion[:, None, None],
-        effect_variance=np.minimum(EFFECT_ROOM * effect_std * np.sqrt(mood), EFFECT_STDS[0]) ** 2,
+        effect_variance=np.minimum(room * effect_std[:, None], EFFECT_STDS[0]) ** 2,
     )
     information = over_arms(curvature.information) / dispersion[:, None]
-    shrinkage = information / (information + 1 / problem.effect_variance[:, None])
+    shrinkage = information / (information + 1 / problem.effect_variance)
     fit = fitted(problem, Fit(fit.links, fit.effects * shrinkage))
     curvature = curvature_at(problem, fit)
 
@@ -175,6 +204,8 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     unit = units.unit[:, None]
     means = np.clip(units.centre[:, None] + unit * means, *mean_range(space.family))
     repeats = np.maximum(trials - 1, 0).sum(axis=1)
+    information = over_arms(curvature.information)
+    independent = (information / (1 + information * problem.effect_variance)).sum(axis=1)
     return Likelihood(
         trials=trials,
         totals=trials * means,
@@ -188,6 +219,9 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
         effect_std=units.unit * effect_std,
         effects=unit * (effects - average_effect),
         effect_errors=unit * effect_errors(curvature, period_shares),
+        doubts=unit * doubts,
+        switchbacks=is_switchback * np.count_nonzero(switchback_trials, axis=1) * 1.0,
+        worth=np.where(is_switchback, independent / np.maximum(information.sum(axis=1), 1e-300), 1.0),
     )
 
 
@@ -235,7 +269,7 @@ def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, 
         totals=totals,
         shared_effects=counts.shared_effects / units.unit[:, None],
         variance=units.variance / units.unit**2,
-        effect_variance=np.full(episodes, EFFECT_STDS[0] ** 2),
+        effect_variance=np.full(counts.weights.shape, EFFECT_STDS[0] ** 2),
         anchor=anchor,
         pooled_link=pooled_link,
     )
@@ -257,18 +291,37 @@ def _pooled_mean(family: int, trials: Floats, totals: Floats) -> Floats:
     return np.where(totals > 0, totals / np.maximum(trials, 1e-300), smoothed)
 
 
-def _effect_std(curvature: Curvature, fit: Fit, dispersion: Floats) -> Floats:
-    """Return `(E,)` the posterior mean of the effects' standard deviation, from the fit that left them free."""
+def _seen_effects(curvature: Curvature, fit: Fit, is_arms: Bools) -> tuple[Floats, Floats]:
+    """Return `(E, T)` each effect as the free fit saw it, and its share of a degree of freedom.
+
+    `is_arms` marks each switchback period's arm. Such a period shows its effect only against its arm's others.
+    """
     information = over_arms(curvature.information)
     taken_by_arms = np.einsum("ekt,ek->et", np.square(curvature.information), 1 / curvature.arm_information)
     freedom = np.where(information > 0, 1 - taken_by_arms / np.maximum(information, 1e-300), 0.0)
-
     # Undo the little that the widest prior shrank them by. Each is then its true effect plus noise.
-    information = np.maximum(information, 1e-9)
-    seen = fit.effects * (1 + 1 / (information * EFFECT_STDS[0] ** 2))
-    variances = (dispersion[:, None] / information)[:, None, :] + EFFECT_STDS[:, None] ** 2
+    seen = fit.effects * (1 + 1 / (np.maximum(information, 1e-9) * EFFECT_STDS[0] ** 2))
+    if is_arms.any():
+        periods = np.maximum(is_arms.sum(axis=2), 1)
+        seen = seen - np.einsum("ekt,ek->et", is_arms, np.einsum("ekt,et->ek", is_arms, seen) / periods)
+        freedom = np.where(is_arms.any(axis=1), np.einsum("ekt,ek->et", is_arms, 1 - 1 / periods), freedom)
+    return seen, freedom
+
+
+def _effect_std(seen: Floats, noise: Floats, freedom: Floats, has_switchbacks: Bools) -> Floats:
+    """Return `(E,)` the posterior mean of the effects' standard deviation."""
+    std = (_chances_of(EFFECT_STDS, EFFECT_STD_PRIOR, seen, noise, freedom) * EFFECT_STDS).sum(axis=1)
+    if has_switchbacks.any():
+        chances = _chances_of(SWITCHBACK_STDS, np.ones(len(SWITCHBACK_STDS)), seen, noise, freedom)
+        std = np.where(has_switchbacks, (chances * SWITCHBACK_STDS).sum(axis=1), std)
+    return np.asarray(std)
+
+
+def _chances_of(stds: Floats, prior: Floats, seen: Floats, noise: Floats, freedom: Floats) -> Floats:
+    """Return `(E, stds)` the posterior chance of each, from `(E, T)` effects that were seen with this noise."""
+    variances = noise[:, None, :] + stds[:, None] ** 2
     deviance = np.einsum("est,et->es", np.log(variances), freedom) + np.einsum("est,et->es", 1 / variances, seen**2)
-    return np.asarray((normalised(np.log(EFFECT_STD_PRIOR) - deviance / 2) * EFFECT_STDS).sum(axis=1))
+    return normalised(np.log(prior) - deviance / 2)
 
 
 def _average_period(family: int, effects: Floats, period_trials: Floats) -> tuple[Floats, Floats]:

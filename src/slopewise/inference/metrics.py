@@ -24,14 +24,16 @@ class Measured(NamedTuple):
     chance_over_limit: float  # of breaking its limit, at either end; NaN without one
 
 
-def measured(log: PeriodLog, trials: Floats, limits: Mapping[str, Limit], exact: bool) -> dict[str, Floats]:
+def measured(
+    log: PeriodLog, but: set[str], trials: Floats, limits: Mapping[str, Limit], exact: bool
+) -> dict[str, Floats]:
     """For each metric, `(4, K)` the fields of Measured. One that has come late is over all an arm's `trials`.
 
-    An `exact` one is the same on every trial of an arm.
+    The periods with the keys `but` do not count. An `exact` metric is the same on every trial of an arm.
     """
     found = {}
     for name in sorted({*log.metrics.names(), *limits}):
-        sums = log.metrics.by_arm(name, len(trials), log.traffic.left_out)
+        sums = log.metrics.by_arm(name, len(trials), but)
         if any(own == name and (cell.late or not cell.trials) for (own, _, _), cell in log.metrics.items()):
             sums[0] = np.maximum(sums[0], trials)
         found[name], recorded = np.full((4, len(trials)), math.nan), sums[0] > 0
@@ -61,5 +63,14 @@ def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, lat
 
 
 def chances_of_breaking(metrics: Mapping[str, Floats], limits: Mapping[str, Limit], arms: int) -> Floats:
-    """For each arm, of the limit that it is likeliest to break. Without a record that is a toss-up."""
-    return np.asarray(np.max([np.zeros(arms), *(np.nan_to_num(metrics[name][3], nan=0.5) for name in limits)], axis=0))
+    """Return each arm's chance of breaking the limit that it is likeliest to. Without a record that is a toss-up.
+
+    Where it is certain, the share of the limit by which the arm misses it is added, so that such arms can be ranked.
+    """
+    chances = np.zeros(arms)
+    for name, limit in limits.items():
+        estimates, _, _, own = metrics[name]
+        nearest = np.clip(estimates, limit.low, limit.high)
+        misses = np.abs(estimates - nearest) / np.where(nearest == 0, 1, np.abs(nearest))
+        chances = np.maximum(chances, np.where(own == 1, 1 + misses, np.nan_to_num(own, nan=0.5)))
+    return chances

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr
 
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.inference.belief import Belief
@@ -30,6 +30,8 @@ FIRST_BAR = 3.0  # less calls winners sooner, and calls more ties
 # so for arms that differ by FLOATING_SHARE of one trial's variance.
 FLOATING_LOG = 7.0
 FLOATING_SHARE = 0.02
+FEWEST_SWITCHBACKS = 14  # periods; with fewer, one arm may have had all the weekends by chance
+SWITCHBACK_LOG = 5.0  # the least of that log in a switchback, whose every look has only one result more
 CREDIBLE = 1e-5  # the least chance of an excess dispersion that is allowed for
 TAIL = 0.01  # a lead's lower tail is extended through these two quantiles of its draws
 SHOULDER = 0.16
@@ -46,6 +48,7 @@ class Waits(IntEnum):
     UNTRIED = 4
     TOO_SOON = 5
     WORTH_IT = 6  # as many trials again are expected to improve the choice
+    SWITCHBACKS = 7  # it has had too few such periods
 
 
 class Contest(NamedTuple):
@@ -54,7 +57,6 @@ class Contest(NamedTuple):
     gains: Floats  # (E, K) signed payoffs
     rivals: Bools  # (E, K) the arms that could be kept
     best: Ints  # (E,) the one of best estimated value
-    shares: Floats  # (E, K) that further trials would have
     breaking: Floats  # (E,) the chance that the best breaks a limit
     is_alarmed: Bools  # (E,)
     is_too_soon: Bools  # (E,) to stop without a winner
@@ -78,7 +80,7 @@ class Verdicts(NamedTuple):
 
 
 def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Floats) -> Verdicts:
-    """Return each episode's verdict. `draws` are the belief's."""
+    """Return each episode's verdict, from the belief that has its own evidence alone. `draws` are that belief's."""
     episodes = np.arange(len(draws))
     rivals = contest.rivals
     is_tried = belief.trials > 0
@@ -101,14 +103,15 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
     if len(rows):
         lead[rows] = _leads(rows_of(belief, rows), rows_of(likelihood, rows), rows_of(contest, rows), values[rows])
 
-    waits = np.select(
-        [contest.is_alarmed, ~(is_tried & rivals).any(axis=1), contest.breaking > 1 - WITHIN_LIMITS],
-        [Waits.ALARM, Waits.NO_DATA, Waits.LIMIT],
-        Waits.NOTHING,
-    )
-    has_grounds = is_tried.any(axis=1) | belief.has_history
-    is_open = is_judged & (lead < 1) & has_grounds & ((waits == Waits.NOTHING) | (waits == Waits.NO_DATA))
-    could_stop = is_open & (loss < NEAR_ENOUGH) & (waits == Waits.NOTHING)
+    rules = {
+        Waits.ALARM: contest.is_alarmed,
+        Waits.NO_DATA: ~(is_tried & rivals).any(axis=1),
+        Waits.SWITCHBACKS: (likelihood.switchbacks > 0) & (likelihood.switchbacks < FEWEST_SWITCHBACKS),
+        Waits.LIMIT: contest.breaking > 1 - WITHIN_LIMITS,
+    }
+    waits = np.select(list(rules.values()), list(rules), Waits.NOTHING)
+    is_open = is_judged & (lead < 1) & (waits == Waits.NOTHING)
+    could_stop = is_open & (loss < NEAR_ENOUGH)
     waits[could_stop & contest.is_too_soon] = Waits.TOO_SOON
     waits[could_stop & (rivals & ~is_tried).any(axis=1)] = Waits.UNTRIED
 
@@ -119,7 +122,7 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
     rows = np.flatnonzero(could_stop & (waits == Waits.NOTHING))
     if len(rows):
         again = belief.trials[rows].sum(axis=1) * likelihood.dispersion[rows]
-        gain = _Outlook(belief, likelihood, contest, draws, rows).gain_from(again[:, None] * contest.shares[rows])
+        gain = _Outlook(belief, likelihood, contest, draws, rows).gain_from(again[:, None] * chances[rows])
         waits[rows[gain >= WORTH_WHILE]] = Waits.WORTH_IT
         more_trials[rows] = np.where(gain >= WORTH_WHILE, again, math.nan)
 
@@ -162,9 +165,11 @@ def _leads(belief: Belief, likelihood: Likelihood, contest: Contest, values: Flo
     errors = (shoulder - tail) / (ndtri(SHOULDER) - ndtri(TAIL))
     z = tail / np.maximum(errors, 1e-6 * np.abs(tail) + 1e-300) - ndtri(TAIL)
 
-    learned = np.log1p(belief.trials / belief.prior_trials)
+    trials = belief.trials * likelihood.worth[:, None]
+    learned = np.log1p(trials / belief.prior_trials)
     if belief.is_floating and belief.family == GAUSSIAN:
-        learned = np.maximum(np.log1p(belief.trials * FLOATING_SHARE), FLOATING_LOG)
+        learned = np.maximum(np.log1p(trials * FLOATING_SHARE), FLOATING_LOG)
+    learned = np.maximum(learned, SWITCHBACK_LOG * (likelihood.switchbacks[:, None] > 0))
     # A difference is known as well as its less known arm.
     bars = np.sqrt(FIRST_BAR + np.minimum(learned, learned[episodes, contest.best, None]))
     nearest = np.where(others, z / bars, math.inf).argmin(axis=1)
@@ -176,7 +181,12 @@ def _leads(belief: Belief, likelihood: Likelihood, contest: Contest, values: Flo
     cautious_z = -ndtri(np.clip(chance_behind, 1e-300, 0.5))
     # Where single trials show their spread, and no second period could show more, none is supposed.
     is_plain = (likelihood.freedom < 1) & (chances[:, 0] > 0.9)
-    return np.asarray(np.where(is_plain, z_without_excess, cautious_z) / bars[episodes, nearest])
+    z = np.where(is_plain, z_without_excess, cautious_z)
+
+    # A switchback's few periods also have to tell how much periods differ, as in Student's test.
+    freedom = np.maximum(likelihood.switchbacks - np.count_nonzero(belief.trials, axis=1), 1)
+    z = np.where(likelihood.switchbacks > 0, -ndtri(stdtr(freedom, -z)), z)
+    return np.asarray(z / bars[episodes, nearest])
 
 
 class _Outlook:
@@ -190,7 +200,8 @@ class _Outlook:
         means = np.where(rivals[:, :, None], draws[rows, :, ::COARSE], 0.0)
         centres = means.mean(axis=2)
         departures = means - centres[:, :, None]
-        noise = reward_variance(belief.family, centres, belief.variance[rows, None]) * likelihood.dispersion[rows, None]
+        noise = reward_variance(belief.family, centres, belief.variance[rows, None])
+        noise = noise * (likelihood.dispersion / likelihood.worth)[rows, None]
         variances = np.einsum("ekd,ekd->ek", departures, departures) / departures.shape[2]
         # What is known of each arm so far, as a number of trials.
         self._learned = np.where(rivals, np.maximum(noise, 1e-300) / np.maximum(variances, 1e-30 * noise + 1e-300), 1.0)

@@ -15,16 +15,17 @@ from slopewise.lab.simulation import run_words
 from slopewise.model import checks
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, checked_history, noise_variance
+from slopewise.model.history import History, checked_history, noise_variance, ordinary_part, randomised_part
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import NOTHING
 from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
 from slopewise.policies.simulator import world_of
-from slopewise.transfer.base import comparable_rows, widest
-from slopewise.transfer.levelling import levelled
+from slopewise.transfer.base import comparable_rows
+from slopewise.transfer.levelling import levelled, shared_effects
 from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, apply, source_for
+from slopewise.transfer.windows import widest
 
 METHODS = {
     "none": ("auto", "none"),
@@ -119,7 +120,17 @@ def backtest_of(
     progress: Callable[[float], object] | None = None,
     pace: Pace = SINGLE,
 ) -> Backtest:
-    level, usable, runs = levelled(history)[0], comparable_rows(history), checks.whole(runs, "runs", 1)
+    sales = ordinary_part(history)
+    effects = shared_effects(history)
+    history = randomised_part(history)
+    level = levelled(history, effects)
+    usable = comparable_rows(history)
+    runs = checks.whole(runs, "runs", 1)
+    if len(usable) < 2 and len(sales):
+        raise InputError(
+            f"a backtest needs two episodes that each tried two arms at random, and there are {len(usable)}. Ordinary "
+            "sales do not show what another price would have earned, so no saving can be told from them"
+        )
     if len(usable) < 2:
         raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
     rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
@@ -136,7 +147,7 @@ def backtest_of(
             transfer = apply(source, others)
             for place in range(fold, len(rows), folds):
                 row = rows[place]
-                past, periods = level.pasts[row], history.pasts[row].log.count
+                past, periods = level.pasts[row], np.count_nonzero(history.pasts[row].log.counts[:, 0].any(axis=1))
                 arms, (trials, totals, _) = paid(past.arms, past.payoff), past.counts
                 world = world_of(
                     arms, totals / np.maximum(trials, 1e-300), words[place], rounds[row : row + 1], variance, trials > 0
@@ -152,8 +163,14 @@ def backtest_of(
         {name: average(values) for name, values in regrets.items()},
         {name: saving(values, regrets["none"]) for name, values in regrets.items()},
         len(rows),
-        _caveats(history, len(usable), rows, capped),
+        (*_caveats(history, len(usable), rows, capped), *_on_sales(sales)),
     )
+
+
+def _on_sales(sales: History) -> list[str]:
+    if not len(sales):
+        return []
+    return [f"The ordinary sales of {counted(len(sales), 'episode')} were neither replayed nor learned from."]
 
 
 def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[str, ...]:
@@ -178,7 +195,7 @@ def with_and_without_history(
     past: History, policy: Policy, source: Source, runs: int, progress: Callable[[float], object] | None
 ) -> Backtest | None:
     """Replay one policy with and without its transfer. Returns None for a history that cannot be replayed."""
-    if len(comparable_rows(past)) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
+    if len(comparable_rows(randomised_part(past))) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
         return None
     strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
     return backtest_of(past, strategies, None, runs, 0, progress)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,21 +15,27 @@ from slopewise.episode.experiment import Experiment
 from slopewise.episode.panel import alike, panel_of
 from slopewise.episode.rehearsal import Rehearsal, random_counts
 from slopewise.episode.state import fresh_state
-from slopewise.episode.terms import EARN, Terms, checked_aim
+from slopewise.episode.terms import EARN, WEEK, Terms, checked_aim
+from slopewise.inference.counts import counts_by_period
+from slopewise.inference.hints import shifted_means
+from slopewise.inference.likelihood import likelihood_of
 from slopewise.model import checks
-from slopewise.model.arms import Arms, checked_arms, checked_means, playable
+from slopewise.model.arms import Arms, checked_arms, checked_means, family_code, playable
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import Features, checked_features
-from slopewise.model.history import History
+from slopewise.model.history import History, ordinary_part, randomised_part
 from slopewise.model.names import Name
 from slopewise.model.payoffs import gaps
-from slopewise.model.placing import matched
+from slopewise.model.placing import matched, placed_by_control
 from slopewise.model.transfer import Typical
 from slopewise.policies.auto import Auto
 from slopewise.transfer.auto import AutoTransfer
+from slopewise.transfer.levelling import by_shape, shared_effects
 from slopewise.transfer.placing import placed
 
 SINGLY = 8  # after twice this many periods, an eighth of those so far are played as one
+USUAL_SWING = 0.2
+MOST_EPISODES = 500  # that a swing is estimated from
 ENDED = 0.85  # the share of the runs after which the rest need not be played to their end
 
 
@@ -42,6 +49,7 @@ class Forecast:
         trials: those of `periods`.
         cost: the median of what is lost against the best arm until then, or until the horizon, in units of payoff.
         wrong: the share of the tests that settled on an arm other than the best.
+        swing: by how much periods were taken to differ.
     """
 
     periods: float
@@ -53,12 +61,14 @@ class Forecast:
     wrong: float
     horizon: int
     aim: str
+    swing: float = 0.0
 
     def __str__(self) -> str:
         def said(periods: float) -> str:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
 
-        winner = f"From the start, with the aim {self.aim!r}:\n"
+        periods = f", and periods that differ by {self.swing:.2g}" if self.swing else ""
+        winner = f"From the start, with the aim {self.aim!r}{periods}:\n"
         winner += f"A winner takes {said(self.periods)} period{'s' * (self.periods != 1)} in the median test"
         if self.periods < math.inf:
             winner += (
@@ -84,7 +94,9 @@ def forecast(
     aim: str = "earn",
     control: Name | None = None,
     min_share: float = 0,
-    holdout: float = 0,
+    holdout: float | None = None,
+    switchback: bool = False,
+    swing: float | None = None,
     horizon: int = 365,
     runs: int = 200,
     seed: int | None = None,
@@ -94,6 +106,9 @@ def forecast(
 
     The true `means` are a guess. Without them, each run draws its own from what `history` expects of these arms.
     The test itself learns from `history` either way. Gaussian rewards need a variance, on the arms or from it.
+
+    A `switchback` takes as long as periods differ. `swing` is the standard deviation of the log of a period's own
+    level, or for Gaussian rewards of its shift: by default what `history` shows, or else 20%.
     """
     arms = playable(checked_arms(arms))
     batch = checks.whole(batch, "batch", 1)
@@ -101,7 +116,9 @@ def forecast(
     runs = checks.whole(runs, "runs", 1, 10_000)
     seed = checks.entropy(seed)
     terms = Terms(checked_aim(aim), None if control is None else arms.position(control))
-    transfer = placed(AutoTransfer(bounds=False)(matched(history, arms)), arms, checked_features(features))
+    arms = placed_by_control(arms, terms.control)
+    history = matched(history, arms)
+    transfer = placed(AutoTransfer(bounds=False)(randomised_part(history)), arms, checked_features(features))
     variance = arms.variance or (transfer.part(Typical) or Typical()).variance
     if arms.family == "gaussian" and not variance:
         raise InputError("a forecast of Gaussian rewards needs their `variance`, or a `history` that shows it")
@@ -112,11 +129,15 @@ def forecast(
     tests = [Experiment(arms, Auto(), transfer, state, derived(seed, run), terms=terms) for run in range(runs)]
     rng = np.random.default_rng(seed)
     truths = _truths(tests[0], means, runs, rng)
+    request = Request(min_share=min_share, holdout=holdout, switchback=switchback)
+    if swing is None:
+        swing = _usual_swing(history, truths) if switchback else 0.0
+    world = _World(truths, variance, checks.number(swing, "swing", 0), switchback)
     endings = _Endings(runs)
     groups = list(alike(tests))
     for done, places in enumerate(groups):
-        rehearsal = Rehearsal([tests[place] for place in places], Request(min_share=min_share, holdout=holdout))
-        for share in endings.play(rehearsal, np.array(places), truths, variance, batch, horizon, rng):
+        rehearsal = Rehearsal([tests[place] for place in places], request)
+        for share in endings.play(rehearsal, np.array(places), world, batch, horizon, rng):
             if progress:
                 progress((done + share) / len(groups))
     low, middle, high = np.sort(endings.winners)[[runs // 5, runs // 2, runs * 4 // 5]].tolist()
@@ -130,7 +151,43 @@ def forecast(
         wrong=float(endings.is_wrong.mean()),
         horizon=horizon,
         aim=terms.aim,
+        swing=world.swing,
     )
+
+
+class _World(NamedTuple):
+    """What the runs are played against."""
+
+    truths: Floats  # (runs, K)
+    variance: float
+    swing: float
+    is_switchback: bool
+
+    def play(self, rehearsal: Rehearsal, runs: Ints, periods: int, batch: int, rng: np.random.Generator) -> Ints:
+        """Play some periods, and return each run's trials. They are played as one unless each is an observation."""
+        sizes = [batch] * periods if self.is_switchback else [batch * periods]
+        splits = [rehearsal.split(np.full(len(runs), size)) for size in sizes]
+        arms = rehearsal.runs[0].arms
+        for trials in splits:
+            means = self.truths[runs]
+            if self.swing:
+                means = shifted_means(family_code(arms), means, rng.normal(0, self.swing, (len(runs), 1)))
+            rehearsal.report(random_counts(arms.family, trials, means, self.variance, rng))
+        return np.asarray(sum(splits))
+
+
+def _usual_swing(history: History, truths: Floats) -> float:
+    """Return the median of how far the episodes' periods differ, beyond what they have in common."""
+    effects = shared_effects(history)
+    pasts = [*ordinary_part(history).pasts, *randomised_part(history).pasts]
+    pasts = [past for past in pasts if np.count_nonzero(past.log.counts[:, 0].any(axis=1)) >= WEEK][:MOST_EPISODES]
+    stds: list[float] = []
+    for places in by_shape(pasts):
+        counts = counts_by_period([pasts[place].log for place in places], effects)
+        stds += likelihood_of(history.space, counts).effect_std.tolist()
+    if stds:
+        return float(np.median(stds))
+    return USUAL_SWING * (float(np.abs(truths).mean()) if history.space.family == "gaussian" else 1.0)
 
 
 class _Endings:
@@ -146,22 +203,20 @@ class _Endings:
         self,
         rehearsal: Rehearsal,
         going: Ints,
-        truths: Floats,
-        variance: float,
+        world: _World,
         batch: int,
         horizon: int,
         rng: np.random.Generator,
     ) -> Iterator[float]:
         """Play the runs at the positions `going`, and yield the share of the work that is done after each look."""
         arms = rehearsal.runs[0].arms
-        losses = gaps(arms, truths)
+        losses = gaps(arms, world.truths)
         runs = len(going)
         played = 0
         while len(going) > (1 - ENDED) * runs and played < horizon:
             periods = min(max(played // SINGLY, 1), horizon - played)
             played += periods
-            trials = rehearsal.split(np.full(len(going), periods * batch))
-            rehearsal.report(random_counts(arms.family, trials, truths[going], variance, rng))
+            trials = world.play(rehearsal, going, periods, batch, rng)
             self.costs[going] += (trials * losses[going]).sum(axis=1)
 
             verdicts, best = rehearsal.verdicts()

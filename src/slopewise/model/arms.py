@@ -66,6 +66,7 @@ class Space:
         self.trend = next(iter(trends), None)
         if len(trends) > 1:
             raise InputError("only one axis can have a trend")
+        self.relative_axes = [isinstance(axis, Axis) and axis.scale == "relative" for axis in self.axes.values()]
         self.groups: tuple[AnyName, ...] = ()  # of the list of arms that implied it
         self.is_implied = any(isinstance(axis, Extent) for axis in self.axes.values())
 
@@ -92,8 +93,11 @@ class Space:
                 raise InputError(f"{value!r} is not on the axis {name!r}, which has {values_of(axis)}")
         return arms
 
-    def positions(self, coords: Floats, groups: Sequence[AnyName] | None) -> Floats:
-        """`(K, width)` scaled points, between which distance is Euclidean."""
+    def positions(self, coords: Floats, groups: Sequence[AnyName] | None, reference: Floats | None = None) -> Floats:
+        """`(K, width)` scaled points, between which distance is Euclidean. `reference` is as for `Arms`."""
+        if any(self.relative_axes):
+            reference = np.abs(coords).max(axis=0) if reference is None else reference
+            coords = coords / np.where(np.logical_and(self.relative_axes, reference), np.abs(reference), 1.0)
         parts = [axis.positions(column) for axis, column in zip(self.axes.values(), coords.T, strict=True)]
         if len(self.groups) > 1:  # a column each, which sets groups as far apart as an axis is long
             spans = [a.high - a.low if a.scale == "none" else 1.0 for a in self.axes.values() if isinstance(a, Axis)]
@@ -116,6 +120,8 @@ class Arms:
         groups: a label per arm, such as its number of streams. A trend holds within each group only,
             and arms of different groups may share a coordinate.
         space: in place of the options that would imply one. Points may then lie outside its ranges.
+        reference: on a relative scale, the value that each arm is a share of; by default the largest. Arms that are
+            added later do not move it. An episode's control takes its place.
 
     >>> arms = Arms([5, 10, 20], payoff=[5, 10, 20], scale="log")
     >>> arms.names, arms.points.ravel().round(2).tolist()
@@ -136,6 +142,7 @@ class Arms:
         variance: float | None = None,
         groups: Iterable[Name] | None = None,
         space: Space | None = None,
+        reference: ArrayLike | None = None,
     ) -> None:
         self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
         self.imply_space = space is None
@@ -162,7 +169,10 @@ class Arms:
         self.payoff = np.ones(len(self)) if payoff is None else checked_payoff(self.names, payoff)
         if self.groups is not None and len(self.groups) != len(self):
             raise InputError(f"there are {len(self.groups)} group labels for {len(self)} arms")
-        self.points = None if self.coords is None else space.positions(self.coords, self.groups)
+        self.reference = None
+        if self.coords is not None and any(space.relative_axes):
+            self.reference = _reference(self.coords, reference)
+        self.points = None if self.coords is None else space.positions(self.coords, self.groups, self.reference)
         # What an arm is the same as in another episode: its point, or else its name.
         self.sites = self.names if self.points is None else tuple(map(tuple, self.points.round(12).tolist()))
         if len(set(self.sites)) < len(self):
@@ -216,6 +226,8 @@ class Arms:
             "names": list(self.names),
         }
         own |= {} if self.groups is None else {"groups": list(self.groups)}
+        if self.reference is not None:
+            own["reference"] = self.reference.tolist()
         if not self.imply_space:
             return own | {"space": self.space}
         options = {"scale": self.scale, "bounds": None if self.bounds is None else self.bounds.tolist()}
@@ -315,6 +327,15 @@ def _coordinates(given: ArrayLike) -> Floats:
     if coords.ndim not in (1, 2) or not coords.size:
         raise InputError(f"coords must have shape (arms,) or (arms, axes) and not be empty, not {coords.shape}")
     return coords.reshape(len(coords), -1)
+
+
+def _reference(coords: Floats, given: ArrayLike | None) -> Floats:
+    if given is None:
+        return np.asarray(np.abs(coords).max(axis=0))
+    reference = checks.array(given, "reference").ravel()
+    if len(reference) != coords.shape[1]:
+        raise InputError(f"reference needs a value for each of the {coords.shape[1]} axes, not {len(reference)}")
+    return reference
 
 
 def _read_points(space: Space, given: Any) -> tuple[Floats, list[tuple[Any, ...]]]:

@@ -22,7 +22,7 @@ class Axis:
 
     Args:
         scale: how distance along it is measured. "linear" and "log" map the range to [0, 1], and "none" keeps
-            the numbers. "relative" takes each as a share of the largest in its own episode.
+            the numbers. "relative" takes each as a share of its episode's `reference`; see `Arms`.
         integer: it holds whole numbers only.
         step: it holds only `low` and the multiples of this above it.
         trend: "increasing" or "decreasing", if the mean is known to be so along it.
@@ -84,10 +84,8 @@ class Axis:
         return np.asarray(inside & (np.abs(steps - steps.round()) < 1e-6))
 
     def positions(self, coords: Floats) -> Floats:
-        """`(K, 1)`. Coordinates outside the range lie outside [0, 1]."""
-        if self.scale == "relative":
-            return coords[:, None] / (np.abs(coords).max() or 1.0)
-        if self.scale == "none":
+        """`(K, 1)`. Coordinates outside the range lie outside [0, 1]. Relative ones come as shares already."""
+        if self.scale in ("none", "relative"):
             return coords[:, None]
         low, high = self._warped(np.array([self.low, self.high]))
         return np.asarray((self._warped(coords)[:, None] - low) / ((high - low) or 1.0))

@@ -1,6 +1,7 @@
 """What past episodes saw: counts for each episode, arm and period."""
 
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,13 +13,14 @@ from numpy.typing import ArrayLike
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, Arms, Space, checked_arms
+from slopewise.model.designs import Design, randomised_designs
 from slopewise.model.errors import InputError, unknown
 from slopewise.model.features import NO_FEATURES, Feature, Features, checked_columns, columns_of, row_of
 from slopewise.model.names import AnyName, Name, distinct_names, listed_names
 from slopewise.model.outcomes import TOO_MANY, checked_counts, refuse_cells
 from slopewise.model.payoffs import has_payoffs, paid
 from slopewise.model.periods import START, Period, PeriodLog, log_of, period_key
-from slopewise.model.pooling import pooled, squares_of
+from slopewise.model.pooling import pooled, squares_of, summed
 
 MOST_CELLS = 5_000_000  # in a table of episodes, or their periods, by arms
 SKIPPED = "a missing value"  # a reason for which rows are left out
@@ -93,6 +95,7 @@ class History:
         periods: a name for each row, if the rows are periods. `episodes` then says whose, and may repeat.
         features: maps each name to one value for each episode: a number, a text or None.
         payoffs: `(episodes, K)`, where episodes have payoffs of their own; NaN for none.
+        randomised: as for `read_history`.
 
     >>> History(Arms([1, 2]), [[10, 0], [4, 4]], [[7, 0], [1, 3]]).means.tolist()
     [[0.7, nan], [0.25, 0.75]]
@@ -111,6 +114,7 @@ class History:
         periods: Iterable[Name] | None = None,
         features: Mapping[str, Iterable[Feature]] | None = None,
         payoffs: ArrayLike | None = None,
+        randomised: bool | None = None,
     ) -> None:
         count = _table(checked_arms(arms), trials, "trials", None)
         if episodes is None:
@@ -133,6 +137,9 @@ class History:
             Past(arms, row, log, row_of(columns, m), None if own is None or np.isnan(own[m]).all() else own[m])
             for m, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True))
         ]
+        if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
+            for past in pasts:
+                state_randomised(past, bool(randomised))
         self.space, self.episodes, self.pasts = arms.space, names, pasts
         self.listed: Arms | None = arms  # the list that all its episodes' arms are from, if there is one
         self.rows: Rows | None = None
@@ -369,3 +376,37 @@ def _logged(
     logs = [log_of([periods[row] for row in own.values()], by_row[list(own.values())]) for own in rows.values()]
     places = {name: place for place, name in enumerate(names)}
     return logs, pooled(counts, np.array([places[owner] for owner in owners], np.int64))
+
+
+def randomised_part(history: History) -> History:
+    """Return the history with no counts in the periods that are no evidence; see `PeriodLog.is_untrusted`."""
+    pasts = list(history.pasts)
+    for row, past in enumerate(pasts):
+        if past.log.count and (is_untrusted := past.log.is_untrusted()).any():
+            log = replace(past.log, counts=past.log.counts * ~is_untrusted[:, None, None])
+            pasts[row] = past._replace(counts=summed(log.counts), log=log)
+    if all(map(operator.is_, pasts, history.pasts)):
+        return history
+    return history_of(history.space, history.episodes, pasts, history.listed)
+
+
+def ordinary_part(history: History) -> History:
+    """Return the episodes that have ordinary periods, with those alone; see `PeriodLog.sales`."""
+    pasts = {}
+    for name, past in zip(history.episodes, history.pasts, strict=True):
+        if past.log.count and (log := past.log.sales()).count:
+            pasts[name] = past._replace(counts=summed(log.counts), log=log)
+    return history_of(history.space, list(pasts), list(pasts.values()), history.listed)
+
+
+def state_randomised(past: Past, randomised: bool) -> None:
+    """Say of all its periods that their arms were, or were not, assigned at random."""
+    log = past.log
+    if not log.count and not randomised:  # only a period can be ordinary
+        log.begin(START, past.counts.copy())
+    if not randomised:
+        log.designs = dict.fromkeys(log.keys, Design.ORDINARY)
+    elif log.count:
+        log.designs = randomised_designs(log.keys, log.counts[:, 0])
+    else:
+        log.designs = randomised_designs([START], past.counts[:1])

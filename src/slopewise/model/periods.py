@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress
@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.model.designs import Design, designs_of, randomised_designs
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import Metrics
 from slopewise.model.names import AnyName, key_of
-from slopewise.model.pooling import padded
+from slopewise.model.pooling import padded, summed
 from slopewise.model.traffic import Traffic
 
 START = "(start)"  # what came before an episode's first plan, and was given no period
@@ -48,8 +49,9 @@ class PeriodLog:
     payoffs: Floats | None = None  # (T, K) as they then were; NaN where that is not known
     ages: Floats | None = None  # (T,) the clock when each began, where periods fade
     clock: float = 0.0  # the log of how far the first period has faded
-    traffic: Traffic = field(default_factory=Traffic)  # these two are kept even while there are no periods
+    traffic: Traffic = field(default_factory=Traffic)  # the rest is kept even while there are no periods
     metrics: Metrics = field(default_factory=Metrics)
+    designs: Mapping[str, Design] = field(default_factory=dict)  # as planned or stated; logs may share one
 
     def __iter__(self) -> Iterator[Period]:
         return map(self.at, range(self.count))
@@ -125,32 +127,67 @@ class PeriodLog:
         if self.ages is not None:
             self.ages = self.ages[order]
 
-    def trusted_counts(self) -> Floats:
-        """Return the `(T, 3, K)` counts, with none in the periods that the user has left out."""
-        if not self.traffic.left_out:
-            return self.counts
-        is_trusted = np.array([key not in self.traffic.left_out for key in self.keys])
-        trusted: Floats = self.counts * is_trusted[:, None, None]
-        return trusted
+    def state_design(self, key: str, design: Design) -> None:
+        if self.designs.get(key) != design:
+            self.designs = {**self.designs, key: design}
 
-    def trusted_totals(self, whole: Floats) -> Floats:
-        """Return the `(2, K)` trials and totals outside the periods left out, given the episode's `whole` counts."""
-        if not self.traffic.left_out or not self.count:
-            return whole[:2]
-        return np.asarray(self.trusted_counts()[:, :2].sum(axis=0))
+    @property
+    def keeps_lone_start(self) -> bool:
+        """START alone is no period, unless it has to be one so as not to count."""
+        return START in self.traffic.left_out or self.designs.get(START) == Design.ORDINARY
+
+    @property
+    def design_of_one_arm(self) -> Design:
+        """That of a period with no plan, in which a single arm was tried. An intended split says that was chance."""
+        return Design.SPLIT if self.traffic.intended else Design.ORDINARY
+
+    def period_designs(self) -> Ints:
+        """Return each period's Design."""
+        return designs_of(self.designs, self.keys, self.counts[:, 0], self.design_of_one_arm)
+
+    def is_among(self, keys: Collection[str]) -> Bools:
+        """Return `(T,)`, True for the periods that have these keys."""
+        found = np.zeros(self.count, np.bool_)
+        found[[self.places[key] for key in keys if key in self.places]] = True
+        return found
+
+    def is_untrusted(self, designs: Ints | None = None) -> Bools:
+        """Return the periods that are no evidence: ordinary ones, and those that the user has left out."""
+        designs = self.period_designs() if designs is None else designs
+        is_untrusted: Bools = designs == int(Design.ORDINARY)
+        if self.traffic.left_out:
+            is_untrusted |= self.is_among(self.traffic.left_out)
+        return is_untrusted
+
+    def totals_without(self, periods: Bools, whole: Floats) -> Floats:
+        """Return the `(3, K)` counts outside these periods, given the episode's `whole` counts."""
+        if not periods.any():
+            return whole
+        return summed(self.counts[~periods])
+
+    def sales(self) -> "PeriodLog":
+        """Return a log of the ordinary periods alone, but for any left out, as if each one's arm had been drawn."""
+        is_kept = (self.period_designs() == int(Design.ORDINARY)) & ~self.is_among(self.traffic.left_out)
+        if not is_kept.any():
+            return PeriodLog(counts=self.counts[:0])
+        keys = tuple(compress(self.keys, is_kept.tolist()))
+        counts = self.counts[is_kept]
+        log = PeriodLog(START, keys, keys, counts)
+        log.designs = randomised_designs(keys, counts[:, 0])
+        return log
 
     def days(self) -> float:
-        """Return how many days its dates span, without those left out; infinite if it has no dates of days."""
+        """Return how many days its trusted periods span; infinite if it has no dates of days."""
         keys = self.keys
-        if self.traffic.left_out:
-            keys = tuple(key for key in keys if key not in self.traffic.left_out)
+        if (is_untrusted := self.is_untrusted()).any():
+            keys = tuple(compress(keys, (~is_untrusted).tolist()))
         return _days_between(_first_and_last_dates(keys))
 
-    def see(self, name: AnyName, arm: int, trials: float, live: bool) -> None:
+    def see(self, name: AnyName, arm: int, trials: float, live: bool, is_record: bool = True) -> None:
         """Hold trials, which have just been counted, against the plan then in force.
 
         That is their period's own, or the latest for an earlier date. If they come `live` it may also be an unnamed one
-        that has had no trial, or for a new period the last one's.
+        that has had no trial, or for a new period the last one's. Records come an arm at a time, and a file has all.
         """
         traffic, key = self.traffic, period_key(name)
         if traffic.periods and trials > 0 and not ((own := traffic.periods.get(key)) and own.seen):
@@ -168,7 +205,7 @@ class PeriodLog:
                     del traffic.periods[unnamed[0]]
             elif own is None and before and not traffic.periods[before[0]].singles and traffic.intended is None:
                 traffic.follow(key, before)
-        traffic.see(key, arm, trials)
+        traffic.see(key, arm, trials, is_record)
 
     def measure(self, name: AnyName, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         """Add other metrics' totals to a period, by default the open one."""

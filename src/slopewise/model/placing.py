@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.model.arms import Arms, Space
-from slopewise.model.axes import Axis, middle_of
+from slopewise.model.arms import Arms, Space, revised
+from slopewise.model.axes import middle_of
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, Past, checked_history, distinct_arms, history_of
 from slopewise.model.names import AnyName
@@ -35,7 +35,8 @@ def in_space(arms: Arms, space: Space) -> Arms:
         raise InputError(
             f"these arms need points on the axes {some(space.axes)}, and have {some(theirs) or 'only names'}"
         )
-    return Arms(points, names=arms.names, payoff=arms.payoff, groups=arms.groups, space=space)
+    reference = arms.reference if points is arms.values else None
+    return Arms(points, names=arms.names, payoff=arms.payoff, groups=arms.groups, space=space, reference=reference)
 
 
 def beside(arms: Arms, listed: Arms) -> Arms | None:
@@ -64,13 +65,29 @@ def is_among(arms: Arms, listed: Arms) -> bool:
 
 
 def subset(arms: Arms, places: Sequence[int], payoff: Floats | None = None) -> Arms:
+    """Return some of the arms, which stay where they were."""
     return Arms(
         [arms.values[place] for place in places] if arms.values else None,
         names=[arms.names[place] for place in places],
         payoff=arms.payoff[list(places)] if payoff is None else payoff,
         groups=arms.groups and [arms.groups[place] for place in places],
         space=arms.space,
+        reference=arms.reference,
     )
+
+
+def with_reference(arms: Arms, reference: Floats | None) -> Arms:
+    """Return arms on a relative scale as shares of this point, or else of their own largest."""
+    if arms.reference is None or np.array_equal(arms.reference, reference):  # type: ignore[arg-type]
+        return arms
+    return revised(arms, reference=reference)
+
+
+def placed_by_control(arms: Arms, control: int | None) -> Arms:
+    """Return arms on a relative scale as shares of the control. One at 0 cannot be a reference."""
+    if control is None or arms.coords is None or not arms.coords[control, arms.space.relative_axes].all():
+        return arms
+    return with_reference(arms, arms.coords[control])
 
 
 def joined_arms(arms: Arms, more: Arms) -> Arms:
@@ -81,6 +98,7 @@ def joined_arms(arms: Arms, more: Arms) -> Arms:
         payoff=[*arms.payoff, *more.payoff],
         groups=arms.groups and [*arms.groups, *(more.groups or ())],
         space=arms.space,
+        reference=arms.reference,
     )
 
 
@@ -151,7 +169,7 @@ def admitted(arms: Arms, space: Space) -> Arms:
 
 
 def relative_space(**options: Any) -> Space:
-    """One in which an arm is a number, placed as a share of the largest in its episode. `options` are those of Arms."""
+    """One in which an arm is a number, placed as a share of its episode's reference. `options` are those of Arms."""
     return Arms([0, 1], scale="relative", **options).space
 
 
@@ -161,4 +179,4 @@ def is_self_placed(arms: Arms) -> bool:
 
 
 def is_relative(space: Space) -> bool:
-    return any(isinstance(axis, Axis) and axis.scale == "relative" for axis in space.axes.values())
+    return any(space.relative_axes)

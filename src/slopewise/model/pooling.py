@@ -23,6 +23,16 @@ def pooled(counts: Floats, groups: Ints) -> Floats:
     return whole
 
 
+def summed(by_period: Floats) -> Floats:
+    """Return `(…, 3, K)` counts over all periods, from `(…, T, 3, K)`."""
+    sums: Floats = np.ascontiguousarray(by_period.sum(axis=-3))
+    trials = by_period[..., 0, :]
+    means = sums[..., 1, :] / np.maximum(sums[..., 0, :], 1)
+    apart = by_period[..., 1, :] / np.maximum(trials, 1) - means[..., None, :]
+    sums[..., 2, :] += np.einsum("...tk,...tk,...tk->...k", trials, apart, apart)
+    return sums
+
+
 def squares_of(counts: Floats) -> Floats:
     return np.asarray(counts[2] + counts[1] ** 2 / np.maximum(counts[0], 1))
 

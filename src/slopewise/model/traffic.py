@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import compress, product, zip_longest
 
 import numpy as np
 
@@ -20,6 +20,7 @@ FAULT = 0.1  # the standard deviation of the log of the factor by which a fault 
 # vary by the second share of that. It takes this many nats to prefer them as the cause.
 MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.2
 LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
+FOLLOWED = 0.75  # the least share of a switchback period's trials that the drawn arm must have had
 KEPT = 40  # periods whose plans are kept, beside faulty ones
 
 
@@ -31,6 +32,7 @@ class Planned:
     caps: list[list[int]] = field(default_factory=list)  # arms, each with the trials at which it gets no more
     seen: list[float] = field(default_factory=list)
     singles: float = 0.0  # choices that were made beside the plan, and may have gone to any arm
+    is_switchback: bool = False
 
 
 @dataclass(slots=True)
@@ -42,12 +44,14 @@ class Traffic:
     accepted: list[str] = field(default_factory=list)  # trusted though they do not match
     left_out: list[str] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)  # faulty when a later plan was made, and so until they change
+    in_parts: list[str] = field(default_factory=list)  # the period, if any, whose records have yet to reach all arms
     found: list[str] | None = field(default=None, compare=False)  # the `faulty` ones, while that stands
 
-    def plan(self, key: str, trials: list[float], caps: list[list[int]]) -> None:
+    def plan(self, key: str, trials: list[float], caps: list[list[int]], is_switchback: bool) -> None:
         """There is no telling when a period's second plan took over, so trials may fall anywhere between the two."""
         self.raised, own = self.faulty(), self.periods.setdefault(key, Planned([]))
         own.plans, own.caps = [*own.plans, trials][-KEPT:], [*own.caps, *caps][-KEPT * len(trials) :]
+        own.is_switchback = is_switchback
         if len(self.periods) > KEPT:
             raised = set(self.raised)
             for old in [key for key in self.periods if key not in raised][:-KEPT]:
@@ -59,19 +63,24 @@ class Traffic:
         """A period had no plan of its own, and was run by one of those for the `others`."""
         found = [self.periods[other] for other in others]
         plans, caps = [plan for own in found for plan in own.plans], [cap for own in found for cap in own.caps]
-        self.periods[key] = Planned(plans[-KEPT:], caps, [], sum(own.singles for own in found))
+        singles = sum(own.singles for own in found)
+        self.periods[key] = Planned(plans[-KEPT:], caps, [], singles, found[-1].is_switchback)
 
     def choose(self, trials: float) -> None:
         """Single choices were made, which no plan accounts for."""
         if self.periods:
             self.periods[next(reversed(self.periods))].singles += trials
 
-    def see(self, key: str, arm: int, trials: float) -> None:
+    def see(self, key: str, arm: int, trials: float, is_record: bool) -> None:
         if self.intended is not None and key not in self.periods:
             self.periods[key] = Planned([self.intended])
         if trials and (own := self.periods.get(key)):
             own.seen += [0.0] * (arm + 1 - len(own.seen))
             own.seen[arm] = max(own.seen[arm] + trials, 0.0)
+            lacks_an_arm = any(planned and not seen for planned, seen in zip_longest(own.plans[-1], own.seen))
+            self.in_parts = [other for other in self.in_parts if other != key]
+            if is_record and lacks_an_arm and not own.is_switchback:
+                self.in_parts = [key]
             self._changed([key])
 
     def intend(self, shares: Sequence[float], trials: Mapping[str, Floats]) -> None:
@@ -95,10 +104,13 @@ class Traffic:
         if self.found is None:
             raised, seen = set(self.raised), {key: own for key, own in self.periods.items() if any(own.seen)}
             keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
-            seen = {key: own for key, own in seen.items() if key not in old}
-            undecided = np.array([key not in self.accepted and key not in self.left_out for key in seen])
-            flags = _faults(list(seen.values()), undecided) if undecided.any() else ()
-            found = {key for key, flag in zip(seen, flags, strict=False) if flag}
+            decided = {*self.accepted, *self.left_out}
+            found = {key for key, own in seen.items() if own.is_switchback and not _was_followed(own)} - decided
+            splits = {key: own for key, own in seen.items() if key not in old and not own.is_switchback}
+            undecided = np.array([key not in decided for key in splits])
+            if undecided.any():
+                flags = _faults(list(splits.values()), undecided, list(splits)[-1] in self.in_parts)
+                found.update(compress(splits, flags))
             self.found = [key for key in keys if key in found or key in raised]
         return self.found
 
@@ -127,32 +139,39 @@ class Traffic:
                 [[places[a], n] for a, n in own.caps if a in places],
                 placed(own.seen),
                 own.singles,
+                own.is_switchback,
             )
             for key, own in self.periods.items()
         }
-        return Traffic(
-            periods, self.intended and placed(self.intended), [*self.accepted], [*self.left_out], [*self.raised]
-        )
+        lists = map(list, (self.accepted, self.left_out, self.raised, self.in_parts))
+        return Traffic(periods, self.intended and placed(self.intended), *lists)
+
+
+def _was_followed(switchback: Planned) -> bool:
+    """Return whether a switchback period showed the arm that was drawn. Its visitors are one observation, not many."""
+    drawn = {plan.index(max(plan)) for plan in switchback.plans}
+    return any(seen >= FOLLOWED * sum(switchback.seen) for arm, seen in enumerate(switchback.seen) if arm in drawn)
 
 
 def _table(rows: Sequence[Sequence[float]], arms: int) -> Floats:
     return np.array([[*row, *[0.0] * (arms - len(row))] for row in rows])
 
 
-def may_be_faulty(seen: Floats, planned: Floats) -> Bools:
+def may_be_faulty(seen: Floats, planned: Floats, is_switchback: Bools) -> Bools:
     """Return `(E,)` False for episodes whose `Traffic` would surely find no fault, which is nearly all.
 
     Each period has one plan and no caps. The `(E, periods, K)` arrays have the watched periods in their order.
     """
-    # As in `Traffic.faulty`, only periods with trials count, and the latest may be reported an arm at a time.
-    has_trials = seen.any(axis=2)
+    was_not_followed = is_switchback & ((seen * (planned > 0)).sum(axis=2) < FOLLOWED * seen.sum(axis=2))
+    seen = seen * ~is_switchback[:, :, None]
+    has_trials = seen.any(axis=2)  # as in `Traffic.faulty`, only these count
     places = has_trials.cumsum(axis=1)
-    is_latest = places == places[:, -1:]
-    counted = np.expand_dims(has_trials, 2) & ((seen > 0) | ~is_latest[:, :, None])
+    counted = np.expand_dims(has_trials, 2)
     planned = planned * counted
     sizes = np.maximum(np.einsum("etk->et", planned), 1)[:, :, None]
     apart, variances = _departures(seen, (planned - 0.5) / sizes, (planned + 0.5) / sizes, 1.0, counted)
-    return np.asarray(_evidence(apart, variances, places * has_trials) > math.log(ODDS) - 1)
+    is_suspect = _evidence(apart, variances, places * has_trials) > math.log(ODDS) - 1
+    return np.asarray(is_suspect | was_not_followed.any(axis=1))
 
 
 def _departures(seen: Floats, lows: Floats, highs: Floats, spare: Reals, weights: Reals) -> tuple[Floats, Floats]:
@@ -163,10 +182,11 @@ def _departures(seen: Floats, lows: Floats, highs: Floats, spare: Reals, weights
     return (seen - expected) * weights, (trials * middle * (1 - middle) + 0.25) * weights
 
 
-def _faults(periods: Sequence[Planned], undecided: Floats) -> list[bool]:
+def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: bool) -> list[bool]:
     arms = max(len(row) for own in periods for row in (own.seen, *own.plans))
     seen, counted = _table([own.seen for own in periods], arms), np.ones((len(periods), arms))
-    counted[-1] = seen[-1] > 0  # the latest period may be reported an arm at a time
+    if is_latest_in_parts:
+        counted[-1] = seen[-1] > 0
     for place, own in enumerate(periods):
         counted[place, [arm for arm, cap in own.caps if seen[place, arm] >= cap - 1]] = 0
     starts = np.cumsum([0, *(len(own.plans) for own in periods)])

@@ -70,6 +70,14 @@ class PeriodEffects(NamedTuple):
     known: Mapping[str, float]
 
 
+class SalesPrior(NamedTuple):
+    """What turns an episode's own ordinary sales into a hint; see `inference.hints`."""
+
+    curves: CurvePrior  # over the curves that ordinary sales show
+    weight: float  # how much of a hint has come true in randomised trials
+    placed: Mixture | None = None  # `curves` at an episode's arms
+
+
 class Forest(NamedTuple):
     """Regression trees from an episode's features to where the first part of the curve prior lies."""
 
@@ -114,7 +122,17 @@ class Typical(NamedTuple):
 
 
 Part: TypeAlias = (
-    Bounds | OnlineSlope | CurvePrior | Mixture | Jumps | PeriodEffects | Forest | Surfaces | ChainPrior | Typical
+    Bounds
+    | OnlineSlope
+    | CurvePrior
+    | Mixture
+    | Jumps
+    | PeriodEffects
+    | SalesPrior
+    | Forest
+    | Surfaces
+    | ChainPrior
+    | Typical
 )
 P = TypeVar("P", bound=Part)
 

@@ -13,7 +13,7 @@ from slopewise.model.history import History, distinct_arms, history_of
 from slopewise.model.metrics import FAILED, Sums
 from slopewise.model.names import AnyName
 from slopewise.model.periods import START, PeriodLog, log_of, period_key
-from slopewise.model.placing import in_space, is_self_placed, relative_space, subset
+from slopewise.model.placing import in_space, is_self_placed, relative_space, subset, with_reference
 from slopewise.reading.cells import summed
 from slopewise.reading.outcomes import COUNTS, TRIALS
 from slopewise.reading.table import CELL, METRIC, WEIGHT
@@ -87,7 +87,7 @@ class Assembly:
                 if whole is None:
                     made[key] = Arms(own, names=[names[place] for place in places], payoff=worth, space=space)
                 else:
-                    made[key] = whole if len(places) == len(whole) else subset(whole, places)
+                    made[key] = whole if len(places) == len(whole) else with_reference(subset(whole, places), None)
             lists.append(made[key])
         return lists, whole, shared
 

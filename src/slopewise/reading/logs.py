@@ -17,7 +17,7 @@ from slopewise.model.arms import FAMILIES, Arms, Space
 from slopewise.model.axes import middle_of
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.features import row_of
-from slopewise.model.history import SKIPPED, History, Past, Rows, checked_split, history_of, intend
+from slopewise.model.history import SKIPPED, History, Past, Rows, checked_split, history_of, intend, state_randomised
 from slopewise.model.metrics import checked_metrics
 from slopewise.model.names import key_of, text_of
 from slopewise.model.periods import PeriodLog
@@ -52,6 +52,7 @@ def read_history(
     features: Column | Sequence[Column] | None = None,
     metrics: Column | Sequence[Column] | None = None,
     split: str | Mapping[Any, float] | None = None,
+    randomised: bool | None = None,
     success: str | Iterable[object] | None = None,
     space: Space | None = None,
     percent: bool | None = None,
@@ -90,6 +91,8 @@ def read_history(
         features: columns with one value per episode.
         metrics: columns with other metrics' sums over the row's trials.
         split: how trials were meant to be shared, for the split alarm: "even", or each arm's share.
+        randomised: False if somebody chose the arms, as in ordinary sales; True if chance did, even in a period that
+            has only one. By default such a period is taken for ordinary sales, unless slopewise planned it.
         success: the answers in `reward` that count as 1; all others count as 0.
         labels: keep arms as text, without coordinates, even if they look like numbers.
         rename: spellings of an episode or arm, each mapped to the one to use.
@@ -102,7 +105,11 @@ def read_history(
 
     Raises InputError, naming the row and column, for any cell that cannot be read.
     """
-    known = [name for name in inspect.signature(Arms).parameters if name not in ("coords", "payoff", "names", "space")]
+    known = [
+        name
+        for name in inspect.signature(Arms).parameters
+        if name not in ("coords", "payoff", "names", "space", "reference")
+    ]
     for option in arm_options.keys() - known:
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
     if wide and any(
@@ -214,6 +221,11 @@ def read_history(
         )
         for m, (own, log, (first, last)) in enumerate(zip(lists, logs, pairwise(whole.starts.tolist()), strict=True))
     ]
+    if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
+        for past in pasts:
+            state_randomised(past, bool(randomised))
+    if isinstance(split, Mapping):
+        _refuse_unlogged(table, split, spelt)
     for name, past in zip(names, pasts, strict=True) if split is not None else ():
         try:
             intend(past, checked_split(past.arms, _shares_for(past.arms, split)))
@@ -247,6 +259,15 @@ def renaming(rename: object) -> dict[str, str]:
     if not isinstance(rename, Mapping | None):
         raise InputError(f"rename must map spellings to the ones to use, not {rename!r}")
     return {str(old): str(new) for old, new in (rename or {}).items()}
+
+
+def _refuse_unlogged(table: Table, split: Mapping[Any, float], arms: list[Any]) -> None:
+    logged = set(map(key_of, arms))
+    if lacking := [name for name, share in split.items() if share and key_of(name) not in logged]:
+        raise InputError(
+            f"{table.label} has no row for {some(lacking)}, though the `split` gives it a share. If its visits were "
+            "not logged, the test cannot be trusted; if it was not tried, take it out of the `split`"
+        )
 
 
 def _shares_for(arms: Arms, split: object) -> object:

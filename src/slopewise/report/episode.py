@@ -11,7 +11,7 @@ import numpy as np
 from slopewise import Study
 from slopewise.lab.backtest import with_and_without_history
 from slopewise.model.arms import Arms
-from slopewise.model.history import History, trusted
+from slopewise.model.history import History, randomised_part, trusted
 from slopewise.model.names import text_of
 from slopewise.model.wording import counted
 from slopewise.report.charts import Chart, Curve, Scale, chart
@@ -105,7 +105,12 @@ class View:
         for key, (trials, totals) in zip(days.keys, days.counts, strict=True):
             whole = trials.sum()
             shares = [trials[places].sum() / max(whole, 1) for _, places in self.legend]
-            note = "left out" if key in days.left_out else "off the plan" * (key in self.told.faulty_periods)
+            kinds = {
+                "left out": days.left_out,
+                "off the plan": self.told.faulty_periods,
+                "ordinary sales": days.ordinary,
+            }
+            note = next((note for note, keys in kinds.items() if key in keys), "")
             found.append(Day(key, whole, totals.sum() / whole if whole else math.nan, shares, note))
         return found
 
@@ -138,7 +143,7 @@ def episode_page(
     """As a file, which also has what history saved in replays of the other episodes."""
     episode = study[results.name]
     past, arms = trusted(episode.history), episode.arms
-    curves = _past_curves(past, arms, [row.arm for row in results.explanation.arms])
+    curves = _past_curves(randomised_part(past), arms, [row.arm for row in results.explanation.arms])
     return render(
         "episode.html",
         study=study.name,

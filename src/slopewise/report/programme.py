@@ -144,7 +144,9 @@ def judged(line: Line, results: Results) -> Line:
     if line.state == "closed":
         return line._replace(arm=next((row.arm for row in told.arms if KEPT in row.marks), None))
     if line.status == ALARM or not told.has_results:
-        return line._replace(headline=told.headline) if line.state == RUNNING else line
+        if line.state != RUNNING:
+            return line
+        return line._replace(status=ALARM if line.status == ALARM else NO_RESULTS, headline=told.headline)
     status = told.outcome if line.state == RUNNING else line.state
     return line._replace(status=status, arm=told.best, headline=told.headline, loss=told.expected_loss)
 

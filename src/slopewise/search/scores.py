@@ -33,7 +33,7 @@ def scores_of(values: Floats) -> Floats:
 
 def results_of(arms: Arms, counts: Floats, log: PeriodLog) -> tuple[Ints, Floats]:
     """The arms that have been tried, and their values, signed so that more is better; NaN if they only failed."""
-    counts = log.trusted_totals(counts)
+    counts = log.totals_without(log.is_among(log.traffic.left_out), counts)[:2]
     tried = np.flatnonzero((counts[0] > 0) | (log.metrics.by_arm(FAILED, len(arms))[1] > 0))
     trials, totals = counts[:, tried]
     return tried, gains(arms)[tried] * totals / np.where(trials > 0, trials, np.nan)

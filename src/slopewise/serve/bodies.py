@@ -70,6 +70,8 @@ class Change(TypedDict, total=False):
     max_share: float
     holdout: float
     max_loss: float
+    switchback: bool
+    confirm: list[Arm]
     state: Literal["open", "paused", "closed"]
     keep: Arm
 

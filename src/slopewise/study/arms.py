@@ -18,7 +18,7 @@ from slopewise.model.arms import Arms, revised
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName, Name, loose_key, plain, text_of
 from slopewise.model.payoffs import has_payoffs
-from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset
+from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset, with_reference
 from slopewise.model.wording import counted
 from slopewise.study.database.offers import offers_for
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
@@ -149,14 +149,14 @@ def listed_arms(transaction: Transaction) -> Arms:
 
 
 def offered_by(arms: Arms, active: Bools, traits: Traits) -> Bools:
-    """The arms that are not retired, that the episode allows, and that it has a payoff for if it needs one."""
+    """Return the arms that are not retired, are allowed and confirmed, and have a payoff if they need one."""
     offered = active
     if traits.allowed is not None:
         offered = np.zeros(len(arms), np.bool_)
         offered[list(traits.allowed)] = active[list(traits.allowed)]
-    if unpaid := _unpaid(arms, traits):
+    if barred := [*_unpaid(arms, traits), *(traits.unconfirmed or ())]:
         offered = offered.copy()
-        offered[list(unpaid)] = False
+        offered[barred] = False
     return offered
 
 
@@ -194,6 +194,8 @@ def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms
             paused=row.traits.paused,
             retired=tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()) if has_retired else (),
             arm_name=arm_name_of(transaction, row),
+            unconfirmed=row.traits.unconfirmed or (),
+            earlier_draw=row.earlier_draw,
         )
         for row in rows
     ]
@@ -219,8 +221,10 @@ def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
 
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """For an episode with no trial and no decision."""
+    guards = row.state.guards
     row.arms, row.origin, row.state = arms, origin, fresh_state(len(arms))
-    row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None)
+    row.state.guards = guards
+    row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None, unconfirmed=None)
 
 
 def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:
@@ -264,7 +268,7 @@ def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> 
     """Arms from a file, in the study's space: as in its list if they are there, and else by their coordinates."""
     space, listed = transaction.space, transaction.listed
     if listed and None not in (places := [find_arm(listed, name) for name in arms.names]):
-        return subset(listed, list(dict.fromkeys(cast(list[int], places))))
+        return with_reference(subset(listed, list(dict.fromkeys(cast(list[int], places)))), arms.reference)
     if arms.space != space and space.axes:
         by_column = space.is_implied and "x1" not in space.axes  # the study's arms were placed by a column
         if not arms.values or (by_column and is_self_placed(arms) and not has_coords):
@@ -272,7 +276,7 @@ def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> 
         if is_relative(space) and space.is_implied and not is_self_placed(arms):
             raise InputError("this study places each episode's arms relative to one another, and takes no `coords`")
         if space.variance != 0:  # a past search may have had a wider range
-            return space.arms(in_space(arms, space).values, names=arms.names)
+            return with_reference(space.arms(in_space(arms, space).values, names=arms.names), arms.reference)
     return in_space(arms, space)
 
 
@@ -282,7 +286,7 @@ def own_arms(transaction: Transaction, names: Sequence[AnyName], points: Sequenc
         places = [find_arm(had, name) for name in names]
         names = [name if place is None else had.names[place] for name, place in zip(names, places, strict=True)]
         if not points and None not in places:
-            return subset(had, cast(list[int], places), np.ones(len(names)))
+            return with_reference(subset(had, cast(list[int], places), np.ones(len(names))), None)
     numbers = not any(isinstance(name, str) for name in names)
     if points and not transaction.space.axes:
         raise InputError("this study's arms are only names, and take no `coords`")

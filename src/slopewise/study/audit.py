@@ -12,7 +12,7 @@ from slopewise.study.database.plans import Plan, control_in, payoff_in, plans_of
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import all_assignments
-from slopewise.study.gain import is_doubted
+from slopewise.study.gain import standings_in_gain
 
 VERSION = 2
 COLUMNS = "kind episode period arm probability trials reward payoff plan time visitor control origin gain user change"
@@ -31,7 +31,7 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
                 yield from _plan_lines(by_id[plan.episode], plan, last[plan.episode, plan.period] is plan)
             for row in share:
                 yield from _outcome_lines(row, last)
-        for visitor, episode, arm, period, chance, made, reward, _ in all_assignments(transaction):
+        for visitor, episode, arm, period, chance, made, reward, *_ in all_assignments(transaction):
             if episode in by_id:
                 figures = {"probability": chance, "trials": 1, "reward": reward, "time": _time(made)}
                 yield _line("assignment", by_id[episode], period, arm) | figures | {"visitor": f"v{visitor.hex()}"}
@@ -55,30 +55,21 @@ def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str,
     arms = len(row.arms)
     planned = plan.trials(arms)
     payoff = plan.payoff(arms)
-    for arm, trials in enumerate(planned.tolist()):
-        figures = {"probability": trials / max(planned.sum(), 1), "trials": int(trials), "plan": plan.number}
+    for arm, (trials, chance) in enumerate(zip(planned.tolist(), plan.probabilities(arms).tolist(), strict=True)):
+        figures = {"probability": chance, "trials": int(trials), "plan": plan.number}
         if not np.isnan(payoff[arm]):
             figures["payoff"] = payoff[arm]
         yield _line("plan" if stands else "replaced plan", row, plan.period, arm, plan) | figures | {"time": plan.made}
 
 
 def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> Iterator[dict[str, Any]]:
+    standings = {} if row.traits.control is None else standings_in_gain(row, plans)
     for period in row.past.periods():
         plan, (trials, totals, _) = plans.get((row.id, period.key)), period.counts
-        control = control_in(row, plan)
-        payoffs, marks = payoff_in(row, period, plan), {"origin": "planned" if plan else "imported"}
-        marks["gain"] = (
-            "no control"
-            if control is None
-            else "unplanned"
-            if plan is None
-            else "doubted"
-            if is_doubted(row, period.key)
-            else ("counted" if trials[control] else "uncounted")
-        )
+        payoffs = payoff_in(row, period, plan)
+        marks = {"origin": "planned" if plan else "imported", "gain": standings.get(period.key, "no control")}
         for arm in np.flatnonzero(trials).tolist():
             figures = {"trials": int(trials[arm]), "reward": totals[arm], "payoff": payoffs[arm]}
             if plan:
-                planned = plan.trials(len(row.arms))
-                figures |= {"probability": planned[arm] / max(planned.sum(), 1), "plan": plan.number}
+                figures |= {"probability": plan.probabilities(len(row.arms))[arm], "plan": plan.number}
             yield _line("outcome", row, period.key, arm, plan) | figures | marks

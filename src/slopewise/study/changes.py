@@ -81,8 +81,10 @@ def _in_words(settings: Snapshot) -> dict[str, list[str]]:
         "least days": _unless(None, traits.min_days, "d"),
         "least share": _unless(0, guards.min_share, ".4g"),
         "most share": _unless(1, guards.max_share, ".4g"),
-        "holdout": _unless(0, guards.holdout, ".4g"),
+        "holdout": _unless(None, guards.holdout, ".4g"),
         "most loss": _unless(None, guards.max_loss, ".4g"),
+        "switchback": ["on"] if guards.switchback else [],
+        "unconfirmed prices": [names[arm] for arm in traits.unconfirmed or ()],
         "intended split": [f"{share / sum(settings.intended or ()):.3g}" for share in settings.intended or ()],
     }
 

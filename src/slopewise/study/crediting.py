@@ -25,6 +25,7 @@ from slopewise.study.database.saving import add_late_metrics, wake
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import (
     Assignment,
+    Purchase,
     assigned,
     digest,
     key_of_visitors,
@@ -112,6 +113,8 @@ class _Ledger:
         who = f"the visitor {credit.visitor!r} of episode {credit.episode!r}"
         if before is None:
             raise InputError(f"{who} is unknown: they were never assigned an arm while it was open, or were erased")
+        if before.earlier and before.reward + reward < 0 and self._refund_earlier(before, reward, metrics):
+            return Credited(is_new=True)
         is_refund = reward < 0 < before.reward  # what was counted can always be refunded
         if before.moved and not is_refund and (reward or not metrics):
             return Credited(is_new=False, is_left_out=True)
@@ -131,13 +134,30 @@ class _Ledger:
         if dormant := {row.episode for row in rows if self._rows[row.episode].dormant}:
             wake(transaction, dormant)
 
+    def _refund_earlier(self, own: Assignment, refund: float, metrics: dict[str, float]) -> bool:
+        """Take a refund off the latest earlier purchase in a switchback that covers it. Returns whether one did."""
+        purchases = own.purchases()
+        for place, purchase in reversed(list(enumerate(purchases))):
+            if purchase.reward + refund >= -ROUNDING:
+                purchases[place] = purchase._replace(reward=max(purchase.reward + refund, 0.0))
+                self._change(own.with_purchases(purchases))
+                self._count(own.episode, purchase, purchases[place].reward, metrics)
+                return True
+        return False
+
     def _add(self, before: Assignment, total: float, metrics: dict[str, float]) -> None:
-        visitor = before.visitor, before.episode
-        self._assignments[visitor] = self._changed[visitor] = before._replace(reward=total)
+        self._change(before._replace(reward=total))
+        self._count(before.episode, Purchase(before.period, before.arm, before.reward), total, metrics)
+
+    def _change(self, own: Assignment) -> None:
+        visitor = own.visitor, own.episode
+        self._assignments[visitor] = self._changed[visitor] = own
+
+    def _count(self, episode: int, before: Purchase, total: float, metrics: dict[str, float]) -> None:
         squares = math.nan if self._transaction.space.family == "bernoulli" else total**2 - before.reward**2
-        place = before.episode, before.period, before.arm
+        place = episode, before.period, before.arm
         self._added[place] = self._added.get(place, EMPTY).plus(Cell(0.0, total - before.reward, squares))
-        self._metrics[before.episode].add(before.period, before.arm, 0.0, metrics)
+        self._metrics[episode].add(before.period, before.arm, 0.0, metrics)
         self._transaction.count_recorded(1)
 
     def _refuse_impossible(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from slopewise.compiled.types import Bools
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.contradiction import warn_of
-from slopewise.episode.decision import Decision, Request
+from slopewise.episode.decision import Decision, Request, holdout_in_force
 from slopewise.episode.explanation import Explanation
 from slopewise.model.arms import Arms, mask_of
 from slopewise.model.cells import Cell
@@ -110,6 +110,8 @@ class Episode:
             "state": row.status,
             "keep": None if terms.kept is None else arms.names[terms.kept],
             **row.state.guards._asdict(),
+            "holdout": holdout_in_force(row.state.guards, terms.control is not None),
+            "unconfirmed": [arms.names[arm] for arm in terms.unconfirmed],
             "features": terms.features,
             "control": None if terms.control is None else arms.names[terms.control],
             "aim": terms.aim,
@@ -159,11 +161,12 @@ class Episode:
         batch: Name | None = None,
         holdout: float | None = None,
         max_loss: float | None = None,
+        switchback: bool | None = None,
     ) -> dict[AnyName, int]:
         """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
 
         def plan(chooser: Chooser, mask: Bools | None) -> Decision:
-            return chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps), mask)
+            return chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps, switchback), mask)
 
         split, conflict = self._decide(plan, allowed, batch)
         warn_of(conflict)

@@ -47,7 +47,7 @@ from slopewise.study.database.rows import (
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.settings import traits_by_name
 
-VERSION = 3
+VERSION = 4
 NOTES = "slopewise"
 
 
@@ -161,6 +161,11 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
             kept[name] = None if traits.kept is None else own.names[traits.kept]
             options[name] |= _stated(traits_by_name(traits, own.names)) | note.get("guards", {})
+            if first["version"] < 4 and options[name].get("holdout") == 0:  # which also stood for none that was stated
+                del options[name]["holdout"]
+            if traits.unconfirmed:  # such a price has to be offered again, and is then doubted again
+                allowed = set(traits.allowed or range(len(own))) - set(traits.unconfirmed)
+                options[name]["allowed"] = [own.names[arm] for arm in sorted(allowed)]
         own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
         columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
         counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff
@@ -195,9 +200,9 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
 
 
 def _completed(log: PeriodLog) -> PeriodLog:
-    """Return the log with its last period open. START alone is no period, unless it was left out."""
-    if log.keys == (START,) and not log.traffic.left_out:
-        return PeriodLog(traffic=log.traffic, metrics=log.metrics)
+    """Return the log with its last period open."""
+    if log.keys == (START,) and not log.keeps_lone_start:
+        return PeriodLog(traffic=log.traffic, metrics=log.metrics, designs=log.designs)
     log.open = log.names[-1]
     return log
 

@@ -3,11 +3,15 @@
 Within each period, the trials of every other arm are set against the control's average in that same
 period. A period's split is fixed before its outcomes, so each such difference is unbiased however
 the traffic adapted to earlier periods, and their errors are uncorrelated.
+
+A switchback period has one arm, and is set against what earlier periods foretold of the control. When the control
+itself is drawn, the error of that forecast is seen, and is divided by the control's chance. That takes out any bias.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -16,13 +20,19 @@ from slopewise.inference.counts import counts_by_period
 from slopewise.inference.likelihood import likelihood_of, reward_variances, smoothed_means
 from slopewise.inference.variances import trial_weights
 from slopewise.model.arms import Arms, family_code
+from slopewise.model.designs import Design
 from slopewise.model.families import reward_variance
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import goal_sign
-from slopewise.model.periods import is_date
+from slopewise.model.periods import Period, is_date
 from slopewise.study.database.plans import Plan, control_in, payoff_in
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.transfer.levelling import by_shape
+
+COUNTED = "counted"
+UNCOUNTED = "uncounted"
+UNPLANNED = "unplanned"
+DOUBTED = "doubted"
 
 Z = 1.959964
 ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
@@ -35,9 +45,9 @@ class Gain:
 
     Attributes:
         baseline: what the controls alone would have earned.
-        trials: those that it speaks for. It leaves out the `unplanned`, whose periods slopewise did not plan; the
-            `doubted`, of episodes with an alarm and periods that were left out; and the `uncounted`, in whose
-            periods the control was not tried.
+        trials: those that it speaks for. It leaves out the `unplanned`, whose periods had no plan before their
+            results; the `doubted`, of episodes with an alarm and periods that were left out; and the `uncounted`, in
+            whose periods the control had no trial or no chance, and in a switchback's first.
         episodes: each episode's gain, and its standard error.
         periods: the same for each period, over all episodes, in order of time. A doubted one adds 0.
     """
@@ -56,7 +66,7 @@ class Gain:
 
 def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:
     """Each row has a control, and has been loaded whole. `plans` are by episode and period."""
-    dated = [row for row in rows if row.state.log.count]
+    dated = [row for row in rows if row.state.log.count and row.state.log.designs]
     noises: dict[int, tuple[float, Floats]] = {}
     for places in by_shape([row.past for row in dated]):
         space = dated[0].arms.space
@@ -66,45 +76,109 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
         variances = np.where(pooled > 0, pooled, reward_variances(space, likelihood, np.zeros(len(places))))
         for place, dispersion, own in zip(places, likelihood.dispersion, variances[:, None] / weights, strict=True):
             noises[dated[place].id] = dispersion, np.nan_to_num(own)
-    by_episode, by_period, whole, unplanned, doubted = {}, dict[str, Floats](), np.zeros(5), 0.0, 0.0
+    by_episode = {}
+    by_period: dict[str, Floats] = {}
+    whole = np.zeros(4)
+    trials_by_standing = dict.fromkeys((UNPLANNED, DOUBTED, UNCOUNTED, COUNTED), 0.0)
     for row in rows:
-        arms, counts, periods = row.arms, row.state.counts, [p for p in row.past.periods() if (row.id, p.key) in plans]
-        unplanned += counts[0].sum() - sum(period.counts[0].sum() for period in periods)
-        doubted += sum(period.counts[0].sum() for period in periods if is_doubted(row, period.key))
-        by_period = {period.key: np.zeros(5) for period in periods if is_doubted(row, period.key)} | by_period
-        if not (periods := [period for period in periods if not is_doubted(row, period.key)]):
+        standings = standings_in_gain(row, plans)
+        for period in row.past.periods():
+            trials_by_standing[standings[period.key]] += period.counts[0].sum()
+            if standings[period.key] == DOUBTED:
+                by_period.setdefault(period.key, np.zeros(4))
+        periods = [period for period in row.past.periods() if standings[period.key] in (COUNTED, UNCOUNTED)]
+        is_counted = np.array([standings[period.key] == COUNTED for period in periods])
+        if not is_counted.any():
             continue
-        payoffs = np.array([payoff_in(row, period, plans[row.id, period.key]) for period in periods])
-        table = np.array([period.counts for period in periods])
-        dispersion, variances = noises[row.id]
-        controls = [control_in(row, plans[row.id, period.key]) or 0 for period in periods]
-        figures = _by_period(arms, counts, table, payoffs, controls, variances)
-        figures[:, 1] *= dispersion * ALLOWANCE
+        figures = _figures_of(row, periods, [plans[row.id, period.key] for period in periods], *noises[row.id])
+        figures = figures[is_counted]
         whole += figures.sum(axis=0)
-        if figures[:, 3].any():
-            by_episode[row.name] = float(figures[:, 0].sum()), math.sqrt(figures[:, 1].sum())
-        for period, own in zip(periods, figures, strict=True):
-            if own[3]:
-                by_period[period.key] = by_period.get(period.key, 0) + own
-    (value, _, baseline, trials, uncounted), half = whole.tolist(), Z * math.sqrt(whole[1])
+        by_episode[row.name] = float(figures[:, 0].sum()), math.sqrt(figures[:, 1].sum())
+        for period, own in zip(compress(periods, is_counted), figures, strict=True):
+            by_period[period.key] = by_period.get(period.key, 0) + own
+    value, variance, baseline, _ = whole.tolist()
+    half = Z * math.sqrt(variance)
     made = {key: plan.made for (_, key), plan in list(plans.items())[::-1]}
     order = sorted(by_period, key=lambda key: key if is_date(key) else made[key].replace("T", " "))
     periods_gain = {key: (float(by_period[key][0]), math.sqrt(by_period[key][1])) for key in order}
-    counted = int(trials), int(uncounted), int(unplanned), int(doubted)
-    return Gain(value, value - half, value + half, baseline, *counted, by_episode, periods_gain)
+    return Gain(
+        value=value,
+        low=value - half,
+        high=value + half,
+        baseline=baseline,
+        trials=int(trials_by_standing[COUNTED]),
+        uncounted=int(trials_by_standing[UNCOUNTED]),
+        unplanned=int(trials_by_standing[UNPLANNED]),
+        doubted=int(trials_by_standing[DOUBTED]),
+        episodes=by_episode,
+        periods=periods_gain,
+    )
 
 
-def is_doubted(row: EpisodeRow, period: str) -> bool:
-    return bool(row.state.log.traffic.faulty()) or period in row.state.log.traffic.left_out
+def standings_in_gain(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> dict[str, str]:
+    """Return, by each period's key, whether it counts in the gain of an episode that has a control, or why not."""
+    log = row.state.log
+    standings = {}
+    has_forecast = False  # of what the control would earn, which takes an earlier period
+    for period in row.past.periods():
+        plan = plans.get((row.id, period.key))
+        trials = period.counts[0]
+        if plan is None or log.designs.get(period.key, Design.ORDINARY) == Design.ORDINARY:
+            standings[period.key] = UNPLANNED
+        elif log.traffic.faulty() or period.key in log.traffic.left_out:
+            standings[period.key] = DOUBTED
+        else:
+            control = control_in(row, plan) or 0
+            if draw := plan.draw(len(trials)):
+                counts = has_forecast and draw.chances[control] > 0 and trials.argmax() == draw.arm and trials.any()
+            else:
+                counts = trials[control] > 0
+            standings[period.key] = COUNTED if counts else UNCOUNTED
+            has_forecast |= bool(trials.any())
+    return standings
 
 
-def _by_period(
+def _figures_of(
+    row: EpisodeRow, periods: list[Period], plans: list[Plan], dispersion: float, variances: Floats
+) -> Floats:
+    """Return `(T, 4)` each planned period's gain, its variance, the baseline and the trials."""
+    payoffs = np.array([payoff_in(row, period, plan) for period, plan in zip(periods, plans, strict=True)])
+    table = np.array([period.counts for period in periods])
+    controls = [control_in(row, plan) or 0 for plan in plans]
+    figures = _of_splits(row.arms, table.sum(axis=0), table, payoffs, controls, variances)
+    figures[:, 1] *= dispersion * ALLOWANCE
+    draws = [plan.draw(len(row.arms)) for plan in plans]
+    if places := [place for place, draw in enumerate(draws) if draw]:
+        chances = [draw.chances[control] if draw else 0.0 for draw, control in zip(draws, controls, strict=True)]
+        figures[places] = _of_switchbacks(row.arms, table, payoffs, controls, np.array(chances))[places]
+    return figures
+
+
+def _of_switchbacks(arms: Arms, periods: Floats, payoffs: Floats, controls: list[int], chances: Floats) -> Floats:
+    """Return the same figures, as if each period were a switchback in which the control had these `(T,)` chances."""
+    control = np.arange(len(periods)), controls
+    trials = periods[:, 0].sum(axis=1)
+    earned = (payoffs * periods[:, 1]).sum(axis=1)
+    earlier = periods[:, :2].cumsum(axis=0) - periods[:, :2]
+    of_control = earlier[control[0], :, controls]
+    earlier_trials, earlier_totals = np.where(of_control[:, :1] > 0, of_control, earlier.sum(axis=2)).T
+    foretold = trials * payoffs[control] * earlier_totals / np.maximum(earlier_trials, 1)
+    surprise = np.where(earlier_trials > 0, earned - foretold, 0.0)
+    inverse_chances = np.divide(1, chances, out=np.ones(len(chances)), where=chances > 0)
+    baseline = foretold + (periods[:, 0].argmax(axis=1) == controls) * surprise * inverse_chances
+    # The control may not have been drawn yet, so every period's surprise stands for how large its own could be.
+    per_trial = np.square(surprise).sum() / max(np.square(trials[earlier_trials > 0]).sum(), 1)
+    variances = per_trial * np.square(trials) * (inverse_chances - 1)
+    return np.column_stack([goal_sign(arms) * (earned - baseline), variances, baseline, trials])
+
+
+def _of_splits(
     arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, controls: list[int], variance: Floats
 ) -> Floats:
-    """`(T, 5)`: the gain, its variance, the baseline, and the trials that are counted and not."""
+    """Return the same figures, as if each period were split, and gave the control some trials."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms.family, whole[0], whole[1])
     control = np.arange(len(periods)), controls
-    counted, everyone = trials[control] > 0, trials.sum(axis=1)
+    everyone = trials.sum(axis=1)
     weights = payoffs * goal_sign(arms)
     weights[control] *= 1 - everyone / np.maximum(trials[control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
@@ -117,7 +191,6 @@ def _by_period(
     )
     variances = reward_variance(family_code(arms), cells, variance)
     baseline = payoffs[control] * totals[control] * everyone / np.maximum(trials[control], 1)
-    figures = np.column_stack(
+    return np.column_stack(
         [(weights * totals).sum(axis=1), (weights**2 * trials * variances).sum(axis=1), baseline, everyone]
     )
-    return np.column_stack([np.where(counted[:, None], figures, 0), everyone * ~counted])

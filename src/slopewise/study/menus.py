@@ -22,6 +22,12 @@ class Menu(NamedTuple):
     has_ended: bool  # for good or for now
     stand_in: int | None  # what a visitor gets in place of an assignment; None until a winner is stored
 
+    @property
+    def is_switchback(self) -> bool:
+        """Whether all visitors now get one arm. A plan in force has the say, until the next one."""
+        plan = self.offer.plan
+        return self.offer.row.state.guards.switchback if plan is None else plan.arms[0].chance is not None
+
     def is_current(self) -> bool:
         """Return False once a plan for a later date has started."""
         return not self.offer.next_period or is_ahead(self.offer.next_period)
@@ -29,10 +35,10 @@ class Menu(NamedTuple):
     def chances(self, holdout: float) -> list[float]:
         """Return a new visitor's chance of each arm. The control gets the larger of this holdout and its own."""
         row = self.offer.row
-        holdout = max(holdout, row.state.guards.holdout)
+        holdout = max(holdout, row.state.guards.holdout or 0)
         weights: list[float] = list(self.planned if any(self.planned) else self.usable)
         control = row.traits.control
-        if control is not None and self.usable[control]:
+        if control is not None and self.usable[control] and not self.is_switchback:
             others = sum(weights) - weights[control]
             weights[control] = max(weights[control], others * holdout / max(1 - holdout, 1e-12))
         whole = sum(weights)

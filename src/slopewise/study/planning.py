@@ -31,6 +31,7 @@ from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow, settings_c
 from slopewise.study.database.saving import insert_new, save, save_progress
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import Lesson, LoadedEpisodes
+from slopewise.study.prices import too_far
 from slopewise.study.recording import check_period
 from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
 
@@ -156,11 +157,15 @@ def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeR
             row.state.withdraw(row.state.pending)
     _refuse_unpaid(transaction, rows)
     _refuse_borrowed(transaction, rows)
+    if not request.is_scheduled:  # a server goes on without them
+        _refuse_unconfirmed(rows)
     if request.period is not None:
         check_period(transaction, rows, request.period)
 
     latest = {plan.episode: plan for plan in earlier}
     replanned = [row for row in rows if row.id in latest]
+    for row in replanned:
+        row.earlier_draw = latest[row.id].draw(len(row.arms))
     mostly_reported = [row.name for row in replanned if _withdraw_earlier(row, latest[row.id], request.period)]
     touched = {row.key for row in (*revised, *woken, *replanned)}
     return _Prepared(touched, bool(woken) or any_teaches(revised), mostly_reported)
@@ -290,3 +295,10 @@ def _refuse_borrowed(transaction: Transaction, rows: list[EpisodeRow]) -> None:
         has_chosen_among_them = row.traits.allowed is not None or row.traits.payoff is not None
         if row.origin == LISTED and not has_chosen_among_them and not row.state.counts[0].any():
             raise InputError(f"in this study episodes have arms of their own; give {row.name!r} `arms` or `allowed`")
+
+
+def _refuse_unconfirmed(rows: list[EpisodeRow]) -> None:
+    for row in rows:
+        if row.traits.unconfirmed:
+            prices = some(row.arms.names[arm] for arm in row.traits.unconfirmed)
+            raise InputError(f"episode {row.name!r}: {too_far(prices)}")

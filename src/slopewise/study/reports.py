@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Decision, Guards, Request
+from slopewise.episode.decision import Decision, Guards, Request, holdout_in_force
 from slopewise.episode.explanation import Explanation, reasons_for
 from slopewise.episode.search import Search
 from slopewise.model.arms import Arms
 from slopewise.model.axes import Axis
+from slopewise.model.designs import Design
 from slopewise.model.features import Features
 from slopewise.model.metrics import Limit
 from slopewise.model.names import AnyName, text_of
@@ -44,6 +46,7 @@ class Days(NamedTuple):
     counts: Floats  # (T, 2, K) trials and totals
     earlier: int  # how many came before
     left_out: Sequence[str]
+    ordinary: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Results:
     next: Split | None  # if that plan is out of date, or there is none
     aim: str
     guards: Guards
+    holdout: float  # as it is in force
     limits: Mapping[str, Limit]
     features: Features
 
@@ -147,6 +151,7 @@ def _results(
         next=fresh,
         aim=chooser.terms.aim,
         guards=row.state.guards,
+        holdout=holdout_in_force(row.state.guards, row.traits.control is not None),
         limits=dict(row.traits.limits),
         features=dict(row.traits.features),
     )
@@ -169,4 +174,6 @@ def _days(log: PeriodLog, arms: list[int]) -> Days:
     places = np.flatnonzero(log.counts[:, :2].any(axis=(1, 2))).tolist()
     latest = places[-MOST_DAYS:]
     counts = log.counts[latest, :2][:, :, arms]
-    return Days([log.keys[place] for place in latest], counts, len(places) - len(latest), list(log.traffic.left_out))
+    keys = [log.keys[place] for place in latest]
+    ordinary = list(compress(keys, log.period_designs()[latest] == Design.ORDINARY))
+    return Days(keys, counts, len(places) - len(latest), list(log.traffic.left_out), ordinary)

@@ -33,6 +33,7 @@ class Schedule:
     min_share: float | None = None
     holdout: float = 0
     max_loss: float | None = None
+    switchback: bool = False
 
     def __post_init__(self) -> None:
         checks.number(self.seconds, "the period, in seconds,", 1)
@@ -53,7 +54,9 @@ class Schedule:
         share = self.share(arms) if self.min_share is None else self.min_share  # it gives way where it must
         guards = own if self.min_share is None and own.min_share else own._replace(min_share=share)
         max_loss = own.max_loss if self.max_loss is None else self.max_loss
-        return guards._replace(holdout=max(self.holdout, own.holdout), max_loss=max_loss) if has_control else guards
+        holdout = max(self.holdout, own.holdout or 0) if self.holdout else own.holdout
+        guards = guards._replace(switchback=self.switchback or own.switchback)
+        return guards._replace(holdout=holdout, max_loss=max_loss) if has_control else guards
 
     def safeguards_for(self, revision: Revision) -> Settings:
         """Return the change that gives an episode, as it is about to be, the schedule's safeguards."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
@@ -18,18 +19,19 @@ from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.features import Features, checked_features
 from slopewise.model.history import checked_split, intend
 from slopewise.model.metrics import Limit, checked_limits
-from slopewise.model.names import AnyName, Name
+from slopewise.model.names import AnyName, Name, listed_names
 from slopewise.model.payoffs import has_payoffs, payoff_from
 from slopewise.model.periods import START, is_unplanned, resumed
-from slopewise.model.placing import admitted
+from slopewise.model.placing import admitted, placed_by_control
 from slopewise.model.pooling import padded
-from slopewise.study.arms import add_own, ensure_arms, find_arm, is_paid, offered_by, own_arms, position_in
+from slopewise.study.arms import add_own, arm_name_of, ensure_arms, find_arm, is_paid, offered_by, own_arms, position_in
 from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.loading import with_payoffs, with_traffic
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import check_same_type
+from slopewise.study.prices import far_prices
 
 
 class Settings(TypedDict, total=False):
@@ -49,7 +51,8 @@ class Settings(TypedDict, total=False):
         limits: a `Limit` by metric. None in place of one lifts it.
         min_days: that dated periods must span before it may stop without a winner.
         split: how trials were meant to be shared where slopewise made no plan: "even", or each arm's share.
-        min_share, max_share, holdout, max_loss: the safeguards of `allocate`, which stay in force.
+        min_share, max_share, holdout, max_loss, switchback: as for `allocate`. They stay in force.
+        confirm: prices that are meant, though they lie far from the others. Without that they are not tried.
         paused: whether visitors get the control, uncounted.
         open: True opens it again, if it is imported, paused or closed.
         distinct: True says that a new name is no misspelling of a known one.
@@ -69,6 +72,8 @@ class Settings(TypedDict, total=False):
     max_share: float | None
     holdout: float | None
     max_loss: float | None
+    switchback: bool | None
+    confirm: Iterable[Name] | None
     paused: bool | None
     open: bool | None
     distinct: bool | None
@@ -160,10 +165,15 @@ def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None
     for option in change.keys() - Settings.__optional_keys__:
         raise unknown("option", option, Settings.__annotations__)
     given: dict[str, Any] = {name: value for name, value in change.items() if value is not None}
+    offered_before = set(compress(row.arms.names, _offered(row))) if row.id or row.origin == LISTED else set()
+    row.traits = row.traits._replace(unconfirmed=None)
     if "arms" in given or "coords" in given:
         _change_arms(transaction, row, given)
     ensure_arms(transaction, row)
     _change_offer(row, given)
+    if row.origin != LISTED:
+        row.arms = placed_by_control(row.arms, row.traits.control)
+        _doubt_far_prices(transaction, row, offered_before, given.get("confirm", ()))
     _change_terms(transaction, row, given)
     _change_state(row, given)
 
@@ -253,6 +263,16 @@ def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
             raise InputError(f"its control, {row.arms.names[place]!r}, has no payoff, as its other arms have")
     if not offered.any():
         raise InputError("none of its allowed arms would have a payoff")
+
+
+def _doubt_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
+    """A price that is new, untried and far from the others waits for the user's word."""
+    is_new = np.array([name not in offered_before for name in row.arms.names]) & (row.state.counts[0] == 0)
+    confirmed = [find_arm(row.arms, name) for name in listed_names(confirm, "confirmed price")]
+    if is_new.any() and row.origin != RANGED:
+        is_far = far_prices(row.arms, arm_name_of(transaction, row), _offered(row), row.traits.control)
+        doubted = tuple(arm for arm in np.flatnonzero(is_new & is_far).tolist() if arm not in confirmed)
+        row.traits = row.traits._replace(unconfirmed=doubted or None)
 
 
 def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:

@@ -43,6 +43,7 @@ from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_read_
 from slopewise.study.naming import check_distinct, episode_key
 from slopewise.study.overview import Standing, known_columns, prospects, revisions, splits, standings
 from slopewise.study.planning import PlanRequest, decide
+from slopewise.study.prices import far_prices, too_far
 from slopewise.study.reports import Results, results_of
 from slopewise.study.schedule import FEWEST_TRIALS
 from slopewise.study.service import Service
@@ -252,7 +253,10 @@ class Study:
             defer: a new one is stored only by its first decision or record, and not if that is refused.
             settings: those of `Settings`. They are stored with it, and what is left out stays as it was.
         """
-        if any(value is not None and value is not False for value in settings.values()) or "paused" in settings:
+        if any(value is not None and value is not False for value in settings.values()) or settings.keys() & {
+            "paused",
+            "switchback",
+        }:
             return Episode(self._access, self.describe({name: settings})[0])
         with self._access.reading() as transaction:
             (row,) = bare_or_new(transaction, [name])
@@ -301,6 +305,7 @@ class Study:
         max_share: float | None = None,
         holdout: float | None = None,
         max_loss: float | None = None,
+        switchback: bool | None = None,
         describe: Mapping[Name, Settings] | None = None,
         progress: Callable[[float], object] | None = None,
         dry_run: bool = False,
@@ -317,7 +322,7 @@ class Study:
         options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
         if extra := options.keys() - counts.keys():
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
-        safeguards = Request(min_share, max_share, holdout, max_loss)
+        safeguards = Request(min_share, max_share, holdout, max_loss, switchback=switchback)
         guards_of(safeguards, Guards())  # refuses what is wrong for any episode
         if not trials:
             return {}
@@ -377,13 +382,27 @@ class Study:
         return gain_over_controls(rows, planned)
 
     def add_arm(
-        self, name: Name, *, coords: ArrayLike | None = None, payoff: float | None = None, group: Name | None = None
+        self,
+        name: Name,
+        *,
+        coords: ArrayLike | None = None,
+        payoff: float | None = None,
+        group: Name | None = None,
+        confirm: bool = False,
     ) -> None:
-        """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default."""
+        """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default.
+
+        A price far from the others is refused, unless you `confirm` it.
+        """
         with self._access.writing() as transaction:
             place = find_arm(arms := listed_arms(transaction), name)
             if place is None:
-                extend_list(transaction, with_arm(arms, name, coords, payoff, group))
+                longer = with_arm(arms, name, coords, payoff, group)
+                offered = np.append(transaction.active, True)
+                arm_name = transaction.settings.get("arm_name", "")
+                if not confirm and far_prices(longer, arm_name, offered, int(offered.argmax()))[-1]:
+                    raise InputError(too_far(text_of(name)))
+                extend_list(transaction, longer)
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")
             elif coords is not None and (

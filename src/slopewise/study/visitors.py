@@ -16,16 +16,19 @@ from slopewise.episode.cohort import Cohort
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.cells import Cell
+from slopewise.model.designs import Design
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, text_of
 from slopewise.study.access import Access
 from slopewise.study.crediting import Credit, Credited, checked_id, credit_all
 from slopewise.study.database.counts import SERVED, CountRow, add_counts, columns_of
+from slopewise.study.database.designs import put_designs
 from slopewise.study.database.offers import offers_of, store_winner
 from slopewise.study.database.saving import wake
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.database.visitors import (
     Assignment,
+    Purchase,
     assigned,
     digest,
     episodes_met,
@@ -49,6 +52,7 @@ class Lacking(Enum):
     EPISODE = auto()  # there is none of that name
     ASSIGNMENT = auto()
     PLAN = auto()  # and then an assignment
+    DRAW = auto()  # of a switchback's arm, by a plan
     WINNER = auto()
 
 
@@ -98,6 +102,7 @@ class Visitors:
                 for (episode, visitor, is_waiting), answer in zip(visits, answers, strict=True)
                 if (answer is Lacking.ASSIGNMENT or answer is Lacking.PLAN) and (is_waiting is None or is_waiting())
             }
+            made = _after_earlier_visits(transaction, made, menus)
             if made:
                 _store_new(transaction, made.values(), [menus[episode] for episode in {key for key, _ in made}])
         return [
@@ -197,6 +202,11 @@ class Visitors:
         ]
 
     def _answer(self, menu: Menu, own: Assignment | None) -> Answer | Lacking:
+        if menu.is_switchback and not menu.has_ended and any(menu.usable):
+            if not any(menu.planned):
+                return Lacking.DRAW if self._on_no_winner is None else Answer(menu.arms, menu.meanwhile(), None)
+            if own is None or own.period != menu.period():  # a visitor counts once in each period
+                return Lacking.ASSIGNMENT
         if own and menu.usable[own.arm] and not menu.has_ended:
             return Answer(menu.arms, own.arm, own, own if own.moved else None)
         if not own and not menu.has_ended and any(menu.usable):
@@ -216,11 +226,27 @@ class Visitors:
         chances = menu.chances(holdout)
         ends = list(accumulate(chances))
         arm = bisect(ends, draw * ends[-1])
+        if menu.offer.plan and menu.is_switchback:
+            chances = menu.offer.plan.probabilities(len(chances)).tolist()
         return Assignment(digest(secret, visitor), menu.id, arm, menu.period(), chances[arm], time.time(), 0.0)
 
 
 def _read_menus(transaction: Transaction, keys: Collection[str]) -> dict[str, Menu]:
     return {key: menu_of(transaction, offer) for key, offer in offers_of(transaction, keys).items()}
+
+
+def _after_earlier_visits(
+    transaction: Transaction, made: dict[tuple[str, str], Assignment], menus: dict[str, Menu]
+) -> dict[tuple[str, str], Assignment]:
+    """A switchback's new assignment replaces the visitor's last. It keeps what they bought then, for any refund."""
+    again = {visit: own for visit, own in made.items() if menus[visit[0]].is_switchback}
+    if not again:
+        return made
+    known = assigned(transaction, {own.visitor for own in again.values()}, {own.episode for own in again.values()})
+    for visit, own in again.items():
+        if last := known.get((own.visitor, own.episode)):
+            made[visit] = own.with_purchases([*last.purchases(), Purchase(last.period, last.arm, last.reward)])
+    return made
 
 
 def _store_new(transaction: Transaction, made: Collection[Assignment], menus: Sequence[Menu]) -> None:
@@ -229,6 +255,8 @@ def _store_new(transaction: Transaction, made: Collection[Assignment], menus: Se
     trials = Counter((own.episode, own.period, own.arm) for own in made)
     names = {key: key for _, key, _ in trials}  # a planned period has its name stored already, and keeps it
     add_counts(transaction, columns_of(CountRow(*cell, SERVED, Cell(count)) for cell, count in trials.items()), names)
+    unplanned = {menu.id for menu in menus if menu.offer.plan is None}
+    put_designs(transaction, list({(number, key, Design.SPLIT) for number, key, _ in trials if number in unplanned}))
     transaction.count_recorded(len(made))
     if dormant := [menu.id for menu in menus if menu.offer.row.dormant]:
         wake(transaction, dormant)

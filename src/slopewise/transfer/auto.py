@@ -12,13 +12,14 @@ from slopewise.model.history import MOST_CELLS, History, distinct_arms
 from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
 from slopewise.model.wording import counted
-from slopewise.transfer.base import Learner, comparable_rows, information, upper_quantile
+from slopewise.transfer.base import Learner, comparable_rows, upper_quantile
 from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.denoised import denoised_slopes
 from slopewise.transfer.features import featured_prior
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
 from slopewise.transfer.prior import inherited, typical_of
 from slopewise.transfer.trial import trial_of
+from slopewise.transfer.windows import information
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
 EVERY, MOST_HELD = 4, 24  # one episode in four is held out, counting back from the latest

@@ -1,7 +1,7 @@
 """What the learners have in common."""
 
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from typing import ClassVar
 
@@ -9,18 +9,16 @@ import numpy as np
 
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats, Ints
-from slopewise.inference.basis import RANK
 from slopewise.model.arms import MOST_COMPARED, Arms, playable
 from slopewise.model.checks import Configured
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, checked_history, distinct_arms, trusted
-from slopewise.model.transfer import Bounds, CurvePrior, PeriodEffects, Transfer, noting
+from slopewise.model.history import History, checked_history, distinct_arms, ordinary_part, randomised_part, trusted
+from slopewise.model.transfer import Bounds, CurvePrior, Part, PeriodEffects, Transfer, noting
 from slopewise.model.wording import counted
-from slopewise.transfer.levelling import levelled
+from slopewise.transfer.levelling import levelled, shared_effects
+from slopewise.transfer.sales import learn_from_sales
 from slopewise.transfer.surfaces import surfaces_of
-
-# A larger fit knows the usual curve better, and takes longer.
-LEAST_ROOM, WORK = 200, 900_000  # episodes in any fit; and, where that allows more, multiplications in a pass
+from slopewise.transfer.windows import widest, window
 
 
 class Learner(metaclass=Configured):
@@ -54,49 +52,43 @@ class Learner(metaclass=Configured):
             return Transfer(self.method, notes=(note, *doubted), learned=tuple(surfaces), space=space)
         if self.method != "none":
             playable(max(distinct_arms(history), key=len))
-        rows = window(widest(history), lengths) if self.fitted else np.flatnonzero(lengths)
         with one_thread():
-            level, effects = levelled(history if len(rows) == len(history) else history[rows])
-            transfer = self._learn(level)
-        learned = (*transfer.learned, *surfaces, *[PeriodEffects(effects)] * bool(effects and CurvePrior in self.gives))
-        transfer = noting(
-            replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubted
+            transfer = self._learn_from_periods(history)
+        learned = (*transfer.learned, *surfaces)
+        return noting(replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubted)
+
+    def _learn_from_periods(self, recorded: History) -> Transfer:
+        """Learn from the randomised trials. A prior also learns what periods were like, and what sales are worth."""
+        tests = randomised_part(recorded)
+        sales = ordinary_part(recorded) if tests is not recorded else recorded[:0]
+        rows = window(widest(tests), tests.lengths) if self.fitted else np.flatnonzero(tests.lengths)
+        tellers = np.union1d(rows, window(widest(recorded), recorded.lengths)) if len(sales) else rows
+        effects = shared_effects(recorded if len(tellers) == len(recorded) else recorded[tellers])
+        is_prior = CurvePrior in self.gives
+        parts: list[Part] = [PeriodEffects(effects)] if effects and is_prior else []
+        if not len(rows):
+            note = "There are no randomised trials to learn from yet; ordinary sales alone prove nothing."
+            return Transfer(self.method, notes=(note,), learned=tuple(parts))
+        level = levelled(tests if len(rows) == len(tests) else tests[rows], effects)
+        transfer = self._learn_beside_sales(level, sales, effects) if is_prior else self._learn(level)
+        if len(rows) < (count := np.count_nonzero(tests.lengths)):
+            transfer = noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
+        return replace(transfer, learned=(*transfer.learned, *parts))
+
+    def _learn_beside_sales(self, tests: History, sales: History, effects: Mapping[str, float]) -> Transfer:
+        tests, sales_prior = learn_from_sales(tests, sales, effects)
+        transfer = self._learn(tests)
+        if sales_prior is None or CurvePrior not in transfer.parts:
+            return transfer
+        note = (
+            f"An episode's own ordinary sales are a hint, of which {sales_prior.weight:.0%} is expected to come true."
         )
-        if len(rows) < (count := np.count_nonzero(lengths)):
-            return noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
-        return transfer
+        details = {**transfer.details, "sales_weight": sales_prior.weight}
+        return noting(replace(transfer, learned=(*transfer.learned, sales_prior), details=details), note)
 
     def _learn(self, history: History) -> Transfer:
         """`history` has at least one episode, none that is empty, and no periods' effects."""
         raise NotImplementedError
-
-
-def usual_length(lengths: Ints | Floats) -> float:
-    """The length of the episode that the median trial belongs to, which barely started ones do not move."""
-    ordered = np.sort(lengths)
-    sums = ordered.cumsum(dtype=float)
-    return float(ordered[sums.searchsorted(sums[-1] / 2)])
-
-
-def information(lengths: Ints | Floats) -> Floats:
-    """How much each episode tells, from 0 to 1, which half of the usual length reaches."""
-    return np.minimum(lengths / max(usual_length(lengths) / 2, 1), 1)
-
-
-def widest(history: History) -> int:
-    """The most arms that an episode has."""
-    return int(np.diff(history.cells[1]).max())
-
-
-def window(arms: int, lengths: Ints | Floats, span: float = math.inf) -> Ints:
-    """The rows to fit: the latest that tell as much as `span` whole episodes, thinned to what a fit can hold."""
-    rank = min(arms, RANK)
-    room = max(LEAST_ROOM, WORK // (rank * (rank + arms)))
-    if len(lengths) <= min(span, room):
-        return np.flatnonzero(lengths)
-    told = information(lengths)
-    rows = np.flatnonzero((told > 0) & (told[::-1].cumsum()[::-1] <= min(span, room)))
-    return np.sort(rows[np.argsort(told[rows], kind="stable")[-room:]])
 
 
 def rank_from_top(beta: float, count: int) -> int:

@@ -18,9 +18,9 @@ from slopewise.model.arms import family_code
 from slopewise.model.families import from_latent, latent_noise, to_latent
 from slopewise.model.history import History, noise_variance
 from slopewise.model.transfer import CurvePrior, Mixture
-from slopewise.transfer.base import information, widest
 from slopewise.transfer.fitting import Cells, CurveModel
 from slopewise.transfer.sites import Sites
+from slopewise.transfer.windows import information, widest
 
 SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time
 # A prior for play has this share of the smooth fit added, so that a peak where none was seen before is still sought.

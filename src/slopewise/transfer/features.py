@@ -8,9 +8,9 @@ from slopewise.compiled.types import Floats
 from slopewise.model.families import to_latent
 from slopewise.model.history import History
 from slopewise.model.transfer import Forest
-from slopewise.transfer.base import information
 from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.forest import encoded, grow
+from slopewise.transfer.windows import information
 
 NOTABLE = 0.15  # of the most useful feature's effect, that another must have to be named
 

@@ -1,7 +1,7 @@
 """Taking periods' effects out of past episodes, before anything is learned from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,23 +18,19 @@ PASSES = 8  # convergence against time
 SHRINKAGE = 10.0  # events, or Gaussian trials, that speak for no effect: more trusts a few episodes' days less
 
 
-def levelled(history: History) -> tuple[History, dict[str, float]]:
-    """A history whose counts are as of an average period; and the effects of the periods that its episodes share.
-
-    Its logs stay as they were recorded.
-    """
+def levelled(history: History, effects: Mapping[str, float]) -> History:
+    """Return the history with its counts as of an average period, given the `shared_effects`. Its logs stay."""
     pasts = list(history.pasts)
     rows = [row for row, past in enumerate(pasts) if past.log.count > 1]
     if not rows:
-        return history, {}
+        return history
     dated = [pasts[row] for row in rows]
-    effects = shared_effects(history.space.family, dated)
     for places in by_shape(dated):
         likelihood = likelihood_of(history.space, counts_by_period([dated[place].log for place in places], effects))
         for place, counts in zip(places, independent_counts(history.space, likelihood), strict=True):
             past = dated[place]
             pasts[rows[place]] = Past(past.arms, counts, past.log, past.features, past.payoff)
-    return history_of(history.space, history.episodes, pasts, history.listed), effects
+    return history_of(history.space, history.episodes, pasts, history.listed)
 
 
 def by_shape(pasts: Sequence[Past]) -> Iterator[list[int]]:
@@ -51,14 +47,21 @@ class _Block(NamedTuple):
     totals: Floats
 
 
-def shared_effects(family: str, pasts: Sequence[Past]) -> dict[str, float]:
+def shared_effects(history: History) -> dict[str, float]:
     """Return the effects of the named periods that several episodes share, on the link scale.
 
-    Arms' means and periods' effects are fitted in turn (proportional fitting).
+    Arms' means and periods' effects are fitted in turn (proportional fitting). Ordinary sales count here: they prove
+    nothing of a price, but they do tell what a day was like.
     """
+    family = history.space.family
     alike: dict[tuple[tuple[str, ...], int], list[Floats]] = defaultdict(list)
-    for past in pasts:
-        alike[past.log.keys, len(past.arms)].append(past.log.trusted_counts())
+    for past in history.pasts:
+        log = past.log
+        if log.count > 1:
+            counts = log.counts
+            if log.traffic.left_out:
+                counts = counts * ~log.is_among(log.traffic.left_out)[:, None, None]
+            alike[log.keys, len(past.arms)].append(counts)
     numbers: dict[str, int] = {}
     sharers: Counter[str] = Counter()
     blocks = []

@@ -12,8 +12,9 @@ from slopewise.model.history import History, Past, history_of
 from slopewise.model.names import AnyName, Name
 from slopewise.model.outcomes import Outcome
 from slopewise.model.transfer import Transfer
-from slopewise.transfer.base import Learner, window
+from slopewise.transfer.base import Learner
 from slopewise.transfer.registry import Source, apply
+from slopewise.transfer.windows import window
 
 # Fitting sooner, and to fewer episodes, follows a drifting world better; it takes more time, and is noisier.
 REFIT_GROWTH, LONGEST_WAIT = 0.1, 24  # a fit is renewed when history has grown by this share, or this many episodes

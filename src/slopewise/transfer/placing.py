@@ -20,6 +20,7 @@ from slopewise.model.transfer import (
     Jumps,
     Mixture,
     Part,
+    SalesPrior,
     Surfaces,
     Transfer,
     check_fits,
@@ -56,13 +57,17 @@ def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | Non
     for places in batches((len(arms), len(arms) * len(prior.anchors)) for arms in lists):
         if len(lists[places[0]]) > MOST_COMPARED:  # they can only be searched
             continue
-        placing = Placing(prior, [_as_learned(transfer, lists[place]) for place in places])
+        as_learned = [_as_learned(transfer, lists[place]) for place in places]
+        placing = Placing(prior, as_learned)
         mixtures = placing.mixture()
         if forest is not None and features is not None:
             _follow_features(mixtures, placing, forest, features[places])
         jumps = map(Jumps, placing.own(prior.jumps))
         for place, mixture, own_jumps in zip(places, map(Mixture, *mixtures), jumps, strict=True):
             transfers[place] = _with(transfers[place], mixture, own_jumps)
+        if sales := transfer.part(SalesPrior):
+            for place, mixture in zip(places, map(Mixture, *Placing(sales.curves, as_learned).mixture()), strict=True):
+                transfers[place] = _with(transfers[place], sales._replace(placed=mixture))
     return transfers
 
 

@@ -12,9 +12,10 @@ from slopewise.model.history import History, noise_variance
 from slopewise.model.payoffs import gains, paid
 from slopewise.model.transfer import CurvePrior, Transfer, Typical, noting
 from slopewise.model.wording import counted
-from slopewise.transfer.base import Learner, information, usual_length
+from slopewise.transfer.base import Learner
 from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.sites import Sites
+from slopewise.transfer.windows import information, usual_length
 
 LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
 # A win adds this to an arm's chance of a jump, and less with each later episode. More holds on to a new winner

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from slopewise.model import checks
 from slopewise.model.arms import Space
 from slopewise.model.errors import InputError
-from slopewise.model.history import History, trusted
+from slopewise.model.history import History, randomised_part, trusted
 from slopewise.model.transfer import (
     NOTHING,
     ONLINE,
@@ -20,6 +20,7 @@ from slopewise.model.transfer import (
     Mixture,
     OnlineSlope,
     PeriodEffects,
+    SalesPrior,
     Surfaces,
     Transfer,
     Typical,
@@ -96,7 +97,15 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        gives: Set[type] = transfer.parts.keys() - {Typical, Forest, Mixture, Jumps, PeriodEffects, Surfaces}
+        gives: Set[type] = transfer.parts.keys() - {
+            Typical,
+            Forest,
+            Mixture,
+            Jumps,
+            PeriodEffects,
+            SalesPrior,
+            Surfaces,
+        }
         sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
         gives, sloped = transfer.gives, transfer.needs_coords
@@ -130,7 +139,7 @@ def _automatic(policy: Policy, believed: bool) -> Source:
 def apply(source: Source, history: History) -> Transfer:
     if isinstance(source, Transfer):
         return source
-    transfer = source(history if isinstance(source, Learner) else trusted(history))
+    transfer = source(history if isinstance(source, Learner) else randomised_part(trusted(history)))
     if not isinstance(transfer, Transfer):
         raise InputError(f"a learner must return a transfer, such as Lipschitz(2), not {transfer!r}")
     return transfer

@@ -22,12 +22,12 @@ from slopewise.model.history import History, Past, noise_variance
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import Forest, Mixture, Transfer, Typical
 from slopewise.policies.auto import Auto
-from slopewise.transfer.base import widest
 from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.features import featured_prior, useful_features
 from slopewise.transfer.forest import encoded
 from slopewise.transfer.placing import placed_all, shifts_at
 from slopewise.transfer.prior import inherited
+from slopewise.transfer.windows import widest
 
 FORMS = ("smooth", "joint")
 # More replays tell a smaller harm from chance, and make every fit slower.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from slopewise.cli.options import Format, grouped
+from slopewise.cli.options import Confirm, Format, Switchback, grouped
 from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
 from slopewise.cli.study.opening import Distinct, EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
 from slopewise.cli.study.showing import explanation_blocks
@@ -53,6 +53,8 @@ def plan(
     max_loss: Annotated[
         float | None, Option(help="Withdraw an arm that is likely to earn this share less than the control.")
     ] = None,
+    switchback: Switchback = None,
+    confirm: Confirm = None,
     batch: Annotated[
         str | None, Option(help="The plan's name, today's date by default. Planning it again replaces it.")
     ] = None,
@@ -63,7 +65,7 @@ def plan(
 ) -> None:
     """Split the next trials between the arms. They count as unreported until recorded.
 
-    The shares, the holdout and --max-loss stay in force for an episode until they are given again.
+    The shares, the holdout, --max-loss and --switchback stay in force for an episode until they are given again.
     """
     from slopewise.model.names import text_of
 
@@ -80,10 +82,12 @@ def plan(
         raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
     limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
+    limits["switchback"] = switchback
     if every or episode is None:
-        _plan_all(study, episode, sheet, count or trials or "trials", control, limits | {"batch": batch}, as_json)
+        options = limits | {"batch": batch, "confirm": confirm}
+        _plan_all(study, episode, sheet, count or trials or "trials", control, options, as_json)
         return
-    fresh, chosen = episode not in study, study.episode(episode, defer=True)
+    fresh, chosen = episode not in study, study.episode(episode, defer=True, confirm=confirm)
     caps = {chosen.find(arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
@@ -122,6 +126,9 @@ def _plan_all(
             path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
         )
     described = study.settings_for(products, control, sheet.distinct)
+    if confirmed := options.pop("confirm"):
+        for settings in described.values():
+            settings["confirm"] = confirmed
     with progress("Planning") as step:
         sizes = {name: products[name].trials for name in described}
         splits = study.plan(sizes, describe=described, progress=step, **options)

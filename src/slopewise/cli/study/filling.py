@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from slopewise.cli.learn import Log
-from slopewise.cli.options import Columns, Problem, figures, grouped, own_code, split_of
+from slopewise.cli.options import Columns, Confirm, Problem, Switchback, figures, grouped, own_code, split_of
 from slopewise.cli.output import Json, emit, items, numbers, pairs
 from slopewise.cli.study.opening import Batch, Distinct, EpisodeName, Name, Replace, Storage, names_in, open_study
 from slopewise.model.errors import InputError, StorageError
@@ -82,7 +82,7 @@ def new(
         {"name": name, "arms": count, "episodes": len(study.summary()) if log else 0, "trials": int(account or 0)},
         (f"The study {name!r} has {count} arms." if count else f"In the study {name!r}, each episode has its own arms.")
         + f" Imported {counted(account or 0, 'trial')}." * bool(log),
-        account.text() if account is not None and (account.left_out or account.already) else "",
+        account.text() if account is not None and (account.left_out or account.already or account.ordinary) else "",
     )
 
 
@@ -126,7 +126,7 @@ def import_log(
     account, read = study.import_history(history, batch=batch, dry_run=dry_run, **said), int(history.lengths.sum())
     rows = {
         name: getattr(account, name)
-        for name in ("rows", "new", "already", "corrected", "left_out", "emptied", "reward")
+        for name in ("rows", "new", "already", "corrected", "left_out", "emptied", "reward", "ordinary")
     }
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     emit(
@@ -187,6 +187,7 @@ def arm(
     coords: Annotated[str | None, Option(help="Its coordinates, if it is not a number itself.")] = None,
     payoff: Annotated[float | None, Option(help="Its payoff.")] = None,
     group: Annotated[str | None, Option(help="Its group, if the arms have groups.")] = None,
+    confirm: Annotated[bool, Option("--confirm", help="It is meant, though far from the other prices.")] = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
@@ -201,6 +202,7 @@ def arm(
             coords=numbers(coords, "--coords") or None,
             payoff=payoff,
             group=group and typed(group),
+            confirm=confirm,
         )
     emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {'retired' if retire else 'on offer'}.")
 
@@ -222,6 +224,8 @@ def episode(
     split: Annotated[
         list[str] | None, Option(metavar="ARM=SHARE", help="As intended without plans, or 'even'.")
     ] = None,
+    switchback: Switchback = None,
+    confirm: Confirm = None,
     pause: Annotated[bool, Option("--pause", help="Visitors get the control, and are not counted.")] = False,
     reopen: Annotated[bool, Option("--open", help="Open it again, if it is closed, paused or imported.")] = False,
     distinct: Distinct = False,
@@ -251,6 +255,8 @@ def episode(
         aim=aim,
         limits=limits,
         min_days=min_days,
+        switchback=switchback,
+        confirm=confirm,
         paused=pause or None,
         open=reopen,
         distinct=distinct,

@@ -26,8 +26,22 @@ class Trend(NamedTuple):
     groups: Ints  # (E, K)
 
 
+class OwnEvidence(NamedTuple):
+    """The say that episodes' own trials have in their splits, beside history and any trend."""
+
+    values: Floats  # (E, K, D) draws of each arm's signed value, by those trials alone
+    shares: Floats  # (E,) of the split, that go by these draws
+    support: Floats  # (E, K) the factor on the rest; under 1 for an arm that those trials refute
+
+
 def match_chances(
-    belief: Belief, expecting: Belief, gains: Floats, trend: Trend | None, sharing: Sharing, episodes: Bools
+    belief: Belief,
+    expecting: Belief,
+    gains: Floats,
+    trend: Trend | None,
+    own: OwnEvidence | None,
+    sharing: Sharing,
+    episodes: Bools,
 ) -> None:
     """Fill these episodes' splits. The curves are drawn from `expecting`: the belief with the pending trials in it."""
     latents = seeded_curves(expecting, sharing, NARROWING)
@@ -37,10 +51,20 @@ def match_chances(
     values = gains[:, :, None] * (from_latent(belief.family, latents) + 1e-9 * latents)
 
     def chances(has_room: Bools) -> Floats:
-        values[~has_room] = -math.inf  # an arm that is full stays so
-        return np.asarray(np.count_nonzero(values == values.max(axis=1, keepdims=True), axis=2), np.float64)
+        steered = _chances_of_best(values, has_room)
+        if own is None:
+            return steered
+        steered *= (1 - own.shares[:, None]) * own.support
+        return np.asarray(steered + (1 - steered.sum(axis=1, keepdims=True)) * _chances_of_best(own.values, has_room))
 
     sharing.fill(episodes, chances, PROMISING)
+
+
+def _chances_of_best(values: Floats, has_room: Bools) -> Floats:
+    if not has_room.all():
+        values = np.where(has_room[:, :, None], values, -math.inf)
+    wins = np.count_nonzero(values == values.max(axis=1, keepdims=True), axis=2)
+    return np.asarray(wins / np.maximum(wins.sum(axis=1, keepdims=True), 1))
 
 
 def seeded_curves(belief: Belief, sharing: Sharing, narrowing: float) -> Floats:

@@ -49,7 +49,7 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
     study.plan({form["name"]: product.trials}, describe=described, dry_run=True, **guards)
     given = study.prospects(form["name"], **described[form["name"]])
     means = {find_name(given["arms"], arm): mean for arm, mean in guesses.items()} or None
-    given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": guards["holdout"] or 0}
+    given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": guards["holdout"]}
     try:
         return forecast(batch=product.trials, means=means, runs=RUNS, seed=0, **given)
     except InputError as error:
@@ -101,6 +101,8 @@ def _read(
     product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
     described = study.settings_for({name: product}, distinct=bool(form["distinct"]))
     described[name]["aim"] = form["aim"] or None
+    described[name]["switchback"] = bool(form["switchback"])
+    described[name]["confirm"] = form["confirm"].split()
     if (holdout := form.share("holdout", "the holdout")) and control is None:
         raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
     holdout = None if control is None else USUAL_HOLDOUT if holdout is None else holdout

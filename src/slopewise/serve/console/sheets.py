@@ -140,7 +140,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     from slopewise.reading.logs import read_history
 
     given = _columns(form, "episode", *["arm", "rate" if form["rate"] else "reward"] * (not form["wide"]))
-    given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent") if form[name]}
+    given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent", "randomised") if form[name]}
     given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": study.has_labels}
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
     fresh = [name for name in history.episodes if name not in study]
@@ -169,6 +169,9 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     episode, trials = given.pop("episode"), given.pop("trials", FEWEST_TRIALS)
     products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
     described = study.settings_for(products, distinct=bool(form["distinct"]))
+    for settings in described.values():
+        settings["confirm"] = form["confirm"].split()
+        settings["switchback"] = {"yes": True, "no": False}.get(form["switchback"])
     revisions = study.revisions(described)
     typed = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
     guards = safeguard(study, schedule, described, **typed)

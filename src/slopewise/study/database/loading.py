@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,10 +11,12 @@ from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.episode.state import fresh_state
 from slopewise.model.arms import Arms
 from slopewise.model.counts import still_pending
+from slopewise.model.designs import Design
 from slopewise.model.errors import unknown
 from slopewise.model.metrics import Metrics, Sums
 from slopewise.model.names import AnyName, loose_key, plain
 from slopewise.model.periods import START
+from slopewise.model.pooling import summed
 from slopewise.model.traffic import KEPT, Planned, may_be_faulty
 from slopewise.study.database.rows import LISTED, EpisodeRow, decode_row, name_from_json, unpacked_payoff
 from slopewise.study.database.schema import episodes, metrics, payoffs
@@ -21,6 +24,7 @@ from slopewise.study.database.statements import select_among
 from slopewise.study.database.tables import (
     ARRIVAL,
     CHECKED,
+    DESIGN,
     EPISODE,
     NONE,
     PERIOD,
@@ -165,6 +169,7 @@ class _Unpacking:
             else:
                 traffic.found = []
         if any(not row.has_counts for row in self._rows):
+            self._fill_designs()
             self._fill_counts()
 
     def _slots_by(self, column: int) -> tuple[Ints, Ints]:
@@ -194,16 +199,34 @@ class _Unpacking:
             is_there = steps < lengths[rows, None]
             slots = planned_slots[((ends[rows + 1] - lengths[rows])[:, None] + steps) * is_there]
             seen, planned = np.moveaxis(self._cells_of(slots, arms, (CHECKED, PLANNED)), 2, 0)
-            is_suspect[rows] = may_be_faulty(seen * is_there[:, :, None], planned)
+            is_suspect[rows] = may_be_faulty(seen * is_there[:, :, None], planned, self._is_switchback(slots))
         return is_suspect
+
+    def _is_switchback(self, slots: Ints) -> Bools:
+        return np.asarray(self._table.slots[slots, DESIGN] == int(Design.SWITCHBACK))
 
     def _planned_periods(self, slots: Ints, arms: int) -> dict[str, Planned]:
         seen, planned = np.moveaxis(self._cells_of(slots, arms, (CHECKED, PLANNED)), 1, 0).tolist()
         keys = [self._table.keys[place] for place in self._table.slots[slots, PERIOD].tolist()]
         return {
-            key: Planned([plan], [], own if any(own) else [])
-            for key, plan, own in zip(keys, planned, seen, strict=True)
+            key: Planned([plan], [], own if any(own) else [], is_switchback=is_switchback)
+            for key, plan, own, is_switchback in zip(
+                keys, planned, seen, self._is_switchback(slots).tolist(), strict=True
+            )
         }
+
+    def _fill_designs(self) -> None:
+        slots, ends = self._slots_by(DESIGN)
+        pairs = np.ascontiguousarray(self._table.slots[slots][:, [PERIOD, DESIGN]])
+
+        @cache
+        def designs_of(content: bytes) -> dict[str, Design]:
+            own = np.frombuffer(content, np.int64).reshape(-1, 2).tolist()
+            return {self._table.keys[place]: Design(design) for place, design in own}
+
+        for row, (first, last) in zip(self._rows, pairwise(ends.tolist()), strict=True):
+            if not row.has_counts:
+                row.state.log.designs = row.stored_designs = designs_of(pairs[first:last].tobytes())
 
     def _fill_counts(self) -> None:
         slots, ends = self._slots_by(ARRIVAL)
@@ -215,7 +238,7 @@ class _Unpacking:
             by_period = self._cells_of(own_slots, self._arms[places[0]], (TRIALS, TOTAL, SCATTER))
             periods = self._table.slots[own_slots, PERIOD]
             rows = [self._rows[place] for place in places.tolist()]
-            for row, own_periods, own_counts, sums in zip(rows, periods, by_period, _sums_of(by_period), strict=True):
+            for row, own_periods, own_counts, sums in zip(rows, periods, by_period, summed(by_period), strict=True):
                 if not row.has_counts:
                     row.state.counts = sums
                     self._set_periods(row, own_periods.tobytes(), own_counts)
@@ -224,20 +247,11 @@ class _Unpacking:
     def _set_periods(self, row: EpisodeRow, places: bytes, counts: Floats) -> None:
         log = row.state.log
         keys = self._keys_of(places)
-        if keys and (keys != (START,) or START in log.traffic.left_out):  # START alone is no period
+        if keys and (keys != (START,) or log.keeps_lone_start):
             log.keys = keys
             log.names = self._names_of(places)
             log.counts = counts
             log.arrange()
-
-
-def _sums_of(by_period: Floats) -> Floats:
-    """Return `(E, 3, K)` counts over all periods, from `(E, T, 3, K)`."""
-    sums: Floats = np.ascontiguousarray(by_period.sum(axis=1))
-    trials = by_period[:, :, 0]
-    apart = by_period[:, :, 1] / np.maximum(trials, 1) - (sums[:, 1] / np.maximum(sums[:, 0], 1))[:, None]
-    sums[:, 2] += np.einsum("etk,etk,etk->ek", trials, apart, apart)
-    return sums
 
 
 def _take_answers(rows: list[EpisodeRow]) -> None:

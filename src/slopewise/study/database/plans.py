@@ -13,7 +13,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import OVER_LIMIT, PASSED_OVER, WITHDRAWN, Decision, Guards
+from slopewise.episode.decision import DRAWN, OVER_LIMIT, PASSED_OVER, WITHDRAWN, Decision, Guards
+from slopewise.episode.terms import Draw
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import Period, is_date, period_key
 from slopewise.model.pooling import padded
@@ -35,6 +36,7 @@ class PlannedArm(NamedTuple):
     excluded: bool = False  # by the caller
     cap: int | None = None
     reported: int = 0  # the trials that it already had in the period
+    chance: float | None = None  # of being drawn, in a switchback
 
 
 PLAIN_ARM = PlannedArm()
@@ -64,6 +66,20 @@ class Plan(NamedTuple):
         """Return the trials that each of so many arms already had in the period."""
         return padded([arm.reported for arm in self.arms], arms)
 
+    def draw(self, arms: int) -> Draw | None:
+        """Return a switchback's arm, and the chance that each of so many had; None for any other plan."""
+        if self.arms[0].chance is None:
+            return None
+        reasons = [arm.reason for arm in self.arms]
+        return Draw(reasons.index(DRAWN), padded([arm.chance for arm in self.arms], arms))
+
+    def probabilities(self, arms: int) -> Floats:
+        """Return the chance that a trial had of each of so many arms."""
+        if draw := self.draw(arms):
+            return draw.chances
+        trials = self.trials(arms)
+        return np.asarray(trials / max(trials.sum(), 1))
+
     def withdrawn(self) -> list[int]:
         """Return the arms that it gave no visitor, for their losses or for a limit."""
         return [
@@ -73,7 +89,7 @@ class Plan(NamedTuple):
         ]
 
     def decision(self, guards: Guards) -> Decision:
-        trials, _, reasons, excluded, _, _ = zip(*self.arms, strict=True)
+        trials, _, reasons, excluded, *_ = zip(*self.arms, strict=True)
         return Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
 
 
@@ -127,6 +143,7 @@ def _rows_of_plan(row: EpisodeRow, now: str) -> Iterator[tuple[Any, ...]]:
         decision.excluded.tolist(),
         map(dict(decision.caps or ()).get, range(len(trials))),  # type: ignore[arg-type]
         repeat(0) if period is None else period.counts[0].astype(np.int64).tolist(),
+        repeat(None) if decision.chances is None else decision.chances.tolist(),
         strict=False,
     )
     for place, arm in enumerate(arms):

@@ -12,15 +12,18 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.episode.decision import Guards
 from slopewise.episode.state import EpisodeState
+from slopewise.episode.terms import Draw
 from slopewise.formats.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
 from slopewise.formats.progress import NEVER, decode_decision, decode_limits, encode_decision, encode_limits
 from slopewise.model.arms import Arms, Space
+from slopewise.model.designs import Design
 from slopewise.model.features import NO_FEATURES, Features
 from slopewise.model.history import Past
 from slopewise.model.metrics import Limit, Metrics
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import PeriodLog
+from slopewise.model.placing import placed_by_control
 from slopewise.model.pooling import padded
 from slopewise.study.database.traffic import TrafficRecord
 
@@ -43,6 +46,7 @@ class Traits(NamedTuple):
     min_days: int | None = None
     kept: int | None = None  # the arm that the user closed it on
     paused: bool = False
+    unconfirmed: tuple[int, ...] | None = None  # prices that are not offered until the user confirms them
 
 
 SETTINGS_COLUMNS = ("arms", "closed", "dormant", *Traits._fields, "split")
@@ -66,10 +70,12 @@ class EpisodeRow:
     # What the database has, so that only what differs is written.
     stored_settings: tuple[Any, ...] = ()
     stored_metrics: Metrics | None = None
+    stored_designs: Mapping[str, Design] = field(default_factory=dict)
     traffic_record: TrafficRecord = field(default_factory=TrafficRecord)
     answered: Floats | None = None  # each arm's trials when `state.pending` was stored, until the counts are loaded
     is_latest_a_plan: bool = False  # whether its latest decision is in the table of plans
     repriced: tuple[str, ...] = ()  # the periods whose payoffs are still to be stored
+    earlier_draw: Draw | None = None  # while a switchback's period is being planned again
 
     @property
     def has_counts(self) -> bool:
@@ -118,6 +124,7 @@ def settings_columns(row: EpisodeRow) -> tuple[Any, ...]:
     stored = traits._replace(
         payoff=None if traits.payoff is None else packed(traits.payoff),  # type: ignore[arg-type]
         allowed=_json_or_null(traits.allowed),
+        unconfirmed=_json_or_null(traits.unconfirmed),
         features=_json_or_null(traits.features),
         limits=_json_or_null(encode_limits(traits.limits)),
     )
@@ -137,9 +144,9 @@ def progress_columns(row: EpisodeRow) -> tuple[Any, ...]:
 
 def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> EpisodeRow:
     """Return the episode that a row of the table describes. Its counts are still to be loaded."""
-    arms, origin = decode_own(stored["arms"], space, listed)
+    arms, origin = decode_own(stored["arms"], space, listed, stored["control"])
     count = len(arms)
-    guards = Guards(stored["min_share"], stored["max_share"], stored["holdout"], stored["max_loss"])
+    guards = Guards._make(map(stored.__getitem__, Guards._fields))
     pending, answered = padded(np.frombuffer(stored["pending"], "<f8").reshape(2, -1), count)
     state = EpisodeState(
         counts=np.zeros((3, count)),
@@ -163,6 +170,7 @@ def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> 
         min_days=stored["min_days"],
         kept=stored["kept"],
         paused=stored["paused"],
+        unconfirmed=stored["unconfirmed"] and tuple(json.loads(stored["unconfirmed"])),
     )
     return EpisodeRow(
         id=stored["id"],
@@ -189,19 +197,19 @@ def encode_own(arms: Arms, origin: str) -> str:
     return dumps(encode_arms(arms, arms.space) | {"origin": origin})
 
 
-def decode_own(text: str, space: Space, listed: Arms | None) -> tuple[Arms, str]:
+def decode_own(text: str, space: Space, listed: Arms | None, control: int | None = None) -> tuple[Arms, str]:
     if text:
-        return _own_arms(text, space)
+        return _own_arms(text, space, control)
     if listed is None:
         raise ValueError("an episode has no arms")
     return listed, LISTED
 
 
 @lru_cache(maxsize=32_768)
-def _own_arms(text: str, space: Space) -> tuple[Arms, str]:
+def _own_arms(text: str, space: Space, control: int | None) -> tuple[Arms, str]:
     stored = json.loads(text)
     origin = stored.pop("origin")
-    return decode_arms(stored, space), origin
+    return placed_by_control(decode_arms(stored, space), control), origin
 
 
 def name_as_json(name: AnyName) -> str:

@@ -8,6 +8,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model.metrics import Metrics
 from slopewise.model.names import loose_key
 from slopewise.study.database.counts import MOST_KEYS
+from slopewise.study.database.designs import save_designs
 from slopewise.study.database.rows import (
     PROGRESS_COLUMNS,
     SETTINGS_COLUMNS,
@@ -50,13 +51,14 @@ def save(transaction: Transaction, rows: Sequence[EpisodeRow]) -> None:
         transaction.change_settings(paid=True)
 
 
-def save_progress(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
+def save_progress(transaction: Transaction, rows: Sequence[EpisodeRow]) -> None:
     """Store only what a decision changes, for rows whose settings are as they were read."""
     values = []
     for row in rows:
         row.traffic_record.text = row.traffic_record.encoded(row.state.log.traffic)
         values.append((*progress_columns(row), row.traffic_record.text, row.id))
     update_by_id(transaction.connection, episodes, (*PROGRESS_COLUMNS, "traffic"), values)
+    save_designs(transaction, rows)
 
 
 def insert_new(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:

@@ -51,8 +51,10 @@ episodes = sa.Table(
     sa.Column("min_days", sa.BigInteger),
     sa.Column("min_share", sa.Double, nullable=False),
     sa.Column("max_share", sa.Double, nullable=False),
-    sa.Column("holdout", sa.Double, nullable=False),
+    sa.Column("holdout", sa.Double),
     sa.Column("max_loss", sa.Double),
+    sa.Column("switchback", sa.Boolean, nullable=False),
+    sa.Column("unconfirmed", sa.Text),  # JSON; prices that are far from the others
     # Its progress.
     sa.Column("open_period", sa.Text, nullable=False),  # JSON name of the one that records go to
     sa.Column("decisions", sa.BigInteger, nullable=False),
@@ -136,6 +138,16 @@ payoffs = sa.Table(
     sa.Column("payoff", sa.LargeBinary, nullable=False),  # as an episode's
     sqlite_with_rowid=False,
 )
+# How a period's trials were assigned, where a plan or the user has said so.
+designs = sa.Table(
+    "slopewise_designs",
+    metadata,
+    _of_episode(),
+    sa.Column("period", sa.Text, primary_key=True),
+    sa.Column("design", sa.Integer, nullable=False),  # a Design
+    sqlite_with_rowid=False,
+)
+
 plans = sa.Table(
     "slopewise_plans",
     metadata,
@@ -151,6 +163,7 @@ plans = sa.Table(
     sa.Column("excluded", sa.Boolean, nullable=False),
     sa.Column("cap", sa.BigInteger),
     sa.Column("reported", sa.BigInteger, nullable=False),
+    sa.Column("chance", sa.Double),
     # The rest is the same for all arms of a plan.
     sa.Column("made", sa.Text, nullable=False),  # ISO time; empty if it is not known
     sa.Column("starts", sa.Text, nullable=False),  # that time in UTC, or its period if that is a later date
@@ -198,6 +211,9 @@ assignments = sa.Table(
     sa.Column("made", sa.Double, nullable=False),  # Unix time
     sa.Column("reward", sa.Double, nullable=False),  # the sum of its outcomes so far
     sa.Column("moved", sa.Boolean),  # whether the visitor was last shown an arm in place of the assignment
+    sa.Column(
+        "earlier", sa.Text
+    ),  # JSON period, arm and reward of their earlier visits to a switchback, if they had any
     sqlite_with_rowid=False,
 )
 receipts = sa.Table(

@@ -17,7 +17,7 @@ from slopewise.model.arms import mean_range
 from slopewise.model.cells import pool
 from slopewise.study.database.counts import COUNT_COLUMNS, MOST_KEYS, SERVED, as_columns
 from slopewise.study.database.rows import EpisodeRow, packed
-from slopewise.study.database.schema import counts, episodes, packs, periods, plans
+from slopewise.study.database.schema import counts, designs, episodes, packs, periods, plans
 from slopewise.study.database.statements import select_among
 from slopewise.study.database.transaction import Transaction
 
@@ -25,7 +25,7 @@ SHELF = 1024  # episodes
 FEWEST_PACKED = 32  # episodes of a shelf that must be wanted, for all its packs to be worth reading
 MOST_PACKED_PERIODS = 5000  # in a study; with more, its episodes can hardly share them
 # The columns of a Table's slots...
-EPISODE, PERIOD, ARRIVAL, PLAN, WIDTH = range(5)
+EPISODE, PERIOD, ARRIVAL, PLAN, DESIGN, WIDTH = range(6)
 # ...and of its cells.
 TRIALS, TOTAL, SCATTER, CHECKED, PLANNED = range(5)
 NONE = -1
@@ -35,8 +35,9 @@ class Table(NamedTuple):
     """A *slot* is one period of one episode, and has a cell for each arm up to the last that has anything.
 
     Attributes:
-        slots: `(S, 5)` the episode's id; the period's position in `keys`; when its first counts arrived, or NONE; the
-            number of the latest plan that its traffic is held against, or NONE; and how many cells it has.
+        slots: `(S, 6)` the episode's id; the period's position in `keys`; when its first counts arrived, or NONE; the
+            number of the latest plan that its traffic is held against, or NONE; its stored Design, or NONE; and
+            how many cells it has.
         cells: `(C, 5)` of one slot after another: trials, total and scatter; the trials that the server did not
             assign itself; and those of that plan.
         keys, names: of the periods. The names are JSON.
@@ -73,7 +74,7 @@ def _from_packs(transaction: Transaction, shelf: int, known: Sequence[Any]) -> T
     query = sa.select(*packs.c["period", "revision", "slots", "cells"])
     query = query.where(packs.c.study == transaction.id, packs.c.shelf == shelf)
     found = {
-        key: (np.frombuffer(slots, "<i8").reshape(-1, 5), np.frombuffer(cells, "<f8").reshape(-1, 5))
+        key: (np.frombuffer(slots, "<i8").reshape(-1, 6), np.frombuffer(cells, "<f8").reshape(-1, 5))
         for key, revision, slots, cells in transaction.connection.execute(query)
         if revisions.get(key) == revision
     }
@@ -92,7 +93,7 @@ def _from_packs(transaction: Transaction, shelf: int, known: Sequence[Any]) -> T
                 fresh.cells[cell_ends[first] : cell_ends[last]],
             )
             transaction.unstored_packs[shelf, key] = revisions[key], slots.astype("<i8").tobytes(), packed(cells)
-    slots = np.concatenate([np.zeros((0, 5), np.int64), *(found[key][0] for key in revisions)])
+    slots = np.concatenate([np.zeros((0, 6), np.int64), *(found[key][0] for key in revisions)])
     slots[:, PERIOD] = np.arange(len(revisions)).repeat([len(found[key][0]) for key in revisions])
     cells = np.concatenate([np.zeros((0, 5)), *(found[key][1] for key in revisions)])
     return Table(slots, cells, list(revisions), [period.name for period in known])
@@ -103,7 +104,9 @@ def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None)
     counted = sa.select(*COUNT_COLUMNS, counts.c.arrival).where(counts.c.episode.in_(among))
     planned = sa.select(*plans.c["episode", "period", "arm", "number", "trials"])
     planned = planned.where(plans.c.episode.in_(among), plans.c.is_checked)
+    designed = sa.select(designs).where(designs.c.episode.in_(among))
     if keys is not None and len(keys) <= MOST_KEYS:
+        designed = designed.where(designs.c.period.in_(keys))
         counted = counted.where(counts.c.period.in_(keys))
         planned = planned.where(plans.c.period.in_(keys))
     count_rows = transaction.connection.execute(counted).all()
@@ -116,7 +119,7 @@ def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None)
     period_of = np.array([places.setdefault(key, len(places)) for key in (*found.periods, *plan_columns[1])], np.int64)
     codes, slot_of = np.unique((period_of << 32) + np.append(found.episodes, plan_episodes), return_inverse=True)
     arm_of = np.append(found.arms, plan_arms)
-    slots = np.full((len(codes), 5), NONE)
+    slots = np.full((len(codes), 6), NONE)
     slots[:, PERIOD], slots[:, EPISODE] = np.divmod(codes, 1 << 32)
     np.maximum.at(slots[:, WIDTH], slot_of, arm_of + 1)
     cell_of = (slots[:, WIDTH].cumsum() - slots[:, WIDTH])[slot_of] + arm_of
@@ -137,4 +140,13 @@ def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None)
     np.maximum.at(slots[:, PLAN], slot_of[of_plans], numbers)
     is_latest = numbers == slots[slot_of[of_plans], PLAN]
     cells[cell_of[of_plans][is_latest], PLANNED] = plan_trials[is_latest]
+
+    stated = [
+        ((places[key] << 32) + episode, design)
+        for episode, key, design in transaction.connection.execute(designed).all()
+        if key in places
+    ]
+    stated_codes, stated_designs = np.array(stated, np.int64).reshape(-1, 2).T
+    _, own_slots, rows = np.intersect1d(codes, stated_codes, assume_unique=True, return_indices=True)
+    slots[own_slots, DESIGN] = stated_designs[rows]
     return Table(slots, cells, list(places), [])

@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import json
 import os
 import secrets
 from collections import defaultdict
@@ -20,6 +21,14 @@ _of_visitors = sa.select(assignments).where(assignments.c.visitor.in_(sa.bindpar
 _ASSIGNED = _of_visitors.where(assignments.c.episode.in_(sa.bindparam("episodes", expanding=True)))
 
 
+class Purchase(NamedTuple):
+    """What a visitor brought in an earlier period of a switchback."""
+
+    period: str
+    arm: int
+    reward: float
+
+
 class Assignment(NamedTuple):
     visitor: bytes
     episode: int
@@ -29,6 +38,15 @@ class Assignment(NamedTuple):
     made: float
     reward: float
     moved: bool | None = None
+    earlier: str | None = None
+
+    def purchases(self) -> list[Purchase]:
+        """Return those of the visitor's earlier periods, the oldest first."""
+        return [Purchase(*own) for own in json.loads(self.earlier or "[]")]
+
+    def with_purchases(self, purchases: Iterable[Purchase]) -> "Assignment":
+        kept = [own for own in purchases if own.reward]
+        return self._replace(earlier=json.dumps(kept) if kept else None)
 
 
 def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:

@@ -13,10 +13,11 @@ class Account(int):
         new, already, corrected: how many rows were stored, were there already, and changed what was there.
         left_out: how many rows were not stored, by reason.
         emptied: how many stored rows `replace` took away because the file has none for them.
+        ordinary: how many of the file's trials are taken as ordinary sales, which are only a hint.
         reward: by how much the sum of the rewards changed.
     """
 
-    new = already = corrected = emptied = 0
+    new = already = corrected = emptied = ordinary = 0
     reward = 0.0
     left_out: Mapping[str, int] = MappingProxyType({})
 
@@ -34,4 +35,9 @@ class Account(int):
             sentences.append(f"It empties {counted(self.emptied, 'stored row')} that the file lacks.")
         if self.corrected:
             sentences.append(f"Rewards change by {self.reward:+,.10g} in all.")
+        if self.ordinary:
+            sentences.append(
+                f"It takes {counted(self.ordinary, 'trial')} as ordinary sales, not randomised: they are a hint, and "
+                "count in no verdict, lift or gain."
+            )
         return " ".join(sentences)

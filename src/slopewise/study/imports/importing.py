@@ -29,6 +29,7 @@ from slopewise.study.database.saving import insert_new, put_payoffs, save
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.account import Account
 from slopewise.study.imports.beside import has_beside, payoffs_to_store, settings_in, take_beside, take_intended
+from slopewise.study.imports.designs import ordinary_trials, take_designs, without_lone_start
 from slopewise.study.imports.incoming import SO_FAR, Imported, ImportOptions, Incoming, incoming_of
 from slopewise.study.imports.merging import Fate, Merged, Merger, Stored, is_late, joined, late_source
 from slopewise.study.imports.overlaps import older_running_totals, refuse_overlaps
@@ -48,6 +49,8 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         raise InputError(
             f"the history has {history.space.family} rewards, but the study has {transaction.space.family}"
         )
+    if options.batch is not None:
+        history = without_lone_start(history)
     distinct = set(map(episode_key, history.episodes)) if options.distinct else ()
     rows = with_counts(transaction, bare_or_new(transaction, history.episodes, distinct))
     episodes, revised = _placed(transaction, history, rows, options)
@@ -65,6 +68,8 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
     with_traffic(transaction, [episode.row for episode in beside])
     changed = take_intended(beside)
+    redesigned = take_designs(episodes, options.batch)
+    account.ordinary = ordinary_trials(episodes, options.batch)
     unsaved = writes.store(transaction, rows)
     changed |= writes.episodes()
     changed |= take_beside(transaction, beside, options)
@@ -73,6 +78,7 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     put_payoffs(transaction, [(row.id, key, payoff) for row, key, payoff in payoffs])
 
     # The `unsaved` need their row of the table of episodes written. The `changed` outdate fits and winners.
+    revised |= redesigned
     unsaved |= revised | woken | {episode.row.id for episode in beside}
     save(transaction, [row for row in rows if row.id in unsaved])
     changed |= revised | woken | {row.id for row, _, _ in payoffs}

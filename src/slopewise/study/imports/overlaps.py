@@ -2,8 +2,8 @@
 
 import datetime
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -57,13 +57,17 @@ def refuse_overlaps(
     named = defaultdict(list)
     for found in counts_from(transaction, ids, {NAMED + key for _, key in fresh if is_date(key)}):
         named[found.episode, found.source.removeprefix(NAMED)].append(found.period)
-    for (row, past, _), key in fresh:
+    clashes = {
+        row.id: _overlapping(row.state.log.keys, past.log.keys, days)
+        for row, past, _ in {episode.row.id: episode for episode, _ in fresh}.values()
+    }
+    for (row, _, _), key in fresh:
         if row.id in served:
             _refuse_served(transaction, row, key, served[row.id], days)
         if is_date(key):
             # The same trials may be there as a record that was named for the day, or by month, day or hour.
             others = [period for period in named.get((row.id, key), ()) if period != key]
-            others += _overlapping(row.state.log.keys, key, days) + _overlapping(past.log.keys, key, days)
+            others += clashes[row.id](key)
             if others:
                 raise InputError(
                     f"episode {row.name!r}, period {key!r}: the study has trials of that time already, in the period "
@@ -87,11 +91,22 @@ def _refuse_served(
         )
 
 
-@lru_cache(maxsize=1024)
-def _overlapping(keys: tuple[str, ...], key: str, days: int) -> list[str]:
-    """Return the other dates among `keys` that share a day with this one. Two times of one day do not count."""
-    others = (other for other in keys if is_date(other) and other != key and min(len(other), len(key)) <= DAY)
-    return [other for other in others if _have_a_day_in_common(key, other, days)]
+@lru_cache(maxsize=64)
+def _overlapping(stored: tuple[str, ...], given: tuple[str, ...], days: int) -> Callable[[str], list[str]]:
+    """Return a function that finds the other dates, among these keys, that share a day with one.
+
+    Two times of one day do not count. Episodes mostly have the same keys, and then share the function.
+    """
+    dates = list(filter(is_date, stored + given))
+
+    @cache
+    def others_of(key: str) -> list[str]:
+        others = (other for other in dates if other != key and min(len(other), len(key)) <= DAY)
+        return [other for other in others if _have_a_day_in_common(key, other, days)]
+
+    if days == 1 and all(len(date) == DAY for date in dates):
+        return lambda key: [] if len(key) == DAY else others_of(key)
+    return others_of
 
 
 def _have_a_day_in_common(key: str, other: str, days: int) -> bool:

@@ -65,7 +65,13 @@ class Writes:
         rows = self._rows
         for place in np.flatnonzero(np.isin(rows.episodes, list(watched))).tolist():
             log = by_id[rows.episodes[place]].state.log
-            log.see(rows.periods[place], int(rows.arms[place]), float(self._changes.trials[place]), live=False)
+            log.see(
+                rows.periods[place],
+                int(rows.arms[place]),
+                float(self._changes.trials[place]),
+                live=False,
+                is_record=False,
+            )
         put_counts(transaction, rows, self.names)
         transaction.count_recorded(np.maximum(np.abs(self._changes.trials), 1).sum())
         return watched

@@ -22,20 +22,21 @@ down_revision = "0003"
 START = "(start)"
 KEPT = 40  # planned periods that the split alarm watches
 PROMISING, PASSED_OVER, WITHDRAWN = 1, 4, 9  # reasons for an arm's trials
+SPLIT = 1  # a design
 MOST_WHOLE = 200  # arms in a plan that has a row for each
 AT_A_TIME = 200  # episodes
 Cell = tuple[int, float, float | None]  # trials, total and scatter
 Rows = dict[str, list[dict[str, Any]]]  # by table
 
 NEW_COLUMNS: dict[str, Any] = {
-    **dict.fromkeys(["min_share", "max_share", "holdout", "patience", "next_check"], sa.Double),
-    **{"version": sa.BigInteger, "decisions": sa.BigInteger, "paused": sa.Boolean},
+    **dict.fromkeys(["min_share", "max_share", "patience", "next_check"], sa.Double),
+    **{"version": sa.BigInteger, "decisions": sa.BigInteger, "paused": sa.Boolean, "switchback": sa.Boolean},
     **{"open_period": sa.Text, "pending": sa.LargeBinary},
 }
 NEW_OPTIONAL_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(["allowed", "features", "aim", "limits", "split", "decision", "traffic"], sa.Text),
     **{"payoff": sa.LargeBinary, "control": sa.Integer, "kept": sa.Integer},
-    **{"min_days": sa.BigInteger, "max_loss": sa.Double},
+    **{"min_days": sa.BigInteger, "holdout": sa.Double, "max_loss": sa.Double, "unconfirmed": sa.Text},
 }
 
 
@@ -46,6 +47,7 @@ def upgrade() -> None:
     added = NEW_COLUMNS | NEW_OPTIONAL_COLUMNS
     for name, kind in added.items():
         op.add_column("slopewise_episodes", sa.Column(name, kind))
+    op.add_column("slopewise_assignments", sa.Column("earlier", sa.Text))
     for name in ("edits", "arrivals"):
         op.add_column("slopewise_studies", sa.Column(name, sa.BigInteger))
     episodes = sa.table("slopewise_episodes", sa.column("id"), *(sa.column(*column) for column in added.items()))
@@ -102,7 +104,7 @@ def _create_tables() -> dict[str, sa.Table]:
     plan = {"share": real, "trials": big, "reason": whole, "excluded": sa.Boolean, "reported": big}
     plan |= {"made": text, "starts": text, "arms": whole, "is_checked": sa.Boolean, "floor": big}
     optional_plan = {"payoff": real, "cap": big, "favourite": whole, "control": whole}
-    optional_plan |= {"seen_trials": real, "seen_total": real}
+    optional_plan |= {"seen_trials": real, "seen_total": real, "chance": real}
     counted = {"trials": big, "total": real, "arrival": big}
     tables = {
         "periods": create("periods", "study", {"key": text}, {"name": text, "revision": big}),
@@ -110,6 +112,7 @@ def _create_tables() -> dict[str, sa.Table]:
         "memos": create("memos", "episode", cell | {"kind": text}, {"trials": big, "total": real}),
         "metrics": create("metrics", "episode", cell | {"metric": text}, sums),
         "payoffs": create("payoffs", "episode", {"period": text}, {"payoff": binary}),
+        "designs": create("designs", "episode", {"period": text}, {"design": whole}),
         "plans": create("plans", "episode", {"period": text, "number": big, "arm": whole}, plan, optional_plan),
     }
     pack = {"revision": big, "slots": binary, "cells": binary}
@@ -153,6 +156,7 @@ class _Converter:
                 progress = json.loads(episode.progress)
                 checked = self._convert_counts(episode, periods[number], sources[number], served[number], rows)
                 watched, is_latest_a_plan = self._convert_plans(number, progress, plans[number], rows)
+                rows["designs"] += _designs(number, progress, plans[number], periods[number], served[number])
                 columns = _settings(json.loads(episode.traits), progress) | _progress(episode, progress)
                 columns["decision"] = None if is_latest_a_plan else _json_or_null(progress["latest"])
                 rows["episodes"].append(columns | {"traffic": _traffic(progress, watched, checked), "row": number})
@@ -295,6 +299,18 @@ def _planned_arms(trials: list[int], split: dict[str, Any], details: dict[str, A
             yield own | {"arm": arm, "share": count / size}
 
 
+def _designs(
+    episode: int, progress: dict[str, Any], plans: list[Any], periods: list[Any], served: dict[tuple[str, int], Cell]
+) -> list[dict[str, Any]]:
+    """Return rows for the periods whose trials slopewise assigned: by a plan that came first, a server, or choices."""
+    first_plans = {plan.period: plan for plan in sorted(plans, key=lambda plan: -plan.number)}
+    keys = {key for key, plan in first_plans.items() if not any(json.loads(plan.split).get("reported", ()))}
+    keys |= {key for key, _ in served}
+    if progress["latest"] and not plans:
+        keys |= {period.key for period in periods}
+    return [{"episode": episode, "period": key, "design": SPLIT} for key in sorted(keys)]
+
+
 def _settings(traits: dict[str, Any], progress: dict[str, Any]) -> dict[str, Any]:
     columns = {name: traits.get(name) for name in ("control", "aim", "min_days", "kept")}
     columns |= {name: _json_or_null(traits.get(name)) for name in ("allowed", "features", "limits")}
@@ -303,6 +319,8 @@ def _settings(traits: dict[str, Any], progress: dict[str, Any]) -> dict[str, Any
     guards = progress.get("guards") or [0.0, 1.0, *((progress["latest"] or {}).get("guards") or (0.0, None))]
     columns |= dict(zip(("min_share", "max_share", "holdout", "max_loss"), guards, strict=True))
     return columns | {
+        "holdout": columns["holdout"] or None,  # 0 also stood for none that was stated
+        "switchback": False,
         "paused": bool(traits.get("paused")),
         "split": _json_or_null(progress.get("intended")),
         "version": 0,
@@ -329,6 +347,10 @@ def _traffic(progress: dict[str, Any], watched: dict[str, list[int]], checked: d
         is_regular = plans == [watched.get(key)] and not caps and not singles
         entries.append(key if is_regular and nonzero(seen) == nonzero(checked.get(key, [])) else entry)
     stored = {name: progress[name] for name in ("accepted", "left_out", "raised") if progress.get(name)}
+    reported = [entry for entry in progress.get("planned", ()) if any(entry[3])]
+    for key, plans, _, seen, _ in reported[-1:]:  # the latest period was always taken to come an arm at a time
+        if nonzero(plans[-1]).keys() - nonzero(seen).keys():
+            stored["in_parts"] = [key]
     if entries != list(watched)[-KEPT:]:
         stored["periods"] = entries
     return _json_or_null(stored)

@@ -1,0 +1,59 @@
+"""Whether an import's trials were randomised: what the file says of that, and how they are taken."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from slopewise.model.designs import Design, designs_of
+from slopewise.model.history import History, history_of
+from slopewise.model.names import AnyName
+from slopewise.model.periods import START, PeriodLog, period_key
+from slopewise.study.imports.incoming import Imported
+
+
+def without_lone_start(history: History) -> History:
+    """Return a history whose episodes can take a batch's name. One that is ordinary as a whole has the period START."""
+    if all(past.log.keys != (START,) for past in history.pasts):
+        return history
+    pasts = list(history.pasts)
+    for place, past in enumerate(pasts):
+        if past.log.keys == (START,):
+            pasts[place] = past._replace(log=replace(past.log, names=(), keys=(), counts=PeriodLog().counts))
+    renamed = history_of(history.space, history.episodes, pasts, history.listed)
+    renamed.rows = history.rows
+    return renamed
+
+
+def take_designs(episodes: Sequence[Imported], batch: AnyName) -> set[int]:
+    """Give the rows the designs that the file states, and return the ids of those that changed."""
+    changed = set()
+    for row, past, _ in episodes:
+        stated = past.log.designs
+        if batch is not None and not past.log.count and stated:
+            stated = {period_key(batch): stated[START]}
+        log = row.state.log
+        if not stated.items() <= log.designs.items():
+            log.designs = {**log.designs, **stated}
+            changed.add(row.id)
+    return changed
+
+
+def ordinary_trials(episodes: Sequence[Imported], batch: AnyName) -> int:
+    """Return how many of the file's trials are in periods that the study takes for ordinary sales."""
+    found = 0
+    for row, past, places in episodes:
+        keys, trials = past.log.keys, past.log.counts[:, 0]
+        if not keys and batch is not None:
+            keys, trials = (period_key(batch),), past.counts[:1]
+        log = row.state.log
+        if not keys or (trials.all() and len(places) > 1 and not past.log.designs and not log.designs):
+            continue
+        with_stored = np.zeros((len(keys), len(row.arms)))
+        with_stored[:, places] = trials
+        stored_places = log.places
+        if known := [place for place, key in enumerate(keys) if key in stored_places]:
+            with_stored[known] += log.counts[[stored_places[keys[place]] for place in known], 0]
+        designs = designs_of(log.designs, keys, with_stored, log.design_of_one_arm)
+        found += int(trials[designs == int(Design.ORDINARY)].sum())
+    return found
