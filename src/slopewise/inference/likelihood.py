@@ -42,6 +42,7 @@ LONGEST_MOOD = 8.0  # periods
 SWITCHBACK_ROOM = 1.0
 # Their size is then all the noise that there is, so it is sought more finely, and days are never taken to be steady.
 SWITCHBACK_STDS = np.geomspace(0.02, 1.0, 16)
+SWITCHBACK_STD_PRIOR = np.exp(-np.square(np.log(SWITCHBACK_STDS / 0.12) / 0.8) / 2)
 ANCHOR = 0.25  # about the information in a quarter of one success
 PRIOR_EVENTS = 0.8  # that stand in for the effects' widest prior, in a first guess
 GAUSSIAN_ANCHOR = 1e-9  # only so that an untried arm has a link
@@ -312,7 +313,7 @@ def _effect_std(seen: Floats, noise: Floats, freedom: Floats, has_switchbacks: B
     """Return `(E,)` the posterior mean of the effects' standard deviation."""
     std = (_chances_of(EFFECT_STDS, EFFECT_STD_PRIOR, seen, noise, freedom) * EFFECT_STDS).sum(axis=1)
     if has_switchbacks.any():
-        chances = _chances_of(SWITCHBACK_STDS, np.ones(len(SWITCHBACK_STDS)), seen, noise, freedom)
+        chances = _chances_of(SWITCHBACK_STDS, SWITCHBACK_STD_PRIOR, seen, noise, freedom)
         std = np.where(has_switchbacks, (chances * SWITCHBACK_STDS).sum(axis=1), std)
     return np.asarray(std)
 
