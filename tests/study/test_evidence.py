@@ -171,7 +171,7 @@ def test_a_price_far_from_the_others_waits_to_be_confirmed(relative, slip):
     mug = relative.episode("mug", arms=[18, 20, slip], control=20)
     assert mug.allowed == (18, 20)
     for settings in ({}, {"arms": [18, 20, slip]}, {"holdout": 0.1}):
-        with pytest.raises(sw.InputError, match=f"'mug': the price {slip} is over 5 times"):
+        with pytest.raises(sw.InputError, match=f"'mug': the price {slip} differs"):
             relative.plan({"mug": 100}, describe={"mug": settings})
     assert slip in relative.plan({"mug": 100}, describe={"mug": {"confirm": [slip]}})["mug"]
     assert slip in relative.plan({"mug": 100}, describe={"mug": {"arms": [18, 20, slip]}})["mug"]
@@ -189,3 +189,44 @@ def test_a_shared_list_of_prices_refuses_a_far_one(tmp_path):
         study.add_arm(220)
     study.add_arm(220, confirm=True)
     assert 220 in study.arms
+
+
+@pytest.mark.parametrize("new_prices", [[16, 18, 20, 22, 24], [16, 18, 20, 22, 24, 30]])
+def test_a_control_does_not_shift_what_tests_without_one_taught(relative, new_prices):
+    arms = relative.space.arms([32, 36, 40, 44, 48])
+    trials = np.full((30, 5), 5000)
+    orders = np.random.default_rng(0).binomial(trials, [0.03, 0.05, 0.08, 0.05, 0.03])
+    relative.import_history(sw.History(arms, trials, orders))
+    assert relative.episode("mug", arms=new_prices, control=20).explain().best == 20
+    relative["mug"].record(20, 80, trials=1000)
+    assert relative.episode("jug", arms=new_prices, control=20).explain().best == 20
+
+
+def test_a_withdrawn_arm_is_not_thereby_beaten():
+    test = sw.Bandit(sw.Arms(names=["A", "B"]), control="A", seed=0)
+    test.record("A", 500, trials=10_000)
+    test.record("B", 430, trials=10_000)
+    assert test.allocate(1000, max_loss=0.02)["B"] == 0
+    assert test.explain().outcome == "stop"
+
+
+def test_a_mistyped_control_is_caught_too(relative):
+    relative.episode("mug", arms=[18, 20, 22], control=20).allocate(100)
+    with pytest.raises(sw.InputError, match="the price 2 differs"):
+        relative.episode("mug", arms=[18, 2, 22], control=2).allocate(100)
+
+
+def test_a_slip_is_no_reference(relative):
+    assert relative.episode("mug", arms=[18, 20, 2200]).arms.points.ravel().tolist()[:2] == [0.9, 1]
+
+
+def test_rungs_do_not_bridge_the_gap_to_a_mistyped_end(relative):
+    with pytest.raises(sw.InputError, match="219"):
+        relative.episode("mug", arms=[17.9, 19.9, 68, 118, 169, 219], control=19.9).allocate(100)
+
+
+def test_the_last_arm_on_offer_has_not_won(relative):
+    mug = relative.episode("mug", arms=[18, 20])
+    mug.record(18, 0)
+    mug.record(20, 0)
+    assert "nothing to compare" in relative.episode("mug", allowed=[20]).explain().verdict

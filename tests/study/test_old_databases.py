@@ -61,6 +61,12 @@ def exported(path):
     settings = [json.loads(row.pop() or "{}") for row in rows]
     for planned in (entry for own in settings for entry in own.get("planned", ())):
         planned[3] = {arm: seen for arm, seen in enumerate(planned[3]) if seen}  # trailing zeros may be left off
+        del planned[5:]  # this, and the loop below, drop what format 4 has added
+    for own in settings:
+        for name in ("version", "designs", "in_parts"):
+            own.pop(name, None)
+        if "guards" in own:
+            own["guards"] = {name: value for name, value in own["guards"].items() if value}
     return rows, settings
 
 

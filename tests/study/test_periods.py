@@ -30,6 +30,7 @@ def test_the_arm_that_had_the_good_day_does_not_win_by_it(make, family, named):
     assert [row.total / row.trials for row in told.arms] == pytest.approx([0.24, 0.37])
     assert (told.best, decider.best(), told.details["periods"]) == ("A", "A", 4)
     assert -0.21 < told.arms[1].difference < -0.09
+    decider.accept()  # without names, the days did not follow their plans
     assert decider.allocate(1000)["A"] > 900
 
 

@@ -100,3 +100,31 @@ def test_a_hint_moves_the_estimates_and_survives_a_snapshot(tmp_path):
         assert [row.estimate for row in rows] == [row.estimate for row in test.explain().arms]
         ratios.append(math.log(rows[2].estimate / rows[0].estimate) / 2)
     assert ratios == pytest.approx([-0.2, 0.6], abs=0.15)  # less the adverts' 0.3
+
+
+@pytest.mark.parametrize("randomised", [None, False])
+def test_sales_after_a_test_raise_no_alarm(study, randomised):
+    planned = list(study["mug"].allocate(1000, batch=day(0)).values())
+    study.import_history(sw.History(ARMS, [planned], [[20, 20]], episodes=["mug"], periods=[day(0)]))
+    study.import_history(
+        sw.History(ARMS, [[0, 900]], [[0, 40]], episodes=["mug"], periods=[day(1)], randomised=randomised)
+    )
+    for number in (2, 3):
+        study["mug"].record(20, 40, trials=900, period=day(number))
+    told = study["mug"].explain()
+    assert (told.alarms, told.arms[1].ordinary, study.gain().trials) == ((), 2700, 1000)
+
+
+def test_a_bandits_history_with_an_unanswered_plan_takes_a_batch(study):
+    bandit = sw.Bandit(ARMS)
+    bandit.record(18, 1, trials=10)
+    bandit.allocate(10)
+    bandit.next_episode()
+    assert study.import_history(bandit.history, batch=day(0)) == 10
+
+
+def test_the_day_on_which_the_price_changed_is_ordinary_too():
+    trials = [[0, 1000]] * 9 + [[700, 300]] + [[1000, 0]] * 9
+    orders = [[0, 20]] * 9 + [[90, 6]] + [[130, 0]] * 9
+    history = sw.History(ARMS, trials, orders, periods=map(day, range(19)))
+    assert "no randomised trials" in str(sw.learn(history))

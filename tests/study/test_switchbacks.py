@@ -127,3 +127,36 @@ def test_a_forecast_counts_days():
 
     assert periods() == 1
     assert 14 <= periods(switchback=True, swing=0.1) < periods(switchback=True, swing=0.3)
+
+
+def test_a_day_that_is_split_after_all_keeps_every_arms_trials(study):
+    mug = study["mug"]
+    mug.record(drawn(mug.allocate(10, batch=day(0))), 1, trials=10, period=day(0))
+    with pytest.warns(UserWarning, match="most of its outcomes"):
+        split = mug.allocate(9000, batch=day(0), switchback=False, min_share=0.3)
+    for price, trials in split.items():
+        mug.record(price, trials // 10, trials=trials, period=day(0))
+    assert [row.without_history for row in mug.explain().arms] == pytest.approx([0.1] * 3, abs=0.005)
+
+
+def test_saying_that_a_planned_day_was_randomised_changes_nothing(study):
+    seen = np.roll([950, 50, 0], ARMS.position(drawn(study["mug"].allocate(1000, batch=day(0)))))
+    study.import_history(sw.History(ARMS, [seen], [seen // 20], episodes=["mug"], periods=[day(0)], randomised=True))
+    assert not study["mug"].explain().alarms
+
+
+def test_visitors_are_not_counted_where_a_trial_is_a_day(tmp_path):
+    bread = sw.Study("s", sw.Arms([2, 3], family="poisson"), storage=tmp_path / "s.db", seed=0).episode("bread")
+    price = drawn(bread.allocate(1, batch=day(0), switchback=True))
+    assert [bread.assign(visitor) for visitor in range(5)] == [price] * 5
+    assert not bread.counts.trials.any()
+
+
+def test_a_file_by_week_is_not_added_to_its_days(study, tmp_path):
+    (tmp_path / "w.csv").write_text(
+        "product,day,price,n,orders\n" + "".join(f"mug,{day(k)},20,500,25\n" for k in range(7))
+    )
+    columns = {"episode": "product", "arm": "price", "trials": "n", "reward": "orders"}
+    study.import_history(sw.read_history(tmp_path / "w.csv", period="day", **columns))
+    with pytest.raises(sw.InputError, match="trials of that time already"):
+        study.import_history(sw.read_history(tmp_path / "w.csv", period="day:week", **columns), replace=True)

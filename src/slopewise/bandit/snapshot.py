@@ -68,6 +68,7 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     header = {
         "space": encode_space(memory.space),
         "lists": [encode_arms(arms, memory.space) for arms in lists.values()],
+        "by_control": [arms.is_placed_by_control for arms in lists.values()],
         "listed": memory.listed is not None,  # whether every past episode's arms are from the first list
         "terms": {"aim": terms.aim, "control": terms.control, "min_days": terms.min_days, "ranged": terms.ranged},
         "limits": encode_limits(terms.limits),
@@ -138,6 +139,8 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
             upgrade(saved)
         header, space = saved.header, decode_space(saved.header["space"])
         lists, names = [decode_arms(own, space) for own in header["lists"]], list(map(decode_name, header["episodes"]))
+        for arms, is_placed_by_control in zip(lists, header.get("by_control", ()), strict=False):
+            arms.is_placed_by_control = is_placed_by_control
         *pasts, now = _pasts(lists, saved)
         history = history_of(space, names, pasts, lists[0] if header["listed"] else None)
         inherited = decode_learned(lists[0], header["transfer"], saved)

@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     merits: list[float]  # estimated values, signed so that more is better
     chances: list[float]  # of being the best
     is_withdrawn: list[bool]  # by `max_loss`
-    switchbacks: float  # how many such periods it has had, if it is one
+    switchbacks: float  # the number of its switchback periods; see `Likelihood`
 
 
 def worded(experiment: Experiment, kept: int | None, sentences: list[str]) -> tuple[str, str]:
@@ -70,7 +70,7 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
     if finding.waits_for == Waits.ALARM:
         return _alarm(experiment)
     if finding.waits_for == Waits.NO_DATA:
-        results = "randomised results" if experiment.state.counts[0].any() else "results"
+        results = "randomised results" if Design.ORDINARY in experiment.state.log.period_designs() else "results"
         return [f"{opening}: there are no {results}." if terms.closed else f"{opening}: there are no {results} yet."]
 
     name = _name(experiment, finding.best)
@@ -86,8 +86,9 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
         return [f"{opening}: {doubt}.", barred]
     if math.isnan(finding.expected_loss):
         return [f"{opening}: the winner is not settled, and some arms have too few results to judge.", barred]
-    if sum(finding.among) == 1 == sum(finding.is_tried):
-        return [f"There is nothing to compare: only {name} has been tried."]
+    if sum(finding.among) == 1:
+        only = "has been tried" if sum(finding.is_tried) == 1 else "is on offer"
+        return [f"There is nothing to compare: only {name} {only}."]
 
     risk = _risk(finding)
     if has_ended:
@@ -129,7 +130,7 @@ def _until(experiment: Experiment, finding: Finding) -> str:
     if finding.waits_for == Waits.SWITCHBACKS:
         return f"for at least {counted(FEWEST_SWITCHBACKS - int(finding.switchbacks), 'more period')}"
     if finding.switchbacks:
-        trials_per_period = experiment.trusted_counts()[0].sum() / finding.switchbacks
+        trials_per_period = experiment.evidence_counts()[0].sum() / finding.switchbacks
         return f"for about {counted(math.ceil((finding.more_trials or 1) / trials_per_period), 'more period')}"
     return f"for about {counted(finding.more_trials or 1, 'more trial')}"
 
@@ -191,7 +192,7 @@ def caveats(experiment: Experiment, details: Mapping[str, Any]) -> list[str]:
     log = experiment.state.log
     sentences = []
     designs = log.period_designs()
-    has_several_periods = np.count_nonzero(~log.is_untrusted(designs) & (designs == int(Design.SPLIT))) > 2
+    has_several_periods = np.count_nonzero(~log.is_disregarded(designs) & (designs == int(Design.SPLIT))) > 2
     if switchbacks := np.count_nonzero(designs == int(Design.SWITCHBACK)):
         sentences.append(
             f"In {counted(int(switchbacks), 'period')} all trials had one arm, and each counts as one result."
@@ -204,6 +205,8 @@ def caveats(experiment: Experiment, details: Mapping[str, Any]) -> list[str]:
         sentences.append(
             f"The intervals allow for {details['dispersion']:.1f} times the variation of independent trials."
         )
+    if unconfirmed := [experiment.arms.names[arm] for arm in experiment.terms.unconfirmed]:
+        sentences.append(f"Not tried until you confirm it, as it lies far from the other prices: {some(unconfirmed)}.")
     if log.traffic.left_out:
         sentences.append(f"The trials of {some(log.traffic.left_out)} are left out.")
     return sentences

@@ -64,7 +64,7 @@ def _reach(panel: Panel, sizes: Ints | int) -> Floats:
     belief = panel.belief
     variances = reward_variance(belief.family, belief.means, belief.variance[:, None])
     events_per_trial = np.square(belief.means).sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-300)
-    trials = (belief.trials.sum(axis=1) + sizes) * panel.likelihood.worth
+    trials = (belief.trials.sum(axis=1) + sizes) * panel.likelihood.trial_worth
     events = np.nan_to_num(events_per_trial) * trials / belief.trials.shape[1]
     switchbacks = panel.likelihood.switchbacks
     progress = np.minimum(

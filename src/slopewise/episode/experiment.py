@@ -11,7 +11,7 @@ from slopewise.episode.decision import Decision
 from slopewise.episode.explanation import CONTROL, KEPT, RETIRED, UNCONFIRMED, UNOFFERED, UNPAID
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
-from slopewise.inference.metrics import chances_of_breaking, measured
+from slopewise.inference.metrics import breaking_scores, measured
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.metrics import FAILED, Metrics
@@ -72,10 +72,10 @@ class Experiment:
 
     def is_disregarded(self) -> Bools:
         """Return the periods whose trials are no evidence."""
-        return self.state.log.is_untrusted()
+        return self.state.log.is_disregarded()
 
-    def trusted_counts(self) -> Floats:
-        """Return the `(3, K)` counts of the other periods."""
+    def evidence_counts(self) -> Floats:
+        """Return the `(3, K)` counts of the periods that are evidence."""
         return self.state.log.totals_without(self.is_disregarded(), self.state.counts)
 
     def among(self, allowed: Bools | None) -> Bools:
@@ -103,7 +103,7 @@ class Experiment:
             return {}
         log = self.state.log
         disregarded = set(compress(log.keys, self.is_disregarded().tolist()))
-        return measured(log, disregarded, self.trusted_counts()[0], self.terms.limits, self.arms.variance == 0)
+        return measured(log, disregarded, self.evidence_counts()[0], self.terms.limits, self.arms.variance == 0)
 
     def failures(self) -> Floats:
         """Return each arm's trials that gave no reward."""
@@ -115,7 +115,7 @@ class Experiment:
         """Return the chance that each arm breaks a limit. One that only ever fails counts as sure to."""
         chances = np.zeros(len(self.arms))
         if self.terms.limits:
-            chances = chances_of_breaking(self.metrics(), self.terms.limits, len(self.arms))
+            chances = breaking_scores(self.metrics(), self.terms.limits, len(self.arms))
         if self.state.log.metrics:
             chances[(self.failures() >= HOPELESS) & (self.state.counts[0] == 0)] = 1.0
         return chances

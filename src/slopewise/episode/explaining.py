@@ -34,7 +34,7 @@ def explain_all(
     breaking = breaking_of(experiments)
     guards = [experiment.state.guards for experiment in experiments]
     losers = losers_of(panel, guards, control_mask(experiments) & among, breaking) & among
-    contest = _contest_of(experiments, panel, among & ~losers, breaking)
+    contest = _contest_of(experiments, panel, among & ~losers, losers, breaking)
     draws = panel.own_belief.draws()
     verdicts = judge(panel.own_belief, likelihood, contest, draws)
     figures = _figures_of(experiments, panel, contest.best, draws) | {"chance_best": verdicts.chances}
@@ -133,11 +133,15 @@ def arm_rows(
     )
 
 
-def _contest_of(experiments: Sequence[Experiment], panel: Panel, among: Bools, breaking: Floats) -> Contest:
+def _contest_of(
+    experiments: Sequence[Experiment], panel: Panel, among: Bools, losers: Bools, breaking: Floats
+) -> Contest:
     best = best_of(experiments, panel, among, breaking)
     return Contest(
         gains=panel.gains,
         rivals=among & ~over_limit(breaking, among),
+        withdrawn=losers,
+        has_barred=over_limit(breaking, among).any(axis=1),
         best=best,
         breaking=breaking[np.arange(len(best)), best],
         is_alarmed=np.array([bool(own.state.log.traffic.faulty()) for own in experiments]),
@@ -190,6 +194,10 @@ def _figures_of(experiments: Sequence[Experiment], panel: Panel, best: Ints, dra
     drawn_values -= drawn_values[episodes, best, None]
     figures["difference_low"], figures["difference_high"] = quantiles(drawn_values, tail, 1 - tail)
     figures["low"], figures["high"] = quantiles(belief.draws() if belief.has_history else draws, TAIL, 1 - TAIL)
+    if not belief.has_history:  # beside ordinary sales, a prior that knows nothing would look like a finding
+        has_only_sales = ~is_tried.any(axis=1, keepdims=True) & panel.whole[:, 0].any(axis=1, keepdims=True)
+        for name in ("estimate", "value", "low", "high"):
+            figures[name] = np.where(has_only_sales, math.nan, figures[name])
     return figures
 
 

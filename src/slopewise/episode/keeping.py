@@ -71,7 +71,7 @@ def arm_to_keep(
         return best
     if experiment.state.log.traffic.faulty() or breaking[best] >= PROBABLY:
         return control
-    trials = experiment.trusted_counts()[0]
+    trials = experiment.evidence_counts()[0]
     if trials[best]:
         return best
     return best_tried if trials[control] else control

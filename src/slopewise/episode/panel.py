@@ -11,7 +11,7 @@ from slopewise.inference.batches import batches
 from slopewise.inference.belief import Belief, infer, signs_of
 from slopewise.inference.counts import Counts, counts_by_period, padded_length, plain_counts
 from slopewise.inference.hints import hints_of, shifted
-from slopewise.inference.likelihood import Likelihood, likelihood_of, reward_variances, with_doubts
+from slopewise.inference.likelihood import Likelihood, likelihood_of, reward_variances, with_extra_stds
 from slopewise.inference.normals import COARSE, DRAWS
 from slopewise.inference.prior import priors_of, uninformed_priors
 from slopewise.model.arms import Arms, family_code
@@ -86,10 +86,10 @@ class Panel:
     @cached_property
     def own_belief(self) -> Belief:
         """From each episode's own randomised trials, with no history. Verdicts, lifts and withdrawals rest on this."""
-        if not self.belief.has_history and not self.likelihood.doubts.any():
+        if not self.belief.has_history and not self.likelihood.extra_stds.any():
             return self.belief
         variances = reward_variances(self.space, self.likelihood, np.zeros(len(self.lists)))
-        return infer(self.family, uninformed_priors(self.lists), with_doubts(self.likelihood), variances)
+        return infer(self.family, uninformed_priors(self.lists), with_extra_stds(self.likelihood), variances)
 
     @cached_property
     def own_values(self) -> Floats:

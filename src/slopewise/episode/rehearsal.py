@@ -81,7 +81,16 @@ class Rehearsal:
         no_limits = np.zeros(offered.shape)
         never = np.zeros(len(offered), np.bool_)
         best = best_of(self.runs, panel, offered, no_limits)
-        contest = Contest(panel.gains, offered, best, no_limits[:, 0], is_alarmed=never, is_too_soon=never)
+        contest = Contest(
+            panel.gains,
+            offered,
+            np.zeros_like(offered),
+            best,
+            no_limits[:, 0],
+            has_barred=never,
+            is_alarmed=never,
+            is_too_soon=never,
+        )
         return judge(panel.own_belief, panel.likelihood, contest, panel.own_belief.draws()), best
 
     def keep(self, goes_on: Bools) -> None:

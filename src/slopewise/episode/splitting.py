@@ -35,12 +35,12 @@ def split_all(
 ) -> list[Decision]:
     """Return each experiment's split of its `sizes` trials. Nothing is pending until its state expects the decision."""
     room = room_of(experiments, sizes, request, allowed)
-    trusted = [experiment.without_doubted() for experiment in experiments]
-    if trusted != list(experiments):
-        panel = panel_of(trusted)
-    breaking = breaking_of(trusted)
+    undoubted = [experiment.without_doubted() for experiment in experiments]
+    if undoubted != list(experiments):
+        panel = panel_of(undoubted)
+    breaking = breaking_of(undoubted)
     withdraw(room, breaking, panel)
-    sharing = sharing_of(trusted, room)
+    sharing = sharing_of(undoubted, room)
     share_out(panel, experiments[0].policy, experiments[0].terms.aim, sharing)
     among = np.array([experiment.among(allowed) for experiment in experiments])
     favourites = best_of(experiments, panel, among, breaking).tolist()
@@ -97,9 +97,9 @@ def _share_to_find(panel: Panel, sharing: Sharing) -> None:
             untried = (own.trials + sharing.pending == 0) & own.trials.any(axis=1, keepdims=True)
             shares = own_shares(panel, sharing.sizes)[:, None] / np.maximum(untried.sum(axis=1, keepdims=True), 1)
             sharing.give_up_to(untried * np.ceil(shares * sharing.sizes[:, None]), GUARD)
-        for own_belief, episodes in ((belief, is_known & ~is_proving), (own, is_proving)):
+        for steering, episodes in ((belief, is_known & ~is_proving), (own, is_proving)):
             if episodes.any():
-                top_two(own_belief, panel.gains, weights, sharing, episodes)
+                top_two(steering, panel.gains, weights, sharing, episodes)
 
 
 def _share_to_earn(panel: Panel, sharing: Sharing) -> None:

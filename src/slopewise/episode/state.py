@@ -39,10 +39,9 @@ class EpisodeState:
         log = self.log
         periods = log.count
         add_outcome(arms, self.counts, log, arm, outcome, period)
-        if log.count > periods and self.pending[arm] > 0:  # the new period's first trials answer a decision
-            key = period_key(log.open if period is None else period)
-            if key not in log.designs:
-                log.state_design(key, Design.SWITCHBACK if self.guards.switchback else Design.SPLIT)
+        if log.count > periods and self.pending[arm] > 0 and log.traffic.has_single_choices():
+            key = period_key(log.open if period is None else period)  # a new one, whose first trial answers a choice
+            log.state_design(key, log.designs.get(key, Design.SPLIT))
         return self.answer(arm, outcome[0])
 
     def answer(self, arm: int, trials: float) -> bool:
@@ -62,6 +61,8 @@ class EpisodeState:
         assert plan is not None
         if key not in self.log.places:  # trials that came before the plan were not assigned by it
             self.log.state_design(key, plan.design)
+        elif self.log.designs.get(key) == Design.SWITCHBACK and plan.design == Design.SPLIT:
+            self.log.state_design(key, Design.SPLIT)
         if plan.is_checked:
             self.log.traffic.plan(key, plan.trials.tolist(), plan.caps or [], plan.design == Design.SWITCHBACK)
 

@@ -106,6 +106,7 @@ def encode_beside(log: PeriodLog) -> dict[str, Any]:
         "left_out": traffic.left_out,
         "raised": traffic.raised,
         "in_parts": traffic.in_parts,
+        "ordinary": traffic.ordinary,
         "designs": {design.name.lower(): keys for design, keys in by_design.items()},
     }
     return {name: value for name, value in (stored | lists | {"faulty": traffic.faulty()}).items() if value}
@@ -113,7 +114,7 @@ def encode_beside(log: PeriodLog) -> dict[str, Any]:
 
 def decode_beside(stored: dict[str, Any], log: PeriodLog, arms: int) -> None:
     periods = {key: Planned(*own) for key, *own in stored.get("planned", ())}
-    lists = (stored.get(name, []) for name in ("accepted", "left_out", "raised", "in_parts", "faulty"))
+    lists = (stored.get(name, []) for name in ("accepted", "left_out", "raised", "in_parts", "ordinary", "faulty"))
     log.traffic = Traffic(periods, stored.get("intended"), *lists)
     # Formats before the fourth have no designs, and all their plans were splits.
     designs = stored.get(

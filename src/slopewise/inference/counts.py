@@ -27,8 +27,8 @@ class Counts(NamedTuple):
 def plain_counts(counts: Floats) -> Counts:
     """Return the Counts of episodes without periods, from their `(E, 3, K)` trials, totals and scatter."""
     trials, totals, scatter = counts.swapaxes(0, 1)[..., None]
-    ones = np.ones((len(counts), 1))
-    return Counts(trials, totals, scatter, ones, 0 * ones, ones == 0, has_periods=False)
+    shape = len(counts), 1
+    return Counts(trials, totals, scatter, np.ones(shape), np.zeros(shape), np.zeros(shape, np.bool_), False)
 
 
 def padded_length(periods: int) -> int:
@@ -47,24 +47,24 @@ def counts_by_period(logs: Sequence[PeriodLog], shared_effects: Mapping[str, flo
     weights = np.ones((len(logs), length))
     effects = np.zeros((len(logs), length))
     is_switchback = np.zeros((len(logs), length), np.bool_)
-    is_untrusted = is_switchback.copy()
+    is_disregarded = is_switchback.copy()
     effects_by_keys: dict[tuple[str, ...], Floats] = {}
     for row, log in enumerate(logs):
         periods = log.count
         designs = log.period_designs()
         table[:, row, :, :periods] = log.counts.transpose(1, 2, 0)
         is_switchback[row, :periods] = designs == int(Design.SWITCHBACK)
-        is_untrusted[row, :periods] = log.is_untrusted(designs)
+        is_disregarded[row, :periods] = log.is_disregarded(designs)
         if log.ages is not None:
             weights[row, :periods] = np.exp(np.minimum(log.ages - log.clock, 0))
         if shared_effects:
             if log.keys not in effects_by_keys:
                 effects_by_keys[log.keys] = np.array([shared_effects.get(key, 0.0) for key in log.keys])
             effects[row, :periods] = effects_by_keys[log.keys]
-    if is_untrusted.any() or is_switchback.any():
+    if is_disregarded.any() or is_switchback.any():
         is_main_arm = np.arange(table.shape[2])[:, None] == table[0].argmax(axis=1)[:, None, :]
-        table *= ~is_untrusted[:, None, :] & (is_main_arm | ~is_switchback[:, None, :])
-    return Counts(table[0], table[1], table[2], weights, effects, is_switchback & ~is_untrusted, has_periods=True)
+        table *= ~is_disregarded[:, None, :] & (is_main_arm | ~is_switchback[:, None, :])
+    return Counts(table[0], table[1], table[2], weights, effects, is_switchback & ~is_disregarded, has_periods=True)
 
 
 def rows_of(arrays: Arrays, rows: Ints | slice) -> Arrays:

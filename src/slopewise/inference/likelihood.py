@@ -61,9 +61,10 @@ class Likelihood(NamedTuple):
     effect_std: Floats  # (E,) the estimated standard deviation of the periods' own effects
     effects: Floats  # (E, T) each period's, less the average
     effect_errors: Floats  # (E, T)
-    switchbacks: Floats  # (E,) how many such periods it has, where they have most of its trials; else 0
-    doubts: Floats  # (E, K) further standard deviations of the links, that a switchback's verdict allows for
-    worth: Floats  # (E,) of one of its effective trials, against an independent one; under 1 only for those
+    # The rest is for an episode that has had most of its trials in switchback periods.
+    switchbacks: Floats  # (E,) the number of those periods; 0 for any other episode
+    extra_stds: Floats  # (E, K) of the links, which a verdict also allows for; see `moods`
+    trial_worth: Floats  # (E,) the independent trials that one of its own is worth; 1 for any other episode
 
 
 class _Units(NamedTuple):
@@ -87,11 +88,11 @@ def likelihood_of_independent(counts: Floats) -> Likelihood:
     return _without_periods(Space(), plain_counts(counts))
 
 
-def with_doubts(likelihood: Likelihood) -> Likelihood:
-    """Return the likelihood with its `doubts` among the loadings."""
-    if not likelihood.doubts.any():
+def with_extra_stds(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood with its `extra_stds` among the loadings."""
+    if not likelihood.extra_stds.any():
         return likelihood
-    own = likelihood.doubts[:, :, None] * np.eye(likelihood.doubts.shape[1])
+    own = likelihood.extra_stds[:, :, None] * np.eye(likelihood.extra_stds.shape[1])
     return likelihood._replace(loadings=np.concatenate([likelihood.loadings, own], axis=2))
 
 
@@ -157,8 +158,8 @@ def _without_periods(space: Space, counts: Counts) -> Likelihood:
         effects=np.zeros((episodes, 0)),
         effect_errors=np.zeros((episodes, 0)),
         switchbacks=nothing,
-        doubts=np.zeros((episodes, arms)),
-        worth=np.ones(episodes),
+        extra_stds=np.zeros((episodes, arms)),
+        trial_worth=np.ones(episodes),
     )
 
 
@@ -179,13 +180,13 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     chances[is_switchback] = EXCESSES == 1  # any excess is then a part of each period's effect
     excess = (chances * EXCESSES).sum(axis=1)
     dispersion = np.maximum(ratio, 1.0) * excess
-    is_arms = (counts.trials > 0) & counts.is_switchback[:, None, :]
-    seen, effect_freedom = _seen_effects(curvature, fit, is_arms)
+    is_drawn = (counts.trials > 0) & counts.is_switchback[:, None, :]
+    seen, effect_freedom = _seen_effects(curvature, fit, is_drawn)
     noise = dispersion[:, None] / np.maximum(over_arms(curvature.information), 1e-9)
     effect_std = _effect_std(seen, noise, effect_freedom, counts.is_switchback.any(axis=1))
-    doubts = np.zeros(is_arms.shape[:2])
+    extra_stds = np.zeros(is_drawn.shape[:2])
     if is_switchback.any():
-        doubts = is_switchback[:, None] * np.sqrt(extra_variances(is_arms, seen, effect_std))
+        extra_stds = is_switchback[:, None] * np.sqrt(extra_variances(is_drawn, seen, effect_std))
 
     mood = np.clip(MOOD_SHARE * np.count_nonzero(period_trials, axis=1), 1, LONGEST_MOOD)
     room = np.where(counts.is_switchback, SWITCHBACK_ROOM, EFFECT_ROOM * np.sqrt(mood)[:, None])
@@ -220,9 +221,9 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
         effect_std=units.unit * effect_std,
         effects=unit * (effects - average_effect),
         effect_errors=unit * effect_errors(curvature, period_shares),
-        doubts=unit * doubts,
+        extra_stds=unit * extra_stds,
         switchbacks=is_switchback * np.count_nonzero(switchback_trials, axis=1) * 1.0,
-        worth=np.where(is_switchback, independent / np.maximum(information.sum(axis=1), 1e-300), 1.0),
+        trial_worth=np.where(is_switchback, independent / np.maximum(information.sum(axis=1), 1e-300), 1.0),
     )
 
 
@@ -292,20 +293,20 @@ def _pooled_mean(family: int, trials: Floats, totals: Floats) -> Floats:
     return np.where(totals > 0, totals / np.maximum(trials, 1e-300), smoothed)
 
 
-def _seen_effects(curvature: Curvature, fit: Fit, is_arms: Bools) -> tuple[Floats, Floats]:
+def _seen_effects(curvature: Curvature, fit: Fit, is_drawn: Bools) -> tuple[Floats, Floats]:
     """Return `(E, T)` each effect as the free fit saw it, and its share of a degree of freedom.
 
-    `is_arms` marks each switchback period's arm. Such a period shows its effect only against its arm's others.
+    `is_drawn` marks each switchback period's arm. Such a period shows its effect only against its arm's others.
     """
     information = over_arms(curvature.information)
     taken_by_arms = np.einsum("ekt,ek->et", np.square(curvature.information), 1 / curvature.arm_information)
     freedom = np.where(information > 0, 1 - taken_by_arms / np.maximum(information, 1e-300), 0.0)
     # Undo the little that the widest prior shrank them by. Each is then its true effect plus noise.
     seen = fit.effects * (1 + 1 / (np.maximum(information, 1e-9) * EFFECT_STDS[0] ** 2))
-    if is_arms.any():
-        periods = np.maximum(is_arms.sum(axis=2), 1)
-        seen = seen - np.einsum("ekt,ek->et", is_arms, np.einsum("ekt,et->ek", is_arms, seen) / periods)
-        freedom = np.where(is_arms.any(axis=1), np.einsum("ekt,ek->et", is_arms, 1 - 1 / periods), freedom)
+    if is_drawn.any():
+        periods = np.maximum(is_drawn.sum(axis=2), 1)
+        seen = seen - np.einsum("ekt,ek->et", is_drawn, np.einsum("ekt,et->ek", is_drawn, seen) / periods)
+        freedom = np.where(is_drawn.any(axis=1), np.einsum("ekt,ek->et", is_drawn, 1 - 1 / periods), freedom)
     return seen, freedom
 
 

@@ -25,15 +25,15 @@ class Measured(NamedTuple):
 
 
 def measured(
-    log: PeriodLog, but: set[str], trials: Floats, limits: Mapping[str, Limit], exact: bool
+    log: PeriodLog, disregarded: set[str], trials: Floats, limits: Mapping[str, Limit], exact: bool
 ) -> dict[str, Floats]:
     """For each metric, `(4, K)` the fields of Measured. One that has come late is over all an arm's `trials`.
 
-    The periods with the keys `but` do not count. An `exact` metric is the same on every trial of an arm.
+    The periods with the `disregarded` keys do not count. An `exact` metric is the same on every trial of an arm.
     """
     found = {}
     for name in sorted({*log.metrics.names(), *limits}):
-        sums = log.metrics.by_arm(name, len(trials), but)
+        sums = log.metrics.by_arm(name, len(trials), disregarded)
         if any(own == name and (cell.late or not cell.trials) for (own, _, _), cell in log.metrics.items()):
             sums[0] = np.maximum(sums[0], trials)
         found[name], recorded = np.full((4, len(trials)), math.nan), sums[0] > 0
@@ -62,7 +62,7 @@ def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, lat
     return rng.gamma(totals / lumps + 0.5, lumps / trials, (DRAWS, len(trials)))
 
 
-def chances_of_breaking(metrics: Mapping[str, Floats], limits: Mapping[str, Limit], arms: int) -> Floats:
+def breaking_scores(metrics: Mapping[str, Floats], limits: Mapping[str, Limit], arms: int) -> Floats:
     """Return each arm's chance of breaking the limit that it is likeliest to. Without a record that is a toss-up.
 
     Where it is certain, the share of the limit by which the arm misses it is added, so that such arms can be ranked.

@@ -24,20 +24,20 @@ class Mood(NamedTuple):
 MOODS = Mood(0.6, range(1, 2), room=1.0), Mood(0.95, range(3, 7), room=6.0)  # of some days, and of a season
 
 
-def extra_variances(is_arms: Bools, residuals: Floats, effect_std: Floats) -> Floats:
+def extra_variances(is_drawn: Bools, residuals: Floats, effect_std: Floats) -> Floats:
     """Return `(E, K)` further variances of the arms' links.
 
     Args:
-        is_arms: `(E, K, T)` True where a switchback period had that arm.
+        is_drawn: `(E, K, T)` True where a switchback period had that arm.
         residuals: `(E, T)` each such period's effect, less the average effect of its arm's.
         effect_std: `(E,)` their estimated standard deviation.
     """
-    is_period = is_arms.any(axis=1)
+    is_period = is_drawn.any(axis=1)
     periods = np.maximum(is_period.sum(axis=1, keepdims=True), 1)
-    arm_periods = np.maximum(is_arms.sum(axis=2), 1)
+    arm_periods = np.maximum(is_drawn.sum(axis=2), 1)
     # An arm's average effect, less that of the others, is a sum of the effects with these weights.
-    others = (is_period[:, None, :] & ~is_arms) / np.maximum(periods - arm_periods, 1)[:, :, None]
-    weights = is_arms / arm_periods[:, :, None] - others
+    others = (is_period[:, None, :] & ~is_drawn) / np.maximum(periods - arm_periods, 1)[:, :, None]
+    weights = is_drawn / arm_periods[:, :, None] - others
 
     extra = BAD_START / arm_periods**2
     for mood in MOODS:
@@ -45,7 +45,7 @@ def extra_variances(is_arms: Bools, residuals: Floats, effect_std: Floats) -> Fl
         share = np.clip(correlation + 1 / np.sqrt(periods * len(mood.lags)), 0, 1)  # a standard error more
         # A comparison has two arms, and the one with fewer periods bears most of its doubt.
         extra = extra + mood.room * share * _variance_of_sum(weights, mood.persistence) * (1 - arm_periods / periods)
-    return np.asarray(is_arms.any(axis=2) * effect_std[:, None] ** 2 * extra)
+    return np.asarray(is_drawn.any(axis=2) * effect_std[:, None] ** 2 * extra)
 
 
 def _correlation(residuals: Floats, lags: range) -> Floats:

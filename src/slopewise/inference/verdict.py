@@ -56,8 +56,10 @@ class Contest(NamedTuple):
 
     gains: Floats  # (E, K) signed payoffs
     rivals: Bools  # (E, K) the arms that could be kept
+    withdrawn: Bools  # (E, K) those that get no more trials; nothing waits for them, but a winner must beat them
     best: Ints  # (E,) the one of best estimated value
     breaking: Floats  # (E,) the chance that the best breaks a limit
+    has_barred: Bools  # (E,) whether a limit keeps out some arm that is on offer
     is_alarmed: Bools  # (E,)
     is_too_soon: Bools  # (E,) to stop without a winner
 
@@ -98,10 +100,12 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
     rows = np.flatnonzero(is_judged)
     loss[rows], risk[rows] = _losses(tops[rows], values[rows, contest.best[rows]])
 
-    lead = np.where(is_alone & is_best_tried & (is_tried.sum(axis=1) > 1), math.inf, 0.0)
-    rows = np.flatnonzero(is_judged & is_best_tried & (chances[episodes, contest.best] >= LIKELY_BEST))
+    has_others = ~is_alone | contest.withdrawn.any(axis=1)
+    lead = np.where(~has_others & is_best_tried & contest.has_barred, math.inf, 0.0)
+    may_win = (is_judged | is_alone) & has_others & is_best_tried
+    rows = np.flatnonzero(may_win & (chances[episodes, contest.best] >= LIKELY_BEST))
     if len(rows):
-        lead[rows] = _leads(rows_of(belief, rows), rows_of(likelihood, rows), rows_of(contest, rows), values[rows])
+        lead[rows] = _leads(rows_of(belief, rows), rows_of(likelihood, rows), rows_of(contest, rows), draws[rows])
 
     rules = {
         Waits.ALARM: contest.is_alarmed,
@@ -110,7 +114,7 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
         Waits.LIMIT: contest.breaking > 1 - WITHIN_LIMITS,
     }
     waits = np.select(list(rules.values()), list(rules), Waits.NOTHING)
-    is_open = is_judged & (lead < 1) & (waits == Waits.NOTHING)
+    is_open = (is_judged | (is_alone & has_others)) & (lead < 1) & (waits == Waits.NOTHING)
     could_stop = is_open & (loss < NEAR_ENOUGH)
     waits[could_stop & contest.is_too_soon] = Waits.TOO_SOON
     waits[could_stop & (rivals & ~is_tried).any(axis=1)] = Waits.UNTRIED
@@ -155,17 +159,18 @@ def _losses(tops: Floats, kept: Floats) -> tuple[Floats, Floats]:
     return losses.mean(axis=1), quantiles(losses, 0.95)[0]
 
 
-def _leads(belief: Belief, likelihood: Likelihood, contest: Contest, values: Floats) -> Floats:
+def _leads(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Floats) -> Floats:
     """Return the best arm's lead over its nearest rival, as a share of the bar that it has to pass."""
-    episodes = np.arange(len(values))
-    others = contest.rivals.copy()
+    episodes = np.arange(len(draws))
+    values = contest.gains[:, :, None] * draws
+    others = contest.rivals | contest.withdrawn
     others[episodes, contest.best] = False
     leads = np.where(others[:, :, None], values[episodes, contest.best, None] - values, 0.0)
     tail, shoulder = quantiles(leads, TAIL, SHOULDER)
     errors = (shoulder - tail) / (ndtri(SHOULDER) - ndtri(TAIL))
     z = tail / np.maximum(errors, 1e-6 * np.abs(tail) + 1e-300) - ndtri(TAIL)
 
-    trials = belief.trials * likelihood.worth[:, None]
+    trials = belief.trials * likelihood.trial_worth[:, None]
     learned = np.log1p(trials / belief.prior_trials)
     if belief.is_floating and belief.family == GAUSSIAN:
         learned = np.maximum(np.log1p(trials * FLOATING_SHARE), FLOATING_LOG)
@@ -201,7 +206,7 @@ class _Outlook:
         centres = means.mean(axis=2)
         departures = means - centres[:, :, None]
         noise = reward_variance(belief.family, centres, belief.variance[rows, None])
-        noise = noise * (likelihood.dispersion / likelihood.worth)[rows, None]
+        noise = noise * (likelihood.dispersion / likelihood.trial_worth)[rows, None]
         variances = np.einsum("ekd,ekd->ek", departures, departures) / departures.shape[2]
         # What is known of each arm so far, as a number of trials.
         self._learned = np.where(rivals, np.maximum(noise, 1e-300) / np.maximum(variances, 1e-30 * noise + 1e-300), 1.0)

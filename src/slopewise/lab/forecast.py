@@ -67,7 +67,7 @@ class Forecast:
         def said(periods: float) -> str:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
 
-        periods = f", and periods that differ by {self.swing:.2g}" if self.swing else ""
+        periods = f", and periods that differ by {self.swing:.2g} beyond what other episodes show" if self.swing else ""
         winner = f"From the start, with the aim {self.aim!r}{periods}:\n"
         winner += f"A winner takes {said(self.periods)} period{'s' * (self.periods != 1)} in the median test"
         if self.periods < math.inf:
@@ -242,5 +242,7 @@ def _truths(
         return np.tile(checked_means(test.arms, means, 1), (runs, 1))
     belief = panel_of([test]).belief
     if not belief.has_history:
-        raise InputError("a forecast needs a guess at the `means`, or a `history` that tells something of these arms")
+        raise InputError(
+            "a forecast needs a guess at the `means`, or past randomised tests that tell something of these arms"
+        )
     return np.resize(rng.permutation(belief.draws()[0].T), (runs, len(test.arms)))

@@ -147,6 +147,7 @@ class Arms:
         self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
         self.imply_space = space is None
         self.is_pooled = False  # whether these are gathered from episodes that each had only some of them
+        self.is_placed_by_control = False  # whether their reference is an episode's control
         self.is_shared = True  # False if they are so far apart that no new episode should get them all
         if space is None:
             self.coords = None if coords is None else _coordinates(coords)

@@ -137,9 +137,7 @@ class History:
             Past(arms, row, log, row_of(columns, m), None if own is None or np.isnan(own[m]).all() else own[m])
             for m, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True))
         ]
-        if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
-            for past in pasts:
-                state_randomised(past, bool(randomised))
+        state_randomised(pasts, randomised)
         self.space, self.episodes, self.pasts = arms.space, names, pasts
         self.listed: Arms | None = arms  # the list that all its episodes' arms are from, if there is one
         self.rows: Rows | None = None
@@ -379,11 +377,11 @@ def _logged(
 
 
 def randomised_part(history: History) -> History:
-    """Return the history with no counts in the periods that are no evidence; see `PeriodLog.is_untrusted`."""
+    """Return the history with no counts in the periods that are no evidence; see `PeriodLog.is_disregarded`."""
     pasts = list(history.pasts)
     for row, past in enumerate(pasts):
-        if past.log.count and (is_untrusted := past.log.is_untrusted()).any():
-            log = replace(past.log, counts=past.log.counts * ~is_untrusted[:, None, None])
+        if past.log.count and (is_disregarded := past.log.is_disregarded()).any():
+            log = replace(past.log, counts=past.log.counts * ~is_disregarded[:, None, None])
             pasts[row] = past._replace(counts=summed(log.counts), log=log)
     if all(map(operator.is_, pasts, history.pasts)):
         return history
@@ -399,8 +397,14 @@ def ordinary_part(history: History) -> History:
     return history_of(history.space, list(pasts), list(pasts.values()), history.listed)
 
 
-def state_randomised(past: Past, randomised: bool) -> None:
-    """Say of all its periods that their arms were, or were not, assigned at random."""
+def state_randomised(pasts: Iterable[Past], randomised: object) -> None:
+    """Say of all their periods that the arms were, or were not, assigned at random. None says nothing."""
+    if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
+        for past in pasts:
+            _state_randomised(past, bool(randomised))
+
+
+def _state_randomised(past: Past, randomised: bool) -> None:
     log = past.log
     if not log.count and not randomised:  # only a period can be ordinary
         log.begin(START, past.counts.copy())

@@ -151,13 +151,13 @@ class PeriodLog:
         found[[self.places[key] for key in keys if key in self.places]] = True
         return found
 
-    def is_untrusted(self, designs: Ints | None = None) -> Bools:
+    def is_disregarded(self, designs: Ints | None = None) -> Bools:
         """Return the periods that are no evidence: ordinary ones, and those that the user has left out."""
         designs = self.period_designs() if designs is None else designs
-        is_untrusted: Bools = designs == int(Design.ORDINARY)
+        is_disregarded: Bools = designs == int(Design.ORDINARY)
         if self.traffic.left_out:
-            is_untrusted |= self.is_among(self.traffic.left_out)
-        return is_untrusted
+            is_disregarded |= self.is_among(self.traffic.left_out)
+        return is_disregarded
 
     def totals_without(self, periods: Bools, whole: Floats) -> Floats:
         """Return the `(3, K)` counts outside these periods, given the episode's `whole` counts."""
@@ -166,7 +166,10 @@ class PeriodLog:
         return summed(self.counts[~periods])
 
     def sales(self) -> "PeriodLog":
-        """Return a log of the ordinary periods alone, but for any left out, as if each one's arm had been drawn."""
+        """Return a log of the ordinary periods alone, but for any left out.
+
+        They are marked as randomised, so that a fit reads the curve that they show. That curve is only for hints.
+        """
         is_kept = (self.period_designs() == int(Design.ORDINARY)) & ~self.is_among(self.traffic.left_out)
         if not is_kept.any():
             return PeriodLog(counts=self.counts[:0])
@@ -179,8 +182,8 @@ class PeriodLog:
     def days(self) -> float:
         """Return how many days its trusted periods span; infinite if it has no dates of days."""
         keys = self.keys
-        if (is_untrusted := self.is_untrusted()).any():
-            keys = tuple(compress(keys, (~is_untrusted).tolist()))
+        if (is_disregarded := self.is_disregarded()).any():
+            keys = tuple(compress(keys, (~is_disregarded).tolist()))
         return _days_between(_first_and_last_dates(keys))
 
     def see(self, name: AnyName, arm: int, trials: float, live: bool, is_record: bool = True) -> None:
@@ -201,11 +204,21 @@ class PeriodLog:
                 before = list(traffic.periods)[-1:] if period.counts[0].sum() == trials else []
             if live and unnamed and (own is None or key in unnamed):
                 traffic.follow(key, unnamed)
+                if key not in self.designs and unnamed[-1] in self.designs:
+                    self.state_design(key, self.designs[unnamed[-1]])
                 if key != unnamed[0]:
                     del traffic.periods[unnamed[0]]
             elif own is None and before and not traffic.periods[before[0]].singles and traffic.intended is None:
                 traffic.follow(key, before)
         traffic.see(key, arm, trials, is_record)
+        if self.designs.get(key, Design.ORDINARY) == Design.ORDINARY:
+            self.excuse_if_ordinary(key)
+
+    def excuse_if_ordinary(self, key: str) -> None:
+        """Keep the alarm from holding ordinary sales against a plan."""
+        if watched := self.traffic.periods.get(key):
+            (design,) = designs_of(self.designs, [key], np.array([watched.seen]), self.design_of_one_arm)
+            self.traffic.excuse(key, bool(design == Design.ORDINARY))
 
     def measure(self, name: AnyName, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         """Add other metrics' totals to a period, by default the open one."""

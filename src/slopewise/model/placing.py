@@ -1,5 +1,6 @@
 """Bringing arms, and whole histories, into another space."""
 
+import copy
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -85,9 +86,18 @@ def with_reference(arms: Arms, reference: Floats | None) -> Arms:
 
 def placed_by_control(arms: Arms, control: int | None) -> Arms:
     """Return arms on a relative scale as shares of the control. One at 0 cannot be a reference."""
-    if control is None or arms.coords is None or not arms.coords[control, arms.space.relative_axes].all():
+    if (
+        control is None
+        or arms.coords is None
+        or arms.reference is None
+        or not arms.coords[control, arms.space.relative_axes].all()
+    ):
         return arms
-    return with_reference(arms, arms.coords[control])
+    placed = with_reference(arms, arms.coords[control])
+    if not placed.is_placed_by_control:
+        placed = copy.copy(placed)  # others may share the arms
+        placed.is_placed_by_control = True
+    return placed
 
 
 def joined_arms(arms: Arms, more: Arms) -> Arms:

@@ -45,6 +45,7 @@ class Traffic:
     left_out: list[str] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)  # faulty when a later plan was made, and so until they change
     in_parts: list[str] = field(default_factory=list)  # the period, if any, whose records have yet to reach all arms
+    ordinary: list[str] = field(default_factory=list)  # those of `periods` that are ordinary sales, and so no fault
     found: list[str] | None = field(default=None, compare=False)  # the `faulty` ones, while that stands
 
     def plan(self, key: str, trials: list[float], caps: list[list[int]], is_switchback: bool) -> None:
@@ -70,6 +71,10 @@ class Traffic:
         """Single choices were made, which no plan accounts for."""
         if self.periods:
             self.periods[next(reversed(self.periods))].singles += trials
+
+    def has_single_choices(self) -> bool:
+        """Return whether pending trials may be single choices: there is no plan, or some were made since the last."""
+        return not self.periods or self.periods[next(reversed(self.periods))].singles > 0
 
     def see(self, key: str, arm: int, trials: float, is_record: bool) -> None:
         if self.intended is not None and key not in self.periods:
@@ -99,12 +104,20 @@ class Traffic:
         )
         self._changed(keys)
 
+    def excuse(self, key: str, is_ordinary: bool) -> None:
+        """Say whether a period is ordinary sales, which no plan was meant for."""
+        if is_ordinary != (key in self.ordinary):
+            self.ordinary = [other for other in self.periods if other in self.ordinary and other != key]
+            if is_ordinary:
+                self.ordinary.append(key)
+            self._changed([key])
+
     def faulty(self) -> list[str]:
         """The periods that do not match their plans, and that the user has not decided on."""
         if self.found is None:
             raised, seen = set(self.raised), {key: own for key, own in self.periods.items() if any(own.seen)}
             keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
-            decided = {*self.accepted, *self.left_out}
+            decided = {*self.accepted, *self.left_out, *self.ordinary}
             found = {key for key, own in seen.items() if own.is_switchback and not _was_followed(own)} - decided
             splits = {key: own for key, own in seen.items() if key not in old and not own.is_switchback}
             undecided = np.array([key not in decided for key in splits])
@@ -143,7 +156,7 @@ class Traffic:
             )
             for key, own in self.periods.items()
         }
-        lists = map(list, (self.accepted, self.left_out, self.raised, self.in_parts))
+        lists = map(list, (self.accepted, self.left_out, self.raised, self.in_parts, self.ordinary))
         return Traffic(periods, self.intended and placed(self.intended), *lists)
 
 

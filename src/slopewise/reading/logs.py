@@ -221,9 +221,7 @@ def read_history(
         )
         for m, (own, log, (first, last)) in enumerate(zip(lists, logs, pairwise(whole.starts.tolist()), strict=True))
     ]
-    if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
-        for past in pasts:
-            state_randomised(past, bool(randomised))
+    state_randomised(pasts, randomised)
     if isinstance(split, Mapping):
         _refuse_unlogged(table, split, spelt)
     for name, past in zip(names, pasts, strict=True) if split is not None else ():

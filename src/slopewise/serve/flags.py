@@ -41,7 +41,11 @@ class Flags:
     def __init__(
         self, settings: Settings, quick: Service, patient: Visitors, writer: Executor, slow: jobs.Jobs
     ) -> None:
-        self._visitors, self._patient, self._writer = quick.visitors(self._elect), patient, writer
+        self._visitors, self._patient, self._writer = (
+            quick.visitors(self._elect, settings.schedule.switchback),
+            patient,
+            writer,
+        )
         self._look_up = Grouped(self._visitors.look_up)
         self._assign = Grouped(partial(self._visitors.assign, holdout=settings.schedule.holdout))
         self._jobs, self._floats, self._reader = slow, settings.floats, ThreadPoolExecutor(1)

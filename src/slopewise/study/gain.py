@@ -130,10 +130,10 @@ def standings_in_gain(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) ->
         else:
             control = control_in(row, plan) or 0
             if draw := plan.draw(len(trials)):
-                counts = has_forecast and draw.chances[control] > 0 and trials.argmax() == draw.arm and trials.any()
+                is_counted = has_forecast and draw.chances[control] > 0 and trials.argmax() == draw.arm and trials.any()
             else:
-                counts = trials[control] > 0
-            standings[period.key] = COUNTED if counts else UNCOUNTED
+                is_counted = trials[control] > 0
+            standings[period.key] = COUNTED if is_counted else UNCOUNTED
             has_forecast |= bool(trials.any())
     return standings
 
@@ -155,7 +155,7 @@ def _figures_of(
 
 
 def _of_switchbacks(arms: Arms, periods: Floats, payoffs: Floats, controls: list[int], chances: Floats) -> Floats:
-    """Return the same figures, as if each period were a switchback in which the control had these `(T,)` chances."""
+    """Return `_figures_of` as if each period were a switchback in which the control had these `(T,)` chances."""
     control = np.arange(len(periods)), controls
     trials = periods[:, 0].sum(axis=1)
     earned = (payoffs * periods[:, 1]).sum(axis=1)
@@ -175,7 +175,7 @@ def _of_switchbacks(arms: Arms, periods: Floats, payoffs: Floats, controls: list
 def _of_splits(
     arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, controls: list[int], variance: Floats
 ) -> Floats:
-    """Return the same figures, as if each period were split, and gave the control some trials."""
+    """Return `_figures_of` as if each period were split, and gave the control some trials."""
     trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms.family, whole[0], whole[1])
     control = np.arange(len(periods)), controls
     everyone = trials.sum(axis=1)

@@ -4,6 +4,7 @@ import time
 from itertools import compress
 from typing import NamedTuple
 
+from slopewise.episode.terms import WEEK
 from slopewise.model.arms import Arms
 from slopewise.study.arms import offered_in
 from slopewise.study.database.offers import Offer
@@ -27,6 +28,11 @@ class Menu(NamedTuple):
         """Whether all visitors now get one arm. A plan in force has the say, until the next one."""
         plan = self.offer.plan
         return self.offer.row.state.guards.switchback if plan is None else plan.arms[0].chance is not None
+
+    @property
+    def counts_visitors(self) -> bool:
+        """False for a switchback whose trials are days, as a plan of so few shows. Its results come by file."""
+        return not (self.is_switchback and self.arms.family != "bernoulli" and 0 < sum(self.planned) <= WEEK)
 
     def is_current(self) -> bool:
         """Return False once a plan for a later date has started."""

@@ -9,12 +9,14 @@ from typing import Any, cast
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
 from slopewise.episode.decision import Decision, Guards, Request
+from slopewise.episode.terms import WEEK
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 from slopewise.study.access import Access, in_bulk
 from slopewise.study.arms import lacks_payoffs, offered_in
 from slopewise.study.database.loading import bare_episodes
 from slopewise.study.database.plans import unplanned
+from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.learning import LoadedEpisodes
 from slopewise.study.planning import PlannedAlready, PlanRequest, decide_in_parts
 from slopewise.study.settings import Revision, Settings
@@ -87,8 +89,7 @@ def plan_period(access: Access, schedule: Schedule) -> int:
         return 0
 
     def compute(loaded: LoadedEpisodes) -> list[Decision]:
-        latest = [row.state.log.find(row.state.log.open) for row in loaded.rows]
-        sizes = [max(int(own.counts[0].sum()) if own else 0, FEWEST_TRIALS) for own in latest]
+        sizes = [_size_of_plan(row, schedule) for row in loaded.rows]
         return schedule.split(loaded.choosers, sizes)
 
     try:
@@ -98,6 +99,17 @@ def plan_period(access: Access, schedule: Schedule) -> int:
         return 0
     finally:
         _lease(access, 0)
+
+
+def _size_of_plan(row: EpisodeRow, schedule: Schedule) -> int:
+    """Return the trials of the episode's latest period, and enough for fine shares unless its trials are days."""
+    log = row.state.log
+    latest = log.counts[-WEEK:, 0].sum(axis=1).tolist() if log.count else []
+    is_switchback = schedule.switchback or row.state.guards.switchback
+    if is_switchback and row.arms.family != "bernoulli" and len(latest) == WEEK and set(latest) in ({1}, {WEEK}):
+        return int(latest[0])
+    period = log.find(log.open)
+    return max(int(period.counts[0].sum()) if period else 0, FEWEST_TRIALS)
 
 
 def _lease(access: Access, until: float) -> bool:

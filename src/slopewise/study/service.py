@@ -53,8 +53,8 @@ class Service:
         """Have `observe` told the seconds of each wait for the write lock."""
         self._access.database.waited = observe
 
-    def visitors(self, on_no_winner: Callable[[str], object] | None = None) -> Visitors:
-        return Visitors(self._access, on_no_winner)
+    def visitors(self, on_no_winner: Callable[[str], object] | None = None, switchback: bool = False) -> Visitors:
+        return Visitors(self._access, on_no_winner, switchback)
 
     def plan(self, schedule: Schedule) -> int:
         """Plan the episodes that lack a plan for the present period, and return how many."""

@@ -22,7 +22,7 @@ from slopewise.model.metrics import Limit, checked_limits
 from slopewise.model.names import AnyName, Name, listed_names
 from slopewise.model.payoffs import has_payoffs, payoff_from
 from slopewise.model.periods import START, is_unplanned, resumed
-from slopewise.model.placing import admitted, placed_by_control
+from slopewise.model.placing import admitted, placed_by_control, with_reference
 from slopewise.model.pooling import padded
 from slopewise.study.arms import add_own, arm_name_of, ensure_arms, find_arm, is_paid, offered_by, own_arms, position_in
 from slopewise.study.changes import Snapshot, difference
@@ -173,7 +173,7 @@ def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None
     _change_offer(row, given)
     if row.origin != LISTED:
         row.arms = placed_by_control(row.arms, row.traits.control)
-        _doubt_far_prices(transaction, row, offered_before, given.get("confirm", ()))
+        _hold_far_prices(transaction, row, offered_before, given.get("confirm", ()))
     _change_terms(transaction, row, given)
     _change_state(row, given)
 
@@ -265,14 +265,18 @@ def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
         raise InputError("none of its allowed arms would have a payoff")
 
 
-def _doubt_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
+def _hold_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
     """A price that is new, untried and far from the others waits for the user's word."""
-    is_new = np.array([name not in offered_before for name in row.arms.names]) & (row.state.counts[0] == 0)
+    is_known = np.array([name in offered_before for name in row.arms.names]) | (row.state.counts[0] > 0)
     confirmed = [find_arm(row.arms, name) for name in listed_names(confirm, "confirmed price")]
-    if is_new.any() and row.origin != RANGED:
-        is_far = far_prices(row.arms, arm_name_of(transaction, row), _offered(row), row.traits.control)
-        doubted = tuple(arm for arm in np.flatnonzero(is_new & is_far).tolist() if arm not in confirmed)
-        row.traits = row.traits._replace(unconfirmed=doubted or None)
+    if is_known.all() or row.origin == RANGED:
+        return
+    is_far = far_prices(row.arms, arm_name_of(transaction, row), _offered(row), is_known, row.traits.control)
+    is_far[[arm for arm in confirmed if arm is not None]] = False
+    row.traits = row.traits._replace(unconfirmed=tuple(np.flatnonzero(is_far).tolist()) or None)
+    prices = row.arms.coords
+    if prices is not None and not is_far.all() and np.isin(row.arms.reference, prices[is_far]).any():  # type: ignore[arg-type]
+        row.arms = with_reference(row.arms, prices[~is_far].max(axis=0))
 
 
 def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:

@@ -253,10 +253,8 @@ class Study:
             defer: a new one is stored only by its first decision or record, and not if that is refused.
             settings: those of `Settings`. They are stored with it, and what is left out stays as it was.
         """
-        if any(value is not None and value is not False for value in settings.values()) or settings.keys() & {
-            "paused",
-            "switchback",
-        }:
+        given = {name for name, value in settings.items() if value is not None and value is not False}
+        if given or "paused" in settings or "switchback" in settings:  # of these two, False is a change
             return Episode(self._access, self.describe({name: settings})[0])
         with self._access.reading() as transaction:
             (row,) = bare_or_new(transaction, [name])
@@ -400,7 +398,7 @@ class Study:
                 longer = with_arm(arms, name, coords, payoff, group)
                 offered = np.append(transaction.active, True)
                 arm_name = transaction.settings.get("arm_name", "")
-                if not confirm and far_prices(longer, arm_name, offered, int(offered.argmax()))[-1]:
+                if not confirm and far_prices(longer, arm_name, offered, np.append(transaction.active, False))[-1]:
                     raise InputError(too_far(text_of(name)))
                 extend_list(transaction, longer)
             elif payoff is not None and payoff != arms.payoff[place]:

@@ -74,9 +74,13 @@ class Visitors:
 
     Args:
         on_no_winner: if given, nobody waits for a winner. It is told of the episode, and they get a stand-in meanwhile.
+        switchback: whether an episode that has no plan yet is about to become one.
     """
 
-    def __init__(self, access: Access, on_no_winner: Callable[[str], object] | None = None) -> None:
+    def __init__(
+        self, access: Access, on_no_winner: Callable[[str], object] | None = None, switchback: bool = False
+    ) -> None:
+        self._switchback = switchback
         self._access = access
         self._on_no_winner = on_no_winner
         self._menus: tuple[int, dict[str, Menu]] = -1, {}  # with the study's `edits` when they were read
@@ -202,7 +206,10 @@ class Visitors:
         ]
 
     def _answer(self, menu: Menu, own: Assignment | None) -> Answer | Lacking:
-        if menu.is_switchback and not menu.has_ended and any(menu.usable):
+        awaits_draw = self._switchback and menu.offer.plan is None
+        if (menu.is_switchback or awaits_draw) and not menu.has_ended and any(menu.usable):
+            if not menu.counts_visitors:
+                return Answer(menu.arms, menu.planned.index(max(menu.planned)), None)
             if not any(menu.planned):
                 return Lacking.DRAW if self._on_no_winner is None else Answer(menu.arms, menu.meanwhile(), None)
             if own is None or own.period != menu.period():  # a visitor counts once in each period

@@ -15,6 +15,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history, distinct_arms, ordinary_part, randomised_part, trusted
 from slopewise.model.transfer import Bounds, CurvePrior, Part, PeriodEffects, Transfer, noting
 from slopewise.model.wording import counted
+from slopewise.transfer.ladders import in_one_frame
 from slopewise.transfer.levelling import levelled, shared_effects
 from slopewise.transfer.sales import learn_from_sales
 from slopewise.transfer.surfaces import surfaces_of
@@ -53,7 +54,10 @@ class Learner(metaclass=Configured):
         if self.method != "none":
             playable(max(distinct_arms(history), key=len))
         with one_thread():
+            history, frame = in_one_frame(history)
             transfer = self._learn_from_periods(history)
+        if frame is not None:
+            transfer = replace(transfer, details={**transfer.details, "prices_relative_to": frame})
         learned = (*transfer.learned, *surfaces)
         return noting(replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubted)
 
@@ -62,8 +66,8 @@ class Learner(metaclass=Configured):
         tests = randomised_part(recorded)
         sales = ordinary_part(recorded) if tests is not recorded else recorded[:0]
         rows = window(widest(tests), tests.lengths) if self.fitted else np.flatnonzero(tests.lengths)
-        tellers = np.union1d(rows, window(widest(recorded), recorded.lengths)) if len(sales) else rows
-        effects = shared_effects(recorded if len(tellers) == len(recorded) else recorded[tellers])
+        dated = np.union1d(rows, window(widest(recorded), recorded.lengths)) if len(sales) else rows
+        effects = shared_effects(recorded if len(dated) == len(recorded) else recorded[dated])
         is_prior = CurvePrior in self.gives
         parts: list[Part] = [PeriodEffects(effects)] if effects and is_prior else []
         if not len(rows):

@@ -26,6 +26,7 @@ from slopewise.model.transfer import (
     check_fits,
 )
 from slopewise.transfer.forest import encoded, familiarity, predicted_weights
+from slopewise.transfer.ladders import in_frame, rungs_among
 
 # With features that are all known and familiar. Trusting them further gains more where they are right.
 TRUST = 0.995  # the share of the learned weight that goes to what they predict
@@ -54,10 +55,14 @@ def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | Non
     forest = transfer.part(Forest)
     if prior is None:
         return transfers
+    frame = transfer.details.get("prices_relative_to")
+    rungs = rungs_among(prior.sites) if frame else None
     for places in batches((len(arms), len(arms) * len(prior.anchors)) for arms in lists):
         if len(lists[places[0]]) > MOST_COMPARED:  # they can only be searched
             continue
         as_learned = [_as_learned(transfer, lists[place]) for place in places]
+        if rungs is not None:
+            as_learned = [in_frame(arms, str(frame), rungs) for arms in as_learned]
         placing = Placing(prior, as_learned)
         mixtures = placing.mixture()
         if forest is not None and features is not None:

@@ -269,6 +269,10 @@ def episode(
         [("arm", "payoff"), *((f"{a}{' (control)' * (a == own)}", f"{v:g}") for a, v in found["payoff"].items())],
         ", ".join(f"{key} = {value}" for key, value in found["features"].items()),
         ", ".join(f"{key}: {limit}" for key, limit in study[episode].limits.items()),
+        *(
+            f"The price {price} is far from the others, and waits for --confirm {price}."
+            for price in found["unconfirmed"]
+        ),
         f"It is {found['state']}. As a flag its key is {found['flag']}, and its type {found['type']}.",
     )
 

@@ -19,7 +19,7 @@ from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import find_arm, find_name
 
-FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, USUAL_HOLDOUT = 5, 5, 200, 100, 0.1
+FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, FORM_HOLDOUT = 5, 5, 200, 100, 0.1
 
 
 def first_form(study: Study) -> Form:
@@ -105,7 +105,7 @@ def _read(
     described[name]["confirm"] = form["confirm"].split()
     if (holdout := form.share("holdout", "the holdout")) and control is None:
         raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
-    holdout = None if control is None else USUAL_HOLDOUT if holdout is None else holdout
+    holdout = None if control is None else FORM_HOLDOUT if holdout is None else holdout
     return product, described, safeguard(study, settings.schedule, described, holdout=holdout), guesses
 
 

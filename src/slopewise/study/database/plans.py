@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby, repeat
 from typing import Any, NamedTuple
@@ -90,7 +91,9 @@ class Plan(NamedTuple):
 
     def decision(self, guards: Guards) -> Decision:
         trials, _, reasons, excluded, *_ = zip(*self.arms, strict=True)
-        return Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
+        decision = Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
+        draw = self.draw(len(trials))
+        return replace(decision, chances=draw.chances) if draw else decision
 
 
 class Timetable(NamedTuple):

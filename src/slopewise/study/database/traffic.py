@@ -4,7 +4,7 @@ A *regular* period has one plan, without caps, and is held against it with all i
 can be read from the tables of plans and counts. Only the exceptions, and the user's answers, are stored here, as JSON:
 
     periods    if any is irregular, all that are watched: its key, or else the key and the fields of its `Planned`
-    accepted, left_out, raised, in_parts    as in `Traffic`
+    accepted, left_out, raised, in_parts, ordinary    as in `Traffic`
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any
 from slopewise.formats.encoding import dumps
 from slopewise.model.traffic import KEPT, Planned, Traffic
 
-LISTS = ("accepted", "left_out", "raised", "in_parts")
+LISTS = ("accepted", "left_out", "raised", "in_parts", "ordinary")
 
 
 @dataclass(slots=True)
@@ -44,7 +44,8 @@ class TrafficRecord:
                 self.regular[entry] = from_tables[entry].plans[0]
             else:
                 traffic.periods[entry[0]] = Planned(*entry[1:])
-        traffic.accepted, traffic.left_out, traffic.raised, traffic.in_parts = (stored.get(name, []) for name in LISTS)
+        for name in LISTS:
+            setattr(traffic, name, stored.get(name, []))
         traffic.found = None
 
     def add_plan(self, key: str, trials: list[float], is_untouched: bool) -> None:

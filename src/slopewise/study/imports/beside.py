@@ -58,6 +58,7 @@ def _take_traffic(episode: Imported) -> None:
     theirs = past.log.traffic.moved(dict(enumerate(places)), len(row.arms))
     planned = {key: own for key, own in theirs.periods.items() if own.plans != [theirs.intended]}
     ours.periods = planned | ours.periods
+    ours.ordinary = list(dict.fromkeys([*ours.ordinary, *theirs.ordinary]))
     ours.in_parts = ours.in_parts or theirs.in_parts
     decided = {*ours.accepted, *ours.left_out}
     ours.raised = [*ours.raised, *(key for key in theirs.raised if key not in decided)]

@@ -9,6 +9,8 @@ from slopewise.model.designs import Design, designs_of
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.periods import START, PeriodLog, period_key
+from slopewise.study.database.loading import with_traffic
+from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported
 
 
@@ -25,18 +27,29 @@ def without_lone_start(history: History) -> History:
     return renamed
 
 
-def take_designs(episodes: Sequence[Imported], batch: AnyName) -> set[int]:
+def take_designs(transaction: Transaction, episodes: Sequence[Imported], batch: AnyName) -> set[int]:
     """Give the rows the designs that the file states, and return the ids of those that changed."""
-    changed = set()
+    news = []
     for row, past, _ in episodes:
         stated = past.log.designs
-        if batch is not None and not past.log.count and stated:
-            stated = {period_key(batch): stated[START]}
+        if batch is not None and not past.log.count:
+            stated = {period_key(batch): stated[START]} if START in stated else {}
+        known = row.state.log.designs
+        # That a period was randomised is no news if it was planned, and the plan knows better in what way.
+        new = {key: design for key, design in stated.items() if _is_ordinary(known.get(key)) != _is_ordinary(design)}
+        if new:
+            news.append((row, new))
+    with_traffic(transaction, [row for row, _ in news])
+    for row, new in news:
         log = row.state.log
-        if not stated.items() <= log.designs.items():
-            log.designs = {**log.designs, **stated}
-            changed.add(row.id)
-    return changed
+        log.designs = {**log.designs, **new}
+        for key in new.keys() & log.traffic.periods.keys():
+            log.excuse_if_ordinary(key)
+    return {row.id for row, _ in news}
+
+
+def _is_ordinary(design: Design | None) -> bool | None:
+    return None if design is None else design == Design.ORDINARY
 
 
 def ordinary_trials(episodes: Sequence[Imported], batch: AnyName) -> int:
@@ -47,7 +60,8 @@ def ordinary_trials(episodes: Sequence[Imported], batch: AnyName) -> int:
         if not keys and batch is not None:
             keys, trials = (period_key(batch),), past.counts[:1]
         log = row.state.log
-        if not keys or (trials.all() and len(places) > 1 and not past.log.designs and not log.designs):
+        has_every_arm = len(places) > 1 and trials.all()
+        if not keys or (has_every_arm and not log.designs):  # then none of its periods can be ordinary
             continue
         with_stored = np.zeros((len(keys), len(row.arms)))
         with_stored[:, places] = trials

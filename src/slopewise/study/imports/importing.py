@@ -68,7 +68,7 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
     with_traffic(transaction, [episode.row for episode in beside])
     changed = take_intended(beside)
-    redesigned = take_designs(episodes, options.batch)
+    redesigned = take_designs(transaction, episodes, options.batch)
     account.ordinary = ordinary_trials(episodes, options.batch)
     unsaved = writes.store(transaction, rows)
     changed |= writes.episodes()

@@ -47,6 +47,8 @@ def refuse_overlaps(
     days: int,
 ) -> None:
     """Check each episode and period that a file has new, or corrected, trials for. A date lasts so many `days`."""
+    if days > 1:  # a week would otherwise pass for its Monday, grown
+        fresh = [*fresh, *corrected]
     ids = {episode.row.id for episode, _ in fresh}
     served = days_served(transaction, ids | {episode.row.id for episode, _ in corrected})
     for (row, _, _), key in corrected:
