@@ -281,6 +281,7 @@ def test_late_metrics_are_over_the_trusted_trials_and_amounts_are_not_counts(mak
         for _ in range(10):
             decider.record("A", 0, trials=0, period=period, metrics={"refunds": 50})
     decider.record("A", 0, period=3, metrics={"refunds": 0})
+    decider.record("B", 0, period=2)
     decider.record("B", 0, period=3)
     decider.leave_out([0, 1, 2])
     refunds = decider.explain().arms[0].metrics["refunds"]

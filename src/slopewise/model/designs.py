@@ -20,16 +20,17 @@ class Design(IntEnum):
 def designs_of(known: Mapping[str, Design], keys: Sequence[str], trials: Floats, of_one_arm: Design) -> Ints:
     """Return each period's design: the one that is `known` for its key, or else what its `(T, K)` trials suggest.
 
-    That is SPLIT if several arms were tried, and else `of_one_arm`. But a lone period with several, between ordinary
+    That is SPLIT if several arms were tried, and else `of_one_arm`. But a lone period with two, between ordinary
     ones, is the day on which the price was changed.
     """
-    suggested = np.where((trials > 0).sum(axis=1) == 1, int(of_one_arm), int(Design.SPLIT))
+    arms_tried = (trials > 0).sum(axis=1)
+    suggested = np.where(arms_tried == 1, int(of_one_arm), int(Design.SPLIT))
     stated = np.fromiter(map(known.get, keys, repeat(0)), np.int64, len(keys)) if known else 0
     designs = np.where(stated, stated, suggested)
     is_ordinary = designs == int(Design.ORDINARY)
     if len(keys) > 2 and of_one_arm == Design.ORDINARY and is_ordinary.any():
         neighbours = np.pad(is_ordinary, 1, mode="reflect")
-        designs[neighbours[:-2] & neighbours[2:] & (stated == 0)] = of_one_arm
+        designs[neighbours[:-2] & neighbours[2:] & (arms_tried == 2) & (stated == 0)] = of_one_arm
     return designs
 
 
