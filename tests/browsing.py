@@ -34,3 +34,9 @@ def rows_under(page, heading):
     """The text of each cell, in the first table after a heading."""
     rows = page.locator(f"xpath=//h2[.='{heading}']/following-sibling::table[1]/tbody/tr").filter(visible=True)
     return [[" ".join(text.split()) for text in row.locator("th, td").all_inner_texts()] for row in rows.all()]
+
+
+def press(page, name, role="button"):
+    """By keyboard."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name, exact=True).first.press("Enter")

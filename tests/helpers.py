@@ -70,3 +70,15 @@ def python(code, *arguments):
 
 def day(number):
     return str(datetime.date(2025, 6, 2) + datetime.timedelta(number))
+
+
+def shop(storage, products=0):
+    study = sw.Study("shop", sw.Arms([0, 10, 20], payoff=[10, 9, 8]), storage=storage, seed=0, arm_name="discount")
+    study.describe({name: {"control": 0} for name in ("mug #2", "Crème", *(f"toys-{k}" for k in range(products)))})
+    return study
+
+
+def confirmed(study, history, **options):
+    """Import it, and agree to whatever it takes away."""
+    code = study.import_history(history, dry_run=True, **options).code
+    return study.import_history(history, confirm=code, **options)

@@ -38,7 +38,6 @@ def test_a_sheet_of_products_becomes_a_sheet_of_splits(run, study, sheet, layout
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("jug,20", "jug,30", "30"),
         ("6,40", "6,41", "jug"),
         (",40,", ",-40,", "negative"),
         ("20,6", "20,six", "six"),

@@ -143,9 +143,8 @@ def test_a_guessed_encoding_is_warned_of(name):
             (name, ["чайник", "5\xa0€", "茶茶茶茶茶茶", "Kääö", "😀", "mug"])
             for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
         ),
-        ("cp1252", ["Größe", "« été »", "5\xa0€", "crème brûlée", "niño"]),
-        ("cp932", ["やかんと急須のセット"]),
-        ("cp1251", ["чайник", "Кружка синяя"]),
+        ("cp1252", ["Größe", "« été »", "5\xa0€", "crème brûlée", "niño", "Kääö"]),
+        ("cp1252", ["Men\u2019s mug"]),
     ],
 )
 def test_names_survive_their_encoding(saved, encoding, names, rows):

@@ -7,7 +7,8 @@ from pathlib import Path
 import httpx
 import pytest
 import xlsxwriter
-from browsing import check_page, rows_under
+from browsing import check_page, press, rows_under
+from helpers import shop
 
 import slopewise as sw
 
@@ -20,22 +21,10 @@ def sign_in(page, token="main", user="Analyst"):
     press(page, "Sign in")
 
 
-def press(page, name, role="button"):
-    """By keyboard."""
-    with page.expect_navigation():
-        page.get_by_role(role, name=name, exact=True).first.press("Enter")
-
-
 def judged(page):
     while "being worked out" in page.inner_text("main"):
         page.wait_for_timeout(300)
         page.reload()
-
-
-def shop(storage, products=0):
-    study = sw.Study("shop", sw.Arms([0, 10, 20], payoff=[10, 9, 8]), storage=storage, seed=0, arm_name="discount")
-    study.describe({name: {"control": 0} for name in ("mug #2", "Crème", *(f"toys-{k}" for k in range(products)))})
-    return study
 
 
 def test_signing_in_and_out(serve, page, storage):

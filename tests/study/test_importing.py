@@ -2,7 +2,7 @@ import tempfile
 
 import numpy as np
 import pytest
-from helpers import PRICES, history
+from helpers import PRICES, confirmed, history
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,7 +31,7 @@ def test_a_row_that_has_only_grown_is_taken_and_any_other_needs_a_word(storage):
     assert stored(study) == {"mon": later, "tue": TUE}
     assert study.import_history(days(mon=MON, wed=TUE), stale=True) == 15
     fewer = ([8, 0, 0], [1, 0, 0])
-    assert ((account := study.import_history(days(mon=fewer), replace=True)), account.emptied) == (-22, 1)
+    assert ((account := confirmed(study, days(mon=fewer), replace=True)), account.emptied) == (-22, 1)
     with pytest.raises(sw.InputError, match="stale"):  # it is from before the correction
         study.import_history(days(mon=later))
     assert stored(study) == {"mon": fewer, "tue": TUE, "wed": TUE}
@@ -97,7 +97,7 @@ def test_any_exports_leave_what_was_last_sent_for_each_day(nights):
             }
             shrinks = any(np.less(cell, truth.get(key, (0, 0))).any() for key, cell in sent.items())
             try:
-                account = study.import_history(file, replace=replace, batch="night" if twice else None)
+                account = confirmed(study, file, replace=replace, batch="night" if twice else None)
             except sw.InputError:
                 assert not replace
                 assert any(truth.get(key, cell) != cell for key, cell in sent.items())

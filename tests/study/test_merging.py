@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PRICES, history
+from helpers import PRICES, confirmed, history
 
 import slopewise as sw
 
@@ -35,13 +35,13 @@ def test_totals_so_far_count_once_and_fail_whole(storage):
     assert [study.import_history(first, batch="more") for _ in range(2)] == [20, 0]
     with pytest.raises(sw.InputError, match="name of its own"):
         study.import_history(history([[11, 10, 0]], [[3, 2, 0]]), batch="more")
-    assert study.import_history(history([[0, 0, 7]], [[0, 0, 1]]), batch="more", replace=True) == 7 - 20
+    assert confirmed(study, history([[0, 0, 7]], [[0, 0, 1]]), batch="more", replace=True) == 7 - 20
 
 
 def test_a_recorded_batch_that_is_a_period_is_that_periods_row(storage):
     study = sw.Study("s", PRICES, storage=storage)
     study.import_history(history([[5, 5, 0]], [[1, 1, 0]], ["b"]), batch="monday")
-    study.import_history(history([[5, 0, 0]], [[1, 0, 0]], ["b"]), batch="monday", replace=True)
+    confirmed(study, history([[5, 0, 0]], [[1, 0, 0]], ["b"]), batch="monday", replace=True)
     assert [study["b"].record(*cell, batch="monday") for cell in ((7, 0), (7, 0))] == [1, 0]
     assert study["b"].record(5, 1, trials=5, batch="monday") == 0
     assert study.history.trials.tolist() == [[5, 1, 0]]

@@ -1,5 +1,7 @@
 """What changes from night to night must not change the past."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -31,7 +33,8 @@ def test_a_closed_product_does_not_hold_up_the_sheet_and_can_reopen(run, tmp_pat
     plan = "study", "plan", "s.db", "--all", "sheet.csv"
     assert "30 trials over 2" in run(*plan)
     run("study", "close", "s.db", "mug")
-    assert "20 trials over 1" in run(*plan)
+    assert "30 trials over 2" in run(*plan)
+    assert (tmp_path / "splits.csv").read_text().count("mug") == 1
     run("study", "episode", "s.db", "mug", "--open")
     assert "30 trials over 2" in run(*plan)
 
@@ -52,6 +55,7 @@ def test_each_day_keeps_its_own_margins(tmp_path):
     assert [night(10, (10, 8)), night(12, (4, -1)), night(11, (2, 2))] == [60, 0, 20]
     assert study["mug"].arms.payoff.tolist() == [4, -1]
     study.episode("mug", payoff=[7, 7])
-    with pytest.raises(sw.InputError, match="payoff of 10, and the file 7"):
-        night(10, (7, 7))
-    assert [night(10, (7, 7), stale=True), night(10, (7, 7), replace=True)] == [20, 30]
+    with pytest.warns(UserWarning, match="payoff") as warned:
+        assert night(10, (7, 7), replace=True) == 20
+    code = re.search(r"`confirm` (\w+)", str(warned[0].message))[1]
+    assert [night(10, (7, 7), stale=True), night(10, (7, 7), confirm=code)] == [20, 30]

@@ -34,7 +34,9 @@ def test_replacing_empties_no_row_that_was_only_late_or_skipped(study):
 def test_a_late_sale_in_totals_moves_no_trial(study):
     for day, (ours, sales) in enumerate([(100, 5), (200, 10), (200, 11)]):
         study.plan({"mug": 200}, batch=day)
-        study.import_history(read(f",A,{ours},{sales}", f",B,{100 * day + 100},{9 * day + 9}", period=None))
+        study.import_history(
+            read(f",A,{ours},{sales}", f",B,{100 * day + 100},{9 * day + 9}", period=None), replace=True
+        )
     periods = study.history.periods
     assert (periods.trials[:, 0].tolist(), periods.totals[:, 0].tolist()) == ([100, 100, 0], [5, 6, 0])
 

@@ -63,7 +63,7 @@ def test_a_range_of_prices_gets_a_ladder(run):
     run("study", "plan", "s.db", "now.csv", "--all", *ladder, "--rungs", 3, "--step", 1, "--ending", 0.99, "-n", 100)
     assert {name: list(split) for name, split in splits().items()} == {"mug": [4.99, 6.99, 7.5, 8.99], "jug": [1.99]}
     assert sw.Study("study", storage="s.db")["mug"].arms.payoff.tolist() == [1.99, 3.99, 4.5, 5.99]
-    assert "row 3" in run("study", "plan", "s.db", "now.csv", "--all", *ladder, "--step", 3, "-n", 100, status=2)
+    assert "row 3" in run("study", "plan", "s.db", "now.csv", "--all", *ladder, "--step", 3, "-n", 100, status=3)
 
 
 def test_arms_that_a_column_places_need_it(run):

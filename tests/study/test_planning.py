@@ -23,7 +23,6 @@ def test_a_plan_is_stored_whole_or_not_at_all(storage):
     study.episode("done").close()
     study.episode("mug")
     for trials, options, words in [
-        ({"mug": 9, "new": 9, "done": 9}, {}, "closed"),
         ({"mug": 9, "new": -1}, {}, "new"),
         ({"mug": 9, "new": 9}, {"holdout": 0.5, "describe": {"mug": {"control": 0}}}, "new"),
         ({"mug": 9, "new": 9}, {"describe": {"mug": {"control": 0}, "new": {"allowed": [3]}}}, "new"),

@@ -199,3 +199,10 @@ def test_the_winner_that_was_stored_first_is_the_one_announced(study, storage, m
     monkeypatch.setattr(visitors, "load_read_only", overtaken)
     study["mug"].record(9, 1)  # so that the winner has to be sought again
     assert study["mug"].assign("bob") == 5
+
+
+def test_a_visitor_before_todays_plan_counts_today(tmp_path):
+    study = sw.Study("shop", sw.Arms([5, 7]), storage=tmp_path / "s.db", seed=0)
+    study.episode("mug").allocate(100, batch="2025-06-02")
+    (answer,) = study.service.visitors(schedule=Schedule()).assign([Visit("mug", "ann")])
+    assert answer.assignment.period == Schedule().period(answer.assignment.made)

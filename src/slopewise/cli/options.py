@@ -139,8 +139,6 @@ class Columns(Format):
                 if "unknown column" not in str(error):
                     raise
                 raise InputError(f"{error}. Name the file's columns with --episode, --arm and --reward") from None
-        if not self.episode and len(paths) == 1 and self.sheet != "*":
-            raise InputError("name the column of the episode with --episode, or give a file for each episode")
         values |= {name: values[name][0] for name in ("episode", "arm") if len(values.get(name, ())) == 1}
         values.setdefault("episode", None)
         history = read_history(paths, **values)

@@ -20,7 +20,7 @@ def reproduce(
 ) -> None:
     """Redraw the paper's figures, and test its claims."""
     from slopewise.formats.files import make_folder
-    from slopewise.formats.sheets import write_csv
+    from slopewise.formats.sheets import write_table
     from slopewise.lab import paper
     from slopewise.report.plots import save_numbers, save_panels
 
@@ -35,7 +35,7 @@ def reproduce(
             step()
     fields = ["figure", "claim", "measure", "value", "low", "high", "needs", "held", "verdict"]
     records = [(name, c.text, c.measure, *c.measured, c.needs, c.held, c.verdict) for name, c in claims]
-    write_csv(out / f"claims-{figure}.csv", fields, records)
+    write_table(out / f"claims-{figure}.csv", fields, records)
     rows = [(name, c.text, c.measure, c.measured.text(".4g"), c.needs, c.verdict) for name, c in claims]
     emit(
         as_json,

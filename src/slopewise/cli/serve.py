@@ -61,6 +61,8 @@ def serve(
     tokens = [os.environ.get(variable, "").strip() for variable in VARIABLES]
     if demo == (storage is not None):
         raise InputError("give either a STUDY or --demo")
+    if workers > 1 and os.name == "nt":
+        raise InputError("on Windows, processes cannot share the socket; leave out --workers, or run several servers")
     if no_token and (any(tokens) or token_file or not is_loopback(host)):
         raise InputError("--no-token is for loopback only, with no token set")
     if token_file and tokens[0]:

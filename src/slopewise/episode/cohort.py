@@ -44,7 +44,7 @@ class Cohort:
             try:
                 return search.split(sizes[place], request, None)
             except InputError as error:
-                raise Unsplittable(str(error), search) from None
+                raise Unsplittable([(search, str(error))]) from None
 
         return self._ask(together, alone, progress)
 

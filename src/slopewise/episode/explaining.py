@@ -141,7 +141,7 @@ def _contest_of(
         gains=panel.gains,
         rivals=among & ~over_limit(breaking, among),
         withdrawn=losers,
-        has_barred=over_limit(breaking, among).any(axis=1),
+        has_barred=np.asarray(over_limit(breaking, among).any(axis=1)),
         best=best,
         breaking=breaking[np.arange(len(best)), best],
         is_alarmed=np.array([bool(own.state.log.traffic.faulty()) for own in experiments]),

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,9 +23,13 @@ from slopewise.episode.decision import (
     Decision,
 )
 from slopewise.inference.metrics import Measured
+from slopewise.model.frames import frame_of, html_table
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.wording import chance, counted, decimals_for, figure
 from slopewise.policies.picks import GUARD, UNTRIED
+
+if TYPE_CHECKING:
+    import polars as pl
 
 SPLIT = "split"  # an alarm
 CONTROL, KEPT = "control", "kept"
@@ -175,6 +180,13 @@ class Explanation:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *self.remarks()])
 
+    def _repr_html_(self) -> str:
+        return html_table(self.table(), self.remarks())
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Return a Polars frame with a row for each arm. Its columns are named as the members here and of the rows."""
+        return explanations_frame([self], {})
+
     @property
     def has_results(self) -> bool:
         return any(row.trials or row.failures for row in self.arms)
@@ -262,3 +274,25 @@ def reasons_for(decision: Decision | None, arms: int, best: int, has_results: bo
         else:
             reasons[favourite] = "the best when this was decided"
     return reasons
+
+
+OF_EPISODE = "best", "outcome", "settled", "expected_loss", "risk", "more_trials", "verdict", "warning"
+
+
+def explanations_frame(explanations: Sequence[Explanation], first: Mapping[str, Sequence[Any]]) -> "pl.DataFrame":
+    """Return their arms' rows. `first` has the columns to put before those, with a value for each explanation."""
+    owners = [place for place, told in enumerate(explanations) for _ in told.arms]
+    rows = [row for told in explanations for row in told.arms]
+    columns: dict[str, list[Any]] = {name: [values[owner] for owner in owners] for name, values in first.items()}
+    for member in fields(ArmExplanation):
+        if member.name not in ("metrics", "marks"):
+            columns[member.name] = [getattr(row, member.name) for row in rows]
+    columns["marks"] = [", ".join(row.marks) for row in rows]
+    for metric in sorted({name for told in explanations for name in told.arms[0].metrics}):
+        for part in Measured._fields:
+            columns[f"metrics.{metric}.{part}"] = [getattr(row.metrics.get(metric), part, None) for row in rows]
+    for name in OF_EPISODE:
+        columns[name] = [getattr(explanations[owner], name) for owner in owners]
+    for name in ("alarms", "faulty_periods"):
+        columns[name] = [", ".join(getattr(explanations[owner], name)) for owner in owners]
+    return frame_of(columns)

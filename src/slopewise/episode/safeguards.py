@@ -35,11 +35,11 @@ ROUNDING = 1e-9  # so that a share of 0.07 × 100 trials is 7, and not 8
 
 
 class Unsplittable(InputError):
-    """One experiment's trials cannot be split as was asked."""
+    """Some experiments' trials cannot be split as was asked. `problems` has each with its reason."""
 
-    def __init__(self, message: str, experiment: Experiment | None = None) -> None:
-        super().__init__(message)
-        self.experiment = experiment
+    def __init__(self, problems: Sequence[tuple[Experiment, str]]) -> None:
+        super().__init__(problems[0][1])
+        self.problems = problems
 
 
 class Room(NamedTuple):
@@ -89,7 +89,7 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
     for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING).tolist():
         beside = ", with the holdout," if holdout[row] else ""
         problem = f"min_share {min_share[row]:g} for each of {count[row]} arms{beside} is more than the whole"
-        raise Unsplittable(problem, experiments[row])
+        raise Unsplittable([(experiments[row], problem)])
 
     held = np.ceil(holdout * sizes - ROUNDING).astype(np.int64)
     floor = np.minimum(np.ceil(min_share * sizes - ROUNDING).astype(np.int64), sizes // count)
@@ -136,7 +136,7 @@ def caps_of(arms: Arms, request: Request) -> list[list[int]]:
 
 def _refuse(experiments: Sequence[Experiment], is_wrong: Bools | np.bool, problem: str) -> None:
     if is_wrong.any():
-        raise Unsplittable(problem, experiments[int(is_wrong.argmax())])
+        raise Unsplittable([(experiments[row], problem) for row in np.flatnonzero(is_wrong).tolist()])
 
 
 def _refuse_too_tight(experiments: Sequence[Experiment], room: Room) -> None:
@@ -144,10 +144,10 @@ def _refuse_too_tight(experiments: Sequence[Experiment], room: Room) -> None:
         asker = "min_share" if room.least[row, arm] == room.floor[row] else "the holdout"
         name = experiments[row].arms.names[arm]
         problem = f"arm {name!r} is capped at {room.most[row, arm]} trials, but {asker} asks for {room.least[row, arm]}"
-        raise Unsplittable(problem, experiments[row])
+        raise Unsplittable([(experiments[row], problem)])
     for row in np.flatnonzero(room.most.sum(axis=1, dtype=float) < room.sizes).tolist():
         problem = f"the caps leave room for {room.most[row].sum():,} trials, not {room.sizes[row]:,}"
-        raise Unsplittable(problem, experiments[row])
+        raise Unsplittable([(experiments[row], problem)])
 
 
 def breaking_of(experiments: Sequence[Experiment]) -> Floats:

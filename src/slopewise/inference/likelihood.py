@@ -183,7 +183,7 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     is_drawn = (counts.trials > 0) & counts.is_switchback[:, None, :]
     seen, effect_freedom = _seen_effects(curvature, fit, is_drawn)
     noise = dispersion[:, None] / np.maximum(over_arms(curvature.information), 1e-9)
-    effect_std = _effect_std(seen, noise, effect_freedom, counts.is_switchback.any(axis=1))
+    effect_std = _effect_std(seen, noise, effect_freedom, np.asarray(counts.is_switchback.any(axis=1)))
     extra_stds = np.zeros(is_drawn.shape[:2])
     if is_switchback.any():
         extra_stds = is_switchback[:, None] * np.sqrt(extra_variances(is_drawn, seen, effect_std))

@@ -36,7 +36,7 @@ def extra_variances(is_drawn: Bools, residuals: Floats, effect_std: Floats) -> F
     periods = np.maximum(is_period.sum(axis=1, keepdims=True), 1)
     arm_periods = np.maximum(is_drawn.sum(axis=2), 1)
     # An arm's average effect, less that of the others, is a sum of the effects with these weights.
-    others = (is_period[:, None, :] & ~is_drawn) / np.maximum(periods - arm_periods, 1)[:, :, None]
+    others = (np.expand_dims(is_period, 1) & ~is_drawn) / np.maximum(periods - arm_periods, 1)[:, :, None]
     weights = is_drawn / arm_periods[:, :, None] - others
 
     extra = BAD_START / arm_periods**2

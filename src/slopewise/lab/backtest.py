@@ -15,6 +15,7 @@ from slopewise.lab.simulation import run_words
 from slopewise.model import checks
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
+from slopewise.model.frames import html_table
 from slopewise.model.history import History, checked_history, noise_variance, ordinary_part, randomised_part
 from slopewise.model.payoffs import paid
 from slopewise.model.transfer import NOTHING
@@ -66,6 +67,10 @@ class Backtest:
             for name, s in self.saving.items()
         ]
         return "\n".join([*rows, *self.caveats])
+
+    def _repr_html_(self) -> str:
+        rows = [(name, f"{self.regret[name].value:.4g}", saved.text(".0%")) for name, saved in self.saving.items()]
+        return html_table([("method", self.unit, "saved"), *rows], self.caveats)
 
 
 def backtest(

@@ -63,6 +63,11 @@ class Forecast:
     aim: str
     swing: float = 0.0
 
+    @property
+    def days(self) -> float:
+        """`stop`, if the periods are days: without a winner, a test then runs for a whole week."""
+        return max(self.stop, min(self.periods, WEEK))
+
     def __str__(self) -> str:
         def said(periods: float) -> str:
             return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.formats.sheets import write_csv
+from slopewise.formats.sheets import write_table
 from slopewise.model.metrics import Limit
 from slopewise.model.placing import relative_space
 from slopewise.study.study import Study
@@ -49,7 +49,7 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
                 is_lost = name == UNLOGGED and price == options[name]["control"] and (today - day).days == 3
                 orders = rng.binomial(seen := trials // (4 if is_lost else 1), min(busy * rates[name][price], 1))
                 rows.append([name, str(day), price, seen, orders, rng.binomial(orders, 0.1)])
-        write_csv(folder / "results.csv", ["product", "day", "price", "visitors", "orders", "returns"], rows)
+        write_table(folder / "results.csv", ["product", "day", "price", "visitors", "orders", "returns"], rows)
         return folder / "results.csv"
 
     def store(path: Path) -> None:
@@ -68,5 +68,5 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
     study.describe({PAUSED: {"paused": True}})
     play([name for name in running if name not in (CLOSED, PAUSED)], today - datetime.timedelta(1))
     new = [["Bird bath", "garden", 400, 39.99, price, round(price - 20, 2)] for price in (34.99, 39.99, 44.99)]
-    write_csv(folder / "products.csv", ["product", "category", "visitors", "usual", "price", "margin"], new)
+    write_table(folder / "products.csv", ["product", "category", "visitors", "usual", "price", "margin"], new)
     return folder / "shop.db"

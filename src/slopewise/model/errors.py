@@ -1,6 +1,7 @@
 """What slopewise raises and warns."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -29,4 +30,9 @@ def some(items: Iterable[object], most: int = 12) -> str:
     """The first few items, for a message."""
     items = list(items)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + more
+    return ", ".join(map(_quoted, items[:most])) + more
+
+
+def _quoted(item: object) -> str:
+    """Return its `repr`, in which spaces and joiners that are part of a name stay as they were typed."""
+    return re.sub(r"(?<!\\)\\(?:xa0|u200[0-9acd]|u202f|u3000)", lambda found: chr(int(found[0][2:], 16)), repr(item))

@@ -79,6 +79,7 @@ class Rows(NamedTuple):
     left_out: Mapping[str, int]  # by reason
     cumulative: bool = False  # they were running totals, so an episode's first period has all that came before it
     days: int = 1  # that a period lasts which is named by a date
+    source: str = "A history"  # the names of the files
 
 
 class History:

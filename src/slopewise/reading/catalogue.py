@@ -12,12 +12,12 @@ from slopewise.model import checks
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
-from slopewise.reading.gaps import Gaps
+from slopewise.reading.gaps import Gaps, is_error
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels
 from slopewise.reading.numbers import NumberReader, numbers_in
 from slopewise.reading.sources import open_table
-from slopewise.reading.table import ARM, CELL, WEIGHT
+from slopewise.reading.table import ARM, CELL, ROW, WEIGHT
 
 
 class Product(NamedTuple):
@@ -26,6 +26,15 @@ class Product(NamedTuple):
     features: dict[str, Any]
     control: AnyName
     points: Mapping[AnyName, tuple[float, ...]] = {}  # of its arms, if the sheet has coordinates
+    span: tuple[float, float, float] | None = None  # the lowest price, the highest and the cost, if it has a range
+    problem: str = ""  # why its rows cannot be used
+
+    def with_price(self, price: AnyName) -> "Product":
+        """Return it with one more rung, if it has a range and that holds the price."""
+        if self.span is None or not isinstance(price, int | float) or not self.span[0] <= price <= self.span[1]:
+            return self
+        arms: dict[Any, float | None] = self.arms | {float(price): round(price - self.span[2], 12)}
+        return self._replace(arms=dict(sorted(arms.items())))
 
 
 class Ladder(NamedTuple):
@@ -109,6 +118,10 @@ def read_catalogue(
             points[pair // len(arms)] |= {arms[pair % len(arms)]: tuple(axis[pair] for axis in axes)} if axes else {}
             offers[pair // len(arms)][arms[pair % len(arms)]] = paid.get(pair)
     controls: dict[int, AnyName] = {}
+    problems: dict[int, str] = {}
+    spans: dict[int, tuple[float, float, float]] = {}
+    for place in np.flatnonzero(is_error(cells[control])).tolist() if control else ():
+        problems[owners[place]] = f"{table.where(cells[ROW][place])}, column {control!r}: its formula is broken"
     if control and len(rows := cells.filter(stated := ~gaps.among(cells[control], names=True))):
         spelt = dict(zip(rows[control], (read.words if labels else read.arms)(rows, control), strict=True))
         texts = pl.Series([str(spelt[cell]) if on else None for cell, on in zip(cells[control], stated, strict=True)])
@@ -119,15 +132,19 @@ def read_catalogue(
         checks.number(ladder.ending, "`ending`")
         lows, highs, costs = (each(c, numbers.read(cells, c)) if c else {} for c in ladder[:3])
         for m in range(len(names)):
-            if not (prices := ladder.prices(lows[m], highs[m])):
-                problem = f"no price from {{}} to {highs[m]:g} can be rounded as was asked"
-                table.refuse(cells, pl.Series(owners == m), ladder.low, problem)
-            usual = [price for price in numbers_in(str(controls.get(m)))[:1] if lows[m] <= price <= highs[m]]
-            offers[m] = {price: round(price - costs.get(m, 0), 12) for price in sorted({*prices, *usual})}
+            spans[m] = lows[m], highs[m], costs.get(m, 0)
+            offers[m] = {price: round(price - spans[m][2], 12) for price in ladder.prices(lows[m], highs[m])}
+            if not offers[m]:
+                where = f"{table.where(cells[ROW][int((owners == m).argmax())])}, column {ladder.low!r}"
+                problems[m] = f"{where}: no price from {lows[m]:g} to {highs[m]:g} can be rounded as was asked"
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in features}
-    return {
-        name: Product(
-            int(sizes[m]), offers[m], {c: values[m] for c, values in columns.items()}, controls.get(m), points[m]
+    products = {}
+    for m, name in enumerate(names):
+        own_features = {column: values[m] for column, values in columns.items()}
+        product = Product(
+            int(sizes[m]), offers[m], own_features, controls.get(m), points[m], spans.get(m), problems.get(m, "")
         )
-        for m, name in enumerate(names)
-    }
+        for usual in numbers_in(str(controls.get(m)))[:1] if ladder else ():
+            product = product.with_price(usual)
+        products[name] = product
+    return products

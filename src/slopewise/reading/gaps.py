@@ -18,6 +18,11 @@ _DASHES = r"[-‐-―−_]+"
 LIKE_MISSING = f"{_ERROR}|{_NO_NAME}|None|{_DASHES}"  # as a name
 
 
+def is_error(cells: pl.Series) -> pl.Series:
+    """Return which cells hold a spreadsheet's error, such as #DIV/0!."""
+    return trimmed(cells).str.contains(f"^(?:{_ERROR})$").fill_null(False)
+
+
 class Gaps:
     """Refuses rows with a missing cell, or skips and counts them; `missing` is None where there is no choice.
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -231,8 +232,9 @@ def read_history(
             raise InputError(f"{table.label}, episode {name!r}: {error}") from None
     history = history_of(lists[0].space, names, pasts, listed if shared else None)
     left_out = table.left_out + Counter({SKIPPED: gaps.skipped})
+    source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
     span = 7 if days and time_unit(table, days[0]) == "week" else 1
-    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative), span), has_late
+    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative), span, source_name), has_late
     if listed is not None:
         history.arms = listed
     if left_out["another table"]:

@@ -51,7 +51,9 @@ def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
         return [_pandas_part(label, source, layout)]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"source must be a path or a pandas or Polars data frame, not a {type(source).__name__}")
-    if (path := Path(source).expanduser()).exists() and not path.is_file():
+    if (path := Path(source).expanduser()).is_dir():
+        return [_polars_part(label, path.name, _parquet_folder(path), layout)]
+    if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file")  # a pipe could not be read twice
     with path.open("rb") as file:
         start = file.read(4)
@@ -60,6 +62,15 @@ def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
     if start in WORKBOOK_STARTS:
         return read_workbook(path, layout)
     return [read_text(path, start[:2] == b"\x1f\x8b", layout)]
+
+
+def _parquet_folder(path: Path) -> pl.LazyFrame:
+    """Return its files as one table. Folders named as in `day=2025-03-10` give a column, as warehouses write them."""
+    parts = {file: file.relative_to(path).parts for file in path.rglob("*.parquet")}
+    files = sorted(file for file, own in parts.items() if file.is_file() and not any(part[0] in "._" for part in own))
+    if not files:
+        raise InputError(f"{path} is a folder, and has no .parquet files")
+    return pl.scan_parquet(files, glob=False, hive_partitioning=True, try_parse_hive_dates=False)
 
 
 @contextmanager

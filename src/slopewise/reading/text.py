@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
-import chardet
+import charset_normalizer
 import polars as pl
 
 from slopewise.model import checks
@@ -24,21 +24,9 @@ from slopewise.reading.summaries import MAY_HAVE_TOTAL, TOTAL_LABEL, always_labe
 from slopewise.reading.table import BATCH, LABEL, ROW, Part
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
-ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "gb18030",
-]
+# A few names are too little to tell one code page from another, and a guess could change from one night to the next.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 BLOCK = 4_000_000  # characters that are parsed at a time
-SAMPLE = 1 << 24  # bytes that the encoding is told from
 MOST_CELL_CHARACTERS = 10_000_000
 _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name, such as a GUID
 
@@ -66,7 +54,10 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise InputError(f"separator must be one character, not {separator!r}")
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    tops = {mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in separator or SEPARATORS}
+    try:
+        tops = {mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in separator or SEPARATORS}
+    except csv.Error as error:
+        raise InputError(f"{label} cannot be read as a table: {error}") from None
     widths = {mark: min(len(top[len(top) // 2]), 1.5 if mark == " " else len(filled[0])) for mark, top in tops.items()}
     separator = max(tops, key=lambda mark: (max(map(layout.matches, tops[mark])) * layout.header, widths[mark]))
     grid = Grid(label, tops[separator], layout)
@@ -81,17 +72,17 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     )
 
 
-def _encoding_of(label: str, opener: Callable[[str], IO[bytes]]) -> str:
+def _encoding_of(label: str, opener: Callable[[str], BinaryIO]) -> str:
     with opener("rb") as file:
-        sample = file.read(SAMPLE)
-    start = max(len(sample) - len(sample.lstrip(bytes(range(128)))) - 1024, 0) // 4 * 4  # ASCII tells it nothing
-    found = chardet.detect(sample[start:], max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False)
-    if (encoding := found["encoding"]) is None:
+        found = charset_normalizer.from_fp(
+            file, cp_isolation=ENCODINGS, preemptive_behaviour=False, threshold=1.0
+        ).best()
+    if found is None:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
-    if not (encoding := encoding.replace("ascii", "utf-8")).startswith("utf"):
-        message = f"{label} is not Unicode, and is read as {encoding}; if names look wrong, name its `encoding`"
+    if not found.encoding.startswith(("utf", "ascii")):
+        message = f"{label} is not Unicode, and is read as {found.encoding}; if names look wrong, name its `encoding`"
         warnings.warn(message, stacklevel=2)
-    return encoding
+    return found.encoding
 
 
 def _rough_cells(line: str) -> list[str]:

@@ -8,6 +8,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +134,13 @@ def _xlsx(path: Path) -> Sheets:
 
     def rows(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # the stated size may be wrong either way
-        return ([_text(cell.value, cell.number_format or "") for cell in row] for row in sheet.rows)
+        cells = sheet.rows
+        while True:
+            with warnings.catch_warnings(action="ignore"):  # of extensions that it would not save, such as data bars
+                some_rows = list(islice(cells, 1000))
+            if not some_rows:
+                return
+            yield from ([_text(cell.value, cell.number_format or "") for cell in row] for row in some_rows)
 
     with warnings.catch_warnings(action="ignore"):  # of styles that it would not save
         book = openpyxl.load_workbook(_mended(path), read_only=True, data_only=True)

@@ -12,10 +12,10 @@ from slopewise import Study
 from slopewise.lab.backtest import with_and_without_history
 from slopewise.model.arms import Arms
 from slopewise.model.history import History, randomised_part, trusted
-from slopewise.model.names import text_of
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.wording import counted
 from slopewise.report.charts import Chart, Curve, Scale, chart
-from slopewise.report.rendering import Unit, currency_of, render, unit_for
+from slopewise.report.rendering import Unit, currency_of, render, unit_for, with_cents
 from slopewise.study import CONTROL, KEPT, ArmExplanation, Results, Split
 
 MOST_ARMS, MOST_COLOURS, MOST_PAST_CURVES, REPLAYS = 12, 6, 30, 20
@@ -26,6 +26,12 @@ class Row(NamedTuple):
     place: int
     value: tuple[float, float, float]  # with its interval; NaN for an arm that cannot be chosen
     is_leading: bool
+    payoff: float
+
+    @property
+    def broken_limits(self) -> list[str]:
+        """The metrics whose limits it probably breaks."""
+        return [name for name, metric in self.told.metrics.items() if metric.chance_over_limit > 0.5]
 
 
 class Day(NamedTuple):
@@ -43,9 +49,10 @@ class View:
         self.results, self.told, self._past = results, results.explanation, past
         told, places = self.told, results.places
         marked = next((row.arm for row in told.arms if KEPT in row.marks), told.best)
-        leads, leaders = told.has_results and not told.alarms, {row.arm for row in told.leaders(MOST_ARMS)}
+        leads = told.has_results and not told.alarms
+        leaders = {row.arm for row in told.leaders(MOST_ARMS)} | {told.best, marked, results.shown}
         self._all = [
-            Row(row, place, _valued(row, payoff), leads and row.arm == marked)
+            Row(row, place, _valued(row, payoff), leads and row.arm == marked, payoff)
             for place, (row, payoff) in enumerate(zip(told.arms, results.payoffs, strict=True))
         ]
         self._all.sort(key=lambda row: (not row.told.on_offer, places[row.place] if places else row.place))
@@ -64,6 +71,19 @@ class View:
             name: unit_for(row.told.metrics[name][:3] for row in self.rows) for name in told.arms[0].metrics
         }
 
+        self.payoff = Unit(2, money)
+        self._has_cents = any(with_cents(row.arm, told.arm_name) != row.arm for row in told.arms)
+
+    def label(self, arm: AnyName) -> str:
+        """Return an arm's name. If any price has cents, all are shown with theirs."""
+        if self._has_cents and type(arm) is int:
+            arm = float(arm)
+        return text_of(with_cents(arm, self.told.arm_name))
+
+    @property
+    def has_broken_limits(self) -> bool:
+        return any(row.broken_limits for row in self._all)
+
     @property
     def reasons(self) -> str:
         return self.told.verdict.removeprefix(self.told.headline).strip()
@@ -76,7 +96,10 @@ class View:
             return None
         x, payoffs = [places[row.place] for row in rows], self.results.payoffs
         past = [Curve("past", x, [means[row.place] * payoffs[row.place] for row in rows]) for means in self._past]
-        return chart([*past, Curve("c0", x, *np.array([row.value for row in rows]).T)], self.value.tick, labelled=True)
+        broken = Curve("broken", x, [row.value[0] if row.broken_limits else math.nan for row in rows])
+        own = Curve("c0", x, *np.array([row.value for row in rows]).T)
+        curves = [*past, broken, own] if self.has_broken_limits else [*past, own]
+        return chart(curves, self.value.tick, labelled=True)
 
     @property
     def has_past(self) -> bool:
@@ -89,12 +112,14 @@ class View:
         tried = [row for row in self._all if trials[row.place]]
         busiest = sorted(tried, key=lambda row: -trials[row.place])[: MOST_COLOURS + (len(tried) == MOST_COLOURS + 1)]
         others = [row.place for row in tried if row not in busiest]
-        own = [(text_of(row.told.arm), [row.place]) for row in tried if row in busiest]
+        own = [(self.label(row.told.arm), [row.place]) for row in tried if row in busiest]
         return own + [(counted(len(others), "other"), others)] * bool(others)
 
     @cached_property
     def daily(self) -> Chart:
-        counts = self.results.days.counts
+        days = self.results.days
+        is_counted = np.array([key not in days.left_out for key in days.keys])
+        counts = days.counts * is_counted[:, None, None]
         sums = [counts[:, :, places].sum(axis=2).T for _, places in self.legend]
         averages = [totals / np.where(trials > 0, trials, np.nan) for trials, totals in sums]
         return chart([Curve(f"c{k}", range(len(counts)), own) for k, own in enumerate(averages)], self.mean.tick)

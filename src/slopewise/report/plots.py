@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from slopewise.compiled.types import Floats
 from slopewise.formats.files import replacing
-from slopewise.formats.sheets import write_csv
+from slopewise.formats.sheets import write_table
 from slopewise.lab.panels import Panel, Series
 from slopewise.model import checks
 
@@ -53,7 +53,7 @@ def save_numbers(panel: Panel, path: Path) -> None:
             for x, y, half in np.broadcast(series.x, series.y, error):
                 yield [series.label, x, y, *(("", "") if math.isnan(half) else (y - half, y + half))]
 
-    write_csv(path, ["series", panel.x_label, panel.y_label, "low", "high"], rows())
+    write_table(path, ["series", panel.x_label, panel.y_label, "low", "high"], rows())
 
 
 def _draw(axes: Axes, series: Series, bars: list[str]) -> None:

@@ -15,7 +15,7 @@ from slopewise import Study
 from slopewise.model.names import AnyName, called, text_of
 from slopewise.report.charts import Chart, Curve, chart
 from slopewise.report.episode import View
-from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals
+from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals, with_cents
 from slopewise.study import GO_ON, KEPT, STOP, WINS, Gain, Results, Standing, Z
 
 ALARM, NO_RESULTS, RUNNING = "alarm", "no results", "open"
@@ -50,13 +50,37 @@ class Line(NamedTuple):
 
     @property
     def arm_text(self) -> str:
-        return "–" if self.arm is None else called(self.arm, self.arm_name)
+        return "–" if self.arm is None else called(with_cents(self.arm, self.arm_name), self.arm_name)
+
+
+# What has no accent to take off, and how people type it.
+PLAIN_LETTERS = {
+    "ł": "l",
+    "ø": "o",
+    "đ": "d",
+    "ð": "d",
+    "ħ": "h",
+    "\u0131": "i",
+    "ß": "ss",
+    "æ": "ae",
+    "œ": "oe",
+    "þ": "th",
+}
+PLAIN_LETTERS |= {
+    "\u2019": "'",
+    "\u2018": "'",
+    "\u201c": '"',
+    "\u201d": '"',
+    "\u2013": "-",
+    "\u2014": "-",
+    "ς": "\u03c3",
+}
 
 
 def folded(text: str) -> str:
     """Without case, accents or extra spaces. The report's script does the same to what is typed."""
-    bare = "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not "\u0300" <= c <= "\u036f")
-    return " ".join(bare.split())
+    letters = (c for c in unicodedata.normalize("NFKD", text.lower()) if not "\u0300" <= c <= "\u036f")
+    return " ".join("".join(PLAIN_LETTERS.get(c, c) for c in letters).split())
 
 
 def _in_order(text: str) -> list[Any]:
@@ -73,6 +97,9 @@ COLUMNS: dict[str, tuple[str, Callable[[Line], Any]]] = {
     "loss": ("Risk of stopping", lambda line: line.loss),
     "gain": ("Gain", lambda line: line.gain),
 }
+
+
+LARGEST_FIRST = ("gain",)  # the columns that a first click sorts so
 
 
 @dataclass(frozen=True)
@@ -197,6 +224,7 @@ def programme_page(programme: Programme, results: Mapping[str, Results], currenc
         decisions=programme.decisions,
         link=lambda line: f"#test-{numbers[line.key]}",
         ranks=lambda line: " ".join(str(order[line.key]) for order in ranks.values()),
+        plain_letters=PLAIN_LETTERS,
         views=((numbers[key], View(own, currency)) for key, own in results.items()),
     )
 
@@ -204,5 +232,12 @@ def programme_page(programme: Programme, results: Mapping[str, Results], currenc
 def programme_values(programme: Programme, currency: str) -> dict[str, Any]:
     """What programme.html needs, but for the lines to list and their links."""
     total, each = programme.units(currency)
-    values = {"study": programme.study, "programme": programme, "made": programme.made, "total": total, "each": each}
+    values: dict[str, Any] = {
+        "study": programme.study,
+        "programme": programme,
+        "made": programme.made,
+        "total": total,
+        "each": each,
+    }
+    values["largest_first"] = LARGEST_FIRST
     return values | {"statuses": STATUSES, "columns": {name: heading for name, (heading, _) in COLUMNS.items()}}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from slopewise.formats.files import replacing
-from slopewise.model.names import called, text_of
+from slopewise.model.names import AnyName, called, text_of
 from slopewise.model.wording import chance, counted, decimals_for, figure
 from slopewise.study import lift_of
 
@@ -56,6 +56,13 @@ def unit_of_totals(values: Iterable[float], currency: str) -> Unit:
 def currency_of(family: str, is_paid: bool, currency: str) -> str:
     """A value is money if there are payoffs, or if rewards are amounts and not counts."""
     return currency.strip() if is_paid or family in ("gaussian", "exponential") else ""
+
+
+def with_cents(arm: AnyName, arm_name: str) -> AnyName:
+    """Return a price such as 27.5 as "27.50", and any other arm as it is."""
+    if "price" in arm_name.lower() and isinstance(arm, float) and arm == round(arm, 2):
+        return f"{arm:.2f}"
+    return arm
 
 
 def percent(value: float) -> str:

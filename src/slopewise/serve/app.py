@@ -22,7 +22,7 @@ from slopewise import Study
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
 from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, ONE_EVALUATION, OUTCOME, OUTCOMES, documented, parsed
-from slopewise.serve.console.routes import Console
+from slopewise.serve.console.routes import Console, missing_page
 from slopewise.serve.episodes import episode_routes
 from slopewise.serve.flags import LOCK_SECONDS, Flags
 from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS, Guard, Refusal, answer, body_of
@@ -154,7 +154,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     for kind in (Refusal, InputError):
         app.add_exception_handler(kind, _refused)
-    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes})
+    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes}, missing=missing_page)
     app.add_middleware(_Timed, registry=registry)
     if settings.origins:
         app.add_middleware(

@@ -42,7 +42,7 @@ class Flags:
         self, settings: Settings, quick: Service, patient: Visitors, writer: Executor, slow: jobs.Jobs
     ) -> None:
         self._visitors, self._patient, self._writer = (
-            quick.visitors(self._elect, settings.schedule.switchback),
+            quick.visitors(self._elect, settings.schedule),
             patient,
             writer,
         )

@@ -4,7 +4,7 @@ import base64
 import hmac
 import ipaddress
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -64,19 +64,31 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
 class Guard:
     """Checks the token. Where there is none, it checks that the request does not come from another site's page.
 
-    A request for one of the console's `pages` may lack the token, and is then left to show a session.
+    A request for one of the console's `pages` may lack the token, and is then left to show a session. A browser that
+    asks for any other page gets the one that `missing` makes of its path.
     """
 
-    def __init__(self, app: ASGIApp, settings: Settings, pages: Collection[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, pages: Collection[str], missing: Callable[[str], Response]
+    ) -> None:
+        self._missing = missing
         self._app, self._settings, self._pages = app, settings, pages
         self._tokens = [token.encode() for token in (settings.token, settings.outcome_token, settings.evaluate_token)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] == "http" and scope["path"] not in (LIVENESS, READINESS)
+        if guarded and self._is_mistyped(scope):
+            await self._missing(scope["path"])(scope, receive, send)
+            return
         refusal = self._refusal(scope) if guarded else None
         if guarded and scope["path"] in self._pages and (refusal is None or refusal.status == 401):
             scope["state"]["has_token"], refusal = refusal is None, None
         await (self._app if refusal is None else refusal.response())(scope, receive, send)
+
+    def _is_mistyped(self, scope: Scope) -> bool:
+        if scope["path"] in self._pages or API_PATH.match(scope["path"]):
+            return False
+        return b"html" in dict(scope["headers"]).get(b"accept", b"")
 
     def _refusal(self, scope: Scope) -> Refusal | None:
         headers, path = dict(scope["headers"]), scope["path"]
@@ -94,13 +106,6 @@ class Guard:
             return None
         if any(matches):
             return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
-        if (
-            self._settings.token
-            and path not in self._pages
-            and b"html" in headers.get(b"accept", b"")
-            and not API_PATH.match(path)
-        ):
-            return Refusal(404, "GENERAL", "there is no such page")  # a browser would show only a failure to sign in
         if self._settings.token:
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
         origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")

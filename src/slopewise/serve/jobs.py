@@ -33,7 +33,12 @@ def study_of(settings: Settings) -> Study:
 
 
 def plan(settings: Settings) -> int:
-    return study_of(settings).service.plan(settings.schedule)
+    """Raises InputError, once the others are planned, if any episode could not be."""
+    refused: list[str] = []
+    count = study_of(settings).service.plan(settings.schedule, lambda name, why: refused.append(f"{name!r}: {why}"))
+    if refused and not count:
+        raise InputError(f"{counted(len(refused), 'episode')} cannot be planned, such as {refused[0]}")
+    return count
 
 
 def warm_up(settings: Settings) -> None:

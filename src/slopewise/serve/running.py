@@ -15,7 +15,8 @@ from slopewise.serve.protocol import Limited
 from slopewise.serve.settings import Settings
 
 GRACE_SECONDS = 30  # that requests in flight get after SIGTERM
-MOST_CONNECTIONS = 900  # of one process: under the usual limit on open files
+MOST_CONNECTIONS = 900  # of one process
+OTHER_FILES = 124  # that it may need to have open beside them
 QUIET_SECONDS, MOST_REMEMBERED = 60, 1000
 
 
@@ -43,6 +44,21 @@ def start_logging() -> None:
     logging.getLogger("slopewise").setLevel(logging.INFO)
 
 
+def room_for_connections() -> int:
+    """Raise the limit on open files as far as needed and allowed (macOS starts at 256), and return what fits in it."""
+    if sys.platform == "win32":
+        return MOST_CONNECTIONS
+    import resource
+
+    needed = MOST_CONNECTIONS + OTHER_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        return max(soft - OTHER_FILES, soft // 4)
+    return MOST_CONNECTIONS
+
+
 def run(settings: Settings, listener: socket.socket, keep_alive: int, is_child: bool = False) -> None:
     if is_child:
         die_with_parent()
@@ -55,7 +71,7 @@ def run(settings: Settings, listener: socket.socket, keep_alive: int, is_child: 
         access_log=False,  # addresses name visitors too
         server_header=False,
         proxy_headers=False,
-        limit_concurrency=MOST_CONNECTIONS,
+        limit_concurrency=room_for_connections(),
         timeout_keep_alive=keep_alive,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )

@@ -6,6 +6,7 @@ from .crediting import LONGEST_ID as LONGEST_ID
 from .crediting import Credit as Credit
 from .crediting import Credited as Credited
 from .database.changes import Change as Change
+from .database.journal import Import as Import
 from .database.plans import is_ahead as is_ahead
 from .export import Export as Export
 from .export import read_export as read_export
@@ -15,6 +16,7 @@ from .flags import flag_type as flag_type
 from .flags import name_in as name_in
 from .gain import Gain as Gain
 from .gain import Z as Z
+from .imports.account import first_lines as first_lines
 from .naming import episode_key as episode_key
 from .overview import Standing as Standing
 from .reports import Results as Results

@@ -14,7 +14,7 @@ from slopewise.episode.state import fresh_state
 from slopewise.episode.terms import EARN, WEEK, Terms
 from slopewise.formats.encoding import encode_name
 from slopewise.model import checks
-from slopewise.model.arms import Arms, revised
+from slopewise.model.arms import MOST_COMPARED, Arms, playable, revised
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName, Name, loose_key, plain, text_of
 from slopewise.model.payoffs import has_payoffs
@@ -302,3 +302,9 @@ def is_paid(row: EpisodeRow) -> bool:
 def lacks_payoffs(transaction: Transaction, row: EpisodeRow, others_have: bool = False) -> bool:
     """Where episodes have payoffs of their own, one without cannot be planned as if every arm paid 1."""
     return not is_paid(row) and row.origin != RANGED and (others_have or transaction.has_own_payoffs())
+
+
+def refuse_too_many(transaction: Transaction, row: EpisodeRow) -> None:
+    """An episode that could be neither played nor searched would keep the others from learning."""
+    if len(row.arms) > MOST_COMPARED and transaction.space.family != "gaussian":
+        playable(row.arms)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.formats.sheets import cell_of, write_csv
+from slopewise.formats.sheets import cell_of, write_table
 from slopewise.study.database.changes import changes_of
 from slopewise.study.database.plans import Plan, control_in, payoff_in, plans_of, standing
 from slopewise.study.database.rows import EpisodeRow
@@ -38,7 +38,9 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
         for made, who, key, what in reversed(changes_of(transaction)):
             yield {"kind": "change", "episode": names.get(key, ""), "time": _time(made), "user": who, "change": what}
 
-    write_csv(path, [*columns, "slopewise_audit"], ([*(line.get(c, "") for c in columns), VERSION] for line in lines()))
+    write_table(
+        path, [*columns, "slopewise_audit"], ([*(line.get(c, "") for c in columns), VERSION] for line in lines())
+    )
 
 
 def _time(moment: float) -> str:

@@ -1,19 +1,18 @@
 """Turning a sheet of products into settings, and writing their splits."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from slopewise.formats.sheets import cell_of, write_csv
+from slopewise.formats.sheets import cell_of, write_table
 from slopewise.model.arms import Arms
-from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.errors import InputError, unknown
 from slopewise.model.names import AnyName
-from slopewise.model.wording import counted
 from slopewise.study.arms import find_arm, find_name, own_arms
 from slopewise.study.database.loading import bare_episodes
 from slopewise.study.database.rows import LISTED
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.naming import episode_key
+from slopewise.study.refusals import OnRefusal, Refused, check_each
 from slopewise.study.settings import Settings
 
 if TYPE_CHECKING:  # the reader loads Polars
@@ -21,38 +20,49 @@ if TYPE_CHECKING:  # the reader loads Polars
 
 
 def settings_for(
-    transaction: Transaction, products: Mapping[AnyName, "Product"], control: AnyName, distinct: bool
+    transaction: Transaction,
+    products: Mapping[AnyName, "Product"],
+    control: AnyName,
+    distinct: bool,
+    on_refusal: OnRefusal,
+    add_arms: bool,
 ) -> dict[AnyName, Settings]:
     """See `Study.settings_for`."""
     rows = {row.key: row for row in bare_episodes(transaction, list(map(episode_key, products)))}
-    if closed := [name for name in products if (row := rows.get(episode_key(name))) and row.closed]:
-        warnings.warn(f"no split is made for {counted(len(closed), 'closed episode')}: {some(closed)}", stacklevel=3)
     listed, described = transaction.listed, {}
     known = {
         arm: listed and find_arm(listed, arm) for arm in {arm for product in products.values() for arm in product.arms}
     }
     new = [arm for arm, place in known.items() if place is None]
     # A few arms that the study's list lacks are more likely a slip than ladders of the products' own.
-    takes_own = listed is None or transaction.settings.get("own_arms") or 2 * len(new) > len(known)
-    for name in products.keys() - set(closed):
-        product, row = products[name], rows.get(episode_key(name))
-        try:
-            arms = listed if row is None else row.arms
-            is_own = (row is not None and row.origin != LISTED) or any(known[arm] is None for arm in product.arms)
-            if product.arms and is_own and listed and not takes_own and (row is None or row.origin == LISTED):
-                lacking = next(arm for arm in product.arms if known[arm] is None)
-                raise InputError(
-                    f"{unknown('arm', lacking, listed.names)}. If it is new, add it first: study arm STUDY {lacking}"
-                )
-            own = (
-                own_arms(transaction, list(product.arms), list(product.points.values()), row.arms if row else None)
-                if product.arms and is_own
-                else None
-            )
-            described[name] = Settings(arms=own, distinct=distinct, **_settings(product, own or arms, control))
-        except InputError as error:
-            raise InputError(f"episode {name!r}: {error}") from None
-    return {name: described[name] for name in products if name in described}
+    takes_own = add_arms or listed is None or transaction.settings.get("own_arms") or 2 * len(new) > len(known)
+
+    def describe(name: AnyName) -> None:
+        product = products[name]
+        row = rows.get(episode_key(name))
+        if row is not None and row.closed:
+            described[name] = Settings()
+            return
+        if product.problem:
+            raise InputError(product.problem)
+        if row is not None and product.control is None and control is None and row.traits.control is not None:
+            product = product.with_price(row.arms.names[row.traits.control])
+        is_listed = row is None or row.origin == LISTED
+        lacking = [arm for arm in product.arms if known.get(arm) is None]
+        if lacking and listed and is_listed and not takes_own:
+            hint = "If it is new, ask to `add_arms`"
+            raise InputError(f"{unknown('arm', lacking[0], listed.names)}. {hint}")
+        own = None
+        if product.arms and (lacking or not is_listed):
+            own = own_arms(transaction, list(product.arms), list(product.points.values()), row.arms if row else None)
+        arms = own or (listed if row is None else row.arms)
+        described[name] = Settings(arms=own, distinct=distinct, **_settings(product, arms, control))
+
+    try:
+        check_each(zip(products, products, strict=True), describe)
+    except Refused as refused:
+        refused.report_to(on_refusal)
+    return described
 
 
 def _settings(product: "Product", arms: Arms | None, control: AnyName) -> Settings:
@@ -83,4 +93,4 @@ def write_splits(
         for episode, period, split in splits
         for arm, n in split.items()
     )
-    write_csv(path, [*header[:-1], "period", header[-1], "trials", "share"], rows)
+    write_table(path, [*header[:-1], "period", header[-1], "trials", "share"], rows)

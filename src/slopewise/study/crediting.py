@@ -18,7 +18,17 @@ from slopewise.model.errors import InputError
 from slopewise.model.metrics import Metrics, checked_metrics
 from slopewise.model.names import AnyName
 from slopewise.model.outcomes import LARGEST, ROUNDING
-from slopewise.study.database.counts import CREDITED, CountRow, add_counts, as_rows, columns_of, counts_in
+from slopewise.study.database.counts import (
+    AHEAD,
+    CREDITED,
+    CountRow,
+    add_counts,
+    as_rows,
+    columns_of,
+    counts_in,
+    memos_of,
+    put_memos,
+)
 from slopewise.study.database.loading import bare_episode, bare_episodes
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.saving import add_late_metrics, wake
@@ -125,6 +135,7 @@ class _Ledger:
 
     def store(self) -> None:
         transaction = self._transaction
+        self._pass_over_what_files_had()
         self._refuse_impossible()
         store_assignments(transaction, self._changed.values())
         store_receipts(transaction, self._new_receipts)
@@ -159,6 +170,19 @@ class _Ledger:
         self._added[place] = self._added.get(place, EMPTY).plus(Cell(0.0, total - before.reward, squares))
         self._metrics[episode].add(before.period, before.arm, 0.0, metrics)
         self._transaction.count_recorded(1)
+
+    def _pass_over_what_files_had(self) -> None:
+        """An order or a refund may have come in a file first, and must not count again; see `imports.serving`."""
+        memos = memos_of(self._transaction, {episode for episode, _, _ in self._added}, [AHEAD])
+        used = []
+        for place, added in self._added.items():
+            ahead = memos.get((*place, AHEAD), EMPTY).total
+            if ahead * added.total > 0:
+                known = min(ahead, added.total, key=abs)
+                left = added.total - known
+                self._added[place] = Cell(0.0, left, added.scatter * left / added.total)
+                used.append(CountRow(*place, AHEAD, Cell(0.0, ahead - known)))
+        put_memos(self._transaction, used)
 
     def _refuse_impossible(self) -> None:
         """A file may have corrected a period's outcomes, and these must still fit its trials."""

@@ -372,5 +372,5 @@ class Episode:
             return [decision_of(chooser, mask_of(chooser.arms, allowed))]
 
         note = "" if period is None else f"Planned {text_of(period)}"
-        (split,) = decide(self._access, PlanRequest([self.name], compute, period, is_plan, note=note))
+        (split,) = decide(self._access, PlanRequest([self.name], compute, period, is_plan, note=note)).values()
         return split, conflict

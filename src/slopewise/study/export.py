@@ -21,7 +21,7 @@ from slopewise.formats.encoding import (
     encode_space,
 )
 from slopewise.formats.progress import decode_beside, decode_limits, encode_beside, encode_limits
-from slopewise.formats.sheets import cell_of, write_csv
+from slopewise.formats.sheets import cell_of, write_table
 from slopewise.formats.snapshot import parsing
 from slopewise.model.arms import Arms, Space, revised
 from slopewise.model.errors import InputError
@@ -91,7 +91,7 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
                     yield [*names, *point, payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
                     notes = {}
 
-    write_csv(path, [*header, *["trials", "reward", "squares"][:measures], NOTES], lines())
+    write_table(path, [*header, *["trials", "reward", "squares"][:measures], NOTES], lines())
 
 
 def read_export(path: object, **options: Any) -> Export:

@@ -11,7 +11,7 @@ itself is drawn, the error of that forecast is seen, and is divided by the contr
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from slopewise.inference.variances import trial_weights
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.designs import Design
 from slopewise.model.families import reward_variance
-from slopewise.model.names import AnyName
+from slopewise.model.frames import html_table
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.payoffs import goal_sign
 from slopewise.model.periods import Period, is_date
+from slopewise.model.wording import counted, figure
 from slopewise.study.database.plans import Plan, control_in, payoff_in
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.transfer.levelling import by_shape
@@ -34,6 +36,7 @@ UNCOUNTED = "uncounted"
 UNPLANNED = "unplanned"
 DOUBTED = "doubted"
 
+MOST_SHOWN = 50  # episodes, in a notebook
 Z = 1.959964
 ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
 STEADYING = 5.0  # events that speak for a period being usual, where only its variance is in question
@@ -62,6 +65,16 @@ class Gain:
     doubted: int = 0
     episodes: dict[AnyName, tuple[float, float]] = field(default_factory=dict)
     periods: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def _repr_html_(self) -> str:
+        def row(name: str, value: float, error: float) -> tuple[str, str, str]:
+            return name, figure(value), f"{figure(value - Z * error)} to {figure(value + Z * error)}"
+
+        rows = [("episode", "gain", "95% interval"), row("all", self.value, (self.high - self.value) / Z)]
+        rows += [row(text_of(name), *own) for name, own in islice(self.episodes.items(), MOST_SHOWN)]
+        left_out = f"{self.unplanned:,} unplanned, {self.doubted:,} doubted and {self.uncounted:,} uncounted"
+        covered = f"{counted(self.trials, 'trial')} of {counted(len(self.episodes), 'episode')}"
+        return html_table(rows, [f"It covers {covered}, and leaves out {left_out}."])
 
 
 def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:

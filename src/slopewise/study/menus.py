@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from slopewise.episode.terms import WEEK
 from slopewise.model.arms import Arms
+from slopewise.model.periods import is_date
 from slopewise.study.arms import offered_in
 from slopewise.study.database.offers import Offer
 from slopewise.study.database.plans import is_ahead
@@ -50,14 +51,18 @@ class Menu(NamedTuple):
         whole = sum(weights)
         return [weight / whole for weight in weights]
 
-    def period(self) -> str:
+    def period(self, scheduled: str | None = None) -> str:
         """Return the key of the period of a visitor who comes now: the period of the plan in force.
 
-        Without a plan the period is today, in UTC, so that a file of the day's results can replace these counts.
+        If a later period is `scheduled` and only waits for its plan, it is that one, as a file of the day's results
+        will have it. A switchback's period lasts until its next draw. Without a plan the period is today, in UTC.
         """
-        if self.offer.plan:
-            return self.offer.plan.period
-        return time.strftime("%Y-%m-%d", time.gmtime(time.time()))
+        if self.offer.plan is None:
+            return time.strftime("%Y-%m-%d", time.gmtime(time.time()))
+        planned = self.offer.plan.period
+        if scheduled and is_date(planned) and not self.is_switchback:
+            return max(planned, scheduled)
+        return planned
 
     def meanwhile(self) -> int:
         """Return the arm to show while the winner is being sought: the control, or else the most planned."""

@@ -103,3 +103,8 @@ def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim:
         "aim": row.traits.aim or aim,
         "switchback": row.state.guards.switchback,
     }
+
+
+def alarms(transaction: Transaction, keys: Collection[str] | None) -> dict[AnyName, list[str]]:
+    rows = with_counts(transaction, [row for row in bare_episodes(transaction, keys) if not row.closed])
+    return {row.name: list(faulty) for row in rows if (faulty := row.state.log.traffic.faulty())}

@@ -15,7 +15,9 @@ from slopewise.episode.decision import Decision
 from slopewise.episode.ranges import refined
 from slopewise.episode.safeguards import Unsplittable
 from slopewise.episode.search import Search
+from slopewise.episode.terms import FIND
 from slopewise.formats.encoding import encode_name
+from slopewise.model.arms import MOST_COMPARED, playable
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import period_key
@@ -31,8 +33,10 @@ from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow, settings_c
 from slopewise.study.database.saving import insert_new, save, save_progress
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import Lesson, LoadedEpisodes
+from slopewise.study.naming import episode_key
 from slopewise.study.prices import too_far
 from slopewise.study.recording import check_period
+from slopewise.study.refusals import OnRefusal, Refused, check_each
 from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
 
 PART = 100  # episodes whose scheduled plans are stored in one transaction
@@ -60,6 +64,7 @@ class PlanRequest:
         is_scheduled: it replaces no plan of its period, and no longer waits for the visitors of earlier plans.
         note: is logged as a change.
         dry_run: nothing is stored.
+        on_refusal: is told of each episode that cannot be planned, and the others are then planned without it.
     """
 
     names: Sequence[AnyName]
@@ -70,6 +75,7 @@ class PlanRequest:
     is_scheduled: bool = False
     note: str = ""
     dry_run: bool = False
+    on_refusal: OnRefusal = None
 
 
 class _Prepared(NamedTuple):
@@ -87,21 +93,26 @@ class _Computed(NamedTuple):
     read: Transaction  # which has ended; it tells what the study was like
 
 
-def decide(access: Access, request: PlanRequest) -> list[dict[AnyName, int]]:
-    """Return each episode's trials for its arms on offer. If its settings change meanwhile, it starts again."""
+def decide(access: Access, request: PlanRequest) -> dict[str, dict[AnyName, int]]:
+    """Return each episode's trials for its arms on offer, by key. If its settings change meanwhile, it starts again."""
     encode_name(request.period)
     while True:
-        computed = _compute(access, request)
+        request, computed = _compute_what_can_be(access, request)
+        if computed is None:
+            return {}
         with suppress(_Changed), access.writing(commit=not request.dry_run) as transaction:
             _store(transaction, request, computed)
             break
     if late := computed.prepared.mostly_reported:
         message = f"batch {text_of(request.period)!r} already has most of its outcomes for {some(late)}"
         warnings.warn(f"{message}; to plan the next period, give it a `batch` name of its own", stacklevel=3)
-    return [
-        dict(compress(zip(chooser.arms.names, decision.trials.tolist(), strict=True), chooser.offered.tolist()))
-        for chooser, decision in zip(computed.loaded.choosers, computed.decisions, strict=True)
-    ]
+    rows, choosers, _ = computed.loaded
+    return {
+        row.key: dict(
+            compress(zip(chooser.arms.names, decision.trials.tolist(), strict=True), chooser.offered.tolist())
+        )
+        for row, chooser, decision in zip(rows, choosers, computed.decisions, strict=True)
+    }
 
 
 def decide_in_parts(access: Access, request: PlanRequest) -> int:
@@ -109,7 +120,9 @@ def decide_in_parts(access: Access, request: PlanRequest) -> int:
 
     A part whose episodes have been changed or planned meanwhile is left out, for the caller to ask for again.
     """
-    computed = _compute(access, request)
+    request, computed = _compute_what_can_be(access, request)
+    if computed is None:
+        return 0
     rows, choosers, fits = computed.loaded
     stored = 0
     for start in range(0, len(rows), PART):
@@ -125,6 +138,18 @@ def decide_in_parts(access: Access, request: PlanRequest) -> int:
     return stored
 
 
+def _compute_what_can_be(access: Access, request: PlanRequest) -> tuple[PlanRequest, _Computed | None]:
+    """Return the request without the episodes that were refused, and its decisions if any episode is left."""
+    while request.names:
+        try:
+            return request, _compute(access, request)
+        except Refused as refused:
+            refused.report_to(request.on_refusal)
+            keys = set(map(episode_key, refused.reasons))
+            request = replace(request, names=[name for name in request.names if episode_key(name) not in keys])
+    return request, None
+
+
 def _compute(access: Access, request: PlanRequest) -> _Computed:
     with access.reading() as transaction:
         rows = with_counts(transaction, bare_or_new(transaction, request.names, distinct_among(request.settings)))
@@ -133,10 +158,13 @@ def _compute(access: Access, request: PlanRequest) -> _Computed:
     loaded = lesson.learned()
     try:
         return _Computed(loaded, prepared, request.compute(loaded), transaction)
+    except Unsplittable as error:
+        names = {id(chooser): row.name for row, chooser in zip(rows, loaded.choosers, strict=True)}
+        raise Refused({names[id(culprit)]: problem for culprit, problem in error.problems}) from None
     except InputError as error:
-        culprit = error.experiment if isinstance(error, Unsplittable) else loaded.choosers[0]
-        row = next(row for row, chooser in zip(rows, loaded.choosers, strict=True) if chooser is culprit)
-        raise InputError(f"episode {row.name!r}: {error}") from None
+        if len(rows) > 1:
+            raise
+        raise Refused({rows[0].name: str(error)}) from None
 
 
 def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeRow]) -> _Prepared:
@@ -148,17 +176,15 @@ def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeR
         raise PlannedAlready("this period has been planned")
     revised = revise_all(transaction, rows, request.settings)
     woken = [row for row in rows if row.dormant]
+    check_each(((row.name, row) for row in rows), lambda row: ensure_arms(transaction, row))
     for row in rows:
-        ensure_arms(transaction, row)
         row.dormant = False
         if row.origin == RANGED:
             row.extend(refined(row.arms, row.state.counts[0]))
         if request.is_scheduled:
             row.state.withdraw(row.state.pending)
-    _refuse_unpaid(transaction, rows)
-    _refuse_borrowed(transaction, rows)
-    if not request.is_scheduled:  # a server goes on without them
-        _refuse_unconfirmed(rows)
+    others_are_paid = any(row.traits.payoff is not None for row in rows)
+    check_each(((row.name, row) for row in rows), lambda row: _check(transaction, request, row, others_are_paid))
     if request.period is not None:
         check_period(transaction, rows, request.period)
 
@@ -166,6 +192,9 @@ def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeR
     replanned = [row for row in rows if row.id in latest]
     for row in replanned:
         row.earlier_draw = latest[row.id].draw(len(row.arms))
+    check_each(
+        ((row.name, row) for row in replanned), lambda row: _refuse_revaluing(row, latest[row.id], request.period)
+    )
     mostly_reported = [row.name for row in replanned if _withdraw_earlier(row, latest[row.id], request.period)]
     touched = {row.key for row in (*revised, *woken, *replanned)}
     return _Prepared(touched, bool(woken) or any_teaches(revised), mostly_reported)
@@ -263,42 +292,42 @@ def _expect(row: EpisodeRow, decision: Decision, request: PlanRequest) -> None:
         row.is_latest_a_plan = False
 
 
+def _refuse_revaluing(row: EpisodeRow, plan: Plan, name: AnyName) -> None:
+    period = row.state.log.find(name)
+    if period and (np.abs(plan.payoff(len(row.arms)) - row.paid.payoff)[period.counts[0] > 0] > 0).any():
+        raise InputError(
+            f"batch {text_of(name)!r} has outcomes at other payoffs, whose worth this plan would change; give it a "
+            "`batch` name of its own"
+        )
+
+
 def _withdraw_earlier(row: EpisodeRow, plan: Plan, name: AnyName) -> bool:
     """What is still unreported of an earlier plan of this period will not come. Returns whether most has been."""
     arms = len(row.arms)
     period = row.state.log.find(name)
     had = period.counts[0] if period else np.zeros(arms)
-    if (np.abs(plan.payoff(arms) - row.paid.payoff)[had > 0] > 0).any():
-        raise InputError(
-            f"batch {text_of(name)!r} of episode {row.name!r} has outcomes at other payoffs, whose worth "
-            "this plan would change; give it a `batch` name of its own"
-        )
     trials = plan.trials(arms)
     row.state.withdraw(np.clip(trials - (had - plan.reported(arms)), 0, trials))
     return bool(2 * had.sum() > trials.sum())
 
 
-def _refuse_unpaid(transaction: Transaction, rows: list[EpisodeRow]) -> None:
-    others_have = any(row.traits.payoff is not None for row in rows)
-    if unpaid := [row.name for row in rows if lacks_payoffs(transaction, row, others_have)]:
+def _check(transaction: Transaction, request: PlanRequest, row: EpisodeRow, others_are_paid: bool) -> None:
+    """Refuse an episode that cannot be planned as it is."""
+    if lacks_payoffs(transaction, row, others_are_paid):
         raise InputError(
-            f"other episodes have payoffs of their own, but {some(unpaid)} has none; give it a `payoff` for each arm, "
+            f"other episodes have payoffs of their own, but {row.name!r} has none; give it a `payoff` for each arm, "
             "which may be 1"
         )
-
-
-def _refuse_borrowed(transaction: Transaction, rows: list[EpisodeRow]) -> None:
-    """Where the study's list is gathered from episodes that each had their own arms, it is no episode's."""
-    if not transaction.settings.get("unshared"):
-        return
-    for row in rows:
+    # Where the study's list is gathered from episodes that each had their own arms, it is no episode's.
+    if transaction.settings.get("unshared") and row.origin == LISTED:
         has_chosen_among_them = row.traits.allowed is not None or row.traits.payoff is not None
-        if row.origin == LISTED and not has_chosen_among_them and not row.state.counts[0].any():
+        if not has_chosen_among_them and not row.state.counts[0].any():
             raise InputError(f"in this study episodes have arms of their own; give {row.name!r} `arms` or `allowed`")
-
-
-def _refuse_unconfirmed(rows: list[EpisodeRow]) -> None:
-    for row in rows:
-        if row.traits.unconfirmed:
-            prices = some(row.arms.names[arm] for arm in row.traits.unconfirmed)
-            raise InputError(f"episode {row.name!r}: {too_far(prices)}")
+    if row.traits.unconfirmed and not request.is_scheduled:  # a server goes on without them
+        raise InputError(too_far(some(row.arms.names[arm] for arm in row.traits.unconfirmed)))
+    if (
+        len(row.arms) > MOST_COMPARED
+        and (row.traits.aim or transaction.settings.get("aim")) != FIND
+        and row.arms.variance != 0
+    ):
+        playable(row.arms)

@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.compiled.types import Bools
 from slopewise.model.arms import Arms
+from slopewise.model.errors import InputError
 from slopewise.model.placing import is_relative, is_self_placed
 
 FAR = 5.0  # the factor between prices past which one is more likely a slip; a lost decimal mark gives 10
@@ -36,3 +37,10 @@ def far_prices(arms: Arms, arm_name: str, offered: Bools, is_known: Bools, contr
 
 def too_far(prices: str) -> str:
     return f"the price {prices} differs from the others by a factor of over {FAR:g}. Correct it, or `confirm` it"
+
+
+def refuse_negative(arms: Arms, arm_name: str) -> None:
+    if arm_name.lower() == "price":
+        for name in arms.names:
+            if isinstance(name, int | float) and name < 0:
+                raise InputError(f"the price {name} is negative")

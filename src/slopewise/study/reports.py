@@ -24,9 +24,11 @@ from slopewise.model.periods import PeriodLog
 from slopewise.model.placing import is_self_placed
 from slopewise.study.access import Access
 from slopewise.study.arms import is_paid
+from slopewise.study.database.offers import offers_of
 from slopewise.study.database.plans import Plan, Timetable, timetables
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.learning import load_read_only
+from slopewise.study.menus import menu_of
 
 MOST_DAYS = 120
 
@@ -58,6 +60,7 @@ class Results:
     state: str
     explanation: Explanation
     to_keep: AnyName  # if it were closed now
+    shown: AnyName  # what every visitor gets while it is paused; else None
     family: str
     is_paid: bool
     payoffs: list[float]
@@ -81,6 +84,8 @@ def results_of(
     rows, choosers, _ = load_read_only(access, episodes)
     with access.reading() as transaction:
         plans = timetables(transaction, [row.id for row in rows if row.status == "open"])
+        paused = offers_of(transaction, [row.key for row in rows if row.status == "paused"])
+        stand_ins = {key: menu_of(transaction, offer).stand_in for key, offer in paused.items()}
     cohort = Cohort(choosers)
     explanations = cohort.explain(progress)
     to_keep = cohort.to_keep()
@@ -93,7 +98,13 @@ def results_of(
     splits = dict(zip(outdated, Cohort([choosers[place] for place in outdated]).split(sizes, Request()), strict=True))
     return [
         _results(
-            row, choosers[place], explanations[place], to_keep[place], plans.get(row.id, Timetable()), splits.get(place)
+            row,
+            choosers[place],
+            explanations[place],
+            to_keep[place],
+            plans.get(row.id, Timetable()),
+            splits.get(place),
+            stand_ins.get(row.key),
         )
         for place, row in enumerate(rows)
     ]
@@ -114,25 +125,36 @@ def size_of_next_split(chooser: Chooser, trials: int) -> int:
 
 
 def _results(
-    row: EpisodeRow, chooser: Chooser, told: Explanation, to_keep: int, plans: Timetable, split: Decision | None
+    row: EpisodeRow,
+    chooser: Chooser,
+    told: Explanation,
+    to_keep: int,
+    plans: Timetable,
+    split: Decision | None,
+    stand_in: int | None,
 ) -> Results:
     arms = chooser.arms
     if split is not None and len(told.arms) < len(arms):  # a search shows only some arms, and these must be among them
         told = chooser.explain(None, split)
     shown = [arms.position(one.arm) for one in told.arms]
 
+    def reasons_of(decision: Decision) -> list[str]:
+        best = to_keep if told.best is None else arms.position(told.best)
+        reasons = reasons_for(decision, len(arms), best, told.has_results)
+        return [reasons[arm] for arm in shown]
+
     def stored(plan: Plan) -> Split:
         trials = plan.trials(len(arms))[shown].astype(np.int64).tolist()
         is_latest = plan.number == chooser.state.decisions
-        reasons = [one.reason if is_latest else "" for one in told.arms]
+        reasons = (
+            [one.reason for one in told.arms]
+            if is_latest
+            else reasons_of(plan.decision(row.state.guards).over(len(arms)))
+        )
         caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
         return Split(trials, reasons, plan.period, plan.made, caps)
 
-    fresh = None
-    if split is not None:
-        best = to_keep if told.best is None else arms.position(told.best)
-        reasons = reasons_for(split, len(arms), best, told.has_results)
-        fresh = Split(split.trials[shown].tolist(), [reasons[arm] for arm in shown])
+    fresh = None if split is None else Split(split.trials[shown].tolist(), reasons_of(split))
     axis, places = _axis(arms, told.arm_name)
     return Results(
         key=row.key,
@@ -140,6 +162,7 @@ def _results(
         state=row.status,
         explanation=told,
         to_keep=arms.names[to_keep],
+        shown=arms.names[to_keep if stand_in is None else stand_in] if row.status == "paused" else None,
         family=arms.family,
         is_paid=is_paid(row),
         payoffs=arms.payoff[shown].tolist(),

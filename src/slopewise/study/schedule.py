@@ -19,6 +19,7 @@ from slopewise.study.database.plans import unplanned
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.learning import LoadedEpisodes
 from slopewise.study.planning import PlannedAlready, PlanRequest, decide_in_parts
+from slopewise.study.refusals import OnRefusal
 from slopewise.study.settings import Revision, Settings
 
 DAY = 86_400
@@ -79,7 +80,7 @@ class Schedule:
         return f"{start:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 
-def plan_period(access: Access, schedule: Schedule) -> int:
+def plan_period(access: Access, schedule: Schedule, on_refusal: OnRefusal = None) -> int:
     """Plan the episodes that lack a plan for the present period, and say how many."""
     period = schedule.period(time.time())
     with access.reading() as transaction:
@@ -94,7 +95,7 @@ def plan_period(access: Access, schedule: Schedule) -> int:
 
     try:
         with in_bulk(len(due)):
-            return decide_in_parts(access, PlanRequest(due, compute, period, is_scheduled=True))
+            return decide_in_parts(access, PlanRequest(due, compute, period, is_scheduled=True, on_refusal=on_refusal))
     except PlannedAlready:
         return 0
     finally:

@@ -12,6 +12,7 @@ from slopewise.study.database.sessions import begin_session, end_session, user_o
 from slopewise.study.imports.account import Account
 from slopewise.study.imports.importing import store_history
 from slopewise.study.imports.incoming import ImportOptions
+from slopewise.study.refusals import OnRefusal
 from slopewise.study.schedule import Schedule, plan_period
 from slopewise.study.visitors import Visitors
 
@@ -53,12 +54,14 @@ class Service:
         """Have `observe` told the seconds of each wait for the write lock."""
         self._access.database.waited = observe
 
-    def visitors(self, on_no_winner: Callable[[str], object] | None = None, switchback: bool = False) -> Visitors:
-        return Visitors(self._access, on_no_winner, switchback)
+    def visitors(
+        self, on_no_winner: Callable[[str], object] | None = None, schedule: Schedule | None = None
+    ) -> Visitors:
+        return Visitors(self._access, on_no_winner, schedule)
 
-    def plan(self, schedule: Schedule) -> int:
+    def plan(self, schedule: Schedule, on_refusal: OnRefusal = None) -> int:
         """Plan the episodes that lack a plan for the present period, and return how many."""
-        return plan_period(self._access, schedule)
+        return plan_period(self._access, schedule, on_refusal)
 
     def unplanned(self, schedule: Schedule, most: int | None = None) -> int:
         """Return how many open episodes lack a plan for the present period, counting up to `most`."""

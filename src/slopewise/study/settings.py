@@ -24,14 +24,25 @@ from slopewise.model.payoffs import has_payoffs, payoff_from
 from slopewise.model.periods import START, is_unplanned, resumed
 from slopewise.model.placing import admitted, placed_by_control, with_reference
 from slopewise.model.pooling import padded
-from slopewise.study.arms import add_own, arm_name_of, ensure_arms, find_arm, is_paid, offered_by, own_arms, position_in
+from slopewise.study.arms import (
+    add_own,
+    arm_name_of,
+    ensure_arms,
+    find_arm,
+    is_paid,
+    offered_by,
+    own_arms,
+    position_in,
+    refuse_too_many,
+)
 from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.loading import with_payoffs, with_traffic
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import check_same_type
-from slopewise.study.prices import far_prices
+from slopewise.study.prices import far_prices, refuse_negative
+from slopewise.study.refusals import check_each
 
 
 class Settings(TypedDict, total=False):
@@ -129,15 +140,10 @@ def revise_all(
     revised = []
     repriced = []
     with_traffic(transaction, [row for row in rows if _states_split(changes.get(row.key))])
-    for row in rows:
-        if (change := changes.get(row.key)) is None:
-            continue
-        before = Snapshot.of(row)
-        old_payoff = row.paid.payoff if is_paid(row) else None
-        try:
-            _revise(transaction, row, change)
-        except InputError as error:
-            raise InputError(f"episode {row.name!r}: {error}") from None
+    rows = [row for row in rows if changes.get(row.key) is not None]
+    as_read = [(Snapshot.of(row), row.paid.payoff if is_paid(row) else None) for row in rows]
+    check_each(((row.name, row) for row in rows), lambda row: _revise(transaction, row, changes[row.key]))
+    for row, (before, old_payoff) in zip(rows, as_read, strict=True):
         if row.id and before.is_like(row):
             continue
         revised.append(row)
@@ -176,6 +182,8 @@ def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None
         _hold_far_prices(transaction, row, offered_before, given.get("confirm", ()))
     _change_terms(transaction, row, given)
     _change_state(row, given)
+    if "arms" in given:
+        refuse_too_many(transaction, row)
 
 
 def _change_arms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
@@ -187,6 +195,7 @@ def _change_arms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, 
     if is_list:
         arms = own_arms(transaction, given["arms"], given.get("coords", ()), row.arms if row.id else None)
     _take_arms(transaction, row, arms)
+    refuse_negative(row.arms, arm_name_of(transaction, row))
     if is_list and has_payoffs(before):
         _carry_payoffs_over(row, before, given["arms"], given.get("payoff"))
     if "visitors" in transaction.settings and row.state.counts[0].any():

@@ -1,7 +1,9 @@
 """Many episodes in one space, kept in a database."""
 
 import copy
+import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Unpack
@@ -12,15 +14,15 @@ from numpy.typing import ArrayLike
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Decision, Guards, Request, guards_of
-from slopewise.episode.explanation import Explanation
+from slopewise.episode.decision import Guards, Request, guards_of
+from slopewise.episode.explanation import Explanation, explanations_frame
 from slopewise.episode.terms import EARN, checked_aim
 from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, checked_history
-from slopewise.model.names import AnyName, Name, distinct_names, text_of
+from slopewise.model.names import AnyName, Name, distinct_names, plain, text_of
 from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
@@ -29,8 +31,10 @@ from slopewise.study.arms import differences, extend_list, find_arm, find_name, 
 from slopewise.study.catalogue import settings_for
 from slopewise.study.database.changes import Change, changes_of
 from slopewise.study.database.connection import Database
+from slopewise.study.database.journal import Import, imports_of
 from slopewise.study.database.loading import bare_episode, bare_episodes, bare_or_new, whole, with_counts
 from slopewise.study.database.plans import plans_of, standing
+from slopewise.study.database.removing import delete_episodes, rename_episode
 from slopewise.study.database.saving import save
 from slopewise.study.database.summary import Entry, entries, episode_names
 from slopewise.study.database.transaction import create_study, study_names
@@ -39,20 +43,24 @@ from slopewise.study.gain import Gain, gain_over_controls
 from slopewise.study.imports.account import Account
 from slopewise.study.imports.importing import store_history
 from slopewise.study.imports.incoming import ImportOptions
-from slopewise.study.learning import LoadedEpisodes, history_of_rows, load_read_only
+from slopewise.study.imports.undoing import undo_import
+from slopewise.study.learning import history_of_rows, load_read_only
 from slopewise.study.naming import check_distinct, episode_key
-from slopewise.study.overview import Standing, known_columns, prospects, revisions, splits, standings
-from slopewise.study.planning import PlanRequest, decide
-from slopewise.study.prices import far_prices, too_far
+from slopewise.study.overview import Standing, alarms, known_columns, prospects, revisions, splits, standings
+from slopewise.study.planning import PlanRequest
+from slopewise.study.prices import far_prices, refuse_negative, too_far
 from slopewise.study.reports import Results, results_of
 from slopewise.study.schedule import FEWEST_TRIALS
 from slopewise.study.service import Service
 from slopewise.study.settings import Revision, Settings, any_teaches, distinct_among, revise_all
+from slopewise.study.standing_by import plan_many, single_arms
 from slopewise.study.visitors import Visitors
 from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, source_for
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from slopewise.reading.catalogue import Product
 
 _OPTIONS = "a description must map episodes to their options"
@@ -241,9 +249,15 @@ class Study:
             return known_columns(transaction)
 
     def splits(self) -> list[tuple[AnyName, str, dict[AnyName, int]]]:
-        """Each open episode's plan in force, and any for a later date: its name, the period, and the trials by arm."""
+        """Each open episode's plan in force, and any for a later date: its name, the period, and the trials by arm.
+
+        One that is paused or closed has an empty period, and one trial of the arm that all its visitors get.
+        """
         with self._access.reading() as transaction:
-            return splits(transaction)
+            planned = splits(transaction)
+            ended = bare_episodes(transaction, transaction.ended())
+        arms = single_arms(self._access, [row.key for row in ended])
+        return planned + [(row.name, "", {arms[row.key]: 1}) for row in ended if row.key in arms]
 
     def episode(self, name: Name, *, defer: bool = False, **settings: Unpack[Settings]) -> Episode:
         """Get or create. Names that read the same, such as 5 and "5", are one episode.
@@ -279,15 +293,21 @@ class Study:
             return revisions(transaction, episodes)
 
     def settings_for(
-        self, products: Mapping[AnyName, "Product"], control: Name | None = None, distinct: bool = False
+        self,
+        products: Mapping[AnyName, "Product"],
+        control: Name | None = None,
+        distinct: bool = False,
+        on_refusal: Callable[[AnyName, str], object] | None = None,
+        add_arms: bool = False,
     ) -> dict[AnyName, Settings]:
-        """The settings that a sheet of products gives each. Closed ones are left out, with a warning.
+        """The settings that a sheet of products gives each. A closed one gets none.
 
         A product gets only the arms that the sheet lists for it, if it lists any. `control` is for the products that
-        have none of their own.
+        have none of their own. `on_refusal` is as for `plan`. An arm that the study's list lacks is taken for a
+        slip, unless most are or you ask to `add_arms`, which gives the product arms of its own.
         """
         with self._access.reading() as transaction:
-            return settings_for(transaction, products, control, distinct)
+            return settings_for(transaction, products, control, distinct, on_refusal, add_arms)
 
     def prospects(self, episode: Name | None = None, **settings: Unpack[Settings]) -> dict[str, Any]:
         """The arguments for a `forecast` of an episode as these settings would leave it, or of the study's arms."""
@@ -307,11 +327,15 @@ class Study:
         describe: Mapping[Name, Settings] | None = None,
         progress: Callable[[float], object] | None = None,
         dry_run: bool = False,
+        on_refusal: Callable[[AnyName, str], object] | None = None,
     ) -> dict[AnyName, dict[AnyName, int]]:
         """Share out each episode's trials, as its `allocate` would, and store all the plans or none.
 
         Episodes that are new are created. `describe` is as for that method, and is stored only with the plans.
-        `progress` is given the share done. With `dry_run` nothing is stored.
+        `progress` is given the share done. With `dry_run` nothing is stored. An episode that is paused or closed gets
+        all its trials on the one arm that its visitors get, and no plan.
+
+        With `on_refusal`, an episode that cannot be planned is left out, and that function is given its name and why.
         """
         check_distinct(_mapping(trials, "trials must map each episode to how many it gets"))
         if progress is not None and not callable(progress):
@@ -322,22 +346,20 @@ class Study:
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
         safeguards = Request(min_share, max_share, holdout, max_loss, switchback=switchback)
         guards_of(safeguards, Guards())  # refuses what is wrong for any episode
-        if not trials:
-            return {}
-
-        def compute(loaded: LoadedEpisodes) -> list[Decision]:
-            return Cohort(loaded.choosers).split(list(counts.values()), safeguards, progress)
-
         request = PlanRequest(
             names=list(trials),
-            compute=compute,
+            compute=lambda loaded: Cohort(loaded.choosers).split(
+                [counts[row.key] for row in loaded.rows], safeguards, progress
+            ),
             period=unnamed_for_all() if batch is None else batch,
             settings=options,
             note="Planned" if batch is None else f"Planned {text_of(batch)}",
             dry_run=dry_run,
+            on_refusal=on_refusal,
         )
         with in_bulk(len(trials)):
-            return dict(zip(trials, decide(self._access, request), strict=True))
+            splits = plan_many(self._access, request, counts)
+        return {name: splits[key] for name, key in zip(trials, counts, strict=True) if key in splits}
 
     def explain(
         self, episodes: Iterable[Name] | None = None, progress: Callable[[float], object] | None = None
@@ -398,6 +420,7 @@ class Study:
                 longer = with_arm(arms, name, coords, payoff, group)
                 offered = np.append(transaction.active, True)
                 arm_name = transaction.settings.get("arm_name", "")
+                refuse_negative(longer, arm_name)
                 if not confirm and far_prices(longer, arm_name, offered, np.append(transaction.active, False))[-1]:
                     raise InputError(too_far(text_of(name)))
                 extend_list(transaction, longer)
@@ -431,6 +454,7 @@ class Study:
         extra: bool = False,
         add_arms: bool = False,
         distinct: bool = False,
+        confirm: str | None = None,
         dry_run: bool = False,
     ) -> Account:
         """Store a history, all of it or none. Returns the trials gained, with an account of the rows.
@@ -444,23 +468,79 @@ class Study:
             extra: its trials are others than those that were recorded, served or imported without periods.
             add_arms: arms that the study or the episode lacks are added.
             distinct: new episodes are no misspellings of others.
+            confirm: the code that an earlier try gave, for results that it takes away or past payoffs that it changes.
             dry_run: only give the account.
         """
         check_distinct(checked_history(history, late=True).episodes)
         if replace and stale:
             raise InputError("a file either corrects the study or is older; give only one of `replace` and `stale`")
+        options = ImportOptions(batch, replace, stale, extra, add_arms, distinct, confirm, dry_run)
         with in_bulk(len(history)), self._access.writing(commit=not dry_run) as transaction:
-            account = store_history(
-                transaction, history, ImportOptions(batch, replace, stale, extra, add_arms, distinct)
-            )
+            account = store_history(transaction, history, options)
         if not dry_run:
             Visitors(self._access).reconsider(history.episodes)
+            if account.revalued and not account.is_confirmed:
+                warnings.warn(account.notices[0], stacklevel=2)
         return account
 
-    def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
-        """Write every episode's counts as CSV, which `read_history` and `slopewise study import` read back.
+    def imports(self) -> list[Import]:
+        """Return the imports that changed the study, the latest first."""
+        with self._access.reading() as transaction:
+            return imports_of(transaction)
 
-        With `audit` it writes every plan, outcome and assignment instead, with the probabilities.
+    def undo(self, id: int | None) -> None:
+        """Take back the import whose account has this `id`: its counts, payoffs, metrics and settings.
+
+        Episodes and arms that it brought go too, unless they have been used since. Plans stay.
+
+        Raises:
+            InputError: one of its rows has changed since, as by a later import.
+        """
+        if id is None:
+            raise InputError("that import changed nothing, so there is nothing to take back")
+        with self._access.writing() as transaction:
+            undo_import(transaction, checks.whole(id, "an import's id", 1, 2**31 - 1))
+
+    def delete(self, name: Name) -> None:
+        """Delete an episode for good, with its counts, plans and visitors."""
+        with self._access.writing() as transaction:
+            row = bare_episode(transaction, name)
+            delete_episodes(transaction, [row.id])
+            transaction.note(f"Deleted the episode {text_of(row.name)}")
+
+    def rename(self, old: Name, new: Name) -> None:
+        """Give an episode another name, which no other has. Its key as a flag changes with it."""
+        with self._access.writing() as transaction:
+            row = bare_episode(transaction, old)
+            key = episode_key(new)
+            if transaction.existing([key]):
+                raise InputError(f"there is already an episode named {new!r}")
+            rename_episode(transaction, row, key, plain(new))
+            transaction.note(f"Renamed the episode {text_of(row.name)} to {text_of(new)}")
+
+    def results(self, episodes: Iterable[Name] | None = None) -> "pl.DataFrame":
+        """Return a Polars frame with a row for each arm of these episodes, by default of all.
+
+        Its columns are the `episode`, its `state`, its `gain` and `gain_error`, and the members of its explanation
+        and of that one's rows. What is not known is null.
+        """
+        states = {entry.episode: entry.state for entry in self.summary()}
+        explained = self.explain(states if episodes is None else episodes)
+        gains = self.gain().episodes
+        gain, gain_error = np.reshape([gains.get(name, (math.nan, math.nan)) for name in explained], (-1, 2)).T.tolist()
+        first = {"episode": list(explained), "state": [states[name] for name in explained]}
+        return explanations_frame(list(explained.values()), first | {"gain": gain, "gain_error": gain_error})
+
+    def alarms(self, episodes: Iterable[Name] | None = None) -> dict[AnyName, list[str]]:
+        """Return the periods of each split alarm that waits for an answer, in these episodes or in all. It is quick."""
+        with self._access.reading() as transaction:
+            return alarms(transaction, None if episodes is None else list(map(episode_key, episodes)))
+
+    def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
+        """Write every episode's counts as a table, which `read_history` and `slopewise study import` read back.
+
+        With `audit` it writes every plan, outcome and assignment instead, with the probabilities. The
+        path's extension names the format.
         """
         from slopewise.study.audit import write_audit
         from slopewise.study.export import write_export

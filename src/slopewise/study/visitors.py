@@ -41,6 +41,7 @@ from slopewise.study.database.visitors import (
 from slopewise.study.learning import load_read_only
 from slopewise.study.menus import Menu, menu_of
 from slopewise.study.naming import episode_key
+from slopewise.study.schedule import Schedule
 
 MOST_ERASED = 2000  # assignments in one transaction
 MOST_MENUS = 20_000  # that are kept in memory
@@ -74,13 +75,13 @@ class Visitors:
 
     Args:
         on_no_winner: if given, nobody waits for a winner. It is told of the episode, and they get a stand-in meanwhile.
-        switchback: whether an episode that has no plan yet is about to become one.
+        schedule: the server's, by which episodes are about to be planned.
     """
 
     def __init__(
-        self, access: Access, on_no_winner: Callable[[str], object] | None = None, switchback: bool = False
+        self, access: Access, on_no_winner: Callable[[str], object] | None = None, schedule: Schedule | None = None
     ) -> None:
-        self._switchback = switchback
+        self._schedule = schedule
         self._access = access
         self._on_no_winner = on_no_winner
         self._menus: tuple[int, dict[str, Menu]] = -1, {}  # with the study's `edits` when they were read
@@ -206,7 +207,7 @@ class Visitors:
         ]
 
     def _answer(self, menu: Menu, own: Assignment | None) -> Answer | Lacking:
-        awaits_draw = self._switchback and menu.offer.plan is None
+        awaits_draw = self._schedule is not None and self._schedule.switchback and menu.offer.plan is None
         if (menu.is_switchback or awaits_draw) and not menu.has_ended and any(menu.usable):
             if not menu.counts_visitors:
                 return Answer(menu.arms, menu.planned.index(max(menu.planned)), None)
@@ -235,7 +236,9 @@ class Visitors:
         arm = bisect(ends, draw * ends[-1])
         if menu.offer.plan and menu.is_switchback:
             chances = menu.offer.plan.probabilities(len(chances)).tolist()
-        return Assignment(digest(secret, visitor), menu.id, arm, menu.period(), chances[arm], time.time(), 0.0)
+        now = time.time()
+        period = menu.period(self._schedule.period(now) if self._schedule else None)
+        return Assignment(digest(secret, visitor), menu.id, arm, period, chances[arm], now, 0.0)
 
 
 def _read_menus(transaction: Transaction, keys: Collection[str]) -> dict[str, Menu]:
@@ -262,8 +265,9 @@ def _store_new(transaction: Transaction, made: Collection[Assignment], menus: Se
     trials = Counter((own.episode, own.period, own.arm) for own in made)
     names = {key: key for _, key, _ in trials}  # a planned period has its name stored already, and keeps it
     add_counts(transaction, columns_of(CountRow(*cell, SERVED, Cell(count)) for cell, count in trials.items()), names)
-    unplanned = {menu.id for menu in menus if menu.offer.plan is None}
-    put_designs(transaction, list({(number, key, Design.SPLIT) for number, key, _ in trials if number in unplanned}))
+    planned = {(menu.id, menu.offer.plan.period) for menu in menus if menu.offer.plan}
+    unplanned = {(number, key) for number, key, _ in trials} - planned
+    put_designs(transaction, [(number, key, Design.SPLIT) for number, key in unplanned])
     transaction.count_recorded(len(made))
     if dormant := [menu.id for menu in menus if menu.offer.row.dormant]:
         wake(transaction, dormant)

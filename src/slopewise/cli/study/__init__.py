@@ -2,7 +2,7 @@
 
 import typer
 
-from slopewise.cli.study import deciding, filling, showing
+from slopewise.cli.study import deciding, filling, mending, showing
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep a durable study, and plan its batches.")
 app.command()(filling.new)
@@ -16,6 +16,9 @@ for command in (
     deciding.plan,
     deciding.periods,
     deciding.close,
+    mending.undo,
+    mending.delete,
+    mending.rename,
     showing.show,
     showing.report,
     showing.export,

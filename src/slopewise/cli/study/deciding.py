@@ -1,21 +1,35 @@
 """Commands that plan and end an episode."""
 
 import datetime
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from slopewise.cli.options import Confirm, Format, Switchback, grouped
 from slopewise.cli.output import Json, check_writable, emit, items, numbers, pairs, progress
-from slopewise.cli.study.opening import Distinct, EpisodeName, Name, Storage, UsePolicy, UseTransfer, open_study
+from slopewise.cli.study.opening import (
+    Distinct,
+    EpisodeName,
+    Name,
+    Storage,
+    UsePolicy,
+    UseTransfer,
+    open_study,
+    warn_of_alarms,
+)
 from slopewise.cli.study.showing import explanation_blocks
 from slopewise.model.errors import InputError
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
     from slopewise import Study
+
+
+MOST_REASONS = 20
+PARTLY_DONE = 3  # an exit status
 
 
 @dataclass
@@ -33,9 +47,12 @@ class Sheet(Format):
     step: Annotated[float, Option(help="Prices are --ending plus a multiple of this.")] = 0.01
     ending: Annotated[float, Option(help="Such as 0.99, with --step 1.")] = 0.0
     distinct: Distinct = False
+    add_arms: Annotated[bool, Option("--add-arms", help="With --all: arms that the study's list lacks are meant.")] = (
+        False
+    )
     features: Annotated[list[str] | None, Option(metavar="COL", help="With --all: what is known of it.")] = None
     control_column: Annotated[str | None, Option(metavar="COL", help="With --all: its own control arm.")] = None
-    out: Annotated[Path | None, Option(help="With --all: the CSV file to write; splits.csv by default.")] = None
+    out: Annotated[Path | None, Option(help="With --all: the file to write; splits.csv by default.")] = None
 
 
 @grouped
@@ -107,16 +124,19 @@ def plan(
 def _plan_all(
     study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
 ) -> None:
+    from slopewise.formats.sheets import check_format
     from slopewise.reading.catalogue import Ladder, Product, read_catalogue
     from slopewise.study import write_splits
 
     out, columns = sheet.out or Path("splits.csv"), sheet.names or ["episode"]
     check_writable(out)
+    check_format(out)
     ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)
     if (ranged := ladder != Ladder("", "")) and not (sheet.low and sheet.high):
         raise InputError("a ladder of prices needs the columns --low and --high")
     if path is None:
-        products = dict.fromkeys(study.open_episodes, Product(trials, {}, {}, None))
+        names = [entry.episode for entry in study.summary() if entry.state != "imported"]
+        products = dict.fromkeys(names, Product(trials, {}, {}, None))
     elif out.resolve() == Path(path).resolve():
         raise InputError(f"the splits would overwrite {path}; name another file with --out")
     else:
@@ -125,13 +145,18 @@ def _plan_all(
         products = read_catalogue(
             path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
         )
-    described = study.settings_for(products, control, sheet.distinct)
+    refused: dict[Any, str] = {}
+    described = study.settings_for(products, control, sheet.distinct, refused.__setitem__, sheet.add_arms)
     if confirmed := options.pop("confirm"):
         for settings in described.values():
             settings["confirm"] = confirmed
     with progress("Planning") as step:
         sizes = {name: products[name].trials for name in described}
-        splits = study.plan(sizes, describe=described, progress=step, **options)
+        splits = study.plan(sizes, describe=described, progress=step, on_refusal=refused.__setitem__, **options)
+    reasons = [f"episode {name!r}: {reason}" for name, reason in refused.items()]
+    if reasons and not splits:
+        raise InputError(reasons[0])
+    alarms = study.alarms(splits)
     write_splits(
         out,
         [*columns, sheet.arm or ("price" if ranged else "arm")],
@@ -140,10 +165,23 @@ def _plan_all(
     total = sum(sum(split.values()) for split in splits.values())
     emit(
         as_json,
-        {"batch": options["batch"], "episodes": len(splits), "trials": total, "out": out},
+        {
+            "batch": options["batch"],
+            "episodes": len(splits),
+            "trials": total,
+            "out": out,
+            "alarms": list(alarms),
+            "refused": refused,
+        },
         f"Plan {options['batch']!r}: {counted(total, 'trial')} over {counted(len(splits), 'episode')}. "
         f"The splits are in {out}.",
     )
+    warn_of_alarms(alarms)
+    if reasons:
+        for reason in reasons[:MOST_REASONS]:
+            warnings.warn(f"not planned: {reason}", stacklevel=1)
+        warnings.warn(f"{counted(len(reasons), 'episode')} of {len(products):,} could not be planned", stacklevel=1)
+        raise Exit(PARTLY_DONE)
 
 
 def periods(
@@ -155,7 +193,7 @@ def periods(
     name: Name = None,
     as_json: Json = False,
 ) -> None:
-    """Answer a split alarm: leave periods out, or accept them."""
+    """Leave periods out, as for a stock-out or an alarm; or accept them, which also brings them back."""
     if leave_out == accept:
         raise InputError("say either --leave-out or --accept")
     chosen = open_study(storage, name)[episode]

@@ -1,5 +1,6 @@
 """Commands that put arms and outcomes into a study."""
 
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +10,17 @@ from typer import Argument, Option
 from slopewise.cli.learn import Log
 from slopewise.cli.options import Columns, Confirm, Problem, Switchback, figures, grouped, own_code, split_of
 from slopewise.cli.output import Json, emit, items, numbers, pairs
-from slopewise.cli.study.opening import Batch, Distinct, EpisodeName, Name, Replace, Storage, names_in, open_study
+from slopewise.cli.study.opening import (
+    Batch,
+    Distinct,
+    EpisodeName,
+    Name,
+    Replace,
+    Storage,
+    names_in,
+    open_study,
+    warn_of_alarms,
+)
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.wording import counted, typed
 
@@ -113,6 +124,7 @@ def import_log(
     extra: Annotated[bool, Option("--extra", help="Its trials are others than those recorded or served.")] = False,
     add_arms: Annotated[bool, Option("--add-arms", help="Add arms that the study or the episode lacks.")] = False,
     distinct: Distinct = False,
+    confirm: Annotated[str | None, Option(metavar="CODE", help="Make the very changes that a refusal named.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would become of each row, and store nothing.")] = False,
     name: Name = None,
     as_json: Json = False,
@@ -123,18 +135,24 @@ def import_log(
     columns.labels |= study.has_labels
     history = columns.read(log, family=study.space.family, variance=study.space.variance).history
     said = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
-    account, read = study.import_history(history, batch=batch, dry_run=dry_run, **said), int(history.lengths.sum())
-    rows = {
-        name: getattr(account, name)
-        for name in ("rows", "new", "already", "corrected", "left_out", "emptied", "reward", "ordinary")
-    }
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the account's notices have it
+        account = study.import_history(history, batch=batch, confirm=confirm, dry_run=dry_run, **said)
+    read = int(history.lengths.sum())
+    alarms = {} if dry_run else study.alarms(history.episodes)
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
+    ending = "Nothing was stored." if dry_run else ""
+    if account.id is not None:
+        ending = f"This is import {account.id}."
     emit(
         as_json,
-        {"episodes": len(history), "trials": read, "gained": int(account), **rows, "dry_run": dry_run},
+        {"episodes": len(history), "trials": read, **account.as_dict(), "alarms": list(alarms), "dry_run": dry_run},
         f"Read {counted(read, 'trial')} in {counted(len(history), 'episode')}; the study {change} {abs(account):,}.",
-        account.text() + " Nothing was stored." * dry_run,
+        *account.details(),
+        f"{account.text()} {ending}".rstrip(),
     )
+    for notice in account.notices:
+        warnings.warn(notice, stacklevel=1)
+    warn_of_alarms(alarms)
 
 
 def record(

@@ -1,6 +1,8 @@
 """Finding the study and episode that a command means."""
 
-from typing import TYPE_CHECKING, Annotated
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -33,3 +35,13 @@ def open_study(storage: str, name: str | None, policy: str | None = None, transf
     if len(names) != 1:
         raise InputError(f"the database has {len(names)} studies ({some(names)}); say which with --name")
     return Study(names[0], storage=storage, policy=own_code(policy), transfer=own_code(transfer))
+
+
+def warn_of_alarms(alarms: Mapping[Any, list[str]]) -> None:
+    if alarms:
+        periods = sorted({period for own in alarms.values() for period in own})
+        warnings.warn(
+            f"the traffic does not match the plan for {some(alarms)}, in {some(periods, 5)}. Check the logging, and "
+            "then answer the alarm with: study periods",
+            stacklevel=1,
+        )

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from slopewise.cli.output import Json, check_writable, emit, progress
 from slopewise.cli.study.opening import Name, Storage, UsePolicy, UseTransfer, open_study
+from slopewise.model.errors import InputError
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ def report(
     from slopewise.report.rendering import write_page
 
     check_writable(out)
+    if out.suffix.lower() in (".pdf", ".csv", ".xlsx", ".parquet", ".json", ".png", ".svg"):
+        raise InputError(f"a report is HTML, so it cannot be {out}; for a table, use: study export --results")
     study, done = open_study(storage, name, policy, transfer), f"The report is in {out}."
     if episode is None:
         with progress("Explaining") as step:
@@ -90,11 +93,22 @@ def report(
 
 def export(
     storage: Storage,
-    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("export.csv"),
+    out: Annotated[Path, Option(help="The file to write: .csv, .tsv, .xlsx, .parquet or .json.")] = Path("export.csv"),
+    results: Annotated[bool, Option("--results", help="Write each arm's estimates, lift and verdict.")] = False,
     audit: Annotated[bool, Option("--audit", help="Write every plan and outcome, with the probabilities.")] = False,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
-    """Write every episode's counts as CSV, which `new --from` and `import` read back."""
-    open_study(storage, name).export(out, audit=audit)
+    """Write every episode's counts as a table, which `new --from` and `import` read back."""
+    from slopewise.formats.sheets import check_format, write_table
+
+    if audit and results:
+        raise InputError("give either --audit or --results")
+    check_format(out)
+    study = open_study(storage, name)
+    if results:
+        frame = study.results()
+        write_table(out, frame.columns, frame.iter_rows())
+    else:
+        study.export(out, audit=audit)
     emit(as_json, {"out": out}, f"The export is in {out}.")

@@ -90,6 +90,7 @@ def _read(
         return given
 
     is_rate, payoffs, places = study.space.family == "bernoulli", column(1, "payoff"), column(3, "place")
+    _check_payoffs(study.arms, list(arms.values()), payoffs, form)
     guesses = {arm: mean / 100 for arm, mean in column(2, "guess", 0, 100).items()} if is_rate else column(2, "guess")
     features = {
         key.removeprefix("feature "): typed(form[key])
@@ -99,7 +100,7 @@ def _read(
     visitors, control = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000), arms.get(form["control"])
     points = {arm: (place,) for arm, place in places.items()}
     product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
-    described = study.settings_for({name: product}, distinct=bool(form["distinct"]))
+    described = study.settings_for({name: product}, distinct=bool(form["distinct"]), add_arms=True)
     described[name]["aim"] = form["aim"] or None
     described[name]["switchback"] = bool(form["switchback"])
     described[name]["confirm"] = form["confirm"].split()
@@ -107,6 +108,23 @@ def _read(
         raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
     holdout = None if control is None else FORM_HOLDOUT if holdout is None else holdout
     return product, described, safeguard(study, settings.schedule, described, holdout=holdout), guesses
+
+
+def _check_payoffs(listed: sw.Arms | None, arms: list[AnyName], payoffs: dict[AnyName, float], form: Form) -> None:
+    """The form starts with the study's list. A price that was typed over must not keep the old price's payoff."""
+    if listed is None or not has_payoffs(listed):
+        return
+    replaced = {
+        payoff: name for name, payoff in zip(listed.names, listed.payoff.tolist(), strict=True) if name not in arms
+    }
+    for arm in arms:
+        if arm not in listed and not payoffs:
+            raise InputError(f"give the payoff of {text_of(arm)}, which the study's list does not have")
+        if arm not in listed and payoffs[arm] in replaced and not form["same_payoff"]:
+            raise InputError(
+                f"{text_of(arm)} still has the payoff of {text_of(replaced[payoffs[arm]])}. Give its own, or tick "
+                '"The payoffs are right"'
+            )
 
 
 def _arm(study: Study, text: str) -> AnyName:

@@ -21,7 +21,9 @@ class Form:
 
     def digest(self) -> str:
         """Of its settings, to tell whether they are still those that were `checked`."""
-        settings = sorted((key, value.strip()) for key, value in self.fields if key not in ("do", "checked"))
+        settings = sorted(
+            (key, value.strip()) for key, value in self.fields if key not in ("do", "checked", "reviewed", "code")
+        )
         return hashlib.sha256(ascii([pair for pair in settings if pair[1]]).encode()).hexdigest()
 
     def number(self, name: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:

@@ -25,11 +25,13 @@ from slopewise.report.programme import programme_values
 from slopewise.report.rendering import currency_of, render, unit_of_totals
 from slopewise.serve import jobs
 from slopewise.serve.console import drafts, sheets
+from slopewise.serve.console.actions import act, version_of
 from slopewise.serve.console.downloads import WRITERS, write_download
 from slopewise.serve.console.forms import Form
 from slopewise.serve.console.latest import Latest
 from slopewise.serve.console.listing import PAGE_ROWS, Listing, page_number
 from slopewise.serve.console.sessions import Session, Sessions
+from slopewise.serve.console.words import reworded
 from slopewise.serve.flags import key_for
 from slopewise.serve.guard import MOST_BODY_BYTES, Refusal
 from slopewise.serve.settings import Settings
@@ -41,7 +43,7 @@ MOST_DECISIONS, MOST_CHANGES = 10, 20  # on the programme's page, and on a test'
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
+    "Cache-Control": "private, no-cache",  # with no-store, Back to a page that answered a form shows an error
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
@@ -71,7 +73,7 @@ class Console:
         shown |= {"/new": self._new, "/upload": self._uploading, "/sign-in": self._home}
         shown |= {f"/{name}": self._download for name in WRITERS}
         sent = {"/sign-in": self._sign_in, "/sign-out": self._sign_out, "/test": self._change}
-        sent |= {"/new": self._new, "/upload": self._upload}
+        sent |= {"/new": self._new, "/upload": self._upload, "/changes": self._undo}
         self.routes = [self._route(path, page, "GET") for path, page in shown.items()]
         self.routes += [self._route(path, page, "POST") for path, page in sent.items()]
 
@@ -97,7 +99,7 @@ class Console:
 
     async def _page(self, template: str, visit: Visit, status: int = 200, **values: Any) -> Response:
         values = {"layout": "console.html", "study": self._study.name, "session": visit.session, **values}
-        values |= {"now": time.time(), "form": values.get("form", visit.form), "here": template}
+        values |= {"reworded": reworded, "now": time.time(), "form": values.get("form", visit.form), "here": template}
         return HTMLResponse(await asyncio.to_thread(render, template, __package__, **values), status)
 
     async def _run(self, job: Callable[..., T], *arguments: Hashable) -> T:
@@ -154,35 +156,40 @@ class Console:
         return await self._test_page("close.html", visit, now=True)
 
     async def _test_page(self, template: str, visit: Visit, now: bool) -> Response:
-        results, made, is_stale = await self.latest.results(key := await self._key(visit), now)
-        changes = await asyncio.to_thread(self._read_changes, key, MOST_CHANGES + 1, 0)
+        key = await self._key(visit)
+        changes = await asyncio.to_thread(self._read_changes, key, MOST_CHANGES + 1, 0)  # first: the page is no older
+        results, made, is_stale = await self.latest.results(key, now)
         values = {"view": View(results, self._settings.currency), "made": made, "is_stale": is_stale, "flag": flag_key}
-        values |= {"changes": changes[:MOST_CHANGES], "has_more": len(changes) > MOST_CHANGES}
+        values |= {
+            "changes": changes[:MOST_CHANGES],
+            "has_more": len(changes) > MOST_CHANGES,
+            "seen": version_of(changes),
+        }
         return await self._page(template, visit, 200, link=link_to, failure=self.latest.failure, **values)
 
     async def _change(self, visit: Visit) -> Response:
-        key, study, action = await self._key(visit), self._study.acting_as(visit.user), visit.form["do"]
-        periods = list(map(name_in, visit.form.every("period")))
-        changes: dict[str, Callable[[], object]] = {
-            "pause": lambda: study.describe({key: {"paused": True}}),
-            "resume": lambda: study.describe({key: {"paused": False}}),
-            "open": lambda: study.describe({key: {"open": True}}),
-            "close": lambda: study[key].close(study[key].find(name_in(visit.form["keep"]))),
-            "leave out": lambda: study[key].leave_out(periods),
-            "accept": lambda: study[key].accept(periods),
-        }
-        if action not in changes or (action == "close" and not visit.form["keep"]):
-            raise InputError("choose the option to keep" if action == "close" else "the form does not say what to do")
-        if action == "close" and await asyncio.to_thread(lambda: study[key].closed):
-            raise Refusal(409, "GENERAL", "the test has been closed meanwhile, so nothing was changed; see its page")
-        await self._write(changes[action])
-        return RedirectResponse(link_to(key), 303)
+        key = await self._write(act, self._study.acting_as(visit.user), await self._key(visit), visit.form)
+        return RedirectResponse("./" if key is None else link_to(key), 303)
+
+    async def _undo(self, visit: Visit) -> Response:
+        number = visit.form.number("undo", "the import's number", 1)
+        if number is None:
+            raise InputError("the form does not say which import to take back")
+        await self._run(sheets.undo, visit.user, int(number))
+        return RedirectResponse("changes", 303)
 
     async def _changes(self, visit: Visit) -> Response:
         query = visit.request.query_params
         key, page = await self._key(visit) if "name" in query else None, page_number(query.get("page", ""))
         found = await asyncio.to_thread(self._read_changes, key, PAGE_ROWS + 1, (page - 1) * PAGE_ROWS)
-        values = {"changes": found[:PAGE_ROWS], "has_more": len(found) > PAGE_ROWS, "page": page, "key": key}
+        values: dict[str, Any] = {
+            "changes": found[:PAGE_ROWS],
+            "has_more": len(found) > PAGE_ROWS,
+            "page": page,
+            "key": key,
+        }
+        imports = await asyncio.to_thread(self._study.imports) if key is None and page == 1 else []
+        values["imports"] = [one for one in imports if one.can_be_undone][:MOST_CHANGES]
         return await self._page("changes.html", visit, 200, link=link_to, **values)
 
     def _read_changes(self, key: str | None, most: int, skip: int) -> list[Change]:
@@ -225,6 +232,12 @@ class Console:
         name, path = visit.request.url.path.rpartition("/")[2], Path(self._settings.scratch, secrets.token_hex(16))
         await self._run(write_download, name, path)
         return FileResponse(path, filename=name, background=BackgroundTask(path.unlink))
+
+
+def missing_page(path: str) -> Response:
+    """Return the page for a mistyped address. It says nothing of the study, as nobody may be signed in."""
+    home = "../" * (path.count("/") - 1) or "./"
+    return HTMLResponse(render("missing.html", __package__, home=home), 404, HEADERS)
 
 
 async def _with_form(visit: Visit, path: str) -> Visit:

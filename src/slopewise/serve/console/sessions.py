@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+import zlib
 from typing import NamedTuple
 
 from starlette.requests import Request
@@ -25,7 +26,10 @@ class Sessions:
     def __init__(self, settings: Settings, service: Service) -> None:
         self._settings = settings
         self._service = service
-        self._cookie = f"slopewise_{service.seed % 2**24:06x}"  # a browser sends a cookie to all of a host's ports
+        # A browser sends a cookie to all of a host's ports, so each console needs a name of its own. One byte of the
+        # token's hash tells consoles apart that have all else in common, and is too little to test guesses with.
+        place = zlib.crc32(f"{settings.name} {service.seed} {service.location}".encode(errors="replace"))
+        self._cookie = f"slopewise_{place:08x}{self._hash('cookie', '')[0]:02x}"
 
     def of(self, request: Request) -> Session | None:
         secret = request.cookies.get(self._cookie)

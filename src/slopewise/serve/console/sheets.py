@@ -1,5 +1,6 @@
 """Uploaded sheets of results or products: which column is which, the account of their rows, and storing them."""
 
+import hashlib
 import re
 import secrets
 import shutil
@@ -20,7 +21,7 @@ from slopewise.reading.header import header_key
 from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study import FEWEST_TRIALS, Schedule, is_ahead
+from slopewise.study import FEWEST_TRIALS, Schedule, first_lines, is_ahead
 
 KEPT_SECONDS, MOST_CHANGES = 3600, 20
 RESULTS, PRODUCTS = "results", "products"
@@ -48,6 +49,7 @@ COLUMNS = {
         "cost": ("and the cost", "cost"),
     },
 }
+_NAMES_A_DAY = re.compile(r"(?i)(?<![a-z])(date|day|week)(?![a-z])")  # as in "Report date"
 _LAYOUT = ("sheet", "separator", "encoding")
 
 
@@ -58,10 +60,17 @@ class Review(NamedTuple):
     warnings: Sequence[str] = ()
     error: str = ""
     is_stored: bool = False
+    losses: Sequence[str] = ()  # what it would take away or revalue, which needs a tick
+    code: str = ""  # that the tick sends
+
+    def digest(self) -> str:
+        """Of what the page shows, to tell whether storing would still do just that."""
+        return hashlib.sha256(ascii([*self.account, self.code]).encode()).hexdigest()
 
 
 def keep(settings: Settings, name: str, file: IO[bytes]) -> str:
     """Returns the upload's id."""
+    Path(settings.scratch).mkdir(0o700, exist_ok=True)  # the system clears old, empty folders away
     (folder := Path(settings.scratch, "uploads", secrets.token_hex(16))).mkdir(parents=True)
     with (folder / re.sub(r"[^\w .-]|^\.|^$", "_", name[-60:])).open("wb") as copy:
         shutil.copyfileobj(file, copy)
@@ -79,12 +88,18 @@ def path_of(settings: Settings, upload: str) -> Path:
     return path
 
 
+def undo(settings: Settings, user: str, number: int) -> None:
+    study_of(settings).acting_as(user).undo(number)
+
+
 def review(settings: Settings, user: str, form: Form) -> Review:
-    """Give the account of a sheet. Store it if the form says so, and is as it was when the last account was given."""
+    """Give the account of a sheet. Store it if the form says so, and that account is the one that was shown."""
     from slopewise.reading.sources import headings_in
 
-    study, path, headings = study_of(settings).acting_as(user), path_of(settings, form["upload"]), []
-    stores, known = form["do"] == "store" and form["checked"] in ("", form.digest()), _known_columns(study)
+    study = study_of(settings).acting_as(user)
+    path = path_of(settings, form["upload"])
+    known = _known_columns(study)
+    headings: list[str] = []
 
     def told(message: object) -> str:
         return str(message).replace(f"{path.parent}/", "")
@@ -98,15 +113,30 @@ def review(settings: Settings, user: str, form: Form) -> Review:
             warnings.simplefilter("always")
             spelt = Form(tuple((key, known.get((key, header_key(value)), value)) for key, value in form.fields))
             read = _results if form["kind"] == RESULTS else partial(_products, settings.schedule)
-            account = read(study, path, spelt, not stores)
+            found = _with_unread(read(study, path, spelt, True), form, headings)
+            if _is_agreed(form, found):
+                caught.clear()
+                found = _with_unread(read(study, path, spelt, False), form, headings)._replace(is_stored=True)
+                discard(settings, form["upload"])
         except InputError as error:
             return Review(form, headings, error=told(error))
-    if stores:
-        discard(settings, form["upload"])
+    said = [*(told(one.message) for one in caught), *found.warnings]
+    return found._replace(warnings=list(dict.fromkeys(said)))
+
+
+def _is_agreed(form: Form, found: Review) -> bool:
+    """Return whether the form asks to store, after this account was shown, and has any tick that it needs."""
+    is_as_shown = form["checked"] in ("", form.digest()) and form["reviewed"] in ("", found.digest())
+    return form["do"] == "store" and is_as_shown and found.code in ("", form["code"])
+
+
+def _with_unread(found: Review, form: Form, headings: list[str]) -> Review:
     used = {form[name] for name in COLUMNS[form["kind"]]} | {*form.every("features"), *form.every("metrics")}
-    if (unread := [heading for heading in headings if heading not in used]) and not form["wide"]:
-        account.append(f"Not read: {'the column' + 's' * (len(unread) > 1)} {some(unread)}.")
-    return Review(form, headings, account, list(dict.fromkeys(told(one.message) for one in caught)), is_stored=stores)
+    unread = [heading for heading in headings if heading not in used]
+    account = list(found.account)
+    if unread and not form["wide"]:
+        account.append(f"Not read: {'the columns' if len(unread) > 1 else 'the column'} {some(unread)}.")
+    return found._replace(form=form, headings=headings, account=account)
 
 
 def _known_columns(study: Study) -> dict[tuple[str, str], str]:
@@ -121,6 +151,8 @@ def _guessed(
     for name, (_, usual) in COLUMNS[form["kind"]].items():
         words = [header_key(study.arm_name)] * (name == "arm") + usual.split()
         fields += [(name, keyed[word]) for word in words if word in keyed][:1]
+    if form["kind"] == RESULTS and all(name != "period" for name, _ in fields):
+        fields += [("period", heading) for heading in headings if _NAMES_A_DAY.search(heading)][:1]
     kinds = ("features", "metrics") if form["kind"] == RESULTS else ("features",)
     fields += [(kind, keyed[key]) for kind, key in known if key in keyed and kind in kinds]
     fields += [("batch", settings.schedule.period(time.time()))] * (form["kind"] == PRODUCTS)
@@ -135,7 +167,7 @@ def _columns(form: Form, *needed: str) -> dict[str, Any]:
     return given | {"features": form.every("features"), "wide": bool(form["wide"])}
 
 
-def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
+def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     from slopewise.reading.assembly import placed_apart
     from slopewise.reading.logs import read_history
 
@@ -143,9 +175,10 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
     given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent", "randomised") if form[name]}
     given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": study.has_labels}
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
-    fresh = [name for name in history.episodes if name not in study]
     said = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
-    account = study.import_history(history, batch=form["batch"] or None, dry_run=dry_run, **said)
+    account = study.import_history(
+        history, batch=form["batch"] or None, confirm=form["code"] or None, dry_run=dry_run, **said
+    )
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
     if days := sorted({period.key for past in history.pasts for period in past.log if is_date(period.key)}):
@@ -153,10 +186,14 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
         if is_ahead(days[-1]):
             warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
     metrics = [f"Any new figures for {some(given['metrics'])} are taken too."] * bool(given["metrics"])
-    return [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *metrics, *_new(fresh)]
+    lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *metrics]
+    lines += account.details(confirmed=not dry_run)
+    losses = first_lines([*account.losses, *account.revalued])
+    notices = [notice for notice in account.notices if not account.code or account.code not in notice]
+    return Review(form, [], lines, notices, losses=losses, code=account.code)
 
 
-def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> list[str]:
+def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     from slopewise.reading.catalogue import Ladder, read_catalogue
     from slopewise.serve.console.safeguards import safeguard
 
@@ -168,7 +205,8 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     given |= {"ladder": Ladder(*ends, **steps) if ends[0] else None, "coords": [form["coords"]] * bool(form["coords"])}  # type: ignore[arg-type]
     episode, trials = given.pop("episode"), given.pop("trials", FEWEST_TRIALS)
     products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
-    described = study.settings_for(products, distinct=bool(form["distinct"]))
+    described = study.settings_for(products, distinct=bool(form["distinct"]), add_arms=bool(form["add_arms"]))
+    described = {name: settings for name, settings in described.items() if settings}  # a closed test has none
     for settings in described.values():
         settings["confirm"] = form["confirm"].split()
         settings["switchback"] = {"yes": True, "no": False}.get(form["switchback"])
@@ -185,13 +223,14 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     unchanged = len(revisions) - len(fresh) - len(changes)
     fates = f"{len(fresh):,} new, {unchanged:,} already there, {len(changes):,} changed"
     planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
-    return [
+    lines = [
         f"Of {counted(len(products), 'product')}: {fates}{f', {closed:,} left out (closed)' * bool(closed)}.",
         f"The plan for {form['batch'] or 'now'} {'would share' if dry_run else 'shares'} out {planned}.",
         *_new(fresh),
         *changes[:MOST_CHANGES],
         *[f"{len(changes) - MOST_CHANGES:,} more are changed."] * (len(changes) > MOST_CHANGES),
     ]
+    return Review(form, [], lines)
 
 
 def _new(names: Sequence[object]) -> list[str]:

@@ -24,6 +24,8 @@ from slopewise.study.database.address import label_of, url_of, without_secrets
 MIGRATIONS = Path(__file__).parent / "migrations"
 LOCK_WAIT_SECONDS, CONNECT_SECONDS = 120, 10
 STALL_SECONDS = 40  # of silence from a writer that holds a study's lock, after which PostgreSQL ends it
+SILENT_WAITS = 5  # lock waits without an answer from PostgreSQL, after which the connection is given up
+LEAST_SILENT_SECONDS = 20
 POSTGRES_LOCK = 0x736C6F7065  # "slope"
 MOST_CHECKED_BYTES = 50_000_000  # a larger file is not read through each time that it is opened
 _migrating = threading.Lock()  # Alembic keeps its context in globals
@@ -38,6 +40,10 @@ class _Pool:
             options = {"client_encoding": "utf8", "connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS)}
             options["prepare_threshold"] = None  # a pooler may give each transaction another connection
         try:
+            if remote:
+                from slopewise.study.database.silence import cursor_with_limit
+
+                options["cursor_factory"] = cursor_with_limit(max(SILENT_WAITS * wait, LEAST_SILENT_SECONDS))
             self._engine = sa.create_engine(
                 url,
                 isolation_level="AUTOCOMMIT",  # transactions are begun by hand, to take the lock first

@@ -11,7 +11,7 @@ from slopewise.compiled.types import Ints
 from slopewise.model.cells import Cell
 from slopewise.model.names import AnyName
 from slopewise.study.database.schema import IS_NOT_A_FILES_ROW, counts, memos
-from slopewise.study.database.statements import select_among, upsert
+from slopewise.study.database.statements import MOST_KEYS, select_among, upsert
 from slopewise.study.database.transaction import Transaction
 
 # The sources of outcomes. Each file or named record has rows of its own, so that it counts once and can be replaced.
@@ -26,9 +26,8 @@ SERVED = "served"  # the visitors that were assigned an arm
 CREDITED = "credited"  # and their outcomes
 # The kinds of memo.
 PEAK = "peak"  # what a file's row was before it was last corrected downward
+AHEAD = "ahead"  # the reward that a file had for served visitors beyond what was credited, and that is yet to be
 METRIC = "metric:"  # followed by a metric's name and a source: what that source added to the metric
-
-MOST_KEYS = 1000  # of periods in a query; past that, all are read
 
 
 class CountRows(NamedTuple):
@@ -143,7 +142,10 @@ def _write(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyNam
         map(arrivals.__getitem__, rows.periods),
         strict=True,
     )
-    upsert(transaction.connection, counts, values, adding, keeping=("arrival",))
+    if adding:
+        upsert(transaction.connection, counts, values, adding, keeping=("arrival",))
+    else:
+        transaction.put(counts, values, keeping=("arrival",))
 
 
 def memos_of(
@@ -157,4 +159,4 @@ def memos_of(
 
 def put_memos(transaction: Transaction, rows: Iterable[CountRow]) -> None:
     """Store cells that are remembered and not counted. A row's source is the kind of memo."""
-    upsert(transaction.connection, memos, ((*row[:4], int(row.cell.trials), float(row.cell.total)) for row in rows))
+    transaction.put(memos, ((*row[:4], int(row.cell.trials), float(row.cell.total)) for row in rows))

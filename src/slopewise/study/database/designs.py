@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from slopewise.model.designs import Design
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import designs
-from slopewise.study.database.statements import upsert
 from slopewise.study.database.transaction import Transaction
 
 
@@ -25,5 +24,5 @@ def save_designs(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
 def put_designs(transaction: Transaction, changed: list[tuple[int, str, Design]]) -> None:
     """Store the design of each of these episodes and periods."""
     if changed:
-        upsert(transaction.connection, designs, ((episode, key, int(design)) for episode, key, design in changed))
+        transaction.put(designs, ((episode, key, int(design)) for episode, key, design in changed))
         transaction.touch_periods({key: key for _, key, _ in changed})

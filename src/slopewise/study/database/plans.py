@@ -19,10 +19,9 @@ from slopewise.episode.terms import Draw
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import Period, is_date, period_key
 from slopewise.model.pooling import padded
-from slopewise.study.database.counts import MOST_KEYS
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.schema import IS_FIRST_ARM, episodes, plans
-from slopewise.study.database.statements import select_among, upsert
+from slopewise.study.database.statements import MOST_KEYS, select_among, upsert
 from slopewise.study.database.transaction import IS_OPEN, Transaction
 
 MOST_WHOLE = 200  # arms; in a plan of more, an arm that is like PLAIN_ARM has no row, unless it is the first

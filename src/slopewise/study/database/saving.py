@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Floats
-from slopewise.model.metrics import Metrics
+from slopewise.model.metrics import Metrics, checked_metrics
 from slopewise.model.names import loose_key
-from slopewise.study.database.counts import MOST_KEYS
 from slopewise.study.database.designs import save_designs
 from slopewise.study.database.rows import (
     PROGRESS_COLUMNS,
@@ -19,7 +18,7 @@ from slopewise.study.database.rows import (
     settings_columns,
 )
 from slopewise.study.database.schema import episodes, metrics, payoffs
-from slopewise.study.database.statements import select_among, update_by_id, upsert
+from slopewise.study.database.statements import MOST_KEYS, select_among, update_by_id, upsert
 from slopewise.study.database.transaction import Transaction
 
 
@@ -90,12 +89,14 @@ def _save_metrics(transaction: Transaction, rows: Iterable[EpisodeRow]) -> None:
     values = []
     for row in rows:
         stored = row.stored_metrics or Metrics()
+        if len(row.state.log.metrics) > len(stored):
+            checked_metrics(dict.fromkeys(row.state.log.metrics.names(), 0))  # or its export could not be read back
         for place, sums in row.state.log.metrics.items():
             if stored.get(place) != sums:
                 name, key, arm = place
                 values.append((row.id, key, int(arm), name, *map(float, sums)))
         row.stored_metrics = Metrics(row.state.log.metrics)
-    upsert(transaction.connection, metrics, values)
+    transaction.put(metrics, values)
 
 
 def add_late_metrics(transaction: Transaction, by_episode: Iterable[tuple[int, Metrics]]) -> None:
@@ -115,4 +116,4 @@ def payoffs_in(transaction: Transaction, ids: Sequence[int], keys: Sequence[str]
 
 def put_payoffs(transaction: Transaction, rows: Iterable[tuple[int, str, Floats]]) -> None:
     """Store what each arm paid, for each of these episodes and periods."""
-    upsert(transaction.connection, payoffs, ((episode, key, packed(payoff)) for episode, key, payoff in rows))
+    transaction.put(payoffs, ((episode, key, packed(payoff)) for episode, key, payoff in rows))

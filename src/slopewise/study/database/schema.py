@@ -233,6 +233,17 @@ winners = sa.Table(
     sa.Column("occasion", sa.Text, nullable=False),  # it stands until the episode is planned, changed or closed
     sa.Column("arm", sa.Integer, nullable=False),
 )
+imports = sa.Table(
+    "slopewise_imports",
+    metadata,
+    _of_study(),
+    sa.Column("number", sa.Integer, primary_key=True),  # from 1 in each study; users know it as the import's id
+    sa.Column("made", sa.Double, nullable=False),  # Unix time
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("what", sa.Text, nullable=False),  # in words
+    sa.Column("edits", sa.LargeBinary),  # compressed JSON, see `database.journal`; null if it cannot be taken back
+)
+
 changes = sa.Table(
     "slopewise_changes",
     metadata,

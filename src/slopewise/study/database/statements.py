@@ -10,6 +10,7 @@ from sqlalchemy.dialects import postgresql
 
 MANY_ROWS = 5000  # in one write, past which SQLite is given a larger cache
 MOST_ROWS = 50_000  # in one statement, which bounds the memory of a large write
+MOST_KEYS = 1000  # of periods in a query; past that, all are read
 MOST_PARAMETERS = 10_000  # in one statement; SQLite takes 32,766 and PostgreSQL 65,535
 
 

@@ -15,10 +15,10 @@ import sqlalchemy as sa
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import mean_range
 from slopewise.model.cells import pool
-from slopewise.study.database.counts import COUNT_COLUMNS, MOST_KEYS, SERVED, as_columns
+from slopewise.study.database.counts import COUNT_COLUMNS, SERVED, as_columns
 from slopewise.study.database.rows import EpisodeRow, packed
 from slopewise.study.database.schema import counts, designs, episodes, packs, periods, plans
-from slopewise.study.database.statements import select_among
+from slopewise.study.database.statements import MOST_KEYS, select_among
 from slopewise.study.database.transaction import Transaction
 
 SHELF = 1024  # episodes
@@ -109,7 +109,8 @@ def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None)
         designed = designed.where(designs.c.period.in_(keys))
         counted = counted.where(counts.c.period.in_(keys))
         planned = planned.where(plans.c.period.in_(keys))
-    count_rows = transaction.connection.execute(counted).all()
+    has_any = (counts.c.trials != 0) | (counts.c.total != 0)  # a period that was emptied is no period
+    count_rows = transaction.connection.execute(counted.where(has_any | (counts.c.scatter != 0))).all()
     plan_columns = list(zip(*transaction.connection.execute(planned).all(), strict=True)) or [()] * 5
     found = as_columns(count_rows)
     plan_episodes, plan_arms, numbers, plan_trials = np.array([plan_columns[0], *plan_columns[2:]], np.int64)

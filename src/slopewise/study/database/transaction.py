@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -66,6 +66,7 @@ class Transaction:
         self._arrivals: int = row.arrivals
         self._stored_counters = self._counters()
         self.unstored_packs: Packs = {}
+        self.before_writing: Callable[[sa.Table, list[tuple[Any, ...]]], None] | None = None  # see `put`
         with self.decoding():
             self.listed, self.space = _problem_from(row.arms, row.space)
             self.settings: dict[str, Any] = json.loads(row.settings)
@@ -89,6 +90,12 @@ class Transaction:
 
     def _counters(self) -> tuple[int, float, int, int]:
         return self.revision, self.recorded, self.edits, self._arrivals
+
+    def put(self, table: sa.Table, rows: Iterable[tuple[Any, ...]], keeping: tuple[str, ...] = ()) -> None:
+        """Store rows in place of any with their keys. An import's journal is told first."""
+        if self.before_writing is not None and (rows := list(rows)):
+            self.before_writing(table, rows)
+        upsert(self.connection, table, rows, keeping=keeping)
 
     def invalidate_fits(self) -> None:
         """Say that the episodes now teach something else."""
@@ -155,6 +162,11 @@ class Transaction:
     def closed(self) -> set[str]:
         """Return the keys of the closed episodes."""
         query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed)
+        return set(self.connection.scalars(query))
+
+    def ended(self) -> set[str]:
+        """Return the keys of the episodes that are closed or paused."""
+        query = sa.select(episodes.c.key).where(episodes.c.study == self.id, episodes.c.closed | episodes.c.paused)
         return set(self.connection.scalars(query))
 
     def stamps(self, ids: Collection[int]) -> dict[int, tuple[int, int, str | None]]:

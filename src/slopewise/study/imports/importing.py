@@ -1,17 +1,20 @@
 """The steps of an import, in order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from slopewise.compiled.types import Bools, Ints
-from slopewise.model.cells import EMPTY
-from slopewise.model.errors import InputError
+from slopewise.model.cells import EMPTY, Cell
+from slopewise.model.errors import InputError, some
 from slopewise.model.history import SKIPPED, History
 from slopewise.model.metrics import FAILED
+from slopewise.model.names import text_of
 from slopewise.model.periods import START, period_key
 from slopewise.model.wording import counted
+from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.counts import (
     ROWS,
     TOTALS,
@@ -22,23 +25,29 @@ from slopewise.study.database.counts import (
     counts_in,
     put_memos,
 )
+from slopewise.study.database.journal import Journal
 from slopewise.study.database.loading import bare_or_new, with_counts, with_traffic
 from slopewise.study.database.offers import forget_winner
+from slopewise.study.database.plans import is_ahead
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.saving import insert_new, put_payoffs, save
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.account import Account
-from slopewise.study.imports.beside import has_beside, payoffs_to_store, settings_in, take_beside, take_intended
+from slopewise.study.imports.beside import has_beside, new_features, take_beside, take_intended
 from slopewise.study.imports.designs import ordinary_trials, take_designs, without_lone_start
 from slopewise.study.imports.incoming import SO_FAR, Imported, ImportOptions, Incoming, incoming_of
+from slopewise.study.imports.losses import code_for, losses_of
 from slopewise.study.imports.merging import Fate, Merged, Merger, Stored, is_late, joined, late_source
+from slopewise.study.imports.notices import notices_of, on_confirming
 from slopewise.study.imports.overlaps import older_running_totals, refuse_overlaps
+from slopewise.study.imports.payoffs import PeriodPayoffs, period_payoffs, present_payoffs
 from slopewise.study.imports.placing import places_of
+from slopewise.study.imports.serving import over_other_sources
 from slopewise.study.imports.totals import period_of_growth, spread_over_periods, takes_over_totals
 from slopewise.study.imports.writing import Writes
 from slopewise.study.naming import episode_key
 from slopewise.study.recording import check_period
-from slopewise.study.settings import revise_all
+from slopewise.study.settings import Settings, revise_all
 
 LEFT_OUT = {Fate.STALE: "older than what the study has", Fate.NO_TRIALS: "no trials and no reward"}
 
@@ -53,16 +62,19 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         history = without_lone_start(history)
     distinct = set(map(episode_key, history.episodes)) if options.distinct else ()
     rows = with_counts(transaction, bare_or_new(transaction, history.episodes, distinct))
+    is_stored = [bool(row.id) for row in rows]
+    journal = Journal(transaction, [row.id for row in rows if row.id])
+    as_read = [Snapshot.of(row) for row in rows]
     episodes, revised = _placed(transaction, history, rows, options)
     is_older = np.zeros(len(rows), np.bool_)
     if history.rows and history.rows.cumulative:
         is_older = older_running_totals(transaction, episodes, options.stale)
 
     # Judge the file against the study. Each of these may refuse it.
-    payoffs = payoffs_to_store(transaction, episodes, options)
-    settings = {episode.row.key: own for episode in episodes if (own := settings_in(episode, options))}
-    revised |= {row.id for row in revise_all(transaction, rows, settings)}
+    payoffs = period_payoffs(transaction, episodes, options)
     writes, account = _merge_counts(transaction, history, episodes, options, is_older)
+    payoffs = _confirmed(account, payoffs, options)
+    revised |= _revise(transaction, episodes, payoffs, options)
 
     # Write it. An intended split goes in before the trials, which are held against it.
     beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
@@ -72,23 +84,81 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     account.ordinary = ordinary_trials(episodes, options.batch)
     unsaved = writes.store(transaction, rows)
     changed |= writes.episodes()
-    changed |= take_beside(transaction, beside, options)
-    woken = _wake(rows, changed, options)
-    payoffs = [(row, key, payoff) for row, key, payoff in payoffs if writes.leaves_period(row, key)]
-    put_payoffs(transaction, [(row.id, key, payoff) for row, key, payoff in payoffs])
+    remeasured = take_beside(transaction, beside, options)
+    woken = _wake(rows, changed | remeasured, options)
+    payoffs = [own for own in payoffs if writes.leaves_period(own.row, own.key)]
+    put_payoffs(transaction, [(own.row.id, own.key, own.payoff) for own in payoffs])
 
     # The `unsaved` need their row of the table of episodes written. The `changed` outdate fits and winners.
-    revised |= redesigned
-    unsaved |= revised | woken | {episode.row.id for episode in beside}
+    unsaved |= revised | redesigned | woken | {episode.row.id for episode in beside}
     save(transaction, [row for row in rows if row.id in unsaved])
-    changed |= revised | woken | {row.id for row, _, _ in payoffs}
+    changed |= revised | redesigned | remeasured | woken | {own.row.id for own in payoffs}
+
+    account.new_episodes = [row.name for row, was_stored in zip(rows, is_stored, strict=True) if not was_stored]
+    account.changes = [
+        *_changes_of([pair for pair in compress(zip(rows, as_read, strict=True), is_stored) if pair[0].id in unsaved]),
+        *_for_episodes("It says anew whether periods were randomised", redesigned, compress(rows, is_stored)),
+        *_for_episodes("It changes other metrics, or the intended split", remeasured, compress(rows, is_stored)),
+    ]
+    account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
     if changed:
         for row in rows:
             if row.closed and row.id in changed:
                 forget_winner(transaction, row.id)
         transaction.invalidate_fits()
-        transaction.note(f"Imported {counted(len(history), 'episode')}. {account.text()}")
+    if changed and not options.dry_run:
+        what = f"{_described(history, options)}. {account.text()}"
+        account.id = journal.store(sorted(unsaved), what)
+        transaction.note(f"Import {account.id}: {what}")
     return account
+
+
+def _confirmed(account: Account, payoffs: list[PeriodPayoffs], options: ImportOptions) -> list[PeriodPayoffs]:
+    """Refuse losses that the user has not confirmed, and return the payoffs that may be stored."""
+    account.revalued = [line for own in payoffs for line in own.revaluing]
+    if account.losses or account.revalued:
+        account.code = code_for([*account.losses, *account.revalued])
+        account.is_confirmed = options.confirm == account.code
+    if account.losses and not (account.is_confirmed or options.dry_run):
+        raise InputError(on_confirming(account)[0])
+    return [own for own in payoffs if account.is_confirmed or not own.revaluing]
+
+
+def _revise(
+    transaction: Transaction, episodes: Sequence[Imported], payoffs: list[PeriodPayoffs], options: ImportOptions
+) -> set[int]:
+    """Give the episodes the file's features and its latest payoffs. Returns the ids of those that change."""
+    repriced = defaultdict(set)
+    for own in payoffs:
+        repriced[own.row.id].add(own.key)
+    settings = {}
+    for episode in episodes:
+        features = new_features(episode)
+        payoff = present_payoffs(episode, options, repriced[episode.row.id])
+        if features or payoff:
+            settings[episode.row.key] = Settings(features=features, payoff=payoff or None)
+    return {row.id for row in revise_all(transaction, [episode.row for episode in episodes], settings)}
+
+
+def _changes_of(pairs: list[tuple[EpisodeRow, Snapshot]]) -> list[str]:
+    changed = (pair for pair in pairs if not pair[1]._replace(status=pair[0].status).is_like(pair[0]))
+    return [f"{text_of(row.name)}: {difference(before, Snapshot.of(row))}." for row, before in changed]
+
+
+def _for_episodes(change: str, ids: set[int], rows: Iterable[EpisodeRow]) -> list[str]:
+    names = [row.name for row in rows if row.id in ids]
+    return [f"{change}, for {some(names)}."] if names else []
+
+
+def _described(history: History, options: ImportOptions) -> str:
+    """Return the file, its periods and its episodes, for the log."""
+    source = history.rows.source if history.rows else "A history"
+    keys = sorted({key for own in {past.log.keys for past in history.pasts} for key in own})
+    keys = keys or ([] if options.batch is None else [period_key(options.batch)])
+    when = f", {keys[0]}" if keys else ""
+    if len(keys) > 1:
+        when += f" to {keys[-1]}"
+    return f"{source}{when}, for {counted(len(history), 'episode')} ({some(history.episodes, 5)})"
 
 
 def _placed(
@@ -137,8 +207,16 @@ def _merge_counts(
         if earlier and episode.past.log.count and not old and takes_over_totals(episode, earlier, options):
             for total in totals.pop(episode.row.id):
                 writes.replace(total._replace(cell=EMPTY), total.cell)
-    stored = joined(incoming, episodes, _with_totals(counts_in(transaction, ids, incoming.names), totals), options)
-    merged = Merger(transaction, episodes, incoming, stored, options, is_older).merged()
+    found = _with_totals(counts_in(transaction, ids, incoming.names), totals)
+    stored = joined(incoming, episodes, found, options)
+    is_cumulative = history.rows is None or history.rows.cumulative
+    merged = Merger(transaction, episodes, incoming, stored, options, is_older, is_cumulative).merged()
+    is_corrected = merged.fates == Fate.CORRECTED
+    after = Cell(*np.add(stored.all_sources, is_corrected * np.subtract(merged.wanted, stored.same_source)))
+    is_past = ~np.array([*map(is_ahead, incoming.names), False])[incoming.periods]  # one to come was a wrong date
+    losses = losses_of(episodes, incoming, stored.all_sources, after, is_corrected & is_past, history.space.family)
+    if options.replace and not options.extra:
+        merged = over_other_sources(transaction, writes, episodes, incoming, found, merged)
 
     if not options.extra:
         fresh = _periods_with(merged.fates == Fate.NEW, episodes, incoming)
@@ -147,7 +225,9 @@ def _merge_counts(
     _add_rows(writes, np.array(ids, np.int64), incoming, stored, merged, options)
     _add_totals(writes, episodes, incoming, merged, totals)
     put_memos(transaction, merged.peaks)
-    return writes, _account_of(episodes, incoming, merged.fates, left_out, writes)
+    account = _account_of(episodes, incoming, merged.fates, left_out, writes)
+    account.losses = losses
+    return writes, account
 
 
 def _with_totals(rows: CountRows, totals: dict[int, list[CountRow]]) -> CountRows:

@@ -25,6 +25,8 @@ class ImportOptions(NamedTuple):
     extra: bool = False  # its trials are new ones, to be added to those that were recorded or served
     add_arms: bool = False  # arms that the study lacks are to be added
     distinct: bool = False  # its new episodes are no misspellings
+    confirm: str | None = None  # the code of the losses and past payoffs that it may change
+    dry_run: bool = False  # nothing will be stored, so losses are only told of
     is_restoring: bool = False  # it is a study's export, whose periods keep their names however they are spelt
 
 

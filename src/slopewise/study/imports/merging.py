@@ -47,6 +47,7 @@ class Merged(NamedTuple):
     fates: Ints
     wanted: Cell  # what its own source has to become, if it is new or corrected
     peaks: list[CountRow]  # memos of the cells that were corrected downward
+    is_short: Bools  # it has fewer trials than were recorded or served, and takes the place of those too
 
     @property
     def is_written(self) -> Bools:
@@ -97,6 +98,7 @@ class Merger:
         stored: Stored,
         options: ImportOptions,
         is_older: Bools,
+        is_cumulative: bool,
     ) -> None:
         """`is_older` marks the episodes whose whole file is known to be older than the study's."""
         self._transaction = transaction
@@ -104,6 +106,7 @@ class Merger:
         self._incoming = incoming
         self._stored = stored
         self._options = options
+        self._is_cumulative = is_cumulative
         self._is_older = is_older[incoming.owners]
         self._keys = list(incoming.names)
         self._is_late = is_late(incoming)
@@ -125,7 +128,8 @@ class Merger:
         peaks = self._check_corrections(np.flatnonzero(is_corrected))
 
         corrected = cells.minus(self._stored.late).minus(EMPTY if options.extra else self._recorded_or_served)
-        merged = Merged(fates, corrected.where(is_corrected, cells), peaks)
+        is_short = is_corrected & (corrected.trials < 0)
+        merged = Merged(fates, corrected.where(is_corrected, cells), peaks, is_short)
         self._refuse_impossible(merged)
         self._refuse_impossible_totals(merged)
         return merged
@@ -163,6 +167,7 @@ class Merger:
     def _refuse_overlap(self, is_corrected: Bools) -> None:
         """Trials that were recorded or served may or may not be among the file's."""
         could_include = self._incoming.cells.trials >= self._recorded_or_served.trials
+        could_include |= self._incoming.periods != SO_FAR  # a period's row may also correct them
         is_unclear = is_corrected & ~self._recorded_or_served.is_empty & ~(could_include & self._options.replace)
         for place in np.flatnonzero(is_unclear).tolist():
             ways = "If the file's trials are others, say that they are `extra`"
@@ -192,12 +197,15 @@ class Merger:
         memos = memos_of(self._transaction, set(ids), [PEAK])
         peak_trials = np.array([memos[cell].trials if cell in memos else -1 for cell in cells])
 
-        may_grow = self._options.batch is None
+        # A second file without periods could as well be another day's, unless it is said to have running totals.
+        may_grow = (self._options.batch is None) & ((incoming.periods[places] != SO_FAR) | self._is_cumulative)
         is_growth = could_grow & (after.trials > peak_trials) & may_grow
         for place in () if self._options.replace else places[~is_growth]:
             ways = "If the file corrects the study, as after a refund, ask to `replace`"
             ways += "; if it is the older, say that it is `stale`"
-            if incoming.periods[place] == SO_FAR or not may_grow:
+            if incoming.periods[place] == SO_FAR:
+                ways += "; if it has the totals so far, say that they are `cumulative`"
+            if incoming.periods[place] == SO_FAR or self._options.batch is not None:
                 ways += "; if it holds only new outcomes, give it a `batch` name of its own"
             raise InputError(f"{self._conflict(place)}. {ways}")
         is_peak = ~could_grow & (before.trials >= peak_trials)

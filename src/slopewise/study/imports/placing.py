@@ -7,9 +7,19 @@ from slopewise.model.errors import InputError
 from slopewise.model.history import History
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import subset
-from slopewise.study.arms import add_own, extend_list, find_arm, in_study, listed_arms, position_in, with_arm
+from slopewise.study.arms import (
+    add_own,
+    extend_list,
+    find_arm,
+    in_study,
+    listed_arms,
+    position_in,
+    refuse_too_many,
+    with_arm,
+)
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.transaction import Transaction
+from slopewise.study.refusals import check_each
 
 
 def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow], add_arms: bool) -> list[list[int]]:
@@ -47,6 +57,7 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
                 )
         except InputError as error:
             raise InputError(f"episode {row.name!r}: {error}") from None
+    check_each(((row.name, row) for row in rows), lambda row: refuse_too_many(transaction, row))
     for row in rows:
         if row.origin == LISTED:
             row.extend(listed_arms(transaction))

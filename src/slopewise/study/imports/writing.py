@@ -54,13 +54,13 @@ class Writes:
 
     def leaves_period(self, row: EpisodeRow, key: str) -> bool:
         """Return whether the episode has this period once the rows are written."""
-        return (row.id, key) in self._slots or key in row.state.log.places
+        return (row.id, key) in self.slots or key in row.state.log.places
 
     def store(self, transaction: Transaction, episodes: Sequence[EpisodeRow]) -> set[int]:
         """Write the rows. Returns the ids of the episodes whose record of traffic has to be saved."""
         by_id = {row.id: row for row in episodes}
         self._refuse_too_many(by_id)
-        watched = {number for number, key in self._slots if _is_exceptional(by_id[number], key)}
+        watched = {number for number, key in self.slots if _is_exceptional(by_id[number], key)}
         with_traffic(transaction, [by_id[number] for number in watched])  # which reads the counts as they were
         rows = self._rows
         for place in np.flatnonzero(np.isin(rows.episodes, list(watched))).tolist():
@@ -86,7 +86,8 @@ class Writes:
         return Cell(self._rows.cells.trials - before[0], self._rows.cells.total - before[1])
 
     @cached_property
-    def _slots(self) -> set[tuple[int, str]]:
+    def slots(self) -> set[tuple[int, str]]:
+        """The episodes' ids and the periods' keys that are written to."""
         return set(zip(self._rows.episodes.tolist(), self._rows.periods, strict=True))
 
     def _refuse_too_many(self, by_id: Mapping[int, EpisodeRow]) -> None:

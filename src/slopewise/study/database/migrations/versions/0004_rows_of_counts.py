@@ -115,6 +115,8 @@ def _create_tables() -> dict[str, sa.Table]:
         "designs": create("designs", "episode", {"period": text}, {"design": whole}),
         "plans": create("plans", "episode", {"period": text, "number": big, "arm": whole}, plan, optional_plan),
     }
+    said = {"made": real, "who": text, "what": text}
+    create("imports", "study", {"number": whole}, said, {"edits": binary}, by_key=False)
     pack = {"revision": big, "slots": binary, "cells": binary}
     create("packs", "study", {"shelf": whole, "period": text}, pack, by_key=False)
     for name, table, columns, condition in [

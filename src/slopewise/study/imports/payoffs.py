@@ -1,0 +1,130 @@
+"""What an imported file says that arms paid: in each of its periods, and from now on."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.compiled.types import Floats
+from slopewise.model.errors import InputError
+from slopewise.model.names import AnyName
+from slopewise.model.payoffs import has_payoffs, paid
+from slopewise.model.periods import is_date, period_key
+from slopewise.study.arms import is_paid
+from slopewise.study.database.plans import plans_of, standing
+from slopewise.study.database.rows import EpisodeRow, packed, unpacked_payoff
+from slopewise.study.database.saving import payoffs_in
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.imports.incoming import Imported, ImportOptions
+from slopewise.study.settings import overlaid
+
+
+class PeriodPayoffs(NamedTuple):
+    """What a file says the arms paid in one period, where the study has not stored just that."""
+
+    row: EpisodeRow
+    key: str
+    payoff: Floats
+    revaluing: list[str]  # a line for each arm whose stored trials would have another worth
+
+
+def period_payoffs(
+    transaction: Transaction, episodes: Sequence[Imported], options: ImportOptions
+) -> list[PeriodPayoffs]:
+    """Return the payoffs that the file would change or add. If it is `stale`, none of them revalues anything."""
+    paying = [episode for episode in episodes if episode.past.log.payoffs is not None]
+    keys = list({key for own in {episode.past.log.keys for episode in paying} for key in own})
+    stored = payoffs_in(transaction, [episode.row.id for episode in paying], keys)
+    news = []
+    for row, past, places in paying:
+        assert past.log.payoffs is not None
+        table = _by_place(past.log.payoffs, places, len(row.arms))
+        is_given = (np.count_nonzero(~np.isnan(table), axis=1) > 0).tolist()
+        for key, payoff, has_any in zip(past.log.keys, table, is_given, strict=True):
+            content = stored.get((row.id, key))
+            if has_any and (content is None or content != packed(payoff)):
+                news.append((row, key, payoff, None if content is None else unpacked_payoff(content, len(row.arms))))
+
+    # Trials whose period has no stored payoffs are valued as they were planned, or else as now.
+    unpriced = [(row, key) for row, key, _, old in news if old is None and key in row.state.log.places]
+    plans = standing(plans_of(transaction, {row.id: row for row, _ in unpriced}.values(), {key for _, key in unpriced}))
+    changes = []
+    for row, key, payoff, old in news:
+        period = row.state.log.find(key)
+        if period is None:
+            changes.append(PeriodPayoffs(row, key, payoff, []))
+            continue
+        worth = old
+        if worth is None and is_paid(row):
+            plan = plans.get((row.id, key))
+            worth = overlaid(row.paid.payoff, plan and plan.payoff(len(row.arms)))
+        differs = np.zeros(len(payoff), np.bool_)
+        if worth is not None:
+            differs = (np.abs(payoff - worth) > 1e-9 * np.abs(worth)) & (period.counts[0] > 0)
+        if options.stale:
+            payoff = np.where(differs, math.nan, payoff)
+        lines = [
+            f"episode {row.name!r}, period {key!r}, arm {row.arms.names[arm]!r}: "
+            f"a payoff of {worth[arm]:.10g} would become {payoff[arm]:.10g}"
+            for arm in np.flatnonzero(differs).tolist()
+            if worth is not None and not options.stale
+        ]
+        payoff = overlaid(old, payoff)
+        if old is None or not np.array_equal(old, payoff, equal_nan=True):
+            changes.append(PeriodPayoffs(row, key, payoff, lines))
+    return changes
+
+
+def present_payoffs(episode: Imported, options: ImportOptions, changed_keys: set[str]) -> dict[AnyName, float]:
+    """Return the payoffs that the episode has from now on by the file, by arm, if they are news.
+
+    `changed_keys` are its periods whose payoffs the import stores. A file that has none says nothing new, and must
+    not undo a payoff that was set since it was first imported.
+    """
+    row, past, places = episode
+    if past.log.payoffs is not None and past.log.keys[-1] not in changed_keys and is_paid(row):
+        return {}
+    payoff = _latest_payoffs(episode, options)
+    known = row.traits.payoff
+    if payoff is None or (known is not None and payoff.tolist() == known[places].tolist()):
+        return {}
+    payoff = _by_place(payoff, places, len(row.arms))
+    if known is not None and _is_outdated(episode, options):
+        payoff[~np.isnan(known)] = math.nan
+    return {name: value for name, value in zip(row.arms.names, payoff.tolist(), strict=True) if not math.isnan(value)}
+
+
+def _latest_payoffs(episode: Imported, options: ImportOptions) -> Floats | None:
+    """Return the episode's own payoffs as the file has them, if it has any that are not just the study's list's."""
+    row, past, places = episode
+    if not has_payoffs(past.arms):
+        return past.payoff
+    if past.payoff is not None or not has_payoffs(row.arms):
+        return paid(past.arms, past.payoff).payoff
+    ours = row.paid.payoff[places]
+    differing = np.flatnonzero(~np.isclose(past.arms.payoff, ours, rtol=1e-9, atol=0))
+    if len(differing) and (past.log.count or options.replace):
+        return past.arms.payoff
+    if len(differing) and not options.stale:
+        arm = differing[0]
+        raise InputError(
+            f"arm {past.arms.names[arm]!r} has a payoff of {past.arms.payoff[arm]:g}, but {ours[arm]:g} in the study; "
+            "if it is new, ask to `replace`"
+        )
+    return None
+
+
+def _is_outdated(episode: Imported, options: ImportOptions) -> bool:
+    """Return whether the study knows of a later day than the file does."""
+    log = episode.row.state.log
+    day = episode.past.log.newest or ("" if options.batch is None else period_key(options.batch))
+    planned = period_key(log.open)
+    return options.stale or (is_date(day) and day < max(log.newest, planned if is_date(planned) else ""))
+
+
+def _by_place(payoffs: Floats, places: list[int], arms: int) -> Floats:
+    """Return payoffs, by arm along the last axis, at their places among so many arms."""
+    whole = np.full((*payoffs.shape[:-1], arms), math.nan)
+    whole[..., places] = payoffs
+    return whole

@@ -1,0 +1,138 @@
+"""Taking an import back. Each row that it wrote becomes what it was, if nothing has built on it since."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import sqlalchemy as sa
+
+from slopewise.model.cells import EMPTY, Cell
+from slopewise.model.errors import InputError
+from slopewise.study.database import schema
+from slopewise.study.database.counts import AHEAD, CREDITED, SERVED, CountRow, as_rows, counts_in
+from slopewise.study.database.journal import Edit, Values, rows_at, take_edits
+from slopewise.study.database.loading import bare_episodes, with_counts
+from slopewise.study.database.offers import forget_winner
+from slopewise.study.database.removing import arms_in_use, delete_episodes, delete_rows, keys_of, set_columns
+from slopewise.study.database.rows import EpisodeRow
+from slopewise.study.database.saving import save
+from slopewise.study.database.transaction import Transaction
+from slopewise.study.imports.writing import Writes
+
+SETTINGS = "payoff", "features", "split"  # the columns of an episode that an import may change, beside its arms
+OF_ARMS = "arms", "payoff", "allowed", "pending"  # and those that go with its arms
+
+
+def undo_import(transaction: Transaction, number: int) -> None:
+    """See `Study.undo`."""
+    edits, added_arms = take_edits(transaction, number)
+    ids = {edit.after[0] for own in edits.values() for edit in own}
+    rows = {row.id: row for row in with_counts(transaction, bare_episodes(transaction, keys_of(transaction, ids)))}
+    edits = {table: [edit for edit in own if edit.after[0] in rows] for table, own in edits.items()}
+    of_episodes = edits.pop(schema.episodes, [])
+    as_found = rows_at(transaction, schema.episodes, [edit.after for edit in of_episodes])
+
+    _undo_counts(transaction, rows, edits.pop(schema.counts, []), edits.get(schema.memos, []))
+    for table, own in edits.items():
+        _undo_rows(transaction, rows, table, own)
+    for row in rows.values():
+        if row.closed:
+            forget_winner(transaction, row.id)
+    _undo_settings(transaction, of_episodes, as_found)
+    if added_arms and transaction.listed is not None:  # a study's list only grows
+        is_added = np.isin(np.arange(len(transaction.listed)), added_arms)
+        transaction.set_listed(transaction.listed, transaction.active & ~is_added)
+    transaction.invalidate_fits()
+    transaction.note(f"Took import {number} back")
+
+
+def _undo_counts(
+    transaction: Transaction, rows: Mapping[int, EpisodeRow], edits: list[Edit], memo_edits: list[Edit]
+) -> None:
+    """The server's rows may have grown since, and get back only what the import took."""
+    places = [edit.after for edit in edits]
+    found = counts_in(transaction, {place[0] for place in places}, {place[1] for place in places})
+    now = {row[:4]: row.cell for row in as_rows(found)}
+    wanted = {}
+    for before, after in edits:
+        key = after[:4]
+        old = EMPTY if before is None else _cell_of(before)
+        if key[3] in (SERVED, CREDITED):
+            wanted[key] = Cell(*np.add(now.get(key, EMPTY), np.subtract(old, _cell_of(after))))
+        elif now.get(key, EMPTY).same(_cell_of(after)):
+            wanted[key] = old
+        else:
+            raise _changed_since(rows[key[0]], key[1])
+    # Outcomes that the server passed over, since the file had them first, count after all.
+    memos = rows_at(transaction, schema.memos, [edit.after for edit in memo_edits])
+    for _, after in memo_edits:
+        if after[3] == AHEAD and after[:4] in memos and (passed_over := after[5] - memos[after[:4]][5]):
+            key = (*after[:3], CREDITED)
+            wanted[key] = Cell(*np.add(wanted.get(key, now.get(key, EMPTY)), Cell(0.0, passed_over)))
+    _refuse_orphans(rows, now | wanted)
+    writes = Writes({})
+    for key, cell in wanted.items():
+        writes.replace(CountRow._make((*key, cell)), now.get(key, EMPTY))
+    watched = writes.store(transaction, list(rows.values()))
+    save(transaction, [rows[number] for number in watched])
+    delete_rows(transaction, schema.counts, [key for key, cell in wanted.items() if cell.is_empty])
+
+
+def _cell_of(values: Values) -> Cell:
+    trials, total, scatter = values[4:7]
+    return Cell(trials, total, np.nan if scatter is None else scatter)
+
+
+def _refuse_orphans(rows: Mapping[int, EpisodeRow], cells: Mapping[Values, Cell]) -> None:
+    """Late outcomes that came since must keep the trials that they belong to."""
+    sums: dict[Values, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for key, cell in cells.items():
+        sums[key[:3]][0] += cell.trials
+        sums[key[:3]][1] += cell.total
+    for (number, period, _), (trials, total) in sums.items():
+        if not trials and abs(total) > 1e-9:
+            raise _changed_since(rows[number], period)
+
+
+def _undo_rows(transaction: Transaction, rows: Mapping[int, EpisodeRow], table: sa.Table, edits: list[Edit]) -> None:
+    width = len(table.primary_key)
+    now = rows_at(transaction, table, [edit.after for edit in edits])
+    for _, after in edits:
+        if now.get(after[:width]) != after and not (table is schema.memos and after[3] == AHEAD):
+            raise _changed_since(rows[after[0]], after[1])
+    transaction.put(table, (edit.before for edit in edits if edit.before is not None))
+    delete_rows(transaction, table, [edit.after[:width] for edit in edits if edit.before is None])
+    if table is schema.designs:
+        transaction.touch_periods({edit.after[1]: edit.after[1] for edit in edits})
+
+
+def _undo_settings(transaction: Transaction, edits: list[Edit], as_found: Mapping[Values, Values]) -> None:
+    """A setting that has been changed again since stays. So does a new episode, or arm, that has been used since."""
+    names = schema.episodes.c.keys()
+    widths = arms_in_use(transaction, [edit.after[0] for edit in edits])
+    unused = []
+    for edit in edits:
+        number = edit.after[0]
+        after = dict(zip(names, edit.after, strict=True))
+        now = dict(zip(names, as_found[number,], strict=True))
+        if edit.before is None:
+            if number not in widths and now["version"] == after["version"]:
+                unused.append(number)
+            continue
+        before = dict(zip(names, edit.before, strict=True))
+        columns = [name for name in SETTINGS if now[name] == after[name]]
+        if now == after:
+            columns += ["dormant", "traffic"]
+        arms_before = len(before["pending"]) // 16  # two doubles for each
+        if all(now[name] == after[name] for name in ("version", "decisions")) and widths.get(number, 0) <= arms_before:
+            columns += OF_ARMS
+        if values := {name: before[name] for name in columns if before[name] != after[name]}:
+            set_columns(transaction, number, values)
+    delete_episodes(transaction, unused)
+
+
+def _changed_since(row: EpisodeRow, period: str) -> InputError:
+    return InputError(
+        f"episode {row.name!r}, period {period!r} has changed since that import. Take any later import of it back "
+        "first, or else leave the period out"
+    )

@@ -1,0 +1,43 @@
+"""Refusing some episodes of many, so that a caller may go on with the others."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from slopewise.model.errors import InputError, StorageError
+from slopewise.model.names import AnyName
+
+T = TypeVar("T")
+OnRefusal = Callable[[AnyName, str], object] | None
+
+
+class Refused(InputError):
+    """Its message is the first episode's."""
+
+    def __init__(self, reasons: dict[AnyName, str]) -> None:
+        name, reason = next(iter(reasons.items()))
+        super().__init__(f"episode {name!r}: {reason}")
+        self.reasons = reasons
+
+    def __reduce__(self) -> tuple[type, tuple[dict[AnyName, str]]]:
+        return Refused, (self.reasons,)
+
+    def report_to(self, on_refusal: OnRefusal) -> None:
+        """Tell that function of each episode; without one, raise this."""
+        if on_refusal is None:
+            raise self from None
+        for name, reason in self.reasons.items():
+            on_refusal(name, reason)
+
+
+def check_each(episodes: Iterable[tuple[AnyName, T]], check: Callable[[T], object]) -> None:
+    """Call `check` for each, and then raise Refused for all that it refused."""
+    reasons = {}
+    for name, episode in episodes:
+        try:
+            check(episode)
+        except StorageError:
+            raise
+        except InputError as error:
+            reasons[name] = str(error)
+    if reasons:
+        raise Refused(reasons)

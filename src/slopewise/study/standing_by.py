@@ -1,0 +1,51 @@
+"""The one arm that all visitors get in an episode that is paused or closed."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from slopewise.model.names import AnyName
+from slopewise.study.access import Access
+from slopewise.study.database.loading import bare_episodes, with_counts
+from slopewise.study.database.offers import offers_of
+from slopewise.study.database.saving import save
+from slopewise.study.menus import Menu, menu_of
+from slopewise.study.planning import PlanRequest, decide
+from slopewise.study.refusals import Refused
+from slopewise.study.settings import revise_all
+from slopewise.study.visitors import Visitors
+
+
+def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) -> dict[str, dict[AnyName, int]]:
+    """Return each episode's split, by key. Those that are paused or closed, and stay so, are given no plan."""
+    with access.reading() as transaction:
+        ended = transaction.ended().intersection(sizes)
+    for key in ended & request.settings.keys():
+        change = request.settings[key]
+        if isinstance(change, Mapping) and (change.get("open") or change.get("paused") is False):
+            ended.remove(key)
+    names = dict(zip(sizes, request.names, strict=True))
+    running = replace(request, names=[name for key, name in names.items() if key not in ended])
+    if changes := {key: request.settings[key] for key in ended if request.settings.get(key)}:
+        try:
+            with access.writing(commit=not request.dry_run) as transaction:
+                rows = with_counts(transaction, bare_episodes(transaction, changes))
+                save(transaction, revise_all(transaction, rows, changes))
+        except Refused as refused:
+            refused.report_to(request.on_refusal)
+    splits = decide(access, running) if running.names else {}
+    return splits | {key: {arm: sizes[key]} for key, arm in single_arms(access, ended).items()}
+
+
+def single_arms(access: Access, keys: Collection[str]) -> dict[str, AnyName]:
+    """Return it by key, for those of these episodes that are paused or closed."""
+    menus = _menus(access, keys)
+    if undecided := [key for key, menu in menus.items() if menu.stand_in is None and any(menu.usable)]:
+        Visitors(access).elect(*undecided)
+        menus |= _menus(access, undecided)
+    return {key: menu.arms.names[menu.stand_in] for key, menu in menus.items() if menu.stand_in is not None}
+
+
+def _menus(access: Access, keys: Collection[str]) -> dict[str, Menu]:
+    with access.reading() as transaction:
+        ended = transaction.ended().intersection(keys)
+        return {key: menu_of(transaction, offer) for key, offer in offers_of(transaction, ended).items()}
