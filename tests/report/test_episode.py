@@ -46,7 +46,7 @@ def test_a_test_that_can_stop_has_one_instruction_and_closes_on_that_arm(shown, 
     assert "You can stop, and keep discount 20." in printed
     control, _, best = rows_under(page, WORTH)
     assert (control[0], best[0], page.inner_text("thead th")) == ("0 control", "20 best", "Discount")
-    assert [bool(re.search("EUR", cell)) for cell in best] == [False, True] + [False] * 5
+    assert [bool(re.search("EUR", cell)) for cell in best] == [False, True] + [False] * 3 + [True] + [False] * 3
     assert re.search(r"as of 20\d\d-\d\d-\d\d \d\d:\d\d UTC", text)
     check_page(page)
     assert "Visitors now get discount 20." in run("study", "close", "s.db", "mug")
@@ -113,8 +113,10 @@ def test_a_hundred_arms_are_the_leaders_and_the_others(shown, page):
     play(mug, 0.3 * np.exp(-(((np.arange(100) - 70) / 15) ** 2)), 3, 20_000, min_share=0.002)
     _, printed = shown()
     rows = rows_under(page, WORTH)
-    assert all(abs(int(row[0].split()[0]) - 70) < 15 for row in rows[:-1])
-    assert (len(rows), rows[-1][0], "80 others" in printed) == (13, "88 others", True)
+    assert all(abs(int(row[0].split()[0]) - 70) < 15 for row in rows)
+    assert (len(rows), "80 others" in printed) == (12, True)
+    page.get_by_text("88 others, with").click()
+    assert page.locator("details tbody tr:visible").count() == 88
     assert sum(float(row[1].strip("<%")) for row in rows_under(page, "A fresh split")) == pytest.approx(100, abs=1)
     widths = (
         page.locator("tbody svg[role=img]")

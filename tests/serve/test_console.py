@@ -102,7 +102,7 @@ def test_an_analysts_day_in_the_demo(serve, page, tmp_path):
 
     press(page, "Kettle", "link")
     check_page(page)
-    press(page, "Leave those periods out")
+    press(page, "Leave those days out")
     assert "does not match" not in page.inner_text(".lead")
     press(page, "Pause")
     assert server.evaluate("Kettle", "ann").json()["reason"] == "STATIC"

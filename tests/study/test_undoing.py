@@ -32,8 +32,13 @@ def study(storage):
 
 @pytest.mark.parametrize(
     "damaged",
-    [whole_day(1, trials=400, orders=20), whole_day(1, orders=0), [*whole_day(0), whole_day(1)[0]]],
-    ids=["begins in mid-day", "no orders", "cut short"],
+    [
+        whole_day(1, trials=400, orders=20),
+        whole_day(1, orders=0),
+        [*whole_day(0), whole_day(1)[0]],
+        [whole_day(1)[0], whole_day(1, orders=20)[1]],
+    ],
+    ids=["begins in mid-day", "no orders", "cut short", "one row's orders"],
 )
 def test_a_loss_is_refused_until_that_very_change_is_confirmed(study, damaged):
     before = contents(study)
@@ -112,3 +117,63 @@ def test_a_period_is_left_out_and_brought_back(study):
 def test_a_paused_episode_gets_its_one_arm(study):
     study.describe({"mug": {"control": 7, "paused": True}})
     assert study.plan({"mug": 100, "cup": 100})["mug"] == {7: 100}
+
+
+def test_undoing_does_not_touch_an_episode_that_took_a_deleted_ones_place(study):
+    first = study.import_history(rows(*whole_day(0, episode="cup")))
+    study.delete("cup")
+    study.import_history(rows(*whole_day(0, episode="vase")))
+    study.undo(first.id)
+    assert study["vase"].counts.trials.sum() == 2000
+
+
+def test_undoing_keeps_a_payoff_that_a_later_day_has_too(study):
+    accounts = [
+        study.import_history(rows(*[(*row, margin) for row in whole_day(number, episode="cup")]))
+        for number, margin in enumerate([2.0, 3.0, 3.0])
+    ]
+    study.undo(accounts[1].id)
+    assert study["cup"].arms.payoff.tolist() == [3, 3]
+
+
+def test_undoing_in_reverse_takes_a_new_episode_away(study):
+    accounts = [study.import_history(rows(*whole_day(number, episode="cup"))) for number in (0, 1)]
+    for account in reversed(accounts):
+        study.undo(account.id)
+    assert "cup" not in study
+
+
+def test_undoing_keeps_an_added_arm_that_has_other_counts(study):
+    first, _ = (study.import_history(rows(("mug", day(k), 9, 100, 5)), add_arms=True) for k in (2, 3))
+    study.undo(first.id)
+    assert 9 in study["mug"].allowed
+
+
+def test_one_paused_episodes_refusal_keeps_anothers_change(study):
+    study.describe({"mug": {"paused": True}, "cup": {"paused": True}})
+    refused = {}
+    changes = {"mug": {"control": 7}, "cup": {"control": 99}}
+    splits = study.plan({"mug": 10, "cup": 10}, describe=changes, on_refusal=refused.__setitem__)
+    assert (splits, list(refused)) == ({"mug": {7: 10}}, ["cup"])
+
+
+def test_payoffs_in_another_unit_wait_for_confirmation(study):
+    study.import_history(rows(*[(*row, 4.0) for row in whole_day(0, episode="cup")]))
+    with pytest.warns(UserWarning, match="100 times"):
+        study.import_history(rows(*[(*row, 400.0) for row in whole_day(1, episode="cup")]))
+    assert study["cup"].arms.payoff.tolist() == [4, 4]
+
+
+def test_a_day_that_was_planned_again_after_a_pause_raises_no_alarm(study):
+    study.plan({"mug": 600}, batch=day(2), describe={"mug": {"control": 7}})
+    study.describe({"mug": {"paused": True}})
+    study.plan({"mug": 600}, batch=day(2))
+    study.import_history(rows(("mug", day(2), 7, 600, 30)))
+    assert study.alarms() == {}
+
+
+def test_a_new_name_must_not_look_like_anothers(study):
+    study.episode("lamp")
+    with pytest.raises(sw.InputError, match="lamp"):
+        study.rename("mug", "Lamp")
+    study.rename("mug", "Mug")

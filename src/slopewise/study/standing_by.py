@@ -4,11 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from slopewise.model.names import AnyName
+from slopewise.model.periods import period_key
 from slopewise.study.access import Access
-from slopewise.study.database.loading import bare_episodes, with_counts
+from slopewise.study.database.loading import bare_episodes, with_counts, with_traffic
 from slopewise.study.database.offers import offers_of
+from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.saving import save
 from slopewise.study.menus import Menu, menu_of
+from slopewise.study.naming import episode_key
 from slopewise.study.planning import PlanRequest, decide
 from slopewise.study.refusals import Refused
 from slopewise.study.settings import revise_all
@@ -25,19 +28,37 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
             ended.remove(key)
     names = dict(zip(sizes, request.names, strict=True))
     running = replace(request, names=[name for key, name in names.items() if key not in ended])
-    if changes := {key: request.settings[key] for key in ended if request.settings.get(key)}:
+    changes = {key: request.settings[key] for key in ended if request.settings.get(key)}
+    while changes:
         try:
             with access.writing(commit=not request.dry_run) as transaction:
                 rows = with_counts(transaction, bare_episodes(transaction, changes))
                 save(transaction, revise_all(transaction, rows, changes))
+            break
         except Refused as refused:
             refused.report_to(request.on_refusal)
+            for key in map(episode_key, refused.reasons):
+                del changes[key]
+                ended.remove(key)
+    if ended and request.period is not None and not request.dry_run:
+        _excuse(access, ended, period_key(request.period))
     splits = decide(access, running) if running.names else {}
     return splits | {key: {arm: sizes[key]} for key, arm in single_arms(access, ended).items()}
 
 
+def _excuse(access: Access, keys: Collection[str], period: str) -> None:
+    """These episodes get one arm in this period, so its traffic must not be held against an earlier plan for it."""
+    with access.writing() as transaction:
+        rows = bare_episodes(transaction, keys)
+        planned = {number for number, _ in standing(plans_of(transaction, rows, {period}))}
+        rows = with_traffic(transaction, [row for row in rows if row.id in planned])
+        for row in rows:
+            row.state.log.traffic.decide([period], trusted=True)
+        save(transaction, rows)
+
+
 def single_arms(access: Access, keys: Collection[str]) -> dict[str, AnyName]:
-    """Return it by key, for those of these episodes that are paused or closed."""
+    """Return the arm that visitors get, by key, for those of these episodes that are paused or closed."""
     menus = _menus(access, keys)
     if undecided := [key for key, menu in menus.items() if menu.stand_in is None and any(menu.usable)]:
         Visitors(access).elect(*undecided)

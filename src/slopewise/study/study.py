@@ -22,7 +22,7 @@ from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, checked_history
-from slopewise.model.names import AnyName, Name, distinct_names, plain, text_of
+from slopewise.model.names import AnyName, Name, distinct_names, loose_key, plain, text_of
 from slopewise.model.periods import unnamed_for_all
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
@@ -515,6 +515,8 @@ class Study:
             key = episode_key(new)
             if transaction.existing([key]):
                 raise InputError(f"there is already an episode named {new!r}")
+            if loose_key(key) != loose_key(row.key):
+                bare_or_new(transaction, [new])  # refuses a name that looks like another's
             rename_episode(transaction, row, key, plain(new))
             transaction.note(f"Renamed the episode {text_of(row.name)} to {text_of(new)}")
 

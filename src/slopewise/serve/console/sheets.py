@@ -177,7 +177,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
     said = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
     account = study.import_history(
-        history, batch=form["batch"] or None, confirm=form["code"] or None, dry_run=dry_run, **said
+        history, batch=form["batch"] or None, confirm=None if dry_run else form["code"], dry_run=dry_run, **said
     )
     change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
@@ -187,7 +187,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
             warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
     metrics = [f"Any new figures for {some(given['metrics'])} are taken too."] * bool(given["metrics"])
     lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *metrics]
-    lines += account.details(confirmed=not dry_run)
+    lines += account.details()
     losses = first_lines([*account.losses, *account.revalued])
     notices = [notice for notice in account.notices if not account.code or account.code not in notice]
     return Review(form, [], lines, notices, losses=losses, code=account.code)

@@ -3,6 +3,7 @@
 import re
 
 WORDS = {"episode": "test", "arm": "option", "period": "day", "batch": "day"}
+WORDS |= {ours.capitalize(): theirs.capitalize() for ours, theirs in WORDS.items()}
 PHRASES = {
     "an episode": "a test",
     "An episode": "A test",

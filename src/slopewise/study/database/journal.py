@@ -4,7 +4,7 @@ import json
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -73,11 +73,12 @@ class Journal:
             self._edits[episodes.name][key] = Edit(self._episodes.get(key), row)
         tables = {name: list(edits.values()) for name, edits in self._edits.items()}
         listed = self._listed, len(transaction.listed or ())
-        text = json.dumps({"tables": tables, "listed": listed}, default=bytes.hex, separators=(",", ":"))
         ours = imports.c.study == transaction.id
         number = 1 + (transaction.connection.scalar(sa.select(sa.func.max(imports.c.number)).where(ours)) or 0)
         values = {"study": transaction.id, "number": number, "made": time.time(), "who": transaction.user, "what": what}
-        transaction.connection.execute(imports.insert(), values | {"edits": zlib.compress(text.encode(), 1)})
+        transaction.connection.execute(
+            imports.insert(), values | {"edits": _packed({"tables": tables, "listed": listed})}
+        )
         too_old = imports.c.number == number - KEPT_IMPORTS
         transaction.connection.execute(imports.update().where(ours, too_old).values(edits=None))
         return number
@@ -109,6 +110,25 @@ def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, li
             for table, own_edits in tables.items()
         }
     return edits, range(*stored["listed"])
+
+
+def forget_episodes(transaction: Transaction, ids: Collection[int]) -> None:
+    """Take deleted episodes out of every import's edits. Their data should go, and SQLite may use their ids again."""
+    connection = transaction.connection
+    ours = imports.c.study == transaction.id
+    for number in connection.scalars(sa.select(imports.c.number).where(ours, imports.c.edits.is_not(None))).all():
+        own = ours, imports.c.number == number
+        with transaction.decoding():
+            stored = json.loads(
+                zlib.decompress(connection.execute(sa.select(imports.c.edits).where(*own)).scalar_one())
+            )
+        kept = {name: [edit for edit in edits if edit[1][0] not in ids] for name, edits in stored["tables"].items()}
+        if kept != stored["tables"]:
+            connection.execute(imports.update().where(*own).values(edits=_packed(stored | {"tables": kept})))
+
+
+def _packed(edits: dict[str, Any]) -> bytes:
+    return zlib.compress(json.dumps(edits, default=bytes.hex, separators=(",", ":")).encode(), 1)
 
 
 def _decoded(table: sa.Table, values: list[Any]) -> Values:

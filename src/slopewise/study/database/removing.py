@@ -6,8 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from slopewise.model.names import AnyName, loose_key
+from slopewise.study.database.journal import forget_episodes
 from slopewise.study.database.rows import EpisodeRow, name_as_json
-from slopewise.study.database.schema import assignments, changes, counts, episodes, metadata, packs, plans
+from slopewise.study.database.schema import assignments, changes, counts, episodes, metadata, packs, payoffs, plans
 from slopewise.study.database.statements import MOST_PARAMETERS, select_among
 from slopewise.study.database.transaction import Transaction
 
@@ -26,6 +27,7 @@ def delete_episodes(transaction: Transaction, ids: Sequence[int]) -> None:
                 connection.execute(table.delete().where(table.c.episode.in_(some)))
         connection.execute(episodes.delete().where(episodes.c.id.in_(some)))
     if ids:
+        forget_episodes(transaction, set(ids))
         connection.execute(packs.delete().where(packs.c.study == transaction.id))
         transaction.unstored_packs = {}
         transaction.invalidate_fits()
@@ -57,6 +59,19 @@ def arms_in_use(transaction: Transaction, ids: Collection[int]) -> dict[int, int
         for number, last in select_among(transaction.connection, query, table.c.episode, ids):
             widths[number] = max(widths.get(number, 0), last + 1)
     return widths
+
+
+def listed_arms_with_counts(transaction: Transaction, arms: Collection[int]) -> list[int]:
+    """Return those of these positions in the study's list that some episode has counts for."""
+    has_list = episodes.c.study == transaction.id, episodes.c.arms == ""
+    query = sa.select(counts.c.arm).join(episodes, episodes.c.id == counts.c.episode).distinct()
+    return list(transaction.connection.scalars(query.where(*has_list, counts.c.arm.in_(list(arms)))))
+
+
+def last_paid_periods(transaction: Transaction, ids: Collection[int]) -> dict[int, str]:
+    """Return each episode's last period that has payoffs of its own, if any has."""
+    query = sa.select(payoffs.c.episode, sa.func.max(payoffs.c.period)).group_by(payoffs.c.episode)
+    return {row[0]: row[1] for row in select_among(transaction.connection, query, payoffs.c.episode, ids)}
 
 
 def set_columns(transaction: Transaction, number: int, values: dict[str, Any]) -> None:

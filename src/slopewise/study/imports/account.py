@@ -71,15 +71,11 @@ class Account(int):
             )
         return " ".join(sentences)
 
-    def details(self, confirmed: bool = True) -> list[str]:
-        """Return a line for each other change, the first few of each kind. The `notices` are not among them.
-
-        Args:
-            confirmed: whether to list the losses and past payoffs that were confirmed.
-        """
+    def details(self) -> list[str]:
+        """Return a line for each other change, the first few of each kind. The `notices` are not among them."""
         lines = [f"New to the study: {some(self.new_episodes)}."] if self.new_episodes else []
         lines += first_lines(self.changes)
-        if confirmed and self.is_confirmed:
+        if self.is_confirmed:
             lines += first_lines([*self.losses, *self.revalued])
         return lines
 

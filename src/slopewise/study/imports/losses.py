@@ -24,16 +24,21 @@ def losses_of(
     """Return a line for each row that the user has to confirm, given each incoming cell before and after.
 
     Those are the rows that are emptied, and those that fall in a period that loses much. A period is judged in each
-    episode, and over all of them, where a little from each may add up. Only the `is_checked` cells count.
+    episode, and over all of them, where a little from each may add up. Rewards are also judged in each row,
+    and for each arm of an episode. Only the `is_checked` cells count.
     """
     falls = is_checked & ((after.trials < before.trials) | (np.abs(after.total) < np.abs(before.total)))
     if not falls.any():
         return []
-    periods = incoming.periods - SO_FAR
-    _, slots = np.unique(incoming.owners * (periods.max() + 1) + periods, return_inverse=True)
+    periods = incoming.periods - SO_FAR  # from 0, as SO_FAR is negative
+    _, episodes_periods = np.unique(incoming.owners * (periods.max() + 1) + periods, return_inverse=True)
     is_lost = (after.trials == 0) & (before.trials > 0)
-    for groups in (slots, periods):
-        is_lost |= _loses_much(before, after.where(before.trials > 0, before), groups, family)[groups]
+    of_old_rows = after.where(before.trials > 0, before)
+    for groups in (episodes_periods, periods):
+        is_lost |= np.logical_or(*_loses_much(before, of_old_rows, groups, family))[groups]
+    _, episodes_arms = np.unique(incoming.owners * (incoming.arms.max() + 1) + incoming.arms, return_inverse=True)
+    for groups in (np.arange(len(falls)), episodes_arms):
+        is_lost |= _loses_much(before, of_old_rows, groups, family)[1][groups]
     names = list(incoming.names.values())
     lines = []
     for place in np.flatnonzero(falls & is_lost).tolist():
@@ -44,8 +49,11 @@ def losses_of(
     return lines
 
 
-def _loses_much(before: Cell, after: Cell, groups: Ints, family: str) -> Bools:
-    """Return it for each group of cells. A cell that grows makes up for none that falls."""
+def _loses_much(before: Cell, after: Cell, groups: Ints, family: str) -> tuple[Bools, Bools]:
+    """Return whether each group of cells loses much of its trials, and of its rewards.
+
+    A cell that grows makes up for none that falls.
+    """
     count = int(groups.max()) + 1
     whole = pool(before, groups, count)
 
@@ -59,7 +67,7 @@ def _loses_much(before: Cell, after: Cell, groups: Ints, family: str) -> Bools:
     most_trials = np.maximum(TRIALS_SHARE * whole.trials, FEW_TRIALS)
     most_reward = np.maximum(REWARD_SHARE * np.abs(whole.total), FEW_SALES * sale)
     lost_reward = lost(np.abs(before.total), np.abs(after.total))
-    return np.asarray((lost(before.trials, after.trials) > most_trials) | (lost_reward > most_reward))
+    return lost(before.trials, after.trials) > most_trials, lost_reward > most_reward
 
 
 def code_for(changes: Sequence[str]) -> str:

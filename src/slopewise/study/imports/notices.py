@@ -28,7 +28,8 @@ def notices_of(
     left_out = defaultdict(set)
     for number, key in written:
         row = rows[number]
-        if row.traffic_record.planned and key not in row.state.log.designs and not is_own(key):
+        is_running = not (row.closed or row.traits.paused)
+        if is_running and row.traffic_record.planned and key not in row.state.log.designs and not is_own(key):
             unplanned[key].add(number)
         if key in row.state.log.traffic.left_out:
             left_out[key].add(number)

@@ -19,6 +19,8 @@ from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported, ImportOptions
 from slopewise.study.settings import overlaid
 
+LEAP = 20  # the factor from which a change of all an episode's payoffs has to be confirmed
+
 
 class PeriodPayoffs(NamedTuple):
     """What a file says the arms paid in one period, where the study has not stored just that."""
@@ -53,7 +55,7 @@ def period_payoffs(
     for row, key, payoff, old in news:
         period = row.state.log.find(key)
         if period is None:
-            changes.append(PeriodPayoffs(row, key, payoff, []))
+            changes.append(PeriodPayoffs(row, key, payoff, _leaps(row, key, payoff)))
             continue
         worth = old
         if worth is None and is_paid(row):
@@ -74,6 +76,16 @@ def period_payoffs(
         if old is None or not np.array_equal(old, payoff, equal_nan=True):
             changes.append(PeriodPayoffs(row, key, payoff, lines))
     return changes
+
+
+def _leaps(row: EpisodeRow, key: str, payoff: Floats) -> list[str]:
+    """Return a line if a new period's payoffs look like another unit, such as cents."""
+    given = ~np.isnan(payoff)
+    ours = float(np.abs(row.paid.payoff[given]).sum())
+    theirs = float(np.abs(payoff[given]).sum())
+    if not is_paid(row) or not 0 < LEAP * min(ours, theirs) <= max(ours, theirs):
+        return []
+    return [f"episode {row.name!r}, period {key!r}: its payoffs would be {theirs / ours:.3g} times the present ones"]
 
 
 def present_payoffs(episode: Imported, options: ImportOptions, changed_keys: set[str]) -> dict[AnyName, float]:

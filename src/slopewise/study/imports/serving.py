@@ -2,6 +2,7 @@
 
 A file that may `replace` is right, and includes the visitors that were served so far. Later visitors add to it. So do
 later outcomes, but for those that the file had first: a memo says by how much it was ahead, and they use that up.
+Say the server has 3 orders and the file 5. The study then has 5, and passes over the next 2 that reach the server.
 """
 
 from collections import defaultdict

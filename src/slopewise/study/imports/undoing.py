@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,7 +14,15 @@ from slopewise.study.database.counts import AHEAD, CREDITED, SERVED, CountRow, a
 from slopewise.study.database.journal import Edit, Values, rows_at, take_edits
 from slopewise.study.database.loading import bare_episodes, with_counts
 from slopewise.study.database.offers import forget_winner
-from slopewise.study.database.removing import arms_in_use, delete_episodes, delete_rows, keys_of, set_columns
+from slopewise.study.database.removing import (
+    arms_in_use,
+    delete_episodes,
+    delete_rows,
+    keys_of,
+    last_paid_periods,
+    listed_arms_with_counts,
+    set_columns,
+)
 from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.saving import save
 from slopewise.study.database.transaction import Transaction
@@ -21,6 +30,9 @@ from slopewise.study.imports.writing import Writes
 
 SETTINGS = "payoff", "features", "split"  # the columns of an episode that an import may change, beside its arms
 OF_ARMS = "arms", "payoff", "allowed", "pending"  # and those that go with its arms
+PROGRESS = "dormant", "traffic"  # and those that follow from its counts
+BOOKKEEPING = "version", "pending"  # which other imports change even when they are taken back
+PENDING_BYTES = 16  # for each arm: two doubles
 
 
 def undo_import(transaction: Transaction, number: int) -> None:
@@ -38,9 +50,10 @@ def undo_import(transaction: Transaction, number: int) -> None:
     for row in rows.values():
         if row.closed:
             forget_winner(transaction, row.id)
-    _undo_settings(transaction, of_episodes, as_found)
+    _undo_settings(transaction, of_episodes, as_found, _repriced_later(transaction, edits.get(schema.payoffs, [])))
     if added_arms and transaction.listed is not None:  # a study's list only grows
-        is_added = np.isin(np.arange(len(transaction.listed)), added_arms)
+        unused = set(added_arms).difference(listed_arms_with_counts(transaction, added_arms))
+        is_added = np.isin(np.arange(len(transaction.listed)), list(unused))
         transaction.set_listed(transaction.listed, transaction.active & ~is_added)
     transaction.invalidate_fits()
     transaction.note(f"Took import {number} back")
@@ -66,8 +79,9 @@ def _undo_counts(
     # Outcomes that the server passed over, since the file had them first, count after all.
     memos = rows_at(transaction, schema.memos, [edit.after for edit in memo_edits])
     for _, after in memo_edits:
-        if after[3] == AHEAD and after[:4] in memos and (passed_over := after[5] - memos[after[:4]][5]):
-            key = (*after[:3], CREDITED)
+        episode, period, arm, kind, _, lead, *_ = after
+        if kind == AHEAD and after[:4] in memos and (passed_over := lead - _cell_of(memos[after[:4]]).total):
+            key = episode, period, arm, CREDITED
             wanted[key] = Cell(*np.add(wanted.get(key, now.get(key, EMPTY)), Cell(0.0, passed_over)))
     _refuse_orphans(rows, now | wanted)
     writes = Writes({})
@@ -106,29 +120,50 @@ def _undo_rows(transaction: Transaction, rows: Mapping[int, EpisodeRow], table: 
         transaction.touch_periods({edit.after[1]: edit.after[1] for edit in edits})
 
 
-def _undo_settings(transaction: Transaction, edits: list[Edit], as_found: Mapping[Values, Values]) -> None:
+def _repriced_later(transaction: Transaction, edits: list[Edit]) -> set[int]:
+    """Return the episodes that have payoffs for a later period than this import gave. Their present ones stand."""
+    given: dict[int, str] = {}
+    for number, period, *_ in (edit.after for edit in edits):
+        given[number] = max(period, given.get(number, ""))
+    return {number for number, last in last_paid_periods(transaction, given).items() if last > given[number]}
+
+
+def _undo_settings(
+    transaction: Transaction, edits: list[Edit], as_found: Mapping[Values, Values], repriced: set[int]
+) -> None:
     """A setting that has been changed again since stays. So does a new episode, or arm, that has been used since."""
-    names = schema.episodes.c.keys()
     widths = arms_in_use(transaction, [edit.after[0] for edit in edits])
     unused = []
     for edit in edits:
         number = edit.after[0]
-        after = dict(zip(names, edit.after, strict=True))
-        now = dict(zip(names, as_found[number,], strict=True))
+        after = _by_column(edit.after)
+        now = _by_column(as_found[number,])
+        changed_since = {name for name in now if now[name] != after[name]} - set(BOOKKEEPING)
+        is_untouched = changed_since <= set(PROGRESS)
         if edit.before is None:
-            if number not in widths and now["version"] == after["version"]:
+            if number not in widths and is_untouched:
                 unused.append(number)
             continue
-        before = dict(zip(names, edit.before, strict=True))
-        columns = [name for name in SETTINGS if now[name] == after[name]]
-        if now == after:
-            columns += ["dormant", "traffic"]
-        arms_before = len(before["pending"]) // 16  # two doubles for each
-        if all(now[name] == after[name] for name in ("version", "decisions")) and widths.get(number, 0) <= arms_before:
-            columns += OF_ARMS
+        before = _by_column(edit.before)
+        columns = {name for name in SETTINGS if now[name] == after[name]}
+        if number in repriced:
+            columns.discard("payoff")
+        if not changed_since:
+            columns.update(PROGRESS)
+        if len(before["pending"]) != len(
+            after["pending"]
+        ):  # it added arms, and the columns that go by arm must stay in step
+            columns.discard("payoff")
+            arms_before = len(before["pending"]) // PENDING_BYTES
+            if is_untouched and widths.get(number, 0) <= arms_before:
+                columns.update(OF_ARMS)
         if values := {name: before[name] for name in columns if before[name] != after[name]}:
             set_columns(transaction, number, values)
     delete_episodes(transaction, unused)
+
+
+def _by_column(episode: Values) -> dict[str, Any]:
+    return dict(zip(schema.episodes.c.keys(), episode, strict=True))
 
 
 def _changed_since(row: EpisodeRow, period: str) -> InputError:
