@@ -30,6 +30,7 @@ from .policies.klucb import KLUCB as KLUCB
 from .policies.ossb import OSSB as OSSB
 from .policies.thompson import Thompson as Thompson
 from .reading.logs import read_history as read_history
+from .report.search_plot import plot_search as plot_search
 from .study.settings import Settings as Settings
 from .study.study import Study as Study
 from .theory.bound import lower_bound as lower_bound

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,8 @@ def test_it_repeats_nothing_and_history_speeds_it_up(arms):
     helped, alone = (sw.Bandit(arms, history=past, aim="find", seed=0) for past in (history, None))
     seen, unaided = search(helped, 20), search(alone, 20)
     assert len({point for point, _ in seen}) == len({point for point, _ in unaided}) == 20
-    assert least(seen[:5]) < 1.6 < least(unaided[:5])
+    unaided_starts = [least(search(sw.Bandit(arms, aim="find", seed=seed), 5)) for seed in range(7)]
+    assert least(seen[:5]) < 1.6 < np.median(unaided_starts)
     assert loss(helped.best()) == least(seen) < 1.15
     told = helped.explain()
     assert told.details["history_weight"] > 0.5
@@ -155,8 +157,8 @@ def test_the_largest_sizes():
     assert len(bandit.explain().arms) == 22
     with pytest.raises(sw.InputError, match=r"limit of 5,000.*'find'"):
         sw.Bandit(sw.Arms(range(5001)))
-    with pytest.raises(sw.InputError, match="31 axes"):
-        sw.Space({f"x{k}": [0, 1] for k in range(31)})
+    with pytest.raises(sw.InputError, match="101 axes"):
+        sw.Space({f"x{k}": [0, 1] for k in range(101)})
     with pytest.raises(sw.InputError, match="can only be searched"):
         sw.Bandit(line.arms([1, 2]), policy="thompson")
 
@@ -192,7 +194,9 @@ def test_a_search_keeps_to_limits_and_to_trusted_periods():
 def test_the_report_of_a_search_shows_the_next_point(run):
     search(sw.Study("s", SPACE, storage="s.db", seed=0).episode("e"), 4)
     run("study", "report", "s.db", "e")
-    assert ("the next 1 trial," in (page := Path("report.html").read_text()), "100.0%" in page) == (True, True)
+    assert re.search(
+        r"What to try next</h2>\s*<p><bdi>rate=.*, depth=\d+, kind=[abc]<", Path("report.html").read_text()
+    )
 
 
 def test_a_study_takes_past_searches_over_a_wider_range(tmp_path):

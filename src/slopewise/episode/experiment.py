@@ -103,7 +103,11 @@ class Experiment:
             return {}
         log = self.state.log
         disregarded = set(compress(log.keys, self.is_disregarded().tolist()))
-        return measured(log, disregarded, self.evidence_counts()[0], self.terms.limits, self.arms.variance == 0)
+        return measured(log, disregarded, self.evidence_counts()[0], self.terms.limits, self.has_exact_metrics())
+
+    def has_exact_metrics(self) -> bool:
+        """Return whether an arm's average of another metric is to be taken as it is."""
+        return self.arms.variance == 0
 
     def failures(self) -> Floats:
         """Return each arm's trials that gave no reward."""

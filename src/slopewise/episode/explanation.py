@@ -24,9 +24,11 @@ from slopewise.episode.decision import (
 )
 from slopewise.inference.metrics import Measured
 from slopewise.model.frames import frame_of, html_table
-from slopewise.model.names import AnyName, text_of
+from slopewise.model.names import AnyName, shown
+from slopewise.model.settings import Setting
 from slopewise.model.wording import chance, counted, decimals_for, figure
 from slopewise.policies.picks import GUARD, UNTRIED
+from slopewise.search.summary import Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -154,6 +156,7 @@ class Explanation:
         resembles: in a search, how each past episode's results go with this one's, from −1 to 1, the most alike first.
         headline: the first sentence of `verdict`.
         goal, arm_name: "max" or "min"; and what the arms are amounts of, if that is known.
+        search: in a search, its course and which axes matter.
     """
 
     arms: tuple[ArmExplanation, ...]
@@ -174,6 +177,7 @@ class Explanation:
     headline: str = ""
     goal: str = "max"
     arm_name: str = ""
+    search: Summary | None = None
 
     def __str__(self) -> str:
         rows = self.table()
@@ -205,7 +209,7 @@ class Explanation:
     def table(self, most: int | None = None) -> list[tuple[str, ...]]:
         """Past `most` arms, the leaders and a row for the others."""
         rows, columns = self.arms if most is None else self.leaders(most), dict[str, list[str]]()
-        names = [text_of(a.arm) + f" ({', '.join(a.marks)})" * bool(a.marks) for a in rows]
+        names = [shown(a.arm) + f" ({', '.join(a.marks)})" * bool(a.marks) for a in rows]
         columns["arm"], columns["tried"] = names, [f"{a.trials:,.0f}" for a in rows]
         estimates = _spanned([(a.estimate, a.low, a.high) for a in rows])
         heading = "estimate (95%)" if self.has_results else "from history (95%)"
@@ -218,7 +222,7 @@ class Explanation:
             columns["lift (95%)"] = [_lift_text(a) for a in rows]
         for name in rows[0].metrics if rows else ():
             columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
-        if self.has_results and not self.alarms:
+        if self.has_results and not self.alarms and self.search is None:
             columns["best?"] = [chance(a.chance_best) if a.on_offer else "" for a in rows]
         columns["planned"], columns["why"] = [f"{a.planned:,}" for a in rows], [a.reason for a in rows]
         if others := len(self.arms) - len(rows):
@@ -287,6 +291,9 @@ def explanations_frame(explanations: Sequence[Explanation], first: Mapping[str, 
     for member in fields(ArmExplanation):
         if member.name not in ("metrics", "marks"):
             columns[member.name] = [getattr(row, member.name) for row in rows]
+    settings = [row.arm._asdict() if isinstance(row.arm, Setting) else {} for row in rows]
+    for axis in dict.fromkeys(axis for setting in settings for axis in setting):
+        columns[f"arm.{axis}"] = [setting.get(axis) for setting in settings]
     columns["marks"] = [", ".join(row.marks) for row in rows]
     for metric in sorted({name for told in explanations for name in told.arms[0].metrics}):
         for part in Measured._fields:

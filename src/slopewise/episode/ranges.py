@@ -1,6 +1,7 @@
 """An episode over a whole space, with no list. Its arms are points that cover the space, and more near the best."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -52,6 +53,8 @@ def refined(arms: Arms, trials: Floats) -> Arms:
 
 def with_point(arms: Arms, point: object) -> tuple[Arms, int]:
     """The arms with this point of their space among them, and its position."""
+    if isinstance(point, Mapping):
+        point = arms.space.point_of(point)
     if point in arms:
         return arms, arms.position(point)
     own = arms.space.arms([plain(point)])

@@ -1,6 +1,7 @@
 """An episode whose arms far outnumber its trials, as in tuning. Each trial goes where most is expected of it."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,6 @@ from slopewise.episode.decision import Decision, Request
 from slopewise.episode.explaining import arm_rows
 from slopewise.episode.explanation import FIGURES, Explanation
 from slopewise.episode.keeping import arm_to_keep, is_keep_undecided
-from slopewise.episode.proposing import proposal, starts_of
 from slopewise.episode.safeguards import breaking_of, room_of, withdraw
 from slopewise.episode.splitting import decisions_of, sharing_of
 from slopewise.episode.terms import FIND, Terms
@@ -23,6 +23,7 @@ from slopewise.model import checks
 from slopewise.model.arms import MOST_ARMS, MOST_COMPARED, Arms, playable
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, called, text_of
+from slopewise.model.outcomes import Outcome
 from slopewise.model.payoffs import gains
 from slopewise.model.placing import joined_arms
 from slopewise.model.transfer import Surfaces
@@ -33,7 +34,9 @@ from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.player import Player
 from slopewise.search.guide import Guide, guide_of, sites_of
 from slopewise.search.process import geometry_of
+from slopewise.search.proposing import proposal, starts_of
 from slopewise.search.scores import results_of
+from slopewise.search.summary import Summary, importance_of
 from slopewise.search.surface import Spots, Surface, spots_of
 
 MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
@@ -41,16 +44,25 @@ PLENTY = 3  # trials for each arm, from which it is proved all the same
 WEIGHED = 32  # picks of one split that each allow for those before; the rest go by rank
 MOST_ROWS, UNTRIED_ROWS = 200, 10  # an explanation of more arms has only the tried ones, and the most promising
 MOST_SPLIT = 1000
+EQUAL_REPEATS = 2  # after which results are taken for exact, if none has differed
+PATIENCE_A_TRIAL = 2.0  # results, for each trial that is out, over which a pending one fades by a factor e
 
 
 def is_search(arms: Arms, policy: Policy, terms: Terms) -> bool:
-    many = terms.aim == FIND and arms.family == "gaussian" and arms.points is not None
-    many &= len(arms) > MANY or (terms.ranged and len(arms) == MANY)
-    return isinstance(policy, Auto) and (arms.variance == 0 or many)
+    if not isinstance(policy, Auto):
+        return False
+    if arms.variance == 0:
+        return True
+    axes = arms.space.axes.values()
+    is_roaming = terms.ranged and len(axes) > 1 and math.prod(axis.size for axis in axes) >= MANY
+    has_many = arms.points is not None and (len(arms) > MANY or is_roaming)
+    return terms.aim == FIND and has_many and arms.family in ("gaussian", "bernoulli")
 
 
 class Search(Chooser):
     """Its belief is a Surface. Over a whole space it adds each point that it chooses to its arms."""
+
+    _proposed: Sequence[int] = ()  # the arms that it has just found in a whole space, for the decision in hand
 
     @cached_property
     def player(self) -> Player:
@@ -77,30 +89,63 @@ class Search(Chooser):
         return self.guide.weights(self.terms.features) if self.guide else np.zeros(0)
 
     def is_proving(self, more: int = 0) -> bool:
-        """Whether noisy arms have, with `more`, trials enough to be compared as a few would be."""
+        """Return whether the arms are compared as a few would be.
+
+        Noisy ones are once they have, with `more`, trials enough. So are chances of success; but a reward between 0
+        and 1, as an error rate is, shows that these are measurements.
+        """
         self.flush()
-        enough = self.state.counts[0].sum() + more >= PLENTY * len(self.arms)
-        return bool(enough and self.arms.variance != 0 and len(self.arms) <= MOST_COMPARED)
+        trials, totals, _ = self.state.counts
+        if self.arms.variance == 0 or len(self.arms) > MOST_COMPARED:
+            return False
+        if self.arms.family == "bernoulli" and not ((trials <= PLENTY**2) & (totals % 1 > 0)).any():
+            return True
+        is_open_ended = self.terms.ranged and more < PLENTY * MANY and not self._is_whole()
+        return not is_open_ended and bool(trials.sum() + more >= PLENTY * len(self.arms))
 
     def surface(self) -> tuple[Surface, Ints, Floats]:
         """With the arms that have been tried, and their values. One that breaks a limit counts as a failure."""
         self.flush()
         tried, values = results_of(self.arms, self.state.counts, self.state.log)
-        values[self.breaking()[tried] > 0.5] = math.nan
-        trials = self.state.counts[0, tried]
-        exact = self.arms.variance == 0 or (len(tried) and np.median(trials) >= PLENTY**2)  # or as good as that
-        return (
-            Surface(
-                geometry_of(self.arms.space),
-                self.guide,
-                self.weights,
-                self.spots.at(tried),
-                values,
-                None if exact else trials,
-            ),
-            tried,
-            values,
-        )
+        barred = self.breaking()[tried] > 0.5
+        within_limits = np.where(barred, math.nan, values)
+        given = geometry_of(self.arms.space), self.guide, self.weights, self.spots.at(tried)
+        trials = None if self._is_exact(tried) else self.state.counts[0, tried]
+        if trials is None or barred.all():
+            return Surface(*given, within_limits, trials), tried, within_limits
+        # Smoothing noise across a cliff of failures would hide the good settings at its edge.
+        return Surface(*given, values, trials, barred), tried, within_limits
+
+    def _is_exact(self, tried: Ints) -> bool:
+        """Return whether that is stated, or repeats have given the very same, or averages are as good as exact."""
+        trials, totals, scatters = self.state.counts[:, tried]
+        if self.arms.variance == 0 or (len(tried) and np.median(trials) >= PLENTY**2):
+            return True
+        repeats = np.maximum(trials - 1, 0).sum()
+        return self.arms.variance is None and repeats >= EQUAL_REPEATS and bool((scatters <= 1e-20 * totals**2).all())
+
+    def has_exact_metrics(self) -> bool:
+        """A setting is seldom run twice, so its time or memory has to be believed. A count of events need not be."""
+        if self.arms.variance == 0:
+            return True
+        totals = [sums.total for (name, _, _), sums in self.state.log.metrics.items() if name in self.terms.limits]
+        return not self.is_proving() and any(total % 1 or total > PLENTY**2 for total in totals)
+
+    def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
+        super().record(arm, outcome, period)
+        self._note_result(arm)
+
+    def fail(self, arm: int) -> None:
+        super().fail(arm)
+        self._note_result(arm)
+
+    def _note_result(self, arm: int) -> None:
+        if arm not in self.state.order:
+            self.state.order.append(arm)
+
+    def _expect_to_wait(self, more: int) -> None:
+        """A pending trial lapses once each of the trials that are out could have been run several times over."""
+        self.state.patience = PATIENCE_A_TRIAL * (float(np.ceil(self.state.pending).sum()) + more)
 
     def is_disregarded(self) -> Bools:
         """A setting's result is evidence, whoever chose the setting."""
@@ -108,7 +153,10 @@ class Search(Chooser):
 
     def choose(self, allowed: Bools | None) -> AnyName:
         self.end_hold()
-        return super().choose(allowed if self.is_proving() else self._widened(1, allowed))
+        if self.is_proving():
+            return super().choose(allowed)
+        self._expect_to_wait(1)
+        return super().choose(self._widened(1, allowed))
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
         n = checks.whole(n, "n")
@@ -117,6 +165,7 @@ class Search(Chooser):
         if request.max_loss is not None:
             raise InputError("a search takes no `max_loss`; put a limit on a metric instead")
         self.end_hold()
+        self._expect_to_wait(n)
         allowed = self._widened(n, allowed)
         room = room_of([self], np.array([n]), request, allowed)
         if room.guards[0].switchback:
@@ -135,12 +184,17 @@ class Search(Chooser):
         return int(trials.argmax()), 1, PROMISING
 
     def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
-        """Bring `trials` up to `n`. An arm whose result is known, or on its way, gets one only if no other is left."""
+        """Bring `trials` up to `n`. An arm whose result is on its way, or else known, gets one if no other is left."""
         least, rng = trials.copy(), np.random.default_rng(seed)
         with one_thread():
             surface, tried, values = self.surface()
             spent, lots = np.zeros(len(trials), np.bool_), rng.random(len(trials))
             spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
+            if self._proposed:  # they were picked from among all untried points
+                # A neighbour tells as much as a repeat, but for the first few, which show whether there is noise.
+                repeats = np.maximum(self.state.counts[0] - 1, 0).sum()
+                candidates = [*self._proposed, *(tried if repeats < EQUAL_REPEATS else ())]
+                spent |= ~np.isin(np.arange(len(trials)), candidates)
             for done in range(n - trials.sum()):
                 waiting = (self.state.pending > 0) | (trials > 0)
                 if not (fresh := (trials < most) & ~spent & ~waiting).any():
@@ -149,6 +203,9 @@ class Search(Chooser):
                     promise = surface.promise(self.spots, self.spots.at(waiting))
                     promise += 1e-9 * np.abs(promise).max() * lots
                 trials[np.where(fresh, promise, -math.inf).argmax()] += 1
+        self._proposed = ()
+        unmeasured = np.flatnonzero(~spent & (self.state.pending > 0) & (trials == 0) & (most > 0) & surface.is_exact)
+        trials[unmeasured[np.argsort(self.state.pending[unmeasured], kind="stable")][: n - trials.sum()]] = 1
         while (left := n - trials.sum()) > 0:
             arm = self.best(trials < most)
             trials[arm] += min(left, most[arm] - trials[arm])
@@ -243,7 +300,32 @@ class Search(Chooser):
             headline=headline,
             goal=arms.goal,
             arm_name=self.terms.arm_name,
+            search=self._summary(surface, tried, values),
         )
+
+    def _summary(self, surface: Surface, tried: Ints, values: Floats) -> Summary:
+        arms = self.arms
+        ranks = {arm: rank for rank, arm in enumerate(self.state.order)}
+        places = np.argsort([ranks.get(arm, -1) for arm in tried.tolist()], kind="stable")
+        in_order = tried[places].tolist()
+        sign = 1 if arms.goal == "max" else -1
+        importance = {}
+        if arms.coords is not None and not arms.groups:
+            with one_thread():
+                importance = importance_of(arms.space, surface, arms.coords[tried], self._spots_at)
+        axes = arms.space.axes
+        return Summary(
+            settings=[arms.names[arm] for arm in in_order],
+            results=(sign * values[places]).tolist(),
+            best_so_far=(sign * np.fmax.accumulate(values[places])).tolist(),
+            values={name: [arms.values[arm][column] for arm in in_order] for column, name in enumerate(axes)},
+            log_axes=[name for name, axis in axes.items() if getattr(axis, "scale", "") == "log"],
+            importance=importance,
+        )
+
+    def _spots_at(self, coords: Floats) -> Spots:
+        space = self.arms.space
+        return spots_of(geometry_of(space), self.guide, space.positions(coords, None, self.arms.reference))
 
     def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
         opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
@@ -271,25 +353,34 @@ class Search(Chooser):
             raise InputError(
                 f"a search without a list shares out {MOST_SPLIT:,} trials at a time at most, and {MOST_ARMS:,} in all"
             )
-        space, rng, found = self.arms.space, np.random.default_rng(self._next_seed()), []
+        space = self.arms.space
+        rng = np.random.default_rng(self._next_seed())
         assert self.arms.coords is not None
-
-        def spots_at(coords: Floats) -> Spots:
-            return spots_of(geometry_of(space), self.guide, space.positions(coords, None))
-
+        sites = sites_of(self.spots.points)
+        places = {site: place for place, site in enumerate(sites)}
+        proposed = []
+        found = []
         with one_thread():
             surface, tried, _ = self.surface()
             starts = starts_of(self.guide, surface, self.arms.coords[tried])
-            pending, taken = self.spots.at(self.state.pending > 0), set(sites_of(self.spots.points))
+            waiting = np.flatnonzero(self.state.pending > 0)
+            pending = self.spots.at(waiting)
+            taken = {sites[arm] for arm in (*tried, *waiting, *np.flatnonzero(~self.offered))}
             for _ in range(count):
-                if (coords := proposal(space, surface, starts, pending, taken, spots_at, rng)) is None:
+                coords = proposal(space, surface, starts, pending, taken, self._spots_at, rng)
+                if coords is None:
                     break
-                found.append(
-                    tuple(axis.value(own) for axis, own in zip(space.axes.values(), coords.tolist(), strict=True))
-                )
-                pending = pending.followed_by(spot := spots_at(coords[None]))
-                self.spots = self.spots.followed_by(spot)
-                taken.update(sites_of(spot.points))
+                spot = self._spots_at(coords[None])
+                (site,) = sites_of(spot.points)
+                if site not in places:
+                    places[site] = len(self.arms) + len(found)
+                    pairs = zip(space.axes.values(), coords.tolist(), strict=True)
+                    found.append(tuple(axis.value(coordinate) for axis, coordinate in pairs))
+                    self.spots = self.spots.followed_by(spot)
+                proposed.append(places[site])
+                pending = pending.followed_by(spot)
+                taken.add(site)
+        self._proposed = proposed if len(proposed) == count else ()
         if found:
             self.arms = joined_arms(
                 self.arms, space.arms([point[0] for point in found] if len(space.axes) == 1 else found)

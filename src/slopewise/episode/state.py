@@ -33,6 +33,7 @@ class EpisodeState:
     latest: Decision | None = None
     log: PeriodLog = field(default_factory=PeriodLog)
     guards: Guards = Guards()  # noqa: RUF009  a tuple
+    order: list[int] = field(default_factory=list)  # in a search, the arms as their first results came, if known
 
     def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
         """Add outcomes, and say whether any trial is still pending."""

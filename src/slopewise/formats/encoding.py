@@ -14,6 +14,7 @@ from slopewise.model.arms import Arms, Space
 from slopewise.model.axes import AnyAxis, Axis, Choices, Extent
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName, plain
+from slopewise.model.settings import Setting
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=float)
 _TAGGED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "decimal": Decimal}
@@ -23,7 +24,7 @@ def encode_name(name: AnyName) -> Any:
     name = plain(name)
     if type(name) is str and name.isascii() and "\0" not in name:
         return name
-    if type(name) is tuple:
+    if type(name) is tuple or isinstance(name, Setting):
         return [encode_name(part) for part in name]
     if isinstance(name, np.datetime64) and not np.isnat(name):
         name = name.astype("datetime64[D]" if name == name.astype("datetime64[D]") else "datetime64[us]").item()

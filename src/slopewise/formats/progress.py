@@ -56,7 +56,7 @@ def encode_progress(state: EpisodeState) -> dict[str, Any]:
     stored = {"pending": state.pending.tolist(), "patience": state.patience, "decisions": state.decisions}
     stored |= {"next_check": min(state.next_check, NEVER), "latest": encode_decision(state.latest)}
     stored |= {"open": encode_name(log.open), "periods": log.count}
-    stored |= {"guards": state.guards} | encode_beside(log)
+    stored |= {"guards": state.guards, "order": state.order} | encode_beside(log)
     return stored
 
 
@@ -80,6 +80,7 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
         decode_decision(stored["latest"], arms, guards),
         log,
         guards,
+        list(map(int, stored.get("order", ()))),
     )
 
 

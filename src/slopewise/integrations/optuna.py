@@ -25,7 +25,8 @@ class SlopewiseSampler(BaseSampler):
         grid: each parameter's values, for a noisy objective whose good points are worth trying many times.
             Without one, the space comes from the trials' `suggest_*` calls, and it seeks untried points.
         earlier: studies of like objectives. Studies that this sampler has itself run count too.
-        family, variance: with a grid, of the objective's noise, as for Arms.
+        family: with a grid, of the objective's noise, as for Arms.
+        variance: of that noise; 0 if a repeat gives the same value. By default it is learned.
     """
 
     def __init__(
@@ -40,12 +41,16 @@ class SlopewiseSampler(BaseSampler):
         studies = list(earlier) if isinstance(earlier, Iterable) else [earlier]
         if not all(isinstance(past, Study) for past in studies):
             raise InputError("earlier must be a list of Optuna studies")
-        if grid is None and (family != "gaussian" or variance):
-            raise InputError("`family` and `variance` need a grid")
+        if grid is None and family != "gaussian":
+            raise InputError("a `family` needs a grid")
+        if variance is not None:
+            checks.number(variance, "variance", 0)
         for past in studies:
             goal_of(past)
         seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
-        self._chooser = Searching(studies, seed) if grid is None else OnGrid(grid, studies, family, variance, seed)
+        self._chooser = (
+            Searching(studies, seed, variance) if grid is None else OnGrid(grid, studies, family, variance, seed)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -54,7 +59,7 @@ class SlopewiseSampler(BaseSampler):
         vars(self).update(state, _lock=threading.Lock())
 
     def best_params(self, study: Study) -> dict[str, Any]:
-        """Those of the best trial that keeps to the constraints; on a grid, of the best estimated mean."""
+        """Those of the best trial that keeps to the constraints; if values are noisy, of the best estimated mean."""
         with self._lock:
             return self._chooser.best_params(study)
 

@@ -11,10 +11,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from slopewise.compiled.types import Floats
 from slopewise.integrations.trials import is_feasible
-from slopewise.model.arms import MOST_AXES, Space
+from slopewise.model.arms import Space
 from slopewise.model.axes import Axis, Choices
 from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.errors import InputError
+from slopewise.model.names import plain
 
 MOST_LISTED = 20  # values of a parameter with steps, up to which each may also stand out from its neighbours
 
@@ -23,8 +24,6 @@ class Parameters:
     """A point has a coordinate for each parameter, which is NaN where a trial had no use for it."""
 
     def __init__(self, distributions: Mapping[str, BaseDistribution]) -> None:
-        if len(distributions) > MOST_AXES:
-            raise InputError(f"{len(distributions)} parameters are more than the limit of {MOST_AXES}")
         self.distributions = dict(distributions)
         self.space = Space({name: _axis_of(own) for name, own in distributions.items()}, family="gaussian", variance=0)
         self._axes = list(self.space.axes.values())
@@ -98,10 +97,10 @@ def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
 
 def _coordinate(distribution: Any, value: Any) -> float:
     if isinstance(distribution, CategoricalDistribution) and not _numbers(distribution):
-        try:
-            return distribution.to_internal_repr(value)
-        except ValueError:
-            return math.nan
+        choices = list(map(plain, distribution.choices))  # a database gives tuples back as lists
+        if plain(value) in choices:
+            return choices.index(plain(value))
+        return next((place for place, choice in enumerate(choices) if choice != choice and value != value), math.nan)
     placeable = isinstance(value, int | float) and math.isfinite(value)
     return float(value) if placeable and (value > 0 or not getattr(distribution, "log", False)) else math.nan
 

@@ -3,36 +3,47 @@
 import copy
 import math
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
+from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats
-from slopewise.episode.proposing import proposal, starts_of
-from slopewise.episode.search import likeness_of, trust_in_words
+from slopewise.episode.search import MANY, likeness_of, trust_in_words
 from slopewise.integrations.parameters import MOST_LISTED, Parameters, values_of
-from slopewise.integrations.trials import goal_of, is_feasible, trials_of
+from slopewise.integrations.trials import attributes_of, goal_of, is_feasible, trials_of
 from slopewise.model import checks
 from slopewise.model.arms import MOST_AXES
+from slopewise.model.axes import Choices
 from slopewise.model.errors import InputError
 from slopewise.model.features import checked_features
+from slopewise.model.names import plain
 from slopewise.search.guide import Guide, sites_of
+from slopewise.search.past import MOST_EPISODES, scored
 from slopewise.search.process import geometry_of
+from slopewise.search.proposing import proposal, starts_of
 from slopewise.search.surface import Spots, Surface, spots_of
-from slopewise.transfer.surfaces import MOST_EPISODES, scored
+
+NOISE_CHECK = 32  # the number of the trial that repeats the best so far, unless the variance is stated
+BRANCH_TURN = 3  # one trial in so many may go to a neglected branch...
+BRANCH_TRIALS = 4  # ...until it has had this many for each of its own parameters, and this many more
 
 
 class Seen:
     """What has been seen of one study."""
 
     def __init__(self, study: Study) -> None:
-        self.name, self.sign = study.study_name, 1.0 if goal_of(study) == "max" else -1.0
-        attributes = {name: value for name, value in study.user_attrs.items() if isinstance(value, str | int | float)}
+        self.name = study.study_name
+        self.sign = 1.0 if goal_of(study) == "max" else -1.0
+        attributes = {
+            name: value for name, value in attributes_of(study).items() if isinstance(value, str | int | float)
+        }
         self.features = checked_features({name: v for name, v in attributes.items() if v not in (math.inf, -math.inf)})
         self.trials: list[FrozenTrial] = []
         # For its trials that are running here, by number and start: the point, and what was taken to be asked for.
@@ -43,15 +54,28 @@ class Seen:
     def finished(self) -> list[FrozenTrial]:
         return [trial for trial in self.trials if trial.state.is_finished() and trial.params]
 
+    def repeats(self) -> list[list[float]]:
+        """Return the values of each setting that has been completed more than once."""
+        values = defaultdict(list)
+        for trial in self.trials:
+            if trial.state == TrialState.COMPLETE and math.isfinite(trial.values[0]):
+                values[repr(sorted((name, plain(value)) for name, value in trial.params.items()))].append(
+                    trial.values[0]
+                )
+        return [own for own in values.values() if len(own) > 1]
+
     def catch_up(self, trials: list[FrozenTrial]) -> None:
         self.trials = trials
         for trial in trials[self._open_from :]:
-            self.asked = {name: own for name, own in trial.distributions.items() if not own.single()} | self.asked
+            for name, distribution in trial.distributions.items():
+                if not distribution.single() and len(self.asked) < MOST_AXES:
+                    self.asked.setdefault(name, distribution)
             self._open_from += trial.number == self._open_from and trial.state.is_finished()
 
 
 class Searching:
-    def __init__(self, earlier: list[Study], seed: int | None) -> None:
+    def __init__(self, earlier: list[Study], seed: int | None, variance: float | None) -> None:
+        self._variance = variance
         self._seed, self._studies = checks.entropy(seed), dict[tuple[str, object], Seen]()
         self._learned: tuple[object, Parameters, Guide | None, Floats] | None = None  # for the latest study and space
         self._tried: tuple[Parameters, list[int], Floats, Spots] | None = None  # its finished trials, as placed
@@ -68,11 +92,14 @@ class Searching:
             None,
         )
         own, key = own or self._catch_up(study), (trial.number, trial.datetime_start)
+        if name not in own.asked and len(own.asked) >= MOST_AXES:
+            seed = int(np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())]).integers(2**32))
+            return RandomSampler(seed).sample_independent(study, trial, name, distribution)
         point, expected = own.dealt.get(key, ({}, {}))
         if (
             name not in point
             or expected[name] != distribution
-            or any(point.get(n, v) != v for n, v in trial.params.items())
+            or any(plain(point.get(n, v)) != plain(v) for n, v in trial.params.items())
         ):
             own = self._catch_up(study)
             own.asked[name] = distribution
@@ -91,7 +118,26 @@ class Searching:
         sound = [trial for trial in own.trials if trial.state == TrialState.COMPLETE and is_feasible(trial)]
         if not sound:
             raise InputError(f"no trial of the study {own.name!r} has completed within its constraints")
-        return dict(max(sound, key=lambda trial: own.sign * trial.values[0]).params)
+        if not self._is_noisy(own):
+            return dict(max(sound, key=lambda trial: own.sign * trial.values[0]).params)
+        with one_thread():
+            parameters, guide, surface, _ = self._believe(own)
+            points = parameters.points(parameters.coordinates([trial.params for trial in sound]))
+            estimates, _ = surface.estimates(spots_of(surface.geometry, guide, points))
+        return dict(sound[int(estimates.argmax())].params)
+
+    def _is_noisy(self, own: Seen) -> bool:
+        """Return whether that was stated, or else a repeat has given another value."""
+        if self._variance is not None:
+            return self._variance > 0
+        return any(min(values) < max(values) for values in own.repeats())
+
+    def _to_repeat(self, own: Seen, trial: FrozenTrial) -> dict[str, Any] | None:
+        """Return the best setting, if this is the one trial that tells noise from a rugged objective."""
+        if self._variance is not None or trial.number != NOISE_CHECK or own.repeats():
+            return None
+        sound = [other for other in own.trials if other.state == TrialState.COMPLETE and is_feasible(other)]
+        return dict(max(sound, key=lambda other: own.sign * other.values[0]).params) if sound else None
 
     def explain(self, study: Study) -> str:
         own = self._catch_up(study)
@@ -134,7 +180,13 @@ class Searching:
             known[3].followed_by(spots_of(geometry, guide, parameters.points(fresh))),
         )
         self._tried = parameters, numbers, coords, tried
-        return parameters, guide, Surface(geometry, guide, weights, tried, values_of(finished, own.sign)), coords
+        trials = np.ones(len(finished)) if self._is_noisy(own) else None
+        return (
+            parameters,
+            guide,
+            Surface(geometry, guide, weights, tried, values_of(finished, own.sign), trials),
+            coords,
+        )
 
     def _propose(
         self, own: Seen, trial: FrozenTrial, name: str
@@ -154,6 +206,16 @@ class Searching:
             )
             (fixed,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
             fixed[place := list(parameters.distributions).index(name)] = math.nan
+            if (repeat := self._to_repeat(own, trial)) and math.prod(
+                axis.size for axis in parameters.space.axes.values()
+            ) > MANY:
+                (best,) = parameters.coordinates([repeat])
+                best[~np.array([axis.holds(best[[k]])[0] for k, axis in enumerate(parameters.space.axes.values())])] = (
+                    math.nan
+                )
+                fixed = np.where(np.isnan(fixed), best, fixed)
+            elif trial.number % BRANCH_TURN == BRANCH_TURN - 1:
+                fixed = np.where(np.isnan(fixed), _neglected_branch(parameters, np.vstack([coords, waiting])), fixed)
 
             def as_asked(candidates: Floats) -> Floats:
                 candidates = np.where(np.isnan(fixed), candidates, fixed)
@@ -179,6 +241,33 @@ def _scored(parameters: Parameters, other: Seen) -> list[Any]:
     finished = other.finished() if shared else []
     coords = parameters.coordinates([trial.params for trial in finished])
     return scored(other.name, parameters.points(coords), coords, (), values_of(finished, other.sign), other.features)
+
+
+def _neglected_branch(parameters: Parameters, tried: Floats) -> Floats:
+    """Return coordinates that are all NaN, but for the choice of a branch that has had too few trials to be judged.
+
+    A branch is a value of a parameter, such as the kind of model, that decides which others are asked for. A bad
+    first trial says little of a branch that has parameters of its own.
+    """
+    wanted = np.full(tried.shape[1], math.nan)
+    is_used = ~np.isnan(tried)
+    is_conditional = ~is_used.all(axis=0)
+    most_lacking = 0.0
+    for column, axis in enumerate(parameters.space.axes.values()):
+        if not isinstance(axis, Choices) or axis.size > MOST_LISTED or not is_conditional.any():
+            continue
+        elsewhere = is_used[~is_used[:, column]].any(axis=0)
+        for value in axis.spread((np.arange(axis.size) + 0.5) / axis.size).tolist():
+            inside = tried[:, column] == value
+            outside = is_used[:, column] & ~inside
+            own = is_used[inside].all(axis=0) & ~is_used[outside].any(axis=0) & ~elsewhere & is_conditional
+            if inside.any() and outside.any() and own.any():
+                lacking = 1 - inside.sum() / (BRANCH_TRIALS * (own.sum() + 1))
+                if lacking > most_lacking:
+                    most_lacking = lacking
+                    wanted[:] = math.nan
+                    wanted[column] = value
+    return wanted
 
 
 def _unused(parameters: Parameters, tried: Floats, candidates: Floats) -> Any:

@@ -33,6 +33,12 @@ def trials_of(study: Study) -> tuple[tuple[str, object], list[FrozenTrial]]:
     return (study.study_name, trials[0].datetime_start if trials else None), trials
 
 
+def attributes_of(study: Study) -> dict[str, Any]:
+    """Return its `user_attrs`, which the subclass that Hyperband hands over does not show."""
+    attributes: dict[str, Any] = vars(Study)["user_attrs"].fget(study)
+    return attributes
+
+
 def constraints_of(trial: FrozenTrial) -> list[float]:
     """A trial keeps to them if none is above 0."""
     found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()

@@ -23,10 +23,11 @@ from slopewise.model.axes import (
 )
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.names import AnyName, Name, distinct_names, listed_names, plain
+from slopewise.model.settings import setting_of
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
 BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)
-MOST_ARMS, MOST_AXES = 100_000, 30
+MOST_ARMS, MOST_AXES = 100_000, 100
 MOST_COMPARED = 5_000  # arms, unless they are searched; structures are arms × arms matrices
 
 
@@ -35,7 +36,8 @@ class Space:
 
     Args:
         axes: maps each name to an `Axis`, or to a list of values. Without any, arms are only names.
-        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
+        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential". By default the
+            first, or with a `variance` the second.
         goal: "max" or "min" of the value.
         variance: of one Gaussian reward; estimated from the rewards if None. With 0, a repeat gives the same reward.
 
@@ -48,10 +50,12 @@ class Space:
         self,
         axes: Mapping[str, Axis | Iterable[Name] | AnyAxis] | None = None,
         *,
-        family: str = "bernoulli",
+        family: str | None = None,
         goal: str = "max",
         variance: float | None = None,
     ) -> None:
+        if family is None:
+            family = "bernoulli" if variance is None else "gaussian"
         if not isinstance(axes, Mapping | None) or not all(isinstance(name, str) for name in axes or ()):
             raise InputError(f"a space's axes must map names, as text, to axes or lists of values, not {axes!r:.80}")
         self.axes = {name: as_axis(axis, name) for name, axis in (axes or {}).items()}
@@ -92,6 +96,15 @@ class Space:
                 value = arms.values[int(held.argmin())][column]
                 raise InputError(f"{value!r} is not on the axis {name!r}, which has {values_of(axis)}")
         return arms
+
+    def point_of(self, values: Mapping[Any, Any]) -> AnyName:
+        """Return the point that has these values, which go by the axes' names."""
+        for name in values.keys() - self.axes.keys():
+            raise unknown("axis", name, list(self.axes))
+        if lacking := [name for name in self.axes if name not in values]:
+            raise InputError(f"the setting has no value for {some(lacking)}")
+        point = plain([values[name] for name in self.axes])
+        return point[0] if len(point) == 1 else point
 
     def positions(self, coords: Floats, groups: Sequence[AnyName] | None, reference: Floats | None = None) -> Floats:
         """`(K, width)` scaled points, between which distance is Euclidean. `reference` is as for `Arms`."""
@@ -166,6 +179,8 @@ class Arms:
         self.space, self.family, self.goal, self.variance = space, space.family, space.goal, space.variance
         self.trend, self.scale = space.trend, next((getattr(a, "scale", scale) for a in space.axes.values()), scale)
         self.names: tuple[AnyName, ...] = _names(names, coords, self.coords)
+        if not self.imply_space and len(space.axes) > 1 and self.names == tuple(self.values):
+            self.names = tuple(setting_of(tuple(space.axes), name) for name in self.names)
         self._positions = {name: position for position, name in enumerate(self.names)}
         self.payoff = np.ones(len(self)) if payoff is None else checked_payoff(self.names, payoff)
         if self.groups is not None and len(self.groups) != len(self):
@@ -206,6 +221,8 @@ class Arms:
         try:
             return self._positions[name]
         except (KeyError, TypeError):
+            if isinstance(name, Mapping) and self.space.axes:
+                return self.position(self.space.point_of(name))
             raise unknown("arm", name, self.names) from None
 
     @cached_property

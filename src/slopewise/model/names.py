@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from slopewise.model.errors import InputError
+from slopewise.model.settings import Setting
 
 Name: TypeAlias = Hashable
 AnyName: TypeAlias = Any  # a name handed back: it has the type that the caller gave it
@@ -23,7 +24,7 @@ def plain(name: Any) -> Any:
         return name
     if isinstance(name, np.ndarray | np.number | np.bool_ | np.str_):
         name = name.tolist()
-    return tuple(map(plain, name)) if isinstance(name, list) or type(name) is tuple else name
+    return tuple(map(plain, name)) if isinstance(name, list | Setting) or type(name) is tuple else name
 
 
 def listed_names(given: Any, what: str) -> tuple[Name, ...]:
@@ -82,6 +83,20 @@ def loose_key(key: str) -> str:
     return re.sub(r"\s+", "", re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", key).casefold()))
 
 
+def brief(name: AnyName, digits: int = 4) -> str:
+    """A name for people to read. A setting names its axes, and has its numbers rounded."""
+    if isinstance(name, Setting):
+        return ", ".join(f"{axis}={brief(value, digits)}" for axis, value in name._asdict().items())
+    if isinstance(name, float) and not name.is_integer():
+        return f"{name:.{digits}g}"
+    return str(name) if isinstance(name, tuple) else text_of(name)
+
+
+def shown(name: AnyName) -> str:
+    """An arm in a row or a sentence: as it is typed, unless it is a setting."""
+    return brief(name) if isinstance(name, Setting) else text_of(name)
+
+
 def called(arm: AnyName, arm_name: str) -> str:
     """An arm in a sentence. A bare number says what it is an amount of: "discount 20"."""
-    return f"{arm_name} {text_of(arm)}" if arm_name and not re.search(r"[^\W\d_]", text_of(arm)) else text_of(arm)
+    return f"{arm_name} {text_of(arm)}" if arm_name and not re.search(r"[^\W\d_]", shown(arm)) else shown(arm)

@@ -6,7 +6,7 @@ from slopewise.model.arms import MOST_ARMS
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import MOST_CELLS
 from slopewise.reading.dates import days_of
-from slopewise.reading.gaps import Gaps
+from slopewise.reading.gaps import STATE, Gaps
 from slopewise.reading.labels import time_unit
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.outcomes import COUNTS, SCATTER, TOTAL, TRIALS, OutcomeColumns
@@ -46,10 +46,7 @@ def summed_cells(
     for batch in table.batches():
         batch = batch.with_columns(*(days_of(batch[c]) for c in keys if time_unit(table, c)), pl.lit(1).alias(WEIGHT))
         batch = batch.with_columns(pl.col(ROW).alias(LINE))
-        batch = batch.with_columns(
-            batch[c].cast(pl.String).set(gaps.among(batch[c].cast(pl.String), True), text)
-            for c, text in gaps.unused.items()
-        )
+        batch = gaps.with_stand_ins(batch, outcomes.columns).drop([] if STATE in keys else STATE, strict=False)
         if answers:  # there are few different ones, so rows that are alike are read as one
             alike = batch.group_by(list(dict.fromkeys([*keys, *outcomes.columns])))
             batch = alike.agg(pl.col(ROW).min(), pl.len().alias(WEIGHT)).sort(ROW)

@@ -1,7 +1,7 @@
 """Cells that hold no value."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import polars as pl
@@ -16,6 +16,8 @@ _NO_NAME += r"(?i:n/[ad]|n\.\s?[ad]\.?|k\.\s?a\.|#n/?a|<na>|-?nan|null|undefined
 _NO_VALUE = r"(?i:na|nat|nd|nil|missing|empty|blank|unknown|[(<\[]?(?:none|null|missing|empty)[)>\]]?)"
 _DASHES = r"[-‐-―−_]+"
 LIKE_MISSING = f"{_ERROR}|{_NO_NAME}|None|{_DASHES}"  # as a name
+STATE = "state"  # the column in which a tuner says how a run ended
+UNFINISHED = ["WAITING", "RUNNING", "SCHEDULED"]
 
 
 def is_error(cells: pl.Series) -> pl.Series:
@@ -37,6 +39,8 @@ class Gaps:
         way = "error" if missing is None else checks.one_of(missing, "missing", ("error", "skip", "failed"))
         self._skips, self.fails = way == "skip", way == "failed"  # then a missing reward is a trial that failed
         self.unused: dict[str, str] = {}  # the columns in which a missing cell is an axis not in use, and its stand-in
+        self.has_none = False  # whether None is a value of the arms' columns, as of a tuner's parameters
+        self.unfinished = 0  # runs that were queued, running or pruned
         self.required: dict[str, bool] = {}  # columns, and whether they hold names
         self.arms: Collection[str] = ()  # the columns that name them
         self.hint = "; to leave out such rows, set `missing` to 'skip'" * (missing is not None)
@@ -49,7 +53,8 @@ class Gaps:
         texts = trimmed(distinct)
         if self.spellings is None:
             found = texts.str.contains(f"^(?:{_NO_NAME}{f'|{_NO_VALUE}' * (not names)})$")
-            if not (cells.name in self.arms and texts.filter(texts != "None").str.contains(r"^\D").any()):
+            has_words = texts.filter(texts != "None").str.contains(r"^\D").any()
+            if not (cells.name in self.arms and (has_words or self.has_none)):
                 found |= texts == "None"  # beside arms with names, it is the control's
             dashes = texts.str.contains(f"^{_DASHES}$")
             found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
@@ -59,6 +64,25 @@ class Gaps:
             )
         found = (found | texts.str.contains(f"^(?:{_ERROR})$")) & ~texts.str.to_lowercase().is_in(self._meant)
         return cells.is_null() | cells.is_in(distinct.filter(found).implode())
+
+    def with_stand_ins(self, batch: pl.DataFrame, rewards: Sequence[str]) -> pl.DataFrame:
+        """Return a tuner's runs without those that never ended, and with the cells of unused axes filled in."""
+        if not self.unused:
+            return batch
+        is_empty = {column: self._is_empty(batch[column]) for column in self.unused}
+        has_no_reward = self.among(batch[rewards[0]].cast(pl.String))
+        never_ran = has_no_reward & pl.select(pl.all_horizontal(*is_empty.values())).to_series()
+        if STATE in batch.columns:
+            state = trimmed(batch[STATE].cast(pl.String)).str.to_uppercase().str.strip_prefix("TRIALSTATE.")
+            never_ran |= (state == "PRUNED") | state.is_in(UNFINISHED)
+        self.unfinished += int(never_ran.sum())
+        filled = (batch[column].cast(pl.String).set(is_empty[column], text) for column, text in self.unused.items())
+        return batch.with_columns(filled).filter(~never_ran)
+
+    def _is_empty(self, cells: pl.Series) -> pl.Series:
+        """The word None is a value that a run had."""
+        texts = cells.cast(pl.String)
+        return self.among(texts, True) & (trimmed(texts) != "None")
 
     def kept(self, batch: pl.DataFrame, columns: Iterable[str], names: bool = False) -> pl.DataFrame:
         gaps = {column: self.among(batch[column], names) for column in columns if batch[column].dtype == pl.String}

@@ -21,6 +21,7 @@ from slopewise.reading.table import ARM, FILE, PART, ROW, SOURCE, Table
 
 # What a spreadsheet would run, or a reader would trim or refuse.
 _NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|{TOTAL_LABEL})$", re.IGNORECASE)
+_TUPLE = re.compile(r"\(\d+(?:,|(?:, ?\d+)+)\)")  # such as layer sizes, which are no amount in brackets
 
 
 def marked(text: str) -> str:
@@ -82,7 +83,7 @@ class Labels:
         """Numbers if the column is of numbers, else text."""
         texts = self._texts(rows, column)
         cells, hint = rows.with_columns(pl.Series(column, texts)), ", as other arms are; for mere names, say `labels`"
-        if self.numbers.attempt(cells, column).null_count() * 2 > len(texts):
+        if any(map(_TUPLE.fullmatch, texts)) or self.numbers.attempt(cells, column).null_count() * 2 > len(texts):
             return self._as_labels(column, texts)
         values = self.numbers.read(cells, column, hint=hint)
         if (values.abs() >= 2**53).any():
@@ -91,6 +92,15 @@ class Labels:
             return list(values.cast(pl.Int64))
         shortest = {f"{value:.13g}": value for value in sorted(values, key=lambda value: -len(repr(value)))}
         return [shortest[f"{value:.13g}"] for value in values]  # 0.1 + 0.2 and 0.3 are one arm
+
+    def settings(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
+        """A tuner's values, which may mix numbers with words and with None."""
+        texts = self._texts(rows, column)
+        candidates = pl.Series(column, ["" if _TUPLE.fullmatch(text) else text for text in texts])
+        is_word = self.numbers.attempt(rows.with_columns(candidates), column).is_null().to_list()
+        found = iter([] if all(is_word) else self.arms(rows.filter(~pl.Series(is_word)), column))
+        words = (None if text == "None" else text for text, own in zip(texts, is_word, strict=True) if own)
+        return [next(words if own else found) for own in is_word]
 
     def each(self, owners: Ints, column: str, values: pl.Series, whose: Callable[[int], str]) -> dict[int, Any]:
         """The one value, other than null, that each owner has in a column."""

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import PurePath
@@ -15,25 +15,33 @@ import polars as pl
 from slopewise.compiled.types import Floats, Ints
 from slopewise.model import checks
 from slopewise.model.arms import FAMILIES, Arms, Space
-from slopewise.model.axes import middle_of
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.features import row_of
 from slopewise.model.history import SKIPPED, History, Past, Rows, checked_split, history_of, intend, state_randomised
 from slopewise.model.metrics import checked_metrics
-from slopewise.model.names import key_of, text_of
+from slopewise.model.names import key_of
 from slopewise.model.periods import PeriodLog
 from slopewise.model.wording import counted
 from slopewise.reading.assembly import Assembly, Cells
 from slopewise.reading.cells import LINE, check_size, summed, summed_cells
-from slopewise.reading.gaps import Gaps, texts_of
+from slopewise.reading.gaps import STATE, Gaps, texts_of
 from slopewise.reading.header import Layout
 from slopewise.reading.labels import Labels, time_unit
 from slopewise.reading.numbers import NumberReader
 from slopewise.reading.outcomes import TRIALS, OutcomeColumns
-from slopewise.reading.points import are_numbers, axis_values, category_names, paired_axes, points_of, searched_space
+from slopewise.reading.points import (
+    are_numbers,
+    axis_values,
+    category_names,
+    paired_axes,
+    points_of,
+    searched_space,
+    stand_in_for,
+)
 from slopewise.reading.running import differenced, refuse_running
 from slopewise.reading.sources import open_table
 from slopewise.reading.table import ARM, CELL, FILE, PART, ROW, SOURCE, Table
+from slopewise.reading.tuners import runs_in, usual_options
 
 Column = str | int
 
@@ -41,7 +49,7 @@ Column = str | int
 def read_history(
     source: object,
     *,
-    episode: Column | Sequence[Column] | None,
+    episode: Column | Sequence[Column] | None = None,
     arm: Column | Sequence[Column] | None = None,
     reward: Column | None = None,
     trials: Column | None = None,
@@ -74,6 +82,9 @@ def read_history(
     **arm_options: Any,
 ) -> History:
     """Read delimited text, JSON, a workbook, Parquet, a pandas or Polars frame, or a list of these.
+
+    It also reads an Optuna study, its `trials_dataframe()` or scikit-learn's `cv_results_` with no columns named: one,
+    a list of studies, or a mapping from the tasks' names.
 
     Args:
         episode, arm: a column, or a list of them for names that are tuples. Without one, the name of each
@@ -113,6 +124,12 @@ def read_history(
     ]
     for option in arm_options.keys() - known:
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
+    if tasks := runs_in(source):
+        source = tasks
+        arm_options = usual_options(tasks, space, arm_options)
+        arm = tasks[0].settings if arm is None else arm
+        reward = tasks[0].reward if reward is None and rate is None else reward
+        missing = "failed" if missing == "error" else missing
     if wide and any(
         given is not None for given in (arm, reward, payoff, squares, coords, None if rate in (0, 1) else rate)
     ):
@@ -133,6 +150,14 @@ def read_history(
     episodes, arms = columns_of(episode, "episode", header), columns_of(arm, "arm", header) or [ARM if wide else SOURCE]
     episodes = episodes or [FILE if arms == [SOURCE] else SOURCE]
     axes, described = columns_of(coords, "coords", header), columns_of(features or None, "features", header)
+    on_axes = {}
+    if space and space.axes:
+        on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms, header), strict=True))
+        if not axes:  # so that names are points of the space
+            arms = sorted(arms, key=lambda column: list(space.axes).index(on_axes[column]))
+            on_axes = {column: on_axes[column] for column in arms}
+    is_exact = (arm_options.get("variance") if space is None else space.variance) == 0
+    implies_search = space is None and is_exact and not (axes or labels or wide or arms == [SOURCE])
     outcomes = OutcomeColumns(
         one.get("reward") or one.get("rate") or CELL,
         None if rate is None else bool(rate),
@@ -151,17 +176,32 @@ def read_history(
     days, traits = [one[what] for what in ("period",) if what in one], [*axes, *filter(None, [one.get("payoff")])]
     wanted = dict.fromkeys([*episodes, *arms, *traits, *days, *described, *outcomes.columns])
     named, renamed = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)], renaming(rename)
-    table = open_table(source, Layout(named, (), header, wide, separator, encoding, sheet, totals, renamed))
+    table = open_table(
+        source,
+        Layout(
+            named,
+            [STATE] if missing == "failed" and header else [],
+            header,
+            wide,
+            separator,
+            encoding,
+            sheet,
+            totals,
+            renamed,
+        ),
+    )
     _check_sources(table, episodes, arms)
     numeric = [*([] if labels else arms), *traits, *described, *outcomes.columns]
     numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
     meant = [text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))]
     gaps = Gaps(numbers, str(missing), missing_values, meant)
-    on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms), strict=True)) if space and space.axes else {}
-    if (arm_options.get("variance") if space is None else space.variance) == 0:
+    gaps.has_none = implies_search
+    if is_exact:
         gaps.hint = "; if such trials failed, set `missing` to 'failed', and to leave them out, to 'skip'"
     if space and gaps.fails:
-        gaps.unused = {column: text_of(middle_of(space.axes[name])) for column, name in on_axes.items()}
+        gaps.unused = {column: stand_in_for(space.axes[name]) for column, name in on_axes.items()}
+    elif implies_search and gaps.fails:
+        gaps.unused = dict.fromkeys(arms, "None")
     others = [*days, *traits, *[PART] * (len(table.parts) > 1)]
     cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative, add_up)
 
@@ -169,18 +209,18 @@ def read_history(
     names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))
     if len(episodes) == 1 and time_unit(table, episodes[0]):
         names, owners = _in_order(names, owners)
-    reader = (
-        partial(axis_values, read, space, on_axes)
-        if space and on_axes and not axes
-        else read.words
-        if labels
-        else read.arms
-    )
-    spelt, places = read.names(arms, reader, isinstance(arm, list | tuple))
+    reader: Callable[..., list[Any]] = read.words if labels else read.arms
+    if space and on_axes and not axes:
+        reader = partial(axis_values, read, space, on_axes)
+    elif implies_search:
+        reader = read.settings
+    spelt, places = read.names(arms, reader, isinstance(arm, list | tuple) and not (tasks and len(arms) == 1))
     if not axes and are_numbers(spelt):
         spelt, places = _in_order(spelt, places)
-    if space is None and arm_options.get("variance") == 0 and not (axes or labels or wide or arms == [SOURCE]):
-        space, on_axes, arm_options = searched_space(arms, spelt, arm_options), dict(zip(arms, arms, strict=True)), {}
+    if implies_search:
+        space = searched_space(arms, spelt, arm_options)
+        on_axes = dict(zip(arms, space.axes, strict=True))
+        arm_options = {}
     periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
     whole = Assembly(Cells(cells, names, owners, spelt, places, periods, times))
     check_size(
@@ -231,12 +271,16 @@ def read_history(
         except InputError as error:
             raise InputError(f"{table.label}, episode {name!r}: {error}") from None
     history = history_of(lists[0].space, names, pasts, listed if shared else None)
-    left_out = table.left_out + Counter({SKIPPED: gaps.skipped})
+    left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
     source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
     span = 7 if days and time_unit(table, days[0]) == "week" else 1
     history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative), span, source_name), has_late
     if listed is not None:
         history.arms = listed
+    if gaps.unfinished:
+        warnings.warn(
+            f"{table.label}: left out {counted(gaps.unfinished, 'queued, running or pruned run')}", stacklevel=2
+        )
     if left_out["another table"]:
         warnings.warn(
             f"{table.label}: other tables have {counted(left_out['another table'], 'row')}, which will not be read",

@@ -25,7 +25,7 @@ def _bare(cells: pl.Series) -> pl.Series:
     """Cells without what surrounds the digits. A percent sign becomes an exponent, which loses no digits."""
     cells = cells.str.replace_many(list(_FULL_WIDTH), list(_FULL_WIDTH.values()))
     cells = trimmed(cells).str.replace(r"^'", "").str.replace(r'^="(.*)"$', "$1").str.replace_all("[−–]", "-")
-    cells = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(rf"^([-+]?)\s*{_CODE}\s*", "$1")
+    cells = cells.str.replace(r"^\((.*[^,])\)$", "-$1").str.replace(rf"^([-+]?)\s*{_CODE}\s*", "$1")
     return cells.str.replace(rf"\s*{_CODE}$", "").str.replace(r"\s*%$", "e-2").str.replace(r"(\d)[.,]--?$", "$1")
 
 

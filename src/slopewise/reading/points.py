@@ -1,5 +1,6 @@
 """Where a table's arms lie: by their names, or by columns of coordinates."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.model.arms import Space
-from slopewise.model.axes import Axis, Choices, middle_of, values_of
+from slopewise.model.axes import AnyAxis, Axis, Choices, middle_of, values_of
 from slopewise.model.errors import InputError, some
 from slopewise.model.names import key_of, text_of
 from slopewise.reading.assembly import Assembly
@@ -15,6 +16,7 @@ from slopewise.reading.header import header_key
 from slopewise.reading.labels import Labels
 
 MOST_LISTED = 20  # values of a setting, past which it is a range
+_PREFIX = re.compile(r"^(?:params?[_.:]|config[/.])")  # Optuna's, scikit-learn's, MLflow's and Ray Tune's
 
 
 def are_numbers(names: list[Any]) -> bool:
@@ -26,14 +28,40 @@ def category_names(space: Space | None) -> list[str]:
     return [text_of(value) for axis in axes if isinstance(axis, Choices) and not axis.ordered for value in axis.values]
 
 
-def paired_axes(space: Space, columns: list[str]) -> list[str]:
-    """The axis that each column is for: the one of its name if all have one, and else in order."""
-    by_key = {header_key(name): name for name in space.axes}
-    if set(map(header_key, columns)) <= set(by_key):
-        return [by_key[header_key(column)] for column in columns]
-    if len(columns) != len(space.axes):
-        raise InputError(f"the space has the axes {some(space.axes)}; name a column for each, as `arm` or as `coords`")
-    return list(space.axes)
+def parameter_in(column: str) -> str:
+    """Return a column's name without what a tuner put before it, as in `params_depth`."""
+    return _PREFIX.sub("", column) or column
+
+
+def paired_axes(space: Space, columns: list[str], has_header: bool) -> list[str]:
+    """Return the axis that each column is for. They go by name, unless there are no names to go by or to mix up."""
+    paired = [_axis_named(space, column) for column in columns]
+    found = [name for name in paired if name is not None]
+    if len(set(found)) == len(columns):
+        return found
+    if len(columns) == len(space.axes) and (len(columns) == 1 or space.is_implied or not has_header):
+        return list(space.axes)
+    strangers = [column for column, name in zip(columns, paired, strict=True) if name is None or found.count(name) > 1]
+    raise InputError(
+        f"the space has the axes {some(space.axes)}, and it cannot be told which is meant by {some(strangers)}; "
+        "name a column for each, as `arm` or as `coords`, and give columns and axes the same names"
+    )
+
+
+def _axis_named(space: Space, column: str) -> str | None:
+    """A pipeline's step may go before the name, as in `param_svc__C`."""
+    for spelling in (column, parameter_in(column), column.rpartition("__")[2]):
+        alike = [name for name in space.axes if header_key(name) == header_key(spelling)]
+        if spelling in alike:
+            return spelling
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
+def stand_in_for(axis: AnyAxis) -> str:
+    """Return what an empty cell means: None if the axis lists that, and else that the run had no use for the axis."""
+    return "None" if isinstance(axis, Choices) and None in axis.values else text_of(middle_of(axis))
 
 
 def searched_space(columns: list[str], points: list[Any], options: dict[str, Any]) -> Space:
@@ -42,11 +70,13 @@ def searched_space(columns: list[str], points: list[Any], options: dict[str, Any
     for column, cells in zip(
         columns, zip(*(p if isinstance(p, tuple) else (p,) for p in points), strict=True), strict=True
     ):
-        axes[column] = values = list(dict.fromkeys(cells))
+        name = parameter_in(column) if len(set(map(parameter_in, columns))) == len(columns) else column
+        axes[name] = list(dict.fromkeys(cells))
+        values = [value for value in axes[name] if value is not None]
         if len(values) > MOST_LISTED and are_numbers(values):
             low, high = min(values), max(values)
             scale = "log" if low > 0 and float(np.median(values)) - low < (high - low) / 5 else "linear"
-            axes[column] = Axis(low, high, scale=options.get("scale", scale))
+            axes[name] = Axis(low, high, scale=options.get("scale", scale))
     return Space(axes, **{name: value for name, value in options.items() if name in ("family", "goal", "variance")})
 
 
@@ -60,6 +90,7 @@ def axis_values(read: Labels, space: Space, on_axes: dict[str, str], rows: pl.Da
         )
     else:
         known = {key_of(value).casefold(): value for value in axis.values}
+        known |= {str(value).casefold(): value for value in axis.values if isinstance(value, tuple)}
         values = [known.get(key_of(text).casefold(), text) for text in read.words(rows, column)]
     # Past episodes may have had a wider range, but not one that lies elsewhere.
     held = axis.holds(axis.coordinates(values, column)).any() or (isinstance(axis, Choices) and axis.ordered)
@@ -91,7 +122,15 @@ def points_of(
         points = [tuple(axis[pair] for axis in found) for pair in pairs]
     else:
         points = [names[arm] if isinstance(names[arm], tuple) else (names[arm],) for arm in whole.pair_arms.tolist()]
-    if space is None or list(on_axes.values()) == list(space.axes):
+    if space is None:
         return points
-    middle = {name: middle_of(axis) for name, axis in space.axes.items()}  # for those that the file lacks
-    return [tuple((middle | dict(zip(on_axes.values(), point, strict=True))).values()) for point in points]
+    middle = {name: middle_of(axis) for name, axis in space.axes.items()}  # for an axis that a run had no use for
+    ranges = {name for name, axis in space.axes.items() if isinstance(axis, Axis)}
+
+    def placed(point: tuple[Any, ...]) -> tuple[Any, ...]:
+        pairs = zip(on_axes.values(), point, strict=True)
+        return tuple(
+            (middle | {name: value for name, value in pairs if value is not None or name not in ranges}).values()
+        )
+
+    return list(map(placed, points))

@@ -16,6 +16,7 @@ from slopewise.reading.header import TITLE_ROWS, Layout
 from slopewise.reading.summaries import TOTAL_LABEL, always_labelled
 from slopewise.reading.table import BATCH, LABEL, ROW, Part, Table
 from slopewise.reading.text import read_text
+from slopewise.reading.tuners import Runs
 from slopewise.reading.workbook import read_workbook
 
 # A zip archive, a compound file, and the bare xls streams that simple exporters write.
@@ -28,6 +29,8 @@ def open_table(source: object, layout: Layout) -> Table:
     parts: list[Part] = []
     for one in source if isinstance(source, list | tuple) and source else [source]:
         label = str(one) if isinstance(one, str | os.PathLike) else "the data frame"
+        if isinstance(one, Runs):
+            label = f"the task {one.name!r}"
         with _reading(label):
             found = _parts(label, one, layout)
         if found[0].name is not None and any(part.label == found[0].label for part in parts):
@@ -45,6 +48,8 @@ def headings_in(source: object, **layout: Any) -> list[str]:
 
 
 def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
+    if isinstance(source, Runs):
+        return [_polars_part(label, source.name, source.table.lazy(), layout)]
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return [_polars_part(label, None, source.lazy(), layout)]
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):

@@ -51,6 +51,8 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     listed = bool(re.match(r"\s*\[\s*\{", "".join(filled[:2])))
     if separator is None and (listed or 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled)):
         return _json_part(label, name, partial(_records, label, opened, listed), layout)
+    if separator is None and filled[0].strip() == "{":
+        raise InputError(f"{label} is one JSON object; its records must be an array at the top, or one to a line")
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise InputError(f"separator must be one character, not {separator!r}")
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))

@@ -16,7 +16,7 @@ LABEL_ROOM = 1.3, 3.3  # the percent of a chart that one letter takes, on a wide
 
 
 class Curve(NamedTuple):
-    """NaN leaves a gap. `style` is a class of the page's."""
+    """NaN leaves a gap. `style` is a class of the page's; with "points" among its words, no line joins them."""
 
     style: str
     x: ArrayLike
@@ -73,13 +73,14 @@ def chart(
     for curve, table in zip(curves, tables, strict=True):
         stretches = groupby(table.tolist(), lambda row: np.isnan(row).any())
         runs = [[(across(x), *map(up, ys)) for x, *ys in rows] for is_gap, rows in stretches if not is_gap]
+        is_scatter = "points" in curve.style.split()
         points, lone = [point for run in runs for point in run], [run[0] for run in runs if len(run) == 1]
         marks.append(
             Mark(
                 curve.style,
-                "".join(_path((x, y) for x, y, *_ in run) for run in runs),
+                "" if is_scatter else "".join(_path((x, y) for x, y, *_ in run) for run in runs),
                 "" if curve.low is None else "".join(map(_band, runs)),
-                [(x, y) for x, y, *_ in (points if len(points) <= MOST_DOTS else lone)],
+                [(x, y) for x, y, *_ in (points if is_scatter or len(points) <= MOST_DOTS else lone)],
                 [(x, low, high) for x, _, low, high in lone],
             )
         )

@@ -12,10 +12,11 @@ from slopewise import Study
 from slopewise.lab.backtest import with_and_without_history
 from slopewise.model.arms import Arms
 from slopewise.model.history import History, randomised_part, trusted
-from slopewise.model.names import AnyName, text_of
+from slopewise.model.names import AnyName, shown
 from slopewise.model.wording import counted
 from slopewise.report.charts import Chart, Curve, Scale, chart
 from slopewise.report.rendering import Unit, currency_of, render, unit_for, with_cents
+from slopewise.report.search import SearchView
 from slopewise.study import CONTROL, KEPT, ArmExplanation, Results, Split
 
 MOST_ARMS, MOST_COLOURS, MOST_PAST_CURVES, REPLAYS = 12, 6, 30, 20
@@ -74,11 +75,15 @@ class View:
         self.payoff = Unit(2, money)
         self._has_cents = any(with_cents(row.arm, told.arm_name) != row.arm for row in told.arms)
 
+    @cached_property
+    def search(self) -> SearchView | None:
+        return None if self.told.search is None else SearchView(self.told)
+
     def label(self, arm: AnyName) -> str:
         """Return an arm's name. If any price has cents, all are shown with theirs."""
         if self._has_cents and type(arm) is int:
             arm = float(arm)
-        return text_of(with_cents(arm, self.told.arm_name))
+        return shown(with_cents(arm, self.told.arm_name))
 
     @property
     def has_broken_limits(self) -> bool:
@@ -174,7 +179,9 @@ def episode_page(
         study=study.name,
         view=View(results, currency, curves),
         made=time.time(),
-        backtest=with_and_without_history(past, *study.strategy, REPLAYS, progress),
+        backtest=None
+        if results.explanation.search
+        else with_and_without_history(past, *study.strategy, REPLAYS, progress),
     )
 
 

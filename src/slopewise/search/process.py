@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.axes import Axis, Choices
+from slopewise.search.scores import Warps
 
 LEVEL = 10.0  # the variance of the level, which stands for any
 ADDITIVE, NUGGET = 0.5, 0.02  # the shares of the variance that are expected to be those
@@ -102,6 +103,8 @@ class Sample:
         by_axis = geometry.owners[:, None] == np.arange(geometry.count)
         self.squares = 5 * ((points[:, None] - points) ** 2).reshape(len(points) ** 2, -1) @ by_axis
         self.effects, self.scores = effects @ effects.T, scores
+        self.warps: Warps | None = None  # if given, a fit puts the likeliest of them in place of the scores
+        self.warp = 0  # which that was
         self.noises = np.ones(len(scores)) if trials is None else 0.5 + 0.5 / np.maximum(trials, 1)
 
 
@@ -118,6 +121,11 @@ def likeliest_unit(scores: Floats, centres: Floats) -> float:
     if squares < 1e-12 or len(scores) < 2:
         return 1.0
     return float((along + math.sqrt(along**2 + 4 * squares * (len(scores) - 1))) / (2 * squares))
+
+
+def _likeliest_warp(warps: Warps, root: Floats) -> int:
+    squares = ((warps.scores @ root.T) ** 2).sum(axis=1)
+    return int((warps.log_slopes.sum(axis=1) - len(root) / 2 * np.log(squares)).argmax())
 
 
 def fitted(
@@ -140,6 +148,9 @@ def fitted(
             covariance = smooth + own + (LEVEL + shared)
             covariance.flat[:: count + 1] += sizes[-1] * sample.noises
             root = inverse_root(covariance)
+            if sample.warps:
+                sample.warp = _likeliest_warp(sample.warps, root)
+                sample.scores = sample.warps.scores[sample.warp]
             scores, middle = root @ sample.scores, root @ (centres + np.zeros(count))
             pull = (likeliest_unit(scores, middle) * scores - middle) @ root
             weights = (pull[:, None] * pull - root.T @ root) / 2

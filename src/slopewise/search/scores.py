@@ -1,5 +1,7 @@
 """Rewards of any size, with outliers and failures, on one scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from slopewise.compiled.types import Floats, Ints
@@ -9,6 +11,11 @@ from slopewise.model.payoffs import gains
 from slopewise.model.periods import PeriodLog
 
 NEAR, FAR = 0.25, 30.0  # the share of results that set the unit of a gap to the best; and the units that count at most
+FEWEST_LEVELS = 16  # different values, under which ranks are the safer scores
+WAYS = 7
+SHARPEST = 1.0  # the least offset, as a multiple of the lower quartile of the gaps
+FLATTEST = 10.0  # the largest, as a multiple of the upper quartile
+WILD = 100.0  # times the upper quartile, at which a gap is capped
 
 
 def scores_of(values: Floats) -> Floats:
@@ -29,6 +36,31 @@ def scores_of(values: Floats) -> Floats:
     unit = np.interp(NEAR * (len(gaps) - 1), np.arange(len(gaps)), gaps)
     logs = -np.log1p(np.fmin((levels[-1] - values) / unit, min(FAR, gaps[-1] / unit)))
     return np.asarray((ranks + (logs - logs.mean()) / logs.std()) / 2)
+
+
+class Warps(NamedTuple):
+    """Several ways to turn the same values into scores, for a fit to choose among."""
+
+    scores: Floats  # (ways, n)
+    log_slopes: Floats  # (ways, n) of each score by its value, which makes the ways' likelihoods comparable
+
+
+def warps_of(values: Floats) -> Warps | None:
+    """Return scores that go by the log of the gap to the best, plus an offset; None if too few values differ.
+
+    A small offset spreads out the best values, as a sharp optimum needs. A large one leaves the values as they are, as
+    noise and smooth bowls need: ranks would blow up the least differences among the best into a rugged landscape.
+    """
+    gaps = np.fmax.reduce(values, initial=-np.inf) - values
+    levels = np.unique(gaps[np.isfinite(gaps)])
+    if len(levels) < FEWEST_LEVELS:
+        return None
+    near, usual = np.quantile(levels, [NEAR, 1 - NEAR])
+    gaps = np.fmin(gaps, min(levels[-1], WILD * usual))
+    offsets = np.geomspace(SHARPEST * near, FLATTEST * usual, WAYS)[:, None]
+    logs = -np.log(gaps + offsets)
+    stds = logs.std(axis=1, keepdims=True)
+    return Warps((logs - logs.mean(axis=1, keepdims=True)) / stds, logs - np.log(stds))
 
 
 def results_of(arms: Arms, counts: Floats, log: PeriodLog) -> tuple[Ints, Floats]:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.search.guide import Guide, correlation, thinned
 from slopewise.search.process import LEVEL, Geometry, Places, Sample, fitted, inverse_root, likeliest_unit
-from slopewise.search.scores import scores_of
+from slopewise.search.scores import Warps, scores_of, warps_of
 
 UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
 # Where it is alike: the variances of how far it follows the past's average, of how far it leans to one past episode
@@ -24,6 +24,7 @@ FREE_FOLLOWING = 0.3  # the first, where it is unrelated
 BOLDNESS, GUIDED_BOLDNESS = 1.15, 0.85
 CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
 MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 5, 0.1
+WARPED_STEPS = 8  # of a fit that also chooses how values become scores
 
 
 class Spots(NamedTuple):
@@ -48,6 +49,10 @@ def spots_of(geometry: Geometry, guide: Guide | None, points: Floats, keys: Sequ
     )
 
 
+def _without_past(spots: Spots) -> Spots:
+    return spots._replace(past=spots.past[:, :0])
+
+
 class Part(NamedTuple):
     settings: Floats
     sign: float  # of the past's average in its centre
@@ -58,7 +63,10 @@ class Part(NamedTuple):
 
 
 class Surface:
-    """`values` at the `tried` spots are the higher the better, and NaN for a failure. Each is of `trials`, if given."""
+    """`values` at the `tried` spots are the higher the better, and NaN for a failure. Each is of `trials`, if given.
+
+    Spots that are `barred`, as by a limit, still show the shape of the values. A second surface learns where they lie.
+    """
 
     def __init__(
         self,
@@ -68,17 +76,31 @@ class Surface:
         tried: Spots,
         values: Floats,
         trials: Floats | None = None,
+        barred: Bools | None = None,
     ) -> None:
         self.geometry, self.is_exact, self._weights = geometry, trials is None, weights.astype(np.float32)
         self.all_scores = scores_of(values) if len(values) else values
         rows = thinned(self.all_scores, MOST_POINTS, MOST_POINTS // 2)
         self.tried, self.scores = tried.at(rows), self.all_scores[rows]
+        self._barred = np.zeros(len(values), np.bool_) if barred is None else barred
+        self._is_open = ~self._barred[rows]
+        self._openness = None
+        if self._barred.any() and self._is_open.any():
+            self._openness = Surface(geometry, None, np.zeros(0), _without_past(tried), 1.0 - self._barred)
         sample = (
             Sample(geometry, self.tried.places, self.scores, None if trials is None else trials[rows])
             if len(rows)
             else None
         )
+        # Past episodes' scores go by rank, so exact results that are set against them must too.
+        warps = warps_of(values) if guide is None or trials is not None else None
+        if sample and warps:
+            sample.warps = Warps(warps.scores[:, rows], warps.log_slopes[:, rows])
         parts = [self._fitted(Part(geometry.usual, 0.0, (FREE_FOLLOWING, 0.0)), sample, 1.0)]
+        if sample and warps:
+            self.scores = sample.scores
+            self.all_scores = warps.scores[sample.warp]
+            sample.warps = None
         if guide:
             usual = np.array([*guide.settings[:-3], *(geometry.usual[-3:] + np.log([OWN, OWN, 1]))])
             parts.append(self._fitted(Part(usual, 1.0, (FOLLOWING, LEANING)), sample, 0.7))
@@ -123,14 +145,25 @@ class Surface:
         if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1):
             return self._opening(spots, -CONTRARY if begun else 1.0)
         known = pending.followed_by(self.tried)
+        counts_as_best = np.append(np.ones(len(pending.points), np.bool_), self._is_open | (self._openness is None))
         for chance, part, centres, variances in self._predictions(spots.followed_by(known), pending):
-            best = centres[count:].max()
+            best = centres[count:][counts_as_best].max()
             doubts = (GUIDED_BOLDNESS if part.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
             leads = (centres[:count] - best) / doubts
-            total += (
-                chance * doubts * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)) / part.unit
-            )
+            improvement = doubts * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
+            # A trial tells little where the doubt is mostly noise (Huang, Allen, Notz and Zeng, 2006).
+            noise = math.exp(part.settings[-1]) + 1e-4
+            worth = 1 - np.sqrt(noise / (noise + variances[:count]))
+            total += chance * worth * improvement / part.unit
+        if self._openness:
+            means, doubts = self._openness.estimates(_without_past(spots))
+            border = (self._openness.scores.min() + self._openness.scores.max()) / 2
+            total *= ndtr((means - border) / doubts)
         return total
+
+    def leaders(self) -> Ints:
+        """Return the places of the tried spots, the best first and the barred last."""
+        return np.lexsort((-self.all_scores, self._barred))
 
     def _opening(self, spots: Spots, faith: float) -> Floats:
         """One result has no scale. So the first goes where the past did well, and the second where it did less so.
@@ -172,7 +205,14 @@ class Surface:
         if sample is None or len(sample.scores) < FEWEST_TO_FIT:
             return part
         factors, centres = self._factors(part, self.tried), self._centres(part, self.tried)
-        settings = fitted([sample], part.settings, doubt * self.geometry.doubts, STEPS, centres, factors @ factors.T)
+        settings = fitted(
+            [sample],
+            part.settings,
+            doubt * self.geometry.doubts,
+            WARPED_STEPS if sample.warps else STEPS,
+            centres,
+            factors @ factors.T,
+        )
         return part._replace(settings=settings)
 
     def _centres(self, part: Part, spots: Spots) -> Floats:

@@ -36,4 +36,5 @@ from .words import KEPT as KEPT
 from .words import STOP as STOP
 from .words import WINS as WINS
 from .words import ArmExplanation as ArmExplanation
+from .words import Explanation as Explanation
 from .words import lift_of as lift_of

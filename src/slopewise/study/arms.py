@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.compiled.types import Bools
 from slopewise.episode.ranges import first_points, with_point
 from slopewise.episode.state import fresh_state
-from slopewise.episode.terms import EARN, WEEK, Terms
+from slopewise.episode.terms import EARN, FIND, WEEK, Terms
 from slopewise.formats.encoding import encode_name
 from slopewise.model import checks
 from slopewise.model.arms import MOST_COMPARED, Arms, playable, revised
@@ -21,7 +21,7 @@ from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import in_space, is_relative, is_self_placed, joined_arms, subset, with_reference
 from slopewise.model.wording import counted
 from slopewise.study.database.offers import offers_for
-from slopewise.study.database.rows import LISTED, RANGED, STATED, EpisodeRow, Traits
+from slopewise.study.database.rows import LISTED, RANGED, SEEN, STATED, EpisodeRow, Traits
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.flags import check_same_type
 
@@ -217,6 +217,18 @@ def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
                 f"the episode {row.name!r} is new, and in this study each has its own arms: give it `arms`"
             )
         start_afresh(row, first_points(transaction.space), RANGED)
+    elif row.origin == SEEN and row.traits.payoff is None and roams(transaction, row.arms):  # from an earlier release
+        row.origin = RANGED
+
+
+def roams(transaction: Transaction, arms: Arms) -> bool:
+    """Return whether an imported episode with these arms is a search, which may go on to any point of the space."""
+    space = transaction.space
+    if transaction.listed is not None or space.is_implied or not space.axes or any(space.relative_axes):
+        return False
+    points = tuple(point[0] if len(point) == 1 else point for point in arms.values)
+    is_search = space.variance == 0 or (len(space.axes) > 1 and transaction.settings.get("aim") == FIND)
+    return is_search and arms.names == points and not has_payoffs(arms)
 
 
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:

@@ -6,11 +6,14 @@ from contextlib import suppress
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from slopewise.compiled.types import Bools
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.contradiction import warn_of
 from slopewise.episode.decision import Decision, Request, holdout_in_force
 from slopewise.episode.explanation import Explanation
+from slopewise.model import checks
 from slopewise.model.arms import Arms, mask_of
 from slopewise.model.cells import Cell
 from slopewise.model.errors import InputError
@@ -219,6 +222,15 @@ class Episode:
             row.state.fail(place)
             save(transaction, [row])
             transaction.count_recorded(1)
+
+    def cancel(self, arm: Name, *, trials: int = 1) -> None:
+        """As `Bandit.cancel`: pending trials of this arm will never be reported, so another worker may be given it."""
+        trials = checks.whole(trials, "trials")
+        with self._access.writing() as transaction:
+            (row,) = with_counts(transaction, [self._read(transaction)])
+            row.state.withdraw(trials * (np.arange(len(row.arms)) == row.arms.position(arm)))
+            save(transaction, [row])
+            transaction.count_edit()
 
     def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
         """As `Bandit.leave_out`. The gain and the other episodes then go by its other periods."""

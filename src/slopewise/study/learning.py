@@ -21,6 +21,7 @@ from slopewise.model.placing import is_among
 from slopewise.model.transfer import Transfer
 from slopewise.study.access import Access
 from slopewise.study.arms import ensure_arms, offered_in, terms_of
+from slopewise.study.database.counts import arms_by_arrival
 from slopewise.study.database.fits import Fit, stamp_of, stored_transfer
 from slopewise.study.database.loading import bare_episodes, bare_or_new, whole, with_counts
 from slopewise.study.database.plans import with_decisions
@@ -54,6 +55,9 @@ def load_read_only(access: Access, names: Sequence[AnyName], is_closing: bool = 
         for row in rows:
             ensure_arms(transaction, row)
         lesson = Lesson(access, transaction, rows, is_closing=is_closing)
+        if transaction.space.variance == 0 or len(transaction.space.axes) > 1:  # it may have searches
+            for row in rows:
+                row.state.order = arms_by_arrival(transaction, row.id)
     return lesson.learned()
 
 

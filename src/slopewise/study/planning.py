@@ -274,6 +274,7 @@ def _catch_up(transaction: Transaction, row: EpisodeRow, earlier: EpisodeRow, ch
             raise _Changed
         if row.origin == RANGED:
             row.extend(chooser.arms)
+        row.state.patience = chooser.state.patience
     row.state.next_check = earlier.state.next_check
 
 

@@ -15,10 +15,10 @@ from slopewise.model.errors import InputError
 from slopewise.model.history import History, checked_history, distinct_arms, ordinary_part, randomised_part, trusted
 from slopewise.model.transfer import Bounds, CurvePrior, Part, PeriodEffects, Transfer, noting
 from slopewise.model.wording import counted
+from slopewise.search.past import surfaces_of
 from slopewise.transfer.ladders import in_one_frame
 from slopewise.transfer.levelling import levelled, shared_effects
 from slopewise.transfer.sales import learn_from_sales
-from slopewise.transfer.surfaces import surfaces_of
 from slopewise.transfer.windows import widest, window
 
 
@@ -43,11 +43,9 @@ class Learner(metaclass=Configured):
             return Transfer(
                 self.method, notes=("There is no history to learn from yet.", *doubted), arms=history.listed
             )
-        surfaces = (
-            [surfaces_of(history)]
-            if self.guides and space.family == "gaussian" and (space.axes or space.variance == 0)
-            else []
-        )
+        may_be_searched = space.family == "gaussian" and bool(space.axes or space.variance == 0)
+        may_be_searched |= space.family == "bernoulli" and len(space.axes) > 1
+        surfaces = [surfaces_of(history)] if self.guides and may_be_searched else []
         if surfaces and (space.variance == 0 or widest(history) > MOST_COMPARED):
             note = f"Learned from {counted(len(surfaces[0].episodes), 'past episode')}: where their best arms lay."
             return Transfer(self.method, notes=(note, *doubted), learned=tuple(surfaces), space=space)

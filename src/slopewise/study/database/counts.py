@@ -160,3 +160,9 @@ def memos_of(
 def put_memos(transaction: Transaction, rows: Iterable[CountRow]) -> None:
     """Store cells that are remembered and not counted. A row's source is the kind of memo."""
     transaction.put(memos, ((*row[:4], int(row.cell.trials), float(row.cell.total)) for row in rows))
+
+
+def arms_by_arrival(transaction: Transaction, episode: int) -> list[int]:
+    """Return an episode's arms that have counts, in the order in which their first ones came."""
+    query = sa.select(counts.c.arm).where(counts.c.episode == episode).group_by(counts.c.arm)
+    return list(transaction.connection.scalars(query.order_by(sa.func.min(counts.c.arrival), counts.c.arm)))

@@ -15,6 +15,7 @@ from slopewise.study.arms import (
     listed_arms,
     position_in,
     refuse_too_many,
+    roams,
     with_arm,
 )
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
@@ -41,7 +42,7 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
         try:
             if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
                 own = in_study(transaction, theirs)
-                add_own(row, own, SEEN)
+                add_own(row, own, RANGED if past.payoff is None and roams(transaction, own) else SEEN)
                 if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
                     row.traits = row.traits._replace(payoff=own.payoff)
             elif None not in places or row.origin == RANGED:

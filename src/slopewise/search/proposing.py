@@ -17,11 +17,12 @@ EDGE = 0.7  # nats against the end of a range, where a process is always most in
 # Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.
 COARSE, COARSE_TRIALS, PLATEAU = 0.22, 8, 0.3
 LEADERS = 4
+JITTER = 0.1  # of a range, about its middle, so that seeds begin differently
 
 
 def starts_of(guide: Guide | None, surface: Surface, tried: Floats) -> Floats:
     """The coordinates to look near: the best of those that were `tried`, and then past episodes' best."""
-    leaders = tried[np.argsort(-surface.all_scores, kind="stable")[:LEADERS]]
+    leaders = tried[surface.leaders()[:LEADERS]]
     return np.vstack([leaders, *(own.best for own in (guide.episodes[::-1] if guide else ()))])
 
 
@@ -40,7 +41,7 @@ def proposal(
     axes = list(space.axes.values())
     ordered, steps = np.array([(isinstance(axis, Axis) or axis.ordered, 1 / axis.size) for axis in axes]).T
     shares, ranges = rng.random((FAR, len(axes))), steps < FINE
-    shares[0, ordered > 0] = 0.5
+    shares[0, ordered > 0] = 0.5 + JITTER * (2 * shares[0, ordered > 0] - 1)
     if len(starts):
         near = np.column_stack([axis.shares(column) for axis, column in zip(axes, starts.T, strict=True)])
         near = near[np.append(np.arange(len(near)), (len(near) * rng.random(NEAR) ** 2).astype(int))]
