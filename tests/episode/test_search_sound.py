@@ -189,7 +189,7 @@ def test_layer_sizes_are_no_amounts_in_brackets():
     past = sw.read_history(
         table, episode="task", arm=["layers", "alpha"], reward="score", family="gaussian", variance=0
     )
-    assert [setting.layers for setting in past.arms.names] == ["(40,)", "(100,100)"]
+    assert [setting.layers for setting in past.arms.names] == [(40,), (100, 100)]
 
 
 def test_a_search_has_a_page_and_a_plot_of_its_own(run, page):
@@ -209,3 +209,22 @@ def test_a_search_has_a_page_and_a_plot_of_its_own(run, page):
     assert rows_under(page, "How far each past task is trusted")[0][0] == "old"
     assert {"The best so far", "The best settings", "Failures"} < set(page.locator("h2").all_inner_texts())
     assert {"x", "y", "idle", "trial"} <= {axes.get_xlabel() for axes in sw.plot_search(job.explain()).axes}
+
+
+def test_an_imported_study_keeps_its_types_and_constraints():
+    def objective(trial):
+        return trial.suggest_categorical("flag", [True, False]) + trial.suggest_int("n", 10, 5000)
+
+    sampler = optuna.samplers.TPESampler(seed=0, constraints_func=lambda trial: [2000 - trial.params["n"]])
+    study = optuna.create_study(sampler=sampler)
+    study.optimize(objective, n_trials=30)
+    past = sw.read_history(study)
+    assert np.nanmin(past.means) == study.best_value
+    setting = sw.Bandit(past.space, history=past, seed=0).choose()
+    assert (type(setting.flag), type(setting.n)) == (bool, int)
+
+
+def test_a_studys_failures_keep_their_place_among_its_trials(tmp_path):
+    job = sw.Study("s", EXACT, storage=tmp_path / "s.db", aim="find", seed=0).episode("e")
+    results = iter([3, 2, None, 4, None, 1])
+    assert search(job, lambda point: next(results), 6) == job.explain().search.settings

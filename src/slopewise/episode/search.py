@@ -41,6 +41,9 @@ from slopewise.search.surface import Spots, Surface, spots_of
 
 MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
 PLENTY = 3  # trials for each arm, from which it is proved all the same
+FEW_TRIALS = 9  # of an arm, whose total is whole unless rewards are measurements
+AS_GOOD_AS_EXACT = 9  # trials of the median arm
+FEW_EVENTS = 9  # a larger total of one setting's metric is no count of events
 WEIGHED = 32  # picks of one split that each allow for those before; the rest go by rank
 MOST_ROWS, UNTRIED_ROWS = 200, 10  # an explanation of more arms has only the tried ones, and the most promising
 MOST_SPLIT = 1000
@@ -98,7 +101,7 @@ class Search(Chooser):
         trials, totals, _ = self.state.counts
         if self.arms.variance == 0 or len(self.arms) > MOST_COMPARED:
             return False
-        if self.arms.family == "bernoulli" and not ((trials <= PLENTY**2) & (totals % 1 > 0)).any():
+        if self.arms.family == "bernoulli" and not ((trials <= FEW_TRIALS) & (totals % 1 > 0)).any():
             return True
         is_open_ended = self.terms.ranged and more < PLENTY * MANY and not self._is_whole()
         return not is_open_ended and bool(trials.sum() + more >= PLENTY * len(self.arms))
@@ -119,7 +122,7 @@ class Search(Chooser):
     def _is_exact(self, tried: Ints) -> bool:
         """Return whether that is stated, or repeats have given the very same, or averages are as good as exact."""
         trials, totals, scatters = self.state.counts[:, tried]
-        if self.arms.variance == 0 or (len(tried) and np.median(trials) >= PLENTY**2):
+        if self.arms.variance == 0 or (len(tried) and np.median(trials) >= AS_GOOD_AS_EXACT):
             return True
         repeats = np.maximum(trials - 1, 0).sum()
         return self.arms.variance is None and repeats >= EQUAL_REPEATS and bool((scatters <= 1e-20 * totals**2).all())
@@ -129,7 +132,7 @@ class Search(Chooser):
         if self.arms.variance == 0:
             return True
         totals = [sums.total for (name, _, _), sums in self.state.log.metrics.items() if name in self.terms.limits]
-        return not self.is_proving() and any(total % 1 or total > PLENTY**2 for total in totals)
+        return not self.is_proving() and any(total % 1 or total > FEW_EVENTS for total in totals)
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
         super().record(arm, outcome, period)
@@ -306,7 +309,10 @@ class Search(Chooser):
     def _summary(self, surface: Surface, tried: Ints, values: Floats) -> Summary:
         arms = self.arms
         ranks = {arm: rank for rank, arm in enumerate(self.state.order)}
-        places = np.argsort([ranks.get(arm, -1) for arm in tried.tolist()], kind="stable")
+        # An arm with no known place, as a failure in a study has, follows the one before it.
+        known = np.array([ranks.get(arm, -1) for arm in tried.tolist()], np.int64)
+        before = np.maximum.accumulate(np.where(known >= 0, np.arange(len(known)), 0))
+        places = np.argsort(known[before], kind="stable")
         in_order = tried[places].tolist()
         sign = 1 if arms.goal == "max" else -1
         importance = {}

@@ -17,7 +17,7 @@ from slopewise.compiled.blas import one_thread
 from slopewise.compiled.types import Floats
 from slopewise.episode.search import MANY, likeness_of, trust_in_words
 from slopewise.integrations.parameters import MOST_LISTED, Parameters, values_of
-from slopewise.integrations.trials import attributes_of, goal_of, is_feasible, trials_of
+from slopewise.integrations.trials import attributes_of, goal_of, is_sound, trials_of
 from slopewise.model import checks
 from slopewise.model.arms import MOST_AXES
 from slopewise.model.axes import Choices
@@ -30,7 +30,7 @@ from slopewise.search.process import geometry_of
 from slopewise.search.proposing import proposal, starts_of
 from slopewise.search.surface import Spots, Surface, spots_of
 
-NOISE_CHECK = 32  # the number of the trial that repeats the best so far, unless the variance is stated
+NOISE_CHECKS = range(32, 2**63, 32)  # the trials that repeat the best so far, until one repeat has completed
 BRANCH_TURN = 3  # one trial in so many may go to a neglected branch...
 BRANCH_TRIALS = 4  # ...until it has had this many for each of its own parameters, and this many more
 
@@ -115,7 +115,7 @@ class Searching:
 
     def best_params(self, study: Study) -> dict[str, Any]:
         own = self._catch_up(study)
-        sound = [trial for trial in own.trials if trial.state == TrialState.COMPLETE and is_feasible(trial)]
+        sound = list(filter(is_sound, own.trials))
         if not sound:
             raise InputError(f"no trial of the study {own.name!r} has completed within its constraints")
         if not self._is_noisy(own):
@@ -132,11 +132,26 @@ class Searching:
             return self._variance > 0
         return any(min(values) < max(values) for values in own.repeats())
 
+    def _forced(self, own: Seen, trial: FrozenTrial, parameters: Parameters, tried: Floats) -> Floats:
+        """Return the coordinates that this trial must have, and NaN for the others.
+
+        Now and then it repeats the best setting, or goes to a neglected branch.
+        """
+        axes = list(parameters.space.axes.values())
+        repeat = self._to_repeat(own, trial)
+        if repeat and math.prod(axis.size for axis in axes) > MANY:
+            (best,) = parameters.coordinates([repeat])
+            is_in_range = [axis.holds(best[[column]])[0] for column, axis in enumerate(axes)]
+            return np.where(is_in_range, best, math.nan)
+        if trial.number % BRANCH_TURN == BRANCH_TURN - 1:
+            return _neglected_branch(parameters, tried)
+        return np.full(len(axes), math.nan)
+
     def _to_repeat(self, own: Seen, trial: FrozenTrial) -> dict[str, Any] | None:
         """Return the best setting, if this is the one trial that tells noise from a rugged objective."""
-        if self._variance is not None or trial.number != NOISE_CHECK or own.repeats():
+        if self._variance is not None or trial.number not in NOISE_CHECKS or own.repeats():
             return None
-        sound = [other for other in own.trials if other.state == TrialState.COMPLETE and is_feasible(other)]
+        sound = list(filter(is_sound, own.trials))
         return dict(max(sound, key=lambda other: own.sign * other.values[0]).params) if sound else None
 
     def explain(self, study: Study) -> str:
@@ -206,16 +221,7 @@ class Searching:
             )
             (fixed,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
             fixed[place := list(parameters.distributions).index(name)] = math.nan
-            if (repeat := self._to_repeat(own, trial)) and math.prod(
-                axis.size for axis in parameters.space.axes.values()
-            ) > MANY:
-                (best,) = parameters.coordinates([repeat])
-                best[~np.array([axis.holds(best[[k]])[0] for k, axis in enumerate(parameters.space.axes.values())])] = (
-                    math.nan
-                )
-                fixed = np.where(np.isnan(fixed), best, fixed)
-            elif trial.number % BRANCH_TURN == BRANCH_TURN - 1:
-                fixed = np.where(np.isnan(fixed), _neglected_branch(parameters, np.vstack([coords, waiting])), fixed)
+            fixed = np.where(np.isnan(fixed), self._forced(own, trial, parameters, np.vstack([coords, waiting])), fixed)
 
             def as_asked(candidates: Floats) -> Floats:
                 candidates = np.where(np.isnan(fixed), candidates, fixed)

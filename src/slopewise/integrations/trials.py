@@ -17,6 +17,7 @@ from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
 from slopewise.model.errors import InputError
 from slopewise.model.outcomes import checked_outcome
+from slopewise.reading.tuners import constraints_of
 
 
 def goal_of(study: Study) -> str:
@@ -39,10 +40,9 @@ def attributes_of(study: Study) -> dict[str, Any]:
     return attributes
 
 
-def constraints_of(trial: FrozenTrial) -> list[float]:
-    """A trial keeps to them if none is above 0."""
-    found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()
-    return list(found.values() if isinstance(found, dict) else found)
+def is_sound(trial: FrozenTrial) -> bool:
+    """Return whether it completed, with a finite value and within its constraints."""
+    return trial.state == TrialState.COMPLETE and math.isfinite(trial.values[0]) and is_feasible(trial)
 
 
 def is_feasible(trial: FrozenTrial) -> bool:

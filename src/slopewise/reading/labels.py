@@ -1,9 +1,11 @@
 """Turning the cells that name episodes and arms into names."""
 
+import ast
 import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -99,7 +101,7 @@ class Labels:
         candidates = pl.Series(column, ["" if _TUPLE.fullmatch(text) else text for text in texts])
         is_word = self.numbers.attempt(rows.with_columns(candidates), column).is_null().to_list()
         found = iter([] if all(is_word) else self.arms(rows.filter(~pl.Series(is_word)), column))
-        words = (None if text == "None" else text for text, own in zip(texts, is_word, strict=True) if own)
+        words = (_literal(text) for text, own in zip(texts, is_word, strict=True) if own)
         return [next(words if own else found) for own in is_word]
 
     def each(self, owners: Ints, column: str, values: pl.Series, whose: Callable[[int], str]) -> dict[int, Any]:
@@ -151,6 +153,14 @@ class Labels:
             message = f"{where}: {'; '.join(alike)} are kept apart; if they are one, join them with `rename`"
             warnings.warn(message, stacklevel=2)
         return list(texts)
+
+
+def _literal(text: str) -> AnyName:
+    """Return None, a boolean or a tuple of whole numbers as Python writes them, and any other text as it is."""
+    if text in ("None", "True", "False") or _TUPLE.fullmatch(text):
+        with suppress(SyntaxError):  # as for a leading zero
+            return ast.literal_eval(text)
+    return text
 
 
 def time_unit(table: Table, column: str) -> str | None:

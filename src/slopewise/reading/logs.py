@@ -126,7 +126,7 @@ def read_history(
         raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
     if tasks := runs_in(source):
         source = tasks
-        arm_options = usual_options(tasks, space, arm_options)
+        arm_options = usual_options(tasks, space, arm_options, reward or rate)
         arm = tasks[0].settings if arm is None else arm
         reward = tasks[0].reward if reward is None and rate is None else reward
         missing = "failed" if missing == "error" else missing

@@ -76,7 +76,9 @@ def searched_space(columns: list[str], points: list[Any], options: dict[str, Any
         if len(values) > MOST_LISTED and are_numbers(values):
             low, high = min(values), max(values)
             scale = "log" if low > 0 and float(np.median(values)) - low < (high - low) / 5 else "linear"
-            axes[name] = Axis(low, high, scale=options.get("scale", scale))
+            axes[name] = Axis(
+                low, high, scale=options.get("scale", scale), integer=all(type(value) is int for value in values)
+            )
     return Space(axes, **{name: value for name, value in options.items() if name in ("family", "goal", "variance")})
 
 

@@ -27,24 +27,32 @@ class Runs(NamedTuple):
 
 def runs_in(source: object) -> list[Runs] | None:
     """Return the tasks of one such source, of a list of them, or of a mapping from names; None for any other."""
+    found: list[Runs | None]
     if runs := _runs_of(source, None):
-        return [runs]
-    if isinstance(source, Mapping):
+        found = [runs]
+    elif isinstance(source, Mapping):
         found = [_runs_of(one, str(name)) for name, one in source.items()]
     elif isinstance(source, list | tuple):
-        found = [_runs_of(one, None) for one in source]
+        found = [_runs_of(one, None, f"runs {number}") for number, one in enumerate(source, 1)]
     else:
         return None
     if not found or None in found:
         return None
-    tasks = [runs for runs in found if runs]
+    tasks = [runs for runs in found if runs and runs.settings]
+    if tasks and len(tasks) < len(found):
+        empty = [runs.name for runs in found if runs and not runs.settings]
+        warnings.warn(f"left out {some(empty)}, with no trial that has parameters", stacklevel=3)
+    if not tasks:
+        raise InputError("there is no trial with parameters")
     settings = list(dict.fromkeys(column for runs in tasks for column in runs.settings))
     return [_with_columns(runs, settings) for runs in tasks]
 
 
-def usual_options(tasks: Sequence[Runs], space: Space | None, given: Mapping[str, Any]) -> dict[str, Any]:
+def usual_options(
+    tasks: Sequence[Runs], space: Space | None, given: Mapping[str, Any], reward: object
+) -> dict[str, Any]:
     """Return the options for `Arms` that go with such runs: exact results of any size, and the tuner's own goal."""
-    goals = {runs.goal for runs in tasks if runs.goal}
+    goals = {runs.goal for runs in tasks if runs.goal and reward in (None, runs.reward)}
     stated = given.get("goal") if space is None else space.goal
     goals.update([stated] if stated else [])
     if len(goals) > 1:
@@ -56,17 +64,23 @@ def usual_options(tasks: Sequence[Runs], space: Space | None, given: Mapping[str
     return {"family": "gaussian", "variance": 0, "goal": goals.pop(), **given}
 
 
-def _runs_of(source: Any, name: str | None) -> Runs | None:
+def constraints_of(trial: Any) -> list[float]:
+    """Return an Optuna trial's. It keeps to them if none is above 0."""
+    found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()
+    return list(found.values() if isinstance(found, dict) else found)
+
+
+def _runs_of(source: Any, name: str | None, unnamed: str = "runs") -> Runs | None:
     if "optuna" in sys.modules and isinstance(source, sys.modules["optuna"].Study):
         return _of_study(source, name or source.study_name)
     if isinstance(source, Mapping) and "params" in source and any(str(key).startswith("mean_test_") for key in source):
-        return _of_cv_results(source, name or "runs")
+        return _of_cv_results(source, name or unnamed)
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         columns = list(map(str, source.columns))
         if {"params", "mean_test_score"} <= set(columns) and all(isinstance(one, Mapping) for one in source["params"]):
-            return _of_cv_results(source, name or "runs")
+            return _of_cv_results(source, name or unnamed)
         if {"number", "value", "state"} <= set(columns) and any(column.startswith("params_") for column in columns):
-            return _of_trials({column: source[column].tolist() for column in source.columns}, name or "runs", None)
+            return _of_trials({column: source[column].tolist() for column in source.columns}, name or unnamed, None)
     return None
 
 
@@ -74,15 +88,14 @@ def _of_study(study: Any, name: str) -> Runs:
     if len(study.directions) != 1:
         raise InputError(f"the study {name!r} has several objectives, and a search takes one")
     trials = study.get_trials(deepcopy=False)
-    columns = {"value": [trial.value for trial in trials], "state": [trial.state.name for trial in trials]}
+    values = [None if any(excess > 0 for excess in constraints_of(trial)) else trial.value for trial in trials]
+    columns = {"value": values, "state": [trial.state.name for trial in trials]}
     columns |= _parameters([trial.params for trial in trials], "params_")
     return _of_trials(columns, name, "max" if study.direction.name == "MAXIMIZE" else "min")
 
 
 def _of_trials(columns: Mapping[str, list[Any]], name: str, goal: str | None) -> Runs:
     settings = [column for column in columns if column.startswith("params_")]
-    if not settings:
-        raise InputError(f"the study {name!r} has no trials with parameters")
     return Runs(name, _table(columns), settings, "value", goal)
 
 
@@ -101,6 +114,14 @@ def _of_cv_results(results: Any, name: str) -> Runs:
 def _parameters(settings: Sequence[Mapping[str, Any]], prefix: str) -> dict[str, list[Any]]:
     """Return a column for each parameter. A run that had no use for one has NaN there, since None is a value."""
     names = dict.fromkeys(name for setting in settings for name in setting)
+    for name in names:
+        values = [plain(setting[name]) for setting in settings if name in setting]
+        ints = {value for value in values if type(value) is int}
+        if clashes := ints & {value for value in values if type(value) is float}:
+            value = min(clashes)
+            raise InputError(
+                f"{name!r} is {value} in some runs and {float(value)} in others, and one axis cannot hold both"
+            )
     return {
         prefix + name: [str(plain(setting[name])) if name in setting else math.nan for setting in settings]
         for name in names

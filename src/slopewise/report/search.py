@@ -32,6 +32,8 @@ class SearchView:
         ranks = np.argsort(-results if told.goal == "max" else results, kind="stable")  # NaN comes last
         self.ranked = ranks[: len(results) - len(self.failed)].tolist()
         self.leaders = self.ranked[:MOST_SETTINGS]
+        if told.best in summary.settings and summary.settings.index(told.best) not in self.leaders:
+            self.leaders.append(summary.settings.index(told.best))  # with noise, it need not be among the luckiest
         self.unit = unit_for((summary.results[place],) * 3 for place in self.leaders)
         self.axes = list(summary.importance or summary.values)[:MOST_AXES]
         self.shown = _without_outliers(self.ranked, results)
