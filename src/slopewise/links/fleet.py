@@ -15,7 +15,7 @@ from slopewise.compiled.jit import ENTRIES, unchecked
 from slopewise.compiled.threads import thread_count
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
-from slopewise.links.budget import WRITTEN_OFF, choose_within, fresh_budget, record_within
+from slopewise.links.budget import WRITTEN_OFF, fresh_budget
 from slopewise.links.following import LARGEST
 from slopewise.links.hints import WIDTH, no_hints
 from slopewise.links.learning import Chain
@@ -23,12 +23,14 @@ from slopewise.links.light import rates_of
 from slopewise.links.network import (
     Closed,
     Network,
+    choose_limited_links,
     choose_link,
     choose_links,
     counts_in,
     first_impossible,
     fresh_links,
     record_calmly,
+    record_limited_links,
     record_link,
     record_links,
 )
@@ -164,17 +166,16 @@ class Fleet:
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
         if len(heard) and not self._maximises:
             raise InputError("hints are for arms whose goal is 'max'")
-        if self._budget is not None:
-            unchecked(choose_within)(self._network, self._budget, links, mask, times, heard, picks)
-            return picks
+        choose = unchecked(choose_links if self._budget is None else choose_limited_links)
 
         def work(thread: int, low: int, high: int) -> None:
             network = self._network
             if thread:
                 network = network._replace(rates=network.rates._replace(scratch=np.empty_like(network.rates.scratch)))
-            unchecked(choose_links)(network, links, mask, allowed is not None, times, heard, picks, low, high)
+            choose(network, self._budget, links, mask, allowed is not None, times, heard, picks, low, high)
 
-        _spread(work, links, 1 if len(heard) else _threads_for(links))  # what is shared is learned in order
+        is_serial = len(heard) or self._budget is not None  # links then share what they learn, or their scratch
+        _spread(work, links, 1 if is_serial else _threads_for(links))
         return picks
 
     def record(
@@ -197,8 +198,8 @@ class Fleet:
             arm, won, sent = only(picks), only(rewards), trials if type(trials) is int else only(trials)
             fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
             if fits and sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
-                cells, unforgotten, held, hold, _, _ = self._links
-                if ENTRIES[record_calmly](cells, unforgotten, held, hold, link, arm, float(won)):
+                cells, unforgotten, held, hold, _, _, unprobed, pending = self._links
+                if ENTRIES[record_calmly](cells, unforgotten, held, hold, unprobed, pending, link, arm, float(won)):
                     return
             time = NAN if now is None else only(now)
             if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
@@ -223,15 +224,15 @@ class Fleet:
         if (place := first_impossible(won, sent)) >= 0:
             count = checks.whole(sent[place % len(sent)], f"trials[{place}]")
             checks.number(won[place], f"rewards[{place}], out of {counted(count, 'trial')},", 0, count)
-        threads = 1 if self._hints.scale[WIDTH] else _threads_for(links)
+        threads = 1 if self._hints.scale[WIDTH] or self._budget is not None else _threads_for(links)
         while len(self._closed) < threads:
             self._closed.append(
                 Closed(np.zeros((SHARED_EPISODES, 3, self._count)), np.zeros(SHARED_EPISODES, np.int64))
             )
 
         def work(thread: int, low: int, high: int) -> int:
-            return unchecked(record_links)(
-                self._network, links, arms, won, sent, times, self._closed[thread], low, high
+            return unchecked(record_links if self._budget is None else record_limited_links)(
+                self._network, self._budget, links, arms, won, sent, times, self._closed[thread], low, high
             )
 
         closed = _spread(work, links, threads)
@@ -239,20 +240,20 @@ class Fleet:
             parts = [(ring.counts[:n], ring.places[:n]) for ring, n in zip(self._closed, closed, strict=False)]
             counts, places = map(np.concatenate, zip(*parts, strict=True))
             self._learn(counts[places.argsort()])
-        if self._budget is not None and unchecked(record_within)(self._network, self._budget, links, arms, won, sent):
+        if self._budget is not None and not self._has_warned and self._budget.accounts[links, WRITTEN_OFF].any():
             self._warn_once(self._budget.limit)
 
     def _warn_once(self, limit: float) -> None:
-        if not self._has_warned:
-            self._has_warned, link = True, self.over_limit.argmax()
-            cause = f"no rate keeps link {link} within a max_failure of {limit:g}, so it uses its safest"
-            warnings.warn(f"{cause}. `over_limit` shows such links; this is said only once", stacklevel=4)
+        self._has_warned = True
+        link = self.over_limit.argmax()
+        cause = f"no rate keeps link {link} within a max_failure of {limit:g}, so it uses its safest"
+        warnings.warn(f"{cause}. `over_limit` shows such links; this is said only once", stacklevel=4)
 
     def reset(self, ids: ArrayLike) -> None:
         """End these links' episodes. What they saw is shared, and they start again from the common prior."""
         chosen, links = np.unique(indices(ids, "ids", self._size)), self._links
         finished = counts_in(links.cells[chosen[links.cells[chosen, :, 0].any(axis=1)][-SHARED_EPISODES:]])
-        for values in (links.cells, links.unforgotten, links.hold, links.changes):
+        for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
             values[chosen] = 0
         tracks = self._tracks
         tracks.left[chosen], tracks.recent[chosen], tracks.state[chosen] = fresh_tracks(1, self._count)

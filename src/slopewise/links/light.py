@@ -26,6 +26,8 @@ WIDTH = 0.6  # standard deviations in the bound, per √(1 + log pulls)
 GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
 UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
 UNLEARNED_WIDTH = 0.6  # the share of that width which the unlearned chain gets
+REFUTING = 3.0  # standard errors between a link's own packets and what it borrowed, at which it goes by its own
+PULLS = 4  # the row of scratch that a caller may fill
 HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
 
 
@@ -53,7 +55,7 @@ class Rates(NamedTuple):
     chains: Floats  # (2, 3, K): the learned chain, and the one from before anything was learned
     learned: bool
     trended: bool
-    scratch: Floats  # (4, K), one per thread
+    scratch: Floats  # (5, K), one per thread
 
 
 def rates_of(arms: Arms, transfer: Transfer) -> Rates:
@@ -61,7 +63,7 @@ def rates_of(arms: Arms, transfer: Transfer) -> Rates:
     chains = np.array([first if learned is None else learned.chain, first])
     flags = learned is not None, arms.trend is not None
     return Rates(
-        sign_of(arms), gains(arms), chain_order(arms), chain_starts(arms), chains, *flags, np.zeros((4, len(arms)))
+        sign_of(arms), gains(arms), chain_order(arms), chain_starts(arms), chains, *flags, np.zeros((5, len(arms)))
     )
 
 
@@ -88,9 +90,13 @@ def light_choice(
             own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
             upper = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
         rates.scratch[3, place] = upper
-    _raise_bounds(rates, rates.chains[0], trials, pulls, width)
-    if guard > 0:  # by now a link can afford to ask what it would think without the others
-        _raise_bounds(rates, rates.chains[1], trials, pulls, UNLEARNED_WIDTH * width)
+    _smooth(rates, rates.chains[0], trials, pulls)
+    is_refuted = rates.learned and _is_refuted(rates, trials)
+    if not is_refuted:
+        _raise_bounds(rates, width)
+    if is_refuted or guard > 0:  # the link asks what it would think without the others
+        _smooth(rates, rates.chains[1], trials, pulls)
+        _raise_bounds(rates, width if is_refuted else UNLEARNED_WIDTH * width)
     chosen, best = -1, -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
@@ -115,8 +121,8 @@ def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
 
 
 @vector_inner
-def _raise_bounds(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, width: float) -> None:
-    """Raise the last row of scratch to each place's bound under `chain`. The first two hold means and variances."""
+def _smooth(rates: Rates, chain: Floats, trials: Floats, pulls: Floats) -> None:
+    """Fill the first two rows of scratch with each place's mean and variance under `chain`."""
     scratch, mean, variance = rates.scratch, 0.0, 0.0
     for place in range(len(trials)):  # Kalman's filter
         arm = rates.order[place]
@@ -131,6 +137,21 @@ def _raise_bounds(rates: Rates, chain: Floats, trials: Floats, pulls: Floats, wi
         gain = slope * variance / ahead
         scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)
         scratch[1, place - 1] += gain**2 * (scratch[1, place] - ahead)
+
+
+@vector_inner
+def _is_refuted(rates: Rates, trials: Floats) -> bool:
+    """Return whether any smoothed mean lies further from the link's own packets than chance would put it."""
+    misfit = 0.0
     for place in range(len(trials)):
+        misfit = max(misfit, trials[rates.order[place]] * (rates.scratch[0, place] - rates.scratch[2, place]) ** 2)
+    return bool(misfit > REFUTING**2 * NOISE)
+
+
+@vector_inner
+def _raise_bounds(rates: Rates, width: float) -> None:
+    """Raise the last row of scratch to each place's bound, from the smoothed means and variances."""
+    scratch = rates.scratch
+    for place in range(len(rates.order)):
         bound = rates.sign * scratch[0, place] + width * math.sqrt(max(scratch[1, place], 0.0))
         scratch[3, place] = max(scratch[3, place], bound)

@@ -27,7 +27,13 @@ LEVEL_STEP, WEIGHT_STEP = 0.004, 0.003
 # Standard deviations of a rate's offset and of a ladder's, at first; and what they move by in one record.
 FIRST_OFFSET, FIRST_LADDER, UNRELATED_OFFSET, OFFSET_STEP = 0.3, 3.0, 3.0, 0.005
 FIRST_WIDTH, NARROWEST, WIDEST, WIDTH_RATE = 1.0, 0.3, 12.0, 0.004
-CEILING_MEMORY, LOWEST_CEILING = 300.0, 0.3
+CEILING_MEMORY = 300.0  # records
+# Losses that have nothing to do with the rate, as multiples of the limit: those expected at first, and the most.
+# If none were expected, collisions would pass for a cliff; if any were believed, so would an outage for collisions.
+FIRST_STRAY_LOSS = 0.5
+MOST_STRAY_LOSS = 1.5
+LOWEST_CEILING = 0.3
+HIGHEST_CEILING = 0.9999
 SCORE_MEMORY, OUTDATED = 200.0, 8.0  # records that a score looks back; nats behind at which a filter is set anew
 OPTIMISM, UNRELATED_OPTIMISM = 0.8, 2.0  # standard deviations of its offsets that a rate is credited with
 SMOOTHING, READING_MEMORY, WILD = (0.4, 0.08), 500.0, 5.0  # a new reading's weights; and deviations at which it is cut
@@ -58,16 +64,27 @@ class Ladders(NamedTuple):
     feet: Ints  # the place at which each one's ladder starts
     places: Ints  # by arm
     priors: Floats  # (2 K,) the variances of the offsets at first
+    first_ceiling: float
+    lowest_ceiling: float
 
 
-def ladders_of(rates: Rates) -> Ladders:
+def ladders_of(rates: Rates, limit: float) -> Ladders:
     count, starts = len(rates.order), np.flatnonzero(rates.starts)
     ladder = np.cumsum(rates.starts) - 1
     sizes = np.diff(starts, append=count)
     rung = SPAN / max(sizes.max() - 1, 7)
     own = (FIRST_OFFSET * rung if rates.trended else UNRELATED_OFFSET) ** 2
     priors = np.repeat([own, FIRST_LADDER**2 * (rates.trended and len(starts) > 1)], count)
-    return Ladders(rung * (np.arange(count) - starts[ladder]), starts[ladder], np.argsort(rates.order), priors)
+    first_ceiling = 1 - FIRST_STRAY_LOSS * min(limit, 0.1)
+    lowest_ceiling = max(1 - MOST_STRAY_LOSS * limit, LOWEST_CEILING)
+    return Ladders(
+        rung * (np.arange(count) - starts[ladder]),
+        starts[ladder],
+        np.argsort(rates.order),
+        priors,
+        first_ceiling,
+        lowest_ceiling,
+    )
 
 
 def fresh_margins(links: int, arms: int) -> Margins:
@@ -98,7 +115,7 @@ def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
         margins.offsets[link, 1, place] = ladders.priors[place]
     for lag in range(LAGS):
         margins.sent[link, lag, 0] = -1
-    state[CEILING] = 1 - 1 / CEILING_MEMORY
+    state[CEILING] = ladders.first_ceiling
 
 
 @vector_call
@@ -262,7 +279,9 @@ def learn(
                 offsets[0, k] += offsets[1, k] * step
                 offsets[1, k] -= offsets[1, k] ** 2 * narrowing
             spared = rate + (1 - rate) * ceiling * (1 - clear) / (1 - chance)  # by whatever else loses packets
-            state[CEILING] = min(max(ceiling + (spared - ceiling) / CEILING_MEMORY, LOWEST_CEILING), 0.9999)
+            state[CEILING] = min(
+                max(ceiling + (spared - ceiling) / CEILING_MEMORY, ladders.lowest_ceiling), HIGHEST_CEILING
+            )
     _catch_up(margins, link)
 
 

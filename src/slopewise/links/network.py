@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.compiled.jit import exact_call, inner, kernel, vector_call, vector_inner
+from slopewise.compiled.jit import exact_call, inner, kernel, twin_of, vector_call, vector_inner
 from slopewise.compiled.rng import STRIDE
 from slopewise.compiled.types import Bools, Floats, Ints, Words
+from slopewise.links.budget import Budget, choose_within, record_within
 from slopewise.links.changes import THRESHOLD, changed, forget, summed
 from slopewise.links.hints import PLACE, Hints, hear
 from slopewise.links.ladder import add_layer, fill_chain, load_layer
-from slopewise.links.light import Rates, light_choice
+from slopewise.links.light import PULLS, Rates, light_choice
+from slopewise.links.probing import probe, risen, wait_for_probe
 from slopewise.links.tracking import (
     GUESS_WEIGHT,
     Tracks,
@@ -26,6 +28,8 @@ from slopewise.links.tracking import (
 )
 from slopewise.model.arms import BERNOULLI
 
+MOST_PENDING = 100.0  # of one rate
+
 
 class Links(NamedTuple):
     """One row per link."""
@@ -36,13 +40,24 @@ class Links(NamedTuple):
     hold: Floats  # trials left on the held arm
     words: Words
     changes: Ints
+    unprobed: Floats  # trials since the last probe, with those that are left on the held arm
+    pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 
 def fresh_links(words: Words, arms: int) -> Links:
     size = len(words)
     room = np.zeros(size * arms * 4 + 4)
     cells = room[-room.ctypes.data // 8 % 4 :][: size * arms * 4].reshape(size, arms, 4)
-    return Links(cells, np.zeros(size), np.zeros(size, np.int32), np.zeros(size), words, np.zeros(size, np.int64))
+    return Links(
+        cells,
+        np.zeros(size),
+        np.zeros(size, np.int32),
+        np.zeros(size),
+        words,
+        np.zeros(size, np.int64),
+        np.zeros(size),
+        np.zeros((size, arms)),
+    )
 
 
 def counts_in(cells: Floats) -> Floats:
@@ -89,11 +104,25 @@ def weigh(
 
 
 @vector_inner
-def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked: bool) -> None:
+def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked: bool, detect: bool) -> None:
     links.words[link] += STRIDE
     trials, totals = links.cells[link, :, 0], links.cells[link, :, 1]
-    arm, hold = light_choice(rates, trials, totals, trials, allowed, links.words[link])
-    links.held[link], links.hold[link] = arm, 0 if masked else hold
+    pulls = rates.scratch[PULLS]
+    for arm in range(len(trials)):
+        pulls[arm] = trials[arm] + links.pending[link, arm]
+    arm, hold = light_choice(rates, trials, totals, pulls, allowed, links.words[link])
+    cells = links.cells[link]
+    if detect and rates.sign > 0:
+        wait = wait_for_probe(cells, arm)
+        other = risen(rates, cells, links.pending[link], arm, allowed)
+        if other == arm and links.unprobed[link] >= wait:
+            other = probe(rates, cells, arm, allowed, links.words[link])
+            links.unprobed[link] = 0.0
+        hold = min(hold, int(wait)) if other == arm else 1
+        arm = other
+    links.held[link] = arm
+    links.hold[link] = 0 if masked else hold
+    links.unprobed[link] += 1 if masked else hold
 
 
 @vector_call
@@ -102,7 +131,7 @@ def _decide(network: Network, link: int, allowed: Bools, masked: bool) -> None:
     if climbs(rates, network.tracks, link, network.hints):
         links.held[link], links.hold[link] = climb(rates, network.tracks, link, network.hints, allowed), 0
     else:
-        _decide_calmly(rates, links, link, allowed, masked)
+        _decide_calmly(rates, links, link, allowed, masked, network.detect)
 
 
 @inner
@@ -131,14 +160,26 @@ def _choose_calm(network: Network, ids: Ints, picks: Ints, start: int, low: int,
             if links.hold[link] <= 0:
                 if left[link] > 0:
                     return np.int64(place)  # type: ignore[return-value]
-                _decide_calmly(rates, links, ids[place], everything, False)
+                _decide_calmly(rates, links, ids[place], everything, False, network.detect)
             picks[place, 0] = links.held[link]
     return len(ids) - 1
+
+
+@inner
+def _fill_retries(network: Network, link: int, allowed: Bools, chain: Ints) -> None:
+    rates = network.rates
+    if climbs(rates, network.tracks, link, network.hints):
+        load_forecast(rates, network.tracks, link, network.hints)
+    else:
+        load_layer(rates, network.links.cells[link].T[:2])
+        add_layer(rates, GUESS_WEIGHT, True)
+    fill_chain(rates, allowed, chain, 0.0)
 
 
 @kernel
 def choose_links(
     network: Network,
+    budget: Budget | None,
     ids: Ints,
     allowed: Bools,
     masked: bool,
@@ -149,20 +190,23 @@ def choose_links(
     high: int,
 ) -> None:
     """`allowed` has a row per id, or one for them all. `picks` has a row per id, which gets its retry chain."""
-    rates, place = network.rates, -1
     is_plain = not (masked or len(now) or len(hints)) and picks.shape[1] == 1
-    while place + 1 < len(ids):
-        place = _choose_calm(network, ids, picks, place + 1, low, high) if is_plain else place + 1
-        link, mask = ids[place], allowed[place if len(allowed) > 1 else 0]
+    place = 0
+    while place < len(ids):
+        if budget is None and is_plain:
+            place = _choose_calm(network, ids, picks, place, low, high)
+        link = ids[place]
         if low <= link < high:
-            picks[place, 0] = _choose(network, link, mask, masked, entry_at(now, place), entry_at(hints, place))
-            if picks.shape[1] > 1:
-                if climbs(rates, network.tracks, link, network.hints):
-                    load_forecast(rates, network.tracks, link, network.hints)
-                else:
-                    load_layer(rates, network.links.cells[link].T[:2])
-                    add_layer(rates, GUESS_WEIGHT, True)
-                fill_chain(rates, mask, picks[place], 0.0)
+            mask = allowed[place if len(allowed) > 1 else 0]
+            time = entry_at(now, place)
+            hint = entry_at(hints, place)
+            if budget is not None:
+                choose_within(network.rates, network.tracks, budget, link, mask, time, hint, picks[place])
+            else:
+                picks[place, 0] = _choose(network, link, mask, masked, time, hint)
+                if picks.shape[1] > 1:
+                    _fill_retries(network, link, mask, picks[place])
+        place += 1
 
 
 @kernel
@@ -171,10 +215,28 @@ def choose_link(network: Network, link: int, now: float, hint: float) -> int:
 
 
 @inner
+def _answer(
+    held: NDArray[np.int32], hold: Floats, unprobed: Floats, pending: Floats, link: int, arm: int, sent: float
+) -> None:
+    """Count a record against the link's hold. One for another rate ends the hold, and shows that feedback is late.
+
+    As many trials have then gone out on the held rate meanwhile. So pending trials are known without counting choices.
+    """
+    row = np.uint64(link)
+    if arm == held[row]:
+        hold[row] -= sent
+        return
+    unprobed[row] -= max(hold[row] - 1, 0.0)
+    hold[row] = 0.0
+    pending[row, held[row]] = min(pending[row, held[row]] + 1, MOST_PENDING)
+    pending[row, arm] = max(pending[row, arm] - 1, 0.0)
+
+
+@inner
 def _record(network: Network, link: int, arm: int, sent: float, won: float, now: float, ended: Floats) -> bool:
     """Returns whether the link's episode has ended; its counts are then in `ended`."""
     links, counts, over = network.links, network.links.cells[link].T[:2], False
-    links.hold[link] = links.hold[link] - sent if arm == links.held[link] else 0.0
+    _answer(links.held, links.hold, links.unprobed, links.pending, link, arm, sent)
     if not math.isnan(now):
         tick(network.tracks, link, counts, now, True)
     worth = sent
@@ -199,7 +261,15 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
 
 @kernel
 def record_calmly(
-    cells: Floats, unforgotten: Floats, held: NDArray[np.int32], hold: Floats, link: int, arm: int, won: float
+    cells: Floats,
+    unforgotten: Floats,
+    held: NDArray[np.int32],
+    hold: Floats,
+    unprobed: Floats,
+    pending: Floats,
+    link: int,
+    arm: int,
+    won: float,
 ) -> bool:
     """What `_record` does with one packet of a link that is not tracked. At a change it does nothing, and is False."""
     row = np.uint64(link)
@@ -207,7 +277,7 @@ def record_calmly(
     rising, falling = summed(BERNOULLI, 1.0, cell[0], cell[1], cell[2:], 1.0, won)
     if max(rising, falling) > THRESHOLD:
         return False
-    hold[row] = hold[row] - 1 if arm == held[row] else 0.0
+    _answer(held, hold, unprobed, pending, link, arm, 1.0)
     unforgotten[row] = forget(cells[row].T[:2], unforgotten[row], 1.0)
     cell[0], cell[1], cell[2], cell[3] = cell[0] + 1, cell[1] + won, rising, falling
     return True
@@ -222,7 +292,17 @@ def _record_calm(
         link = ids[place]
         if low <= link < high and (
             left[np.uint64(link)] > 0
-            or not record_calmly(links.cells, links.unforgotten, links.held, links.hold, link, picks[place], won[place])
+            or not record_calmly(
+                links.cells,
+                links.unforgotten,
+                links.held,
+                links.hold,
+                links.unprobed,
+                links.pending,
+                link,
+                picks[place],
+                won[place],
+            )
         ):
             return np.int64(place)  # type: ignore[return-value]
     return len(ids) - 1
@@ -231,6 +311,7 @@ def _record_calm(
 @kernel
 def record_links(
     network: Network,
+    budget: Budget | None,
     ids: Ints,
     picks: Ints,
     rewards: Floats,
@@ -241,16 +322,27 @@ def record_links(
     high: int,
 ) -> int:
     """`trials` and `now` are as for `entry_at`. Returns how many episodes were closed."""
-    count, slot, place, links, left = 0, 0, -1, network.links, network.tracks.left
     is_plain = network.detect and not len(now) and len(trials) == 1 and trials[0] == 1
-    while place + 1 < len(ids):
-        place = _record_calm(links, left, ids, picks, rewards, place + 1, low, high) if is_plain else place + 1
-        link, sent = ids[place], entry_at(trials, place)
-        if low <= link < high and sent > 0:  # noqa: SIM102  the second has effects
+    count = 0
+    place = 0
+    while place < len(ids):
+        if budget is None and is_plain:
+            place = _record_calm(network.links, network.tracks.left, ids, picks, rewards, place, low, high)
+        link = ids[place]
+        sent = entry_at(trials, place)
+        if low <= link < high and sent > 0:
+            slot = count % len(closed.places)
             if _record(network, link, picks[place], sent, rewards[place], entry_at(now, place), closed.counts[slot]):
-                closed.places[slot], count = place, count + 1
-                slot = count % len(closed.places)
+                closed.places[slot] = place
+                count += 1
+            if budget is not None:
+                record_within(network.rates, network.tracks, budget, link, picks[place], sent, rewards[place])
+        place += 1
     return count
+
+
+choose_limited_links = twin_of(choose_links)  # with a budget, and the others without
+record_limited_links = twin_of(record_links)
 
 
 @kernel

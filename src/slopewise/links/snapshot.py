@@ -7,7 +7,7 @@ import numpy as np
 from slopewise.formats.encoding import decode_arms, encode_arms
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
-from slopewise.links.budget import Budget, fresh_budget
+from slopewise.links.budget import COLUMNS, OUT, Budget, fresh_budget
 from slopewise.links.hints import Hints
 from slopewise.links.light import Rates, rates_of
 from slopewise.links.network import Links, counts_in, fresh_links
@@ -44,6 +44,8 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
         "unforgotten": links.unforgotten,
     }
     arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
+    arrays["unprobed"] = links.unprobed
+    arrays["pending"] = links.pending
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
     if (budget := fleet.budget) is not None:
         header["max_failure"], arrays["accounts"] = budget.limit, budget.accounts
@@ -64,6 +66,9 @@ def read_fleet(path: object) -> SavedFleet:
         links.unforgotten[:], links.hold[:] = saved.array("unforgotten", size, least=0), saved.array("hold", size)
         links.held[:] = saved.array("held", size, least=0, dtype=np.int32)
         links.changes[:] = saved.array("changes", size, least=0, dtype=np.int64)
+        if saved.version > 3:
+            links.unprobed[:] = saved.array("unprobed", size)
+            links.pending[:] = saved.array("pending", size, len(arms), least=0)
         checks.whole(links.held.max(), "held", 0, len(arms) - 1)
         transfer = decode_learned(arms, header["transfer"], saved)
         history = from_counts(arms, saved.counts("history", arms, saved.arrays["history"].shape[1]))
@@ -84,7 +89,8 @@ def _budget(saved: Snapshot, rates: Rates, size: int) -> Budget | None:
     if "max_failure" not in saved.header:
         return None
     budget = fresh_budget(rates, size, saved.header["max_failure"])
-    budget.accounts[:] = saved.array("accounts", *budget.accounts.shape)
+    columns = COLUMNS if saved.version > 3 else OUT  # earlier versions did not count the choices that were out
+    budget.accounts[:, :columns] = saved.array("accounts", size, columns)
     for name, field in MARGINS.items():
         getattr(budget.margins, field)[:] = saved.array(name, *getattr(budget.margins, field).shape)
     return budget

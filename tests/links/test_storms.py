@@ -1,0 +1,51 @@
+"""No link is left on a bad rate, on synthetic channels and events drawn at random."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+
+import slopewise as sw
+
+LINKS = 20
+
+
+def storm(seed, limit):
+    """Each link's share of its best throughput, and its losses, in the last 600 packets of each stretch."""
+    rng = np.random.default_rng(seed)
+    rates = np.geomspace(6, 150, rng.choice([8, 12, 20]))
+    late, collisions, is_hinted = rng.choice([0, 4, 100]), rng.choice([0, 0.06]), rng.random() < 0.5
+    fleet = sw.Fleet(sw.Arms(rates, payoff=rates, trend="decreasing"), LINKS, max_failure=limit, seed=seed)
+    ids, waiting, edges, figures = np.arange(LINKS), deque(), np.full(LINKS, 0.9 * len(rates)), []
+
+    def send(delivery):
+        picks = fleet.choose(ids, hints=edges + rng.normal(size=LINKS) if is_hinted else None)
+        waiting.append((picks, rng.random(LINKS) < delivery[ids, picks]))
+        if len(waiting) > late:
+            fleet.record(ids, *waiting.popleft())
+        return picks
+
+    for _ in range(3):
+        delivery = (1 - collisions) / (1 + np.exp(24 / len(rates) * (np.arange(len(rates)) - edges[:, None])))
+        picks = np.array([send(delivery) for _ in range(2000)])[-600:]
+        best = (delivery * rates * (delivery >= 1 - (limit or 1))).max(axis=1)
+        figures.append([(delivery * rates)[ids, picks].mean(axis=0) / best, 1 - delivery[ids, picks].mean(axis=0)])
+        is_hit = rng.random(LINKS) < 0.5
+        for _ in range(rng.choice([0, 400])):
+            send(delivery * ~is_hit[:, None])
+        edges = np.where(is_hit, rng.uniform(0.3, 1, LINKS) * len(rates), edges)
+    return np.hstack(figures)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_link_is_stranded(seed):
+    shares, _ = storm(seed, None)
+    assert shares.min() > 0.6
+
+
+@pytest.mark.filterwarnings("ignore:no rate keeps")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_limit_is_kept_at_little_cost(seed):
+    shares, losses = storm(seed, 0.1)
+    assert np.quantile(shares, 0.05) > 0.6
+    assert losses.max() < 0.16
