@@ -83,7 +83,9 @@ class Bandit:
         limits: Mapping[str, Limit] | None = None,
         min_days: int = WEEK,
     ) -> None:
-        self._policy, self._seed, self._asked = as_policy(policy), checks.entropy(seed), transfer
+        self._policy = as_policy(policy)
+        self._seed = checks.entropy(seed)
+        self._asked = transfer
         self._follows = checks.one_of(detect_changes, "detect_changes", (True, False))
         terms = Terms(checked_aim(aim, self._policy), None, checked_limits(limits), checks.whole(min_days, "min_days"))
         task = self._task_of(arms, None, None, terms._replace(features=checked_features(features)), control)
@@ -180,10 +182,8 @@ class Bandit:
             hold.records_left -= 1.0
             hold.total += reward
             return
-        outcome, totals = (
-            checked_outcome(self._task.arms, reward, trials, squares),
-            checked_metrics(metrics, self._task.terms.limits),
-        )
+        outcome = checked_outcome(self._task.arms, reward, trials, squares)
+        totals = checked_metrics(metrics, self._task.terms.limits)
         if episode is not None and episode != self._episode:
             arms = self._memory.past(episode).arms
             arms, place = with_point(arms, arm) if self._task.terms.ranged else (arms, arms.position(arm))
@@ -233,7 +233,8 @@ class Bandit:
         """
         space = self._memory.space
         stay = space if self._task.terms.ranged else self._task.arms
-        arms, terms = stay if arms is None else arms, self._task.terms
+        arms = stay if arms is None else arms
+        terms = self._task.terms
         if control is None and terms.control is not None:
             name = self._task.arms.names[terms.control]
             control = name if not isinstance(arms, Arms) or name in arms else None
@@ -303,7 +304,8 @@ class Bandit:
 
     def _resume(self, saved: SavedBandit) -> None:
         self._policy, self._asked, self._seed, self._memory, self._chooser, self._task = saved
-        self._episode, self._hold = saved.memory.next_name(), saved.chooser.hold
+        self._episode = saved.memory.next_name()
+        self._hold = saved.chooser.hold
         self._follows = isinstance(saved.chooser, Follower)
 
     def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, terms: Terms, control: AnyName) -> Task:
@@ -321,7 +323,8 @@ class Bandit:
         return Task(own, None, terms._replace(control=place, ranged=True))
 
     def _finish(self, task: Task, same_link: bool) -> None:
-        chooser, old = self._chooser, self._task
+        chooser = self._chooser
+        old = self._task
         chooser_class(task.arms, self._policy, task.terms)
         if isinstance(self._memory.source, Transfer) and task.arms is not old.arms:
             placed(self._memory.source, task.arms)  # refuse before anything changes
@@ -338,8 +341,10 @@ class Bandit:
             watch.hints, watch.tracks = chooser.watch.hints, chooser.watch.tracks if same_link else watch.tracks
 
     def _begin(self, task: Task, state: EpisodeState | None = None) -> None:
-        memory, count = self._memory, len(task.arms)
-        word, watch = derived(self._seed, memory.finished), fresh_watch(count) if self._follows else None
+        memory = self._memory
+        count = len(task.arms)
+        word = derived(self._seed, memory.finished)
+        watch = fresh_watch(count) if self._follows else None
         self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), word, watch)
         self._task, self._episode, self._hold = task, memory.next_name(), self._chooser.hold
 
@@ -373,7 +378,8 @@ class Bandit:
     def _grow(self, arms: Arms) -> None:
         if arms is not self._task.arms:
             self._chooser.end_hold()
-            state, random = self._chooser.current_state(), self._chooser.player.tally.rng[0]
+            state = self._chooser.current_state()
+            random = self._chooser.player.tally.rng[0]
             state.grow(len(arms))
             self._begin(self._task._replace(arms=arms), state)
             self._chooser.player.reseed(int(random))

@@ -59,11 +59,17 @@ class SavedBandit(NamedTuple):
 
 
 def write_bandit(path: object, bandit: SavedBandit) -> None:
-    chooser, memory, task = bandit.chooser, bandit.memory, bandit.task
-    state, hold, player, terms = chooser.current_state(), chooser.hold, chooser.player, task.terms
+    chooser = bandit.chooser
+    memory = bandit.memory
+    task = bandit.task
+    state = chooser.current_state()
+    hold = chooser.hold
+    player = chooser.player
+    terms = task.terms
     pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.terms.features, task.payoff)]
     lists = {id(arms): arms for arms in (memory.listed or task.arms, *(past.arms for past in pasts))}
-    numbers, periods = {key: number for number, key in enumerate(lists)}, [p for past in pasts for p in past.log]
+    numbers = {key: number for number, key in enumerate(lists)}
+    periods = [p for past in pasts for p in past.log]
     transfer, arrays = encode_learned(memory.transfer)
     header = {
         "space": encode_space(memory.space),
@@ -91,7 +97,8 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     ages = [np.zeros(past.log.count) if past.log.ages is None else past.log.ages for past in pasts]
     arrays |= {"ages": np.concatenate(ages), "played": player.counts}
     if isinstance(chooser, Follower):
-        header["unforgotten"], watch = chooser.watch.unforgotten, chooser.watch
+        header["unforgotten"] = chooser.watch.unforgotten
+        watch = chooser.watch
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks, watch.hints)
     arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
     write_snapshot(path, "bandit", header, arrays)
@@ -104,7 +111,8 @@ def _encode_traits(past: Past) -> dict[str, Any]:
 
 
 def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
-    traits, pasts = saved.header["traits"], []
+    traits = saved.header["traits"]
+    pasts = []
     widths, sizes = np.array([(len(lists[own["list"]]), len(own["periods"])) for own in traits]).T
 
     def pieces(name: str, widths: Ints) -> Iterator[Floats]:
@@ -113,7 +121,8 @@ def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
 
     rows = zip(pieces("periods", widths.repeat(sizes)), saved.array("ages", sizes.sum()), strict=False)
     for own, counts in zip(traits, pieces("counts", widths), strict=True):
-        log, arms = PeriodLog(decode_name(own["open"])), lists[own["list"]]
+        log = PeriodLog(decode_name(own["open"]))
+        arms = lists[own["list"]]
         periods = list(zip(own["periods"], own["payoffs"], rows, strict=False))
         if periods:
             log.names = tuple(decode_name(name) for name, _, _ in periods)
@@ -137,14 +146,18 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
     with parsing(path, "bandit"):
         for upgrade in (_from_version_1, _from_version_2)[saved.version - 1 :]:
             upgrade(saved)
-        header, space = saved.header, decode_space(saved.header["space"])
-        lists, names = [decode_arms(own, space) for own in header["lists"]], list(map(decode_name, header["episodes"]))
+        header = saved.header
+        space = decode_space(saved.header["space"])
+        lists = [decode_arms(own, space) for own in header["lists"]]
+        names = list(map(decode_name, header["episodes"]))
         for arms, is_placed_by_control in zip(lists, header.get("by_control", ()), strict=False):
             arms.is_placed_by_control = is_placed_by_control
         *pasts, now = _pasts(lists, saved)
         history = history_of(space, names, pasts, lists[0] if header["listed"] else None)
         inherited = decode_learned(lists[0], header["transfer"], saved)
-        stored_policy, learner, seed = dict(header["policy"]), header["learner"], checks.entropy(int(header["seed"]))
+        stored_policy = dict(header["policy"])
+        learner = header["learner"]
+        seed = checks.entropy(int(header["seed"]))
     if asked is None:
         asked = inherited if learner is None else settings.decode_transfer(learner)
     if policy is not None and settings.encode_policy(as_policy(policy)) != stored_policy:
@@ -196,7 +209,8 @@ def _state(saved: Snapshot, now: Past) -> EpisodeState:
 def _watch(saved: Snapshot, arms: Arms) -> Watch | None:
     if "faded" not in saved.arrays:
         return None
-    faded, sums = saved.counts("faded", arms), saved.array("cusums", len(arms), 2, least=0)
+    faded = saved.counts("faded", arms)
+    sums = saved.array("cusums", len(arms), 2, least=0)
     unforgotten = checks.number(saved.header["unforgotten"], "unforgotten", 0)
     aged = checks.whole(saved.header["fading"]["aged"], "aged")
     return Watch(faded, sums, *decode_tracks(saved, 1, len(arms)), unforgotten, aged)
@@ -213,8 +227,11 @@ def _from_version_2(saved: Snapshot) -> None:
 
 def _from_version_1(saved: Snapshot) -> None:
     """Version 1 kept a hold's choices and outcomes apart from the counts."""
-    header, arrays, hold = saved.header, saved.arrays, saved.header["hold"]
-    arm, answered = hold["held_at"], hold["records"] - hold["records_left"]
+    header = saved.header
+    arrays = saved.arrays
+    hold = saved.header["hold"]
+    arm = hold["held_at"]
+    answered = hold["records"] - hold["records_left"]
     played = arrays["played"] = np.array([arrays["trials"], arrays["totals"], arrays["scatter"]])
     played[:2, arm] += answered, hold["sum"]
     arrays["pending"][arm] = max(arrays["pending"][arm] + hold["choices"] - hold["choices_left"] - answered, 0)

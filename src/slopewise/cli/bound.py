@@ -52,7 +52,8 @@ def bound(
     arms, episodes = _instance(table, means, coords, payoff, problem)
     if lipschitz is None:
         lipschitz = math.inf if arms.points is None else float(steepest_slopes(arms, episodes).max())
-    found, unaided = lower_bound(arms, episodes[-1], lipschitz), lower_bound(arms, episodes[-1]).constant
+    found = lower_bound(arms, episodes[-1], lipschitz)
+    unaided = lower_bound(arms, episodes[-1]).constant
     guarantees, rows = _guarantees(arms, episodes, lipschitz, assumptions, table is not None)
     if plot is not None:
         from slopewise.report.plots import save_panels
@@ -114,10 +115,8 @@ def _guarantees(
     )
     settings = {"alpha": alpha, "epsilon": epsilon, "beta": beta, "margin": margin}
     need = sw.required_history(arms, given.horizon, **settings)
-    pulls, count = (
-        need.pulls if given.pulls is None else given.pulls,
-        need.episodes if given.episodes is None else given.episodes,
-    )
+    pulls = need.pulls if given.pulls is None else given.pulls
+    count = need.episodes if given.episodes is None else given.episodes
     constant = sw.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
     failure = sw.failure_chance(arms, pulls, count, **settings)
     order = sw.necessary_samples(arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon)

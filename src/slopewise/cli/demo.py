@@ -2,7 +2,9 @@ from pathlib import Path
 
 from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, progress
 
-LINKS, PACKETS, RUNS = 30, 2000, 10
+LINKS = 30
+PACKETS = 2000
+RUNS = 10
 CONTENDERS = {"slopewise": ("auto", "auto"), "no transfer": ("auto", "none"), "Thompson sampling": ("thompson", "none")}
 # What the demo runs once the default policy is compiled, which is half of all that it needs.
 LATER = """

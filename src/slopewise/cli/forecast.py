@@ -31,7 +31,8 @@ def forecast(
     from slopewise.lab.forecast import forecast as run
     from slopewise.model.arms import Arms
 
-    guess, given = numbers(means, "--means") or None, dict[str, Any](aim="earn")
+    guess = numbers(means, "--means") or None
+    given = dict[str, Any](aim="earn")
     if storage is None:
         if guess is None:
             raise InputError("give a guess with --means, such as 0.05,0.06, or a STUDY to go by")

@@ -105,7 +105,8 @@ def _drift(arms: "Arms", means: "Floats", hold: int, links: int, plot: Path, see
     from slopewise.model import checks
     from slopewise.report.plots import save_panels
 
-    hold, links = checks.whole(hold, "horizon", 1), checks.whole(links, "runs", 1)
+    hold = checks.whole(hold, "horizon", 1)
+    links = checks.whole(links, "runs", 1)
     with progress("Sending", len(means)) as step:
         result = drift(arms, means, hold, links, seed, step)
     save_panels([result.panel()], plot)

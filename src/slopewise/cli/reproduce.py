@@ -25,7 +25,8 @@ def reproduce(
     from slopewise.report.plots import save_numbers, save_panels
 
     figures = paper.reproduce(figure, quick=quick, seed=seed, printed=printed)
-    out, claims = make_folder(out), []
+    out = make_folder(out)
+    claims = []
     with progress("Simulating", len(paper.FIGURES) if figure == "all" else 1) as step:
         for made in figures:
             save_panels(made.panels, out / f"{made.name}.png", lettered=True)

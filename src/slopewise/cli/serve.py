@@ -69,25 +69,26 @@ def serve(
         raise InputError("give the token in SLOPEWISE_TOKEN or in --token-file, not in both")
     if len(set(filter(None, tokens))) < sum(map(bool, tokens)):
         raise InputError(f"{', '.join(VARIABLES)} must differ, or one could do what is another's to do")
-    schedule, idle = (
-        Schedule(_seconds(period, "--period"), min_share, holdout, max_loss, switchback),
-        _seconds(keep_alive, "--keep-alive"),
-    )
+    schedule = Schedule(_seconds(period, "--period"), min_share, holdout, max_loss, switchback)
+    idle = _seconds(keep_alive, "--keep-alive")
     outcomes, kept = (
         None if text is None else _seconds(text, option)
         for text, option in ((window, "--window"), (retain, "--retain"))
     )
     if kept is not None and kept < (outcomes or 0):
         raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
-    origins, wait = tuple(map(_origin, cors or ())), _seconds(lock_wait, "--lock-wait")
+    origins = tuple(map(_origin, cors or ()))
+    wait = _seconds(lock_wait, "--lock-wait")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder below is deleted
     with tempfile.TemporaryDirectory(prefix="slopewise-") as scratch:
         if storage is None:
             from slopewise.lab.shop import make_shop
 
             print("Making a synthetic shop…", file=sys.stderr)
-            storage, currency = str(make_shop(Path(scratch))), currency or "EUR"
-        study, notes = open_study(storage, name), [f"To try an upload, take a .csv file from {scratch}"] * demo
+            storage = str(make_shop(Path(scratch)))
+            currency = currency or "EUR"
+        study = open_study(storage, name)
+        notes = [f"To try an upload, take a .csv file from {scratch}"] * demo
         schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
         study.service.visitors().look_up([])
         running.start_logging()

@@ -14,7 +14,8 @@ def compiling_ahead(program: str) -> Iterator[None]:
     """While the cache is empty, run `program` beside the block, which then finds those kernels there."""
     with ExitStack() as stack:
         if (folder := cache_folder()) and not any(folder.rglob("*.nbi")) and thread_count() > 1:
-            command, quiet = [sys.executable, "-P", "-c", program], subprocess.DEVNULL
+            command = [sys.executable, "-P", "-c", program]
+            quiet = subprocess.DEVNULL
             with suppress(OSError):  # the block then compiles them itself
                 helper = stack.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
                 stack.callback(helper.kill)

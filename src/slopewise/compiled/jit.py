@@ -71,7 +71,8 @@ def kernel(function: F) -> F:
     """Compile on first call. A kernel may not allocate; in return it pays for no reference counts."""
     # Numba reads the folder while decorating, so other code's caches stay where they were.
     with _decorating:
-        folder, users_folder = cache_folder(), _config.CACHE_DIR
+        folder = cache_folder()
+        users_folder = _config.CACHE_DIR
         _config.CACHE_DIR = os.fspath(folder or "")
         try:
             compiled: Any = numba.njit(nogil=True, fastmath=False, **_OPTIONS)(function)
@@ -153,7 +154,9 @@ class _Compiling(event.Listener):
     Meanwhile the cycle collector rests, since walking the compiler's objects again and again adds a tenth to the time.
     """
 
-    has_said, depth, was_collecting = False, 0, False
+    has_said = False
+    depth = 0
+    was_collecting = False
 
     def on_start(self, event: Any) -> None:
         if not _is_ours(event):

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 SPLIT = "split"  # an alarm
-CONTROL, KEPT = "control", "kept"
+CONTROL = "control"
+KEPT = "kept"
 ABSENCES = RETIRED, UNPAID, UNCONFIRMED, UNOFFERED = "retired", "no payoff", "not confirmed", "not on offer"
 # The fields of an arm's row that a belief gives.
 FIGURES = (
@@ -199,7 +200,8 @@ class Explanation:
         """In their own order: the best, the control, those with much traffic, and then the next in value."""
 
         def rank(place: int) -> tuple[bool, bool, bool, float]:
-            row, sign = self.arms[place], -1 if self.goal == "max" else 1
+            row = self.arms[place]
+            sign = -1 if self.goal == "max" else 1
             is_named = row.arm == self.best or CONTROL in row.marks or KEPT in row.marks
             merit = -row.share if not self.has_results else math.inf if math.isnan(row.value) else sign * row.value
             return not is_named, not row.on_offer, row.share < NOTABLE_SHARE, merit
@@ -208,9 +210,11 @@ class Explanation:
 
     def table(self, most: int | None = None) -> list[tuple[str, ...]]:
         """Past `most` arms, the leaders and a row for the others."""
-        rows, columns = self.arms if most is None else self.leaders(most), dict[str, list[str]]()
+        rows = self.arms if most is None else self.leaders(most)
+        columns = dict[str, list[str]]()
         names = [shown(a.arm) + f" ({', '.join(a.marks)})" * bool(a.marks) for a in rows]
-        columns["arm"], columns["tried"] = names, [f"{a.trials:,.0f}" for a in rows]
+        columns["arm"] = names
+        columns["tried"] = [f"{a.trials:,.0f}" for a in rows]
         estimates = _spanned([(a.estimate, a.low, a.high) for a in rows])
         heading = "estimate (95%)" if self.has_results else "from history (95%)"
         columns[heading] = [
@@ -224,7 +228,8 @@ class Explanation:
             columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
         if self.has_results and not self.alarms and self.search is None:
             columns["best?"] = [chance(a.chance_best) if a.on_offer else "" for a in rows]
-        columns["planned"], columns["why"] = [f"{a.planned:,}" for a in rows], [a.reason for a in rows]
+        columns["planned"] = [f"{a.planned:,}" for a in rows]
+        columns["why"] = [a.reason for a in rows]
         if others := len(self.arms) - len(rows):
             rest = {"arm": counted(others, "other")}
             rest["tried"] = f"{sum(a.trials for a in self.arms) - sum(a.trials for a in rows):,.0f}"

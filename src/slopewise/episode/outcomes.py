@@ -43,13 +43,15 @@ def swap_outcome(
 ) -> None:
     """Put `new` in the place of `old`, which this period was given before."""
     found = log.find(period) if log.count else None
-    cell, gained = (found.counts if found else counts)[:, arm], (new[0] - old[0], new[1] - old[1])
+    cell = (found.counts if found else counts)[:, arm]
+    gained = (new[0] - old[0], new[1] - old[1])
     if gained[0] > 0 or gained[1]:
         fitted_total(arms, arm, cell[0] + gained[0], cell[1], gained[1], period if found else None, False)
     if counts[0, arm] + gained[0] > MOST_TRIALS:
         raise InputError(f"{TOO_MANY}, and these would pass that")
     for target in (counts, found.counts) if found else (counts,):
-        trials, total = target[0, arm] + gained[0], target[1, arm] + gained[1]
+        trials = target[0, arm] + gained[0]
+        total = target[1, arm] + gained[1]
         # Sums of squares are taken about the new mean, so that a large offset costs no digits.
         mean = total / max(trials, 1)
         squares = [_squares_about(mean, *outcome) for outcome in (target[:, arm], new, old)]
@@ -92,7 +94,8 @@ def fitted_total(
         raise InputError(f"a reward of {before + late:g} needs at least one trial, and {where} has none{hint}")
     if arms.family == "gaussian":
         return late
-    slack, most = ROUNDING * (abs(before) + abs(late)), trials if arms.family == "bernoulli" else math.inf
+    slack = ROUNDING * (abs(before) + abs(late))
+    most = trials if arms.family == "bernoulli" else math.inf
     if not -slack <= before + late <= most + slack:
         fault = "negative" if late < 0 else "more successes than trials"
         raise InputError(

@@ -20,7 +20,8 @@ RIPE = 200  # trials of a point from which its neighbourhood is worth a closer l
 
 def first_points(space: Space) -> Arms:
     """Every point if they are few, and else an even spread."""
-    axes, count = list(space.axes.values()), LINE_POINTS if len(space.axes) == 1 else POINTS
+    axes = list(space.axes.values())
+    count = LINE_POINTS if len(space.axes) == 1 else POINTS
     if not axes:
         raise InputError("a space without axes has no points to choose from; give its arms, as space.arms(names=...)")
     if is_relative(space):
@@ -36,9 +37,11 @@ def refined(arms: Arms, trials: Floats) -> Arms:
     best = int(trials.argmax())
     if trials[best] < RIPE or arms.coords is None or len(arms) >= MOST_POINTS:
         return arms
-    axes, finest = list(arms.space.axes.values()), max(math.sqrt(RIPE / trials[best]) / (2 * LINE_POINTS), FINEST)
+    axes = list(arms.space.axes.values())
+    finest = max(math.sqrt(RIPE / trials[best]) / (2 * LINE_POINTS), FINEST)
     shares = np.column_stack([axis.shares(column) for axis, column in zip(axes, arms.coords.T, strict=True)])
-    apart, steps = shares - shares[best], []
+    apart = shares - shares[best]
+    steps = []
     for k, axis in enumerate(axes):
         for side in (-1, 1) if isinstance(axis, Axis) or axis.ordered else ():
             ahead = np.linalg.norm(apart[side * apart[:, k] > 0], axis=1)

@@ -188,10 +188,12 @@ class Search(Chooser):
 
     def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
         """Bring `trials` up to `n`. An arm whose result is on its way, or else known, gets one if no other is left."""
-        least, rng = trials.copy(), np.random.default_rng(seed)
+        least = trials.copy()
+        rng = np.random.default_rng(seed)
         with one_thread():
             surface, tried, values = self.surface()
-            spent, lots = np.zeros(len(trials), np.bool_), rng.random(len(trials))
+            spent = np.zeros(len(trials), np.bool_)
+            lots = rng.random(len(trials))
             spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
             if self._proposed:  # they were picked from among all untried points
                 # A neighbour tells as much as a repeat, but for the first few, which show whether there is noise.
@@ -221,7 +223,8 @@ class Search(Chooser):
         among = self.among(allowed)
         with one_thread():
             surface, tried, values = self.surface()
-            sound, ranks = tried[~np.isnan(values) & among[tried]], np.full(len(among), -math.inf)
+            sound = tried[~np.isnan(values) & among[tried]]
+            ranks = np.full(len(among), -math.inf)
             if len(sound):
                 sound = sound[within] if (within := self.breaking()[sound] <= 1 - WITHIN_LIMITS).any() else sound
                 measured = values[np.searchsorted(tried, sound)]
@@ -256,11 +259,13 @@ class Search(Chooser):
         with one_thread():
             surface, tried, values = self.surface()
             means, doubts = surface.estimates(self.spots)
-        sound, nothing = ~np.isnan(values), np.full(len(arms), math.nan)
+        sound = ~np.isnan(values)
+        nothing = np.full(len(arms), math.nan)
         estimate, *ends = (
             _as_values(surface.all_scores[sound], values[sound], means + z * doubts) for z in (0, -1.96, 1.96)
         )
-        estimate, (low, high) = estimate / gains(arms), np.sort(ends / gains(arms), axis=0)
+        estimate = estimate / gains(arms)
+        (low, high) = np.sort(ends / gains(arms), axis=0)
         own = state.counts[1] / np.where(state.counts[0] > 0, state.counts[0], math.nan)
         for column in (estimate, low, high):
             column[tried] = own[tried] if surface.is_exact else np.where(sound, column[tried], math.nan)
@@ -365,7 +370,7 @@ class Search(Chooser):
         sites = sites_of(self.spots.points)
         places = {site: place for place, site in enumerate(sites)}
         proposed = []
-        found = []
+        found: list[tuple[AnyName, ...]] = []
         with one_thread():
             surface, tried, _ = self.surface()
             starts = starts_of(self.guide, surface, self.arms.coords[tried])
@@ -409,7 +414,8 @@ def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
     """Scores as values, by the results so far. Beyond those, the line through the ends goes on."""
     if len(scores) < 3 or not np.ptp(scores):
         return np.full(len(wanted), math.nan)
-    scores, values = np.sort(scores), np.sort(values)
+    scores = np.sort(scores)
+    values = np.sort(values)
     middle = len(scores) // 2
     slopes = [(values[end] - values[middle]) / ((scores[end] - scores[middle]) or 1.0) for end in (0, -1)]
     beyond = np.minimum(wanted - scores[0], 0) * slopes[0] + np.maximum(wanted - scores[-1], 0) * slopes[1]

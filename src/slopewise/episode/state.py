@@ -73,7 +73,8 @@ class EpisodeState:
 
     def settle(self, periods: Iterable[AnyName] | None, trusted: bool) -> list[str]:
         """Accept these periods or leave them out, by default the faulty ones, and return their keys."""
-        log, listed = self.log, periods is not None and isinstance(periods, Iterable) and not isinstance(periods, str)
+        log = self.log
+        listed = periods is not None and isinstance(periods, Iterable) and not isinstance(periods, str)
         keys = (
             list(log.traffic.faulty()) if periods is None else list(map(period_key, periods if listed else [periods]))
         )

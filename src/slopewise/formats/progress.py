@@ -63,7 +63,8 @@ def encode_progress(state: EpisodeState) -> dict[str, Any]:
 def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
     """Its periods are still to be loaded. Arms that were added since have nothing."""
     arms = counts.shape[1]
-    pending, next_check = padded(stored["pending"], arms), float(stored["next_check"])
+    pending = padded(stored["pending"], arms)
+    next_check = float(stored["next_check"])
     if not pending.min() >= 0 or not stored["patience"] > 0:
         raise ValueError("the pending trials do not fit")
     latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit

@@ -30,7 +30,8 @@ SALES = "sales_"  # before the names of the arrays of the prior over ordinary sa
 
 def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its share of the header, and its arrays."""
-    typical, space = transfer.part(Typical) or Typical(), transfer.space
+    typical = transfer.part(Typical) or Typical()
+    space = transfer.space
     header: dict[str, Any] = {"method": transfer.method, "lipschitz": transfer.lipschitz, "notes": transfer.notes}
     header |= {"details": dict(transfer.details), "horizon": typical.horizon, "variance": typical.variance}
     header |= {"effects": dict(known_effects(transfer)), "space": space and encode_space(space)}
@@ -67,7 +68,8 @@ def _encode_prior(prior: CurvePrior) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> Transfer:
     """Before version 3, a transfer was over the snapshot's one list of `arms`."""
-    space, array = arms.space if arms else None, saved.array
+    space = arms.space if arms else None
+    array = saved.array
     if saved.version > 2:
         space = header["space"] and decode_space(header["space"])
         arms = header["arms"] and decode_arms(header["arms"], space)
@@ -99,26 +101,35 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
             )
         )
     rise = array("rise", count, count, finite=False) if "rise" in saved.arrays else None
-    notes, slope = tuple(header["notes"]), float(header["lipschitz"])
+    notes = tuple(header["notes"])
+    slope = float(header["lipschitz"])
     return Transfer(header["method"], slope, rise, arms, notes, header["details"], tuple(parts), space)
 
 
 def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurvePrior:
-    (size, count, rank), array = saved.arrays["prior_factors"].shape, saved.array
-    centres, nuggets = array("prior_centres", size, count), array("prior_nuggets", size, count, least=0)
+    (size, count, rank) = saved.arrays["prior_factors"].shape
+    array = saved.array
+    centres = array("prior_centres", size, count)
+    nuggets = array("prior_nuggets", size, count, least=0)
     mixture = Mixture(array("prior_log_weights", size), centres, array("prior_factors", size, count, rank), nuggets)
     jumps = array("prior_jumps", count, least=0) if saved.version > 1 else np.zeros(count)
     if saved.version > 2:
-        sites, anchors = list(map(decode_name, header["sites"])), saved.arrays["prior_anchors"]
+        sites = list(map(decode_name, header["sites"]))
+        anchors = saved.arrays["prior_anchors"]
         weight, centre, scale = checks.array(header["broad"], "broad").tolist()
-        anchors, offsets = array("prior_anchors", *anchors.shape), array("prior_offsets", count)
+        anchors = array("prior_anchors", *anchors.shape)
+        offsets = array("prior_offsets", count)
         spares = array("prior_spares", size, least=0)
     else:  # the arms were the sites, and the broad part came last
         assert arms is not None
-        sites, anchors = list(arms.sites), np.zeros((count, 0)) if arms.points is None else np.array(arms.points)
-        weight, centre = mixture.log_weights[-1], centres[-1, 0]
+        sites = list(arms.sites)
+        anchors = np.zeros((count, 0)) if arms.points is None else np.array(arms.points)
+        weight = mixture.log_weights[-1]
+        centre = centres[-1, 0]
         scale = abs(mixture.factors[-1, 0, 0]) / math.sqrt(BROAD_LEVEL)
-        mixture, offsets, spares = Mixture(*(part[:-1] for part in mixture)), np.zeros(count), nuggets[:-1].mean(axis=1)
+        mixture = Mixture(*(part[:-1] for part in mixture))
+        offsets = np.zeros(count)
+        spares = nuggets[:-1].mean(axis=1)
     if len(sites) != count or not 0 < len(anchors) <= count:
         raise ValueError("the sites do not fit")
     numbers = {site: number for number, site in enumerate(sites)}
@@ -126,11 +137,10 @@ def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurveP
 
 
 def _forest(arms: int, columns: list[list[Any]], saved: Snapshot) -> Forest:
-    (nodes, rank), trees = saved.arrays["forest_values"].shape, len(saved.arrays["forest_roots"])
-    roots, tests = (
-        saved.array("forest_roots", trees, least=0, dtype=np.int64),
-        saved.array("forest_tests", nodes, 4, least=0, dtype=np.int64),
-    )
+    (nodes, rank) = saved.arrays["forest_values"].shape
+    trees = len(saved.arrays["forest_roots"])
+    roots = saved.array("forest_roots", trees, least=0, dtype=np.int64)
+    tests = saved.array("forest_tests", nodes, 4, least=0, dtype=np.int64)
     if (
         max(roots.max(), tests[:, 1:].max()) >= nodes
         or tests[:, 0].max() >= len(columns)

@@ -27,7 +27,9 @@ class Interpolation:
     """
 
     def __init__(self, anchors: Floats) -> None:
-        self.anchors, count, distances = anchors, len(anchors), distances_between(anchors, anchors)
+        self.anchors = anchors
+        count = len(anchors)
+        distances = distances_between(anchors, anchors)
         self._reach = distances.max() or 1.0
         self.closeness = np.exp(-distances / self._reach) if anchors.shape[1] else np.eye(count)
         system = np.block([[self.closeness + 1e-10 * np.eye(count), np.ones((count, 1))], [np.ones(count), 0]])
@@ -48,7 +50,8 @@ class Interpolation:
     @cached_property
     def shapes(self) -> Floats:
         """`(A, RANK − 1)` at most: the kernel's leading eigenvectors, other than the constant."""
-        count, centred = len(self.anchors), self.closeness - self.closeness.mean(axis=0)
+        count = len(self.anchors)
+        centred = self.closeness - self.closeness.mean(axis=0)
         centred -= centred.mean(axis=1, keepdims=True)
         # Sinking the constant keeps it out of the top, however close together some anchors lie.
         with one_thread():
@@ -77,7 +80,8 @@ def banded(shapes: Floats) -> Basis:
 
 def farthest_points(points: Floats, count: int) -> Ints:
     """The places of `count` that cover them all: each next is the farthest from those before."""
-    picked, apart = [0], np.full(len(points), math.inf)
+    picked = [0]
+    apart = np.full(len(points), math.inf)
     while len(picked) < count:
         apart = np.minimum(apart, ((points - points[picked[-1]]) ** 2).sum(axis=1))
         picked.append(int(apart.argmax()))

@@ -51,7 +51,8 @@ def measured(
 
 
 def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, late: Floats) -> Floats:
-    rng, sizes = np.random.default_rng(0), (np.abs(totals) + (totals == 0)) / trials
+    rng = np.random.default_rng(0)
+    sizes = (np.abs(totals) + (totals == 0)) / trials
     variances = (scatter + USUAL_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + USUAL_RECORDS)
     unknown = (records < FEWEST_RECORDS) & (late == 0) & (totals % 1 != 0)  # no count, and too few records to tell
     variances = np.maximum(variances, (late + unknown * totals**2 / FEWEST_EVENTS) / trials)

@@ -44,7 +44,8 @@ class OnGrid:
         points = list(product(*map(_axis, self._grid.values())))
         names = list(product(*self._grid.values()))
         self._arms = Arms([np.concatenate(point) for point in points], names=names, family=family, variance=variance)
-        self._earlier, self._seed = earlier, seed
+        self._earlier = earlier
+        self._seed = seed
         self._goal: str | None = None
         self._episodes: dict[tuple[str, object], Seen] = {}
         self._live: list[Seen] = []
@@ -89,7 +90,8 @@ class OnGrid:
 
     def _candidates(self, episode: Seen, trial: FrozenTrial) -> list[Any] | None:
         """Points that agree with what was enqueued, and that have not failed more often than chance explains."""
-        failures, fixed = self._failures_only(episode), trial.system_attrs.get("fixed_params", {}) | trial.params
+        failures = self._failures_only(episode)
+        fixed = trial.system_attrs.get("fixed_params", {}) | trial.params
         mixed = episode.failures[episode.counts[0] > 0].sum()
         sound = ((mixed + 1) / (mixed + episode.counts[0].sum() + 4)) ** failures > BY_CHANCE
         fitting = np.ones(len(sound), np.bool_)
@@ -107,7 +109,8 @@ class OnGrid:
             self._catch_up(past)
         self._goal, self._earlier, episode = goal, [], self._catch_up(study)
         if (bandit := episode.bandit) is None:
-            arms, episodes = revised(self._arms, goal=goal), list(self._episodes.values())
+            arms = revised(self._arms, goal=goal)
+            episodes = list(self._episodes.values())
             others = [other.counts for other in episodes if other is not episode and other.counts[0].any()]
             history = from_counts(arms, np.stack(others, axis=1)) if others else None
             seed = None if self._seed is None else self._seed + episodes.index(episode)

@@ -25,7 +25,8 @@ class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
         self.render_mode = checks.one_of(render_mode, "render_mode", (None,))
         arms = make_scenario(scenario, 1, 0)[0]
         self.arms = revised(arms, names=range(len(arms)))
-        self._draw, self._horizon = SCENARIOS[scenario], checks.whole(horizon, "horizon", 1)
+        self._draw = SCENARIOS[scenario]
+        self._horizon = checks.whole(horizon, "horizon", 1)
         self.action_space = gymnasium.spaces.Discrete(len(self.arms))
         self.observation_space = gymnasium.spaces.Discrete(1)
         self._means: list[float] = []
@@ -42,7 +43,8 @@ class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
         if not self._means:
             raise InputError("call reset() before step()")
         arm = checks.whole(np.asarray(action).item(), "the action", 0, len(self.arms) - 1)
-        outcome, payoff = float(self.np_random.random() < self._means[arm]), float(self.arms.payoff[arm])
+        outcome = float(self.np_random.random() < self._means[arm])
+        payoff = float(self.arms.payoff[arm])
         self._steps += 1
         info = {"outcome": outcome, "regret": self._best - payoff * self._means[arm]}
         return np.int64(0), payoff * outcome, False, self._steps >= self._horizon, info

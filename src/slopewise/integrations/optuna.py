@@ -47,7 +47,8 @@ class SlopewiseSampler(BaseSampler):
             checks.number(variance, "variance", 0)
         for past in studies:
             goal_of(past)
-        seed, self._lock = None if seed is None else checks.whole(seed, "seed"), threading.Lock()
+        seed = None if seed is None else checks.whole(seed, "seed")
+        self._lock = threading.Lock()
         self._chooser = (
             Searching(studies, seed, variance) if grid is None else OnGrid(grid, studies, family, variance, seed)
         )

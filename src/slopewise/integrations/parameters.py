@@ -57,7 +57,8 @@ def values_of(trials: Sequence[FrozenTrial], sign: float) -> Floats:
     A pruned one gets its last report, plus what completed ones gained after that step, and is no better than their
     median. If there is no telling, it is as bad as the worst.
     """
-    values, gains = np.full(len(trials), math.nan), defaultdict[int, list[float]](list)
+    values = np.full(len(trials), math.nan)
+    gains = defaultdict[int, list[float]](list)
     for place, trial in enumerate(trials):
         if trial.state == TrialState.COMPLETE and math.isfinite(value := trial.values[0]):
             values[place] = sign * value
@@ -86,7 +87,8 @@ def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
         return Choices(tuple(sorted(numbers) if numbers else range(len(distribution.choices))), bool(numbers))
     if not isinstance(distribution, FloatDistribution | IntDistribution):
         raise InputError(f"the sampler cannot draw from {distribution}")
-    scale, whole = "log" if distribution.log else "linear", isinstance(distribution, IntDistribution)
+    scale = "log" if distribution.log else "linear"
+    whole = isinstance(distribution, IntDistribution)
     if whole and max(-distribution.low, distribution.high) > MOST_TRIALS:  # floats cannot hold them all
         return Axis(distribution.low, distribution.high, scale=scale)
     axis = Axis(distribution.low, distribution.high, scale=scale, integer=whole, step=distribution.step)

@@ -41,8 +41,12 @@ class RiverPolicy(RiverBase):
         super().__init__()
         if arms is not None and family not in ("bernoulli", checked_arms(arms).family):
             raise InputError(f"family is {family!r}, but the arms have {arms.family} rewards; state it in the arms")
-        self.arms, self.family, self.policy = arms, family, policy
-        self.transfer, self.history, self.seed = transfer, history, seed
+        self.arms = arms
+        self.family = family
+        self.policy = policy
+        self.transfer = transfer
+        self.history = history
+        self.seed = seed
         self._early: list[tuple[Any, float]] = []  # outcomes from before the arms were known
         self._bandit = None if arms is None else self._start(arms)
 

@@ -76,7 +76,8 @@ class Seen:
 class Searching:
     def __init__(self, earlier: list[Study], seed: int | None, variance: float | None) -> None:
         self._variance = variance
-        self._seed, self._studies = checks.entropy(seed), dict[tuple[str, object], Seen]()
+        self._seed = checks.entropy(seed)
+        self._studies = dict[tuple[str, object], Seen]()
         self._learned: tuple[object, Parameters, Guide | None, Floats] | None = None  # for the latest study and space
         self._tried: tuple[Parameters, list[int], Floats, Spots] | None = None  # its finished trials, as placed
         for past in earlier:
@@ -91,7 +92,8 @@ class Searching:
             ),
             None,
         )
-        own, key = own or self._catch_up(study), (trial.number, trial.datetime_start)
+        own = own or self._catch_up(study)
+        key = (trial.number, trial.datetime_start)
         if name not in own.asked and len(own.asked) >= MOST_AXES:
             seed = int(np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())]).integers(2**32))
             return RandomSampler(seed).sample_independent(study, trial, name, distribution)
@@ -110,7 +112,8 @@ class Searching:
         own = self._catch_up(study)
         own.dealt.pop((trial.number, trial.datetime_start), None)
         ended = copy.copy(trial)  # the study has yet to store its end
-        ended.state, ended.values = state, values
+        ended.state = state
+        ended.values = values
         own.trials = [ended if other.number == trial.number else other for other in own.trials]
 
     def best_params(self, study: Study) -> dict[str, Any]:
@@ -184,16 +187,16 @@ class Searching:
             guide = Guide(geometry_of(parameters.space), episodes) if episodes else None
             self._learned = stamp, parameters, guide, guide.weights(own.features) if guide else np.zeros(0)
         _, parameters, guide, weights = self._learned
-        geometry, finished = geometry_of(parameters.space), own.finished()
-        numbers, known = [trial.number for trial in finished], self._tried
+        geometry = geometry_of(parameters.space)
+        finished = own.finished()
+        numbers = [trial.number for trial in finished]
+        known = self._tried
         if known is None or known[0] is not parameters or known[1] != numbers[: len(known[1])]:
             nothing = parameters.coordinates([])
             known = parameters, [], nothing, spots_of(geometry, guide, parameters.points(nothing))
         fresh = parameters.coordinates([trial.params for trial in finished[len(known[1]) :]])
-        coords, tried = (
-            np.vstack([known[2], fresh]),
-            known[3].followed_by(spots_of(geometry, guide, parameters.points(fresh))),
-        )
+        coords = np.vstack([known[2], fresh])
+        tried = known[3].followed_by(spots_of(geometry, guide, parameters.points(fresh)))
         self._tried = parameters, numbers, coords, tried
         trials = np.ones(len(finished)) if self._is_noisy(own) else None
         return (
@@ -209,7 +212,8 @@ class Searching:
         """A point that has what the trial has been given already, and a value for `name`."""
         with one_thread():
             parameters, guide, surface, coords = self._believe(own)
-            geometry, dealt = geometry_of(parameters.space), {key[0]: point for key, (point, _) in own.dealt.items()}
+            geometry = geometry_of(parameters.space)
+            dealt = {key[0]: point for key, (point, _) in own.dealt.items()}
             running = [
                 other for other in own.trials if other.state == TrialState.RUNNING and other.number != trial.number
             ]
@@ -282,7 +286,8 @@ def _unused(parameters: Parameters, tried: Floats, candidates: Floats) -> Any:
     if not unused.any():
         return np.zeros(candidates.shape, np.bool_)
     # The nearest by the parameters that do most to tell the patterns of use apart, as a choice of model does.
-    patterns, apart = np.unique(unused, axis=0, return_inverse=True)[1].ravel(), np.zeros((len(candidates), len(tried)))
+    patterns = np.unique(unused, axis=0, return_inverse=True)[1].ravel()
+    apart = np.zeros((len(candidates), len(tried)))
     for column, axis in enumerate(parameters.space.axes.values()):
         gaps = np.abs(axis.shares(candidates[:, column])[:, None] - axis.shares(tried[:, column]))
         same = tried[:, column, None] == tried[:, column]

@@ -58,8 +58,11 @@ class Seen:
     """What has been seen of one study. Points go by position."""
 
     def __init__(self, name: str, arms: Arms, parameters: list[str]) -> None:
-        self.name, self.arms, self.parameters = name, arms, parameters
-        self.counts, self.failures = np.zeros((3, len(arms))), np.zeros(len(arms))
+        self.name = name
+        self.arms = arms
+        self.parameters = parameters
+        self.counts = np.zeros((3, len(arms)))
+        self.failures = np.zeros(len(arms))
         self.running: dict[int, int] = {}  # by trial
         self.bandit: Bandit | None = None
         self.is_constrained = False
@@ -99,7 +102,9 @@ class Seen:
         self._finished.add(trial.number)
         dealt = self.running.pop(trial.number, None)
         before = None if dealt is None else self.counts[0, dealt]
-        place, step, reports = self._place(trial, dealt), trial.last_step, trial.intermediate_values
+        place = self._place(trial, dealt)
+        step = trial.last_step
+        reports = trial.intermediate_values
         self.is_constrained |= bool(constraints_of(trial))
         if place is None:
             if state == TrialState.COMPLETE:

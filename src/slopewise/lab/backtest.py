@@ -40,7 +40,9 @@ METHODS = {
 }
 SLOPES = ("denoised", "quantile", "max")
 MOST_BATCHES = 8  # in one replay, unless their size is given
-MOST_FITS, MOST_EPISODES, MOST_ROUNDS = 50, 200, 20_000
+MOST_FITS = 50
+MOST_EPISODES = 200
+MOST_ROUNDS = 20_000
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,8 @@ def backtest_of(
     rounds = (
         lengths.clip(max=MOST_ROUNDS) if horizon is None else np.full(len(history), checks.whole(horizon, "horizon", 1))
     )
-    words, variance = run_words(seed, len(rows), runs), noise_variance(level)
+    words = run_words(seed, len(rows), runs)
+    variance = noise_variance(level)
     regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
     folds = min(len(rows), MOST_FITS)
     for fold in range(folds):
@@ -152,8 +155,10 @@ def backtest_of(
             transfer = apply(source, others)
             for place in range(fold, len(rows), folds):
                 row = rows[place]
-                past, periods = level.pasts[row], np.count_nonzero(history.pasts[row].log.counts[:, 0].any(axis=1))
-                arms, (trials, totals, _) = paid(past.arms, past.payoff), past.counts
+                past = level.pasts[row]
+                periods = np.count_nonzero(history.pasts[row].log.counts[:, 0].any(axis=1))
+                arms = paid(past.arms, past.payoff)
+                (trials, totals, _) = past.counts
                 world = world_of(
                     arms, totals / np.maximum(trials, 1e-300), words[place], rounds[row : row + 1], variance, trials > 0
                 )
@@ -179,8 +184,10 @@ def _on_sales(sales: History) -> list[str]:
 
 
 def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[str, ...]:
-    trials, dated = history[rows].cells[0][0], sum(history.pasts[row].log.count > 1 for row in rows)
-    untried, thin = int((trials == 0).sum()), float((trials[trials > 0] < 30).mean())
+    trials = history[rows].cells[0][0]
+    dated = sum(history.pasts[row].log.count > 1 for row in rows)
+    untried = int((trials == 0).sum())
+    thin = float((trials[trials > 0] < 30).mean())
     lines = {
         "Each episode's observed means stand for its true ones, so their noise counts against transfer.": True,
         f"{thin:.0%} of those means rest on fewer than 30 trials.": thin > 0,

@@ -23,12 +23,16 @@ class Controller(Protocol):
 class MinstrelStyle:
     """Linux's Minstrel without its retry chain: send at the best moving average, and probe at random."""
 
-    PROBES, INTERVAL, WEIGHT = 0.1, 100, 0.25
+    PROBES = 0.1
+    INTERVAL = 100
+    WEIGHT = 0.25
 
     def __init__(self, arms: Arms, links: int, rng: np.random.Generator) -> None:
         self._payoff, self._rng, self._until_update = arms.payoff, rng, self.INTERVAL
-        self._window, self._delivery = np.zeros((2, links, len(arms))), np.zeros((links, len(arms)))
-        self._measured, self._favourite = np.zeros(self._delivery.shape, np.bool_), np.zeros(links, np.int64)
+        self._window = np.zeros((2, links, len(arms)))
+        self._delivery = np.zeros((links, len(arms)))
+        self._measured = np.zeros(self._delivery.shape, np.bool_)
+        self._favourite = np.zeros(links, np.int64)
 
     def choose(self, ids: Ints) -> Ints:
         draws = self._rng.random(len(ids)) / self.PROBES
@@ -53,7 +57,9 @@ class FadingThompson:
     MEMORY = 2000
 
     def __init__(self, arms: Arms, links: int, rng: np.random.Generator) -> None:
-        self._payoff, self._rng, self._shapes = arms.payoff, rng, np.ones((2, links, len(arms)))
+        self._payoff = arms.payoff
+        self._rng = rng
+        self._shapes = np.ones((2, links, len(arms)))
 
     def choose(self, ids: Ints) -> Ints:
         picks: Ints = (self._rng.beta(*self._shapes[:, ids]) * self._payoff).argmax(axis=1)
@@ -88,11 +94,9 @@ def drift(
     """Each row lasts `hold` packets. All controllers face the same draws."""
     if arms.goal != "max":
         raise InputError("a drift replay measures throughput, so its goal must be 'max'")
-    means, hold, ids = (
-        checked_means(arms, means, 2),
-        checks.whole(hold, "hold", 1),
-        np.arange(checks.whole(links, "links", 1)),
-    )
+    means = checked_means(arms, means, 2)
+    hold = checks.whole(hold, "hold", 1)
+    ids = np.arange(checks.whole(links, "links", 1))
     channel, *own = map(np.random.default_rng, checks.seed_sequence(seed).spawn(3))
     fleet = Fleet(arms, links, seed=seed)
     controllers: dict[str, Controller] = {
@@ -103,7 +107,8 @@ def drift(
     throughput = {label: np.zeros((links, len(means))) for label in controllers}
     changes: list[int] = []
     for row, truth in enumerate(means):
-        draws, picks = channel.random((hold, links)), np.zeros((hold, links), np.int64)
+        draws = channel.random((hold, links))
+        picks = np.zeros((hold, links), np.int64)
         for label, controller in controllers.items():
             for packet in range(hold):
                 chosen = picks[packet] = controller.choose(ids)

@@ -31,7 +31,8 @@ def half_width(values: Floats) -> Floats:
 
 
 def average(values: Floats) -> Estimate:
-    mean, half = float(values.mean()), float(half_width(values))
+    mean = float(values.mean())
+    half = float(half_width(values))
     return Estimate(mean, mean - half, mean + half)
 
 

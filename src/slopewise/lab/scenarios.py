@@ -15,7 +15,8 @@ def radio(episodes: int, rng: np.random.Generator) -> tuple[Arms, Floats]:
     """Twelve bit rates. Each link has its own signal strength, fading and background loss."""
     rates = [1, 2, 5.5, 6, 9, 11, 12, 18, 24, 36, 48, 54]
     needed = np.array([2, 4, 7, 7.5, 9, 10, 10.5, 13, 16, 20, 24, 26])  # dB
-    signal, fading = rng.normal(17, 4, (episodes, 1)), rng.uniform(1.5, 3.5, (episodes, 1))
+    signal = rng.normal(17, 4, (episodes, 1))
+    fading = rng.uniform(1.5, 3.5, (episodes, 1))
     clear = rng.uniform(0.8, 0.98, (episodes, 1))
     return Arms(rates, payoff=rates), clear / (1 + np.exp((needed - signal) / fading))
 
@@ -23,14 +24,16 @@ def radio(episodes: int, rng: np.random.Generator) -> tuple[Arms, Floats]:
 def prices(episodes: int, rng: np.random.Generator) -> tuple[Arms, Floats]:
     """Eight prices. Each product has its own appeal, and its own price at which half its buyers leave."""
     points = np.arange(5, 20, 2) - 0.01
-    appeal, limit = rng.uniform(0.1, 0.25, (episodes, 1)), rng.normal(12, 2, (episodes, 1))
+    appeal = rng.uniform(0.1, 0.25, (episodes, 1))
+    limit = rng.normal(12, 2, (episodes, 1))
     return Arms(points.round(2), payoff=points, trend="decreasing"), appeal / (1 + np.exp((points - limit) / 2.5))
 
 
 def hills(episodes: int, rng: np.random.Generator) -> tuple[Arms, Floats]:
     """A hundred arms under three broad hills of random place and height."""
     points = np.linspace(0, 1, 100)
-    places, heights = rng.random((episodes, 3, 1)), rng.uniform(0.1, 0.28, (episodes, 3, 1))
+    places = rng.random((episodes, 3, 1))
+    heights = rng.uniform(0.1, 0.28, (episodes, 3, 1))
     return Arms(points), 0.1 + (heights * np.exp(-(((points - places) / 0.15) ** 2))).sum(axis=1)
 
 

@@ -13,7 +13,9 @@ from slopewise.model.payoffs import paid
 from slopewise.model.placing import subset
 from slopewise.search.scores import results_of
 
-USUAL_BUDGET, MOST_EPISODES, FEWEST_ARMS = 30, 20, 6
+USUAL_BUDGET = 30
+MOST_EPISODES = 20
+FEWEST_ARMS = 6
 
 
 def evaluations_needed(
@@ -26,14 +28,15 @@ def evaluations_needed(
         raise InputError(
             f"a backtest needs two episodes that each measured {FEWEST_ARMS} arms or more, and there are {len(usable)}"
         )
-    rows, rng = usable[-MOST_EPISODES:], np.random.default_rng(seed)
-    needed, budgets = {name: np.zeros(len(rows)) for name in ("random", "none", "auto")}, []
+    rows = usable[-MOST_EPISODES:]
+    rng = np.random.default_rng(seed)
+    needed = {name: np.zeros(len(rows)) for name in ("random", "none", "auto")}
+    budgets = []
     for place, row in enumerate(rows):
-        past, (tried, values) = history.pasts[row], results[row]
-        arms, others = (
-            subset(paid(past.arms, past.payoff), tried.tolist()),
-            history[np.delete(np.arange(len(history)), row)],
-        )
+        past = history.pasts[row]
+        (tried, values) = results[row]
+        arms = subset(paid(past.arms, past.payoff), tried.tolist())
+        others = history[np.delete(np.arange(len(history)), row)]
         budgets.append(budget := min(horizon or USUAL_BUDGET, len(tried) // 2))
         ranked = np.sort(values[np.isfinite(values)])[::-1]
         good = values >= ranked[min(max(round((len(tried) + 1) / (budget + 1)), 1), len(ranked)) - 1]
@@ -45,18 +48,17 @@ def evaluations_needed(
                     rng.permutation(len(arms))[: math.ceil(0.8 * len(arms))]
                 )  # or every run were the same
                 offered = np.union1d(offered, rng.choice(np.flatnonzero(good), 1))
-                bandit, count = (
-                    Bandit(
-                        subset(arms, offered.tolist()),
-                        transfer=transfer,
-                        features=past.features,
-                        aim="find",
-                        seed=int(rng.integers(2**31)),
-                    ),
-                    1,
+                bandit = Bandit(
+                    subset(arms, offered.tolist()),
+                    transfer=transfer,
+                    features=past.features,
+                    aim="find",
+                    seed=int(rng.integers(2**31)),
                 )
+                count = 1
                 while not good[arm := arms.position(chosen := bandit.choose())] and count < 4 * budget:
-                    reward, count = past.counts[1, tried[arm]] / max(past.counts[0, tried[arm]], 1), count + 1
+                    reward = past.counts[1, tried[arm]] / max(past.counts[0, tried[arm]], 1)
+                    count = count + 1
                     bandit.fail(chosen) if math.isnan(values[arm]) else bandit.record(chosen, reward)
                 needed[name][place] += count / runs
         if progress:

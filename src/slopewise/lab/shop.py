@@ -21,17 +21,25 @@ SHELVES = {
     "toys": (3.8, "Abacus, Jigsaw, Kite, Marbles, Puppet, Rocking horse, Spinning top, Yo-yo, Skittles, Train set"),
 }
 LADDER, DAYS, PAST = (0.8, 0.9, 1.0, 1.1, 1.2), 14, 3  # the last products of each shelf were tested earlier
-UNLOGGED, PAUSED, CLOSED = "Kettle", "Puppet", "Rake"
+UNLOGGED = "Kettle"
+PAUSED = "Puppet"
+CLOSED = "Rake"
 
 
 def make_shop(folder: Path, seed: int = 0) -> Path:
     """Returns the study's file. Sheets to upload are put beside it."""
-    rng, space = np.random.default_rng(seed), relative_space(trend="decreasing")
+    rng = np.random.default_rng(seed)
+    space = relative_space(trend="decreasing")
     study = Study("Synthetic shop", space, storage=folder / "shop.db", seed=seed, arm_name="price", user="demo")
-    options, rates, visitors, past = dict[Any, Any](), {}, {}, set()
+    options = dict[Any, Any]()
+    rates = {}
+    visitors = {}
+    past = set()
     for category, (elasticity, names) in SHELVES.items():
         for name in (products := names.split(", ")):
-            usual, base, own = int(rng.integers(15, 60)), rng.uniform(0.03, 0.08), elasticity * rng.lognormal(0, 0.25)
+            usual = int(rng.integers(15, 60))
+            base = rng.uniform(0.03, 0.08)
+            own = elasticity * rng.lognormal(0, 0.25)
             prices = np.round(np.array(LADDER) * usual) - 0.01
             arms = space.arms(prices.round(2).tolist(), payoff=(prices - 0.5 * usual).round(2))
             options[name] = {"arms": arms, "control": arms.names[2], "features": {"category": category}}
@@ -40,10 +48,12 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
             visitors[name] = int(rng.lognormal(6.1, 0.8))
         past |= set(products[-PAST:])
     study.describe(options)
-    today, running = datetime.datetime.now(datetime.UTC).date(), [name for name in options if name not in past]
+    today = datetime.datetime.now(datetime.UTC).date()
+    running = [name for name in options if name not in past]
 
     def play(names: list[str], day: datetime.date, **guards: float) -> Path:
-        rows, busy = [], 1.25 if day.weekday() > 4 else 1.0
+        rows = []
+        busy = 1.25 if day.weekday() > 4 else 1.0
         for name, split in study.plan({n: visitors[n] for n in names}, batch=str(day), **guards).items():  # type: ignore[arg-type]
             for price, trials in split.items():
                 is_lost = name == UNLOGGED and price == options[name]["control"] and (today - day).days == 3

@@ -99,8 +99,10 @@ def simulate(
     >>> bool((result.regret < 5).all()), result.trials.sum(axis=1).tolist()
     (True, [100, 100, 100])
     """
-    truth, chosen = checked_means(checked_arms(arms), means, 1), as_policy(policy)
-    horizon, runs = checks.whole(horizon, "horizon", 1), checks.whole(runs, "runs", 1)
+    truth = checked_means(checked_arms(arms), means, 1)
+    chosen = as_policy(policy)
+    horizon = checks.whole(horizon, "horizon", 1)
+    runs = checks.whole(runs, "runs", 1)
     source = source_for(transfer, chosen, arms.space)
     if history is not None and isinstance(transfer, str) and transfer == "none":
         raise InputError('history is of no use with transfer="none", which is the default here; pass transfer="auto"')
@@ -140,21 +142,25 @@ def replay(
 
     `progress` is called after each episode of each run. The other arguments are `simulate`'s.
     """
-    table, chosen = checked_means(checked_arms(arms), means, 2), as_policy(policy)
+    table = checked_means(checked_arms(arms), means, 2)
+    chosen = as_policy(policy)
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function to call after each episode, not {progress!r}")
     ends = np.array([checks.whole(horizon, "horizon", 1)])
-    source, past = source_for(transfer, chosen, arms.space), matched(history, arms)
-    first, noise, pace = apply(source, past), _true_variance(arms, variance), checked_pace(batch, delay, swing)
+    source = source_for(transfer, chosen, arms.space)
+    past = matched(history, arms)
+    first = apply(source, past)
+    noise = _true_variance(arms, variance)
+    pace = checked_pace(batch, delay, swing)
     words = run_words(seed, checks.whole(runs, "runs", 1), len(table))
 
     def run(row: Words) -> tuple[list[Played], list[float]]:
-        memory, outcomes, slopes = Memory(past, source, first), [], []
+        memory = Memory(past, source, first)
+        outcomes = []
+        slopes = []
         for episode, truth in enumerate(table):
-            world, inherited = (
-                world_of(arms, truth, row[episode : episode + 1], ends, noise),
-                placed(memory.transfer, arms),
-            )
+            world = world_of(arms, truth, row[episode : episode + 1], ends, noise)
+            inherited = placed(memory.transfer, arms)
             outcome, (log,) = play_at(pace, arms, chosen, inherited, world)
             outcomes.append(outcome)
             slopes.append(memory.transfer.lipschitz)

@@ -21,7 +21,10 @@ def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Pat
     Imports within functions count too. Code that works out what to import counts with every module in its folder, as
     does code with an import that cannot be found, which a changed `sys.path` may yet supply.
     """
-    own, installed, seen, waiting = set[Path](), set[Path](), set[str](), [module]
+    own = set[Path]()
+    installed = set[Path]()
+    seen = set[str]()
+    waiting = [module]
     whole_folder = cache(lambda: _modules_in(folder))
 
     def follow(paths: Iterable[Path], package: str) -> None:
@@ -36,7 +39,8 @@ def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Pat
         specs = list(_specs_of(name))
         follow(() if specs else whole_folder() - own, "")
         for dotted, spec in specs:
-            path, places = Path(spec.origin or ""), list(spec.submodule_search_locations or ())
+            path = Path(spec.origin or "")
+            places = list(spec.submodule_search_locations or ())
             if INSTALLED & set(path.parts):
                 installed |= set(path.parent.rglob("*.py")) if places else {path}
                 break

@@ -20,7 +20,8 @@ _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7, -1, -1))
 @vector_inner
 def angle_of(chance: float) -> float:
     """To within 1e-10."""
-    near, ratio = min(chance, 1 - chance), 0.0
+    near = min(chance, 1 - chance)
+    ratio = 0.0
     for coefficient in _ARCSINE:
         ratio = ratio * near + coefficient
     angle = math.sqrt(near) * ratio
@@ -30,7 +31,8 @@ def angle_of(chance: float) -> float:
 @vector_inner
 def chance_of(angle: float) -> float:
     """To within 1e-10. It is level outside 0 to π/2."""
-    x, ratio = min(max(angle, 0.0), math.pi / 2), 0.0
+    x = min(max(angle, 0.0), math.pi / 2)
+    ratio = 0.0
     for coefficient in _SINE:
         ratio = ratio * (x * x) + coefficient
     return (x * ratio) ** 2

@@ -11,7 +11,8 @@ from slopewise.links.following import LARGEST
 from slopewise.links.network import first_outside
 from slopewise.model.errors import InputError
 
-_NONE, _ARRAY = np.zeros(0), np.ndarray
+_NONE = np.zeros(0)
+_ARRAY = np.ndarray
 _PLAIN: dict[type, type] = {np.bool_: float, np.float64: float, np.int64: int}
 
 

@@ -33,7 +33,9 @@ from slopewise.model.errors import InputError
 AIM = 0.98  # of the limit, so that a link's losses end up under it and not around it
 DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
 # In doublings: where losses are free, where being past help ends, and where losses are written off.
-LEAST, SAFEST, MOST = -5.0, 7.0, 10.0
+LEAST = -5.0
+SAFEST = 7.0
+MOST = 10.0
 DISTRUSTED = 9.0  # the debt from which a link uses its safest rate, whatever its model says
 FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
 # Losses that have nothing to do with the rate can pass for a wide cliff, and only a bolder rate tells them apart.

@@ -35,7 +35,8 @@ def summed(
         variance = reward_variance(family, (seen_total + (0.5 if family == POISSON else 0.0)) / seen, variance)
     # These two are `seen` times the excess in standard deviations, and that which is expected of half the shift.
     shift = SHIFT + RARE_SHIFT * math.sqrt(share)
-    excess, half = (total * seen - trials * seen_total) / math.sqrt(max(variance, 1e-300)), seen * trials * shift / 2
+    excess = (total * seen - trials * seen_total) / math.sqrt(max(variance, 1e-300))
+    half = seen * trials * shift / 2
     if family != BERNOULLI:  # a long tail is no change either
         excess = min(max(excess, -3 * trials * seen), 3 * trials * seen)
     weight = shift * (share if trials == 1 else 1 / (seen + trials))  # the mean that it is held against is an estimate

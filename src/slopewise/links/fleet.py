@@ -47,7 +47,8 @@ from slopewise.model.wording import counted
 from slopewise.transfer.memory import Memory
 
 T = TypeVar("T")
-NAN, MOST_RETRIES = float("nan"), 64
+NAN = float("nan")
+MOST_RETRIES = 64
 SHARED_EPISODES = 256  # that the common prior is fitted to: more are steadier, and follow the fleet more slowly
 LINKS_PER_THREAD = 32_768  # fewer are done sooner than a thread wakes
 
@@ -80,21 +81,25 @@ class Fleet:
         share: bool = True,
         max_failure: float | None = None,
     ) -> None:
-        self._arms, size, count = checked_arms(arms), checks.whole(size, "size", 1), len(arms)
+        self._arms = checked_arms(arms)
+        size = checks.whole(size, "size", 1)
+        count = len(arms)
         if arms.payoff.min() < 0:
             raise InputError(f"a Fleet's payoffs are rates, which cannot be negative: {arms.payoff.min():g}")
         self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
         self._share = checks.one_of(share, "share", (True, False))
         words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
         self._links = fresh_links(words, count)
-        self._tracks, self._hints, self._size, self._count = fresh_tracks(size, count), no_hints(count), size, count
+        self._tracks = fresh_tracks(size, count)
+        self._hints = no_hints(count)
+        self._size = size
+        self._count = count
         self._closed: list[Closed] = []
-        self._picks, self._ended = list(np.arange(count)[:, None]), np.zeros((3, count))
+        self._picks = list(np.arange(count)[:, None])
+        self._ended = np.zeros((3, count))
         self._remember(matched(history, arms, listed_only=True), None)
-        self._budget, self._has_warned = (
-            None if max_failure is None else fresh_budget(self._network.rates, size, max_failure),
-            False,
-        )
+        self._budget = None if max_failure is None else fresh_budget(self._network.rates, size, max_failure)
+        self._has_warned = False
         self._direct = size if max_failure is None else 0  # the links under this can be called for one at a time
 
     def __len__(self) -> int:
@@ -141,7 +146,8 @@ class Fleet:
         if type(link) is int and 0 <= link < self._direct and allowed is None:  # as a simulator calls
             if now is None and hints is None and (links := self._links).hold.item(link) > 0:
                 return self._picks[links.held.item(link)].copy()  # type: ignore[no-any-return]
-            time, hint = NAN if now is None else only(now), NAN if hints is None else only(hints)
+            time = NAN if now is None else only(now)
+            hint = NAN if hints is None else only(hints)
             if (now is None or abs(time) < LARGEST) and (hints is None or (abs(hint) < LARGEST and self._maximises)):
                 arm = ENTRIES[choose_link](self._network, link, float(time) if self._detect else NAN, float(hint))
                 return self._picks[arm].copy()  # type: ignore[no-any-return]
@@ -162,7 +168,8 @@ class Fleet:
         """
         links = indices(ids, "ids", self._size)
         mask = self._network.everything if allowed is None else mask_rows(allowed, links, self._count)
-        times, heard = self._times(now, len(links)), readings(hints, "hints", len(links), gaps=True)
+        times = self._times(now, len(links))
+        heard = readings(hints, "hints", len(links), gaps=True)
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
         if len(heard) and not self._maximises:
             raise InputError("hints are for arms whose goal is 'max'")
@@ -195,7 +202,9 @@ class Fleet:
         given: Any = ids
         link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
         if type(link) is int and 0 <= link < self._direct:
-            arm, won, sent = only(picks), only(rewards), trials if type(trials) is int else only(trials)
+            arm = only(picks)
+            won = only(rewards)
+            sent = trials if type(trials) is int else only(trials)
             fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
             if fits and sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
                 cells, unforgotten, held, hold, _, _, unprobed, pending = self._links
@@ -203,7 +212,8 @@ class Fleet:
                     return
             time = NAN if now is None else only(now)
             if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
-                entry, time = ENTRIES[record_link], float(time) if self._detect else NAN
+                entry = ENTRIES[record_link]
+                time = float(time) if self._detect else NAN
                 if entry(self._network, link, arm, float(sent), float(won), time, self._ended) and self._share:
                     self._learn(self._ended[None])
                 return
@@ -212,8 +222,11 @@ class Fleet:
         if (chains := as_array(picks, "picks")).ndim == 2:
             if not as_array(rewards, "rewards").shape == as_array(trials, "trials").shape == chains.shape:
                 raise InputError(f"for a chain, rewards and trials need its shape, {chains.shape}: each rate's own")
-            links, times = links.repeat(chains.shape[1]), times.repeat(chains.shape[1] if len(times) > 1 else 1)
-            chains, rewards, trials = chains.ravel(), np.ravel(rewards), np.ravel(trials)
+            links = links.repeat(chains.shape[1])
+            times = times.repeat(chains.shape[1] if len(times) > 1 else 1)
+            chains = chains.ravel()
+            rewards = np.ravel(rewards)
+            trials = np.ravel(trials)
         self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times)
 
     def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats) -> None:
@@ -251,7 +264,8 @@ class Fleet:
 
     def reset(self, ids: ArrayLike) -> None:
         """End these links' episodes. What they saw is shared, and they start again from the common prior."""
-        chosen, links = np.unique(indices(ids, "ids", self._size)), self._links
+        chosen = np.unique(indices(ids, "ids", self._size))
+        links = self._links
         finished = counts_in(links.cells[chosen[links.cells[chosen, :, 0].any(axis=1)][-SHARED_EPISODES:]])
         for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
             values[chosen] = 0
@@ -287,15 +301,21 @@ class Fleet:
         return fleet
 
     def _resume(self, saved: SavedFleet) -> None:
-        self._links, self._tracks, self._hints, kept = saved.links, saved.tracks, saved.hints, saved.memory
+        self._links = saved.links
+        self._tracks = saved.tracks
+        self._hints = saved.hints
+        kept = saved.memory
         self._remember(kept.history(), kept.transfer)
-        self._memory.finished, self._memory.unlearned = kept.finished, kept.unlearned
+        self._memory.finished = kept.finished
+        self._memory.unlearned = kept.unlearned
         self._budget, self._direct = saved.budget, self._size if saved.budget is None else 0
 
     def _remember(self, past: History, transfer: Transfer | None) -> None:
-        source, everything = Chain(), np.ones((1, self._count), np.bool_)
+        source = Chain()
+        everything = np.ones((1, self._count), np.bool_)
         self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, self._size // 2))
-        rates, self._maximises = rates_of(self._arms, self._memory.transfer), self._arms.goal == "max"
+        rates = rates_of(self._arms, self._memory.transfer)
+        self._maximises = self._arms.goal == "max"
         self._network = Network(rates, self._links, self._tracks, self._hints, everything, bool(self._detect))
 
     def _learn(self, episodes: Floats) -> None:
@@ -322,7 +342,8 @@ def _spread(work: Callable[[int, int, int], T], links: Ints, threads: int) -> li
     """Give each thread a range of link numbers, so that no two touch one link."""
     if threads == 1:
         return [work(0, 0, 2**62)]
-    low, span = int(links.min()), int(np.ptp(links)) + 1
+    low = int(links.min())
+    span = int(np.ptp(links)) + 1
     first, *rest = enumerate(pairwise(low + span * thread // threads for thread in range(threads + 1)))
     futures = [_pool(os.getpid()).submit(work, thread, *ends) for thread, ends in rest]
     return [work(0, *first[1]), *(future.result() for future in futures)]

@@ -63,7 +63,8 @@ class Follower(Chooser):
         self, arms: Arms, policy: Policy, transfer: Transfer, state: EpisodeState, seed: int, terms: Terms, watch: Watch
     ) -> None:
         super().__init__(arms, policy, transfer, state, seed, terms=terms)
-        self.watch, self._rates = watch, rates_of(arms, transfer) if arms.family == "bernoulli" else None
+        self.watch = watch
+        self._rates = rates_of(arms, transfer) if arms.family == "bernoulli" else None
         self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
 
     def plain_counts(self) -> Floats:
@@ -71,7 +72,8 @@ class Follower(Chooser):
 
     def prepare(self, now: float | None, hint: float | None) -> None:
         """Take in the time and a reading, before a choice."""
-        watch, time = self.watch, _checked_time(now)
+        watch = self.watch
+        time = _checked_time(now)
         if self._has_periods(None):
             raise InputError(NEEDS_FOLLOWING)
         reading = math.nan if hint is None or hint != hint else checks.number(hint, "hint", -LARGEST, LARGEST)
@@ -83,7 +85,8 @@ class Follower(Chooser):
             time_record(watch.tracks, watch.faded, time, False)
 
     def pick(self, allowed: Bools | None) -> Pick:
-        watch, mask = self.watch, self.offered if allowed is None else allowed
+        watch = self.watch
+        mask = self.offered if allowed is None else allowed
         tracked = self._climbs and not self.by_period and watch.tracks.left[0] > 0
         if tracked and self._rates and (arm := climbing_choice(self._rates, watch.tracks, watch.hints, mask)) >= 0:
             return arm, 1, PROMISING
@@ -99,7 +102,9 @@ class Follower(Chooser):
 
         Among periods a jump may be the day's, so there it only makes the earlier periods fade.
         """
-        watch, (trials, total, scatter), time = self.watch, outcome, _checked_time(now)
+        watch = self.watch
+        (trials, total, scatter) = outcome
+        time = _checked_time(now)
         if now is not None and self._has_periods(period):
             raise InputError(NEEDS_FOLLOWING)
         if not trials or self._has_periods(period):
@@ -109,14 +114,17 @@ class Follower(Chooser):
             time_record(watch.tracks, watch.faded, time, True)
         if self._rates is not None and (trials > 1 or watch.tracks.left[0] > 0):
             share = weigh(self._rates, watch.tracks, watch.hints, 0, watch.faded, arm, trials, total) / trials
-            trials, total, scatter = share * trials, share * total, share * scatter
+            trials = share * trials
+            total = share * total
+            scatter = share * scatter
         seen = watch.faded[0, arm], watch.faded[1, arm]
         if (over := changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)) and self._rates:
             count_change(self._rates, watch.tracks, watch.faded)
         return (trials, total, scatter), over
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None, worth: Outcome | None = None) -> None:
-        watch, log = self.watch, self.state.log
+        watch = self.watch
+        log = self.state.log
         if period is not None and outcome[0] and log.find(period) is None:
             self._fade()
         super().record(arm, outcome, period)
@@ -139,7 +147,9 @@ class Follower(Chooser):
         """
         if self._rates is None or self.watch.tracks.left[0] <= 0:
             return None
-        rates, watch, counts = self._rates, deepcopy(self.watch), np.zeros_like(self.watch.faded)
+        rates = self._rates
+        watch = deepcopy(self.watch)
+        counts = np.zeros_like(self.watch.faded)
         reading = watch.tracks.state[0, LATEST] if watch.tracks.state[0, READINGS] else math.nan
         prepare(rates, watch.tracks, watch.hints, 0, watch.faded, math.nan, reading)
         if climbing_choice(rates, watch.tracks, watch.hints, np.ones(len(self.arms), np.bool_)) < 0:
@@ -154,7 +164,8 @@ class Follower(Chooser):
 
     def _fade(self) -> None:
         """Age what came before the periods that have ended since the last call. A jump in level ages it far more."""
-        log, watch = self.state.log, self.watch
+        log = self.state.log
+        watch = self.watch
         self.flush()
         if watch.aged == log.count:
             return

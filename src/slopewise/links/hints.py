@@ -16,7 +16,16 @@ LOW, WIDTH, STRAYS, JUDGED, SHORTFALL, SAMPLED, LEAST, MOST, SCALE_ENTRIES = ran
 MOST_STRAYS = 8  # readings off the scale before it widens: fewer let one wild reading blur all the rest
 SAMPLE, SAMPLES, FEWEST_BINS = 64, 8, 8  # the first samples of readings have to span so many bins, or it narrows
 # A link's own part: its readings smoothed at three speeds, how badly each foretold the next, and the rest.
-SMOOTHED, ERRORS, SPEEDS, OFFSET, READINGS, PLACE, REACH, LATEST, HEARD, USUAL = 0, 3, 3, 6, 7, 8, 9, 10, 11, 12
+SMOOTHED = 0
+ERRORS = 3
+SPEEDS = 3
+OFFSET = 6
+READINGS = 7
+PLACE = 8
+REACH = 9
+LATEST = 10
+HEARD = 11
+USUAL = 12
 OWN = 13
 QUICKEST, SLOWING = 0.9, 6.1  # a reading's weight at the first speed, and what that is divided by for each next
 HASTE = 0.013  # how much better a slower speed has to foretell
@@ -25,7 +34,8 @@ BLUR, MOST_BLUR = 0.62, 12.0  # an outcome counts for readings within this many 
 MEMORY = 3200.0  # records at one reading over which its counts fall by a factor e
 OFFSET_STEP = 0.015  # errors of a reading, per unit of squared error that a neighbouring reading would have saved
 # Readings are used if they leave under this share of what a link's throughput varies by, or if that hardly varies.
-UNEXPLAINED, STILL = 0.85, 0.02
+UNEXPLAINED = 0.85
+STILL = 0.02
 FEWEST_JUDGED, JUDGING_MEMORY, USUAL_MEMORY = 100, 2000.0, 200.0  # records
 
 
@@ -49,7 +59,8 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
         scale[LOW] -= BINS / 2 * scale[WIDTH]
         if scale[WIDTH] == 0:
             return
-    best, span = 0, BINS * scale[WIDTH]
+    best = 0
+    span = BINS * scale[WIDTH]
     if reading != own[LATEST] or own[HEARD] or not own[READINGS]:
         own[LATEST], own[HEARD], own[READINGS] = reading, 0.0, min(own[READINGS] + 1, ERROR_MEMORY)
         if scale[SAMPLED] < SAMPLE * SAMPLES:
@@ -73,7 +84,8 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
 @inner
 def _narrow(hints: Hints, reading: float) -> None:
     """Start again if the first two readings, which set the width, prove to have been far apart."""
-    scale, first = hints.scale, hints.scale[SAMPLED] % SAMPLE == 0
+    scale = hints.scale
+    first = hints.scale[SAMPLED] % SAMPLE == 0
     scale[LEAST], scale[MOST] = (
         reading if first else min(scale[LEAST], reading),
         reading if first else max(scale[MOST], reading),
@@ -81,13 +93,15 @@ def _narrow(hints: Hints, reading: float) -> None:
     scale[SAMPLED] += 1
     if scale[SAMPLED] % SAMPLE == 0 and 0 < scale[MOST] - scale[LEAST] < FEWEST_BINS * scale[WIDTH]:
         scale[WIDTH] = 4 * (scale[MOST] - scale[LEAST]) / BINS
-        scale[LOW], scale[JUDGED] = (scale[LEAST] + scale[MOST] - BINS * scale[WIDTH]) / 2, 0.0
+        scale[LOW] = (scale[LEAST] + scale[MOST] - BINS * scale[WIDTH]) / 2
+        scale[JUDGED] = 0.0
         hints.counts[:] = 0.0
 
 
 @inner
 def _widen(hints: Hints, downward: bool) -> None:
-    scale, counts = hints.scale, hints.counts
+    scale = hints.scale
+    counts = hints.counts
     scale[STRAYS] += 1
     if scale[STRAYS] < MOST_STRAYS:
         return
@@ -101,7 +115,8 @@ def _widen(hints: Hints, downward: bool) -> None:
                     (counts[source, row, arm] + counts[source + 1, row, arm]) / 2 if kept else 0.0
                 )
     scale[LOW] += scale[WIDTH] * (0.5 - BINS * downward)
-    scale[WIDTH], scale[STRAYS] = 2 * scale[WIDTH], 0.0
+    scale[WIDTH] = 2 * scale[WIDTH]
+    scale[STRAYS] = 0.0
 
 
 @inner
@@ -115,9 +130,13 @@ def judge(hints: Hints, own: Floats, gains: Floats, value: float, records: float
 
     Foretelling the chosen rate's delivery would prove nothing, since a timid choice is easy to foretell.
     """
-    counts, scale, trials, earned = hints.counts[bin_at(own[PLACE])], hints.scale, 1.0, own[USUAL]
+    counts = hints.counts[bin_at(own[PLACE])]
+    scale = hints.scale
+    trials = 1.0
+    earned = own[USUAL]
     for arm in range(len(gains)):
-        trials, earned = trials + counts[0, arm], earned + gains[arm] * counts[1, arm]
+        trials = trials + counts[0, arm]
+        earned = earned + gains[arm] * counts[1, arm]
     if records > 1:
         shortfall = (value - earned / trials) ** 2 - UNEXPLAINED * (value - own[USUAL]) ** 2 - STILL * own[USUAL] ** 2
         scale[JUDGED] = min(scale[JUDGED] + 1, JUDGING_MEMORY)
@@ -134,13 +153,15 @@ def is_usable(hints: Hints, own: Floats) -> bool:
 @inner
 def teach(hints: Hints, own: Floats, arm: int, trials: float, rate: float) -> None:
     """Count an outcome at the link's PLACE, and move its offset toward the readings that would have foretold it."""
-    place, reach = own[PLACE], own[REACH]
+    place = own[PLACE]
+    reach = own[REACH]
     for side in (-1, 1):
         near = hints.counts[bin_at(place + side * max(reach / 2, 1.0))]
         error = rate - (near[1, arm] + 0.5) / (near[0, arm] + 1)
         own[OFFSET] += side * OFFSET_STEP * reach * hints.scale[WIDTH] * error**2
     for near_bin in range(max(int(place - reach + 1), 0), min(int(place + reach) + 1, BINS)):
-        share, counts = 1 - abs(near_bin - place) / reach, hints.counts[near_bin]
+        share = 1 - abs(near_bin - place) / reach
+        counts = hints.counts[near_bin]
         for row in range(2):
             for other in range(counts.shape[1]):
                 counts[row, other] *= 1 - share / MEMORY

@@ -22,7 +22,8 @@ SKEW = 0.026  # the bound of a rate that has only failed, per nat and trial: mor
 @inner
 def add_layer(rates: Rates, weight: float, first: bool) -> None:
     """Bring ESTIMATES up to date with TRIALS and TOTALS. The earlier estimate counts as `weight` trials."""
-    scratch, floor = rates.scratch, 0.0
+    scratch = rates.scratch
+    floor = 0.0
     for place in range(len(rates.order) - 1, -1, -1):
         scratch[FLOORS, place] = floor
         floor = 0.0 if rates.starts[place] else max(floor, scratch[TOTALS, place] / (scratch[TRIALS, place] + 1))
@@ -43,29 +44,40 @@ def load_layer(rates: Rates, counts: NDArray[np.floating]) -> None:
 @inner
 def leading_place(rates: Rates, allowed: Bools) -> tuple[int, float]:
     """The allowed place of best estimated value, and that value."""
-    leader, top = -1, -math.inf
+    leader = -1
+    top = -math.inf
     for place in range(len(rates.order)):
         value = rates.gains[rates.order[place]] * rates.scratch[ESTIMATES, place]
         if allowed[rates.order[place]] and value > top:
-            leader, top = place, value
+            leader = place
+            top = value
     return leader, top
 
 
 @inner
 def ladder_choice(rates: Rates, allowed: Bools, optimism: float) -> int:
     """The arm, with upper bounds from TRIALS and TOTALS that are `optimism` nats wide."""
-    scratch, (leader, top) = rates.scratch, leading_place(rates, allowed)
-    chosen, best, ceiling, found = leader, -math.inf, 1.0, False
+    scratch = rates.scratch
+    (leader, top) = leading_place(rates, allowed)
+    chosen = leader
+    best = -math.inf
+    ceiling = 1.0
+    found = False
     for place in range(len(rates.order)):
         if rates.starts[place]:
-            ceiling, found = 1.0, False
-        arm, trials = rates.order[place], scratch[TRIALS, place] + 1e-9
-        mean, room = min(scratch[TOTALS, place] / trials, 1.0), optimism / trials
+            ceiling = 1.0
+            found = False
+        arm = rates.order[place]
+        trials = scratch[TRIALS, place] + 1e-9
+        mean = min(scratch[TOTALS, place] / trials, 1.0)
+        room = optimism / trials
         upper = min(mean + math.sqrt(2 * room * mean * (1 - mean)) + SKEW * room / (1 + SKEW * room) * (1 - mean), 1.0)
         ceiling = upper if place == leader else max(min(upper, ceiling), scratch[TOTALS, place] / (trials + 1))
         value = rates.gains[arm] * max(ceiling, scratch[ESTIMATES, place])
         if allowed[arm] and value > best and (place == leader or (value > top and not found)):
-            chosen, best, found = place, value, found or place != leader
+            chosen = place
+            best = value
+            found = found or place != leader
     return int(rates.order[chosen])
 
 
@@ -77,13 +89,16 @@ def fill_chain(rates: Rates, allowed: Bools, chain: Ints, price: float) -> None:
     """
     estimates = rates.scratch[ESTIMATES]
     for slot in range(1, len(chain)):
-        chain[slot], best = chain[slot - 1], -math.inf
+        chain[slot] = chain[slot - 1]
+        best = -math.inf
         for place in range(len(rates.order)):
-            arm, fresh = rates.order[place], True
+            arm = rates.order[place]
+            fresh = True
             for earlier in range(slot):
                 fresh &= chain[earlier] != arm and (rates.gains[arm] < rates.gains[chain[earlier]] or not rates.trended)
             value = (rates.gains[arm] + price) * estimates[place]
             if 1 < slot == len(chain) - 1:
                 value = rates.sign * estimates[place] + rates.starts[place] * rates.trended
             if allowed[arm] and fresh and value > best:
-                chain[slot], best = arm, value
+                chain[slot] = arm
+                best = value

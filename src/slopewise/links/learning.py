@@ -15,17 +15,20 @@ from slopewise.transfer.base import Learner
 # Raising these trusts few episodes less: safer, and slower to gain.
 FEWEST_EPISODES = 4
 FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's spread counts as
-FIRST_LINK, PASSES = (0.1, 0.85, 0.03), 20
+FIRST_LINK = (0.1, 0.85, 0.03)
+PASSES = 20
 LEAST_SPREAD = 0.002
 
 
 def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
     """Fit by EM to `(episodes, K)` counts, which need not be whole."""
-    first, order = first_chain(arms), chain_order(arms)
+    first = first_chain(arms)
+    order = chain_order(arms)
     if len(trials) < FEWEST_EPISODES:
         return first
     readings = np.arcsin(np.sqrt(np.minimum(totals / np.maximum(trials, 1e-9), 1))).T[order]
-    precisions, chain = trials.T[order] / NOISE, first.copy()
+    precisions = trials.T[order] / NOISE
+    chain = first.copy()
     chain.T[1:] = FIRST_LINK
     offsets, slopes, spreads = chain
     means, variances, ahead_means, ahead_variances, lagged = np.zeros((5, *readings.shape))

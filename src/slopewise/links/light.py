@@ -59,7 +59,8 @@ class Rates(NamedTuple):
 
 
 def rates_of(arms: Arms, transfer: Transfer) -> Rates:
-    first, learned = first_chain(arms), transfer.part(ChainPrior)
+    first = first_chain(arms)
+    learned = transfer.part(ChainPrior)
     chains = np.array([first if learned is None else learned.chain, first])
     flags = learned is not None, arms.trend is not None
     return Rates(
@@ -85,7 +86,8 @@ def light_choice(
     width = WIDTH * math.sqrt(1 + log_t)
     guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
     for place in range(len(trials)):
-        arm, upper = rates.order[place], -math.inf
+        arm = rates.order[place]
+        upper = -math.inf
         if guard > 0:
             own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
             upper = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
@@ -97,7 +99,8 @@ def light_choice(
     if is_refuted or guard > 0:  # the link asks what it would think without the others
         _smooth(rates, rates.chains[1], trials, pulls)
         _raise_bounds(rates, width if is_refuted else UNLEARNED_WIDTH * width)
-    chosen, best = -1, -math.inf
+    chosen = -1
+    best = -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
@@ -105,7 +108,8 @@ def light_choice(
         upper = rates.sign * rates.scratch[3, place]
         value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(word, arm) - 1))
         if chosen < 0 or value > best:
-            chosen, best = arm, value
+            chosen = arm
+            best = value
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
 
 
@@ -123,16 +127,21 @@ def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
 @vector_inner
 def _smooth(rates: Rates, chain: Floats, trials: Floats, pulls: Floats) -> None:
     """Fill the first two rows of scratch with each place's mean and variance under `chain`."""
-    scratch, mean, variance = rates.scratch, 0.0, 0.0
+    scratch = rates.scratch
+    mean = 0.0
+    variance = 0.0
     for place in range(len(trials)):  # Kalman's filter
         arm = rates.order[place]
         mean = chain[0, place] + chain[1, place] * mean
         variance = chain[2, place] + chain[1, place] ** 2 * variance
         mean += (scratch[2, place] - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
         variance *= NOISE / (variance * pulls[arm] + NOISE)
-        scratch[0, place], scratch[1, place] = mean, variance
+        scratch[0, place] = mean
+        scratch[1, place] = variance
     for place in range(len(trials) - 1, 0, -1):  # Rauch, Tung and Striebel's smoother
-        mean, variance, slope = scratch[0, place - 1], scratch[1, place - 1], chain[1, place]
+        mean = scratch[0, place - 1]
+        variance = scratch[1, place - 1]
+        slope = chain[1, place]
         ahead = chain[2, place] + slope**2 * variance
         gain = slope * variance / ahead
         scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)

@@ -19,14 +19,28 @@ from slopewise.links.light import Rates
 
 SPAN, SLOPE = 24.0, 1.7  # from a ladder's lowest threshold to its highest; and the logistic's, to match a Gaussian
 # For each filter: how far the fade moves in one record, and the records in which it reverts.
-STEPS, REVERSIONS = (0.004, 0.04, 0.2, 0.55), (3000.0, 1000.0, 300.0, 40.0)
-FILTERS, LEVEL, FADE, WEIGHTS, SIZE = len(STEPS), 0, 1, 2, 5
+STEPS = (0.004, 0.04, 0.2, 0.55)
+REVERSIONS = (3000.0, 1000.0, 300.0, 40.0)
+FILTERS = len(STEPS)
+LEVEL = 0
+FADE = 1
+WEIGHTS = 2
+SIZE = 5
 # Standard deviations; a weight's is per that of the readings.
-FIRST_LEVEL, FIRST_WEIGHT, LARGEST_WEIGHT = 8.0, 2.0, SPAN
-LEVEL_STEP, WEIGHT_STEP = 0.004, 0.003
+FIRST_LEVEL = 8.0
+FIRST_WEIGHT = 2.0
+LARGEST_WEIGHT = SPAN
+LEVEL_STEP = 0.004
+WEIGHT_STEP = 0.003
 # Standard deviations of a rate's offset and of a ladder's, at first; and what they move by in one record.
-FIRST_OFFSET, FIRST_LADDER, UNRELATED_OFFSET, OFFSET_STEP = 0.3, 3.0, 3.0, 0.005
-FIRST_WIDTH, NARROWEST, WIDEST, WIDTH_RATE = 1.0, 0.3, 12.0, 0.004
+FIRST_OFFSET = 0.3
+FIRST_LADDER = 3.0
+UNRELATED_OFFSET = 3.0
+OFFSET_STEP = 0.005
+FIRST_WIDTH = 1.0
+NARROWEST = 0.3
+WIDEST = 12.0
+WIDTH_RATE = 0.004
 CEILING_MEMORY = 300.0  # records
 # Losses that have nothing to do with the rate, as multiples of the limit: those expected at first, and the most.
 # If none were expected, collisions would pass for a cliff; if any were believed, so would an outage for collisions.
@@ -40,7 +54,8 @@ SMOOTHING, READING_MEMORY, WILD = (0.4, 0.08), 500.0, 5.0  # a new reading's wei
 FIRST_READINGS = 5  # from which their level and scale are taken, so that one of them may be wild
 LAGS, LAG_MEMORY = 32, 100.0  # the choices that feedback may be late by, and the records that show how late it is
 # The columns of a link's state.
-WIDTHS, SCORES = 0, FILTERS
+WIDTHS = 0
+SCORES = FILTERS
 CEILING, CHOICES, READINGS, LATEST, ANCHOR, CUT, USUAL, VARIANCE, SMOOTHED = range(2 * FILTERS, 2 * FILTERS + 9)
 FIRSTS = SMOOTHED + len(SMOOTHING)
 COLUMNS = FIRSTS + FIRST_READINGS
@@ -69,7 +84,8 @@ class Ladders(NamedTuple):
 
 
 def ladders_of(rates: Rates, limit: float) -> Ladders:
-    count, starts = len(rates.order), np.flatnonzero(rates.starts)
+    count = len(rates.order)
+    starts = np.flatnonzero(rates.starts)
     ladder = np.cumsum(rates.starts) - 1
     sizes = np.diff(starts, append=count)
     rung = SPAN / max(sizes.max() - 1, 7)
@@ -96,11 +112,20 @@ def fresh_margins(links: int, arms: int) -> Margins:
 @vector_call
 def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
     """Start where the common prior expects half the packets to arrive."""
-    margins.means[link], margins.covariances[link], margins.offsets[link] = 0.0, 0.0, 0.0
-    margins.sent[link], margins.lateness[link], margins.state[link] = 0.0, 0.0, 0.0
-    level, usual, state, offsets, count = 0.0, 0.0, margins.state[link], margins.offsets[link, 0], len(rates.order)
+    margins.means[link] = 0.0
+    margins.covariances[link] = 0.0
+    margins.offsets[link] = 0.0
+    margins.sent[link] = 0.0
+    margins.lateness[link] = 0.0
+    margins.state[link] = 0.0
+    level = 0.0
+    usual = 0.0
+    state = margins.state[link]
+    offsets = margins.offsets[link, 0]
+    count = len(rates.order)
     for place in range(count):
-        usual, foot = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual, ladders.feet[place]
+        usual = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
+        foot = ladders.feet[place]
         if not rates.trended:
             odds = math.tan(min(max(usual, 0.1), math.pi / 2 - 0.1)) ** 2
             offsets[place] = math.log(odds) / SLOPE * math.hypot(FIRST_WIDTH, UNRELATED_OFFSET)
@@ -109,7 +134,8 @@ def begin(rates: Rates, ladders: Ladders, margins: Margins, link: int) -> None:
         elif foot and (usual > math.pi / 4 or place == foot) and rates.learned:
             offsets[count + foot] = ladders.thresholds[place] - level
     for which in range(FILTERS):
-        margins.means[link, which, LEVEL], state[WIDTHS + which] = level, FIRST_WIDTH
+        margins.means[link, which, LEVEL] = level
+        state[WIDTHS + which] = FIRST_WIDTH
         margins.covariances[link, which, LEVEL, LEVEL] = FIRST_LEVEL**2 * rates.trended
     for place in range(len(ladders.priors)):
         margins.offsets[link, 1, place] = ladders.priors[place]
@@ -164,7 +190,8 @@ def _scale_readings(margins: Margins, link: int) -> None:
 def _bound_weights(margins: Margins, link: int) -> None:
     """Shrink those that were sized for readings which varied far less than they now do."""
     for which in range(FILTERS):
-        means, covariances = margins.means[link, which], margins.covariances[link, which]
+        means = margins.means[link, which]
+        covariances = margins.covariances[link, which]
         for k in range(WEIGHTS, SIZE):
             size = (means[k] ** 2 + covariances[k, k]) * margins.state[link, VARIANCE]
             if size > LARGEST_WEIGHT**2:
@@ -184,7 +211,8 @@ def _signal(margins: Margins, link: int, which: int, row: Floats, spread: Floats
         for j in range(SIZE):
             spread[i] += margins.covariances[link, which, i, j] * (row[j] if j >= WEIGHTS else 1.0)
         weight = row[i] if i >= WEIGHTS else 1.0
-        mean, variance = mean + weight * margins.means[link, which, i], variance + weight * spread[i]
+        mean = mean + weight * margins.means[link, which, i]
+        variance = variance + weight * spread[i]
     return mean, max(variance, 0.0)
 
 
@@ -199,11 +227,14 @@ def _leader(state: Floats) -> int:
 @inner
 def _lag(margins: Margins, link: int, place: int) -> int:
     """The usual lateness of feedback: of that for a place, among the choices of it."""
-    latest, best, top = int(margins.state[link, CHOICES]), 0, -1.0
+    latest = int(margins.state[link, CHOICES])
+    best = 0
+    top = -1.0
     for lag in range(LAGS):
         score = margins.lateness[link, lag] + (margins.sent[link, (latest - lag) % LAGS, 0] == place >= 0)
         if score > top:
-            best, top = lag, score
+            best = lag
+            top = score
     return best
 
 
@@ -212,8 +243,11 @@ def foretell(
     ladders: Ladders, margins: Margins, link: int, optimism: float, widths: float, spread: Floats, chances: Floats
 ) -> None:
     """Each place's chance of arriving now, at the latest readings, if the signal were some `widths` stronger."""
-    state, offsets, count = margins.state[link], margins.offsets[link], len(chances)
-    which, lag = _leader(state), _lag(margins, link, -1)
+    state = margins.state[link]
+    offsets = margins.offsets[link]
+    count = len(chances)
+    which = _leader(state)
+    lag = _lag(margins, link, -1)
     mean, variance = _signal(margins, link, which, margins.sent[link, int(state[CHOICES]) % LAGS], spread)
     mean -= margins.means[link, which, FADE] * min(lag / REVERSIONS[which], 1.0)
     mean += widths * state[WIDTHS + which]
@@ -230,7 +264,8 @@ def drift(ladders: Ladders, margins: Margins, link: int, records: float) -> None
     """Grow as unsure as this many records make it."""
     variance = margins.state[link, VARIANCE]
     for which in range(FILTERS):
-        covariances, kept = margins.covariances[link, which], math.exp(-records / REVERSIONS[which])
+        covariances = margins.covariances[link, which]
+        kept = math.exp(-records / REVERSIONS[which])
         margins.means[link, which, FADE] *= kept
         for k in range(SIZE):
             covariances[FADE, k] *= kept
@@ -249,23 +284,30 @@ def learn(
     ladders: Ladders, margins: Margins, link: int, place: int, trials: float, rate: float, spread: Floats
 ) -> None:
     """Take in that this share of so many independent trials arrived."""
-    state, offsets, foot = margins.state[link], margins.offsets[link], len(ladders.feet) + ladders.feet[place]
-    latest, leader, ceiling = int(state[CHOICES]), _leader(state), state[CEILING]
+    state = margins.state[link]
+    offsets = margins.offsets[link]
+    foot = len(ladders.feet) + ladders.feet[place]
+    latest = int(state[CHOICES])
+    leader = _leader(state)
+    ceiling = state[CEILING]
     row = margins.sent[link, (latest - _lag(margins, link, place)) % LAGS]
     for lag in range(LAGS):
         fits = margins.sent[link, (latest - lag) % LAGS, 0] == place
         margins.lateness[link, lag] += (fits - margins.lateness[link, lag]) / LAG_MEMORY
-    own, doubt = offsets[0, place] + offsets[0, foot] - ladders.thresholds[place], offsets[1, place] + offsets[1, foot]
+    own = offsets[0, place] + offsets[0, foot] - ladders.thresholds[place]
+    doubt = offsets[1, place] + offsets[1, foot]
     for which in range(FILTERS):
         mean, variance = _signal(margins, link, which, row, spread)
         width = state[WIDTHS + which]
         whole = width**2 + variance + doubt
         z = min(max(SLOPE * (mean + own) / math.sqrt(whole), -12.0), 12.0)
         clear = 1 / (1 + math.exp(-z))
-        chance, slope = ceiling * clear, ceiling * clear * (1 - clear) * SLOPE / math.sqrt(whole)
+        chance = ceiling * clear
+        slope = ceiling * clear * (1 - clear) * SLOPE / math.sqrt(whole)
         # The best linear estimate from the share that arrived, whose trials have the unknown signal in common.
         noise = chance * (1 - chance) / trials + (1 - 1 / trials) * slope**2 * (variance + doubt)
-        step, narrowing = slope * (rate - chance) / noise, min(slope**2 / noise, 0.9 / (variance + doubt))
+        step = slope * (rate - chance) / noise
+        narrowing = min(slope**2 / noise, 0.9 / (variance + doubt))
         for i in range(SIZE):
             margins.means[link, which, i] += spread[i] * step
             for j in range(SIZE):
@@ -288,17 +330,22 @@ def learn(
 @inner
 def _catch_up(margins: Margins, link: int) -> None:
     """A filter that has fallen far behind a quicker one takes over its signal, as after a jump."""
-    state, leader = margins.state[link], _leader(margins.state[link])
+    state = margins.state[link]
+    leader = _leader(margins.state[link])
     for which in range(leader):
         if state[SCORES + which] > state[SCORES + leader] + OUTDATED:
             state[SCORES + which], state[WIDTHS + which] = state[SCORES + leader] + OUTDATED / 2, state[WIDTHS + leader]
-            means, covariances = margins.means[link, which], margins.covariances[link, which]
+            means = margins.means[link, which]
+            covariances = margins.covariances[link, which]
             for i in range(SIZE):
                 means[i] = margins.means[link, leader, i]
                 for j in range(SIZE):
                     covariances[i, j] = margins.covariances[link, leader, i, j]
-            means[LEVEL], means[FADE] = means[LEVEL] + means[FADE], 0.0
+            means[LEVEL] = means[LEVEL] + means[FADE]
+            means[FADE] = 0.0
             for k in range(SIZE):
-                covariances[LEVEL, k], covariances[FADE, k] = covariances[LEVEL, k] + covariances[FADE, k], 0.0
+                covariances[LEVEL, k] = covariances[LEVEL, k] + covariances[FADE, k]
+                covariances[FADE, k] = 0.0
             for k in range(SIZE):
-                covariances[k, LEVEL], covariances[k, FADE] = covariances[k, LEVEL] + covariances[k, FADE], 0.0
+                covariances[k, LEVEL] = covariances[k, LEVEL] + covariances[k, FADE]
+                covariances[k, FADE] = 0.0

@@ -106,7 +106,8 @@ def weigh(
 @vector_inner
 def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked: bool, detect: bool) -> None:
     links.words[link] += STRIDE
-    trials, totals = links.cells[link, :, 0], links.cells[link, :, 1]
+    trials = links.cells[link, :, 0]
+    totals = links.cells[link, :, 1]
     pulls = rates.scratch[PULLS]
     for arm in range(len(trials)):
         pulls[arm] = trials[arm] + links.pending[link, arm]
@@ -127,16 +128,19 @@ def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked
 
 @vector_call
 def _decide(network: Network, link: int, allowed: Bools, masked: bool) -> None:
-    rates, links = network.rates, network.links
+    rates = network.rates
+    links = network.links
     if climbs(rates, network.tracks, link, network.hints):
-        links.held[link], links.hold[link] = climb(rates, network.tracks, link, network.hints, allowed), 0
+        links.held[link] = climb(rates, network.tracks, link, network.hints, allowed)
+        links.hold[link] = 0
     else:
         _decide_calmly(rates, links, link, allowed, masked, network.detect)
 
 
 @inner
 def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: float, hint: float) -> int:
-    links, idle = network.links, False
+    links = network.links
+    idle = False
     if not (math.isnan(now) and math.isnan(hint)):
         idle = prepare(network.rates, network.tracks, network.hints, link, links.cells[link].T[:2], now, hint)
     if masked or idle or links.hold[link] <= 0:
@@ -153,7 +157,10 @@ def entry_at(values: Floats, place: int) -> float:
 @vector_call
 def _choose_calm(network: Network, ids: Ints, picks: Ints, start: int, low: int, high: int) -> int:
     """What `_choose` does for links that are not tracked. Returns the place of the first other, or the last."""
-    rates, links, left, everything = network.rates, network.links, network.tracks.left, network.everything[0]
+    rates = network.rates
+    links = network.links
+    left = network.tracks.left
+    everything = network.everything[0]
     for place in range(np.uint64(start), np.uint64(len(ids) - 1)):
         if low <= ids[place] < high:
             link = np.uint64(ids[place])
@@ -235,7 +242,9 @@ def _answer(
 @inner
 def _record(network: Network, link: int, arm: int, sent: float, won: float, now: float, ended: Floats) -> bool:
     """Returns whether the link's episode has ended; its counts are then in `ended`."""
-    links, counts, over = network.links, network.links.cells[link].T[:2], False
+    links = network.links
+    counts = network.links.cells[link].T[:2]
+    over = False
     _answer(links.held, links.hold, links.unprobed, links.pending, link, arm, sent)
     if not math.isnan(now):
         tick(network.tracks, link, counts, now, True)

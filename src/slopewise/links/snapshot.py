@@ -34,7 +34,8 @@ class SavedFleet(NamedTuple):
 
 
 def write_fleet(path: object, fleet: SavedFleet) -> None:
-    links, memory = fleet.links, fleet.memory
+    links = fleet.links
+    memory = fleet.memory
     transfer, arrays = encode_learned(memory.transfer)
     header = {"arms": encode_arms(fleet.arms), "detect_changes": fleet.detect_changes, "share": fleet.share}
     header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
@@ -48,7 +49,8 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     arrays["pending"] = links.pending
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
     if (budget := fleet.budget) is not None:
-        header["max_failure"], arrays["accounts"] = budget.limit, budget.accounts
+        header["max_failure"] = budget.limit
+        arrays["accounts"] = budget.accounts
         arrays |= {name: getattr(budget.margins, field) for name, field in MARGINS.items()}
     write_snapshot(path, "fleet", header, arrays | {"history": memory.history().counts})
 
@@ -58,7 +60,8 @@ def read_fleet(path: object) -> SavedFleet:
     with parsing(path, "fleet"):
         if saved.header["version"] == 1:
             _from_version_1(saved)
-        header, size = saved.header, len(saved.arrays["held"])
+        header = saved.header
+        size = len(saved.arrays["held"])
         arms = decode_arms(header["arms"])
         links = fresh_links(saved.array("words", size, dtype=np.uint64), len(arms))
         links.cells[..., :2] = np.moveaxis(saved.counts("counts", arms, size)[:2], 0, 2)

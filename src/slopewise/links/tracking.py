@@ -21,7 +21,8 @@ from slopewise.links.light import Rates
 MEMORIES = (160.0, 37.0, 15.0, 5.7)  # records of one packet: shorter follows a fade sooner, and probes more
 AGEING = 0.4  # a record of n packets ages the counts as n to this power do
 HINT_WEIGHTS = (2.0, 42.0)  # trials that the shared counts weigh against a link's latest ones, in each blend
-SCALES, FORECASTERS = len(MEMORIES), len(MEMORIES) + len(HINT_WEIGHTS)
+SCALES = len(MEMORIES)
+FORECASTERS = len(MEMORIES) + len(HINT_WEIGHTS)
 GUESS_WEIGHT, LAYER_WEIGHT = 0.57, 2.7  # trials that a guess weighs, and a longer memory: more is steadier and slower
 SLOW_OPTIMISM, QUICK_OPTIMISM, HINT_OPTIMISM = 0.12, 0.23, 0.038  # nats: more probes more
 LOSS_MEMORY, SURPRISE = 52.0, 0.01  # records that a score looks back, and the least chance that a forecast gives
@@ -99,9 +100,11 @@ def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
     if tracks.left[link] <= 0:
         usual = 0.0
         for place in range(len(rates.order)):
-            arm, usual = rates.order[place], rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
+            arm = rates.order[place]
+            usual = rates.chains[0, 0, place] + rates.chains[0, 1, place] * usual
             for scale in range(SCALES):
-                kept, lent = 1 / (1 + counts[0, arm] / MEMORIES[scale]), rates.learned * (scale == 0)
+                kept = 1 / (1 + counts[0, arm] / MEMORIES[scale])
+                lent = rates.learned * (scale == 0)
                 tracks.recent[link, scale, 0, arm] = kept * counts[0, arm] + lent
                 delivery = math.sin(min(max(usual, 0.0), math.pi / 2)) ** 2
                 tracks.recent[link, scale, 1, arm] = kept * counts[1, arm] + lent * delivery
@@ -111,7 +114,8 @@ def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
 @inner
 def note_change(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
     """An episode with these `counts` has ended. Many short ones mean a channel that is never still."""
-    state, trials = tracks.state[link], 0.0
+    state = tracks.state[link]
+    trials = 0.0
     for arm in range(counts.shape[1]):
         trials += counts[0, arm]
     state[UNREST] = state[UNREST] * math.exp(-trials / CALMING) + 1
@@ -128,7 +132,9 @@ def burstiness(state: Floats) -> float:
 @vector_call
 def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sent: float, won: float) -> float:
     """Take in a tracked link's record, and return how many independent trials it is worth."""
-    state, recent, rate = tracks.state[link], tracks.recent[link], won / sent
+    state = tracks.state[link]
+    recent = tracks.recent[link]
+    rate = won / sent
     tracks.left[link], state[FADING], state[RECORDS] = tracks.left[link] - 1, state[FADING] - 1, state[RECORDS] + 1
     state[AGGREGATES] = state[AGGREGATES] * (1 - 1 / BURST_MEMORY) + (sent > 1)
     if sent > 1:  # what packets vary by within their record, and about the forecast
@@ -136,7 +142,8 @@ def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sen
         state[WITHIN] = state[WITHIN] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) * sent / (sent - 1)
         state[WHOLE] = state[WHOLE] * (1 - 1 / BURST_MEMORY) + rate * (1 - rate) + error**2
     worth = sent / (1 + (sent - 1) * burstiness(state))
-    best, ageing = _score(state, recent, hints, arm, rate), min(sent, MOST_AGEING) ** AGEING
+    best = _score(state, recent, hints, arm, rate)
+    ageing = min(sent, MOST_AGEING) ** AGEING
     for scale in range(SCALES):
         _fade(recent[scale], math.exp(-ageing / MEMORIES[scale]))
         recent[scale, 0, arm] += worth
@@ -156,21 +163,31 @@ def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sen
 @inner
 def _score(state: Floats, recent: NDArray[np.float32], hints: Hints, arm: int, rate: float) -> int:
     """Add each forecaster's loss, and return the best memory."""
-    forecast, slowest, best, least, loss = 0.5, 0.5, 0, math.inf, 0.0
+    forecast = 0.5
+    slowest = 0.5
+    best = 0
+    least = math.inf
+    loss = 0.0
     for which in range(FORECASTERS):
-        scale, guess, weight = min(which, SCALES - 1), forecast, LAYER_WEIGHT if which else GUESS_WEIGHT
+        scale = min(which, SCALES - 1)
+        guess = forecast
+        weight = LAYER_WEIGHT if which else GUESS_WEIGHT
         if which >= SCALES:
             if state[PLACE] < 0:  # without a reading, a blend neither gains nor loses
                 state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + loss + 1 / LOSS_MEMORY
                 continue
-            shared, weight = hints.counts[bin_at(state[PLACE])], HINT_WEIGHTS[which - SCALES]
+            shared = hints.counts[bin_at(state[PLACE])]
+            weight = HINT_WEIGHTS[which - SCALES]
             guess = (shared[1, arm] + GUESS_WEIGHT * slowest) / (shared[0, arm] + GUESS_WEIGHT)
         forecast = (recent[scale, 1, arm] + weight * guess) / (recent[scale, 0, arm] + weight)
-        chance, slowest = SURPRISE + (1 - 2 * SURPRISE) * min(forecast, 1.0), slowest if which else forecast
+        chance = SURPRISE + (1 - 2 * SURPRISE) * min(forecast, 1.0)
+        slowest = slowest if which else forecast
         own = -rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
         state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + own
         if which < SCALES and state[LOSSES + which] < least:
-            best, least, loss = which, state[LOSSES + which], own
+            best = which
+            least = state[LOSSES + which]
+            loss = own
     ahead = min(state[LOSSES + SCALES], state[LOSSES + SCALES + 1]) < least + HINT_MARGIN
     state[HINT_LEAD] += (ahead - state[HINT_LEAD]) / (4 * LOSS_MEMORY)
     return best
@@ -195,17 +212,22 @@ def climbs(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> bool:
 @vector_call
 def load_forecast(rates: Rates, tracks: Tracks, link: int, hints: Hints) -> float:
     """Fill scratch from the best forecaster, and return the optimism that goes with it."""
-    state, recent, best, least = tracks.state[link], tracks.recent[link], 0, math.inf
+    state = tracks.state[link]
+    recent = tracks.recent[link]
+    best = 0
+    least = math.inf
     for which in range(FORECASTERS if is_usable(hints, state) else SCALES):
         score = state[LOSSES + which] + (HANDICAP * which if which < SCALES else HINT_HANDICAP - 0.01 * which)
         if score < least:
-            best, least = which, score
+            best = which
+            least = score
     for scale in range(best + 1 if best < SCALES else 1):
         load_layer(rates, recent[scale])
         add_layer(rates, LAYER_WEIGHT if scale else GUESS_WEIGHT, scale == 0)
     if best < SCALES:
         return SLOW_OPTIMISM + (QUICK_OPTIMISM - SLOW_OPTIMISM) * best / (SCALES - 1)
-    shared, weight = hints.counts[bin_at(state[PLACE])], HINT_WEIGHTS[best - SCALES]
+    shared = hints.counts[bin_at(state[PLACE])]
+    weight = HINT_WEIGHTS[best - SCALES]
     load_layer(rates, shared)
     add_layer(rates, GUESS_WEIGHT, False)
     load_layer(rates, recent[SCALES - 1])
@@ -222,7 +244,8 @@ def climb(rates: Rates, tracks: Tracks, link: int, hints: Hints, allowed: Bools)
     """The ladder's choice or, now and then, the least tried of the rates that could pay more."""
     chosen = ladder_choice(rates, allowed, load_forecast(rates, tracks, link, hints))
     if (tracks.state[link, RECORDS] + 1) % GUARD_EVERY == 0:
-        trials, top = tracks.recent[link, 0, 0], leading_place(rates, allowed)[1]
+        trials = tracks.recent[link, 0, 0]
+        top = leading_place(rates, allowed)[1]
         for arm in range(len(trials)):
             if allowed[arm] and rates.gains[arm] > top and trials[arm] < trials[chosen]:
                 chosen = arm

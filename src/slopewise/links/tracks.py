@@ -17,7 +17,8 @@ def encode_tracks(tracks: Tracks, hints: Hints) -> dict[str, Any]:
 
 def decode_tracks(saved: Snapshot, links: int, arms: int) -> tuple[Tracks, Hints]:
     """Version 1 tracked no link."""
-    tracks, hints = fresh_tracks(links, arms), no_hints(arms)
+    tracks = fresh_tracks(links, arms)
+    hints = no_hints(arms)
     if saved.version > 1:
         tracks.left[:], tracks.state[:] = (
             saved.array("tracks_left", links),

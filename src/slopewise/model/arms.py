@@ -27,7 +27,8 @@ from slopewise.model.settings import setting_of
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
 BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)
-MOST_ARMS, MOST_AXES = 100_000, 100
+MOST_ARMS = 100_000
+MOST_AXES = 100
 MOST_COMPARED = 5_000  # arms, unless they are searched; structures are arms × arms matrices
 
 
@@ -176,8 +177,12 @@ class Arms:
             raise InputError(f"arms in this space have {wanted}")
         else:
             self.coords, self.values = (None, []) if coords is None else _read_points(space, coords)
-        self.space, self.family, self.goal, self.variance = space, space.family, space.goal, space.variance
-        self.trend, self.scale = space.trend, next((getattr(a, "scale", scale) for a in space.axes.values()), scale)
+        self.space = space
+        self.family = space.family
+        self.goal = space.goal
+        self.variance = space.variance
+        self.trend = space.trend
+        self.scale = next((getattr(a, "scale", scale) for a in space.axes.values()), scale)
         self.names: tuple[AnyName, ...] = _names(names, coords, self.coords)
         if not self.imply_space and len(space.axes) > 1 and self.names == tuple(self.values):
             self.names = tuple(setting_of(tuple(space.axes), name) for name in self.names)

@@ -79,7 +79,8 @@ class Axis:
     def holds(self, coords: Floats) -> Bools:
         if self.scale == "relative":  # its ends place nothing
             return np.ones(len(coords), np.bool_)
-        slack, steps = 1e-9 * (self.high - self.low), (coords - self.low) / (self.grain or math.inf)
+        slack = 1e-9 * (self.high - self.low)
+        steps = (coords - self.low) / (self.grain or math.inf)
         inside = (self.low - slack <= coords) & (coords <= self.high + slack)
         return np.asarray(inside & (np.abs(steps - steps.round()) < 1e-6))
 
@@ -178,7 +179,8 @@ class Choices:
         """`(K, 1)`, or a column for each category."""
         if not self.ordered:
             return np.asarray((coords[:, None] == np.arange(len(self.values))) / math.sqrt(2))
-        values, last = self.values, max(len(self.values) - 1, 1)
+        values = self.values
+        last = max(len(self.values) - 1, 1)
         beyond = (coords - np.clip(coords, values[0], values[-1])) / ((values[-1] - values[0]) or 1)
         return np.asarray(np.interp(coords, values, np.arange(len(values)) / last) + beyond)[:, None]
 

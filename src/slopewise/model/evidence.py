@@ -27,7 +27,8 @@ class Structure(NamedTuple):
 
 def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
     """With None there are no rise bounds at all, not even the trend's."""
-    arms, online = playable(arms), transfer is not None and OnlineSlope in transfer.parts
+    arms = playable(arms)
+    online = transfer is not None and OnlineSlope in transfer.parts
     slack = np.zeros((len(arms) * online,) * 2) if transfer is None or online else slack_of(arms, transfer)
     return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online, group_codes(arms))
 
@@ -73,7 +74,8 @@ def evidence_against(
     """
     if math.isinf(needed):
         return math.inf, trials[rival]
-    total, pulls = 0.0, trials[rival]
+    total = 0.0
+    pulls = trials[rival]
     if pulls > 0:
         total = pulls * shortfall(structure, rival, means[rival], needed, variance)
     for arm in range(len(structure.slack)):
@@ -89,12 +91,11 @@ def evidence_against(
 
 def evidence(arms: Arms, transfer: Transfer, trials: Floats, means: Floats, variance: float = 1.0) -> Floats:
     """The evidence, in nats, against each arm being the best; 0 for the leaders."""
-    structure, trials, means = (
-        structure_of(arms, transfer if Bounds in transfer.parts else NOTHING),
-        np.array(trials, float),
-        np.array(means, float),
-    )
-    result, tried = np.zeros(len(arms)), trials > 0
+    structure = structure_of(arms, transfer if Bounds in transfer.parts else NOTHING)
+    trials = np.array(trials, float)
+    means = np.array(means, float)
+    result = np.zeros(len(arms))
+    tried = trials > 0
     if tried.any():
         values = structure.gains * means
         best = float(values[tried].max())

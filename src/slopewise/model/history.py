@@ -139,7 +139,9 @@ class History:
             for m, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True))
         ]
         state_randomised(pasts, randomised)
-        self.space, self.episodes, self.pasts = arms.space, names, pasts
+        self.space = arms.space
+        self.episodes = names
+        self.pasts = pasts
         self.listed: Arms | None = arms  # the list that all its episodes' arms are from, if there is one
         self.rows: Rows | None = None
         self.has_late = bool(periods is not None and ((count == 0) & (sums != 0)).any())
@@ -156,7 +158,8 @@ class History:
     def __getitem__(self, rows: slice | Sequence[int] | Ints) -> "History":
         """The episodes at these positions."""
         picked = np.atleast_1d(np.arange(len(self))[rows if isinstance(rows, slice) or np.size(rows) else slice(0)])
-        names, pasts = [self.episodes[row] for row in picked.tolist()], [self.pasts[row] for row in picked.tolist()]
+        names = [self.episodes[row] for row in picked.tolist()]
+        pasts = [self.pasts[row] for row in picked.tolist()]
         part = history_of(self.space, distinct_names(names, "episode"), pasts, self.listed)
         part.has_late = self.has_late
         if "arms" in vars(self):
@@ -232,7 +235,8 @@ class History:
 
     @cached_property
     def payoffs(self) -> Floats | None:
-        arms, rows = self.arms, []
+        arms = self.arms
+        rows = []
         for past in self.pasts:
             usual = past.arms is arms or (past.arms.payoff == arms.payoff[self._columns(past.arms)]).all()
             own = past.payoff if usual or not has_payoffs(past.arms) else paid(past.arms, past.payoff).payoff

@@ -13,7 +13,8 @@ from slopewise.model.names import loose_key
 from slopewise.model.pooling import between
 
 FAILED = "(failed)"  # the metric that counts trials which gave no reward
-MOST_METRICS, LARGEST = 50, 1e140
+MOST_METRICS = 50
+LARGEST = 1e140
 
 
 @dataclass(frozen=True)

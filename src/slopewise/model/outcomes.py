@@ -22,7 +22,8 @@ Outcome = tuple[float, float, float]
 
 
 def checked_outcome(arms: Arms | Space, reward: object, trials: object, squares: object) -> Outcome:
-    count, total = checks.whole(trials, "trials"), checks.number(reward, "the reward", -LARGEST, LARGEST)
+    count = checks.whole(trials, "trials")
+    total = checks.number(reward, "the reward", -LARGEST, LARGEST)
     estimated = arms.family == "gaussian" and arms.variance is None
     if not count:  # whether a late outcome fits depends on its period
         unstated = total**2 if estimated else math.nan
@@ -45,7 +46,8 @@ def checked_counts(
     arms: Arms, episodes: Sequence[AnyName], trials: Floats, totals: Floats, squares: Floats | None, late: bool = False
 ) -> Floats:
     """`(3, rows, K)` counts from `(rows, K)` tables. With `late`, a cell without trials may hold late outcomes."""
-    refuse, timely = partial(refuse_cells, arms, episodes), (trials > 0) | (not late)
+    refuse = partial(refuse_cells, arms, episodes)
+    timely = (trials > 0) | (not late)
     refuse(trials < 0, "trials is negative")
     refuse(trials % 1 != 0, "trials is not a whole number")
     refuse(trials > checks.MOST_TRIALS, TOO_MANY)

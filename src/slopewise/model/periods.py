@@ -192,7 +192,8 @@ class PeriodLog:
         That is their period's own, or the latest for an earlier date. If they come `live` it may also be an unnamed one
         that has had no trial, or for a new period the last one's. Records come an arm at a time, and a file has all.
         """
-        traffic, key = self.traffic, period_key(name)
+        traffic = self.traffic
+        key = period_key(name)
         if traffic.periods and trials > 0 and not ((own := traffic.periods.get(key)) and own.seen):
             unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
             before = (
@@ -329,7 +330,8 @@ def period_key(name: AnyName) -> str:
 def check_spelling(name: AnyName) -> None:
     """Refuse a new period whose name is a date that no file's day will match."""
     day = r"\d\d?[./_-]\d\d?[./_-](?:\d\d){1,2}|\d{4}[./_-]\d\d?[./_-]\d\d?|20\d\d[01]\d[0-3]\d"
-    month, number = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r"\d\d?(?:st|nd|rd|th)?"
+    month = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    number = r"\d\d?(?:st|nd|rd|th)?"
     spelt = rf"(?:{number}\W+{month}|{month}\W+{number})\W+(?:\d\d){{1,2}}"
     whole = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?(?:{day}|{spelt})(?:\W+\d\d?:\d\d.*)?"
     if re.fullmatch(whole, key := period_key(name), re.I) and not is_date(key):

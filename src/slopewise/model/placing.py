@@ -26,7 +26,8 @@ def in_space(arms: Arms, space: Space) -> Arms:
         return arms
     if arms.family != space.family:
         raise InputError(f"these arms have {arms.family} rewards, but the others have {space.family}")
-    theirs, points = list(arms.space.axes), None
+    theirs = list(arms.space.axes)
+    points = None
     if space.axes and (space.is_implied or arms.space.is_implied) and len(theirs) == len(space.axes):
         points = arms.values
     elif theirs and set(theirs) <= set(space.axes):
@@ -138,7 +139,8 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
         raise InputError(
             f"the history's arms ({some(history.pasts[0].arms.names)}) share no name with these ({some(arms.names)})"
         )
-    pasts, left = [], dict[AnyName, None]()
+    pasts = []
+    left = dict[AnyName, None]()
     for past in history.pasts:
         there, columns = moved[id(past.arms)]
         if len(columns) < len(past.arms):
@@ -158,7 +160,8 @@ def _without_other_axes(history: History, space: Space) -> History:
     columns = [column for column, name in enumerate(history.space.axes) if name in space.axes]
     if not columns or any(past.log.count for past in history.pasts):
         return history
-    axes, pasts = list(history.space.axes.items()), []
+    axes = list(history.space.axes.items())
+    pasts = []
     fewer = Space(
         dict(axes[column] for column in columns), family=space.family, goal=space.goal, variance=space.variance
     )

@@ -20,6 +20,7 @@ def steepest(lows: Floats, highs: Floats, distances: Floats) -> float:
 
 def steepest_slopes(arms: Arms, lows: Floats, highs: Floats | None = None) -> Floats:
     """`steepest` for each row; without `highs`, the rows are exact."""
-    distances, lows = np.array(arms.distances), np.array(lows, order="C")
+    distances = np.array(arms.distances)
+    lows = np.array(lows, order="C")
     highs = lows if highs is None else np.array(highs, order="C")
     return np.array([steepest(low, high, distances) for low, high in zip(lows, highs, strict=True)])

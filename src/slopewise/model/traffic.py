@@ -18,7 +18,9 @@ ODDS = 50.0  # at which the alarm sounds; its chance of ever doing so falsely is
 FAULT = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
 # Returning visitors have the arms that earlier plans gave them. They may be up to the first share of the traffic, and
 # vary by the second share of that. It takes this many nats to prefer them as the cause.
-MOST_RETURNING, UNEVEN, RETURNING_COST = 0.9, 0.12, 2.2
+MOST_RETURNING = 0.9
+UNEVEN = 0.12
+RETURNING_COST = 2.2
 LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
 FOLLOWED = 0.75  # the least share of a switchback period's trials that the drawn arm must have had
 KEPT = 40  # periods whose plans are kept, beside faulty ones
@@ -63,7 +65,8 @@ class Traffic:
     def follow(self, key: str, others: Sequence[str]) -> None:
         """A period had no plan of its own, and was run by one of those for the `others`."""
         found = [self.periods[other] for other in others]
-        plans, caps = [plan for own in found for plan in own.plans], [cap for own in found for cap in own.caps]
+        plans = [plan for own in found for plan in own.plans]
+        caps = [cap for own in found for cap in own.caps]
         singles = sum(own.singles for own in found)
         self.periods[key] = Planned(plans[-KEPT:], caps, [], singles, found[-1].is_switchback)
 
@@ -115,7 +118,8 @@ class Traffic:
     def faulty(self) -> list[str]:
         """The periods that do not match their plans, and that the user has not decided on."""
         if self.found is None:
-            raised, seen = set(self.raised), {key: own for key, own in self.periods.items() if any(own.seen)}
+            raised = set(self.raised)
+            seen = {key: own for key, own in self.periods.items() if any(own.seen)}
             keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
             decided = {*self.accepted, *self.left_out, *self.ordinary}
             found = {key for key, own in seen.items() if own.is_switchback and not _was_followed(own)} - decided
@@ -128,12 +132,14 @@ class Traffic:
         return self.found
 
     def _changed(self, keys: Collection[str]) -> None:
-        self.raised, self.found = [] if any(key in self.raised for key in keys) else self.raised, None
+        self.raised = [] if any(key in self.raised for key in keys) else self.raised
+        self.found = None
 
     def shares(self, keys: Collection[str], arms: int) -> tuple[Floats, Floats]:
         """Each arm's share of these periods' trials, and the share that it should have had."""
         own = [self.periods[key] for key in keys]
-        seen, planned = _table([one.seen for one in own], arms), _table([one.plans[-1] for one in own], arms)
+        seen = _table([one.seen for one in own], arms)
+        planned = _table([one.plans[-1] for one in own], arms)
         return seen.sum(axis=0) / seen.sum(), seen.sum(axis=1) @ (planned / planned.sum(axis=1)[:, None]) / seen.sum()
 
     def moved(self, places: Mapping[int, int], arms: int) -> "Traffic":
@@ -197,7 +203,8 @@ def _departures(seen: Floats, lows: Floats, highs: Floats, spare: Reals, weights
 
 def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: bool) -> list[bool]:
     arms = max(len(row) for own in periods for row in (own.seen, *own.plans))
-    seen, counted = _table([own.seen for own in periods], arms), np.ones((len(periods), arms))
+    seen = _table([own.seen for own in periods], arms)
+    counted = np.ones((len(periods), arms))
     if is_latest_in_parts:
         counted[-1] = seen[-1] > 0
     for place, own in enumerate(periods):
@@ -209,7 +216,8 @@ def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: b
         end.reduceat((plans + side / 2) / sizes, starts[:-1]) for end, side in ((np.minimum, -1), (np.maximum, 1))
     )
     seen *= counted
-    trials, spare = seen.sum(axis=1, keepdims=True), np.array([[1 + own.singles] for own in periods])
+    trials = seen.sum(axis=1, keepdims=True)
+    spare = np.array([[1 + own.singles] for own in periods])
 
     def departures(lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         return _departures(seen, lows, highs, spare, counted * undecided[:, None])

@@ -187,7 +187,8 @@ class Transfer:
 
     def embedding(self, dimensions: int = 2) -> Floats:
         """`(K, dimensions)` points whose distances approximate `distances` (classical scaling)."""
-        dimensions, apart = checks.whole(dimensions, "dimensions", 1), self.distances
+        dimensions = checks.whole(dimensions, "dimensions", 1)
+        apart = self.distances
         known = np.isfinite(apart)
         squared = np.where(known, apart, apart[known].max() or 1.0) ** 2
         squared -= squared.mean(axis=0)

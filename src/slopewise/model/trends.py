@@ -31,5 +31,6 @@ def falling_order(arms: Arms) -> Ints:
 
 def under_trend(arms: Arms) -> Bools:
     """`(K, K)`: whether the trend says that the mean of arm j is at most that of arm i."""
-    rank, codes = np.argsort(falling_order(arms)), group_codes(arms)
+    rank = np.argsort(falling_order(arms))
+    codes = group_codes(arms)
     return np.asarray((rank[:, None] <= rank) & (codes[:, None] == codes))

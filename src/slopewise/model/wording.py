@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-USUAL_DIGITS, MOST_DIGITS, FEWEST_DIGITS = 3, 12, 2
+USUAL_DIGITS = 3
+MOST_DIGITS = 12
+FEWEST_DIGITS = 2
 ALIKE = 0.005  # the share of the narrowest interval within which two figures need not be told apart
 
 

@@ -71,7 +71,8 @@ def _restart(own: Optimism) -> None:
 
 @inner
 def auto_step(structure: Structure, own: Optimism, tally: Tally, variance: float, rounds: float) -> Pick:
-    checked, ahead = neglected_arm(structure, tally, variance), rounds_ahead(own.prospects, rounds)
+    checked = neglected_arm(structure, tally, variance)
+    ahead = rounds_ahead(own.prospects, rounds)
     if checked < 0:
         if not own.prospects.learned and nothing_to_go_by(structure, tally, len(own.order) > 0, rounds):
             return spread_evenly(structure, tally)
@@ -101,8 +102,12 @@ def _upper_bounds(posterior: Posterior, rounds: float, noise: float, bounds: Flo
     finite-horizon optimal indices do. An unlikely part of the prior has its odds taken off the width,
     and has no say in the first choice.
     """
-    log_weights, sign, precision = posterior.log_weights, posterior.sign, 1 / noise
-    top, is_first, likeliest = -math.inf, True, likeliest_part(posterior)
+    log_weights = posterior.log_weights
+    sign = posterior.sign
+    precision = 1 / noise
+    top = -math.inf
+    is_first = True
+    likeliest = likeliest_part(posterior)
     for log_weight in log_weights:
         top = max(top, log_weight)
     for arm in range(len(bounds)):

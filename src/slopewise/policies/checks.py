@@ -83,16 +83,21 @@ def suspect(
     structure: Structure, posterior: Posterior, prospects: Prospects, tally: Tally, variance: float, ahead: float
 ) -> int:
     """Return the arm whose test is furthest from its bar, or −1 if none is short of it."""
-    family, part, means, best = structure.family, likeliest_part(posterior), tally.scores, -math.inf
+    family = structure.family
+    part = likeliest_part(posterior)
+    means = tally.scores
+    best = -math.inf
     if prospects.luck[0] == 0:
         prospects.luck[0] = uniform(tally.rng)
     for arm in range(len(prospects.chances)):
         means[arm] = from_latent(family, marginal(posterior, part, arm)[0])
         if tally.allowed[arm]:
             best = max(best, structure.gains[arm] * means[arm])
-    chosen, shortest = -1, 0.0
+    chosen = -1
+    shortest = 0.0
     for arm in range(len(prospects.chances)):
-        needed, cost = needed_mean(structure, arm, best), best - structure.gains[arm] * means[arm]
+        needed = needed_mean(structure, arm, best)
+        cost = best - structure.gains[arm] * means[arm]
         if not tally.allowed[arm] or cost <= 0 or structure.sign * structure.gains[arm] <= 0:
             continue
         if family == BERNOULLI:
@@ -104,10 +109,12 @@ def suspect(
         if odds <= LEAST_ODDS:
             continue
         usual = float(usual_mean(means[arm], jumped))
-        own, rate = tally.means[arm] if tally.trials[arm] > 0 else usual, divergence(family, usual, jumped, variance)
+        own = tally.means[arm] if tally.trials[arm] > 0 else usual
+        rate = divergence(family, usual, jumped, variance)
         bar = check_bar(odds, rate, prospects.luck[0], arm)
         evidence = divergence(family, own, jumped, variance) - divergence(family, own, usual, variance)
         short = bar - tally.trials[arm] * evidence - tally.pending[arm] * rate
         if short > shortest:
-            chosen, shortest = arm, short
+            chosen = arm
+            shortest = short
     return chosen

@@ -34,7 +34,8 @@ def cklucb_step(structure: Structure, c: float, tally: Tally, variance: float, r
     rarest = least_pulled(tally)
     if tally.pulls[rarest] < log_floor(log_floor(rounds)):
         return rarest, 1, UNTRIED
-    level, leader = confidence_level(c, rounds), find_leader(structure, tally)
+    level = confidence_level(c, rounds)
+    leader = find_leader(structure, tally)
     bar = upper_value(structure, tally, variance, leader, level)
     for arm in range(len(tally.pulls)):
         rival = arm != leader and permits(structure, tally, variance, arm, needed_mean(structure, arm, bar), level)

@@ -60,7 +60,8 @@ class DEL(Compiled):
 @inner
 def del_step(structure: Structure, own: Directing, tally: Tally, variance: float, rounds: float) -> Pick:
     margin, forcing, cap, cap_all, settle, planner = own
-    log_t, fewest = log_floor(rounds), math.inf
+    log_t = log_floor(rounds)
+    fewest = math.inf
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm]:
             fewest = min(fewest, tally.pulls[arm])
@@ -112,7 +113,8 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
     Evidence is convex in the leader's value, so its tangent is a floor under it. `level` grows by at
     most `rise` a round. The leader's own evidence could move either way, so the proof does without.
     """
-    sign, mean = structure.sign, tally.means[leader]
+    sign = structure.sign
+    mean = tally.means[leader]
     best = structure.gains[leader] * mean
     fall = abs(structure.gains[leader]) * (mean if sign > 0 else 1 - mean) / tally.trials[leader] + TINY  # a round
     sure = tally.trials[leader]

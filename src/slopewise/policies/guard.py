@@ -27,14 +27,17 @@ def evidence_floor(leader_trials: Reals, arms: int) -> Reals:
 @inner
 def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
     """The arm whose own pulls have ruled it out least, if that is under the floor; else −1."""
-    leader, most = -1, max(GRACE, GRACE_PER_ARM * len(tally.trials))
+    leader = -1
+    most = max(GRACE, GRACE_PER_ARM * len(tally.trials))
     for arm in range(len(tally.trials)):
         if tally.allowed[arm] and tally.trials[arm] > most:
-            leader, most = arm, tally.trials[arm]
+            leader = arm
+            most = tally.trials[arm]
     if leader < 0:
         return -1
     floor = evidence_floor(most, len(tally.trials))
-    best, chosen = structure.gains[leader] * tally.means[leader], -1
+    best = structure.gains[leader] * tally.means[leader]
+    chosen = -1
     for arm in range(len(tally.trials)):
         if arm == leader or not tally.allowed[arm] or structure.gains[arm] == 0:
             continue
@@ -45,5 +48,6 @@ def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
         if own < floor:
             own += math.log1p(tally.pulls[arm] / NEAR_TIE)
             if own < floor:
-                chosen, floor = arm, own
+                chosen = arm
+                floor = own
     return chosen

@@ -61,7 +61,8 @@ def klucb_step(structure: Structure, c: float, tally: Tally, variance: float, ro
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED
-    level, leader = confidence_level(c, rounds), find_leader(structure, tally)
+    level = confidence_level(c, rounds)
+    leader = find_leader(structure, tally)
     bar = upper_value(structure, tally, variance, leader, level)
     for arm in range(len(tally.pulls)):
         tally.scores[arm] = bar if arm == leader else -math.inf

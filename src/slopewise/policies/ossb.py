@@ -58,7 +58,8 @@ def ossb_step(structure: Structure, own: Tracking, tally: Tally, variance: float
     rarest = least_pulled(tally)
     if tally.pulls[rarest] <= 0:
         return rarest, 1, UNTRIED
-    leader, rates = find_leader(structure, tally), tally.scores
+    leader = find_leader(structure, tally)
+    rates = tally.scores
     update_divergences(structure, tally.means, structure.gains[leader] * tally.means[leader], variance, own.planner)
     exploration_rates(structure.gains, tally.allowed, own.planner, rates)
     for arm in range(len(rates)):

@@ -34,11 +34,14 @@ class Player:
 
         `transfer` has been placed at `arms`.
         """
-        self.arms, self.policy, self.transfer = arms, policy, transfer
+        self.arms = arms
+        self.policy = policy
+        self.transfer = transfer
         self.counts = np.zeros((3, len(arms))) if counts is None else counts
         pending = np.zeros(len(arms)) if pending is None else pending
         pulls, means, scores = np.zeros((3, len(arms)))
-        allowed, words = np.ones(len(arms), np.bool_), np.array([word], np.uint64)
+        allowed = np.ones(len(arms), np.bool_)
+        words = np.array([word], np.uint64)
         variances = arms.variance or 0.0, (transfer.part(Typical) or Typical()).variance
         trials, totals, scatter = self.counts
         self.tally = Tally(trials, totals, scatter, pending, allowed, words, pulls, means, scores, *variances)
@@ -66,7 +69,8 @@ class Player:
         if self.routine is None:
             return self._ask()
         entry = entry_for(self.routine.step)
-        pick, self._entry = entry(self.work), unchecked(entry)
+        pick = entry(self.work)
+        self._entry = unchecked(entry)
         return pick
 
     def split(self, trials: Ints, most: Ints, n: int) -> Ints:
@@ -103,7 +107,8 @@ class Player:
         for array in seen:
             array.flags.writeable = False
         view = View(self.arms, self.transfer, seen[0], seen[1], seen[2], seen[3], self.variance(), self.generator)
-        answer, name = self.policy.choose(view), self.policy.name
+        answer = self.policy.choose(view)
+        name = self.policy.name
         arm, hold = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, 1)
         if not (isinstance(arm, numbers.Integral) and 0 <= int(arm) < len(self.arms) and tally.allowed[int(arm)]):
             raise InputError(f"the policy {name} chose {arm!r}, which is not the position of an allowed arm")

@@ -63,7 +63,8 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
         centre, stretch = _own_units(posterior.family, trials, totals, variance)
         moved = 16 * (centre - posterior.prior.centres[0, 0]) ** 2 > stretch * posterior.prior.nuggets[0, 0]
         if rebuild or moved or not 0.5 < stretch / posterior.stretch[0] < 2:
-            rebuild, posterior.stretch[0] = True, stretch
+            rebuild = True
+            posterior.stretch[0] = stretch
             for arm in range(len(trials)):
                 posterior.prior.centres[0, arm] = centre
     for arm in range(len(trials)):
@@ -88,7 +89,8 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
         if pending[arm] != seen[2, arm]:
             if seen[2, arm] == 0:
                 seen[3, arm] = _imagined_mean(posterior, arm)
-            pulls, total = trials[arm] + pending[arm], totals[arm] + pending[arm] * seen[3, arm]
+            pulls = trials[arm] + pending[arm]
+            total = totals[arm] + pending[arm] * seen[3, arm]
             for part in range(len(posterior.log_weights)):
                 _absorb(posterior, part, arm, pulls, total, False)
             seen[2, arm] = pending[arm]
@@ -100,18 +102,22 @@ def _own_units(family: int, trials: Floats, totals: Floats, variance: float) -> 
     tried = centre = squares = 0.0
     for arm in range(len(trials)):
         if trials[arm] > 0:
-            apart, tried = to_latent(family, totals[arm] / trials[arm]) - centre, tried + 1
-            centre, squares = centre + apart / tried, squares + apart**2 * (1 - 1 / tried)
+            apart = to_latent(family, totals[arm] / trials[arm]) - centre
+            tried = tried + 1
+            centre = centre + apart / tried
+            squares = squares + apart**2 * (1 - 1 / tried)
     return centre, UNITS * (squares / max(tried, 1.0) + latent_noise(family, variance))
 
 
 @vector_call
 def _stretch_for(posterior: Posterior, arm: int, trials: float, total: float, variance: float) -> float:
     """What the broad part's variances must be multiplied by to cover an arm's own average."""
-    prior, family = posterior.prior, posterior.family
+    prior = posterior.prior
+    family = posterior.family
     if len(prior.log_weights) == 1 or trials <= 0:
         return 1.0
-    centre, spread = prior.centres[-1, arm], prior.nuggets[-1, arm]
+    centre = prior.centres[-1, arm]
+    spread = prior.nuggets[-1, arm]
     for k in range(prior.factors.shape[2]):
         spread += prior.factors[-1, arm, k] ** 2
     apart = to_latent(family, total / trials) - centre
@@ -151,7 +157,8 @@ def likeliest_part(posterior: Posterior) -> int:
 @inner
 def marginal(posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
     """The mean and variance of an arm's latent mean under one part."""
-    nugget, centre = nugget_of(posterior, part, arm), posterior.centres[part, arm]
+    nugget = nugget_of(posterior, part, arm)
+    centre = posterior.centres[part, arm]
     own = nugget * posterior.precisions[part, arm]
     spread = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
     return centre + own * (posterior.readings[part, arm] - centre), max(spread, 0.0)
@@ -171,7 +178,8 @@ def _start(posterior: Posterior) -> None:
             spread = 0.0
             for k in range(rank):
                 spread += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
-            posterior.centres[part, arm], posterior.spreads[part, arm] = prior.centres[part, arm], spread
+            posterior.centres[part, arm] = prior.centres[part, arm]
+            posterior.spreads[part, arm] = spread
             posterior.precisions[part, arm] = posterior.readings[part, arm] = 0.0
             posterior.seen[0, arm] = posterior.seen[1, arm] = posterior.seen[2, arm] = 0.0
 
@@ -179,24 +187,31 @@ def _start(posterior: Posterior) -> None:
 @inner
 def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: float, real: bool) -> None:
     """Replace an arm's reading by one for its new counts. Only `real` ones move the parts' weights."""
-    family, variance = posterior.family, posterior.variance[0]
-    centre, spread = posterior.centres[part, arm], posterior.spreads[part, arm]
-    old_precision, old_reading = posterior.precisions[part, arm], posterior.readings[part, arm]
+    family = posterior.family
+    variance = posterior.variance[0]
+    centre = posterior.centres[part, arm]
+    spread = posterior.spreads[part, arm]
+    old_precision = posterior.precisions[part, arm]
+    old_reading = posterior.readings[part, arm]
     # What the other arms alone say of this one.
     apart = spread / max(1 - old_precision * spread, 1e-12)
     expected = clip_latent(family, centre + apart * old_precision * (centre - old_reading))
-    noise, nugget = latent_noise(family, variance), nugget_of(posterior, part, arm)
+    noise = latent_noise(family, variance)
+    nugget = nugget_of(posterior, part, arm)
     prior_trials = noise / (apart + nugget)
-    old_trials, old_total = posterior.seen[0, arm], posterior.seen[1, arm]
+    old_trials = posterior.seen[0, arm]
+    old_total = posterior.seen[1, arm]
     if real and len(posterior.log_weights) > 1 and (trials != old_trials or total != old_total):
         mean = from_latent(family, expected)
         posterior.log_weights[part] += surprise(family, mean, prior_trials, old_trials, old_total, variance)
         posterior.log_weights[part] -= surprise(family, mean, prior_trials, trials, total, variance)
-    reading, precision = expected, 0.0
+    reading = expected
+    precision = 0.0
     if trials > 0:
         precision = 1 / (nugget + noise / trials)
         reading += observe(family, expected, prior_trials, trials, total) * (1 + prior_trials / trials)
-    posterior.precisions[part, arm], posterior.readings[part, arm] = precision, reading
+    posterior.precisions[part, arm] = precision
+    posterior.readings[part, arm] = reading
     added = precision - old_precision
     scale = 1 / max(1 + added * spread, 1e-12)
     shift = precision * (reading - centre) - old_precision * (old_reading - centre)
@@ -206,8 +221,11 @@ def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: flo
 @vector_inner
 def _spread_update(posterior: Posterior, part: int, arm: int, shift: float, shrink: float) -> None:
     """Carry one arm's update to the factors' weights and to every arm (Sherman and Morrison)."""
-    factors, covariance, direction = posterior.prior.factors[part], posterior.covariance[part], posterior.direction
-    centres, spreads = posterior.centres[part], posterior.spreads[part]
+    factors = posterior.prior.factors[part]
+    covariance = posterior.covariance[part]
+    direction = posterior.direction
+    centres = posterior.centres[part]
+    spreads = posterior.spreads[part]
     arms, rank = factors.shape
     for k in range(rank):
         pull = 0.0

@@ -53,14 +53,17 @@ def world_of(
 
 def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Played:
     """Play every run of `world`. A run's result depends on its word alone, not on its thread."""
-    runs, marks = len(world.words), len(world.checkpoints)
+    runs = len(world.words)
+    marks = len(world.checkpoints)
     outcome = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
     share = -(-runs // (4 * threads)) if threads > 1 else runs
 
     def play_share(start: int) -> None:
-        player, cursor = Player(arms, policy, transfer, 0), np.array([start, 0, 0, 0, 0])
+        player = Player(arms, policy, transfer, 0)
+        cursor = np.array([start, 0, 0, 0, 0])
         assert player.routine is not None
-        play_runs, stop = _loop_for(player.routine.step, player.routine.restart), min(start + share, runs)
+        play_runs = _loop_for(player.routine.step, player.routine.restart)
+        stop = min(start + share, runs)
         while cursor[0] < stop:
             checkpoint()
             play_runs(player.work, player.counts, world, outcome, cursor, stop)
@@ -78,12 +81,19 @@ def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]
     @kernel_for(step)
     def play_runs(work: Workspace, counts: Floats, world: World, outcome: Played, cursor: Ints, stop: int) -> None:
         """Play on from `cursor`, which holds the run, the next checkpoint, the round, the arm and its hold."""
-        run, mark, played, arm, hold = cursor[0], cursor[1], cursor[2], cursor[3], cursor[4]
-        tally, arms, budget = work.tally, counts.shape[1], WORK_PER_CALL
+        run = cursor[0]
+        mark = cursor[1]
+        played = cursor[2]
+        arm = cursor[3]
+        hold = cursor[4]
+        tally = work.tally
+        arms = counts.shape[1]
+        budget = WORK_PER_CALL
         while run < stop and budget > 0:
             if played == 0:
                 restart(work.own)
-                tally.rng[0], hold = world.words[run], 0
+                tally.rng[0] = world.words[run]
+                hold = 0
                 for each in range(arms):
                     counts[0, each] = counts[1, each] = counts[2, each] = 0.0
                     tally.allowed[each] = world.allowed[each]
@@ -96,13 +106,22 @@ def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]
                 budget -= arms * (arms + 32)
             count = min(hold, world.checkpoints[mark] - played, WORK_PER_CALL)
             pull(world, counts, run, arm, int(counts[0, arm]), count)
-            played, hold, budget = played + count, hold - count, budget - count
+            played = played + count
+            hold = hold - count
+            budget = budget - count
             if played == world.checkpoints[mark]:
                 _take_stock(world, counts, outcome, run, mark)
-                outcome.slopes[run, mark], mark = work.slope[0], mark + 1
+                outcome.slopes[run, mark] = work.slope[0]
+                mark = mark + 1
                 if mark == len(world.checkpoints):
-                    run, mark, played = run + 1, 0, 0
-        cursor[0], cursor[1], cursor[2], cursor[3], cursor[4] = run, mark, played, arm, hold
+                    run = run + 1
+                    mark = 0
+                    played = 0
+        cursor[0] = run
+        cursor[1] = mark
+        cursor[2] = played
+        cursor[3] = arm
+        cursor[4] = hold
 
     return play_runs
 
@@ -116,7 +135,8 @@ def _play_in_python(player: Player, world: World, outcome: Played, run: int) -> 
                 arm, hold, _ = player.decide()
             count = min(hold, end - played, WORK_PER_CALL)
             pull(world, player.counts, run, arm, int(player.counts[0, arm]), count)
-            played, hold = played + count, hold - count
+            played = played + count
+            hold = hold - count
         _take_stock(world, player.counts, outcome, run, mark)
 
 

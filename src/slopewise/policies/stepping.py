@@ -114,7 +114,8 @@ def warm_up(tally: Tally) -> Pick:
 @inner
 def _follow_own_slope(slack: Floats, distances: Floats, tally: Tally) -> float:
     """Set the structure from this episode's steepest empirical slope, and return that."""
-    tried, count = tally.scores, 0
+    tried = tally.scores
+    count = 0
     for arm in range(len(tried)):
         tried[arm] = tally.means[arm] if tally.trials[arm] > 0 else math.nan
         count += tally.trials[arm] > 0

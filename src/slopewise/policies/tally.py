@@ -37,7 +37,9 @@ def summarise(tally: Tally) -> float:
     Pending pulls count as if they had returned the arm's present mean, or, where it has none yet,
     the average of the others.
     """
-    rounds, tried, average = 1.0, 0, 0.0
+    rounds = 1.0
+    tried = 0
+    average = 0.0
     for arm in range(len(tally.trials)):
         tally.pulls[arm] = tally.trials[arm] + tally.pending[arm]
         rounds += tally.pulls[arm]
@@ -71,7 +73,9 @@ def variance_now(family: int, stated: float, past: float, trials: Floats, scatte
 
 @inner
 def least_pulled(tally: Tally) -> int:
-    chosen, ties, least = 0, 0, math.inf
+    chosen = 0
+    ties = 0
+    least = math.inf
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm] and tally.pulls[arm] <= least:
             ties = ties + 1 if tally.pulls[arm] == least else 1
@@ -84,13 +88,16 @@ def least_pulled(tally: Tally) -> int:
 @inner
 def highest_score(tally: Tally) -> int:
     """The allowed arm with the highest score; among equals the least pulled, and then one at random."""
-    chosen, ties = -1, 0
-    scores, pulls = tally.scores, tally.pulls
+    chosen = -1
+    ties = 0
+    scores = tally.scores
+    pulls = tally.pulls
     for arm in range(len(scores)):
         if not tally.allowed[arm]:
             continue
         if chosen < 0 or scores[arm] > scores[chosen] or (scores[arm] == scores[chosen] and pulls[arm] < pulls[chosen]):
-            chosen, ties = arm, 1
+            chosen = arm
+            ties = 1
         elif scores[arm] == scores[chosen] and pulls[arm] == pulls[chosen]:
             ties += 1
             if takes_tie(tally.rng, ties):
@@ -115,7 +122,9 @@ def nothing_to_go_by(structure: Structure, tally: Tally, trended: bool, rounds: 
 
     That is so while all choices are still pending, and when the arms are alike in payoff and counts.
     """
-    silent, alike, gains = rounds > 1, not trended, structure.gains
+    silent = rounds > 1
+    alike = not trended
+    gains = structure.gains
     for arm in range(len(gains)):
         silent &= tally.trials[arm] == 0
         alike &= (

@@ -24,7 +24,8 @@ class Thompson(Compiled):
 @inner
 def thompson_step(structure: Structure, own: None, tally: Tally, variance: float, rounds: float) -> Pick:
     for arm in range(len(tally.trials)):
-        trials, total = tally.trials[arm], tally.totals[arm]
+        trials = tally.trials[arm]
+        total = tally.totals[arm]
         if structure.family == BERNOULLI:
             wins = gamma(tally.rng, 1 + total)
             mean = wins / (wins + gamma(tally.rng, 1 + max(trials - total, 0.0)))

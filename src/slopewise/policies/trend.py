@@ -27,7 +27,10 @@ def best_value(structure: Structure, tally: Tally) -> int:
 @inner
 def follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> None:
     """No arm may have a higher bound than one that the trend puts before it, unless its own trials prove more."""
-    count, sign, ceiling, bounds = len(order), structure.sign, math.inf, tally.scores
+    count = len(order)
+    sign = structure.sign
+    ceiling = math.inf
+    bounds = tally.scores
     group = -1
     for place in range(count):
         arm = order[place if sign > 0 else count - 1 - place]
@@ -37,4 +40,5 @@ def follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float) 
                 own = sign * to_latent(structure.family, tally.means[arm])
                 capped = max(capped, min(own - PROOF * math.sqrt(noise / tally.trials[arm]), bounds[arm]))
             bounds[arm] = capped
-        ceiling, group = bounds[arm], structure.groups[arm]
+        ceiling = bounds[arm]
+        group = structure.groups[arm]

@@ -68,20 +68,27 @@ class Assembly:
         """Each episode's, from each pair's point and each arm's payoff; all as one list, if they can be; and whether
         they share that list. `axes` names the columns that the points are from, if they are not the names themselves.
         """
-        names, common, whole = self.cells.arms, points and self.by_arm(points), None
+        names = self.cells.arms
+        common = points and self.by_arm(points)
+        whole = None
         if len(names) <= MOST_COMPARED and (points is None or (common and len(set(common)) == len(common))):
             whole = Arms(common, names=names, payoff=payoff, space=space, **options)
             whole.is_pooled = bool((self.widths < len(names)).any())
         shared = whole is not None and self._share_a_list(points)
         if whole is not None and (shared or not axes):
-            space, whole.is_shared = whole.space, shared
+            space = whole.space
+            whole.is_shared = shared
         elif space is None:
-            coords, rest = None if points is None else np.array(points, float), dict(options)
+            coords = None if points is None else np.array(points, float)
+            rest = dict(options)
             found = implied_axes(coords, rest.pop("scale", "linear"), rest.pop("bounds", None), rest.pop("trend", None))
-            space, whole = Space(dict(zip(axes or found, found.values(), strict=True)), **rest), None
-        lists, made = [], dict[object, Arms]()
+            space = Space(dict(zip(axes or found, found.values(), strict=True)), **rest)
+            whole = None
+        lists = []
+        made = dict[object, Arms]()
         for first, last in pairwise(self.starts.tolist()):
-            places, own = self.pair_arms[first:last].tolist(), points and points[first:last]
+            places = self.pair_arms[first:last].tolist()
+            own = points and points[first:last]
             if (key := (*places, *(own or ()))) not in made:
                 worth = payoff and [payoff[place] for place in places]
                 if whole is None:
@@ -105,7 +112,8 @@ class Assembly:
     def counts(self, table: pl.DataFrame, by_slot: bool, spread: bool) -> Floats:
         """`(3, pairs)`, or for each slot's arms in turn."""
         places, size = (self.positions, self.slot_starts[-1]) if by_slot else (self.pairs, len(self.pair_arms))
-        sums, counts = summed(table.with_columns(pl.Series(CELL, places)), [CELL], spread), np.zeros((3, size))
+        sums = summed(table.with_columns(pl.Series(CELL, places)), [CELL], spread)
+        counts = np.zeros((3, size))
         counts[:, sums[CELL]] = sums.select(COUNTS).to_numpy().T
         counts[2] = np.where(counts[0] > 0, np.maximum(counts[2], 0), counts[2] * (counts[1] != 0))
         return counts
@@ -125,8 +133,10 @@ class Assembly:
 
     def measure(self, logs: list[PeriodLog], metrics: Sequence[str]) -> None:
         """Put the other metrics, and the failures, in each episode's log."""
-        cells, keys = self.cells, list(map(period_key, self.cells.periods)) or [START]
-        table, arms = cells.table, (self.pairs - self.starts[cells.owners]).tolist()
+        cells = self.cells
+        keys = list(map(period_key, self.cells.periods)) or [START]
+        table = cells.table
+        arms = (self.pairs - self.starts[cells.owners]).tolist()
         for row in np.flatnonzero(table[METRIC].to_numpy()).tolist() if METRIC in table.columns else ():
             logs[cells.owners[row]].metrics.add(START, arms[row], table[METRIC][row], {FAILED: table[METRIC][row]})
         for place, name in enumerate(metrics):
@@ -134,12 +144,10 @@ class Assembly:
             for owner, time, arm, (trials, total, squares, records) in zip(
                 cells.owners, cells.times, arms, rows, strict=True
             ):
-                sums, own = (
-                    Sums(
-                        trials, total, max(squares - total**2 / max(trials, 1), 0.0), records, total**2 * (not trials)
-                    ),
-                    logs[owner].metrics,
+                sums = Sums(
+                    trials, total, max(squares - total**2 / max(trials, 1), 0.0), records, total**2 * (not trials)
                 )
+                own = logs[owner].metrics
                 own[name, keys[time], arm] = own.get((name, keys[time], arm), Sums()).plus(sums)
 
     def rows(self) -> dict[tuple[int, str], Ints]:
@@ -154,11 +162,13 @@ class Assembly:
 
 def placed_apart(history: History) -> History:
     """If episodes have ladders of their own, of numbers that are their own coordinates: each relative to its own."""
-    space, lists = history.space, distinct_arms(history)
+    space = history.space
+    lists = distinct_arms(history)
     if history.listed or not space.is_implied or list(space.axes) != ["x1"] or not all(map(is_self_placed, lists)):
         return history
     space = relative_space(trend=space.trend, family=space.family, goal=space.goal, variance=space.variance)
     moved = {id(arms): in_space(arms, space) for arms in lists}
     result = history_of(space, history.episodes, [past._replace(arms=moved[id(past.arms)]) for past in history.pasts])
-    result.rows, result.has_late = history.rows, history.has_late
+    result.rows = history.rows
+    result.has_late = history.has_late
     return result

@@ -50,7 +50,8 @@ class Ladder(NamedTuple):
     def prices(self, low: float, high: float) -> list[float]:
         """As evenly spread over the range as rounding allows; empty if it holds no such price."""
         step, ending = (Decimal(str(number)) for number in (self.step, self.ending))
-        first, last = math.ceil((Decimal(str(low)) - ending) / step), math.floor((Decimal(str(high)) - ending) / step)
+        first = math.ceil((Decimal(str(low)) - ending) / step)
+        last = math.floor((Decimal(str(high)) - ending) / step)
         counts = np.unique(np.linspace(first, last, self.rungs).round()) if first <= last else ()
         return [float(ending + int(count) * step) for count in counts]
 
@@ -75,12 +76,11 @@ def read_catalogue(
         raise InputError("payoffs need either an `arm` and a `payoff` column, or a `wide` sheet")
     if (coords and not arm) or (ladder and (arm or wide)):
         raise InputError("`coords` need an `arm` column, and a range from `low` to `high` takes the place of one")
-    counts, figures = (
-        [trials] if isinstance(trials, str) else [],
-        [*coords, *filter(None, ladder[:3] if ladder else ())],
-    )
+    counts = [trials] if isinstance(trials, str) else []
+    figures = [*coords, *filter(None, ladder[:3] if ladder else ())]
     wanted = list(dict.fromkeys([*episode, *counts, *features, *figures, *filter(None, [arm, payoff, control])]))
-    table, (arm, payoff) = open_table(source, Layout(wanted, **layout)), (ARM, CELL) if wide else (arm, payoff)
+    table = open_table(source, Layout(wanted, **layout))
+    (arm, payoff) = (ARM, CELL) if wide else (arm, payoff)
     numbers = NumberReader(table, decimal, [*wanted, *[ARM, CELL] * bool(wide)], counts)
     gaps = Gaps(numbers, None, None, ())
     if not (batches := list(table.batches())):
@@ -107,7 +107,8 @@ def read_catalogue(
     points: list[dict[AnyName, tuple[float, ...]]] = [{} for _ in names]
     if arm:
         arms, places = read.names([arm], read.words if labels else read.arms, False)
-        pairs, whose = owners * len(arms) + places, "that arm of episode {!r}".format
+        pairs = owners * len(arms) + places
+        whose = "that arm of episode {!r}".format
         paid = (
             read.each(pairs, payoff, numbers.read(cells, payoff), lambda i: whose(names[i // len(arms)]))
             if payoff

@@ -33,12 +33,11 @@ def summed_cells(
 
     `cumulative` rows stay apart. If that is None, rows that plainly are so are refused.
     """
-    table, keys, pieces = (
-        numbers.table,
-        list(dict.fromkeys([*episodes, *arms, *others, *features, *[LINE] * bool(cumulative)])),
-        list[pl.DataFrame](),
-    )
-    spread, answers = outcomes.family != "bernoulli", not outcomes.trials and outcomes.family == "bernoulli"
+    table = numbers.table
+    keys = list(dict.fromkeys([*episodes, *arms, *others, *features, *[LINE] * bool(cumulative)]))
+    pieces = list[pl.DataFrame]()
+    spread = outcomes.family != "bernoulli"
+    answers = not outcomes.trials and outcomes.family == "bernoulli"
     gaps.arms = arms
     gaps.required = dict.fromkeys([*episodes, *arms], True) | dict.fromkeys(
         outcomes.columns * (not outcomes.is_rate and not gaps.fails), False
@@ -82,7 +81,8 @@ def _as_one(pieces: list[pl.DataFrame], keys: list[str], spread: bool) -> pl.Dat
 def summed(rows: pl.DataFrame, keys: list[str], spread: bool) -> pl.DataFrame:
     """Squares are taken about each group's mean, so that a large offset costs no digits."""
     if spread:
-        trials, total = pl.col(TRIALS), pl.col(TOTAL)
+        trials = pl.col(TRIALS)
+        total = pl.col(TOTAL)
         mean = (total.sum() / trials.sum()).over(keys).replace([-float("inf"), float("inf")], 0).fill_nan(0)
         apart = pl.when(trials > 0).then((total - trials * mean) ** 2 / trials).otherwise(-2 * mean * total)
         rows = rows.with_columns(pl.col(SCATTER) + apart)

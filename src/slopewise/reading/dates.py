@@ -47,7 +47,8 @@ def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bo
     """ISO names: a day's date, a week's Monday, or a year and month. One cell can settle the order for all."""
     orders = (True, False) if dayfirst is None else (dayfirst,)
     readings = [pl.Series([_date(text, order) for text in trimmed(rows[column])], dtype=pl.Date) for order in orders]
-    days, other = min(readings, key=pl.Series.null_count), max(readings[::-1], key=pl.Series.null_count)
+    days = min(readings, key=pl.Series.null_count)
+    other = max(readings[::-1], key=pl.Series.null_count)
     table.refuse(
         rows, days.is_null() & other.is_null(), column, "{} is not a date" + " in that order" * (len(orders) == 1)
     )
@@ -68,11 +69,16 @@ def _date(text: str, dayfirst: bool) -> datetime.date | None:
     if not (found := _DATE.fullmatch(_WEEKDAY.sub("", text.lower()))):
         return None
     first, second, third = found.groups()
-    month, day, year = first, second, third
+    month = first
+    day = second
+    year = third
     if first.isdigit() and len(first) == 4:
-        year, month, day = first, second, third
+        year = first
+        month = second
+        day = third
     elif second.isalpha() or (dayfirst and first.isdigit()):
-        day, month = first, second
+        day = first
+        month = second
     try:
         number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
         century = (2000 if int(year) < 69 else 1900) if len(year) == 2 else 0

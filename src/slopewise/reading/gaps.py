@@ -34,8 +34,12 @@ class Gaps:
     def __init__(
         self, numbers: NumberReader, missing: str | None, spellings: Iterable[object] | None, meant: Collection[str]
     ) -> None:
-        self._numbers, table = numbers, numbers.table
-        self._table, self._meant, self.skipped, self._first = table, list(meant), 0, 2**63
+        self._numbers = numbers
+        table = numbers.table
+        self._table = table
+        self._meant = list(meant)
+        self.skipped = 0
+        self._first = 2**63
         way = "error" if missing is None else checks.one_of(missing, "missing", ("error", "skip", "failed"))
         self._skips, self.fails = way == "skip", way == "failed"  # then a missing reward is a trial that failed
         self.unused: dict[str, str] = {}  # the columns in which a missing cell is an axis not in use, and its stand-in
@@ -93,10 +97,12 @@ class Gaps:
                 c: self.among(batch[c], named) for c, named in self.required.items() if batch.schema.get(c) == pl.String
             }
         lacking = pl.select(pl.any_horizontal(*gaps.values())).to_series()
-        first, at = batch.filter(lacking).head(1), lacking.arg_max() or 0
+        first = batch.filter(lacking).head(1)
+        at = lacking.arg_max() or 0
         if not self._skips:
             column = next(column for column, gap in gaps.items() if gap[at])
-            cell, hint = trimmed(first[column]), self.hint
+            cell = trimmed(first[column])
+            hint = self.hint
             way = ". If it stands for the name above it, as merged cells do, fill it in" * self.required.get(
                 column, False
             )

@@ -20,7 +20,9 @@ class Grid:
     """Its header is the first of the `top` rows with the most wanted names or, with none, the first of the widest."""
 
     def __init__(self, label: str, top: Sequence[Sequence[str]], layout: Layout) -> None:
-        self.label, self._layout, self.skipped = label, layout, 0
+        self.label = label
+        self._layout = layout
+        self.skipped = 0
         self.header: Sequence[str] = [str(place) for place in range(1, max(map(len, top)) + 1)]
         if layout.header:
             scores = [(layout.matches(row), sum(map(bool, row))) for row in top]
@@ -29,7 +31,8 @@ class Grid:
             self.header = top[self.skipped - 1]
         self.places = layout.locate(label, self.header)
         first = list(takewhile(_filled, dropwhile(lambda row: not _filled(row), top[self.skipped :])))
-        self._labelled, self._has_numbers = always_labelled(first), bool(first) and not _is_wordy(first[0])
+        self._labelled = always_labelled(first)
+        self._has_numbers = bool(first) and not _is_wordy(first[0])
         self._values = {pair for row in first for pair in enumerate(row) if pair[1].strip()}
         self.left_out, self._above = Counter[str](), self._other_tables(top[: max(self.skipped - 1, 0)])
         self.restart()
@@ -40,7 +43,10 @@ class Grid:
 
     def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:
         """Blank rows, repeats of the header and other tables are the only ones passed over."""
-        width, probe, kept, numbers = len(self.header), min(self.places.values()), [], []
+        width = len(self.header)
+        probe = min(self.places.values())
+        kept = []
+        numbers = []
         named = max((place + 1 for place, name in enumerate(self.header) if name.strip()), default=0)
         # A stray separator may push nothing but an empty last cell out of the row.
         inside = width - any(len(row) == width and not row[-1] for row in rows)
@@ -71,7 +77,8 @@ class Grid:
         if not _filled(row):
             self._after_gap = True
             return False
-        after_gap, self._after_gap = self._after_gap, False
+        after_gap = self._after_gap
+        self._after_gap = False
         if self._is_header(row):
             self.is_outside = False
             return False
@@ -103,7 +110,8 @@ class Grid:
 
     def _other_tables(self, above: Sequence[Sequence[str]]) -> int:
         """How many rows above the header are another table's. Any other that looks like data is refused."""
-        headed, count = False, 0
+        headed = False
+        count = 0
         for number, row in enumerate(above, 1):
             headed = bool(_filled(row)) and (headed or (_filled(row) > 1 and _is_wordy(row)))
             cells = [row[place].strip() for place in self.places.values()] if len(row) == len(self.header) else []

@@ -62,7 +62,8 @@ class Layout:
 
     def locate(self, label: str, header: Sequence[str]) -> dict[str, int]:
         """The position of each wanted column, of each optional one that is there and, if wide, of all the rest."""
-        places, keys = dict[str, int](), list(map(header_key, header))
+        places = dict[str, int]()
+        keys = list(map(header_key, header))
         for name in (*self.wanted, *self.optional):
             heading = name if header_key(name) in keys else unit_of(name)[0]
             found = [place for place, key in enumerate(keys) if key == header_key(heading)]

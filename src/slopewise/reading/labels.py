@@ -40,8 +40,12 @@ class Labels:
     """Reads the columns of `cells` that name things, or that have one value for each of them."""
 
     def __init__(self, cells: pl.DataFrame, numbers: NumberReader, rename: Mapping[str, str], dayfirst: Any) -> None:
-        self.cells, self.numbers, self.table, self._rename = cells, numbers, numbers.table, rename
-        self._dayfirst, self._unused = checks.one_of(dayfirst, "dayfirst", (None, True, False)), set(rename)
+        self.cells = cells
+        self.numbers = numbers
+        self.table = numbers.table
+        self._rename = rename
+        self._dayfirst = checks.one_of(dayfirst, "dayfirst", (None, True, False))
+        self._unused = set(rename)
 
     def names(self, columns: Sequence[str], read: Callable[..., list[AnyName]], tupled: bool) -> tuple[list[Any], Ints]:
         """The distinct names in order of appearance, and each cell's position among them."""
@@ -84,7 +88,8 @@ class Labels:
     def arms(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
         """Numbers if the column is of numbers, else text."""
         texts = self._texts(rows, column)
-        cells, hint = rows.with_columns(pl.Series(column, texts)), ", as other arms are; for mere names, say `labels`"
+        cells = rows.with_columns(pl.Series(column, texts))
+        hint = ", as other arms are; for mere names, say `labels`"
         if any(map(_TUPLE.fullmatch, texts)) or self.numbers.attempt(cells, column).null_count() * 2 > len(texts):
             return self._as_labels(column, texts)
         values = self.numbers.read(cells, column, hint=hint)
@@ -132,7 +137,8 @@ class Labels:
     def _texts(self, rows: pl.DataFrame, column: str) -> list[str]:
         cells = trimmed(rows[column])
         texts = [unicodedata.normalize("NFC", unmarked(*pair)) for pair in zip(rows[column], cells, strict=True)]
-        plain, hint = ~cells.is_in(list(self._rename)), "; if it is a name, `rename` it to itself"
+        plain = ~cells.is_in(list(self._rename))
+        hint = "; if it is a name, `rename` it to itself"
         if self.table.wide and column not in (ARM, SOURCE, FILE):
             again = plain & (cells.str.to_lowercase() == column.strip().lower())
             self.table.refuse(rows, again, column, "{} looks like a second header, with other arms" + hint)

@@ -147,14 +147,17 @@ def read_history(
     single = {"reward": reward, "rate": None if wide or rate is False else rate, "trials": None if fixed else trials}
     single |= {"squares": squares, "payoff": payoff, "period": period}
     one = {what: columns_of(given, what, header, 1)[0] for what, given in single.items() if given is not None}
-    episodes, arms = columns_of(episode, "episode", header), columns_of(arm, "arm", header) or [ARM if wide else SOURCE]
+    episodes = columns_of(episode, "episode", header)
+    arms = columns_of(arm, "arm", header) or [ARM if wide else SOURCE]
     episodes = episodes or [FILE if arms == [SOURCE] else SOURCE]
-    axes, described = columns_of(coords, "coords", header), columns_of(features or None, "features", header)
+    axes = columns_of(coords, "coords", header)
+    described = columns_of(features or None, "features", header)
     on_axes = {}
     if space and space.axes:
         on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms, header), strict=True))
         if not axes:  # so that names are points of the space
-            arms = sorted(arms, key=lambda column: list(space.axes).index(on_axes[column]))
+            order = list(space.axes)
+            arms = sorted(arms, key=lambda column: order.index(on_axes[column]))
             on_axes = {column: on_axes[column] for column in arms}
     is_exact = (arm_options.get("variance") if space is None else space.variance) == 0
     implies_search = space is None and is_exact and not (axes or labels or wide or arms == [SOURCE])
@@ -173,9 +176,11 @@ def read_history(
     if outcomes.metrics and (wide or cumulative):
         raise InputError("`metrics` need a row for each arm, with that row's own counts: not `wide`, nor `cumulative`")
     checked_metrics(dict.fromkeys(outcomes.metrics, 0))
-    days, traits = [one[what] for what in ("period",) if what in one], [*axes, *filter(None, [one.get("payoff")])]
+    days = [one[what] for what in ("period",) if what in one]
+    traits = [*axes, *filter(None, [one.get("payoff")])]
     wanted = dict.fromkeys([*episodes, *arms, *traits, *days, *described, *outcomes.columns])
-    named, renamed = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)], renaming(rename)
+    named = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)]
+    renamed = renaming(rename)
     table = open_table(
         source,
         Layout(
@@ -244,10 +249,13 @@ def read_history(
     by_period, latest = _payoffs(read, whole, one["payoff"]) if payoff is not None else (None, None)
     common = None if latest is None else whole.by_arm(latest.tolist())
     lists, listed, shared = whole.arms(points, common, space, axes, arm_options)
-    counts, logs, has_late = whole.counts(cells, False, family != "bernoulli"), [PeriodLog() for _ in names], False
+    counts = whole.counts(cells, False, family != "bernoulli")
+    logs = [PeriodLog() for _ in names]
+    has_late = False
     if days:
         dated = whole.counts(cells, True, family != "bernoulli")
-        logs, has_late = whole.logs(dated, by_period), _check_late(table, whole, dated, family, days[0])
+        logs = whole.logs(dated, by_period)
+        has_late = _check_late(table, whole, dated, family, days[0])
     columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in described}
     read.finish()
     whole.measure(logs, outcomes.metrics)
@@ -274,7 +282,8 @@ def read_history(
     left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
     source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
     span = 7 if days and time_unit(table, days[0]) == "week" else 1
-    history.rows, history.has_late = Rows(whole.rows(), left_out, bool(cumulative), span, source_name), has_late
+    history.rows = Rows(whole.rows(), left_out, bool(cumulative), span, source_name)
+    history.has_late = has_late
     if listed is not None:
         history.arms = listed
     if gaps.unfinished:
@@ -356,7 +365,8 @@ def _payoffs(read: Labels, whole: Assembly, column: str) -> tuple[Floats, Floats
     found = read.each(
         whole.positions, column, read.numbers.read(read.cells, column), lambda at: whole.whose(pair_at[at])
     )
-    by_period, latest = np.full(whole.slot_starts[-1], np.nan), np.zeros(len(whole.pair_arms))
+    by_period = np.full(whole.slot_starts[-1], np.nan)
+    latest = np.zeros(len(whole.pair_arms))
     for position in sorted(found):
         by_period[position] = latest[pair_at[position]] = found[position]
     return by_period, latest

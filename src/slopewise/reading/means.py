@@ -18,8 +18,10 @@ AXES = ("x", *(f"x{axis}" for axis in range(1, 100)))
 def read_means(source: object, **arm_options: Any) -> tuple[Arms, Floats]:
     """Columns: episode, arm, mean; coordinates x1, x2, … and payoff if there are any."""
     table = open_table(source, Layout(["episode", "arm", "mean"], [*AXES, "payoff"]))
-    present, family = table.parts[0].places, arm_options.get("family", "bernoulli")
-    axes, (low, high) = [axis for axis in AXES if axis in present], mean_range(family)
+    present = table.parts[0].places
+    family = arm_options.get("family", "bernoulli")
+    axes = [axis for axis in AXES if axis in present]
+    (low, high) = mean_range(family)
     numbers = NumberReader(table, None, present.keys() - {"episode", "arm"})
     for rows in table.batches():
         values = numbers.attempt(rows, "mean")

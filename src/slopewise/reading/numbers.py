@@ -68,7 +68,10 @@ class NumberReader:
         sums: Collection[str] = (),
     ) -> None:
         """`counts` are the columns that must be whole numbers, and `sums` those that mostly are."""
-        self.table, self._counts, self._sums, self._unseen = table, counts, sums, table.batches()
+        self.table = table
+        self._counts = counts
+        self._sums = sums
+        self._unseen = table.batches()
         self._stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
         self._undecided = {column: list[pl.DataFrame]() for column in columns if column not in table.numeric}
         self._votes: dict[str, str] = {}
@@ -106,7 +109,8 @@ class NumberReader:
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
-        values, mark = self.attempt(batch, column, words=words), self._marks.get(column)
+        values = self.attempt(batch, column, words=words)
+        mark = self._marks.get(column)
         if values.has_nulls():
             if (
                 mark
@@ -160,9 +164,12 @@ class NumberReader:
     def _survey(self, batch: pl.DataFrame, column: str) -> None:
         """Note the decimal mark, if the column has a cell which only one mark can explain."""
         rows = batch.unique(column, keep="first", maintain_order=True)
-        bare, semicolons = _bare(rows[column]), self.table.separator == ";"
-        point, comma = _read(bare, "."), _read(bare, ",")
-        fit_point, fit_comma = point.is_not_null(), comma.is_not_null()
+        bare = _bare(rows[column])
+        semicolons = self.table.separator == ";"
+        point = _read(bare, ".")
+        comma = _read(bare, ",")
+        fit_point = point.is_not_null()
+        fit_comma = comma.is_not_null()
         if column in self._counts:
             fit_point = (point % 1 == 0).fill_null(False)
             # 100,000 is a hundred only where commas may well be decimal marks.
@@ -179,9 +186,12 @@ class NumberReader:
         """The column's own decimal mark or, if it has only cells like 1.250, the one that the file suggests."""
         if mark := self.own_mark(column):
             return mark
-        (rows,), others, stored = self._undecided[column], set(self._votes.values()), self.table.separator is None
+        (rows,) = self._undecided[column]
+        others = set(self._votes.values())
+        stored = self.table.separator is None
         bare = _bare(rows[column])
-        torn, wholes = rows[column].filter(_torn(bare)), bare.filter(~bare.str.contains(r"\."))
+        torn = rows[column].filter(_torn(bare))
+        wholes = bare.filter(~bare.str.contains(r"\."))
         points = torn.str.contains(r"\.").all()
         if len(others) == 1 and not (stored and points and others == {","}):
             return others.pop()

@@ -76,8 +76,11 @@ class OutcomeColumns:
         if self.is_rate and batch[self.column].dtype == pl.String:  # no trials have no rate
             batch = batch.with_columns(batch[self.column].set(trials == 0, "0"))
         batch = gaps.kept(batch, self.columns[len(self.counts) :])
-        refuse, column, trials = numbers.table.refuse, self.column, batch[TRIALS]
-        totals, timely = self._totals(batch, numbers, trials, gaps.fails), (trials > 0) | (not self.by_period)
+        refuse = numbers.table.refuse
+        column = self.column
+        trials = batch[TRIALS]
+        totals = self._totals(batch, numbers, trials, gaps.fails)
+        timely = (trials > 0) | (not self.by_period)
         if self.family != "gaussian":
             refuse(batch, timely & (totals < 0), column, f"{{}} is negative, which a {self.family} reward cannot be")
         refuse(batch, timely & (trials == 0) & (totals != 0), column, "a reward of {} with no trials")
@@ -102,7 +105,8 @@ class OutcomeColumns:
 
     def finish(self, table: Table) -> None:
         """The checks that need the whole table."""
-        label, part = table.label, table.parts[0]
+        label = table.label
+        part = table.parts[0]
         if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._answers_seen]:
             message = f"{label}: `success` names {some(absent)}"
             message += f", but the answers are {some(sorted(self._answers_seen))}"
@@ -125,7 +129,9 @@ class OutcomeColumns:
             )
 
     def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series, fails: bool) -> pl.Series:
-        refuse, column, cells = numbers.table.refuse, self.column, batch[self.column]
+        refuse = numbers.table.refuse
+        column = self.column
+        cells = batch[self.column]
         distinct = cells.unique() if cells.dtype == pl.String else cells.clear()
 
         def among(marked: pl.Series) -> pl.Series:
@@ -137,7 +143,8 @@ class OutcomeColumns:
             return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
         hint = "; if it is an answer, list those that mean yes as `success`" * (self.family == "bernoulli")
         hint = "; if it stands for a failure, list it among the `missing_values`" if fails else hint
-        values, signed = numbers.read(batch, column, words=True, hint=hint), among(answers.str.contains("[%％]"))
+        values = numbers.read(batch, column, words=True, hint=hint)
+        signed = among(answers.str.contains("[%％]"))
         if self.is_rate:
             if self.percent and not all(part.formats for part in numbers.table.parts) and (values <= 1).all():
                 refuse(

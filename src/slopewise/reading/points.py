@@ -74,7 +74,8 @@ def searched_space(columns: list[str], points: list[Any], options: dict[str, Any
         axes[name] = list(dict.fromkeys(cells))
         values = [value for value in axes[name] if value is not None]
         if len(values) > MOST_LISTED and are_numbers(values):
-            low, high = min(values), max(values)
+            low = min(values)
+            high = max(values)
             scale = "log" if low > 0 and float(np.median(values)) - low < (high - low) / 5 else "linear"
             axes[name] = Axis(
                 low, high, scale=options.get("scale", scale), integer=all(type(value) is int for value in values)
@@ -109,7 +110,8 @@ def points_of(
     read: Labels, whole: Assembly, columns: list[str], apart: bool, space: Space | None, on_axes: dict[str, str]
 ) -> list[Any] | None:
     """Each pair's, from its name or, if `apart`, from columns of coordinates. None if arms are only names."""
-    names, pairs = whole.cells.arms, range(len(whole.pair_arms))
+    names = whole.cells.arms
+    pairs = range(len(whole.pair_arms))
     if space is not None and not space.axes and apart:
         raise InputError("a space without axes takes no `coords`")
     if not on_axes and (space is not None or not (apart or are_numbers(names))):

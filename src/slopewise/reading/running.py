@@ -12,7 +12,8 @@ from slopewise.reading.table import ROW, Table
 
 # Counts plainly are running totals if they never fall, and luck would do that with no more than the first of these log
 # odds and they grow about as sums of equal days do, or with the second however they grow.
-GROWING_ODDS, PLAIN_ODDS = 3.4, 25.0
+GROWING_ODDS = 3.4
+PLAIN_ODDS = 25.0
 DIPS = 0.02, 0.1  # the shares of steps in which trials, and rewards, may fall all the same
 
 
@@ -20,7 +21,8 @@ def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: b
     """`keys` tell one arm of one episode. Rows that are not `ordered` in time may be listed from the newest."""
     is_ranked = not ordered and rows[TRIALS].is_sorted(descending=True)  # as a report sorts its rows
     for series in (rows, *[rows.reverse()] * (not ordered and not is_ranked)):
-        trials, total = pl.col(TRIALS), pl.col(TOTAL)
+        trials = pl.col(TRIALS)
+        total = pl.col(TOTAL)
         falls = (trials.diff() < 0).sum(), (total.diff() < 0).sum()
         sizes, *dips = _by_series(series, keys, *falls)
         if any(dip.sum() > share * (sizes - 1).sum() for dip, share in zip(dips, DIPS, strict=True)):
@@ -54,10 +56,12 @@ def differenced(
     trials, totals, scatter = (cells[name].to_numpy() for name in COUNTS)
     rows = cells[ROW].to_numpy()
     order = np.lexsort((rows, times, pairs))
-    is_next, same_time = np.diff(pairs[order]) == 0, np.diff(times[order]) == 0
+    is_next = np.diff(pairs[order]) == 0
+    same_time = np.diff(times[order]) == 0
     if (steps := np.diff(trials[order])[is_next & same_time]).size and steps.max() <= 0 > steps.min():
         order = np.lexsort((-rows, times, pairs))  # listed from the newest
-    listed, follows = cells[order].with_columns(pl.col(TRIALS).alias(column)), np.append(False, is_next)
+    listed = cells[order].with_columns(pl.col(TRIALS).alias(column))
+    follows = np.append(False, is_next)
     table.refuse(
         listed,
         pl.Series(np.append(False, is_next & same_time & exact)),
@@ -68,13 +72,15 @@ def differenced(
     def gained(values: Floats) -> Floats:
         return np.asarray(values - np.where(follows, np.roll(values, 1), 0))
 
-    more, sums = gained(trials[order]), totals[order]
+    more = gained(trials[order])
+    sums = totals[order]
     table.refuse(listed, pl.Series(more < 0), column, "{} is less than the running total before it")
     for place in np.flatnonzero(follows)[::-1].tolist():
         most = more[place] if family == "bernoulli" else math.inf if more[place] else 0.0
         least = -most if family == "gaussian" else 0.0
         sums[place - 1] = min(max(sums[place - 1], sums[place] - most), sums[place] - least)
-    squares, own = gained((scatter + totals**2 / np.maximum(trials, 1))[order]), gained(sums)
+    squares = gained((scatter + totals**2 / np.maximum(trials, 1))[order])
+    own = gained(sums)
     counts = np.array([more, own, np.maximum(squares - own**2 / np.maximum(more, 1), 0) * (more > 0)])[
         :, order.argsort()
     ]

@@ -105,7 +105,8 @@ def _labels_among(columns: list[pl.Expr]) -> pl.Expr:
 def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layout) -> Part:
     while nested := [column for column, kind in frame.collect_schema().items() if kind == pl.Struct]:
         frame = frame.unnest(nested, separator=".")
-    header, kinds = _headings(frame.collect_schema(), layout), frame.collect_schema().dtypes()
+    header = _headings(frame.collect_schema(), layout)
+    kinds = frame.collect_schema().dtypes()
     places = layout.locate(label, header)
     for place in places.values():
         if kinds[place].is_nested():
@@ -129,9 +130,11 @@ def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
     if levels := [k for k, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels, allow_duplicates=True)
     header = _headings(frame.columns, layout)
-    places, columns = layout.locate(label, header), []
+    places = layout.locate(label, header)
+    columns = []
     for name, place in places.items():
-        plain, missing = frame.iloc[:, place].to_numpy(), pl.Series(frame.iloc[:, place].isna().to_numpy())
+        plain = frame.iloc[:, place].to_numpy()
+        missing = pl.Series(frame.iloc[:, place].isna().to_numpy())
         cells = pl.Series(name, plain if plain.dtype.kind in "biuf" else list(map(str, frame.iloc[:, place])))
         columns.append(cells.cast(pl.String).set(missing, None))
     labelled = always_labelled(frame.head(TITLE_ROWS).to_numpy().tolist())

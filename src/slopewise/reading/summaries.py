@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 
 _WORD = r"(?:grand |sub-? ?)?(?:totals?|totale|totaal)|sum|summe|gesamt(?:summe|ergebnis)?|zwischensumme"
 # A whole cell. Ad platforms write "Total: search", and a spreadsheet's subtotals "North Total".
-PLAIN_TOTAL, SUBTOTAL = rf"(?:{_WORD})(?:\s*[:(].*|\s+[-–—]\s.*|\s+(?:for|of|all)\s.*)?", r"\s(?:sub)?total"
+PLAIN_TOTAL = rf"(?:{_WORD})(?:\s*[:(].*|\s+[-–—]\s.*|\s+(?:for|of|all)\s.*)?"
+SUBTOTAL = r"\s(?:sub)?total"
 TOTAL_LABEL = rf"\s*(?:{PLAIN_TOTAL}|.*\S{SUBTOTAL})\s*"
 SUMMARY_LABEL = r"summary|overview|overall|all|mean|average|avg|median|sd|std(?:ev)?|sem"  # of a column or a sheet
 MAY_HAVE_TOTAL = r"(?i)tota|sum|gesamt"  # a quick first test
-_LIKELY, _LABEL = re.compile(MAY_HAVE_TOTAL), re.compile(TOTAL_LABEL, re.IGNORECASE)
+_LIKELY = re.compile(MAY_HAVE_TOTAL)
+_LABEL = re.compile(TOTAL_LABEL, re.IGNORECASE)
 
 
 def total_label(cells: Sequence[object], but: Collection[int] = ()) -> str | None:

@@ -12,9 +12,15 @@ from slopewise.reading.summaries import PLAIN_TOTAL, SUBTOTAL, SUMMARY_LABEL, TO
 
 # Columns of our own, which no header can name: the row's number; how many rows it stands for; the name of its file
 # or sheet, and its place among them; and, in a wide table, an arm's header and the cell under it.
-ROW, WEIGHT, SOURCE, PART, ARM, CELL = "\0row", "\0weight", "\0source", "\0part", "\0arm", "\0cell"
+ROW = "\0row"
+WEIGHT = "\0weight"
+SOURCE = "\0source"
+PART = "\0part"
+ARM = "\0arm"
+CELL = "\0cell"
 # The name of its file alone, and the cell that calls the row a total, if there is one.
-FILE, LABEL = "\0file", "\0label"
+FILE = "\0file"
+LABEL = "\0label"
 METRIC = "\0metric"  # the start of the names of columns that are added up beside the counts
 BATCH = 200_000  # rows
 PART_ROWS = 2**40  # ROW counts parts in these units
@@ -41,12 +47,17 @@ class Table:
         self, parts: list[Part], wanted: Sequence[str], wide: bool, totals: str, meant: Collection[str]
     ) -> None:
         """`totals` says what to do with a row or a wide table's column of them. `meant` labels are names."""
-        self.parts, self._wanted, self.wide, self.separator = parts, wanted, wide, parts[0].separator
+        self.parts = parts
+        self._wanted = wanted
+        self.wide = wide
+        self.separator = parts[0].separator
         self.label = parts[0].label + f" and {len(parts) - 1} more" * (len(parts) > 1)
         self.mixed = len({part.separator for part in parts}) > 1
         typed = {name for part in parts for name in part.places if name not in part.numeric}
         self.numeric = parts[0].places.keys() - typed | ({CELL} if typed <= set(wanted) else set())
-        self._totals, self._meant, self._skipped = totals, list(meant), dict[int, int]()
+        self._totals = totals
+        self._meant = list(meant)
+        self._skipped = dict[int, int]()
 
     @property
     def left_out(self) -> Counter[str]:

@@ -32,7 +32,9 @@ _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name,
 
 
 def read_text(path: Path, packed: bool, layout: Layout) -> Part:
-    label, name, separator = str(path), Path(path.name.removesuffix(".gz")).stem, layout.separator
+    label = str(path)
+    name = Path(path.name.removesuffix(".gz")).stem
+    separator = layout.separator
     opener: Any = partial(gzip.open if packed else open, path)
     encoding = layout.encoding or _encoding_of(label, opener)
 
@@ -94,7 +96,8 @@ def _rough_cells(line: str) -> list[str]:
 
 def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame]:
     """Titles are read leniently; data strictly, since a stray quote could swallow the rows after it."""
-    number, reader = grid.skipped + 1, partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    number = grid.skipped + 1
+    reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     with opened() as file:
         list(islice(reader(file), grid.skipped))
         grid.restart()
@@ -103,7 +106,8 @@ def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame
                 yield batch.with_row_index(ROW, number)
                 number += len(batch)
                 continue
-            lines, rows = io.StringIO(block, newline="").readlines(), list[list[str]]()
+            lines = io.StringIO(block, newline="").readlines()
+            rows = list[list[str]]()
             parser = reader(chain(lines, file), strict=True)  # a quoted cell may run on past the block
             try:
                 while parser.line_num < len(lines):
@@ -117,10 +121,12 @@ def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame
 
 def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
     """Polars' parse, if each line is one whole row. It would pad, cut or join the others without a word."""
-    width, mark = len(grid.header), f"\\x{{{ord(separator):x}}}"
+    width = len(grid.header)
+    mark = f"\\x{{{ord(separator):x}}}"
     cell = rf'(?:[^\s"{mark}][^"\r\n{mark}]*|"[^"\r\n]+"|)'
     lines = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}(?:\r?\n|\z))*\z"
-    text, totals = pl.Series([block]), rf'(?im)(?:^|{mark})"?{TOTAL_LABEL}"?(?:{mark}|$)'
+    text = pl.Series([block])
+    totals = rf'(?im)(?:^|{mark})"?{TOTAL_LABEL}"?(?:{mark}|$)'
     if not 1 < width < 100 or separator not in SEPARATORS[:-1] or grid.is_outside or not text.str.contains(lines)[0]:
         return None
     if text.str.contains(MAY_HAVE_TOTAL)[0] and text.str.contains(totals)[0]:
@@ -155,7 +161,8 @@ def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, Any]]], layout: Layout) -> Part:
-    keyed, headings = cache(header_key), dict[str, str]()
+    keyed = cache(header_key)
+    headings = dict[str, str]()
     lists: list[str] = []  # of objects, in a file of one record
     for seen, (number, record) in enumerate(records()):
         headings |= {keyed(key): key for key in record if keyed(key) not in headings}
@@ -180,10 +187,8 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
         yield total_label(list(record.values()), labelled)
 
     def batches() -> Iterator[pl.DataFrame]:
-        rows, schema = (
-            (list(cells(*pair)) for pair in records()),
-            dict.fromkeys(places, pl.String) | {ROW: pl.Int64, LABEL: pl.String},
-        )
+        rows = (list(cells(*pair)) for pair in records())
+        schema = dict.fromkeys(places, pl.String) | {ROW: pl.Int64, LABEL: pl.String}
         while chunk := list(islice(rows, BATCH)):
             yield pl.DataFrame(chunk, schema, orient="row")
 

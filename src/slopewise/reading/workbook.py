@@ -19,7 +19,8 @@ from slopewise.reading.table import ROW, Part
 
 MOST_UNPACKED_BYTES = 250_000_000
 MOST_CELLS = 20_000_000
-EVERY_SHEET, UNCALCULATED = "*", "\ue000formula"
+EVERY_SHEET = "*"
+UNCALCULATED = "\ue000formula"
 STRICT = b"purl.oclc.org/ooxml/"  # Strict Open XML has the usual parts, under other names
 USUAL_NAMES = {
     b"spreadsheetml/main": b"spreadsheetml/2006/main",
@@ -64,7 +65,8 @@ def read_workbook(path: Path, layout: Layout) -> list[Part]:
 
 
 def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: Layout) -> Part:
-    rows, cells = list(top), 0
+    rows = list(top)
+    cells = 0
     for row in rest:
         rows.append(row)
         if (cells := cells + len(row)) > MOST_CELLS:

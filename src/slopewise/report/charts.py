@@ -44,7 +44,9 @@ class Scale:
 
     def __init__(self, values: Iterable[float], flipped: bool = False) -> None:
         finite = [value for value in values if math.isfinite(value)] or [0.0]
-        self.low, self.high, self._flipped = min(finite), max(finite), flipped
+        self.low = min(finite)
+        self.high = max(finite)
+        self._flipped = flipped
         room = MARGIN * (self.high - self.low) or abs(self.high) / 10 or 1.0
         self.low, self.high = self.low - room, self.high + room
 
@@ -65,16 +67,15 @@ def chart(
 ) -> Chart:
     """`written` spells a figure of the vertical axis. If `labelled`, the other names the last curve's points."""
     tables = [np.array([curve.x, *(curve.y if own is None else own for own in curve[2:])], float).T for curve in curves]
-    across, up = (
-        Scale(np.concatenate(tables)[:, 0]),
-        Scale([*np.concatenate(tables)[:, 1:].ravel(), *[0.0] * zero], True),
-    )
+    across = Scale(np.concatenate(tables)[:, 0])
+    up = Scale([*np.concatenate(tables)[:, 1:].ravel(), *[0.0] * zero], True)
     marks = []
     for curve, table in zip(curves, tables, strict=True):
         stretches = groupby(table.tolist(), lambda row: np.isnan(row).any())
         runs = [[(across(x), *map(up, ys)) for x, *ys in rows] for is_gap, rows in stretches if not is_gap]
         is_scatter = "points" in curve.style.split()
-        points, lone = [point for run in runs for point in run], [run[0] for run in runs if len(run) == 1]
+        points = [point for run in runs for point in run]
+        lone = [run[0] for run in runs if len(run) == 1]
         marks.append(
             Mark(
                 curve.style,
@@ -98,7 +99,9 @@ def _band(run: Sequence[tuple[float, ...]]) -> str:
 
 def _spaced(values: list[float], across: Scale) -> list[tuple[float, str, bool]]:
     """As many as fit without touching, each with whether it does on a phone too."""
-    decimals, labels, ends = decimals_for(values) + 2, [], [-math.inf] * 2
+    decimals = decimals_for(values) + 2
+    labels = []
+    ends = [-math.inf] * 2
     texts = [f"{round(value, decimals):,.12g}" for value in values]
     for value, text in zip(values, texts, strict=True):
         fits = [

@@ -19,7 +19,10 @@ from slopewise.report.rendering import Unit, currency_of, render, unit_for, with
 from slopewise.report.search import SearchView
 from slopewise.study import CONTROL, KEPT, ArmExplanation, Results, Split
 
-MOST_ARMS, MOST_COLOURS, MOST_PAST_CURVES, REPLAYS = 12, 6, 30, 20
+MOST_ARMS = 12
+MOST_COLOURS = 6
+MOST_PAST_CURVES = 30
+REPLAYS = 20
 
 
 class Row(NamedTuple):
@@ -47,8 +50,11 @@ class View:
     """An episode's results, arranged for its templates. `past` has other episodes' means at its arms."""
 
     def __init__(self, results: Results, currency: str, past: Sequence[Sequence[float]] = ()) -> None:
-        self.results, self.told, self._past = results, results.explanation, past
-        told, places = self.told, results.places
+        self.results = results
+        self.told = results.explanation
+        self._past = past
+        told = self.told
+        places = results.places
         marked = next((row.arm for row in told.arms if KEPT in row.marks), told.best)
         leads = told.has_results and not told.alarms
         leaders = {row.arm for row in told.leaders(MOST_ARMS)} | {told.best, marked, results.shown}
@@ -60,7 +66,8 @@ class View:
         self.rows = [row for row in self._all if row.told.arm in leaders]
         self.others = [row for row in self._all if row.told.arm not in leaders]
         self.heading = told.arm_name[:1].upper() + told.arm_name[1:] or "Option"
-        self.is_rate, money = results.family == "bernoulli", currency_of(results.family, results.is_paid, currency)
+        self.is_rate = results.family == "bernoulli"
+        money = currency_of(results.family, results.is_paid, currency)
         self.heading += f" ({money})" * (bool(money) and told.arm_name.lower() == "price")
         self.mean_name = "Rate" if self.is_rate else "Average"
         means = [(row.told.estimate, row.told.low, row.told.high) for row in self.rows]
@@ -96,10 +103,12 @@ class View:
     @cached_property
     def curve(self) -> Chart | None:
         """Each arm's value along the axis, over past episodes' at the same payoffs."""
-        rows, places = [row for row in self._all if not np.isnan(row.value).any()], self.results.places
+        rows = [row for row in self._all if not np.isnan(row.value).any()]
+        places = self.results.places
         if places is None or len(rows) < 2:
             return None
-        x, payoffs = [places[row.place] for row in rows], self.results.payoffs
+        x = [places[row.place] for row in rows]
+        payoffs = self.results.payoffs
         past = [Curve("past", x, [means[row.place] * payoffs[row.place] for row in rows]) for means in self._past]
         broken = Curve("broken", x, [row.value[0] if row.broken_limits else math.nan for row in rows])
         own = Curve("c0", x, *np.array([row.value for row in rows]).T)
@@ -131,7 +140,8 @@ class View:
 
     @property
     def days(self) -> list[Day]:
-        found, days = [], self.results.days
+        found = []
+        days = self.results.days
         for key, (trials, totals) in zip(days.keys, days.counts, strict=True):
             whole = trials.sum()
             shares = [trials[places].sum() / max(whole, 1) for _, places in self.legend]
@@ -146,10 +156,8 @@ class View:
 
     def shares(self, split: Split) -> list[tuple[ArmExplanation | str, int, float, str]]:
         """The control, the arms with the largest, and the rest together: each with its trials, share and reason."""
-        whole, rows = (
-            max(sum(split.trials), 1),
-            [row for row in self._all if row.told.on_offer or split.trials[row.place]],
-        )
+        whole = max(sum(split.trials), 1)
+        rows = [row for row in self._all if row.told.on_offer or split.trials[row.place]]
         largest = sorted(
             rows, key=lambda row: (CONTROL not in row.told.marks, -split.trials[row.place], row not in self.rows)
         )[:MOST_ARMS]
@@ -172,7 +180,8 @@ def episode_page(
 ) -> str:
     """As a file, which also has what history saved in replays of the other episodes."""
     episode = study[results.name]
-    past, arms = trusted(episode.history), episode.arms
+    past = trusted(episode.history)
+    arms = episode.arms
     curves = _past_curves(randomised_part(past), arms, [row.arm for row in results.explanation.arms])
     return render(
         "episode.html",
@@ -189,7 +198,8 @@ def _past_curves(history: History, arms: Arms, names: Sequence[Any]) -> list[lis
     """The latest episodes' averages at the named arms' points; NaN beyond those that they tried."""
     if arms.points is None or arms.points.shape[1] != 1 or not all(name in arms for name in names):
         return []
-    points, curves = arms.points[list(map(arms.position, names)), 0], []
+    points = arms.points[list(map(arms.position, names)), 0]
+    curves = []
     for past in [past for past in history.pasts if past.counts[0].any()][-MOST_PAST_CURVES:]:
         tried = zip(past.arms.sites, past.counts.T, strict=True)
         x, y = np.array(sorted((cast(Any, site)[0], total / n) for site, (n, total, _) in tried if n)).T

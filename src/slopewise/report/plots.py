@@ -57,7 +57,9 @@ def save_numbers(panel: Panel, path: Path) -> None:
 
 
 def _draw(axes: Axes, series: Series, bars: list[str]) -> None:
-    x, y, label = np.asarray(series.x, float), np.asarray(series.y, float), literal(series.label)
+    x = np.asarray(series.x, float)
+    y = np.asarray(series.y, float)
+    label = literal(series.label)
     if series.style == "bars":
         width = 0.9 * (x[1] - x[0]) / len(bars)
         axes.bar(x + width * (bars.index(series.label) - (len(bars) - 1) / 2), y, width, yerr=series.error, label=label)

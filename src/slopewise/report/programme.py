@@ -18,7 +18,9 @@ from slopewise.report.episode import View
 from slopewise.report.rendering import Unit, currency_of, render, unit_of_totals, with_cents
 from slopewise.study import GO_ON, KEPT, STOP, WINS, Gain, Results, Standing, Z
 
-ALARM, NO_RESULTS, RUNNING = "alarm", "no results", "open"
+ALARM = "alarm"
+NO_RESULTS = "no results"
+RUNNING = "open"
 # What a line can call for, the most pressing first, in a page's words.
 STATUSES = {
     ALARM: "Check the split",
@@ -151,7 +153,8 @@ class Programme:
 
     def chart(self, unit: Unit) -> Chart:
         values, errors = np.array(list(self.gain.periods.values())).T
-        total, half = values.cumsum(), Z * np.sqrt((errors**2).cumsum())
+        total = values.cumsum()
+        half = Z * np.sqrt((errors**2).cumsum())
         return chart([Curve("c0", range(len(total)), total, total - half, total + half)], unit.tick, zero=True)
 
 
@@ -194,13 +197,15 @@ def programme_of(
     study: Study, every: bool, progress: Callable[[float], object] | None = None
 ) -> tuple[Programme, dict[str, Results]]:
     """With results by key: for `every` episode, or else for those whose lines need them."""
-    bare, lines = unjudged(study), []
+    bare = unjudged(study)
+    lines = []
     needed = [
         line.name
         for line in bare.lines
         if every or line.state in (RUNNING, "paused") or (line.state == "closed" and line.arm is None)
     ]
-    results, gain = {own.key: own for own in study.reports(needed, progress=progress)}, study.gain()
+    results = {own.key: own for own in study.reports(needed, progress=progress)}
+    gain = study.gain()
     for line in bare.lines:
         value, error = gain.episodes.get(line.name, (math.nan, math.nan))
         lines.append(

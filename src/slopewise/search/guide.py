@@ -30,7 +30,8 @@ class Smoothed(NamedTuple):
 
 class Guide:
     def __init__(self, geometry: Geometry, episodes: Sequence[Scored]) -> None:
-        self.geometry, self.episodes = geometry, episodes
+        self.geometry = geometry
+        self.episodes = episodes
         pairs = [(own, thinned(own.scores, FIT_POINTS, 0)) for own in episodes]
         samples = [Sample(geometry, geometry.places(own.points[rows]), own.scores[rows]) for own, rows in pairs]
         self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.doubts, STEPS)
@@ -38,10 +39,8 @@ class Guide:
 
     def scores(self, points: Floats, places: Places, keys: Sequence[str] = ()) -> Any:
         """`(n, episodes)`. Where an episode has measured the very point, that counts as much as its neighbours do."""
-        table, sites = (
-            np.zeros((len(points), len(self.episodes)), np.float32),
-            keys or (sites_of(points) if any(own.forest for own in self._smoothed) else ()),
-        )
+        table = np.zeros((len(points), len(self.episodes)), np.float32)
+        sites = keys or (sites_of(points) if any(own.forest for own in self._smoothed) else ())
         for column, own in enumerate(self._smoothed):
             for first in range(0, len(points), 4096):
                 rows = slice(first, first + 4096)
@@ -55,10 +54,12 @@ class Guide:
 
     def weights(self, features: Features) -> Floats:
         """Of the episodes. A feature counts as far as episodes that are near in it have had like results."""
-        count, logs = len(self.episodes), np.zeros(len(self.episodes))
+        count = len(self.episodes)
+        logs = np.zeros(len(self.episodes))
         known = {name: value for name, value in features.items() if value is not None}
         if known and count >= 4:
-            pairs, alike = ~np.eye(count, dtype=np.bool_), self._likeness()
+            pairs = ~np.eye(count, dtype=np.bool_)
+            alike = self._likeness()
             for name, value in known.items():
                 distances = _distances([*(own.features.get(name) for own in self.episodes), value])
                 telling = -correlation(distances[:-1, :-1][pairs], alike[pairs])
@@ -77,9 +78,11 @@ class Guide:
         return np.array(found)
 
     def _smooth(self, own: Scored, sample: Sample) -> Smoothed:
-        geometry, forest = self.geometry, None
+        geometry = self.geometry
+        forest = None
         settings = fitted([sample], self.settings, OWN_DOUBT * geometry.doubts, STEPS // 2)
-        places, rows = geometry.places(own.points), thinned(own.scores, SMOOTHED, BEST)
+        places = geometry.places(own.points)
+        rows = thinned(own.scores, SMOOTHED, BEST)
         varies = np.bincount(geometry.owners, np.ptp(places.points, axis=0), geometry.count) > 0
         settings[:-3][~varies] = -30.0  # an axis that it never moved along makes no difference to it
         covariance = geometry.kernel(settings, places.at(rows), places.at(rows), np.float64)
@@ -108,7 +111,8 @@ def guide_of(geometry: Geometry, surfaces: Surfaces | None) -> Guide | None:
 
 def correlation(ours: Floats, theirs: Floats) -> float:
     """0 where either does not vary."""
-    ours, theirs = ours - ours.mean(), theirs - theirs.mean()
+    ours = ours - ours.mean()
+    theirs = theirs - theirs.mean()
     return float(ours @ theirs / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-12))
 
 

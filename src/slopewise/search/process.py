@@ -54,9 +54,12 @@ class Geometry:
 
     def places(self, points: Floats) -> Places:
         """NaN, for an axis that was not used, is its middle."""
-        columns, effects, first = list[Any]([points[:, :0]]), list[Any]([points[:, :0]]), 0
+        columns = list[Any]([points[:, :0]])
+        effects = list[Any]([points[:, :0]])
+        first = 0
         for axis, width, listed in zip(self._axes, self._widths, self._listed, strict=True):
-            own, first = points[:, first : first + width], first + width
+            own = points[:, first : first + width]
+            first = first + width
             if isinstance(axis, Choices) and not axis.ordered:
                 columns.append(np.nan_to_num(own))
                 effects.append(math.sqrt(2) * columns[-1])
@@ -76,7 +79,8 @@ class Geometry:
     def kernel(self, settings: Floats, ours: Places, theirs: Places, kind: type = np.float32) -> Any:
         """Without the level, and without what is a point's alone."""
         weights: Any = (math.sqrt(5) * np.exp(settings[:-3] / 2))[self.owners].astype(kind)
-        left, right = ours.points * weights, theirs.points * weights
+        left = ours.points * weights
+        right = theirs.points * weights
         squares = left @ (-2 * right.T)
         squares += (left * left).sum(axis=1)[:, None]
         squares += (right * right).sum(axis=1)
@@ -102,7 +106,8 @@ class Sample:
         points, effects = (part.astype(np.float64) for part in places)
         by_axis = geometry.owners[:, None] == np.arange(geometry.count)
         self.squares = 5 * ((points[:, None] - points) ** 2).reshape(len(points) ** 2, -1) @ by_axis
-        self.effects, self.scores = effects @ effects.T, scores
+        self.effects = effects @ effects.T
+        self.scores = scores
         self.warps: Warps | None = None  # if given, a fit puts the likeliest of them in place of the scores
         self.warp = 0  # which that was
         self.noises = np.ones(len(scores)) if trials is None else 0.5 + 0.5 / np.maximum(trials, 1)
@@ -117,7 +122,8 @@ def inverse_root(covariance: Floats) -> Floats:
 
 def likeliest_unit(scores: Floats, centres: Floats) -> float:
     """What scores are best multiplied by to lie about these centres, when both have been whitened."""
-    squares, along = scores @ scores, scores @ centres
+    squares = scores @ scores
+    along = scores @ centres
     if squares < 1e-12 or len(scores) < 2:
         return 1.0
     return float((along + math.sqrt(along**2 + 4 * squares * (len(scores) - 1))) / (2 * squares))
@@ -135,23 +141,28 @@ def fitted(
 
     The scores lie about `centres`, and have the `shared` covariance besides.
     """
-    settings, lengths, last = usual.copy(), np.full(len(usual), FIRST_STEP), np.zeros(len(usual))
+    settings = usual.copy()
+    lengths = np.full(len(usual), FIRST_STEP)
+    last = np.zeros(len(usual))
     for _ in range(steps):
-        gradient, sizes = (usual - settings) / doubts**2, np.exp(settings)
+        gradient = (usual - settings) / doubts**2
+        sizes = np.exp(settings)
         for sample in samples:
             count = len(sample.scores)
             squares = (sample.squares @ sizes[:-3]).reshape(count, count)
             distances = np.sqrt(squares)
             fading = sizes[-3] * np.exp(-distances)
             slopes = (1 + distances) * fading
-            smooth, own = slopes + squares / 3 * fading, sizes[-2] * sample.effects
+            smooth = slopes + squares / 3 * fading
+            own = sizes[-2] * sample.effects
             covariance = smooth + own + (LEVEL + shared)
             covariance.flat[:: count + 1] += sizes[-1] * sample.noises
             root = inverse_root(covariance)
             if sample.warps:
                 sample.warp = _likeliest_warp(sample.warps, root)
                 sample.scores = sample.warps.scores[sample.warp]
-            scores, middle = root @ sample.scores, root @ (centres + np.zeros(count))
+            scores = root @ sample.scores
+            middle = root @ (centres + np.zeros(count))
             pull = (likeliest_unit(scores, middle) * scores - middle) @ root
             weights = (pull[:, None] * pull - root.T @ root) / 2
             gradient[:-3] -= sizes[:-3] / 6 * ((weights * slopes).ravel() @ sample.squares)
@@ -160,6 +171,7 @@ def fitted(
                 np.vdot(weights, own),
                 sizes[-1] * weights.diagonal() @ sample.noises,
             )
-        lengths, last = np.where(gradient * last < 0, lengths / 2, lengths), gradient
+        lengths = np.where(gradient * last < 0, lengths / 2, lengths)
+        last = gradient
         settings += lengths * np.clip(2 * gradient, -1, 1)
     return settings

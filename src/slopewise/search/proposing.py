@@ -15,7 +15,9 @@ FAR, NEAR, WIDEST = 110, 200, 0.5  # candidates from anywhere; from near the bes
 FINE = 1 / 50  # the step under which an axis counts as a range
 EDGE = 0.7  # nats against the end of a range, where a process is always most in doubt
 # Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.
-COARSE, COARSE_TRIALS, PLATEAU = 0.22, 8, 0.3
+COARSE = 0.22
+COARSE_TRIALS = 8
+PLATEAU = 0.3
 LEADERS = 4
 JITTER = 0.1  # of a range, about its middle, so that seeds begin differently
 
@@ -40,7 +42,8 @@ def proposal(
 
     axes = list(space.axes.values())
     ordered, steps = np.array([(isinstance(axis, Axis) or axis.ordered, 1 / axis.size) for axis in axes]).T
-    shares, ranges = rng.random((FAR, len(axes))), steps < FINE
+    shares = rng.random((FAR, len(axes)))
+    ranges = steps < FINE
     shares[0, ordered > 0] = 0.5 + JITTER * (2 * shares[0, ordered > 0] - 1)
     if len(starts):
         near = np.column_stack([axis.shares(column) for axis, column in zip(axes, starts.T, strict=True)])
@@ -69,7 +72,8 @@ def _radius(surface: Surface, ranges: int) -> float:
     """
     from scipy.spatial.distance import cdist
 
-    points, scores = surface.tried.places.points, surface.scores
+    points = surface.tried.places.points
+    scores = surface.scores
     radius = COARSE * max(1 - len(surface.all_scores) / (COARSE_TRIALS * ranges), 0)
     if len(np.unique(scores)) < len(scores):
         apart = cdist(points, points)

@@ -29,7 +29,8 @@ def scores_of(values: Floats) -> Floats:
     levels, places, ties = np.unique(
         np.where(np.isnan(values), -np.inf, values), return_inverse=True, return_counts=True
     )
-    widths, gaps = np.sqrt(ties), levels[-1] - levels[np.isfinite(levels)][::-1]
+    widths = np.sqrt(ties)
+    gaps = levels[-1] - levels[np.isfinite(levels)][::-1]
     ranks = np.asarray(ndtri((widths.cumsum() - widths / 2) / widths.sum())[places])
     if len(gaps) < 3:
         return ranks

@@ -18,12 +18,18 @@ from slopewise.search.scores import Warps, scores_of, warps_of
 UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
 # Where it is alike: the variances of how far it follows the past's average, of how far it leans to one past episode
 # or another, and of what is its own. Smaller ones trust the past further.
-FOLLOWING, LEANING, OWN = 0.1, 0.5, 0.2
+FOLLOWING = 0.1
+LEANING = 0.5
+OWN = 0.2
 FREE_FOLLOWING = 0.3  # the first, where it is unrelated
 # What doubts are multiplied by when they are weighed as promise, without the past and with it: more explores further.
-BOLDNESS, GUIDED_BOLDNESS = 1.15, 0.85
+BOLDNESS = 1.15
+GUIDED_BOLDNESS = 0.85
 CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
-MOST_POINTS, FEWEST_TO_FIT, STEPS, NEGLIGIBLE = 160, 4, 5, 0.1
+MOST_POINTS = 160
+FEWEST_TO_FIT = 4
+STEPS = 5
+NEGLIGIBLE = 0.1
 WARPED_STEPS = 8  # of a fit that also chooses how values become scores
 
 
@@ -38,7 +44,8 @@ class Spots(NamedTuple):
         return Spots(self.points[rows], self.places.at(rows), self.past[rows])
 
     def followed_by(self, other: "Spots") -> "Spots":
-        points, past = np.vstack([self.points, other.points]), np.vstack([self.past, other.past])
+        points = np.vstack([self.points, other.points])
+        past = np.vstack([self.past, other.past])
         return Spots(points, self.places.followed_by(other.places), past)
 
 
@@ -78,7 +85,9 @@ class Surface:
         trials: Floats | None = None,
         barred: Bools | None = None,
     ) -> None:
-        self.geometry, self.is_exact, self._weights = geometry, trials is None, weights.astype(np.float32)
+        self.geometry = geometry
+        self.is_exact = trials is None
+        self._weights = weights.astype(np.float32)
         self.all_scores = scores_of(values) if len(values) else values
         rows = thinned(self.all_scores, MOST_POINTS, MOST_POINTS // 2)
         self.tried, self.scores = tried.at(rows), self.all_scores[rows]
@@ -86,7 +95,7 @@ class Surface:
         self._is_open = ~self._barred[rows]
         self._openness = None
         if self._barred.any() and self._is_open.any():
-            self._openness = Surface(geometry, None, np.zeros(0), _without_past(tried), 1.0 - self._barred)
+            self._openness = Surface(geometry, None, np.zeros(0), _without_past(tried), np.where(self._barred, 0.0, 1.0))
         sample = (
             Sample(geometry, self.tried.places, self.scores, None if trials is None else trials[rows])
             if len(rows)
@@ -105,12 +114,14 @@ class Surface:
             usual = np.array([*guide.settings[:-3], *(geometry.usual[-3:] + np.log([OWN, OWN, 1]))])
             parts.append(self._fitted(Part(usual, 1.0, (FOLLOWING, LEANING)), sample, 0.7))
             parts.append(parts[-1]._replace(sign=-1.0))
-        self.parts, logs = parts, np.log([UNRELATED, ALIKE, OPPOSITE][: len(parts)])
+        self.parts = parts
+        logs = np.log([UNRELATED, ALIKE, OPPOSITE][: len(parts)])
         for place, part in enumerate(parts if sample else ()):
             assert sample is not None
             covariance = self._covariance(part, self.tried, self.tried, np.float64)
             root = inverse_root(covariance + np.diag((math.exp(part.settings[-1]) + 1e-4) * sample.noises))
-            scores, centres = root @ self.scores, root @ self._centres(part, self.tried)
+            scores = root @ self.scores
+            centres = root @ self._centres(part, self.tried)
             whitened = (unit := likeliest_unit(scores, centres)) * scores - centres
             logs[place] += np.log(root.diagonal()).sum() - whitened @ whitened / 2 + (len(rows) - 1) * math.log(unit)
             parts[place] = part._replace(unit=unit, root=root, whitened=whitened)
@@ -131,9 +142,12 @@ class Surface:
 
     def estimates(self, spots: Spots) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each score."""
-        means, squares, whole = np.zeros(len(spots.points)), np.zeros(len(spots.points)), 0.0
+        means = np.zeros(len(spots.points))
+        squares = np.zeros(len(spots.points))
+        whole = 0.0
         for chance, part, centres, variances in self._predictions(spots, None):
-            means, whole = means + chance * centres / part.unit, whole + chance
+            means = means + chance * centres / part.unit
+            whole = whole + chance
             squares += chance * (variances + centres**2) / part.unit**2
         return means / whole, np.sqrt(np.maximum(squares / whole - (means / whole) ** 2, 0))
 
@@ -141,7 +155,8 @@ class Surface:
         """The expected improvement on the best so far. `pending` spots are taken to turn out as expected."""
         from scipy.special import ndtr
 
-        count, total = len(spots.points), np.zeros(len(spots.points))
+        count = len(spots.points)
+        total = np.zeros(len(spots.points))
         if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1):
             return self._opening(spots, -CONTRARY if begun else 1.0)
         known = pending.followed_by(self.tried)
@@ -176,14 +191,14 @@ class Surface:
 
     def _predictions(self, spots: Spots, pending: Spots | None) -> Iterator[tuple[float, Part, Floats, Floats]]:
         """For each part that matters: its chance, and the spots' means and variances in its units."""
-        known, count = (
-            self.tried.followed_by(pending.at(slice(-MOST_POINTS, None))) if pending else self.tried,
-            len(self.scores),
-        )
+        known = self.tried.followed_by(pending.at(slice(-MOST_POINTS, None))) if pending else self.tried
+        count = len(self.scores)
         for chance, part in zip(self.chances.tolist(), self.parts, strict=True):
             if chance < NEGLIGIBLE:
                 continue
-            root, centres, factors = part.root, self._centres(part, spots), self._factors(part, spots)
+            root = part.root
+            centres = self._centres(part, spots)
+            factors = self._factors(part, spots)
             variances = np.einsum("ij,ij->i", spots.places.effects, spots.places.effects) * math.exp(part.settings[-2])
             variances += np.einsum("ij,ij->i", factors, factors) + (math.exp(part.settings[-3]) + LEVEL)
             if len(known.points) > count:
@@ -204,7 +219,8 @@ class Surface:
     def _fitted(self, part: Part, sample: Sample | None, doubt: float) -> Part:
         if sample is None or len(sample.scores) < FEWEST_TO_FIT:
             return part
-        factors, centres = self._factors(part, self.tried), self._centres(part, self.tried)
+        factors = self._factors(part, self.tried)
+        centres = self._centres(part, self.tried)
         settings = fitted(
             [sample],
             part.settings,

@@ -38,7 +38,9 @@ def create_app(settings: Settings) -> FastAPI:
         Study(settings.name, storage=settings.storage, lock_wait=wait, user=API)
         for wait in (LOCK_SECONDS, settings.lock_wait)
     )
-    slow, writer, registry = jobs.Jobs(settings), ThreadPoolExecutor(1), prometheus.CollectorRegistry()
+    slow = jobs.Jobs(settings)
+    writer = ThreadPoolExecutor(1)
+    registry = prometheus.CollectorRegistry()
     flags = Flags(settings, quick.service, study.service.visitors(), writer, slow)
     console = Console(settings, study, writer, slow)
     plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
@@ -117,7 +119,8 @@ def create_app(settings: Settings) -> FastAPI:
         outcomes = parsed(OUTCOMES, body) if body.lstrip().startswith(b"[") else [parsed(OUTCOME, body)]
         credits = [Credit(**one) for one in outcomes]
         fates = await asyncio.wrap_future(writer.submit(credit, credits, time.monotonic() + settings.lock_wait))
-        stored, left_out = sum(fate.is_new for fate in fates), sum(fate.is_left_out for fate in fates)
+        stored = sum(fate.is_new for fate in fates)
+        left_out = sum(fate.is_left_out for fate in fates)
         return answer(
             {"stored": stored, "repeated": len(fates) - stored - left_out}
             | ({"left_out": left_out} if left_out else {})
@@ -177,7 +180,8 @@ async def _refused(request: Request, error: Exception) -> Response:
 
 class _Timed:
     def __init__(self, app: ASGIApp, registry: prometheus.CollectorRegistry) -> None:
-        self._app, labels = app, ["route", "status"]
+        self._app = app
+        labels = ["route", "status"]
         seconds = prometheus.Histogram("slopewise_request_seconds", "Time to answer", labels, registry=registry)
         self._histogram = cache(seconds.labels)
 

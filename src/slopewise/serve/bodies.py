@@ -11,7 +11,9 @@ from slopewise.model.metrics import MOST_METRICS
 from slopewise.serve.guard import Refusal
 from slopewise.study import LONGEST_ID
 
-LONGEST_NAME, MOST_FLAGS, MOST_OUTCOMES = 1000, 100, 1000
+LONGEST_NAME = 1000
+MOST_FLAGS = 100
+MOST_OUTCOMES = 1000
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Whole = Annotated[int, Field(gt=-(10**30), lt=10**30)]
@@ -82,8 +84,12 @@ class Creation(Change):
     distinct: NotRequired[bool]
 
 
-ONE_EVALUATION, CHANGE, CREATION = TypeAdapter(OneEvaluation), TypeAdapter(Change), TypeAdapter(Creation)
-EVALUATION_BODY, OUTCOME, ERASURE = TypeAdapter(Evaluation), TypeAdapter(Outcome), TypeAdapter(Erasure)
+ONE_EVALUATION = TypeAdapter(OneEvaluation)
+CHANGE = TypeAdapter(Change)
+CREATION = TypeAdapter(Creation)
+EVALUATION_BODY = TypeAdapter(Evaluation)
+OUTCOME = TypeAdapter(Outcome)
+ERASURE = TypeAdapter(Erasure)
 OUTCOMES: TypeAdapter[list[Outcome]] = TypeAdapter(Annotated[list[Outcome], Field(max_length=MOST_OUTCOMES)])
 
 

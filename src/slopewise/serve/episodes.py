@@ -22,7 +22,8 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
     router = APIRouter(prefix="/v1/episodes")
 
     async def apply(name: Any, given: dict[str, Any], is_new: bool) -> Any:
-        state, keep = given.pop("state", None), given.pop("keep", None)
+        state = given.pop("state", None)
+        keep = given.pop("keep", None)
         if (keep is not None and state != "closed") or (state == "closed" and (given or is_new)):
             raise InputError("to close an episode, send the state 'closed' alone, or with the arm to keep")
 

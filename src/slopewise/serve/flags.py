@@ -17,7 +17,8 @@ from slopewise.serve.settings import Settings
 from slopewise.study import TYPES, Answer, Lacking, Service, Visit, Visitors, episode_key, flag_key, flag_type, name_in
 
 # A new visitor is assigned within the first of these seconds or not at all, and waits the second for each lock.
-ANSWER_SECONDS, LOCK_SECONDS = 2.0, 0.8
+ANSWER_SECONDS = 2.0
+LOCK_SECONDS = 0.8
 UNASSIGNED = Lacking.ASSIGNMENT, Lacking.PLAN
 
 
@@ -41,20 +42,21 @@ class Flags:
     def __init__(
         self, settings: Settings, quick: Service, patient: Visitors, writer: Executor, slow: jobs.Jobs
     ) -> None:
-        self._visitors, self._patient, self._writer = (
-            quick.visitors(self._elect, settings.schedule),
-            patient,
-            writer,
-        )
+        self._visitors = quick.visitors(self._elect, settings.schedule)
+        self._patient = patient
+        self._writer = writer
         self._look_up = Grouped(self._visitors.look_up)
         self._assign = Grouped(partial(self._visitors.assign, holdout=settings.schedule.holdout))
-        self._jobs, self._floats, self._reader = slow, settings.floats, ThreadPoolExecutor(1)
+        self._jobs = slow
+        self._floats = settings.floats
+        self._reader = ThreadPoolExecutor(1)
 
     async def evaluate(
         self, flags: Sequence[str], visitor: str, is_gone: Callable[[], bool], starts: bool = True
     ) -> list[dict[str, Any] | Refusal]:
         """Unless it `starts` trials, a flag that would is not found."""
-        end, self._loop = time.monotonic() + ANSWER_SECONDS, asyncio.get_running_loop()
+        end = time.monotonic() + ANSWER_SECONDS
+        self._loop = asyncio.get_running_loop()
         visits = [Visit(key_for(flag), visitor, lambda: time.monotonic() < end and not is_gone()) for flag in flags]
         answers = list(await self._look_up(visits))
         if new := [place for place, answer in enumerate(answers) if answer in UNASSIGNED and starts]:
@@ -82,12 +84,12 @@ class Flags:
             return (
                 Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag) if is_empty else not_found(flag)
             )
-        own, name, kind = answer.assignment, answer.arms.names[answer.arm], flag_type(answer.arms, self._floats)
+        own = answer.assignment
+        name = answer.arms.names[answer.arm]
+        kind = flag_type(answer.arms, self._floats)
         metadata = (
             {"counted": True, "period": own.period, "probability": own.probability} if own else {"counted": False}
         )
-        value, reason = (
-            TYPES[kind](name),
-            "SPLIT" if own else "STATIC",
-        )
+        value = TYPES[kind](name)
+        reason = "SPLIT" if own else "STATIC"
         return {"key": flag, "value": value, "variant": text_of(name), "reason": reason, "metadata": metadata}

@@ -14,7 +14,8 @@ class Grouped(Generic[T, R]):
     """While a thread does `work` on one group of items, the next group gathers."""
 
     def __init__(self, work: Callable[[list[T]], Sequence[R]]) -> None:
-        self._work, self._thread = work, ThreadPoolExecutor(1)
+        self._work = work
+        self._thread = ThreadPoolExecutor(1)
         self._waiting: list[tuple[Sequence[T], asyncio.Future[Sequence[R]]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -27,7 +28,9 @@ class Grouped(Generic[T, R]):
     async def _drain(self) -> None:
         while self._waiting:
             await asyncio.sleep(0)  # those that have already arrived join in
-            group, self._waiting, start = self._waiting[:LARGEST_GROUP], self._waiting[LARGEST_GROUP:], 0
+            group = self._waiting[:LARGEST_GROUP]
+            self._waiting = self._waiting[LARGEST_GROUP:]
+            start = 0
             done = asyncio.wrap_future(self._thread.submit(self._work, [item for items, _ in group for item in items]))
             await asyncio.wait([done])
             for items, future in group:

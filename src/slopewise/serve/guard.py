@@ -17,19 +17,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from slopewise.serve.settings import Settings
 
 MOST_BODY_BYTES = 1_000_000
-EVALUATION, LIVENESS = "/ofrep/v1/evaluate/flags", "/healthz"
+EVALUATION = "/ofrep/v1/evaluate/flags"
+LIVENESS = "/healthz"
 API_PATH = re.compile(r"/(v1/|ofrep/|metrics$|openapi.json$)")
-OUTCOME_PATH, READINESS = "/v1/outcomes", "/readyz"
+OUTCOME_PATH = "/v1/outcomes"
+READINESS = "/readyz"
 
 
 class Refusal(Exception):
     """A request that gets no answer, with OFREP's code for why."""
 
     def __init__(self, status: int, code: str, details: str, key: str | None = None) -> None:
-        self.status, self.body = (
-            status,
-            {"errorCode": code, "errorDetails": details} | ({} if key is None else {"key": key}),
-        )
+        self.status = status
+        self.body = {"errorCode": code, "errorDetails": details} | ({} if key is None else {"key": key})
 
     def response(self) -> JSONResponse:
         body = {name: text.encode(errors="backslashreplace").decode() for name, text in self.body.items()}
@@ -72,7 +72,9 @@ class Guard:
         self, app: ASGIApp, settings: Settings, pages: Collection[str], missing: Callable[[str], Response]
     ) -> None:
         self._missing = missing
-        self._app, self._settings, self._pages = app, settings, pages
+        self._app = app
+        self._settings = settings
+        self._pages = pages
         self._tokens = [token.encode() for token in (settings.token, settings.outcome_token, settings.evaluate_token)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -82,7 +84,8 @@ class Guard:
             return
         refusal = self._refusal(scope) if guarded else None
         if guarded and scope["path"] in self._pages and (refusal is None or refusal.status == 401):
-            scope["state"]["has_token"], refusal = refusal is None, None
+            scope["state"]["has_token"] = refusal is None
+            refusal = None
         await (self._app if refusal is None else refusal.response())(scope, receive, send)
 
     def _is_mistyped(self, scope: Scope) -> bool:
@@ -91,7 +94,8 @@ class Guard:
         return b"html" in dict(scope["headers"]).get(b"accept", b"")
 
     def _refusal(self, scope: Scope) -> Refusal | None:
-        headers, path = dict(scope["headers"]), scope["path"]
+        headers = dict(scope["headers"])
+        path = scope["path"]
         evaluates = path == EVALUATION or path.startswith(EVALUATION + "/")
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"basic" and scope["method"] == "GET":  # a browser sends it unasked, so it can only read
@@ -108,7 +112,8 @@ class Guard:
             return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
         if self._settings.token:
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
-        origin, host = headers.get(b"origin", b"").decode("latin-1"), headers.get(b"host", b"localhost")
+        origin = headers.get(b"origin", b"").decode("latin-1")
+        host = headers.get(b"host", b"localhost")
         with suppress(ValueError):
             local = is_loopback(urlsplit("//" + host.decode("latin-1")).hostname)
             if local and (

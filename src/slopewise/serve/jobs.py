@@ -96,7 +96,8 @@ class Jobs:
 
     async def run(self, job: Callable[..., T], *arguments: Hashable) -> T:
         """Those who ask for the same while it is under way share one answer."""
-        key, pool = (job, *arguments), self._pool
+        key = (job, *arguments)
+        pool = self._pool
         try:
             if key not in self._under_way:
                 self._under_way[key] = asyncio.wrap_future(pool.submit(job, self._settings, *arguments))
@@ -108,7 +109,8 @@ class Jobs:
         return result
 
     async def keep_planning(self, study: Study, planned: Callable[[int], object], failed: Callable[[], object]) -> None:
-        schedule, expired = self._settings.schedule, -math.inf
+        schedule = self._settings.schedule
+        expired = -math.inf
 
         while True:
             try:

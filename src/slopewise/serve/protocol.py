@@ -7,16 +7,22 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from slopewise.serve.guard import MOST_BODY_BYTES
 
-MOST_HEAD_BYTES, REQUEST_SECONDS = 32_768, 20
+MOST_HEAD_BYTES = 32_768
+REQUEST_SECONDS = 20
 MOST_REQUEST_BYTES = 2 * MOST_BODY_BYTES
-_REQUEST, MOST_PIECES = re.compile(rb"(?=POST /|PATCH /|GET /)"), 16
+_REQUEST = re.compile(rb"(?=POST /|PATCH /|GET /)")
+MOST_PIECES = 16
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
 class Limited(HttpToolsProtocol):
     """A request has to come whole and soon. An offer of another protocol is passed over, so that the body is read."""
 
-    _head, _head_bytes, _bytes, _is_between, _is_in_head = b"", 0, 0, True, False
+    _head = b""
+    _head_bytes = 0
+    _bytes = 0
+    _is_between = True
+    _is_in_head = False
     _most_bytes = MOST_REQUEST_BYTES
     _deadline: asyncio.TimerHandle | None = None
 
@@ -55,7 +61,8 @@ class Limited(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self._is_between, self._is_in_head = False, True
+        self._is_between = False
+        self._is_in_head = True
         self.scope["state"] |= {"is_gone": self.transport.is_closing, "allow": self._allow}
 
     def _allow(self, size: int, seconds: float) -> None:
@@ -68,11 +75,13 @@ class Limited(HttpToolsProtocol):
             )
 
     def on_headers_complete(self) -> None:
-        self._is_in_head, self._head_bytes = False, 0
+        self._is_in_head = False
+        self._head_bytes = 0
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._is_between, self._most_bytes = True, MOST_REQUEST_BYTES
+        self._is_between = True
+        self._most_bytes = MOST_REQUEST_BYTES
         self._expect_more(False)
         super().on_message_complete()
 

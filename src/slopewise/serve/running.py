@@ -17,7 +17,8 @@ from slopewise.serve.settings import Settings
 GRACE_SECONDS = 30  # that requests in flight get after SIGTERM
 MOST_CONNECTIONS = 900  # of one process
 OTHER_FILES = 124  # that it may need to have open beside them
-QUIET_SECONDS, MOST_REMEMBERED = 60, 1000
+QUIET_SECONDS = 60
+MOST_REMEMBERED = 1000
 
 
 class Unrepeated(logging.Filter):
@@ -34,7 +35,8 @@ class Unrepeated(logging.Filter):
         if len(self._seen) > MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
         if is_due and held:
-            record.msg, record.args = f"{line} (and {held:,} more times)", ()
+            record.msg = f"{line} (and {held:,} more times)"
+            record.args = ()
         return is_due
 
 

@@ -34,11 +34,15 @@ class Access:
         user: str | None = None,
     ) -> None:
         self.user = _login_name() if user is None else checked_user(user)
-        self.database, self.name, self._policy, self._transfer = database, name, policy, transfer
+        self.database = database
+        self.name = name
+        self._policy = policy
+        self._transfer = transfer
         self.fits: dict[str, Fit] = {}  # the latest that were used, by fold
         self.closings = -1, -1  # the revisions between which the study changed only by this object's closing episodes
         with self.reading() as transaction:
-            self._stored, self.seed = transaction.settings, transaction.seed if seed is None else int(seed)
+            self._stored = transaction.settings
+            self.seed = transaction.seed if seed is None else int(seed)
             self.aim = self._stored.get("aim", EARN)
             if policy is not None or transfer is not None:
                 self.strategy(transaction.space)

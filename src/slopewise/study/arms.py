@@ -56,10 +56,12 @@ def differences(stored: Arms, given: Arms) -> list[str]:
         found.append(f"the study also has {some(missing)}")
     if extra := [name for name in given.names if name not in stored.names]:
         found.append(f"the study lacks {some(extra)}")
-    ours, theirs = stored.arguments(), given.arguments()
+    ours = stored.arguments()
+    theirs = given.arguments()
     options = ["scale", "trend", "family", "goal", "variance"]
     if not (stored.imply_space and given.imply_space):
-        found, options = found + ["it has another space"] * (stored.space != given.space), []
+        found = found + ["it has another space"] * (stored.space != given.space)
+        options = []
     elif given.coords is not None and theirs["bounds"] != revised(given, bounds=None).arguments()["bounds"]:
         options.append("bounds")
     found += [f"its {key} is {ours[key]!r}, not {theirs[key]!r}" for key in options if ours[key] != theirs[key]]
@@ -278,7 +280,8 @@ def position_in(row: EpisodeRow, arm: Name) -> int:
 
 def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> Arms:
     """Arms from a file, in the study's space: as in its list if they are there, and else by their coordinates."""
-    space, listed = transaction.space, transaction.listed
+    space = transaction.space
+    listed = transaction.listed
     if listed and None not in (places := [find_arm(listed, name) for name in arms.names]):
         return with_reference(subset(listed, list(dict.fromkeys(cast(list[int], places)))), arms.reference)
     if arms.space != space and space.axes:

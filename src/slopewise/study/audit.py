@@ -20,7 +20,8 @@ COLUMNS = "kind episode period arm probability trials reward payoff plan time vi
 
 def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) -> None:
     """Write the audit export of rows that have been loaded whole."""
-    by_id, columns = {row.id: row for row in rows}, COLUMNS.split()
+    by_id = {row.id: row for row in rows}
+    columns = COLUMNS.split()
     names: dict[str | None, object] = {row.key: cell_of(row.name) for row in rows}
 
     def lines() -> Iterator[dict[str, Any]]:
@@ -67,7 +68,8 @@ def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str,
 def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> Iterator[dict[str, Any]]:
     standings = {} if row.traits.control is None else standings_in_gain(row, plans)
     for period in row.past.periods():
-        plan, (trials, totals, _) = plans.get((row.id, period.key)), period.counts
+        plan = plans.get((row.id, period.key))
+        (trials, totals, _) = period.counts
         payoffs = payoff_in(row, period, plan)
         marks = {"origin": "planned" if plan else "imported", "gain": standings.get(period.key, "no control")}
         for arm in np.flatnonzero(trials).tolist():

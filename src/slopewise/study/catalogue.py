@@ -29,7 +29,8 @@ def settings_for(
 ) -> dict[AnyName, Settings]:
     """See `Study.settings_for`."""
     rows = {row.key: row for row in bare_episodes(transaction, list(map(episode_key, products)))}
-    listed, described = transaction.listed, {}
+    listed = transaction.listed
+    described = {}
     known = {
         arm: listed and find_arm(listed, arm) for arm in {arm for product in products.values() for arm in product.arms}
     }

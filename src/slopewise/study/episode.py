@@ -47,7 +47,8 @@ class Episode:
     """What `Study.episode` returns. It learns from the study's other episodes, never from itself."""
 
     def __init__(self, access: Access, name: AnyName) -> None:
-        self._access, self.name = access, name
+        self._access = access
+        self.name = name
 
     def __repr__(self) -> str:
         return f"<Episode {self.name!r} of {self._access.name!r}>"

@@ -66,8 +66,11 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
     """One row per episode, period and arm. The last column holds what else the study needs to come back."""
     if not episodes:
         raise InputError("the study has no episodes to export")
-    space, listed, plans = transaction.space, transaction.listed, standing(plans_of(transaction, episodes))
-    dated, measures = any(row.state.log.count for row in episodes), 2 + (space.family != "bernoulli")
+    space = transaction.space
+    listed = transaction.listed
+    plans = standing(plans_of(transaction, episodes))
+    dated = any(row.state.log.count for row in episodes)
+    measures = 2 + (space.family != "bernoulli")
     header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
     first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
     first |= {"retired": np.flatnonzero(~transaction.active).tolist(), "own_arms": transaction.settings.get("own_arms")}
@@ -107,7 +110,8 @@ def read_export(path: object, **options: Any) -> Export:
     with parsing(path, "export"):
         notes = list(map(json.loads, texts))
         first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": 0})
-        version, stated = int(first["version"]), first.get("options", {})
+        version = int(first["version"])
+        stated = first.get("options", {})
         stated |= {"groups": list(map(decode_name, stated["groups"]))} if "groups" in stated else {}
     if version > VERSION:
         raise InputError(f"{path} has format {version}, from a newer slopewise; upgrade to read it")
@@ -133,7 +137,8 @@ def read_export(path: object, **options: Any) -> Export:
 def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dict[str, Any]]) -> Export:
     """Names come back in the types that they had, and episodes with what they had of their own."""
     if first["version"] > 2:
-        listed, space = first["list"] and decode_arms(first["list"]), decode_space(first["space"])
+        listed = first["list"] and decode_arms(first["list"])
+        space = decode_space(first["space"])
         retired = [listed.names[place] for place in first["retired"]]
     else:  # each arm of the one list had a note
         arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
@@ -145,10 +150,13 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         ]
         coords = None if read.arms.coords is None else read.arms.coords[places]
         listed = revised(read.arms, coords=coords, names=list(arms), payoff=payoff)
-        space, retired = listed.space, [name for name, note in arms.items() if note.get("retired")]
+        space = listed.space
+        retired = [name for name, note in arms.items() if note.get("retired")]
     episodes = {key_of(name := decode_name(note["episode"])): (name, note) for note in notes if "episode" in note}
     kept: dict[AnyName, AnyName] = {}
-    pasts, options, rows = dict[AnyName, Past](), dict[AnyName, dict[str, Any]](), {}
+    pasts = dict[AnyName, Past]()
+    options = dict[AnyName, dict[str, Any]]()
+    rows = {}
     for m, (title, part) in enumerate(zip(read.episodes, read.pasts, strict=True)):
         title, period = cast(Any, title) if dated else (title, START)
         name, note = episodes.get(key_of(title), (title, {}))
@@ -166,8 +174,10 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             if traits.unconfirmed:  # such a price has to be offered again, and is then doubted again
                 allowed = set(traits.allowed or range(len(own))) - set(traits.unconfirmed)
                 options[name]["allowed"] = [own.names[arm] for arm in sorted(allowed)]
-        own, counts = pasts[name].arms, np.zeros_like(pasts[name].counts)
-        columns, payoffs = [own.position(find_name(own, arm)) for arm in part.arms.names], np.full(len(own), np.nan)
+        own = pasts[name].arms
+        counts = np.zeros_like(pasts[name].counts)
+        columns = [own.position(find_name(own, arm)) for arm in part.arms.names]
+        payoffs = np.full(len(own), np.nan)
         counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff
         moved = (np.abs(payoffs - paid(own, pasts[name].payoff).payoff) > 0).any()
         pasts[name].log.begin(period, counts, payoffs if moved else None)
@@ -178,10 +188,8 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         whole = pooled(np.stack([period.counts for period in past.log], axis=1), np.zeros(past.log.count, np.int64))
         pasts[name] = past._replace(counts=whole[:, 0].copy(), log=_completed(past.log))
     within = listed and all(past.arms is listed for past in pasts.values())
-    history, numbers = (
-        history_of(space, list(pasts), list(pasts.values()), listed if within else None),
-        dict(zip(pasts, itertools.count())),
-    )
+    history = history_of(space, list(pasts), list(pasts.values()), listed if within else None)
+    numbers = dict(zip(pasts, itertools.count()))
     history.rows = read.rows and Rows(
         {(numbers[name], key): own for (name, key), own in rows.items()}, read.rows.left_out
     )

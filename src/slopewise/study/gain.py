@@ -189,7 +189,9 @@ def _of_splits(
     arms: Arms, whole: Floats, periods: Floats, payoffs: Floats, controls: list[int], variance: Floats
 ) -> Floats:
     """Return `_figures_of` as if each period were split, and gave the control some trials."""
-    trials, totals, means = periods[:, 0], periods[:, 1], smoothed_means(arms.family, whole[0], whole[1])
+    trials = periods[:, 0]
+    totals = periods[:, 1]
+    means = smoothed_means(arms.family, whole[0], whole[1])
     control = np.arange(len(periods)), controls
     everyone = trials.sum(axis=1)
     weights = payoffs * goal_sign(arms)

@@ -100,8 +100,10 @@ class Study:
         user = None if user is None else checked_user(user)
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
-        self.name, entropy = name, checks.entropy(seed)
-        chosen, asked = (as_policy("auto" if policy is None else policy), "auto" if transfer is None else transfer)
+        self.name = name
+        entropy = checks.entropy(seed)
+        chosen = as_policy("auto" if policy is None else policy)
+        asked = "auto" if transfer is None else transfer
         kept = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
         checked_aim(aim or EARN, chosen)
         if kept is not None:  # refuse what is wrong before any file is made

@@ -20,7 +20,8 @@ def check_policy(policy: str | Policy, *, skip: Iterable[str] = ()) -> None:
 
     >>> check_policy("thompson")
     """
-    chosen, by_name = as_policy(policy), {check.__name__: check for check in CHECKS}
+    chosen = as_policy(policy)
+    by_name = {check.__name__: check for check in CHECKS}
     skipped = [checks.one_of(name, "check", tuple(by_name)) for name in ([skip] if isinstance(skip, str) else skip)]
     failures: dict[str, Exception] = {}
     with warnings.catch_warnings():

@@ -10,7 +10,8 @@ from slopewise.lab.simulation import replay, simulate
 from slopewise.model.arms import Arms
 from slopewise.policies.base import Policy
 
-ARMS, MEANS = Arms([0, 1, 2, 3]), [0.1, 0.3, 0.8, 0.4]
+ARMS = Arms([0, 1, 2, 3])
+MEANS = [0.1, 0.3, 0.8, 0.4]
 
 
 def _play(bandit: Bandit, means: Sequence[float], rounds: int, allowed: list[int] | None = None) -> list[int]:

@@ -44,8 +44,10 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
     if arms.family == "gaussian" and arms.variance is None:
         raise InputError("the bound for Gaussian rewards needs the variance: Arms(..., variance=...)")
     check_structure(arms, means, transfer.lipschitz)
-    rates, everything = np.zeros(len(arms)), np.ones(len(arms), np.bool_)
-    structure, planner = structure_of(arms, transfer), empty_planner(len(arms))
+    rates = np.zeros(len(arms))
+    everything = np.ones(len(arms), np.bool_)
+    structure = structure_of(arms, transfer)
+    planner = empty_planner(len(arms))
     update_divergences(structure, means, float((structure.gains * means).max()), arms.variance or 1.0, planner)
     constant = exploration_rates(structure.gains, everything, planner, rates)
     rates[np.isinf(rates)] = 0
@@ -75,7 +77,8 @@ def _ceiling(arms: Arms, means: Floats, lipschitz: float) -> float | None:
     losses[losses <= ROUNDING * arms.payoff[0] * means.max()] = 0
     if not losses.any():
         return 0.0
-    gap, cells = losses[losses > 0].min() / arms.payoff[0], float(len(arms))
+    gap = losses[losses > 0].min() / arms.payoff[0]
+    cells = float(len(arms))
     if arms.points is not None and lipschitz < math.inf:
         if np.ptp(arms.points, axis=0).max() > 1:
             return None

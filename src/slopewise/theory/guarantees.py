@@ -49,7 +49,8 @@ def failure_chance(
     arms: Arms, pulls: int, episodes: int, *, alpha: float, epsilon: float, beta: float, margin: float
 ) -> float:
     """Lemma 1's bound on the chance that the estimate misses [L, L + 2ε_β − ε_α]. Above 1 it says nothing."""
-    least, episodes = _least_pulls(arms, alpha, epsilon, beta, margin), checks.whole(episodes, "episodes", 1)
+    least = _least_pulls(arms, alpha, epsilon, beta, margin)
+    episodes = checks.whole(episodes, "episodes", 1)
     if checks.whole(pulls, "pulls") < least:
         raise InputError(f"Lemma 1 needs τ ≥ {math.ceil(least):,} pulls of every arm, not {pulls:,}")
     exponent = _resolution(arms, epsilon, margin) / 4 * _balance(alpha, beta) * pulls * episodes
@@ -83,7 +84,8 @@ def _least_pulls(arms: Arms, alpha: float, epsilon: float, beta: float, margin: 
 
 
 def _balance(alpha: float, beta: float) -> float:
-    alpha, beta = checks.positive(alpha, "alpha", 1), checks.number(beta, "beta")
+    alpha = checks.positive(alpha, "alpha", 1)
+    beta = checks.number(beta, "beta")
     if not 0 < beta < alpha:
         raise InputError(f"Theorem 3 needs 0 < β < α, but beta is {beta:g} and alpha is {alpha:g}")
     return checks.number(min(beta, alpha - beta), "the lesser of beta and alpha − beta", 1e-100)

@@ -39,16 +39,20 @@ def empty_planner(size: int) -> Planner:
 @kernel
 def update_divergences(structure: Structure, means: Floats, best: float, variance: float, planner: Planner) -> None:
     """Bring `planner.divergences` up to date."""
-    count, known, sign = len(means), planner.known, structure.sign
+    count = len(means)
+    known = planner.known
+    sign = structure.sign
     stale = structure.online or best != known[count] or variance != known[count + 1]
     if stale:
-        known[count], known[count + 1] = best, variance
+        known[count] = best
+        known[count + 1] = variance
         for rival in range(count):
             planner.needed[rival] = needed_mean(structure, rival, best)
     for arm in range(count):
         mean = means[arm]
         if stale or mean != known[arm]:
-            known[arm], informs = mean, False
+            known[arm] = mean
+            informs = False
             for rival in range(len(structure.slack)):
                 rate = 0.0
                 if rival != arm and sign * (planner.needed[rival] - mean) > structure.slack[rival, arm]:
@@ -69,17 +73,25 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
     It solves for the means last given to `update_divergences`. Best arms get an infinite rate, and arms that are
     not allowed take no part. An arm that is its own only witness, and no other's, needs no program.
     """
-    count, divergences, roles = len(rates), planner.divergences, planner.members[2]
-    best, constant, coupled = planner.known[count], 0.0, False
+    count = len(rates)
+    divergences = planner.divergences
+    roles = planner.members[2]
+    best = planner.known[count]
+    constant = 0.0
+    coupled = False
     for arm in range(count):
-        gap, own = best - gains[arm] * planner.known[arm], divergences[arm, arm]
+        gap = best - gains[arm] * planner.known[arm]
+        own = divergences[arm, arm]
         coupled |= planner.informs[arm]
         if not allowed[arm]:
-            rates[arm], roles[arm] = 0.0, 0
+            rates[arm] = 0.0
+            roles[arm] = 0
         elif gap <= ROUNDING * abs(best):
-            rates[arm], roles[arm] = math.inf, 0
+            rates[arm] = math.inf
+            roles[arm] = 0
         else:
-            rates[arm], roles[arm] = 1 / own if own > 0 else 0.0, WORSE | OPEN if own < math.inf else WORSE
+            rates[arm] = 1 / own if own > 0 else 0.0
+            roles[arm] = WORSE | OPEN if own < math.inf else WORSE
             constant += gap * rates[arm]
     if not coupled:
         return constant
@@ -95,13 +107,16 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
 @inner
 def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
     """Close the arms that one pull rules out, or a best arm, whose pulls cost nothing; link the rest to witnesses."""
-    count, divergences, roles = len(rates), planner.divergences, planner.members[2]
+    count = len(rates)
+    divergences = planner.divergences
+    roles = planner.members[2]
     for arm in range(count):
         if planner.informs[arm] and allowed[arm]:
             free = math.inf if roles[arm] else ROUNDING
             for rival in range(count):
                 if divergences[arm, rival] >= free and roles[rival]:
-                    rates[rival], roles[rival] = 0.0, WORSE
+                    rates[rival] = 0.0
+                    roles[rival] = WORSE
     for arm in range(count):
         if planner.informs[arm] and roles[arm]:
             for rival in range(count):
@@ -112,7 +127,9 @@ def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
 
 @inner
 def _solve_linked(gains: Floats, planner: Planner, rates: Floats) -> None:
-    count, program, members = len(rates), planner.program, planner.members
+    count = len(rates)
+    program = planner.program
+    members = planner.members
     variables = constraints = 0
     for arm in range(count):
         if members[2, arm] & LINKED:

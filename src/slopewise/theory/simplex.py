@@ -43,7 +43,8 @@ def solve(program: Program, constraints: int, variables: int) -> float:
 
     The cost is infinite if some constraint has no positive entry.
     """
-    tableau, labels = program.tableau, program.labels
+    tableau = program.tableau
+    labels = program.labels
     unit = _load(program, constraints, variables)
     if math.isinf(unit):
         return math.inf
@@ -66,9 +67,12 @@ def solve(program: Program, constraints: int, variables: int) -> float:
 @inner
 def _load(program: Program, constraints: int, variables: int) -> float:
     """Fill the tableau, scaled so that each column's largest entry is 1. Returns the objective's unit."""
-    tableau, unit = program.tableau, 0.0
+    tableau = program.tableau
+    unit = 0.0
     for i in range(variables):
-        program.solution[i], program.labels[0, i], tableau[i, constraints] = 0.0, constraints + i, 1.0
+        program.solution[i] = 0.0
+        program.labels[0, i] = constraints + i
+        tableau[i, constraints] = 1.0
     for j in range(constraints):
         largest = 0.0
         for i in range(variables):
@@ -100,12 +104,14 @@ def _entering(tableau: Floats, labels: Ints, rows: int, columns: int, bland: boo
 
 @inner
 def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int) -> int:
-    chosen, least = -1, math.inf
+    chosen = -1
+    least = math.inf
     for i in range(rows):
         if tableau[i, column] > LEAST_PIVOT:
             ratio = max(tableau[i, columns], 0.0) / tableau[i, column]
             if ratio < least or (ratio == least and labels[0, i] < labels[0, chosen]):
-                chosen, least = i, ratio
+                chosen = i
+                least = ratio
     return chosen
 
 

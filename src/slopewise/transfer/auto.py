@@ -93,15 +93,22 @@ def _declined(history: History, reason: str, figures: Mapping[str, float | str |
 
 
 def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:
-    arms, details, rise, slope, given = history.listed, dict(transfer.details), None, math.inf, []
+    arms = history.listed
+    details = dict(transfer.details)
+    rise = None
+    slope = math.inf
+    given = []
     telling = np.isin(np.arange(len(history)), comparable_rows(history))
-    kept, held = telling & ~held, telling & held
+    kept = telling & ~held
+    held = telling & held
     if not (kept.any() and held.any()):
         return transfer
     if arms is not None and len(history) * len(arms) <= MOST_CELLS:
         sites = fit.sites.of(arms)
         lows, highs, curves = (fit.curves(errors, sites[sites >= 0]) for errors in (-ERRORS, ERRORS, 0))
-        lows, highs, curves = lows[kept], highs[kept], curves[held]
+        lows = lows[kept]
+        highs = highs[kept]
+        curves = curves[held]
         # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
         winners = (gains(arms)[sites >= 0] * curves).argmax(axis=1)
         if sign_of(arms) < 0:

@@ -32,8 +32,10 @@ class Learner(metaclass=Configured):
     fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
 
     def __call__(self, history: History) -> Transfer:
-        everyone, history = len(checked_history(history)), trusted(history)
-        space, lengths = history.space, history.lengths
+        everyone = len(checked_history(history))
+        history = trusted(history)
+        space = history.space
+        lengths = history.lengths
         if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
         doubted = [f"This leaves out {counted(everyone - len(history), 'episode')} whose traffic is in doubt."] * (

@@ -32,8 +32,10 @@ FIRST_NUGGET = 0.1 * BROAD_NUGGET
 
 def units_of(history: History, sites: Sites) -> tuple[float, float]:
     """Where latent means lie, and on what scale; 1 is that of Bernoulli means around a half."""
-    (trials, totals, _), family = sites.counts, history.space.family
-    means, weights = totals / trials, information(history.lengths)[sites.owners]
+    (trials, totals, _) = sites.counts
+    family = history.space.family
+    means = totals / trials
+    weights = information(history.lengths)[sites.owners]
     average = float(means @ weights / weights.sum())
     if family == "gaussian":
         noise = noise_variance(history) / trials.max()

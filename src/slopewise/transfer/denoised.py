@@ -17,11 +17,13 @@ from slopewise.transfer.curves import CurveFit
 
 def denoised_slopes(history: History, fit: CurveFit) -> Floats:
     """Each episode's slope over its own arms: that of its fitted curve, or any steeper one that its counts prove."""
-    variance, slopes = noise_variance(history), np.zeros(len(history))
+    variance = noise_variance(history)
+    slopes = np.zeros(len(history))
     for arms, rows in runs_of_arms(history):
         trials, totals, _ = np.stack([past.counts for past in history.pasts[rows]], axis=1)
         lows, highs = own_interval(arms, trials, totals, variance, math.sqrt(2 * math.log(len(arms))))
-        sites, curves = fit.sites.of(arms), np.full(trials.shape, math.nan)
+        sites = fit.sites.of(arms)
+        curves = np.full(trials.shape, math.nan)
         curves[:, sites >= 0] = fit.curves(0, sites[sites >= 0], rows)
         slopes[rows] = np.maximum(steepest_slopes(arms, curves), steepest_slopes(arms, lows, highs))
     return slopes

@@ -33,17 +33,20 @@ def grow(features: Mapping[str, Sequence[Feature]], curves: Floats, weights: Flo
     level = curves.mean(axis=1, keepdims=True)
     targets = curves - (1 - LEVEL_WEIGHT) * level
     axes = np.linalg.svd(targets[-1000:], full_matrices=False)[2][:RANK]
-    shapes, unit = axes + (1 / LEVEL_WEIGHT - 1) * axes.mean(axis=1, keepdims=True), targets.std() or 1.0
+    shapes = axes + (1 / LEVEL_WEIGHT - 1) * axes.mean(axis=1, keepdims=True)
+    unit = targets.std() or 1.0
     leaf = max(LEAST_LEAF, len(curves) // MOST_LEAVES)
     model = ExtraTreesRegressor(
         TREES, min_samples_leaf=leaf, max_features=1.0, bootstrap=True, oob_score=True, random_state=0
     )
-    table, scores = encoded(columns, features, len(curves)), targets @ axes.T / unit
+    table = encoded(columns, features, len(curves))
+    scores = targets @ axes.T / unit
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a single target's shape, and of episodes that every tree saw
         model.fit(table, scores, weights)
     trees = [estimator.tree_ for estimator in model.estimators_]
-    roots, tests = np.cumsum([0, *(tree.node_count for tree in trees)]), []
+    roots = np.cumsum([0, *(tree.node_count for tree in trees)])
+    tests = []
     for root, tree in zip(roots, trees, strict=False):
         low, high = (
             np.where(child < 0, np.arange(len(child)), child) + root
@@ -85,7 +88,8 @@ def familiarity(forest: Forest, table: Floats) -> Floats:
 
 def predicted_weights(forest: Forest, table: Floats) -> Floats:
     """Return `(rows, rank)` the weights on the forest's shapes, whose sum is a departure from the usual curve."""
-    rows, nodes = np.arange(len(table))[:, None], np.tile(forest.roots, (len(table), 1))
+    rows = np.arange(len(table))[:, None]
+    nodes = np.tile(forest.roots, (len(table), 1))
     while True:
         values = table[rows, forest.tests[nodes, 0]]
         following = forest.tests[nodes, np.where(np.isnan(values), 3, 1 + (values > forest.thresholds[nodes]))]

@@ -32,7 +32,10 @@ class Memory:
         keep: int | None = None,
         longest_wait: int = LONGEST_WAIT,
     ) -> None:
-        self.space, self.source, self.keep, self.longest_wait = history.space, source, keep, longest_wait
+        self.space = history.space
+        self.source = source
+        self.keep = keep
+        self.longest_wait = longest_wait
         self.listed = history.listed
         self.rows: dict[AnyName, Past] = dict(zip(history.episodes, history.pasts, strict=True))
         self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.lengths.tolist(), strict=True))
@@ -53,8 +56,10 @@ class Memory:
         """Keep these episodes, and learn again if that is due; `urgent` says whether the transfer failed them."""
         before = self.finished, self.unlearned, self.listed
         for past in episodes:
-            name, length = self.next_name(), float(past.counts[0].sum())
-            self.rows[name], self._lengths[name] = past, length
+            name = self.next_name()
+            length = float(past.counts[0].sum())
+            self.rows[name] = past
+            self._lengths[name] = length
             self.listed = self.listed if past.arms == self.listed else None
             self.finished, self.unlearned = self.finished + 1, self.unlearned + (length > 0)
         try:
@@ -94,4 +99,5 @@ class Memory:
             if fitted:
                 lengths = np.fromiter(self._lengths.values(), float)
                 names = [names[row] for row in window(len(self.rows[names[-1]].arms), lengths, SPAN)]
-            self.transfer, self.unlearned = apply(self.source, self.history(names)), 0.0
+            self.transfer = apply(self.source, self.history(names))
+            self.unlearned = 0.0

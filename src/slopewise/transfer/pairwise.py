@@ -20,14 +20,17 @@ FEWEST_EPISODES = 3
 
 def rise_quantiles(lows: Floats, highs: Floats, beta: float) -> Floats:
     """[i, j]: the upper quantile over episodes (rows) of highs[j] − lows[i], and never below 0."""
-    place, highs = len(lows) - rank_from_top(beta, len(lows)), np.array(highs.T, order="C")
+    place = len(lows) - rank_from_top(beta, len(lows))
+    highs = np.array(highs.T, order="C")
     return np.maximum([np.partition(highs - low, place, axis=1)[:, place] for low in lows.T], 0)
 
 
 def pairwise_rise(history: History, fit: CurveFit, beta: float, margin: float) -> Floats:
     """Between the arms of `history.arms`. One that no episode compared with another has no bounds."""
-    rows, sites = comparable_rows(history), fit.sites.of(history.arms)
-    seen, rise = np.flatnonzero(history.trials[rows].any(axis=0)), np.full((len(sites), len(sites)), math.inf)
+    rows = comparable_rows(history)
+    sites = fit.sites.of(history.arms)
+    seen = np.flatnonzero(history.trials[rows].any(axis=0))
+    rise = np.full((len(sites), len(sites)), math.inf)
     lows, highs = (fit.curves(errors, sites[seen])[rows] for errors in (-ERRORS, ERRORS))
     rise[np.ix_(seen, seen)] = rise_quantiles(lows, highs, beta) + margin
     np.fill_diagonal(rise, 0)
@@ -48,7 +51,8 @@ class Pairwise(Learner):
         checks.number(self.margin, "margin", 0)
 
     def _learn(self, history: History) -> Transfer:
-        arms, history = history.arms, comparable(history)
+        arms = history.arms
+        history = comparable(history)
         history = history_of(history.space, history.episodes, history.pasts, arms)
         if len(history) < FEWEST_EPISODES:
             rise = np.where(np.eye(len(arms)) > 0, 0, math.inf)

@@ -20,13 +20,18 @@ from slopewise.transfer.windows import information, usual_length
 LEAST_BROAD_WEIGHT = 0.05  # more notices a strange episode sooner, and gains less on the usual ones
 # A win adds this to an arm's chance of a jump, and less with each later episode. More holds on to a new winner
 # more surely, and checks more arms in vain.
-WIN_CHANCE, WIN_FADING, RECENT = 0.005, 0.8, 30
+WIN_CHANCE = 0.005
+WIN_FADING = 0.8
+RECENT = 30
 
 
 def recent_winners(history: History, sites: Sites) -> Floats:
     """For each kept site, the chance of winning that its latest wins give it, whatever the prior says."""
-    recent, (counts, starts) = history.pasts[-RECENT:], history.cells
-    arms, starts, chances = recent[-1].arms, starts[-len(recent) - 1 :], np.zeros(len(sites))
+    recent = history.pasts[-RECENT:]
+    (counts, starts) = history.cells
+    arms = recent[-1].arms
+    starts = starts[-len(recent) - 1 :]
+    chances = np.zeros(len(sites))
     trials, totals, _ = counts[:, starts[0] :]
     signed = np.concatenate([gains(paid(past.arms, past.payoff)) for past in recent])
     ends = own_interval(arms, trials, totals, noise_variance(history), 1.0)

@@ -16,7 +16,8 @@ from slopewise.transfer.base import Learner, comparable, rank_from_top, runs_of_
 
 def empirical_slopes(history: History) -> Floats:
     """Each comparable episode's steepest slope over all pairs of the arms that it tried."""
-    history, slopes = comparable(history), [np.zeros(0)]
+    history = comparable(history)
+    slopes = [np.zeros(0)]
     for arms, rows in runs_of_arms(history):
         trials, totals, _ = np.stack([past.counts for past in history.pasts[rows]], axis=1)
         slopes.append(steepest_slopes(arms, totals / np.where(trials > 0, trials, np.nan)))
@@ -66,7 +67,8 @@ class Quantile(Learner):
         epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
         lists = [history.listed] if history.listed else distinct_arms(history)
         whole = all(len(past.arms) == len(history.listed or past.arms) for past in history.pasts)
-        horizon, fewest = int(np.median(history.lengths)), int(history.cells[0][0].min()) * whole
+        horizon = int(np.median(history.lengths))
+        fewest = int(history.cells[0][0].min()) * whole
         try:
             settings = {"alpha": alpha, "epsilon": epsilon, "beta": self.beta, "margin": self.margin}
             needs = [required_history(arms, horizon, **settings) for arms in lists if len(arms) > 1]

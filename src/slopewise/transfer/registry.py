@@ -108,9 +108,11 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
         }
         sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
-        gives, sloped = transfer.gives, transfer.needs_coords
+        gives = transfer.gives
+        sloped = transfer.needs_coords
     elif callable(transfer) and not isinstance(transfer, type):
-        gives, sloped = {Bounds, CurvePrior}, False
+        gives = {Bounds, CurvePrior}
+        sloped = False
     else:
         raise InputError(
             f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"

@@ -19,7 +19,8 @@ class Sites:
     """
 
     def __init__(self, history: History, by_name: bool = False) -> None:
-        self.by_name, found = by_name or not history.space.axes, dict[Hashable, int]()
+        self.by_name = by_name or not history.space.axes
+        found = dict[Hashable, int]()
         numbers = {
             id(arms): np.array([found.setdefault(key, len(found)) for key in self.keys_of(arms)])
             for arms in distinct_arms(history)
@@ -27,7 +28,8 @@ class Sites:
         counts, starts = history.cells
         tried = counts[0] > 0
         cells = np.concatenate([numbers[id(past.arms)] for past in history.pasts])[tried]
-        keys, visits = list(found), np.bincount(cells, minlength=len(found))
+        keys = list(found)
+        visits = np.bincount(cells, minlength=len(found))
         used = np.flatnonzero(visits)
         points = np.zeros((len(keys), 0)) if self.by_name else np.array(keys)
         ranked = used[np.argsort(-visits[used], kind="stable")]
@@ -66,7 +68,8 @@ class Sites:
 
     def at_cells(self, table: Floats) -> Floats:
         """Each cell's value in an `(episodes, kept)` table."""
-        anchors, others = len(self.between.anchors), np.flatnonzero(self.of_cells >= self.kept)
+        anchors = len(self.between.anchors)
+        others = np.flatnonzero(self.of_cells >= self.kept)
         values: Floats = table[self.owners, np.minimum(self.of_cells, self.kept - 1)]
         values[others] = (self._weights[self.of_cells[others] - anchors] * table[self.owners[others], :anchors]).sum(
             axis=1

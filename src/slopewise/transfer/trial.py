@@ -31,7 +31,9 @@ from slopewise.transfer.windows import widest
 
 FORMS = ("smooth", "joint")
 # More replays tell a smaller harm from chance, and make every fit slower.
-REPLAY_WORK, MOST_REPLAYS, MOST_ROUNDS = 20_000, 24, 20_000
+REPLAY_WORK = 20_000
+MOST_REPLAYS = 24
+MOST_ROUNDS = 20_000
 BATCH_ENDS = (0.05, 0.25, 1.0)  # as shares of a replay; short at first, since that is when most is learned
 HARM = 1.5  # standard errors by which replays must show a loss: fewer give up more priors that would have helped
 FEATURE_PROOF = 1.0  # standard errors by which features must improve predictions

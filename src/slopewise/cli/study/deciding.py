@@ -86,7 +86,8 @@ def plan(
     """
     from slopewise.model.names import text_of
 
-    count, batch = int(trials) if trials and trials.isdecimal() else None, batch or datetime.date.today().isoformat()
+    count = int(trials) if trials and trials.isdecimal() else None
+    batch = batch or datetime.date.today().isoformat()
     if count == 0 or (count is None and not (every and episode)):
         raise InputError("--trials takes how many to share out, a whole number from 1")
     if control and not every:
@@ -104,7 +105,8 @@ def plan(
         options = limits | {"batch": batch, "confirm": confirm}
         _plan_all(study, episode, sheet, count or trials or "trials", control, options, as_json)
         return
-    fresh, chosen = episode not in study, study.episode(episode, defer=True, confirm=confirm)
+    fresh = episode not in study
+    chosen = study.episode(episode, defer=True, confirm=confirm)
     caps = {chosen.find(arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
@@ -128,7 +130,8 @@ def _plan_all(
     from slopewise.reading.catalogue import Ladder, Product, read_catalogue
     from slopewise.study import write_splits
 
-    out, columns = sheet.out or Path("splits.csv"), sheet.names or ["episode"]
+    out = sheet.out or Path("splits.csv")
+    columns = sheet.names or ["episode"]
     check_writable(out)
     check_format(out)
     ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)

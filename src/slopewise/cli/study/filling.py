@@ -174,7 +174,8 @@ def record(
 ) -> None:
     """Store one arm's outcomes."""
     study = open_study(storage, name)
-    fresh, chosen = episode not in study, study.episode(episode, defer=True)
+    fresh = episode not in study
+    chosen = study.episode(episode, defer=True)
     tried = chosen.find(arm)
     if failed == (reward is not None) or (failed and (metric or batch or period or trials != 1)):
         raise InputError("give the --reward, or else --failed alone")

@@ -15,7 +15,8 @@ from slopewise.model.wording import counted
 if TYPE_CHECKING:
     from slopewise import Explanation
 
-MOST_ROWS, MOST_ARMS = 200, 20
+MOST_ROWS = 200
+MOST_ARMS = 20
 
 
 def explanation_blocks(explanation: "Explanation", most: int | None = None) -> list[str | Sequence[Sequence[object]]]:
@@ -38,8 +39,11 @@ def show(
         explanation = study[episode].explain()
         emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation, MOST_ARMS))
         return
-    entries, retired, arms = study.summary(), study.retired, study.arms.names if study.arms else ()
-    listed, trials = [entry for entry in entries if entry.state == "open"], sum(entry.trials for entry in entries)
+    entries = study.summary()
+    retired = study.retired
+    arms = study.arms.names if study.arms else ()
+    listed = [entry for entry in entries if entry.state == "open"]
+    trials = sum(entry.trials for entry in entries)
     listed = entries if len(entries) <= MOST_ROWS else (listed or entries)[-MOST_ROWS:]
     rows = [(text_of(e.episode), e.state, f"{e.trials:,}", f"{e.reward:,.10g}") for e in listed]
     episodes = [{**entry._asdict(), "open": entry.state == "open"} for entry in entries]
@@ -75,7 +79,8 @@ def report(
     check_writable(out)
     if out.suffix.lower() in (".pdf", ".csv", ".xlsx", ".parquet", ".json", ".png", ".svg"):
         raise InputError(f"a report is HTML, so it cannot be {out}; for a table, use: study export --results")
-    study, done = open_study(storage, name, policy, transfer), f"The report is in {out}."
+    study = open_study(storage, name, policy, transfer)
+    done = f"The report is in {out}."
     if episode is None:
         with progress("Explaining") as step:
             programme, results = programme_of(study, True, step)

@@ -19,7 +19,9 @@ from slopewise.policies.directed import DEL
 from slopewise.policies.simulator import Played, play, world_of
 from slopewise.transfer.base import upper_quantile
 
-MARGIN, SETTLED_AFTER, RESAMPLES = 0.05, 30, 200
+MARGIN = 0.05
+SETTLED_AFTER = 30
+RESAMPLES = 200
 ESTIMATORS = {"β = 0.1": (0.1, MARGIN), "β = 0.3": (0.3, MARGIN), "β = 0.5": (0.5, MARGIN), "max": (0.0, 0.0)}
 
 
@@ -32,9 +34,13 @@ class Walks:
     """The episodes of Section IV for one L. Every policy faces the same rewards in each."""
 
     def __init__(self, lipschitz: float, episodes: int, horizon: int, seed: int, policy: DEL) -> None:
-        self.lipschitz, self.horizon, self.seed, self.policy = lipschitz, horizon, seed, policy
+        self.lipschitz = lipschitz
+        self.horizon = horizon
+        self.seed = seed
+        self.policy = policy
         self.arms, self.means = random_walks(lipschitz)(episodes, np.random.default_rng(seed))
-        self.true_slopes, self.numbers = steepest_slopes(self.arms, self.means), np.arange(1, episodes + 1)
+        self.true_slopes = steepest_slopes(self.arms, self.means)
+        self.numbers = np.arange(1, episodes + 1)
 
     @cached_property
     def unstructured(self) -> list[Played]:
@@ -90,7 +96,8 @@ class Walks:
         return self.regret(name, shown, "Beside Thompson sampling and the default")
 
     def _play(self, constants: Floats) -> list[Played]:
-        words, ends = run_words(self.seed, 1, len(self.means))[0], np.array([self.horizon])
+        words = run_words(self.seed, 1, len(self.means))[0]
+        ends = np.array([self.horizon])
 
         def episode(m: int) -> Played:
             return play(

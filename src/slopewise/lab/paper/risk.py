@@ -28,7 +28,8 @@ COMPANIONS: dict[str, tuple[str, str | Source]] = {
 }
 # What the last doubling of the rounds adds to regret, over what the one before added, is 2 for linear regret, √2 for
 # √T and 1 for log T, whatever was lost at the start. Each claim has to beat the midpoint between its own and √T.
-LINEAR_ABOVE, LOGARITHMIC_BELOW = 2**0.75, 2**0.25
+LINEAR_ABOVE = 2**0.75
+LOGARITHMIC_BELOW = 2**0.25
 STUCK_BELOW = 10.0  # a twentieth of the true slope, which is the first bin of Figure 4a
 
 
@@ -100,7 +101,8 @@ def _growth(played: Simulation) -> Estimate:
 
 def figure4(spike: Spike) -> Figure:
     online = spike["π(online)"]
-    final, fifth = online.slopes[:, -1], max(spike.runs // 5, 2)
+    final = online.slopes[:, -1]
+    fifth = max(spike.runs // 5, 2)
     ranked = np.argsort(final, kind="stable")
     groups = {"bottom 20%": ranked[:fifth], "top 20%": ranked[-fifth:]}
     pulls = {label: online.trials[runs].astype(float) for label, runs in groups.items()}
@@ -112,7 +114,8 @@ def figure4(spike: Spike) -> Figure:
         Panel("c", "The estimate over time", "rounds", "estimate of L", estimates),
         spike.regret_panel("companion", "Beside Thompson sampling and the default", ["π(online)", *COMPANIONS]),
     ]
-    stuck, low_at_first = final < STUCK_BELOW, online.slopes[:, 9] < STUCK_BELOW
+    stuck = final < STUCK_BELOW
+    low_at_first = online.slopes[:, 9] < STUCK_BELOW
     recovered = proportion(int((low_at_first & ~stuck).sum()), max(int(low_at_first.sum()), 1))
     claims = [
         Claim(

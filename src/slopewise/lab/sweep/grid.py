@@ -22,7 +22,9 @@ from slopewise.model.names import distinct_names
 from slopewise.reading.means import read_means
 from slopewise.transfer.registry import source_for
 
-DEFAULT_EPISODES, DEFAULT_HORIZON, DEFAULT_SEEDS = 20, 2000, 5
+DEFAULT_EPISODES = 20
+DEFAULT_HORIZON = 2000
+DEFAULT_SEEDS = 5
 MOST_CHARACTERS, MOST_CELLS, MOST_EPISODES = 100_000, 100_000, 10_000_000  # the last over all cells
 ARM_OPTIONS = ("scale", "trend", "family", "goal", "variance")
 
@@ -81,7 +83,8 @@ def _grid(top: dict[str, Any], folder: Path) -> Grid:
         ("contender", [(p.label, t.label) for p, t in product(policies, learners)]),
     ):
         distinct_names(labels, what)
-    cells, skipped = [], []
+    cells = []
+    skipped = []
     for name, entry in zip(names, scenarios, strict=True):
         horizon = checks.whole(entry.get("horizon", top.get("horizon", DEFAULT_HORIZON)), "horizon", 1)
         worlds = list(_worlds(entry, entry.get("episodes", top.get("episodes")), seeds, folder))

@@ -35,11 +35,9 @@ def run_sweep(
 ) -> Results:
     """Each cell is stored as it finishes, under its key. Writes results.parquet and summary.parquet."""
     digests = cache(code_digests)
-    workers, folder, keys = (
-        checks.whole(workers, "workers", 1),
-        make_folder(out / "cells"),
-        [cell.key(digests) for cell in grid.cells],
-    )
+    workers = checks.whole(workers, "workers", 1)
+    folder = make_folder(out / "cells")
+    keys = [cell.key(digests) for cell in grid.cells]
     regrets = {key: found for key in keys if (found := _stored(folder / f"{key}.parquet")) is not None}
     missing = {key: cell for key, cell in zip(keys, grid.cells, strict=True) if key not in regrets}
     reused = len(regrets)

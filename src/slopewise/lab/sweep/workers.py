@@ -21,7 +21,8 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
     if workers == 1:
         yield from ((key, run_cell(cell)) for key, cell in cells.items())
         return
-    left, fruitless = dict(cells), 0
+    left = dict(cells)
+    fruitless = 0
     workers = min(workers, MOST_WINDOWS_WORKERS) if sys.platform == "win32" else workers
     while left:
         pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), die_with_parent)

@@ -19,16 +19,18 @@ from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import find_arm, find_name
 
-FEWEST_ROWS, MORE_ROWS, MOST_ROWS, RUNS, FORM_HOLDOUT = 5, 5, 200, 100, 0.1
+FEWEST_ROWS = 5
+MORE_ROWS = 5
+MOST_ROWS = 200
+RUNS = 100
+FORM_HOLDOUT = 0.1
 
 
 def first_form(study: Study) -> Form:
     """With the study's own arms, if it has a list."""
-    fields, listed, retired = (
-        [("visitors", "1000"), ("aim", study.aim)],
-        study.arms,
-        study.retired,
-    )
+    fields = [("visitors", "1000"), ("aim", study.aim)]
+    listed = study.arms
+    retired = study.retired
     for arm, payoff in zip(listed.names, listed.payoff, strict=True) if listed and len(listed) <= MOST_ROWS else ():
         if listed and arm not in retired:
             fields += [("arm", text_of(arm)), ("payoff", f"{payoff:.15g}" if has_payoffs(listed) else "")]
@@ -89,7 +91,9 @@ def _read(
             raise InputError(f"give every option a {label}, or none")
         return given
 
-    is_rate, payoffs, places = study.space.family == "bernoulli", column(1, "payoff"), column(3, "place")
+    is_rate = study.space.family == "bernoulli"
+    payoffs = column(1, "payoff")
+    places = column(3, "place")
     _check_payoffs(study.arms, list(arms.values()), payoffs, form)
     guesses = {arm: mean / 100 for arm, mean in column(2, "guess", 0, 100).items()} if is_rate else column(2, "guess")
     features = {
@@ -97,7 +101,8 @@ def _read(
         for key, _ in form.fields
         if key.startswith("feature ") and form[key]
     }
-    visitors, control = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000), arms.get(form["control"])
+    visitors = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000)
+    control = arms.get(form["control"])
     points = {arm: (place,) for arm, place in places.items()}
     product = Product(visitors, {arm: payoffs.get(arm) for arm in arms.values()}, features, control, points)
     described = study.settings_for({name: product}, distinct=bool(form["distinct"]), add_arms=True)

@@ -18,7 +18,8 @@ from slopewise.study import Results, Stamp
 QUICK_SECONDS, WAIT_SECONDS = 1.0, 4.0  # a page waits for a refresh that took less than the first, up to the second
 WATCHED_SECONDS = 300  # since the last page, for which somebody is taken to be looking
 # The rest between refreshes, in seconds and as a multiple of the last one's time: when somebody looks, and else.
-WATCHED_REST, IDLE_REST = (5.0, 2.0), (900.0, 50.0)
+WATCHED_REST = (5.0, 2.0)
+IDLE_REST = (900.0, 50.0)
 
 
 class Snapshot(NamedTuple):
@@ -29,7 +30,8 @@ class Snapshot(NamedTuple):
 
 def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
     """With the seconds that it took."""
-    study, start = study_of(settings), time.monotonic()
+    study = study_of(settings)
+    start = time.monotonic()
     stamp = study.service.stamp()
     programme, results = programme_of(study, every=False)
     pickled = {key: pickle.dumps(own) for key, own in results.items()}
@@ -45,11 +47,15 @@ class Latest:
     """After a change to an episode or to the whole study, such as an import, the episode's own page is made anew."""
 
     def __init__(self, study: Study, run: Callable[..., Awaitable[Any]], is_warm: Callable[[], bool]) -> None:
-        self._study, self._run, self._is_warm = study, run, is_warm
+        self._study = study
+        self._run = run
+        self._is_warm = is_warm
         self._snapshot: Snapshot | None = None
         self._shown: tuple[Snapshot | None, object, Programme] | None = None  # with the changes since
         self._refreshing: asyncio.Task[None] | None = None
-        self._took, self._ended, self._watched = 0.0, -math.inf, -math.inf
+        self._took = 0.0
+        self._ended = -math.inf
+        self._watched = -math.inf
         self.failure = ""  # of the last refresh
 
     async def keep_fresh(self) -> None:

@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 
 from slopewise.report.programme import COLUMNS, STATUSES, Programme, folded
 
-PAGE_ROWS, EVERY_PAGE = 50, "all"
+PAGE_ROWS = 50
+EVERY_PAGE = "all"
 
 
 def page_number(text: str) -> int:
@@ -15,13 +16,12 @@ def page_number(text: str) -> int:
 
 class Listing:
     def __init__(self, programme: Programme, query: Mapping[str, str]) -> None:
-        self.find, sort, words = (
-            query.get("find", "")[:200],
-            query.get("sort", ""),
-            folded(query.get("find", "")).split(),
-        )
+        self.find = query.get("find", "")[:200]
+        sort = query.get("sort", "")
+        words = folded(query.get("find", "")).split()
         self.column = sort.removeprefix("-") if sort.removeprefix("-") in COLUMNS else "status"
-        self.descending, self.status = sort.startswith("-"), query.get("status", "") * (query.get("status") in STATUSES)
+        self.descending = sort.startswith("-")
+        self.status = query.get("status", "") * (query.get("status") in STATUSES)
         found = programme.sorted(self.column, self.descending)
         if words or self.status:
             found = [
@@ -30,7 +30,8 @@ class Listing:
                 if self.status in ("", line.status) and all(word in line.folded for word in words)
             ]
         size = len(found) + 1 if query.get("page") == EVERY_PAGE else PAGE_ROWS
-        self.count, self.pages = len(found), max(math.ceil(len(found) / size), 1)
+        self.count = len(found)
+        self.pages = max(math.ceil(len(found) / size), 1)
         self.page = min(page_number(query.get("page", "")), self.pages)
         self.first, self.lines = (self.page - 1) * size + 1, found[(self.page - 1) * size : self.page * size]
         self.sort = "-" * self.descending + self.column

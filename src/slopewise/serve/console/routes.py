@@ -38,7 +38,9 @@ from slopewise.serve.settings import Settings
 from slopewise.study import Change, episode_key, flag_key, name_in
 
 T = TypeVar("T")
-MOST_UPLOAD_BYTES, UPLOAD_SECONDS, MOST_FIELDS = 50_000_000, 300, 2000
+MOST_UPLOAD_BYTES = 50_000_000
+UPLOAD_SECONDS = 300
+MOST_FIELDS = 2000
 MOST_DECISIONS, MOST_CHANGES = 10, 20  # on the programme's page, and on a test's
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -66,8 +68,12 @@ def link_to(key: str, page: str = "test") -> str:
 
 class Console:
     def __init__(self, settings: Settings, study: Study, writer: Executor, slow: jobs.Jobs) -> None:
-        self._settings, self._study, self._writer, self._slow = settings, study, writer, slow
-        self._sessions, self._turns = Sessions(settings, study.service), asyncio.Semaphore(jobs.WORKERS - 1)
+        self._settings = settings
+        self._study = study
+        self._writer = writer
+        self._slow = slow
+        self._sessions = Sessions(settings, study.service)
+        self._turns = asyncio.Semaphore(jobs.WORKERS - 1)
         self.latest = Latest(study, self._run, lambda: slow.is_warm)
         shown = {"/": self._programme, "/test": self._test, "/close": self._closing, "/changes": self._changes}
         shown |= {"/new": self._new, "/upload": self._uploading, "/sign-in": self._home}
@@ -180,7 +186,8 @@ class Console:
 
     async def _changes(self, visit: Visit) -> Response:
         query = visit.request.query_params
-        key, page = await self._key(visit) if "name" in query else None, page_number(query.get("page", ""))
+        key = await self._key(visit) if "name" in query else None
+        page = page_number(query.get("page", ""))
         found = await asyncio.to_thread(self._read_changes, key, PAGE_ROWS + 1, (page - 1) * PAGE_ROWS)
         values: dict[str, Any] = {
             "changes": found[:PAGE_ROWS],
@@ -197,7 +204,9 @@ class Console:
 
     async def _new(self, visit: Visit) -> Response:
         form = visit.form if visit.request.method == "POST" else await asyncio.to_thread(drafts.first_form, self._study)
-        status, error, forecast = 200, "", None
+        status = 200
+        error = ""
+        forecast = None
         try:
             if form["do"] == "create":
                 await self._run(drafts.create, visit.user, form)
@@ -205,7 +214,8 @@ class Console:
             forecast = await self._run(drafts.try_draft, form) if form["do"] == "forecast" else None
         except InputError as refusal:
             status, error = _status_of(refusal)
-        (programme, *_), study = await self.latest.programme(), self._study
+        (programme, *_) = await self.latest.programme()
+        study = self._study
         space, arm_name = await asyncio.to_thread(lambda: (study.space, study.arm_name))
         currency = currency_of(space.family, any(form.every("payoff")), self._settings.currency)
         values = {"form": form, "rows": drafts.rows_of(form), "error": error, "forecast": forecast}
@@ -217,19 +227,22 @@ class Console:
         return await self._page("upload.html", visit, most=MOST_UPLOAD_BYTES // 10**6)
 
     async def _upload(self, visit: Visit) -> Response:
-        form, settings = visit.form, self._settings
+        form = visit.form
+        settings = self._settings
         if form["kind"] not in sheets.COLUMNS or not (form["upload"] or (visit.file and visit.file.filename)):
             raise InputError("choose a file, and say whether it has results or products")
         if visit.file is not None:
             upload = await asyncio.to_thread(sheets.keep, settings, text_of(visit.file.filename), visit.file.file)
             asyncio.get_running_loop().call_later(sheets.KEPT_SECONDS, sheets.discard, settings, upload)
             form = Form((("upload", upload), ("kind", form["kind"])))
-        name, review = sheets.path_of(settings, form["upload"]).name, await self._run(sheets.review, visit.user, form)
+        name = sheets.path_of(settings, form["upload"]).name
+        review = await self._run(sheets.review, visit.user, form)
         values = {"review": review, "form": review.form, "file": name, "columns": sheets.COLUMNS[form["kind"]]}
         return await self._page("review.html", visit, 400 if review.error else 200, **values)
 
     async def _download(self, visit: Visit) -> Response:
-        name, path = visit.request.url.path.rpartition("/")[2], Path(self._settings.scratch, secrets.token_hex(16))
+        name = visit.request.url.path.rpartition("/")[2]
+        path = Path(self._settings.scratch, secrets.token_hex(16))
         await self._run(write_download, name, path)
         return FileResponse(path, filename=name, background=BackgroundTask(path.unlink))
 
@@ -242,7 +255,8 @@ def missing_page(path: str) -> Response:
 
 async def _with_form(visit: Visit, path: str) -> Visit:
     """A form has to come from one of the console's own pages."""
-    request, size = visit.request, visit.request.headers.get("content-length", "")
+    request = visit.request
+    size = visit.request.headers.get("content-length", "")
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise Refusal(403, "GENERAL", "that form came from another site, so nothing was changed")
     if path == "/upload" and size.isdecimal():  # even one that is refused is heard out, or a browser shows no answer
@@ -254,7 +268,8 @@ async def _with_form(visit: Visit, path: str) -> Visit:
     except (HTTPException, ClientDisconnect):
         raise Refusal(400, "GENERAL", "the form is damaged, or was cut short") from None
     fields = [(name, value) for name, value in sent if isinstance(value, str)]
-    proof, expected = Form(tuple(fields))["proof"].encode(errors="replace"), visit.session and visit.session.proof
+    proof = Form(tuple(fields))["proof"].encode(errors="replace")
+    expected = visit.session and visit.session.proof
     if expected and path != "/sign-in" and not hmac.compare_digest(proof, expected.encode()):
         raise Refusal(403, "GENERAL", "that form is from an earlier sign-in, so nothing was changed; reload its page")
     file = next((value for _, value in sent if not isinstance(value, str)), None)

@@ -23,8 +23,10 @@ from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import FEWEST_TRIALS, Schedule, first_lines, is_ahead
 
-KEPT_SECONDS, MOST_CHANGES = 3600, 20
-RESULTS, PRODUCTS = "results", "products"
+KEPT_SECONDS = 3600
+MOST_CHANGES = 20
+RESULTS = "results"
+PRODUCTS = "products"
 _SHARED = {
     "episode": ("Test", "episode test product sku item experiment productid"),
     "arm": ("Option", "arm option variant variation price discount"),
@@ -147,7 +149,8 @@ def _known_columns(study: Study) -> dict[tuple[str, str], str]:
 def _guessed(
     study: Study, settings: Settings, form: Form, headings: list[str], known: Iterable[tuple[str, str]]
 ) -> Form:
-    keyed, fields = {header_key(heading): heading for heading in headings}, []
+    keyed = {header_key(heading): heading for heading in headings}
+    fields = []
     for name, (_, usual) in COLUMNS[form["kind"]].items():
         words = [header_key(study.arm_name)] * (name == "arm") + usual.split()
         fields += [(name, keyed[word]) for word in words if word in keyed][:1]
@@ -203,7 +206,8 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
         name: value for name in ("rungs", "step", "ending") if (value := form.number(name, f"`{name}`")) is not None
     }
     given |= {"ladder": Ladder(*ends, **steps) if ends[0] else None, "coords": [form["coords"]] * bool(form["coords"])}  # type: ignore[arg-type]
-    episode, trials = given.pop("episode"), given.pop("trials", FEWEST_TRIALS)
+    episode = given.pop("episode")
+    trials = given.pop("trials", FEWEST_TRIALS)
     products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
     described = study.settings_for(products, distinct=bool(form["distinct"]), add_arms=bool(form["add_arms"]))
     described = {name: settings for name, settings in described.items() if settings}  # a closed test has none

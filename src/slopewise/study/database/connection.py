@@ -22,7 +22,8 @@ from slopewise.study.database import schema
 from slopewise.study.database.address import label_of, url_of, without_secrets
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-LOCK_WAIT_SECONDS, CONNECT_SECONDS = 120, 10
+LOCK_WAIT_SECONDS = 120
+CONNECT_SECONDS = 10
 STALL_SECONDS = 40  # of silence from a writer that holds a study's lock, after which PostgreSQL ends it
 SILENT_WAITS = 5  # lock waits without an answer from PostgreSQL, after which the connection is given up
 LEAST_SILENT_SECONDS = 20
@@ -76,7 +77,8 @@ class Database:
         self._url = url = url_of(storage)
         self._wait = wait = LOCK_WAIT_SECONDS if lock_wait is None else checks.positive(lock_wait, "lock_wait", 86_400)
         self.waited: Callable[[float], object] = lambda seconds: None  # is told of each wait for the write lock
-        self._sqlite, self.label = url.get_backend_name() == "sqlite", label_of(url)
+        self._sqlite = url.get_backend_name() == "sqlite"
+        self.label = label_of(url)
         if self._sqlite:
             _check_path(Path(self.label), create)
         shared = None if self._sqlite else _server_pools.get((url, wait))
@@ -88,7 +90,8 @@ class Database:
             version = self._checked_version(connection)
         if version is None and not create:
             raise StorageError(f"there is no study at {self.label}; creating one needs arms or a space")
-        self.is_empty, self._outdated = version is None, version != schema.VERSION
+        self.is_empty = version is None
+        self._outdated = version != schema.VERSION
 
     def upgrade(self) -> None:
         """Bring the tables up to date, for good. Any write does this first."""
@@ -277,7 +280,8 @@ def _check_path(path: Path, create: bool) -> None:
 
 def _is_whole(connection: sa.Connection, path: Path) -> bool:
     """SQLite pads a last page that was cut short with zeros, and its own check can pass on them."""
-    ask, size = connection.exec_driver_sql, path.stat().st_size
+    ask = connection.exec_driver_sql
+    size = path.stat().st_size
     sound = size > MOST_CHECKED_BYTES or ask("PRAGMA integrity_check(1)").scalar() == "ok"
     return sound and not size % ask("PRAGMA page_size").scalar_one()
 

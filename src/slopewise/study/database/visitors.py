@@ -71,7 +71,8 @@ def assigned(
 ) -> dict[tuple[bytes, int], Assignment]:
     """These visitors' assignments in the episodes with those ids."""
     # With a list of episodes as well, the database would try every pair.
-    query, values = _of_visitors if len(among) > 4 else _ASSIGNED, {"visitors": list(visitors), "episodes": list(among)}
+    query = _of_visitors if len(among) > 4 else _ASSIGNED
+    values = {"visitors": list(visitors), "episodes": list(among)}
     return {(row[0], row[1]): Assignment(*row) for row in transaction.connection.execute(query, values).all()}
 
 
@@ -83,7 +84,8 @@ def episodes_met(transaction: Transaction, visitor: bytes, most: int) -> list[st
 
 def all_assignments(transaction: Transaction) -> Iterator[Any]:
     """A page at a time, as there may be millions."""
-    order, after = assignments.c["visitor", "episode"], (b"", 0)
+    order = assignments.c["visitor", "episode"]
+    after = (b"", 0)
     query = sa.select(assignments).order_by(*order).limit(10_000)
     while page := transaction.connection.execute(query.where(sa.tuple_(*order) > after)).all():
         yield from page

@@ -56,9 +56,11 @@ def ordinary_trials(episodes: Sequence[Imported], batch: AnyName) -> int:
     """Return how many of the file's trials are in periods that the study takes for ordinary sales."""
     found = 0
     for row, past, places in episodes:
-        keys, trials = past.log.keys, past.log.counts[:, 0]
+        keys = past.log.keys
+        trials = past.log.counts[:, 0]
         if not keys and batch is not None:
-            keys, trials = (period_key(batch),), past.counts[:1]
+            keys = (period_key(batch),)
+            trials = past.counts[:1]
         log = row.state.log
         has_every_arm = len(places) > 1 and trials.all()
         if not keys or (has_every_arm and not log.designs):  # then none of its periods can be ordinary

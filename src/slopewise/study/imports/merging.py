@@ -243,7 +243,8 @@ class Merger:
             )
 
     def _conflict(self, place: int) -> str:
-        stored, given = self._compared.at(place), self._incoming.cells.at(place)
+        stored = self._compared.at(place)
+        given = self._incoming.cells.at(place)
         return f"{self._where(place)}: the study has {stored}, and the file {given}"
 
     def _where(self, place: int) -> str:

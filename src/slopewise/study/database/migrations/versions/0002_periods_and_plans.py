@@ -15,12 +15,14 @@ from alembic import op
 
 revision = "0002"
 down_revision = "0001"
-START, NAMED = "(start)", "batch:"
+START = "(start)"
+NAMED = "batch:"
 Cells = dict[int, list[float]]
 
 
 def upgrade() -> None:
-    connection, tables = op.get_bind(), _create_tables()
+    connection = op.get_bind()
+    tables = _create_tables()
     added = {"position": sa.Integer, "dormant": sa.Boolean, "cumulative": sa.Boolean, "traits": sa.Text}
     added |= {"counts": sa.LargeBinary, "folded": sa.Integer}
     for name, kind in added.items():
@@ -64,10 +66,12 @@ def _create_tables() -> dict[str, sa.Table]:
             **options,
         )
 
-    text, by_period = sa.Text, sa.Index("slopewise_plans_by_period", "episode", "period")
+    text = sa.Text
+    by_period = sa.Index("slopewise_plans_by_period", "episode", "period")
     columns = {"key": text, "name": text, "counts": sa.LargeBinary}
     figures = {"arm": sa.Integer, "period": text, "probability": sa.Double, "made": sa.Double, "reward": sa.Double}
-    visitor_first, digest = sa.PrimaryKeyConstraint("visitor", "episode"), sa.LargeBinary
+    visitor_first = sa.PrimaryKeyConstraint("visitor", "episode")
+    digest = sa.LargeBinary
     create("assignments", {"visitor": digest}, figures, visitor_first, sqlite_with_rowid=False)
     create("receipts", {"id": digest}, {"content": digest}, sqlite_with_rowid=False)
     create("winners", {}, {"occasion": text, "arm": sa.Integer})
@@ -81,7 +85,9 @@ def _create_tables() -> dict[str, sa.Table]:
 
 def _convert(episode: int, old: dict[str, Any], batches: dict[str, Cells], rows: dict[str, Any]) -> dict[str, Any]:
     """Add an episode's rows of the new tables to `rows`, and return its own new values."""
-    plans, digests, latest = old.get("plans", {}), old.get("imports", []), old.get("latest")
+    plans = old.get("plans", {})
+    digests = old.get("imports", [])
+    latest = old.get("latest")
     known = set(digests)
     imported = [name for name, cells in batches.items() if name.startswith(NAMED) and NAMED + _digest(cells) in known]
     # The order of imports was not stored, but names such as "day 9" and "day 10" mostly tell it.

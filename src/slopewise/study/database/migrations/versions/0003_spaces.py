@@ -75,7 +75,9 @@ def upgrade() -> None:
 
 
 def _convert_episodes(connection: sa.Connection) -> None:
-    dated, values, moves = defaultdict(list), [], []
+    dated = defaultdict(list)
+    values = []
+    moves = []
     for episode, place, key in connection.execute(sa.text("SELECT episode, place, key FROM slopewise_periods")):
         if re.match(r"\d{4}-\d\d(?:-\d\d(?:$| )|$)", key):
             dated[episode].append((key, place))
@@ -86,7 +88,8 @@ def _convert_episodes(connection: sa.Connection) -> None:
         places = sorted(place for _, place in days)
         if moved := [(old, new) for (_, old), new in zip(days, places, strict=True) if old != new]:
             moves += [{"episode": episode, "old": old, "new": -1 - new} for old, new in moved]
-            progress, folded = {name: value for name, value in progress.items() if name != "folded"}, 0
+            progress = {name: value for name, value in progress.items() if name != "folded"}
+            folded = 0
         loose = re.sub(r"\s+", "", re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", key).casefold()))
         values.append({"id": episode, "loose": loose, "progress": json.dumps(progress), "folded": folded})
     if values:

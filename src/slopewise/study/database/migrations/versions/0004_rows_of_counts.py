@@ -98,7 +98,11 @@ def _create_tables() -> dict[str, sa.Table]:
             sqlite_with_rowid=not by_key,
         )
 
-    text, whole, big, real, binary = sa.Text, sa.Integer, sa.BigInteger, sa.Double, sa.LargeBinary
+    text = sa.Text
+    whole = sa.Integer
+    big = sa.BigInteger
+    real = sa.Double
+    binary = sa.LargeBinary
     cell = {"period": text, "arm": whole}
     sums = dict.fromkeys(["trials", "total", "scatter", "records", "late"], real)
     plan = {"share": real, "trials": big, "reason": whole, "excluded": sa.Boolean, "reported": big}
