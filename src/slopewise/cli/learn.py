@@ -1,10 +1,13 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from slopewise.cli.options import Columns, Problem, grouped
 from slopewise.cli.output import Json, check_plot, emit
+
+if TYPE_CHECKING:
+    from slopewise import Transfer
 
 Log = Annotated[list[Path], Argument(metavar="LOG...", help="CSV, TSV, workbooks, Parquet or JSON.")]
 MOST_ROWS = 40
@@ -20,7 +23,7 @@ def learn(
     margin: Annotated[float | None, Option(help="Added to the bound.")] = None,
     alpha: Annotated[float | None, Option(help="quantile: Assumption 1's α, to check Theorem 3.")] = None,
     epsilon: Annotated[float | None, Option(help="quantile: Assumption 1's ε_α, likewise.")] = None,
-    plot: Annotated[Path | None, Option(help="Save a map of the learned distances between arms.")] = None,
+    plot: Annotated[Path | None, Option(help="Save the episodes' slopes, or a map of learned distances.")] = None,
     as_json: Json = False,
 ) -> None:
     """Say what carries over from a log of past episodes."""
@@ -35,9 +38,12 @@ def learn(
     transfer = sw.learn(history, method, **given)
     sums: dict[Any, Any] = {}
     if plot is not None:
-        from slopewise.report.plots import save_map
+        from slopewise.report.plots import save_map, save_slopes
 
-        save_map(transfer.embedding(), list(map(text_of, history.arms.names)), plot)
+        if transfer.slopes:
+            save_slopes(transfer, plot)
+        else:
+            save_map(transfer.embedding(), list(map(text_of, history.arms.names)), plot)
     sums |= dict.fromkeys(history.listed.names if history.listed else (), 0)
     for past in history.pasts:
         for name, cell in zip(past.arms.names, past.counts[:2].T, strict=True):
@@ -54,11 +60,27 @@ def learn(
             **counts,
             "method": method,
             "lipschitz": transfer.lipschitz,
+            "lipschitz_per_unit": transfer.lipschitz_per_unit,
+            "slopes": [{"episode": name, "slope": slope} for name, slope in transfer.slopes.items()],
             **transfer.details,
             "notes": transfer.notes,
             "per_arm": per_arm,
         },
         ", ".join(f"{count:,} {what}" for what, count in counts.items()) + ".",
         [("arm", "trials", "mean reward"), *rows] if len(rows) <= MOST_ROWS else "",
+        _slope_rows(transfer) if transfer.slopes else "",
         str(transfer),
     )
+
+
+def _slope_rows(transfer: "Transfer") -> list[tuple[str, ...]]:
+    """Return a table of the steepest episodes' slopes, with the estimate in its place among them."""
+    from slopewise.model.names import text_of
+    from slopewise.model.transfer import axis_length
+
+    length = transfer.space and axis_length(transfer.space)
+    named = sorted(((slope, text_of(name)) for name, slope in transfer.slopes.items()), reverse=True)[:MOST_ROWS]
+    rows: list[tuple[str, ...]] = [("episode", "steepest slope", "for one unit" if length else "")]
+    for slope, name in sorted([*named, (transfer.lipschitz, "(the estimate)")], reverse=True):
+        rows.append((name, f"{slope:.3g}", f"{slope / length:.3g}" if length else ""))
+    return rows

@@ -8,7 +8,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 import numba
-from numba.np.ufunc import parallel
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,7 +18,7 @@ _worker = threading.local()
 def thread_count() -> int:
     """NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
     try:
-        parallel.threading_layer()
+        numba.threading_layer()
     except ValueError:  # asking would start Numba's threads, which fixes the start method and makes a fork unsafe
         return int(vars(numba.config)["NUMBA_NUM_THREADS"])
     return int(numba.get_num_threads())

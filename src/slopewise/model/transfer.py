@@ -143,13 +143,14 @@ class Transfer:
 
     Attributes:
         method: the learner's name.
-        lipschitz: a bound on the slope of the means, or `math.inf`.
+        lipschitz: a bound on the slope of the means, or `math.inf`. It is scaled: the change over the whole of an axis.
         rise: learned `(K, K)` bounds, `mean[j] ≤ mean[i] + rise[i, j]`, or None.
         arms: the list of arms that it was learned on, if there was one.
         space: the space that it was learned over, or None if it was stated by hand.
         notes: the lines of its explanation.
         details: the figures behind them.
         learned: its parts, other than the bounds above.
+        slopes: for "quantile" and "max", each past episode's steepest slope by its name. A snapshot does not keep them.
     """
 
     method: str
@@ -160,17 +161,28 @@ class Transfer:
     details: Mapping[str, float | str | None] = field(default_factory=dict)
     learned: tuple[Part, ...] = ()
     space: Space | None = None
+    slopes: Mapping[Hashable, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Transfer {self.method}, lipschitz={self.lipschitz:.4g}>"
 
     def __str__(self) -> str:
         slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
+        if self.space and math.isfinite(self.lipschitz) and (length := axis_length(self.space)) not in (None, 1):
+            slope += f" over the whole axis, which is {self.lipschitz_per_unit:.4g} for each of its {length:g} units"
         return "\n".join([f"Transfer by {self.method}. Lipschitz constant: {slope}.", *self.notes])
+
+    @property
+    def lipschitz_per_unit(self) -> float | None:
+        """The slope for one unit of the arms, such as one euro; None unless it was learned on one linear axis."""
+        length = self.space and axis_length(self.space)
+        return self.lipschitz / length if length else None
 
     @cached_property
     def parts(self) -> dict[type, Part]:
-        parts: list[Part] = [*self.learned, *[OnlineSlope()] * (self.method == "online")]
+        parts: list[Part] = list(self.learned)
+        if self.method == "online":
+            parts.append(OnlineSlope())
         if self.rise is not None or self.lipschitz < math.inf:
             parts.append(Bounds(self.lipschitz, self.rise))
         return {type(part): part for part in parts}
@@ -186,7 +198,17 @@ class Transfer:
         return np.asarray(np.maximum(self.rise, self.rise.T))
 
     def embedding(self, dimensions: int = 2) -> Floats:
-        """`(K, dimensions)` points whose distances approximate `distances` (classical scaling)."""
+        """Return points to plot, whose distances approximate `distances` (classical scaling).
+
+        Args:
+            dimensions: how many coordinates each point gets.
+
+        Returns:
+            `(K, dimensions)`, a row for each arm.
+
+        Raises:
+            InputError: the transfer has no learned distances.
+        """
         dimensions = checks.whole(dimensions, "dimensions", 1)
         apart = self.distances
         known = np.isfinite(apart)
@@ -199,10 +221,43 @@ class Transfer:
 
 
 class Lipschitz(Transfer):
-    """A slope stated by hand: |mean[i] − mean[j]| ≤ constant × distance. `math.inf` is no structure."""
+    """A slope stated by hand: |mean[i] − mean[j]| ≤ constant × distance. Say in which units the distance is.
 
-    def __init__(self, constant: float) -> None:
-        super().__init__("stated", checks.number(constant, "the Lipschitz constant", 0, finite=False))
+    Args:
+        constant: the most that the mean changes over a distance of 1. `math.inf` is no structure.
+        per_unit_of: arms or a space on one linear axis, if the distance is in that axis's own units, such as euros.
+        scaled: True if a distance of 1 is the whole axis, as in a learned `lipschitz`. That is also taken if you say
+            neither, with a warning where it makes a difference.
+
+    Raises:
+        InputError: the constant is negative, both units are given, or the axis is not a single linear one.
+
+    >>> Lipschitz(0.012, per_unit_of=Arms([5, 10, 15])).lipschitz
+    0.12
+    """
+
+    states_units: bool
+
+    def __init__(self, constant: float, *, per_unit_of: Arms | Space | None = None, scaled: bool = False) -> None:
+        constant = checks.number(constant, "the Lipschitz constant", 0, finite=False)
+        space = per_unit_of.space if isinstance(per_unit_of, Arms) else per_unit_of
+        if space is not None:
+            length = axis_length(space) if isinstance(space, Space) else None
+            if scaled or length is None:
+                raise InputError("`per_unit_of` takes arms or a space on one linear axis, and no `scaled`")
+            constant *= length
+        super().__init__("stated", constant, space=space)
+        object.__setattr__(self, "states_units", scaled or space is not None)
+
+
+def axis_length(space: Space) -> float | None:
+    """Return how many of its own units a scaled distance of 1 is, for a space of one linear axis; else None."""
+    if len(space.axes) != 1 or len(space.groups) > 1:
+        return None
+    (axis,) = space.axes.values()
+    if not isinstance(axis, Axis):
+        return None
+    return {"linear": axis.high - axis.low or 1.0, "none": 1.0}.get(axis.scale)
 
 
 NOTHING = Transfer("none")

@@ -13,8 +13,11 @@ from slopewise.formats.files import replacing
 from slopewise.formats.sheets import write_table
 from slopewise.lab.panels import Panel, Series
 from slopewise.model import checks
+from slopewise.model.names import text_of
+from slopewise.model.transfer import Transfer, axis_length
 
 IMAGE_KINDS = ("png", "svg", "pdf")
+MOST_NAMED = 40  # episodes along an axis
 
 
 def image_kind(path: Path) -> str:
@@ -72,6 +75,23 @@ def _draw(axes: Axes, series: Series, bars: list[str]) -> None:
         if series.error is not None:
             error = np.asarray(series.error, float)
             axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.18, linewidth=0)
+
+
+def save_slopes(transfer: Transfer, path: Path) -> None:
+    """Draw each past episode's steepest slope, the steepest first, beside the estimate."""
+    length = transfer.space and axis_length(transfer.space)
+    names = sorted(transfer.slopes, key=lambda name: -transfer.slopes[name])
+    figure = Figure((8, 4.5), dpi=100, layout="constrained")
+    axes = figure.add_subplot(title="Each past episode's steepest slope")
+    axes.plot([transfer.slopes[name] / (length or 1) for name in names], "o", label="an episode")
+    axes.axhline(transfer.lipschitz / (length or 1), color="dimgray", linestyle="--", label="the estimate")
+    if len(names) <= MOST_NAMED:
+        axes.set_xticks(range(len(names)), [literal(text_of(name)) for name in names], rotation=60, ha="right")
+    axes.set(ylim=(0, None), ylabel="change in the mean, for one unit" if length else "scaled slope")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    with replacing(path) as file:
+        figure.savefig(file, format=image_kind(path))
 
 
 def save_map(points: Floats, names: Sequence[str], path: Path) -> None:

@@ -22,7 +22,8 @@ from slopewise.transfer.trial import trial_of
 from slopewise.transfer.windows import information
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
-EVERY, MOST_HELD = 4, 24  # one episode in four is held out, counting back from the latest
+EVERY = 4  # one episode in so many is held out, counting back from the latest
+MOST_HELD = 24  # episodes
 FEWEST_TO_JUDGE = 4  # held-out episodes
 BETAS = (0.05, 0.1, 0.2, 0.3)
 MISSES = 0.15  # the share of held-out episodes that a bound may fail: more gives tighter, riskier bounds
@@ -126,7 +127,8 @@ def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bool
         given.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
     note = f"Evidence policies get {' and '.join(given)}: the tightest that held in {1 - MISSES:.0%} of "
     note += f"{counted(int(held.sum()), 'held-out episode')}."
-    return noting(replace(transfer, lipschitz=slope, rise=rise, details=details), *[note] * bool(given))
+    transfer = replace(transfer, lipschitz=slope, rise=rise, details=details)
+    return noting(transfer, note) if given else transfer
 
 
 def _calibrated(bounds_at: Callable[[float], Floats], seen: Floats) -> tuple[float, float]:

@@ -32,15 +32,26 @@ class Learner(metaclass=Configured):
     fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
 
     def __call__(self, history: History) -> Transfer:
+        """Learn from past episodes, leaving out those whose traffic is in doubt.
+
+        Args:
+            history: the past episodes.
+
+        Returns:
+            What the next episode inherits.
+
+        Raises:
+            InputError: the method needs coordinates, and the arms have only names.
+        """
         everyone = len(checked_history(history))
         history = trusted(history)
         space = history.space
         lengths = history.lengths
         if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
-        doubted = [f"This leaves out {counted(everyone - len(history), 'episode')} whose traffic is in doubt."] * (
-            len(history) < everyone
-        )
+        doubted = []
+        if len(history) < everyone:
+            doubted.append(f"This leaves out {counted(everyone - len(history), 'episode')} whose traffic is in doubt.")
         if not lengths.any():
             return Transfer(
                 self.method, notes=("There is no history to learn from yet.", *doubted), arms=history.listed

@@ -22,7 +22,9 @@ from slopewise.transfer.fitting import Cells, CurveModel
 from slopewise.transfer.sites import Sites
 from slopewise.transfer.windows import information, widest
 
-SMOOTH_PASSES, JOINT_PASSES = 4, 4  # convergence against time
+# More passes converge further, and take longer.
+SMOOTH_PASSES = 4
+JOINT_PASSES = 4
 # A prior for play has this share of the smooth fit added, so that a peak where none was seen before is still sought.
 # More costs pulls in the episodes that are like the past.
 WIDENING = 0.3

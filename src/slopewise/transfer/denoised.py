@@ -34,6 +34,10 @@ class Denoised(Learner):
     """The ⌈beta × M⌉-th largest slope of the episodes' fitted curves, plus `margin`.
 
     The fit pools episodes and neighbours, so it copes with arms that were rarely or never tried.
+
+    Args:
+        beta: the share of past episodes that may be steeper than the estimate.
+        margin: added to it, in scaled units.
     """
 
     beta: float = 0.1

@@ -12,7 +12,9 @@ from slopewise.model.features import Feature
 from slopewise.model.transfer import Forest
 
 TREES = 100  # steadiness against time
-LEAST_LEAF, MOST_LEAVES = 1, 100  # larger and fewer leaves see through more noise, and less detail
+# Larger and fewer leaves see through more noise, and less detail.
+LEAST_LEAF = 1  # episodes
+MOST_LEAVES = 100  # of one tree
 MOST_TEXTS = 50  # of one feature; the rarer ones count as never seen
 RANK = 32
 LEVEL_WEIGHT = 0.3  # of a curve's level beside its shape, when trees split: only the shape says which arm is best

@@ -17,7 +17,8 @@ from slopewise.transfer.registry import Source, apply
 from slopewise.transfer.windows import window
 
 # Fitting sooner, and to fewer episodes, follows a drifting world better; it takes more time, and is noisier.
-REFIT_GROWTH, LONGEST_WAIT = 0.1, 24  # a fit is renewed when history has grown by this share, or this many episodes
+REFIT_GROWTH = 0.1  # a fit is renewed when history has grown by this share...
+LONGEST_WAIT = 24  # ...or by this many episodes
 SPAN = 200  # whole episodes that such a fit reads
 
 
@@ -39,7 +40,8 @@ class Memory:
         self.listed = history.listed
         self.rows: dict[AnyName, Past] = dict(zip(history.episodes, history.pasts, strict=True))
         self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.lengths.tolist(), strict=True))
-        self.finished, self.unlearned = len(history), 0.0  # episodes ever added, and those changed since the last fit
+        self.finished = len(history)  # episodes ever added
+        self.unlearned = 0.0  # episodes changed since the last fit
         self.transfer = apply(source, history) if transfer is None else transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
@@ -61,7 +63,9 @@ class Memory:
             self.rows[name] = past
             self._lengths[name] = length
             self.listed = self.listed if past.arms == self.listed else None
-            self.finished, self.unlearned = self.finished + 1, self.unlearned + (length > 0)
+            self.finished += 1
+            if length > 0:
+                self.unlearned += 1
         try:
             self._renew(urgent)
         except BaseException:
@@ -87,7 +91,8 @@ class Memory:
         add_outcome(arms, past.counts, past.log, arm, outcome, period)
         past.log.see(past.log.open if period is None else period, arm, outcome[0], live=True)
         past.log.measure(period, arm, outcome[0], metrics)
-        self.rows[name], self._lengths[name] = past, self._lengths[name] + outcome[0]
+        self.rows[name] = past
+        self._lengths[name] += outcome[0]
         self.listed = self.listed if arms is old.arms else None
         self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)
 

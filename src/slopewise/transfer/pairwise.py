@@ -39,7 +39,12 @@ def pairwise_rise(history: History, fit: CurveFit, beta: float, margin: float) -
 
 @dataclass(frozen=True)
 class Pairwise(Learner):
-    """For each pair of arms, a rise that all but a share `beta` of episodes kept to, plus `margin`."""
+    """For each pair of arms, a rise that all but a share `beta` of episodes kept to, plus `margin`.
+
+    Args:
+        beta: the share of past episodes that may break a bound.
+        margin: added to each bound, in units of the mean.
+    """
 
     beta: float = 0.1
     margin: float = 0.0

@@ -1,5 +1,6 @@
 """The paper's estimator, and the largest slope that it is compared with."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,12 +25,19 @@ def empirical_slopes(history: History) -> Floats:
     return np.concatenate(slopes)
 
 
+def _by_episode(history: History, slopes: Floats) -> dict[Hashable, float]:
+    return dict(zip(comparable(history).episodes, slopes.tolist(), strict=True))
+
+
 @dataclass(frozen=True)
 class Quantile(Learner):
     """Equation 5: the ⌈beta × M⌉-th largest of the M episodes' slopes, plus `margin`.
 
-    `alpha` and `epsilon` (Assumption 1's α and ε_α) serve only the check against Theorem 3. By
-    default they are the values for which Remark 1 would choose this `beta` and `margin`.
+    Args:
+        beta: the share of past episodes that may be steeper than the estimate, so that noise does not set it.
+        margin: added to it, in scaled units, since too small a slope is the costly mistake.
+        alpha, epsilon: Assumption 1's α and ε_α, which serve only the check against Theorem 3. By default they are
+            the values for which Remark 1 would choose this `beta` and `margin`.
     """
 
     beta: float = 0.3
@@ -60,7 +68,9 @@ class Quantile(Learner):
         )
         constant = upper_quantile(slopes, self.beta) + self.margin
         details = {"beta": self.beta, "margin": self.margin, **figures}
-        return Transfer(self.method, constant, None, None, (summary, verdict), details)
+        return Transfer(
+            self.method, constant, notes=(summary, verdict), details=details, slopes=_by_episode(history, slopes)
+        )
 
     def _against_theorem(self, history: History) -> tuple[str, dict[str, float]]:
         alpha = min(2 * self.beta, 1) if self.alpha is None else self.alpha
@@ -86,7 +96,11 @@ class Quantile(Learner):
 
 @dataclass(frozen=True)
 class Max(Learner):
-    """The steepest slope of any episode, plus `margin`. It only grows, and mostly by noise."""
+    """The steepest slope of any episode, plus `margin`. It only grows, and mostly by noise.
+
+    Args:
+        margin: added to it, in scaled units.
+    """
 
     margin: float = 0.0
 
@@ -101,4 +115,6 @@ class Max(Learner):
         slopes = empirical_slopes(history)
         note = f"The steepest of {len(slopes):,} episodes' slopes, plus a margin of {self.margin:g}."
         constant = upper_quantile(slopes, 0) + self.margin
-        return Transfer(self.method, constant, None, None, (note,), {"margin": self.margin})
+        return Transfer(
+            self.method, constant, notes=(note,), details={"margin": self.margin}, slopes=_by_episode(history, slopes)
+        )

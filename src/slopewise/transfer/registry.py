@@ -1,6 +1,7 @@
 """Learners by name, and which of them a policy can use."""
 
 import math
+import warnings
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -17,6 +18,7 @@ from slopewise.model.transfer import (
     CurvePrior,
     Forest,
     Jumps,
+    Lipschitz,
     Mixture,
     OnlineSlope,
     PeriodEffects,
@@ -24,6 +26,7 @@ from slopewise.model.transfer import (
     Surfaces,
     Transfer,
     Typical,
+    axis_length,
 )
 from slopewise.policies.base import Compiled, Policy
 from slopewise.transfer.auto import AutoTransfer
@@ -54,7 +57,8 @@ class BesidePrior(Learner):
     gives = frozenset({CurvePrior})
 
     def _learn(self, history: History) -> Transfer:
-        own, prior = self.own._learn(history), AutoTransfer(bounds=False)._learn(history)  # noqa: SLF001  a learner too
+        own = self.own._learn(history)  # noqa: SLF001  a learner too
+        prior = AutoTransfer(bounds=False)._learn(history)  # noqa: SLF001
         return replace(prior, notes=(*prior.notes, *own.notes), learned=(*prior.learned, *own.learned))
 
 
@@ -67,10 +71,18 @@ PART_NAMES = {CurvePrior: "a prior", ChainPrior: '"auto" or "none"', Bounds: "ri
 
 
 def learn(history: History, method: str | Callable[[History], Transfer] = "auto", **options: object) -> Transfer:
-    """What carries over from `history` to the next episode. Print the result to see why.
+    """Learn what carries over from past episodes to the next.
 
-    `method` is "auto", "quantile" (the paper's), "max", "denoised", "pairwise", "prior" or "none";
-    `options` go to the class of that name.
+    Args:
+        history: the past episodes.
+        method: "auto", "quantile" (the paper's), "max", "denoised", "pairwise", "prior" or "none"; or a learner.
+        options: for the learner of that name, such as `beta` and `margin`.
+
+    Returns:
+        A Transfer. Print it to see what was learned, and why.
+
+    Raises:
+        InputError: the method or an option is unknown, or the method needs coordinates that the arms lack.
 
     >>> from slopewise import Arms
     >>> history = History(Arms([0, 1]), [[100, 100]], [[20, 60]])
@@ -94,6 +106,8 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
         if checks.one_of(transfer, "transfer", (*LEARNERS, "online")) in ("auto", "none"):
             return _automatic(policy, believed) if transfer == "auto" else NOTHING
         transfer = ONLINE if transfer == "online" else LEARNERS[transfer]()
+    if isinstance(transfer, Lipschitz):
+        _warn_of_units(transfer, space)
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
@@ -124,11 +138,23 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
         )
     if gives and not gives & usable:
         takes = " or ".join(text for part, text in PART_NAMES.items() if part in usable) or "no transfer"
-        only = ", which works with built-in policies only" * (OnlineSlope in gives and not isinstance(policy, Compiled))
+        only = ""
+        if OnlineSlope in gives and not isinstance(policy, Compiled):
+            only = ", which works with built-in policies only"
         raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer{only}: it takes {takes}")
     if sloped and not space.axes:
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
     return transfer
+
+
+def _warn_of_units(slope: Lipschitz, space: Space) -> None:
+    length = axis_length(space)
+    if not slope.states_units and 0 < slope.lipschitz < math.inf and length not in (None, 1):
+        warnings.warn(
+            f"the slope {slope.lipschitz:g} is taken over the whole axis, which is {length:g} units long. If it is for "
+            "one unit, give `per_unit_of=arms`; if not, `scaled=True`",
+            stacklevel=4,
+        )
 
 
 def _automatic(policy: Policy, believed: bool) -> Source:

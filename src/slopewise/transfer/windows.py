@@ -9,7 +9,8 @@ from slopewise.inference.basis import RANK
 from slopewise.model.history import History
 
 # A larger fit knows the usual curve better, and takes longer.
-LEAST_ROOM, WORK = 200, 900_000  # episodes in any fit; and, where that allows more, multiplications in a pass
+LEAST_ROOM = 200  # episodes in any fit
+WORK = 900_000  # multiplications in a pass, where that allows more episodes
 
 
 def usual_length(lengths: Ints | Floats) -> float:
