@@ -44,7 +44,17 @@ from slopewise.study.visitors import Lacking, Visit, Visitors
 
 
 class Episode:
-    """What `Study.episode` returns. It learns from the study's other episodes, never from itself."""
+    """One task of a study, such as the price test of one product. Get it from `Study.episode` or `study[name]`.
+
+    It learns from the study's other episodes, and its own counts are never part of that history. The object holds no
+    state: every call starts from the database, and may raise StorageError.
+
+    There are three ways to run it: `choose` and `record` for one trial at a time, `allocate` and `record` for batches,
+    or `assign` and `credit` for visitors.
+
+    Attributes:
+        name: the episode's name in the study.
+    """
 
     def __init__(self, access: Access, name: AnyName) -> None:
         self._access = access
@@ -55,51 +65,60 @@ class Episode:
 
     @property
     def closed(self) -> bool:
+        """Whether the episode has been closed, and so makes no more decisions."""
         return self._row()[0].closed
 
     @property
     def arms(self) -> Arms:
-        """Its own or the study's, at its payoffs. Over a whole space, the points that it has considered so far."""
+        """The episode's own arms or the study's, at its payoffs. Over a whole space, the points considered so far."""
         return self._row()[0].paid
 
     @property
     def allowed(self) -> tuple[AnyName, ...]:
-        """The arms that are on offer in it."""
+        """The names of the arms that are on offer in this episode."""
         row, offered = self._row()
         return tuple(compress(row.arms.names, offered))
 
     @property
     def features(self) -> Features:
+        """The numbers and texts that are known of the episode, by name."""
         return self._row()[0].traits.features
 
     @property
     def control(self) -> AnyName:
+        """The name of the arm that lifts are measured against, and that a holdout goes to; None if there is none."""
         row, _ = self._row()
         return None if row.traits.control is None else row.arms.names[row.traits.control]
 
     @property
     def flag(self) -> str:
-        """Its key as a flag of the server, which is safe in any address."""
+        """The episode's key as a flag of the server, which is safe in any URL."""
         return flag_key(episode_key(self.name))
 
     @property
     def aim(self) -> str:
+        """The aim, "earn" or "find": the episode's own, or else the study's."""
         return self._row()[0].traits.aim or str(self._access.aim)
 
     @property
     def limits(self) -> Mapping[str, Limit]:
+        """The `Limit` of each other metric that has one, by the metric's name."""
         return self._row()[0].traits.limits
 
     @property
     def settings(self) -> Settings:
-        """All that it has of its own, in the form that `Study.describe` takes."""
+        """The episode's own settings, in the form that `Study.describe` takes."""
         return settings_of(self._row()[0])
 
     def outline(self, floats: bool = False) -> dict[str, Any]:
-        """Return its state and settings as plain values, as the command and the server show them.
+        """Return the episode's state and settings as plain values, as the command and the server show them.
 
         Args:
             floats: whether a server gives whole numbers as floats, which changes the flag's `type`.
+
+        Returns:
+            A dict with `episode`, `flag`, `type`, `payoff`, `state`, `keep`, `min_share`, `max_share`, `holdout`,
+            `max_loss`, `switchback`, `unconfirmed`, `features`, `control`, `aim` and `limits`.
         """
         with self._access.reading() as transaction:
             row = self._read(transaction)
@@ -124,32 +143,48 @@ class Episode:
 
     @property
     def history(self) -> History:
-        """The other episodes, which this one learns from."""
+        """The counts of the study's other episodes, which this one learns from."""
         with self._access.reading() as transaction:
             rows = whole(transaction, bare_episodes(transaction, apart_from=bare_or_new(transaction, [self.name])))
         return history_of_rows(transaction, rows)
 
     @property
     def counts(self) -> History:
-        """This episode alone, with its periods."""
+        """The counts of this episode alone, with its periods, as a History of one episode."""
         with self._access.reading() as transaction:
             (row,) = whole(transaction, [self._read(transaction)])
         return history_of(transaction.space, [self.name], [row.past])
 
     @property
     def transfer(self) -> Transfer:
+        """The transfer that this episode inherits from the others. Reading it may need a fit."""
         return self._look().transfer
 
     def find(self, arm: str) -> AnyName:
-        """The name of the arm that this text spells, as in "4,99 €"."""
+        """Return the name of the arm that a text spells.
+
+        Args:
+            arm: the text, such as "4,99 €". Over a whole space it may be a new point, such as "0.1 / 32".
+
+        Raises:
+            InputError: the text spells none of the episode's arms.
+        """
         row, _ = self._row()
         if row.origin == RANGED and find_arm(row.arms, arm) is None:
             with suppress(ValueError):
-                return point[0] if len(point := tuple(map(float, arm.split(" / ")))) == 1 else point
+                point = tuple(map(float, arm.split(" / ")))
+                return point[0] if len(point) == 1 else point
         return find_name(row.arms, arm)
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
-        """The arm to try next. It is stored as pending, so other processes allow for it."""
+        """Return the name of the arm to try next. The trial is stored as pending, so other processes allow for it.
+
+        Args:
+            allowed: the arms to choose among, this once; by default all on offer.
+
+        Raises:
+            InputError: the episode is closed, or `allowed` names an unknown arm or leaves none to choose.
+        """
         split, conflict = self._decide(lambda chooser, mask: chooser.single(mask), allowed, is_plan=False)
         warn_of(conflict)
         return max(split, key=split.__getitem__)
@@ -167,10 +202,43 @@ class Episode:
         max_loss: float | None = None,
         switchback: bool | None = None,
     ) -> dict[AnyName, int]:
-        """As `Bandit.allocate`, over the arms on offer. Planning a `batch` again replaces its earlier split."""
+        """Split `n` trials among the arms on offer, and store the plan. The trials are pending until recorded.
+
+        The safeguards `min_share`, `max_share`, `holdout`, `max_loss` and `switchback` stay in force for the episode
+        until they are given again.
+
+        Args:
+            n: the number of trials.
+            min_share: the least share of the trials, from 0 to 1, that each allowed arm gets.
+            max_share: the largest share, from 0 to 1, that any arm gets.
+            caps: the most trials that single arms may get, by arm, this once.
+            allowed: the arms that may get trials, this once; by default all on offer.
+            batch: the name of the period that the plan is for, such as a date; by default one is made up. Planning a
+                batch again replaces its earlier split.
+            holdout: the share that the control always gets. Until one is given it is 0.05, or 0.02 in a switchback, as
+                far as the other safeguards leave room.
+            max_loss: an arm is withdrawn once it is likely to earn this much less than the control, as a share of the
+                control's value. `math.inf` lifts the limit.
+            switchback: True gives all the trials to one arm, drawn at random. The shares are then the arms' chances.
+
+        Returns:
+            The whole number of trials for each arm on offer, by name. They sum to `n`.
+
+        Raises:
+            InputError: the episode is closed, an argument is invalid, the safeguards cannot all be met, or the batch
+                already has outcomes at other payoffs.
+        """
 
         def plan(chooser: Chooser, mask: Bools | None) -> Decision:
-            return chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps, switchback), mask)
+            request = Request(
+                min_share=min_share,
+                max_share=max_share,
+                holdout=holdout,
+                max_loss=max_loss,
+                caps=caps,
+                switchback=switchback,
+            )
+            return chooser.split(n, request, mask)
 
         split, conflict = self._decide(plan, allowed, batch)
         warn_of(conflict)
@@ -189,9 +257,28 @@ class Episode:
         period: Name | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> int:
-        """As `Bandit.record`; the outcome is on disk when this returns the trials gained.
+        """Store an outcome, or the sum of several. It is on disk when this returns.
 
-        Repeating a `batch` and arm changes nothing. With other numbers it is refused, unless `replace`.
+        Outcomes may come late, in any order, for arms that were not chosen, and after the episode is closed.
+
+        Args:
+            arm: the arm that was tried.
+            reward: the reward before payoff, summed over the trials.
+            trials: the number of trials. With 0, the reward is a late outcome of the period's trials, or a refund.
+            episode: another episode of the study to record in, which must exist; by default this one.
+            squares: the sum of the squared rewards. A Gaussian sum needs it, unless the arms state a variance.
+            batch: a name that makes the record count once: repeating a batch and arm changes nothing. A batch that was
+                planned or imported is also the record's period.
+            replace: True overwrites what the batch already has for this arm.
+            period: the period, such as a day, within which arms are compared; by default the open one.
+            metrics: other metrics' totals over the same trials, by name.
+
+        Returns:
+            The number of trials that the episode gained: 0 for a repeat, and negative if `replace` took some away.
+
+        Raises:
+            InputError: the arm or `episode` is unknown, the outcome is impossible for the family of rewards, the batch
+                already has other numbers and `replace` is False, or `replace` has no `batch`.
         """
         if replace and batch is None:
             raise InputError("`replace` needs the `batch` to replace")
@@ -216,7 +303,14 @@ class Episode:
         return gained
 
     def fail(self, arm: Name) -> None:
-        """As `Bandit.fail`."""
+        """Report a trial that gave no reward, such as one that crashed. A search avoids that arm and its neighbours.
+
+        Args:
+            arm: the arm that was tried.
+
+        Raises:
+            InputError: the arm is unknown.
+        """
         with self._access.writing() as transaction:
             (row,) = with_counts(transaction, [self._read(transaction)])
             place = position_in(row, arm)
@@ -225,7 +319,15 @@ class Episode:
             transaction.count_recorded(1)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
-        """As `Bandit.cancel`: pending trials of this arm will never be reported, so another worker may be given it."""
+        """Withdraw pending trials that will never be reported, so that another worker may be given their arm.
+
+        Args:
+            arm: the arm that they were for.
+            trials: how many to withdraw.
+
+        Raises:
+            InputError: the arm is unknown, or `trials` is not a count.
+        """
         trials = checks.whole(trials, "trials")
         with self._access.writing() as transaction:
             (row,) = with_counts(transaction, [self._read(transaction)])
@@ -234,12 +336,34 @@ class Episode:
             transaction.count_edit()
 
     def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
-        """As `Bandit.leave_out`. The gain and the other episodes then go by its other periods."""
-        return self._settle(periods, False)
+        """Stop using the trials of some periods, which stay stored.
+
+        This episode's estimates, the gain and the other episodes then go by its other periods.
+
+        Args:
+            periods: the periods' names; by default those of the split alarm.
+
+        Returns:
+            The names of those periods, as texts.
+
+        Raises:
+            InputError: the episode is not stored, or has no such period.
+        """
+        return self._settle(periods, trusted=False)
 
     def accept(self, periods: Iterable[Name] | None = None) -> list[str]:
-        """As `Bandit.accept`."""
-        return self._settle(periods, True)
+        """Trust the trials of some periods, though they do not match the plans.
+
+        Args:
+            periods: the periods' names; by default those of the split alarm.
+
+        Returns:
+            The names of those periods, as texts.
+
+        Raises:
+            InputError: the episode is not stored, or has no such period.
+        """
+        return self._settle(periods, trusted=True)
 
     def _settle(self, periods: Iterable[Name] | None, trusted: bool) -> list[str]:
         with self._access.writing() as transaction:
@@ -253,10 +377,17 @@ class Episode:
         return keys
 
     def assign(self, visitor: str | int) -> AnyName:
-        """That visitor's arm: drawn from the present plan, stored, and the same ever after. It counts as one trial.
+        """Return the name of a visitor's arm, which is drawn from the present plan and stored on their first visit.
 
-        If that arm has been withdrawn they get the control, or else the best arm, as all do once the episode is
-        closed. If there is no plan yet, one is made.
+        The assignment counts as one trial, and later visits get the same arm; in a switchback, a visitor is assigned
+        anew in each period. If there is no plan yet, one is made. A visitor whose arm has been withdrawn gets the
+        control, or else the best arm. Once the episode is closed, everyone gets the arm that it keeps.
+
+        Args:
+            visitor: the visitor's id, a text or a whole number. Only a hash of it is stored.
+
+        Raises:
+            InputError: the id is invalid, or a plan is needed and cannot be made.
         """
         visitors = Visitors(self._access)
         visits = [Visit(episode_key(self.name), checked_id(visitor))]
@@ -282,26 +413,59 @@ class Episode:
         window: float | datetime.timedelta | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> bool:
-        """An outcome, before payoff, for the arm and period of that visitor's assignment; a refund if negative.
+        """Store a visitor's outcome, for the arm and period of their assignment.
 
-        An `id` counts once, and a repeat returns False. An outcome is refused if it comes more than `window`
-        seconds after the assignment, unless it is a refund. It is left out, and False returned, if the visitor has
-        since been shown another arm in place of their own.
+        Args:
+            visitor: the visitor's id, as it was given to `assign`.
+            reward: the reward before payoff; a refund if negative.
+            id: a name for the outcome, such as an order number, which makes it count once.
+            window: the longest time after the assignment, in seconds or as a timedelta, at which an outcome is taken. A
+                refund is taken at any time.
+            metrics: other metrics' values, by name.
+
+        Returns:
+            True if the outcome was stored. False if its `id` is a repeat, or if the visitor has since been shown
+            another arm in place of their own.
+
+        Raises:
+            InputError: the visitor has no assignment, the outcome comes after the `window`, or an argument is invalid.
         """
         return Visitors(self._access).credit([Credit(self.name, visitor, reward, id, metrics)], window)[0].is_new
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
-        """The arm on offer of best estimated value, among `allowed` if given."""
+        """Return the name of the arm on offer with the best estimated value. Asking does not count as a choice.
+
+        Args:
+            allowed: the arms to compare; by default all on offer.
+
+        Raises:
+            InputError: `allowed` names an unknown arm.
+        """
         chooser = self._look()
         return chooser.arms.names[chooser.best(mask_of(chooser.arms, allowed))]
 
     def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
-        """As `Bandit.explain`, of the latest decision by any process."""
+        """Return an `Explanation` of the latest decision by any process, with the estimates as they now stand.
+
+        Args:
+            allowed: the arms among which the winner is sought; by default those that the decision was allowed.
+
+        Raises:
+            InputError: `allowed` names an unknown arm.
+        """
         chooser = self._look()
         return chooser.explain(mask_of(chooser.arms, allowed))
 
     def preview(self, n: int) -> tuple[Explanation, bool]:
-        """The latest split if nothing has come in since (True); else one of `n` trials, which is not stored."""
+        """Return an explanation of the next split, without storing anything.
+
+        Args:
+            n: the number of trials for a fresh split, if one is needed.
+
+        Returns:
+            The explanation, and whether it is of a stored plan. That is True if nothing has come in since the latest
+            plan; otherwise the split is a fresh one.
+        """
         (row,), (chooser,), _ = load_read_only(self._access, [self.name])
         with self._access.reading() as transaction:
             plan = latest_plans(transaction, [row]).get(row.id)
@@ -310,10 +474,16 @@ class Episode:
         return chooser.explain(None, chooser.split(size_of_next_split(chooser, n), Request(), None)), False
 
     def close(self, keep: Name | None = None) -> None:
-        """End the episode. It takes late outcomes and teaches the others, but decides no more.
+        """End the episode. It still takes late outcomes and informs the other episodes, but makes no more decisions.
 
-        Visitors then get the arm to `keep`. Without one they get the arm that its verdict names now, until later
-        outcomes or payoffs show another to be clearly better.
+        Pending trials are withdrawn. `study.episode(name, open=True)` opens it again.
+
+        Args:
+            keep: the arm that all visitors get from now on. By default they get the arm that the verdict names now,
+                until later outcomes or payoffs show another to be clearly better.
+
+        Raises:
+            InputError: `keep` is unknown or not on offer.
         """
         access = self._access
         winner = self._winner() if keep is None else None
@@ -337,8 +507,11 @@ class Episode:
             if was_open and winner is not None:
                 store_winner(transaction, offers_of(transaction, [row.key])[row.key], row.arms.position(winner))
         first, last = access.closings
-        access.closings = first if last == revision else revision, transaction.revision
-        if (visitors := Visitors(access)).has_visitors():
+        if last != revision:  # something else changed the study since the last closing, so a new run starts here
+            first = revision
+        access.closings = first, transaction.revision
+        visitors = Visitors(access)
+        if visitors.has_visitors():
             visitors.reconsider([self.name])
 
     def _winner(self) -> AnyName:
@@ -358,7 +531,7 @@ class Episode:
         return row
 
     def _row(self) -> tuple[EpisodeRow, Bools]:
-        """Return that, and the arms on offer."""
+        """Return its row, with no counts, and a mask of the arms on offer."""
         with self._access.reading() as transaction:
             row = self._read(transaction)
             return row, offered_in(transaction, row)

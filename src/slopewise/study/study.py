@@ -67,18 +67,33 @@ _OPTIONS = "a description must map episodes to their options"
 
 
 class Study:
-    """Creates the study `name` in `storage`, or resumes it. Several processes and threads may share one.
+    """A set of episodes in one space that learn from each other, kept in a database.
+
+    An episode is one task, such as the price test of one product. The constructor creates the study `name` in
+    `storage`, or resumes it. Several processes and threads may share a study, but the object cannot be pickled: open it
+    again in each process. Any method that uses the database may raise StorageError.
+
+    `study[name]` is an existing episode, `name in study` tests for one, and iterating gives the episodes' names.
 
     Args:
-        arms: a list that its episodes have unless they are given their own, or a Space. One is needed to create it.
-            On resuming it must be the study's own, or None.
+        name: the study's name. One database can hold several studies.
+        arms: a list that its episodes have unless they are given their own, or a Space. One is needed to create the
+            study. On resuming it must be the study's own, or None.
         storage: the path of a SQLite file, or a `postgresql://` URL.
-        policy, transfer, seed: as for a Bandit. They are stored at creation; given again on
-            resuming, they apply to this object only.
-        aim: as for a Bandit; that of every episode which is given none. It is stored at creation.
+        policy: the rule that chooses arms: a name, such as "imed" or "thompson", or a Policy; "auto" by default.
+        transfer: how an episode learns from the others: a learner (a name, an object or a function of a History), or a
+            fixed transfer; "auto" by default.
+        seed: makes the decisions repeatable within one release. The policy, transfer and seed are stored at creation;
+            given again on resuming, they apply to this object only.
+        aim: "earn" while trying, which is the default, or "find" the best arm in few trials. It is stored at creation,
+            and holds for every episode that has no aim of its own.
         lock_wait: the seconds that a write waits for another's, 120 by default.
         arm_name: what the arms are amounts of, such as "discount", for verdicts and pages. It is stored.
-        user: under whose name `changes` are logged; by default the login name.
+        user: the name under which `changes` are logged; by default the login name.
+
+    Raises:
+        InputError: an argument is invalid, or `arms` or `aim` is not that of the stored study.
+        StorageError: the database cannot be used, or there is no such file and no `arms` to create it with.
     """
 
     def __init__(
@@ -107,7 +122,8 @@ class Study:
         kept = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
         checked_aim(aim or EARN, chosen)
         if kept is not None:  # refuse what is wrong before any file is made
-            encode_space(space := kept if isinstance(kept, Space) else kept.space)
+            space = kept if isinstance(kept, Space) else kept.space
+            encode_space(space)
             source = source_for(asked, chosen, space)
             if isinstance(source, Transfer) and isinstance(kept, Arms):
                 placed(source, kept)
@@ -130,25 +146,27 @@ class Study:
             raise InputError(f"the study {name!r} has the aim {self._access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
             raise InputError(f"this is not the space of the study {name!r}, which is {self.space!r}")
-        listed = self.arms if isinstance(arms, Arms) else None
-        if isinstance(arms, Arms) and (
-            found := differences(listed, arms) if listed else ["it has a space, and no list"]
-        ):
-            raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
+        if isinstance(arms, Arms):
+            listed = self.arms
+            found = differences(listed, arms) if listed else ["it has a space, and no list"]
+            if found:
+                raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
         if arm_name is not None and arm_name != self.arm_name:
             with self._access.writing() as transaction:
                 transaction.change_settings(arm_name=arm_name)
 
     def __contains__(self, episode: Name) -> bool:
+        """Return whether the study has an episode of this name."""
         with self._access.reading() as transaction:
             return bool(bare_episodes(transaction, [episode_key(episode)]))
 
     def __iter__(self) -> Iterator[AnyName]:
+        """Return an iterator over the episodes' names, in the order in which they were created."""
         with self._access.reading() as transaction:
             return iter(episode_names(transaction))
 
     def __getitem__(self, episode: Name) -> Episode:
-        """An episode that exists. Raises InputError for any other."""
+        """Return the episode of this name. Raises InputError if there is none; `episode` would create it."""
         with self._access.reading() as transaction:
             return Episode(self._access, bare_episode(transaction, episode).name)
 
@@ -157,35 +175,38 @@ class Study:
 
     @property
     def space(self) -> Space:
+        """The space in which all the episodes' arms lie."""
         with self._access.reading() as transaction:
             return transaction.space
 
     @property
     def arms(self) -> Arms | None:
-        """Its list, retired arms too; None if it has only a space."""
+        """The study's list of arms, including retired ones; None if it has only a space."""
         with self._access.reading() as transaction:
             return transaction.listed
 
     @property
     def arm_name(self) -> str:
+        """The quantity that the arms are amounts of, such as "discount"; empty if none was given."""
         with self._access.reading() as transaction:
             return str(transaction.settings.get("arm_name", ""))
 
     @property
     def retired(self) -> tuple[AnyName, ...]:
+        """The names of the arms in the study's list that are no longer on offer."""
         with self._access.reading() as transaction:
             return tuple(compress(transaction.listed.names if transaction.listed else (), ~transaction.active))
 
     @property
     def history(self) -> History:
-        """Every episode, open or closed, in the order in which they were created."""
+        """The counts of every episode, open or closed, in the order in which they were created."""
         with self._access.reading() as transaction:
             rows = whole(transaction, bare_episodes(transaction))
         return history_of_rows(transaction, rows)
 
     @property
     def open_episodes(self) -> tuple[AnyName, ...]:
-        """Those that are neither closed, paused nor finished tests that were imported."""
+        """The names of the episodes that are running: not closed, not paused, and not imported as finished tests."""
         with self._access.reading() as transaction:
             return tuple(episode_names(transaction, only_open=True))
 
@@ -196,31 +217,47 @@ class Study:
 
     @property
     def aim(self) -> str:
-        """That of every episode which is given none."""
+        """The aim, "earn" or "find", of every episode that has none of its own."""
         return str(self._access.aim)
 
     @property
     def has_labels(self) -> bool:
-        """Whether its arms are texts, so that a file's are too, though they look like numbers."""
+        """Whether the arms are named by texts. A file's arms are then texts too, even if they look like numbers."""
         if listed := self.arms:
             return any(isinstance(name, str) for name in listed.names)
         return not self.space.axes
 
     @property
     def service(self) -> Service:
-        """What a server needs of it."""
+        """The operations that a server needs: scheduled planning, answering visitors, and sessions."""
         return Service(self._access)
 
     def acting_as(self, user: str) -> "Study":
-        """The same study, with changes logged under another name."""
+        """Return a view of the same study that logs its changes under another name.
+
+        Args:
+            user: the name, of 1 to 80 characters on one line.
+
+        Raises:
+            InputError: `user` is not such a name.
+        """
         study = copy.copy(self)
         study._access = self._access.acting_as(user)  # noqa: SLF001 (it is this study's copy)
         return study
 
     def changes(self, episode: Name | None = None, *, most: int | None = None, skip: int = 0) -> list[Change]:
-        """Who changed what and when, the latest first: in the whole study, or in one episode.
+        """Return the log of who changed what and when.
 
-        It gives `most` of them at the most, after passing over the latest `skip`.
+        Args:
+            episode: the episode whose changes are wanted; by default, all changes in the study.
+            most: the largest number of changes to return; by default there is no limit.
+            skip: how many of the latest changes to pass over first.
+
+        Returns:
+            The changes, the latest first. Each has `made` (Unix time), `who`, `episode` and `what`.
+
+        Raises:
+            InputError: there is no such episode, or `most` or `skip` is not a count.
         """
         most = None if most is None else checks.whole(most, "most")
         with self._access.reading() as transaction:
@@ -228,32 +265,63 @@ class Study:
             return changes_of(transaction, key, most, checks.whole(skip, "skip"))
 
     def erase(self, visitor: str | int) -> int:
-        """Forget a visitor, and return how many assignments they had. The counts stay."""
+        """Erase a visitor's assignments in every episode. Their trials and rewards stay in the counts.
+
+        Args:
+            visitor: the visitor's id, as it was given to `Episode.assign`.
+
+        Returns:
+            The number of assignments erased.
+
+        Raises:
+            InputError: the id is not a whole number or a text, or is empty or too long.
+        """
         return Visitors(self._access).erase(visitor)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
-        """Copy the SQLite database, with all its studies, to a new file. Others may go on using it meanwhile."""
+        """Copy the SQLite database, with all its studies, to a new file. Others may go on using it meanwhile.
+
+        Args:
+            path: the file to create.
+
+        Raises:
+            InputError: the file exists, or the study is in PostgreSQL, which is backed up with pg_dump.
+            StorageError: the file cannot be written.
+        """
         self._access.database.back_up(path)
 
     def summary(self) -> list[Entry]:
-        """A line for each episode, in order. It fits nothing, so it is quick."""
+        """Return the totals of each episode. Nothing is fitted, so this is quick.
+
+        Returns:
+            An entry for each episode, in order of creation, with its name (`episode`), `state`, `trials` and `reward`.
+        """
         with self._access.reading() as transaction:
             return entries(transaction)
 
     def standings(self, episodes: Iterable[Name] | None = None) -> list[Standing]:
-        """Where these episodes stand, or else all, as far as that can be said without a fit."""
+        """Return the facts about episodes that need no fit, such as their state, trials and alarms.
+
+        Args:
+            episodes: their names; by default all. Names that the study lacks are passed over.
+
+        Returns:
+            A `Standing` for each episode.
+        """
         with self._access.reading() as transaction:
             return standings(transaction, None if episodes is None else list(map(episode_key, episodes)))
 
     def columns(self) -> dict[str, list[str]]:
-        """The names of the "features" and of the "metrics" that any episode has."""
+        """Return the sorted names of the episodes' features and metrics, under the keys "features" and "metrics"."""
         with self._access.reading() as transaction:
             return known_columns(transaction)
 
     def splits(self) -> list[tuple[AnyName, str, dict[AnyName, int]]]:
-        """Each open episode's plan in force, and any for a later date: its name, the period, and the trials by arm.
+        """Return each open episode's plan in force, and any plans for later dates.
 
-        One that is paused or closed has an empty period, and one trial of the arm that all its visitors get.
+        Returns:
+            A tuple `(episode, period, {arm: trials})` for each plan. A paused or closed episode has an empty period,
+            and one trial of the arm that all its visitors get.
         """
         with self._access.reading() as transaction:
             planned = splits(transaction)
@@ -262,22 +330,42 @@ class Study:
         return planned + [(row.name, "", {arms[row.key]: 1}) for row in ended if row.key in arms]
 
     def episode(self, name: Name, *, defer: bool = False, **settings: Unpack[Settings]) -> Episode:
-        """Get or create. Names that read the same, such as 5 and "5", are one episode.
+        """Return the episode of this name, and create it if it is new.
+
+        Names that read the same, such as 5 and "5", are one episode.
 
         Args:
-            name: a new one that differs from a known one only in case, spaces or leading zeros must be `distinct`.
-            defer: a new one is stored only by its first decision or record, and not if that is refused.
-            settings: those of `Settings`. They are stored with it, and what is left out stays as it was.
+            name: the episode's name. A new one that differs from a known one only in case, spaces or leading zeros
+                needs `distinct=True`.
+            defer: if True and no settings are given, a new episode is stored only by its first decision or record, and
+                not if that is refused.
+            **settings: any keys of `Settings`, such as `payoff`, `features` or `control`. They are stored with the
+                episode, and what is left out stays as it was.
+
+        Raises:
+            InputError: the name is blank or looks like a misspelling of another, or a setting is invalid.
         """
         given = {name for name, value in settings.items() if value is not None and value is not False}
         if given or "paused" in settings or "switchback" in settings:  # of these two, False is a change
             return Episode(self._access, self.describe({name: settings})[0])
         with self._access.reading() as transaction:
             (row,) = bare_or_new(transaction, [name])
-        return Episode(self._access, row.name if row.id or defer else self.describe({name: {}})[0])
+        if row.id or defer:
+            return Episode(self._access, row.name)
+        return Episode(self._access, self.describe({name: {}})[0])
 
     def describe(self, episodes: Mapping[Name, Settings]) -> list[AnyName]:
-        """Create or change many episodes, all or none, from each name's `Settings`. Returns the names as stored."""
+        """Create or change many episodes in one transaction: all of them, or none.
+
+        Args:
+            episodes: each episode's `Settings`, by name. A setting that is left out stays as it was.
+
+        Returns:
+            The episodes' names as they are stored, in the order given.
+
+        Raises:
+            InputError: two names read the same, a new name looks like a misspelling, or a setting is invalid.
+        """
         check_distinct(_mapping(episodes, _OPTIONS))
         changes = {episode_key(name): Settings() if own is None else own for name, own in episodes.items()}
         with in_bulk(len(changes)), self._access.writing() as transaction:
@@ -289,7 +377,18 @@ class Study:
         return [row.name for row in rows]
 
     def revisions(self, episodes: Mapping[Name, Settings]) -> list[Revision]:
-        """What `describe` would make of each episode. Nothing is stored."""
+        """Return what `describe` would make of each episode, without storing anything.
+
+        Args:
+            episodes: each episode's `Settings`, by name.
+
+        Returns:
+            A `Revision` for each, with its name (`episode`), whether it `is_new`, its `changes` in words, and the
+            `settings` and `allowed` arms that it would have.
+
+        Raises:
+            InputError: two names read the same, a new name looks like a misspelling, or a setting is invalid.
+        """
         check_distinct(_mapping(episodes, _OPTIONS))
         with self._access.reading() as transaction:
             return revisions(transaction, episodes)
@@ -302,17 +401,41 @@ class Study:
         on_refusal: Callable[[AnyName, str], object] | None = None,
         add_arms: bool = False,
     ) -> dict[AnyName, Settings]:
-        """The settings that a sheet of products gives each. A closed one gets none.
+        """Return the settings that a sheet of products gives their episodes, without storing anything.
 
-        A product gets only the arms that the sheet lists for it, if it lists any. `control` is for the products that
-        have none of their own. `on_refusal` is as for `plan`. An arm that the study's list lacks is taken for a
-        slip, unless most are or you ask to `add_arms`, which gives the product arms of its own.
+        A product gets only the arms that the sheet lists for it, if it lists any. A closed episode gets no settings.
+
+        Args:
+            products: the sheet's products, by the name of their episode.
+            control: the control of the products that have none of their own.
+            distinct: True says that new names are no misspellings of known ones.
+            on_refusal: a function that is called with the name of each episode that is refused, and the reason. The
+                others then go ahead without it.
+            add_arms: True gives a product arms of its own if the study's list lacks one of them. Otherwise such an arm
+                is taken for a mistake, unless the list lacks most of them.
+
+        Returns:
+            The settings by episode, as `describe` and `plan` take them.
+
+        Raises:
+            InputError: a product is refused, and there is no `on_refusal`.
         """
         with self._access.reading() as transaction:
             return settings_for(transaction, products, control, distinct, on_refusal, add_arms)
 
     def prospects(self, episode: Name | None = None, **settings: Unpack[Settings]) -> dict[str, Any]:
-        """The arguments for a `forecast` of an episode as these settings would leave it, or of the study's arms."""
+        """Return the keyword arguments for a `forecast`, without storing anything.
+
+        Args:
+            episode: the episode to forecast, which may be new; by default, one with the study's arms on offer.
+            **settings: changes to suppose for that episode, as in `Settings`. They are ignored without an `episode`.
+
+        Returns:
+            The `arms`, `history` and `aim`; for a named episode, also its `features`, `control` and `switchback`.
+
+        Raises:
+            InputError: a setting is invalid, or no episode is named and the study has no list of arms.
+        """
         with self._access.reading() as transaction:
             return prospects(transaction, episode, settings, self.aim)
 
@@ -331,13 +454,35 @@ class Study:
         dry_run: bool = False,
         on_refusal: Callable[[AnyName, str], object] | None = None,
     ) -> dict[AnyName, dict[AnyName, int]]:
-        """Share out each episode's trials, as its `allocate` would, and store all the plans or none.
+        """Split each episode's trials among its arms, and store all the plans or none.
 
-        Episodes that are new are created. `describe` is as for that method, and is stored only with the plans.
-        `progress` is given the share done. With `dry_run` nothing is stored. An episode that is paused or closed gets
-        all its trials on the one arm that its visitors get, and no plan.
+        Each split is made as by `Episode.allocate`, and new episodes are created. An episode that is paused or closed
+        gets all its trials on the one arm that its visitors get, and no plan. The five safeguards, from `min_share` to
+        `switchback`, stay in force for each episode until they are given again.
 
-        With `on_refusal`, an episode that cannot be planned is left out, and that function is given its name and why.
+        Args:
+            trials: the number of trials to split, by episode.
+            batch: the name of the period that the plans are for, such as a date; by default one is made up. Planning a
+                batch again replaces its earlier split.
+            min_share: the least share of the trials, from 0 to 1, that each allowed arm gets.
+            max_share: the largest share, from 0 to 1, that any arm gets.
+            holdout: the share that the control always gets. Until one is given it is 0.05, or 0.02 in a switchback, as
+                far as the other safeguards leave room.
+            max_loss: an arm is withdrawn once it is likely to earn this much less than the control, as a share of the
+                control's value. `math.inf` lifts the limit.
+            switchback: True gives all the trials to one arm, drawn at random. The shares are then the arms' chances.
+            describe: `Settings` by episode, which are applied first, and stored only with the plans.
+            progress: a function that is called with the share of the work done, from 0 to 1.
+            dry_run: True returns the splits and stores nothing.
+            on_refusal: a function that is called with the name of each episode that is refused, and the reason. The
+                others then go ahead without it.
+
+        Returns:
+            The splits, as `{episode: {arm: trials}}`, over each episode's arms on offer.
+
+        Raises:
+            InputError: an argument is invalid, `describe` names an episode that `trials` does not, or an episode cannot
+                be planned and there is no `on_refusal`.
         """
         check_distinct(_mapping(trials, "trials must map each episode to how many it gets"))
         if progress is not None and not callable(progress):
@@ -366,7 +511,18 @@ class Study:
     def explain(
         self, episodes: Iterable[Name] | None = None, progress: Callable[[float], object] | None = None
     ) -> dict[AnyName, Explanation]:
-        """Explanations of many episodes, by default the open ones, each as its own `explain` would give it."""
+        """Return the explanations of many episodes, each as `Episode.explain` would give it.
+
+        Args:
+            episodes: their names; by default the open episodes.
+            progress: a function that is called with the share of the work done, from 0 to 1.
+
+        Returns:
+            An `Explanation` for each episode, by name.
+
+        Raises:
+            InputError: the study lacks one of the episodes.
+        """
         names = self._existing(episodes)
         if not names:
             return {}
@@ -377,7 +533,19 @@ class Study:
     def reports(
         self, episodes: Iterable[Name], trials: int = FEWEST_TRIALS, progress: Callable[[float], object] | None = None
     ) -> list[Results]:
-        """All that a page says of each episode. `trials` is the size of a next split, where its plan is out of date."""
+        """Return the data that a report page shows for each episode.
+
+        Args:
+            episodes: their names.
+            trials: the size of the next split that is shown where an episode's plan is missing or out of date.
+            progress: a function that is called with the share of the work done, from 0 to 1.
+
+        Returns:
+            The `Results` of each episode: its explanation, plans and settings, among others.
+
+        Raises:
+            InputError: the study lacks one of the episodes.
+        """
         names = self._existing(episodes)
         if not names:
             return []
@@ -397,7 +565,11 @@ class Study:
         return names
 
     def gain(self) -> Gain:
-        """What the episodes that have a control have earned, over what the control alone would have."""
+        """Return what the episodes that have a control have earned, over what their controls alone would have.
+
+        Returns:
+            A `Gain` in units of payoff: its `value` with a 95% interval, and its parts by episode and by period.
+        """
         with self._access.reading() as transaction:
             rows = whole(transaction, [row for row in bare_episodes(transaction) if row.traits.control is not None])
             planned = standing(plans_of(transaction, rows))
@@ -412,12 +584,22 @@ class Study:
         group: Name | None = None,
         confirm: bool = False,
     ) -> None:
-        """Offer a new arm, or a retired one again. A numeric name is its own coordinate by default.
+        """Add an arm to the study's list, or offer a retired one again.
 
-        A price far from the others is refused, unless you `confirm` it.
+        Args:
+            name: the arm's name.
+            coords: its position, with a value for each axis. A numeric name is its own coordinate by default.
+            payoff: what a unit of its reward is worth.
+            group: its group, if the study's arms have groups.
+            confirm: True accepts a price that lies far from the others.
+
+        Raises:
+            InputError: the study has no list, the arm does not fit the list, its price is far from the others and not
+                confirmed, or it is already there with another payoff or other coordinates.
         """
         with self._access.writing() as transaction:
-            place = find_arm(arms := listed_arms(transaction), name)
+            arms = listed_arms(transaction)
+            place = find_arm(arms, name)
             if place is None:
                 longer = with_arm(arms, name, coords, payoff, group)
                 offered = np.append(transaction.active, True)
@@ -437,7 +619,14 @@ class Study:
             transaction.note(f"Offered the arm {text_of(name)}")
 
     def retire_arm(self, name: Name) -> None:
-        """Stop offering an arm. Its counts stay and still teach, and late outcomes are still taken."""
+        """Stop offering an arm. Its counts stay and are still learned from, and late outcomes are still taken.
+
+        Args:
+            name: an arm of the study's list.
+
+        Raises:
+            InputError: the study has no list or no such arm, or it is the last arm on offer.
+        """
         with self._access.writing() as transaction:
             arms = listed_arms(transaction)
             active = transaction.active & (np.arange(len(arms)) != arms.position(find_name(arms, name)))
@@ -459,24 +648,45 @@ class Study:
         confirm: str | None = None,
         dry_run: bool = False,
     ) -> Account:
-        """Store a history, all of it or none. Returns the trials gained, with an account of the rows.
+        """Store a history's counts in the study: all of them, or none.
 
-        A row is identified by its episode, arm and period. Without periods, `batch` names one, and without that
-        the rows are the totals so far. A row that differs from the study's by more than growth is refused, unless:
+        A row is identified by its episode, arm and period. A row that the study has already counts once, and one that
+        has only grown is brought up to date. Any other difference is refused, unless `replace`, `stale` or `extra` says
+        what it means.
 
         Args:
-            replace: the history is right, and includes whatever was recorded or served.
-            stale: the history is the older, and such rows are left out.
-            extra: its trials are others than those that were recorded, served or imported without periods.
-            add_arms: arms that the study or the episode lacks are added.
-            distinct: new episodes are no misspellings of others.
-            confirm: the code that an earlier try gave, for results that it takes away or past payoffs that it changes.
-            dry_run: only give the account.
+            history: the counts, such as `read_history` returns.
+            batch: the period of the rows that have none. Without it, such rows are the totals so far.
+            replace: the history is right where it differs, and includes whatever was recorded or served.
+            stale: the history is older than the study, so rows that differ are left out.
+            extra: the history's trials are new ones: add them to those that were recorded, served or imported without
+                periods.
+            add_arms: add the arms that the study or the episode lacks.
+            distinct: the new episodes' names are no misspellings of known ones.
+            confirm: the code that an earlier try gave, to accept the results that the import takes away and the past
+                payoffs that it changes. Without it, those payoffs stay as they were, with a warning.
+            dry_run: return the account and store nothing.
+
+        Returns:
+            An `Account` of what became of the rows. As an `int`, it is the number of trials that the study gained.
+
+        Raises:
+            InputError: the history has another family of rewards or unknown arms, a row conflicts with the study's, a
+                loss of results is not confirmed, or both `replace` and `stale` are given.
         """
         check_distinct(checked_history(history, late=True).episodes)
         if replace and stale:
             raise InputError("a file either corrects the study or is older; give only one of `replace` and `stale`")
-        options = ImportOptions(batch, replace, stale, extra, add_arms, distinct, confirm, dry_run)
+        options = ImportOptions(
+            batch=batch,
+            replace=replace,
+            stale=stale,
+            extra=extra,
+            add_arms=add_arms,
+            distinct=distinct,
+            confirm=confirm,
+            dry_run=dry_run,
+        )
         with in_bulk(len(history)), self._access.writing(commit=not dry_run) as transaction:
             account = store_history(transaction, history, options)
         if not dry_run:
@@ -486,17 +696,25 @@ class Study:
         return account
 
     def imports(self) -> list[Import]:
-        """Return the imports that changed the study, the latest first."""
+        """Return the imports that changed the study.
+
+        Returns:
+            The imports, the latest first. Each has `id`, `made` (Unix time), `who`, `what` and `can_be_undone`.
+        """
         with self._access.reading() as transaction:
             return imports_of(transaction)
 
     def undo(self, id: int | None) -> None:
-        """Take back the import whose account has this `id`: its counts, payoffs, metrics and settings.
+        """Take back an import: its counts, payoffs, metrics and settings.
 
         Episodes and arms that it brought go too, unless they have been used since. Plans stay.
 
+        Args:
+            id: the `id` of the import's account, which `imports` also lists.
+
         Raises:
-            InputError: one of its rows has changed since, as by a later import.
+            InputError: `id` is None or names no import that can be undone, or one of the import's rows has changed
+                since, as by a later import.
         """
         if id is None:
             raise InputError("that import changed nothing, so there is nothing to take back")
@@ -504,14 +722,29 @@ class Study:
             undo_import(transaction, checks.whole(id, "an import's id", 1, 2**31 - 1))
 
     def delete(self, name: Name) -> None:
-        """Delete an episode for good, with its counts, plans and visitors."""
+        """Delete an episode for good, with its counts, plans and visitors.
+
+        Args:
+            name: the episode's name.
+
+        Raises:
+            InputError: there is no such episode.
+        """
         with self._access.writing() as transaction:
             row = bare_episode(transaction, name)
             delete_episodes(transaction, [row.id])
             transaction.note(f"Deleted the episode {text_of(row.name)}")
 
     def rename(self, old: Name, new: Name) -> None:
-        """Give an episode another name, which no other has. Its key as a flag changes with it."""
+        """Give an episode another name. Its key as a flag changes with it.
+
+        Args:
+            old: its present name.
+            new: a name that no episode has.
+
+        Raises:
+            InputError: there is no episode `old`, or `new` is blank, is taken or looks like another episode's name.
+        """
         with self._access.writing() as transaction:
             row = bare_episode(transaction, old)
             key = episode_key(new)
@@ -523,10 +756,17 @@ class Study:
             transaction.note(f"Renamed the episode {text_of(row.name)} to {text_of(new)}")
 
     def results(self, episodes: Iterable[Name] | None = None) -> "pl.DataFrame":
-        """Return a Polars frame with a row for each arm of these episodes, by default of all.
+        """Return the episodes' results as a Polars frame, with a row for each arm.
 
-        Its columns are the `episode`, its `state`, its `gain` and `gain_error`, and the members of its explanation
-        and of that one's rows. What is not known is null.
+        Args:
+            episodes: their names; by default all, open or not.
+
+        Returns:
+            A frame whose columns are the `episode`, its `state`, its `gain` and that gain's standard error
+            (`gain_error`), and the members of its explanation and of the explanation's rows. What is not known is null.
+
+        Raises:
+            InputError: the study lacks one of the episodes.
         """
         states = {entry.episode: entry.state for entry in self.summary()}
         explained = self.explain(states if episodes is None else episodes)
@@ -536,15 +776,25 @@ class Study:
         return explanations_frame(list(explained.values()), first | {"gain": gain, "gain_error": gain_error})
 
     def alarms(self, episodes: Iterable[Name] | None = None) -> dict[AnyName, list[str]]:
-        """Return the periods of each split alarm that waits for an answer, in these episodes or in all. It is quick."""
+        """Return the split alarms that wait for an answer. Nothing is fitted, so this is quick.
+
+        An alarm says that a period's trials do not match its plan. `Episode.leave_out` or `Episode.accept` answers it.
+
+        Args:
+            episodes: the names of the episodes to look at; by default all. Closed ones are passed over.
+
+        Returns:
+            The periods in question, by the name of each episode that has an alarm.
+        """
         with self._access.reading() as transaction:
             return alarms(transaction, None if episodes is None else list(map(episode_key, episodes)))
 
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
         """Write every episode's counts as a table, which `read_history` and `slopewise study import` read back.
 
-        With `audit` it writes every plan, outcome and assignment instead, with the probabilities. The
-        path's extension names the format.
+        Args:
+            path: the file to write. Its extension names the format.
+            audit: True writes every plan, outcome and assignment instead, with the probabilities.
         """
         from slopewise.study.audit import write_audit
         from slopewise.study.export import write_export

@@ -19,7 +19,7 @@ from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported, ImportOptions
 from slopewise.study.settings import overlaid
 
-LEAP = 20  # the factor from which a change of all an episode's payoffs has to be confirmed
+SUSPECT_FACTOR = 20  # the factor from which a change of all an episode's payoffs has to be confirmed
 
 
 class PeriodPayoffs(NamedTuple):
@@ -83,7 +83,7 @@ def _leaps(row: EpisodeRow, key: str, payoff: Floats) -> list[str]:
     given = ~np.isnan(payoff)
     ours = float(np.abs(row.paid.payoff[given]).sum())
     theirs = float(np.abs(payoff[given]).sum())
-    if not is_paid(row) or not 0 < LEAP * min(ours, theirs) <= max(ours, theirs):
+    if not is_paid(row) or not 0 < SUSPECT_FACTOR * min(ours, theirs) <= max(ours, theirs):
         return []
     return [f"episode {row.name!r}, period {key!r}: its payoffs would be {theirs / ours:.3g} times the present ones"]
 
@@ -108,23 +108,41 @@ def present_payoffs(episode: Imported, options: ImportOptions, changed_keys: set
 
 
 def _latest_payoffs(episode: Imported, options: ImportOptions) -> Floats | None:
-    """Return the episode's own payoffs as the file has them, if it has any that are not just the study's list's."""
+    """Return the payoffs that the file gives the episode, in the order of the file's arms; None if it gives no news.
+
+    A file can state payoffs in two places: on its arms (`past.arms.payoff`), and as the episode's own (`past.payoff`,
+    NaN where it has none). Arms that all pay 1 count as stating none. The comments below give the cases.
+
+    Raises:
+        InputError: only the file's arms have payoffs, they differ from the study's, and neither periods, `replace` nor
+            `stale` says which are the newer.
+    """
     row, past, places = episode
+
+    # The file's arms state no payoffs, so the episode's own, if any, are all that it says.
     if not has_payoffs(past.arms):
         return past.payoff
+
+    # The episode has its own, which override the file's arms'; or the study's arms have none to conflict with.
     if past.payoff is not None or not has_payoffs(row.arms):
         return paid(past.arms, past.payoff).payoff
+
+    # Both lists of arms have payoffs. Compare the file's with what the episode pays now.
     ours = row.paid.payoff[places]
     differing = np.flatnonzero(~np.isclose(past.arms.payoff, ours, rtol=1e-9, atol=0))
-    if len(differing) and (past.log.count or options.replace):
+    if not len(differing):  # the file only repeats the study
+        return None
+    if past.log.count or options.replace:  # payoffs may change between periods, or the user says that the file is right
         return past.arms.payoff
-    if len(differing) and not options.stale:
-        arm = differing[0]
-        raise InputError(
-            f"arm {past.arms.names[arm]!r} has a payoff of {past.arms.payoff[arm]:g}, but {ours[arm]:g} in the study; "
-            "if it is new, ask to `replace`"
-        )
-    return None
+    if options.stale:  # the user says that the file is old, so the study's stay
+        return None
+
+    # Nothing says which of the two is right.
+    arm = differing[0]
+    raise InputError(
+        f"arm {past.arms.names[arm]!r} has a payoff of {past.arms.payoff[arm]:g}, but {ours[arm]:g} in the study; "
+        "if it is new, ask to `replace`"
+    )
 
 
 def _is_outdated(episode: Imported, options: ImportOptions) -> bool:
