@@ -41,7 +41,14 @@ class Optimism(NamedTuple):
 
 @dataclass(frozen=True)
 class Auto(Compiled):
-    """The default. Given rise bounds and no prior, it plays the evidence index."""
+    """The default policy: it pulls the arm with the highest upper bound under a prior learned from history.
+
+    Without a learned prior it uses a broad one. Given a slope or rise bounds (limits on how far one arm's mean may
+    exceed another's) and no prior, it plays as `IMED` does. It has no options.
+
+    A guard makes each arm's own pulls rule it out in a long episode, so a wrong transfer cannot hide the best arm
+    for good.
+    """
 
     usable_parts = EVIDENCE_PARTS | {CurvePrior}
 
@@ -51,8 +58,9 @@ class Auto(Compiled):
         posterior = empty_posterior(arms, prior_of(arms, transfer))
         own = Optimism(posterior, falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
         kept = {name: getattr(posterior, name) for name in KEPT} | {"luck": own.prospects.luck, "cleared": own.cleared}
-        kept |= {"units": posterior.prior.centres} if posterior.floating else {}
-        return Routine(auto_step, own, structure_of(arms, None), _restart, kept, posterior)
+        if posterior.floating:
+            kept["units"] = posterior.prior.centres
+        return Routine(auto_step, own, structure_of(arms, None), restart=_restart, kept=kept, posterior=posterior)
 
 
 def draws_curves(policy: Policy, transfer: Transfer) -> bool:
@@ -111,14 +119,15 @@ def _upper_bounds(posterior: Posterior, rounds: float, noise: float, bounds: Flo
     for log_weight in log_weights:
         top = max(top, log_weight)
     for arm in range(len(bounds)):
-        bounds[arm], is_first = -math.inf, is_first and posterior.seen[0, arm] + posterior.seen[2, arm] == 0
+        bounds[arm] = -math.inf
+        is_first = is_first and posterior.seen[0, arm] + posterior.seen[2, arm] == 0
     for part in range(len(log_weights)):
         odds = top - log_weights[part]
         least = math.inf if is_first and odds > 0 else math.expm1(min(odds, 700.0))
         for arm in range(len(bounds)):
-            centre, spread = marginal(posterior, part, arm)
-            stake = rounds * min(spread * precision, MOST_VARIANCE_RATIO)
+            centre, variance = marginal(posterior, part, arm)
+            stake = rounds * min(variance * precision, MOST_VARIANCE_RATIO)
             if stake >= least:
                 width = OPTIMISM * max(math.log(1 + stake) - odds, 0.0)
                 centre += TIE * (posterior.centres[likeliest, arm] - centre)
-                bounds[arm] = max(bounds[arm], sign * centre + math.sqrt(width * spread))
+                bounds[arm] = max(bounds[arm], sign * centre + math.sqrt(width * variance))

@@ -24,7 +24,8 @@ from slopewise.policies.tally import Tally
 # Raising any of these finds a better arm sooner, and spends more pulls on worse ones.
 HAZARD = 0.02  # the chance that some arm has jumped
 UNKNOWN_HORIZON = 1000.0  # the rounds that an episode is thought to have, without history
-NEAR_END, PAST_END = 0.05, 0.3  # rounds thought to remain, as a share of those played, near the usual end and after it
+NEAR_END = 0.05  # rounds thought to remain near the usual end, as a share of those played
+PAST_END = 0.3  # the same, after the usual end
 FADING_AHEAD = 400.0  # the same, as a number, when counts fade: exploring then never ends, so it has to be thriftier
 SHARING = 0.5  # nats between an arm's lowest bar and its highest: more leaves more of a check to other episodes
 LEAST_ODDS = 0.5  # of a jump's gain to a pull's cost, at which an arm is checked at all
@@ -41,7 +42,9 @@ class Prospects(NamedTuple):
 def prospects_of(transfer: Transfer, fading: bool) -> Prospects:
     jumps = transfer.part(Jumps)
     horizon = (transfer.part(Typical) or Typical()).horizon or UNKNOWN_HORIZON
-    return Prospects(0.0 if fading else horizon, jumps is not None, jump_chances(jumps), np.zeros(1))
+    return Prospects(
+        horizon=0.0 if fading else horizon, learned=jumps is not None, chances=jump_chances(jumps), luck=np.zeros(1)
+    )
 
 
 def jump_chances(jumps: Jumps | None) -> Floats:

@@ -16,7 +16,18 @@ from slopewise.policies.tally import Tally, find_leader, highest_score, least_pu
 
 @dataclass(frozen=True)
 class CKLUCB(Compiled):
-    """Evidence may reach log t + c log log t; the published proof takes c = 3K + 1. Never guarded."""
+    """CKL-UCB (Magureanu, Combes and Proutiere): KL-UCB with the evidence of neighbouring arms.
+
+    It pulls the least pulled of the arms that may still beat the leader's upper bound, or else the leader.
+    It has no guard: a slope that is too small can hide the best arm.
+
+    Args:
+        c: the weight of the second term in the confidence level, log t + c log log t nats in round t. At least 0;
+            more explores more. The published proof takes c = 3K + 1, for K arms.
+
+    Raises:
+        InputError: if `c` is not such a number.
+    """
 
     c: float = 0.0
 
@@ -41,4 +52,6 @@ def cklucb_step(structure: Structure, c: float, tally: Tally, variance: float, r
         rival = arm != leader and permits(structure, tally, variance, arm, needed_mean(structure, arm, bar), level)
         tally.scores[arm] = 0.0 if rival else -math.inf
     chosen = highest_score(tally)  # the least pulled of the rivals
-    return (chosen, 1, PROMISING) if tally.scores[chosen] == 0 else (leader, 1, BEST)
+    if tally.scores[chosen] == 0:
+        return chosen, 1, PROMISING
+    return leader, 1, BEST

@@ -27,14 +27,20 @@ class Directing(NamedTuple):
 
 @dataclass(frozen=True)
 class DEL(Compiled):
-    """π(L). It is never guarded: a slope that is too small can hide the best arm for good.
+    """Directed exploration learning: the paper's policy π(L), its Algorithm 1.
+
+    It pulls the leader while the evidence rules out every other arm, and otherwise explores at the rates that the
+    regret lower bound asks for. It has no guard: a slope that is too small can hide the best arm for good.
 
     Args:
-        tolerance: the paper's λ. Evidence must reach (1 + λ) log t.
+        tolerance: the paper's λ. Evidence must reach (1 + λ) log t nats in round t.
         forcing: multiplies the forced-sampling threshold log t / log log t.
         cap: multiplies the cap of log t on rates.
         cap_all: cap every arm's rate. False caps only the best arms', as Equation 12 is printed.
         settle: pull the leader when no arm is behind its target, not the arm least ahead.
+
+    Raises:
+        InputError: if `tolerance` is negative, `forcing` or `cap` is not positive, or a flag is not a boolean.
     """
 
     tolerance: float = 0.1
@@ -53,8 +59,15 @@ class DEL(Compiled):
         checks.one_of(self.settle, "settle", (True, False))
 
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
-        options = 1 + float(self.tolerance), float(self.forcing), float(self.cap), bool(self.cap_all), bool(self.settle)
-        return Routine(del_step, Directing(*options, empty_planner(len(arms))), structure_of(arms, transfer))
+        own = Directing(
+            margin=1 + float(self.tolerance),
+            forcing=float(self.forcing),
+            cap=float(self.cap),
+            cap_all=bool(self.cap_all),
+            settle=bool(self.settle),
+            planner=empty_planner(len(arms)),
+        )
+        return Routine(del_step, own, structure_of(arms, transfer))
 
 
 @inner
@@ -85,12 +98,14 @@ def del_step(structure: Structure, own: Directing, tally: Tally, variance: float
             rate = min(rate, cap * log_t)
         tally.scores[arm] = rate * log_t - tally.pulls[arm]
     chosen = highest_score(tally)
-    return (leader, 1, BEST) if settle and tally.scores[chosen] <= 0 else (chosen, 1, PROMISING)
+    if settle and tally.scores[chosen] <= 0:
+        return leader, 1, BEST
+    return chosen, 1, PROMISING
 
 
 @inner
 def _enough_evidence(structure: Structure, tally: Tally, planner: Planner, best: float, level: float) -> bool:
-    """Every allowed arm has been pulled by now."""
+    """Return whether each allowed arm under `best` has `level` nats against it. All have been pulled by now."""
     for rival in range(len(tally.pulls)):
         if (
             tally.pulls[rival] * planner.divergences[rival, rival] < level

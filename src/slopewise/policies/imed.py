@@ -15,7 +15,14 @@ from slopewise.policies.tally import Tally, find_leader, highest_score, least_pu
 
 @dataclass(frozen=True)
 class IMED(Compiled):
-    """Indexed minimum empirical divergence (Honda and Takemura) on any rise bounds, guarded."""
+    """Indexed minimum empirical divergence (Honda and Takemura), extended to any rise bounds.
+
+    It pulls the arm with the lowest index: the evidence against that arm being the best, plus the log of the pulls
+    spent on it. With a slope or rise bounds, other arms' pulls count toward that evidence. It has no options.
+
+    A guard makes each arm's own pulls rule it out in a long episode, so a wrong transfer cannot hide the best arm
+    for good.
+    """
 
     usable_parts = EVIDENCE_PARTS
 

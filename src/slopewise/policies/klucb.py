@@ -18,7 +18,17 @@ BISECTIONS = 32  # the precision of a bound, against its time
 
 @dataclass(frozen=True)
 class KLUCB(Compiled):
-    """Evidence may reach log t + c log log t. It uses no transfer and no trend."""
+    """KL-UCB (Garivier and Cappé): it pulls the arm with the best value that its own evidence still permits.
+
+    It uses no transfer and no trend.
+
+    Args:
+        c: the weight of the second term in the confidence level, log t + c log log t nats in round t. At least 0;
+            more explores more.
+
+    Raises:
+        InputError: if `c` is not such a number.
+    """
 
     c: float = 0.0
 

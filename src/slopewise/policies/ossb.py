@@ -27,11 +27,17 @@ class Tracking(NamedTuple):
 
 @dataclass(frozen=True)
 class OSSB(Compiled):
-    """Tracks the lower bound's rates, solved afresh each round. Never guarded.
+    """Optimal sampling for structured bandits (Combes, Magureanu and Proutiere).
+
+    Each round it solves for the exploration rates of the regret lower bound, and pulls the arm that is furthest
+    behind its rate, or the leader if none is behind. It has no guard: a slope that is too small can hide the best arm.
 
     Args:
-        epsilon: every arm gets at least this share of the rounds that do not exploit.
-        gamma: pulls must reach (1 + gamma) × rate × log t.
+        epsilon: every arm gets at least this share of the rounds that do not exploit; from 0 to 1.
+        gamma: pulls must reach (1 + gamma) × rate × log t in round t; at least 0.
+
+    Raises:
+        InputError: if an option is out of its range.
     """
 
     epsilon: float = 0.0
@@ -63,7 +69,10 @@ def ossb_step(structure: Structure, own: Tracking, tally: Tally, variance: float
     update_divergences(structure, tally.means, structure.gains[leader] * tally.means[leader], variance, own.planner)
     exploration_rates(structure.gains, tally.allowed, own.planner, rates)
     for arm in range(len(rates)):
-        tally.scores[arm] = -tally.pulls[arm] / rates[arm] if 0 < rates[arm] < math.inf else -math.inf
+        if 0 < rates[arm] < math.inf:
+            tally.scores[arm] = -tally.pulls[arm] / rates[arm]
+        else:
+            tally.scores[arm] = -math.inf
     behind = highest_score(tally)
     if -tally.scores[behind] >= (1 + own.gamma) * log_floor(rounds):
         return leader, 1, BEST

@@ -25,14 +25,14 @@ class Player:
         arms: Arms,
         policy: Policy,
         transfer: Transfer,
-        word: int,
+        seed: int,
         counts: Floats | None = None,
         pending: Floats | None = None,
         fading: bool = False,
     ) -> None:
-        """It plays on `counts` and `pending` themselves, so their owner's changes show at once.
+        """Bind `policy` to `arms` and to a `transfer` that has been placed at them.
 
-        `transfer` has been placed at `arms`.
+        `counts`, `(3, K)`, and `pending`, `(K,)`, are not copied, so their owner's changes show at once.
         """
         self.arms = arms
         self.policy = policy
@@ -41,12 +41,25 @@ class Player:
         pending = np.zeros(len(arms)) if pending is None else pending
         pulls, means, scores = np.zeros((3, len(arms)))
         allowed = np.ones(len(arms), np.bool_)
-        words = np.array([word], np.uint64)
-        variances = arms.variance or 0.0, (transfer.part(Typical) or Typical()).variance
+        rng = np.array([seed], np.uint64)
+        past_variance = (transfer.part(Typical) or Typical()).variance
         trials, totals, scatter = self.counts
-        self.tally = Tally(trials, totals, scatter, pending, allowed, words, pulls, means, scores, *variances)
-        self.routine = routine = policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
-        self.generator = np.random.Generator(np.random.PCG64(word)) if routine is None else None
+        self.tally = Tally(
+            trials=trials,
+            totals=totals,
+            scatter=scatter,
+            pending=pending,
+            allowed=allowed,
+            rng=rng,
+            pulls=pulls,
+            means=means,
+            scores=scores,
+            stated_variance=arms.variance or 0.0,
+            past_variance=past_variance,
+        )
+        routine = policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
+        self.routine = routine
+        self.generator = np.random.Generator(np.random.PCG64(seed)) if routine is None else None
         self._entry: Callable[[Workspace], Pick] | None = None  # found at the first decision
         if routine is not None:
             distances = np.array(arms.distances) if routine.structure.online else np.zeros((0, 0))
@@ -95,18 +108,29 @@ class Player:
     def variance(self) -> float:
         return reward_variance_of(self.arms, self.transfer, self.counts)
 
-    def reseed(self, word: int) -> None:
-        self.tally.rng[0] = word
+    def reseed(self, seed: int) -> None:
+        self.tally.rng[0] = seed
         if self.generator is not None:
-            self.generator = np.random.Generator(np.random.PCG64(word))
+            self.generator = np.random.Generator(np.random.PCG64(seed))
 
     def _ask(self) -> Pick:
+        """Return the pick of a policy written in Python, after checking it."""
         assert self.generator is not None
         tally = self.tally
         seen: list[Any] = [array.view() for array in (tally.trials, tally.totals, tally.pending, tally.allowed)]
         for array in seen:
             array.flags.writeable = False
-        view = View(self.arms, self.transfer, seen[0], seen[1], seen[2], seen[3], self.variance(), self.generator)
+        trials, totals, pending, allowed = seen
+        view = View(
+            arms=self.arms,
+            transfer=self.transfer,
+            trials=trials,
+            totals=totals,
+            pending=pending,
+            allowed=allowed,
+            variance=self.variance(),
+            rng=self.generator,
+        )
         answer = self.policy.choose(view)
         name = self.policy.name
         arm, hold = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, 1)

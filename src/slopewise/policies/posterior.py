@@ -48,10 +48,25 @@ KEPT = ("stretch", "log_weights", "centres", "spreads", "precisions", "readings"
 
 def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
     parts, count, rank = prior.factors.shape
-    if floating := bool(np.isnan(prior.centres[0, 0])):
+    floating = bool(np.isnan(prior.centres[0, 0]))
+    if floating:
         prior = prior._replace(centres=np.zeros((parts, count)))
-    shapes = [parts, parts, *[(parts, count)] * 4, (parts, rank, rank), rank, (4, count), 1]
-    return Posterior(family_code(arms), sign_of(arms), prior, floating, *map(np.zeros, shapes))
+    return Posterior(
+        family=family_code(arms),
+        sign=sign_of(arms),
+        prior=prior,
+        floating=floating,
+        stretch=np.zeros(parts),
+        log_weights=np.zeros(parts),
+        centres=np.zeros((parts, count)),
+        spreads=np.zeros((parts, count)),
+        precisions=np.zeros((parts, count)),
+        readings=np.zeros((parts, count)),
+        covariance=np.zeros((parts, rank, rank)),
+        direction=np.zeros(rank),
+        seen=np.zeros((4, count)),
+        variance=np.zeros(1),
+    )
 
 
 @kernel
@@ -73,18 +88,21 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
             rebuild = needed > posterior.stretch[-1] * (RESTRETCH if posterior.stretch[-1] > 1 else 1.0)
     if rebuild:
         posterior.variance[0] = variance
-        for part in range(0 if posterior.floating else len(posterior.stretch)):
-            posterior.stretch[part] = 1.0
-        for arm in range(0 if posterior.floating else len(trials)):
-            needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
-            posterior.stretch[-1] = max(posterior.stretch[-1], needed)
+        if not posterior.floating:
+            for part in range(len(posterior.stretch)):
+                posterior.stretch[part] = 1.0
+            for arm in range(len(trials)):
+                needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
+                posterior.stretch[-1] = max(posterior.stretch[-1], needed)
         _start(posterior)
     for sweep in range(2 if rebuild else 1):  # a second sweep reads the first arms in the light of the last
         for arm in range(len(trials)):
             if trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm] or (sweep and trials[arm]):
                 for part in range(len(posterior.log_weights)):
                     _absorb(posterior, part, arm, trials[arm], totals[arm], True)
-                seen[0, arm], seen[1, arm], seen[2, arm] = trials[arm], totals[arm], 0.0
+                seen[0, arm] = trials[arm]
+                seen[1, arm] = totals[arm]
+                seen[2, arm] = 0.0
     for arm in range(len(trials)):
         if pending[arm] != seen[2, arm]:
             if seen[2, arm] == 0:
@@ -117,17 +135,19 @@ def _stretch_for(posterior: Posterior, arm: int, trials: float, total: float, va
     if len(prior.log_weights) == 1 or trials <= 0:
         return 1.0
     centre = prior.centres[-1, arm]
-    spread = prior.nuggets[-1, arm]
+    prior_variance = prior.nuggets[-1, arm]
     for k in range(prior.factors.shape[2]):
-        spread += prior.factors[-1, arm, k] ** 2
+        prior_variance += prior.factors[-1, arm, k] ** 2
     apart = to_latent(family, total / trials) - centre
-    if apart**2 <= OUTSIDE**2 * spread:
+    if apart**2 <= OUTSIDE**2 * prior_variance:
         return 1.0
-    edge = from_latent(family, centre + math.copysign(OUTSIDE * math.sqrt(spread), apart))
+    edge = from_latent(family, centre + math.copysign(OUTSIDE * math.sqrt(prior_variance), apart))
     if trials * divergence(family, total / trials, edge, variance) < PROOF:
         return 1.0
     wanted = (apart / COVERED) ** 2
-    return float(max((min(wanted, WHOLE_RANGE) if family == BERNOULLI else wanted) / spread, 1.0))
+    if family == BERNOULLI:
+        wanted = min(wanted, WHOLE_RANGE)
+    return float(max(wanted / prior_variance, 1.0))
 
 
 @inner
@@ -139,10 +159,10 @@ def nugget_of(posterior: Posterior, part: int, arm: int) -> float:
 def _imagined_mean(posterior: Posterior, arm: int) -> float:
     """What pending pulls are taken to return: a cautious estimate by the likeliest part.
 
-    All parts are told the same, or the broad one would keep a high bound for a whole batch.
+    All parts are given the same mean, or the broad one would keep a high bound for a whole batch.
     """
-    centre, spread = marginal(posterior, likeliest_part(posterior), arm)
-    return float(from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(spread)))
+    centre, variance = marginal(posterior, likeliest_part(posterior), arm)
+    return float(from_latent(posterior.family, centre - posterior.sign * CAUTION * math.sqrt(variance)))
 
 
 @inner
@@ -160,8 +180,8 @@ def marginal(posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
     nugget = nugget_of(posterior, part, arm)
     centre = posterior.centres[part, arm]
     own = nugget * posterior.precisions[part, arm]
-    spread = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
-    return centre + own * (posterior.readings[part, arm] - centre), max(spread, 0.0)
+    variance = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
+    return centre + own * (posterior.readings[part, arm] - centre), max(variance, 0.0)
 
 
 @vector_inner
@@ -175,11 +195,11 @@ def _start(posterior: Posterior) -> None:
                 posterior.covariance[part, k, other] = 0.0
             posterior.covariance[part, k, k] = posterior.stretch[part]
         for arm in range(arms):
-            spread = 0.0
+            variance = 0.0
             for k in range(rank):
-                spread += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
+                variance += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
             posterior.centres[part, arm] = prior.centres[part, arm]
-            posterior.spreads[part, arm] = spread
+            posterior.spreads[part, arm] = variance
             posterior.precisions[part, arm] = posterior.readings[part, arm] = 0.0
             posterior.seen[0, arm] = posterior.seen[1, arm] = posterior.seen[2, arm] = 0.0
 
@@ -190,15 +210,15 @@ def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: flo
     family = posterior.family
     variance = posterior.variance[0]
     centre = posterior.centres[part, arm]
-    spread = posterior.spreads[part, arm]
+    shared_variance = posterior.spreads[part, arm]
     old_precision = posterior.precisions[part, arm]
     old_reading = posterior.readings[part, arm]
     # What the other arms alone say of this one.
-    apart = spread / max(1 - old_precision * spread, 1e-12)
-    expected = clip_latent(family, centre + apart * old_precision * (centre - old_reading))
+    cavity_variance = shared_variance / max(1 - old_precision * shared_variance, 1e-12)
+    expected = clip_latent(family, centre + cavity_variance * old_precision * (centre - old_reading))
     noise = latent_noise(family, variance)
     nugget = nugget_of(posterior, part, arm)
-    prior_trials = noise / (apart + nugget)
+    prior_trials = noise / (cavity_variance + nugget)
     old_trials = posterior.seen[0, arm]
     old_total = posterior.seen[1, arm]
     if real and len(posterior.log_weights) > 1 and (trials != old_trials or total != old_total):
@@ -213,13 +233,13 @@ def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: flo
     posterior.precisions[part, arm] = precision
     posterior.readings[part, arm] = reading
     added = precision - old_precision
-    scale = 1 / max(1 + added * spread, 1e-12)
+    scale = 1 / max(1 + added * shared_variance, 1e-12)
     shift = precision * (reading - centre) - old_precision * (old_reading - centre)
-    _spread_update(posterior, part, arm, shift * scale, added * scale)
+    _rank_one_update(posterior, part, arm, shift * scale, added * scale)
 
 
 @vector_inner
-def _spread_update(posterior: Posterior, part: int, arm: int, shift: float, shrink: float) -> None:
+def _rank_one_update(posterior: Posterior, part: int, arm: int, shift: float, shrink: float) -> None:
     """Carry one arm's update to the factors' weights and to every arm (Sherman and Morrison)."""
     factors = posterior.prior.factors[part]
     covariance = posterior.covariance[part]

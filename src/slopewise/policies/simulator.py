@@ -42,17 +42,25 @@ class Played(NamedTuple):
 
 
 def world_of(
-    arms: Arms, means: Floats, words: Words, checkpoints: Ints, variance: float, allowed: Bools | None = None
+    arms: Arms, means: Floats, seeds: Words, checkpoints: Ints, variance: float, allowed: Bools | None = None
 ) -> World:
-    means = np.array(np.broadcast_to(means, (len(words), len(arms))), order="C")
+    means = np.array(np.broadcast_to(means, (len(seeds), len(arms))), order="C")
     allowed = np.ones(len(arms), np.bool_) if allowed is None else np.array(allowed)
     values = gains(arms) * means
     gaps = values[:, allowed].max(axis=1, keepdims=True) - values
-    return World(family_code(arms), variance, means, gaps, allowed, np.array(words), np.array(checkpoints))
+    return World(
+        family=family_code(arms),
+        variance=variance,
+        means=means,
+        gaps=gaps,
+        allowed=allowed,
+        words=np.array(seeds),
+        checkpoints=np.array(checkpoints),
+    )
 
 
 def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Played:
-    """Play every run of `world`. A run's result depends on its word alone, not on its thread."""
+    """Play every run of `world`. A run's result depends on its seed alone, not on its thread."""
     runs = len(world.words)
     marks = len(world.checkpoints)
     outcome = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
@@ -158,6 +166,7 @@ def pull(world: World, counts: Floats, run: int, arm: int, first: int, count: in
 
 @kernel
 def _take_stock(world: World, counts: Floats, outcome: Played, run: int, mark: int) -> None:
+    """Store a run's counts, and its regret at checkpoint number `mark`."""
     regret = 0.0
     for arm in range(counts.shape[1]):
         regret += counts[0, arm] * world.gaps[run, arm]

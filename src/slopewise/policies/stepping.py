@@ -58,11 +58,10 @@ def split_for(step: Step) -> Callable[[Workspace, Split], None]:
         left = open_split(work.tally, split)
         while left > 0:
             variance, rounds = prepare(work)
-            pick = (
-                warm_up(work.tally)
-                if math.isnan(variance)
-                else step(work.structure, work.own, work.tally, variance, rounds)
-            )
+            if math.isnan(variance):
+                pick = warm_up(work.tally)
+            else:
+                pick = step(work.structure, work.own, work.tally, variance, rounds)
             left = grant(work.tally, split, pick, left)
 
     return share_out
@@ -86,7 +85,8 @@ def grant(tally: Tally, split: Split, pick: Pick, left: int) -> int:
     more = min((split.n + MOST_STEPS - 1) // MOST_STEPS, left, split.most[arm] - split.trials[arm])
     split.trials[arm] += more
     tally.pending[arm] += more
-    split.picked[arm], tally.allowed[arm] = reason, split.trials[arm] < split.most[arm]
+    split.picked[arm] = reason
+    tally.allowed[arm] = split.trials[arm] < split.most[arm]
     return int(left - more)
 
 
@@ -97,14 +97,14 @@ def prepare(work: Workspace) -> tuple[float, float]:
     if work.structure.online:
         work.slope[0] = _follow_own_slope(work.structure.slack, work.distances, work.tally)
     tally = work.tally
-    return variance_now(
-        work.structure.family, tally.stated_variance, tally.past_variance, tally.trials, tally.scatter
-    ), rounds
+    family = work.structure.family
+    variance = variance_now(family, tally.stated_variance, tally.past_variance, tally.trials, tally.scatter)
+    return variance, rounds
 
 
 @inner
 def warm_up(tally: Tally) -> Pick:
-    """An unknown variance shows only in repeated pulls of one arm."""
+    """Return a pick while the variance is unknown: it shows only in repeated pulls of one arm."""
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm] and 0 < tally.pulls[arm] < 3:
             return arm, 1, UNTRIED

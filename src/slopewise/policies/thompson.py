@@ -15,7 +15,10 @@ from slopewise.policies.tally import Tally, highest_score
 
 @dataclass(frozen=True)
 class Thompson(Compiled):
-    """Plain Thompson sampling, weighted by payoff. It uses no transfer."""
+    """Thompson sampling: it draws each arm's mean from its posterior, and pulls the best, weighted by payoff.
+
+    Each arm has an uninformative prior of its own. It uses no transfer and no trend, and has no options.
+    """
 
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
         return Routine(thompson_step, None, structure_of(arms, None))
