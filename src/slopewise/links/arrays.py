@@ -62,14 +62,20 @@ def indices(given: ArrayLike, what: str, limit: int) -> Ints:
 
 
 def readings(given: ArrayLike | None, what: str, count: int, gaps: bool = False) -> Floats:
-    """One for each of `count` ids, or one for them all; empty for None. With `gaps`, NaN is none."""
+    """Return one number for each of `count` ids, or one for all; empty for None. `gaps` permits NaN, for none."""
     if given is None:
         return _NONE
     values = numbers(given, what)
     if len(values) != count and np.ndim(given):
         raise InputError(f"there are {count} ids but {len(values)} values of {what}")
-    if (bad := np.abs(values) > LARGEST if gaps else ~(np.abs(values) <= LARGEST)).any():
-        raise InputError(f"{what}[{bad.argmax()}] is {values[bad.argmax()]}, but must be finite{', or NaN' * gaps}")
+    if gaps:
+        bad = np.abs(values) > LARGEST
+        wanted = "finite, or NaN"
+    else:
+        bad = ~(np.abs(values) <= LARGEST)
+        wanted = "finite"
+    if bad.any():
+        raise InputError(f"{what}[{bad.argmax()}] is {values[bad.argmax()]}, but must be {wanted}")
     return values
 
 
@@ -81,6 +87,8 @@ def mask_rows(allowed: ArrayLike, links: Ints, count: int) -> Bools:
             f"not {mask.dtype} of shape {mask.shape}"
         )
     rows: Bools = np.require(mask.reshape(-1, count), requirements=("C", "W"))
-    if not (some := rows.any(axis=1)).all():
-        raise InputError(f"allowed allows nothing{f' for link {links[some.argmin()]}' if mask.ndim == 2 else ''}")
+    has_arm = rows.any(axis=1)
+    if not has_arm.all():
+        where = f" for link {links[has_arm.argmin()]}" if mask.ndim == 2 else ""
+        raise InputError(f"allowed allows nothing{where}")
     return rows

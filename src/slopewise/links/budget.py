@@ -37,9 +37,11 @@ LEAST = -5.0
 SAFEST = 7.0
 MOST = 10.0
 DISTRUSTED = 9.0  # the debt from which a link uses its safest rate, whatever its model says
-FIRST_PRICE, USUAL_MEMORY = 0.1, 200.0  # usual payoffs, times the limit; and records
+FIRST_PRICE = 0.1  # the scale of a loss's price, in usual payoffs, times the limit
+USUAL_MEMORY = 200.0  # records that an account's averages look back
 # Losses that have nothing to do with the rate can pass for a wide cliff, and only a bolder rate tells them apart.
-PROBE, PROBE_EVERY = 2.0, 3.15  # widths by which a choice is bolder, once in so many allowed losses
+PROBE_WIDTHS = 2.0  # widths of the cliff by which a probe is bolder
+LOSSES_PER_PROBE = 3.15  # allowed losses from one probe to the next
 RELIEVED = 8.0  # records that were expected to be lost and were not, after which a link is no longer past help
 RARE = 10_000.0  # records without another, for an outage to count as an exception
 MOST_OUT = 300.0  # choices without an answer, past which the earliest are given up
@@ -62,7 +64,7 @@ class Budget(NamedTuple):
     ladders: Ladders
     margins: Margins
     accounts: Floats  # (links, COLUMNS)
-    spread: Floats  # scratch
+    cross_covariance: Floats  # (SIZE,) scratch, for the signal's covariance with a filter's state
 
 
 def fresh_budget(rates: Rates, links: int, limit: object) -> Budget:
@@ -110,10 +112,10 @@ def choose_within(
 
     price = account[PAYOFF] * FIRST_PRICE / budget.limit * (2 ** _debt_with_pending(account) - 2**LEAST)
     wants_safest = account[WRITTEN_OFF] > 0 or account[DEBT] > DISTRUSTED
-    is_probe = not wants_safest and margins.state[link, CHOICES] % math.ceil(PROBE_EVERY / budget.limit) == 0
+    is_probe = not wants_safest and margins.state[link, CHOICES] % math.ceil(LOSSES_PER_PROBE / budget.limit) == 0
     optimism = OPTIMISM if rates.trended else UNRELATED_OPTIMISM
     chances = rates.scratch[ESTIMATES]
-    foretell(ladders, margins, link, optimism, PROBE if is_probe else 0.0, budget.spread, chances)
+    foretell(ladders, margins, link, optimism, PROBE_WIDTHS if is_probe else 0.0, budget.cross_covariance, chances)
     chosen = -1
     best = -math.inf
     for place in range(len(chances)):
@@ -144,7 +146,7 @@ def record_within(rates: Rates, tracks: Tracks, budget: Budget, link: int, arm: 
         begin(rates, ladders, margins, link)
     worth = sent / (1 + (sent - 1) * burstiness(tracks.state[link]))
     drift(ladders, margins, link, 1.0)
-    learn(ladders, margins, link, ladders.places[arm], worth, won / sent, budget.spread)
+    learn(ladders, margins, link, ladders.places[arm], worth, won / sent, budget.cross_covariance)
 
     _answer_one(account)
     for column, value in ((PAYOFF, rates.gains[arm]), (SENT, sent)):

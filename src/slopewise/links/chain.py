@@ -2,9 +2,9 @@
 
 In the order of `chain_order`, on the scale y = arcsin √p,
 
-    y[k] = offset[k] + slope[k] × y[k − 1] + noise of variance spread[k]
+    y[k] = offset[k] + slope[k] × y[k − 1] + noise[k], whose variance is variance[k]
 
-and a chain is the `(3, K)` array of those rows.
+and a chain is the `(3, K)` array of offsets, slopes and variances.
 """
 
 import math
@@ -16,7 +16,7 @@ from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.trends import falling_order, group_codes
 
-# (offset, slope, spread) before anything is learned. A larger spread tries more rates, and trusts a neighbour less.
+# (offset, slope, variance) before anything is learned. More variance tries more rates, and trusts a neighbour less.
 FIRST_OF_TREND = (1.0, 0.0, 0.2)
 ALONG_TREND = (-0.03, 1.0, 0.15**2)  # a random walk that leans, so a slightly wrong trend rules nothing out
 UNRELATED = (math.pi / 4, 0.0, 0.3)
@@ -38,5 +38,8 @@ def first_chain(arms: Arms) -> Floats:
     """The chain before anything is learned."""
     if arms.family != "bernoulli":
         raise InputError(f"Fleet and the light policy take rewards in [0, 1], not the {arms.family} family")
-    links = [(FIRST_OF_TREND if first else ALONG_TREND) if arms.trend else UNRELATED for first in chain_starts(arms)]
+    if arms.trend:
+        links = [FIRST_OF_TREND if is_first else ALONG_TREND for is_first in chain_starts(arms)]
+    else:
+        links = [UNRELATED] * len(arms)
     return np.array(np.transpose(links), order="C")

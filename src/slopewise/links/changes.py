@@ -32,7 +32,8 @@ def summed(
     if family == BERNOULLI:
         variance = reward_variance(family, (seen_total + 0.5) * share, 1.0) + VARIANCE_FLOOR
     else:
-        variance = reward_variance(family, (seen_total + (0.5 if family == POISSON else 0.0)) / seen, variance)
+        padding = 0.5 if family == POISSON else 0.0
+        variance = reward_variance(family, (seen_total + padding) / seen, variance)
     # These two are `seen` times the excess in standard deviations, and that which is expected of half the shift.
     shift = SHIFT + RARE_SHIFT * math.sqrt(share)
     excess = (total * seen - trials * seen_total) / math.sqrt(max(variance, 1e-300))

@@ -48,22 +48,29 @@ from slopewise.transfer.memory import Memory
 
 T = TypeVar("T")
 NAN = float("nan")
-MOST_RETRIES = 64
+MOST_RETRIES = 64  # the longest retry chain
 SHARED_EPISODES = 256  # that the common prior is fitted to: more are steadier, and follow the fleet more slowly
 LINKS_PER_THREAD = 32_768  # fewer are done sooner than a thread wakes
 
 
 class Fleet:
-    """`size` links over the same arms, each choosing its own rate. Rewards lie in [0, 1].
-
-    Args:
-        history: past episodes, from which every link starts warm.
-        detect_changes: forget as fast as each link's channel moves, and start its episode over when it jumps.
-        share: learn a common prior from the links' finished episodes.
-        max_failure: the share of its trials that a link may lose. It then gets the most throughput within that.
+    """A set of radio links over the same K arms (rates), each choosing its own. Rewards lie in [0, 1].
 
     Links are numbered from 0, and arms go by position. One seed gives one result whatever the
     number of threads. Call a Fleet from one thread at a time.
+
+    Args:
+        arms: the rates. Each one's payoff is its throughput when a packet arrives, and cannot be negative.
+        size: the number of links, at least 1.
+        history: past episodes, from which every link starts warm.
+        seed: makes the choices repeatable. None takes a fresh one.
+        detect_changes: forget as fast as each link's channel moves, and start its episode over when it jumps.
+        share: learn a common prior from the links' finished episodes.
+        max_failure: the share of its trials that a link may lose, strictly between 0 and 1. The link then gets
+            the most throughput within that. It needs arms whose goal is "max".
+
+    Raises:
+        InputError: if an argument is out of range, or the history has another family of rewards than the arms.
 
     >>> fleet = Fleet(Arms([6, 12], payoff=[6, 12]), 3, seed=0)
     >>> picks = fleet.choose([0, 1, 2])
@@ -88,8 +95,8 @@ class Fleet:
             raise InputError(f"a Fleet's payoffs are rates, which cannot be negative: {arms.payoff.min():g}")
         self._detect = checks.one_of(detect_changes, "detect_changes", (True, False))
         self._share = checks.one_of(share, "share", (True, False))
-        words: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
-        self._links = fresh_links(words, count)
+        seeds: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
+        self._links = fresh_links(seeds, count)
         self._tracks = fresh_tracks(size, count)
         self._hints = no_hints(count)
         self._size = size
@@ -100,9 +107,11 @@ class Fleet:
         self._remember(matched(history, arms, listed_only=True), None)
         self._budget = None if max_failure is None else fresh_budget(self._network.rates, size, max_failure)
         self._has_warned = False
-        self._direct = size if max_failure is None else 0  # the links under this can be called for one at a time
+        # Links numbered under this may take the single-link fast paths, which know nothing of a failure limit.
+        self._direct = size if max_failure is None else 0
 
     def __len__(self) -> int:
+        """Return the number of links."""
         return len(self._links.held)
 
     def __repr__(self) -> str:
@@ -110,21 +119,28 @@ class Fleet:
 
     @property
     def arms(self) -> Arms:
+        """The arms that all links share. A pick is a position among them."""
         return self._arms
 
     @property
     def changes(self) -> Ints:
-        """`(size,)` how many changes each link has detected since it was last reset."""
+        """The number of changes that each link has detected since it was last reset: a `(size,)` copy."""
         return self._links.changes.copy()
 
     @property
     def max_failure(self) -> float | None:
+        """The share of its trials that a link may lose, or None if there is no limit."""
         return None if self._budget is None else self._budget.limit
 
     @property
     def over_limit(self) -> Bools:
-        """`(size,)` the links that lose more than `max_failure` even at their safest rate, which they now keep to."""
-        return np.zeros(self._size, np.bool_) if self._budget is None else self._budget.accounts[:, WRITTEN_OFF] > 0
+        """A `(size,)` mask of the links that lose more than `max_failure` even at their safest rate.
+
+        Such a link keeps to its safest rate until it recovers. Without a limit, all are False.
+        """
+        if self._budget is None:
+            return np.zeros(self._size, np.bool_)
+        return self._budget.accounts[:, WRITTEN_OFF] > 0
 
     def choose(
         self,
@@ -134,12 +150,22 @@ class Fleet:
         now: ArrayLike | None = None,
         hints: ArrayLike | None = None,
     ) -> Ints:
-        """The position of an arm for each id.
+        """Return the arm that each link should send at next.
 
         Args:
-            allowed: booleans, `(K,)` or `(len(ids), K)`.
+            ids: the links' numbers, a flat array of integers from 0 to `size - 1`.
+            allowed: booleans that mark the arms to choose among: `(K,)` for all ids, or `(len(ids), K)`.
             now: seconds on any steady clock, one number or one per id. A link that has been idle grows unsure.
-            hints: a reading per id, such as its last acknowledgement's SNR, on any scale; NaN for none.
+                It has no effect without `detect_changes`.
+            hints: a reading per id (or one for all), such as the last acknowledgement's SNR, on any scale.
+                NaN stands for none.
+
+        Returns:
+            The arms' positions, `(len(ids),)` integers.
+
+        Raises:
+            InputError: if an argument has the wrong shape or is out of range, `allowed` leaves a link no arm,
+                or there are hints and the arms' goal is not "max".
         """
         given: Any = ids
         link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
@@ -162,16 +188,32 @@ class Fleet:
         now: ArrayLike | None = None,
         hints: ArrayLike | None = None,
     ) -> Ints:
-        """`(len(ids), length)` positions: what `choose` gives, and then the rates to retry at.
+        """Return a retry chain for each link: the arm that `choose` gives, and then the arms to retry at.
 
         With a trend each pays less than the one before; in a chain of three or more the last is the surest.
+
+        Args:
+            ids: the links' numbers, a flat array of integers from 0 to `size - 1`.
+            length: the number of arms in each chain, from 1 to 64.
+            allowed: booleans that mark the arms to choose among: `(K,)` for all ids, or `(len(ids), K)`.
+            now: seconds on any steady clock, one number or one per id. A link that has been idle grows unsure.
+                It has no effect without `detect_changes`.
+            hints: a reading per id (or one for all), such as the last acknowledgement's SNR, on any scale.
+                NaN stands for none.
+
+        Returns:
+            The arms' positions, `(len(ids), length)` integers.
+
+        Raises:
+            InputError: if an argument has the wrong shape or is out of range, `allowed` leaves a link no arm,
+                or there are hints and the arms' goal is not "max".
         """
         links = indices(ids, "ids", self._size)
         mask = self._network.everything if allowed is None else mask_rows(allowed, links, self._count)
         times = self._times(now, len(links))
-        heard = readings(hints, "hints", len(links), gaps=True)
+        hint_values = readings(hints, "hints", len(links), gaps=True)
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
-        if len(heard) and not self._maximises:
+        if len(hint_values) and not self._maximises:
             raise InputError("hints are for arms whose goal is 'max'")
         choose = unchecked(choose_links if self._budget is None else choose_limited_links)
 
@@ -179,10 +221,11 @@ class Fleet:
             network = self._network
             if thread:
                 network = network._replace(rates=network.rates._replace(scratch=np.empty_like(network.rates.scratch)))
-            choose(network, self._budget, links, mask, allowed is not None, times, heard, picks, low, high)
+            choose(network, self._budget, links, mask, allowed is not None, times, hint_values, picks, low, high)
 
-        is_serial = len(heard) or self._budget is not None  # links then share what they learn, or their scratch
-        _spread(work, links, 1 if is_serial else _threads_for(links))
+        # With hints, links share what they learn; with a limit, they share their scratch.
+        is_serial = len(hint_values) or self._budget is not None
+        _run_in_threads(work, links, 1 if is_serial else _threads_for(links))
         return picks
 
     def record(
@@ -194,10 +237,23 @@ class Fleet:
         *,
         now: ArrayLike | None = None,
     ) -> None:
-        """Report `rewards` out of `trials` on each link's pick. A link may come more than once.
+        """Record the outcomes of links' picks: `rewards` out of `trials` on each.
 
         The trials of one record may fail together. For a chain, give `picks`, `rewards` and `trials` its shape,
-        with 0 trials for a rate that was not reached.
+        `(len(ids), length)`, with 0 trials for a rate that was not reached.
+
+        Args:
+            ids: the links' numbers, from 0 to `size - 1`. A link may come more than once.
+            picks: the position of the arm that each one used, `(len(ids),)`.
+            rewards: each one's total reward, such as the packets that arrived, from 0 to its trials; `(len(ids),)`.
+            trials: the packets sent, as whole numbers: one for all ids, or one per id.
+            now: seconds on the clock that `choose` is given, one number or one per id.
+
+        Raises:
+            InputError: if an argument has the wrong shape or is out of range. Nothing is then recorded.
+
+        Warns:
+            UserWarning: the first time that a link is found to exceed `max_failure` even at its safest rate.
         """
         given: Any = ids
         link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
@@ -230,6 +286,7 @@ class Fleet:
         self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times)
 
     def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats) -> None:
+        """Check a batch of records against each other, take them in, and learn from the episodes that they end."""
         sent = numbers(trials, "trials")
         for what, values in (("picks", arms), ("rewards", won), ("trials", sent if np.ndim(trials) else won)):
             if len(values) != len(links):
@@ -237,7 +294,8 @@ class Fleet:
         if (place := first_impossible(won, sent)) >= 0:
             count = checks.whole(sent[place % len(sent)], f"trials[{place}]")
             checks.number(won[place], f"rewards[{place}], out of {counted(count, 'trial')},", 0, count)
-        threads = 1 if self._hints.scale[WIDTH] or self._budget is not None else _threads_for(links)
+        is_serial = self._hints.scale[WIDTH] or self._budget is not None
+        threads = 1 if is_serial else _threads_for(links)
         while len(self._closed) < threads:
             self._closed.append(
                 Closed(np.zeros((SHARED_EPISODES, 3, self._count)), np.zeros(SHARED_EPISODES, np.int64))
@@ -248,7 +306,7 @@ class Fleet:
                 self._network, self._budget, links, arms, won, sent, times, self._closed[thread], low, high
             )
 
-        closed = _spread(work, links, threads)
+        closed = _run_in_threads(work, links, threads)
         if self._share and any(closed):
             parts = [(ring.counts[:n], ring.places[:n]) for ring, n in zip(self._closed, closed, strict=False)]
             counts, places = map(np.concatenate, zip(*parts, strict=True))
@@ -263,38 +321,69 @@ class Fleet:
         warnings.warn(f"{cause}. `over_limit` shows such links; this is said only once", stacklevel=4)
 
     def reset(self, ids: ArrayLike) -> None:
-        """End these links' episodes. What they saw is shared, and they start again from the common prior."""
+        """End these links' episodes, so that they start again from the common prior.
+
+        With `share`, what they saw goes toward that prior.
+
+        Args:
+            ids: the links' numbers, a flat array of integers from 0 to `size - 1`.
+
+        Raises:
+            InputError: if an id is not a link's number.
+        """
         chosen = np.unique(indices(ids, "ids", self._size))
         links = self._links
-        finished = counts_in(links.cells[chosen[links.cells[chosen, :, 0].any(axis=1)][-SHARED_EPISODES:]])
+        has_trials = links.cells[chosen, :, 0].any(axis=1)
+        finished = counts_in(links.cells[chosen[has_trials][-SHARED_EPISODES:]])
         for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
             values[chosen] = 0
         tracks = self._tracks
-        tracks.left[chosen], tracks.recent[chosen], tracks.state[chosen] = fresh_tracks(1, self._count)
-        for values in () if self._budget is None else (*self._budget.margins, self._budget.accounts):
-            values[chosen] = 0
+        fresh = fresh_tracks(1, self._count)
+        tracks.left[chosen] = fresh.left
+        tracks.recent[chosen] = fresh.recent
+        tracks.state[chosen] = fresh.state
+        if self._budget is not None:
+            for values in (*self._budget.margins, self._budget.accounts):
+                values[chosen] = 0
         if self._share:
             self._learn(finished)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
+        """Write a snapshot of all state, the random state too, for `Fleet.load`.
+
+        Args:
+            path: the file to write. If writing fails, a file that is already there stays whole.
+
+        Raises:
+            StorageError: if the file cannot be written.
+        """
         write_fleet(
             path,
             SavedFleet(
-                self._arms,
-                self._detect,
-                self._share,
-                self._links,
-                self._tracks,
-                self._hints,
-                self._memory,
-                self._budget,
+                arms=self._arms,
+                detect_changes=self._detect,
+                share=self._share,
+                links=self._links,
+                tracks=self._tracks,
+                hints=self._hints,
+                memory=self._memory,
+                budget=self._budget,
             ),
         )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fleet":
-        """The fleet that was saved at `path`. It goes on exactly as that one would have."""
+        """Return the fleet that a snapshot holds.
+
+        Args:
+            path: a file that `Fleet.save` wrote.
+
+        Returns:
+            A fleet that goes on exactly as the saved one would have.
+
+        Raises:
+            StorageError: if the file cannot be read, is damaged, is not a fleet, or is from a newer slopewise.
+        """
         saved = read_fleet(path)
         fleet = cls(saved.arms, len(saved.links.held), detect_changes=saved.detect_changes, share=saved.share)
         fleet._resume(saved)
@@ -308,9 +397,11 @@ class Fleet:
         self._remember(kept.history(), kept.transfer)
         self._memory.finished = kept.finished
         self._memory.unlearned = kept.unlearned
-        self._budget, self._direct = saved.budget, self._size if saved.budget is None else 0
+        self._budget = saved.budget
+        self._direct = self._size if saved.budget is None else 0
 
     def _remember(self, past: History, transfer: Transfer | None) -> None:
+        """Start the memory of episodes from `past`, and build the network that the kernels are given."""
         source = Chain()
         everything = np.ones((1, self._count), np.bool_)
         self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, self._size // 2))
@@ -319,17 +410,22 @@ class Fleet:
         self._network = Network(rates, self._links, self._tracks, self._hints, everything, bool(self._detect))
 
     def _learn(self, episodes: Floats) -> None:
+        """Add finished episodes' `(n, 3, K)` counts to the memory, and adopt the prior if it is fitted anew."""
         before = self._memory.transfer
         self._memory.add([Past(self._arms, counts.copy(), PeriodLog()) for counts in episodes[-SHARED_EPISODES:]])
         if self._memory.transfer is not before:
             self._network = self._network._replace(rates=rates_of(self._arms, self._memory.transfer))
 
     def _times(self, now: ArrayLike | None, count: int) -> Floats:
-        return readings(now, "now", count)[: None if self._detect else 0]
+        """Return the checked times, or none if changes are not detected."""
+        times = readings(now, "now", count)
+        return times if self._detect else times[:0]
 
 
 def _threads_for(links: Ints) -> int:
-    return 1 if len(links) < 2 * LINKS_PER_THREAD else min(thread_count(), len(links) // LINKS_PER_THREAD)
+    if len(links) < 2 * LINKS_PER_THREAD:
+        return 1
+    return min(thread_count(), len(links) // LINKS_PER_THREAD)
 
 
 @cache
@@ -338,7 +434,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "slopewise")
 
 
-def _spread(work: Callable[[int, int, int], T], links: Ints, threads: int) -> list[T]:
+def _run_in_threads(work: Callable[[int, int, int], T], links: Ints, threads: int) -> list[T]:
     """Give each thread a range of link numbers, so that no two touch one link."""
     if threads == 1:
         return [work(0, 0, 2**62)]

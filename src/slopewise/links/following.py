@@ -34,7 +34,8 @@ NEEDS_FOLLOWING = "`now` and `hint` need `detect_changes`, and an episode withou
 LARGEST = 1e100  # of a time or a reading, so that squares stay finite
 # Among periods. Faster fading finds an arm that has improved sooner, and keeps trying worse ones.
 FADING = 1 / 8  # the most that one period ages the earlier ones by
-JUMP, AFTER_JUMP = 4.0, 0.1  # standard deviations that make a period a break with the past, and what is kept of that
+JUMP_STDS = 4.0  # standard deviations that make a period a break with the past
+KEPT_AFTER_JUMP = 0.1  # the share of that past which is kept
 JUMP_WINDOW = 32  # periods that the latest is compared with
 
 
@@ -55,7 +56,10 @@ def fresh_watch(arms: int) -> Watch:
 
 
 class Follower(Chooser):
-    """Only rewards in [0, 1] have losses that come together, or hints. Other families have the clock alone."""
+    """A chooser that forgets and detects changes.
+
+    Only rewards in [0, 1] have losses that come together, or hints. Other families have the clock alone.
+    """
 
     fades = True
 
@@ -76,8 +80,10 @@ class Follower(Chooser):
         time = _checked_time(now)
         if self._has_periods(None):
             raise InputError(NEEDS_FOLLOWING)
-        reading = math.nan if hint is None or hint != hint else checks.number(hint, "hint", -LARGEST, LARGEST)
-        if reading == reading and (self._rates is None or self.arms.goal != "max"):
+        reading = math.nan
+        if not (hint is None or hint != hint):  # NaN, which differs from itself, stands for none too
+            reading = checks.number(hint, "hint", -LARGEST, LARGEST)
+        if not math.isnan(reading) and (self._rates is None or self.arms.goal != "max"):
             raise InputError("a hint is for rewards in [0, 1] whose goal is 'max'")
         if self._rates is not None:
             prepare(self._rates, watch.tracks, watch.hints, 0, watch.faded, time, reading)
@@ -88,8 +94,10 @@ class Follower(Chooser):
         watch = self.watch
         mask = self.offered if allowed is None else allowed
         tracked = self._climbs and not self.by_period and watch.tracks.left[0] > 0
-        if tracked and self._rates and (arm := climbing_choice(self._rates, watch.tracks, watch.hints, mask)) >= 0:
-            return arm, 1, PROMISING
+        if tracked and self._rates:
+            arm = climbing_choice(self._rates, watch.tracks, watch.hints, mask)
+            if arm >= 0:
+                return arm, 1, PROMISING
         return super().pick(allowed)
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
@@ -118,7 +126,8 @@ class Follower(Chooser):
             total = share * total
             scatter = share * scatter
         seen = watch.faded[0, arm], watch.faded[1, arm]
-        if (over := changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)) and self._rates:
+        over = changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)
+        if over and self._rates:
             count_change(self._rates, watch.tracks, watch.faded)
         return (trials, total, scatter), over
 
@@ -135,8 +144,10 @@ class Follower(Chooser):
             _add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
 
     def grounds(self) -> tuple[Floats, Transfer]:
-        if self._climbs and not self.by_period and (recent := self._recent_counts()) is not None:
-            return recent, NOTHING  # the ladder takes nothing from history
+        if self._climbs and not self.by_period:
+            recent = self._recent_counts()
+            if recent is not None:
+                return recent, NOTHING  # the ladder takes nothing from history
         return super().grounds()
 
     def _recent_counts(self) -> Floats | None:
@@ -178,9 +189,9 @@ class Follower(Chooser):
         watch.aged = log.count
         if len(effects) > 3:
             usual_gap = math.hypot(effects[:-1].std(), likelihood.effect_errors[0, log.count - 1])
-            if abs(effects[-1] - effects[:-1].mean()) > JUMP * usual_gap:
-                log.ages[-1] -= math.log(AFTER_JUMP)
-                log.clock -= math.log(AFTER_JUMP)
+            if abs(effects[-1] - effects[:-1].mean()) > JUMP_STDS * usual_gap:
+                log.ages[-1] -= math.log(KEPT_AFTER_JUMP)
+                log.clock -= math.log(KEPT_AFTER_JUMP)
         self.forget_panel()
 
 

@@ -12,9 +12,20 @@ from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Floats
 
 BINS = 128
-LOW, WIDTH, STRAYS, JUDGED, SHORTFALL, SAMPLED, LEAST, MOST, SCALE_ENTRIES = range(9)
+# The entries of `Hints.scale`.
+LOW = 0  # the reading at the first bin
+WIDTH = 1  # of one bin
+STRAYS = 2  # readings off the scale since it last widened
+JUDGED = 3  # records on which the readings have been judged, up to JUDGING_MEMORY
+SHORTFALL = 4  # how far their forecasts fall short of being useful, on average; negative if they are useful
+SAMPLED = 5  # readings taken into the first samples
+LEAST = 6  # the lowest reading of the current sample
+MOST = 7  # its highest
+SCALE_ENTRIES = 8  # the number of entries
 MOST_STRAYS = 8  # readings off the scale before it widens: fewer let one wild reading blur all the rest
-SAMPLE, SAMPLES, FEWEST_BINS = 64, 8, 8  # the first samples of readings have to span so many bins, or it narrows
+SAMPLE_SIZE = 64  # readings in a sample
+SAMPLES = 8  # samples, at the start, on which the scale's width is checked
+FEWEST_BINS = 8  # that each of those has to span, or the scale narrows
 # A link's own part: its readings smoothed at three speeds, how badly each foretold the next, and the rest.
 SMOOTHED = 0
 ERRORS = 3
@@ -27,16 +38,20 @@ LATEST = 10
 HEARD = 11
 USUAL = 12
 OWN = 13
-QUICKEST, SLOWING = 0.9, 6.1  # a reading's weight at the first speed, and what that is divided by for each next
+QUICKEST = 0.9  # a reading's weight at the first speed
+SLOWING = 6.1  # what that weight is divided by for each next speed
 HASTE = 0.013  # how much better a slower speed has to foretell
 ERROR_MEMORY = 50.0  # readings
-BLUR, MOST_BLUR = 0.62, 12.0  # an outcome counts for readings within this many of their errors, and bins
+BLUR = 0.62  # an outcome counts for readings within this many of their errors
+MOST_BLUR = 12.0  # the limit of that reach, in bins
 MEMORY = 3200.0  # records at one reading over which its counts fall by a factor e
 OFFSET_STEP = 0.015  # errors of a reading, per unit of squared error that a neighbouring reading would have saved
 # Readings are used if they leave under this share of what a link's throughput varies by, or if that hardly varies.
 UNEXPLAINED = 0.85
 STILL = 0.02
-FEWEST_JUDGED, JUDGING_MEMORY, USUAL_MEMORY = 100, 2000.0, 200.0  # records
+FEWEST_JUDGED = 100  # records on which readings are judged before they are used
+JUDGING_MEMORY = 2000.0  # records that the judgement looks back
+USUAL_MEMORY = 200.0  # records that a link's usual throughput looks back
 
 
 class Hints(NamedTuple):
@@ -62,8 +77,10 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
     best = 0
     span = BINS * scale[WIDTH]
     if reading != own[LATEST] or own[HEARD] or not own[READINGS]:
-        own[LATEST], own[HEARD], own[READINGS] = reading, 0.0, min(own[READINGS] + 1, ERROR_MEMORY)
-        if scale[SAMPLED] < SAMPLE * SAMPLES:
+        own[LATEST] = reading
+        own[HEARD] = 0.0
+        own[READINGS] = min(own[READINGS] + 1, ERROR_MEMORY)
+        if scale[SAMPLED] < SAMPLE_SIZE * SAMPLES:
             _narrow(hints, reading)
             span = BINS * scale[WIDTH]
         if not 0 <= reading - own[OFFSET] - scale[LOW] < span:
@@ -85,13 +102,14 @@ def hear(hints: Hints, own: Floats, reading: float) -> None:
 def _narrow(hints: Hints, reading: float) -> None:
     """Start again if the first two readings, which set the width, prove to have been far apart."""
     scale = hints.scale
-    first = hints.scale[SAMPLED] % SAMPLE == 0
-    scale[LEAST], scale[MOST] = (
-        reading if first else min(scale[LEAST], reading),
-        reading if first else max(scale[MOST], reading),
-    )
+    if scale[SAMPLED] % SAMPLE_SIZE == 0:  # a new sample begins
+        scale[LEAST] = reading
+        scale[MOST] = reading
+    else:
+        scale[LEAST] = min(scale[LEAST], reading)
+        scale[MOST] = max(scale[MOST], reading)
     scale[SAMPLED] += 1
-    if scale[SAMPLED] % SAMPLE == 0 and 0 < scale[MOST] - scale[LEAST] < FEWEST_BINS * scale[WIDTH]:
+    if scale[SAMPLED] % SAMPLE_SIZE == 0 and 0 < scale[MOST] - scale[LEAST] < FEWEST_BINS * scale[WIDTH]:
         scale[WIDTH] = 4 * (scale[MOST] - scale[LEAST]) / BINS
         scale[LOW] = (scale[LEAST] + scale[MOST] - BINS * scale[WIDTH]) / 2
         scale[JUDGED] = 0.0

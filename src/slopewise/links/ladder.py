@@ -14,7 +14,11 @@ from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Bools, Ints
 from slopewise.links.light import Rates
 
-ESTIMATES, FLOORS, TRIALS, TOTALS = range(4)  # the rows of scratch, by place in the chain
+# The rows of scratch, by place in the chain.
+ESTIMATES = 0
+FLOORS = 1
+TRIALS = 2
+TOTALS = 3
 RUNG = 0.87  # an untried rate's delivery, as a share of the one below: more climbs sooner, and falls off more often
 SKEW = 0.026  # the bound of a rate that has only failed, per nat and trial: more returns to it sooner
 

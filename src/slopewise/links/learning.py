@@ -14,7 +14,7 @@ from slopewise.transfer.base import Learner
 
 # Raising these trusts few episodes less: safer, and slower to gain.
 FEWEST_EPISODES = 4
-FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's spread counts as
+FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's variance counts as
 FIRST_LINK = (0.1, 0.85, 0.03)
 PASSES = 20
 LEAST_SPREAD = 0.002

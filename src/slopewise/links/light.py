@@ -33,12 +33,17 @@ HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, 
 
 @dataclass(frozen=True)
 class Light(Compiled):
-    """What a Fleet runs on a steady link, for rewards in [0, 1]. A step costs K, where the default's costs K × 32."""
+    """The policy that a Fleet runs on a steady link, for rewards in [0, 1].
+
+    It picks the highest upper confidence bound under a chain prior, in which each arm's mean depends on its
+    neighbour's. A step costs K for K arms, where the default's costs K × 32. It has no options.
+    """
 
     usable_parts = frozenset({ChainPrior})
 
     @property
     def learner(self) -> Learner:
+        """The learner that `transfer="auto"` stands for: one that fits the chain prior to a history."""
         return Chain()
 
     def routine(self, arms: Arms, transfer: Transfer, fading: bool) -> Routine:
@@ -62,9 +67,15 @@ def rates_of(arms: Arms, transfer: Transfer) -> Rates:
     first = first_chain(arms)
     learned = transfer.part(ChainPrior)
     chains = np.array([first if learned is None else learned.chain, first])
-    flags = learned is not None, arms.trend is not None
     return Rates(
-        sign_of(arms), gains(arms), chain_order(arms), chain_starts(arms), chains, *flags, np.zeros((5, len(arms)))
+        sign=sign_of(arms),
+        gains=gains(arms),
+        order=chain_order(arms),
+        starts=chain_starts(arms),
+        chains=chains,
+        learned=learned is not None,
+        trended=arms.trend is not None,
+        scratch=np.zeros((5, len(arms))),
     )
 
 
@@ -79,9 +90,9 @@ def light_step(structure: Structure, rates: Rates, tally: Tally, variance: float
 
 @inner
 def light_choice(
-    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, word: np.uint64
+    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, seed: np.uint64
 ) -> tuple[int, int]:
-    """The arm and its hold. `pulls` is trials + pending, and `word` breaks ties."""
+    """The arm and its hold. `pulls` is trials + pending, and `seed` breaks ties."""
     log_t = math.log(1 + _read(rates, trials, totals, pulls))
     width = WIDTH * math.sqrt(1 + log_t)
     guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
@@ -106,7 +117,7 @@ def light_choice(
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
             continue
         upper = rates.sign * rates.scratch[3, place]
-        value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(word, arm) - 1))
+        value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(seed, arm) - 1))
         if chosen < 0 or value > best:
             chosen = arm
             best = value

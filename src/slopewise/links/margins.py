@@ -17,7 +17,8 @@ from slopewise.compiled.jit import inner, vector_call
 from slopewise.compiled.types import Floats, Ints
 from slopewise.links.light import Rates
 
-SPAN, SLOPE = 24.0, 1.7  # from a ladder's lowest threshold to its highest; and the logistic's, to match a Gaussian
+SPAN = 24.0  # the signal from a ladder's lowest threshold to its highest
+SLOPE = 1.7  # the logistic's, to match a Gaussian
 # For each filter: how far the fade moves in one record, and the records in which it reverts.
 STEPS = (0.004, 0.04, 0.2, 0.55)
 REVERSIONS = (3000.0, 1000.0, 300.0, 40.0)
@@ -48,15 +49,28 @@ FIRST_STRAY_LOSS = 0.5
 MOST_STRAY_LOSS = 1.5
 LOWEST_CEILING = 0.3
 HIGHEST_CEILING = 0.9999
-SCORE_MEMORY, OUTDATED = 200.0, 8.0  # records that a score looks back; nats behind at which a filter is set anew
-OPTIMISM, UNRELATED_OPTIMISM = 0.8, 2.0  # standard deviations of its offsets that a rate is credited with
-SMOOTHING, READING_MEMORY, WILD = (0.4, 0.08), 500.0, 5.0  # a new reading's weights; and deviations at which it is cut
+SCORE_MEMORY = 200.0  # records that a score looks back
+OUTDATED = 8.0  # nats behind at which a filter is set anew
+OPTIMISM = 0.8  # standard deviations of its offsets that a rate is credited with
+UNRELATED_OPTIMISM = 2.0  # the same, for rates without a trend
+SMOOTHING = (0.4, 0.08)  # a new reading's weight in each smoothed one
+READING_MEMORY = 500.0  # readings that their mean and variance look back
+WILD = 5.0  # standard deviations from that mean at which a reading is clipped
 FIRST_READINGS = 5  # from which their level and scale are taken, so that one of them may be wild
-LAGS, LAG_MEMORY = 32, 100.0  # the choices that feedback may be late by, and the records that show how late it is
+LAGS = 32  # the choices that feedback may be late by
+LAG_MEMORY = 100.0  # the records that show how late it is
 # The columns of a link's state.
 WIDTHS = 0
 SCORES = FILTERS
-CEILING, CHOICES, READINGS, LATEST, ANCHOR, CUT, USUAL, VARIANCE, SMOOTHED = range(2 * FILTERS, 2 * FILTERS + 9)
+CEILING = 2 * FILTERS  # the chance of arriving far from the cliff; 0 until the link has begun
+CHOICES = CEILING + 1  # the number made so far
+READINGS = CEILING + 2  # the number taken in, up to READING_MEMORY
+LATEST = CEILING + 3  # the latest reading, as it was given
+ANCHOR = CEILING + 4  # the median of the first readings, from which later ones are measured
+CUT = CEILING + 5  # the latest reading, clipped
+USUAL = CEILING + 6  # the readings' mean
+VARIANCE = CEILING + 7  # their variance
+SMOOTHED = CEILING + 8  # the first of the smoothed readings
 FIRSTS = SMOOTHED + len(SMOOTHING)
 COLUMNS = FIRSTS + FIRST_READINGS
 
@@ -94,12 +108,12 @@ def ladders_of(rates: Rates, limit: float) -> Ladders:
     first_ceiling = 1 - FIRST_STRAY_LOSS * min(limit, 0.1)
     lowest_ceiling = max(1 - MOST_STRAY_LOSS * limit, LOWEST_CEILING)
     return Ladders(
-        rung * (np.arange(count) - starts[ladder]),
-        starts[ladder],
-        np.argsort(rates.order),
-        priors,
-        first_ceiling,
-        lowest_ceiling,
+        thresholds=rung * (np.arange(count) - starts[ladder]),
+        feet=starts[ladder],
+        places=np.argsort(rates.order),
+        priors=priors,
+        first_ceiling=first_ceiling,
+        lowest_ceiling=lowest_ceiling,
     )
 
 
@@ -155,7 +169,8 @@ def read(margins: Margins, link: int, reading: float) -> None:
         if state[READINGS] == FIRST_READINGS:
             _scale_readings(margins, link)
     elif is_news:
-        state[LATEST], state[READINGS] = reading, min(state[READINGS] + 1, READING_MEMORY)
+        state[LATEST] = reading
+        state[READINGS] = min(state[READINGS] + 1, READING_MEMORY)
         reach = WILD * math.sqrt(state[VARIANCE])
         apart = min(max(reading - state[ANCHOR] - state[USUAL], -reach), reach)
         state[CUT] = state[USUAL] + apart
@@ -203,24 +218,29 @@ def _bound_weights(margins: Margins, link: int) -> None:
 
 
 @inner
-def _signal(margins: Margins, link: int, which: int, row: Floats, spread: Floats) -> tuple[float, float]:
-    """A filter's mean and variance at these readings. `spread` gets its covariance with each part of the state."""
+def _signal(margins: Margins, link: int, which: int, row: Floats, cross_covariance: Floats) -> tuple[float, float]:
+    """Return a filter's mean and variance of the signal at these readings.
+
+    `cross_covariance` is filled with the signal's covariance with each component of the state.
+    """
     mean = variance = 0.0
     for i in range(SIZE):
-        spread[i] = 0.0
+        cross_covariance[i] = 0.0
         for j in range(SIZE):
-            spread[i] += margins.covariances[link, which, i, j] * (row[j] if j >= WEIGHTS else 1.0)
+            cross_covariance[i] += margins.covariances[link, which, i, j] * (row[j] if j >= WEIGHTS else 1.0)
         weight = row[i] if i >= WEIGHTS else 1.0
         mean = mean + weight * margins.means[link, which, i]
-        variance = variance + weight * spread[i]
+        variance = variance + weight * cross_covariance[i]
     return mean, max(variance, 0.0)
 
 
 @inner
 def _leader(state: Floats) -> int:
+    """Return the filter with the least recent log loss."""
     best = 0
     for which in range(FILTERS):
-        best = which if state[SCORES + which] < state[SCORES + best] else best
+        if state[SCORES + which] < state[SCORES + best]:
+            best = which
     return best
 
 
@@ -240,7 +260,13 @@ def _lag(margins: Margins, link: int, place: int) -> int:
 
 @vector_call
 def foretell(
-    ladders: Ladders, margins: Margins, link: int, optimism: float, widths: float, spread: Floats, chances: Floats
+    ladders: Ladders,
+    margins: Margins,
+    link: int,
+    optimism: float,
+    widths: float,
+    cross_covariance: Floats,
+    chances: Floats,
 ) -> None:
     """Each place's chance of arriving now, at the latest readings, if the signal were some `widths` stronger."""
     state = margins.state[link]
@@ -248,15 +274,22 @@ def foretell(
     count = len(chances)
     which = _leader(state)
     lag = _lag(margins, link, -1)
-    mean, variance = _signal(margins, link, which, margins.sent[link, int(state[CHOICES]) % LAGS], spread)
+    mean, variance = _signal(margins, link, which, margins.sent[link, int(state[CHOICES]) % LAGS], cross_covariance)
     mean -= margins.means[link, which, FADE] * min(lag / REVERSIONS[which], 1.0)
     mean += widths * state[WIDTHS + which]
     variance += lag * STEPS[which] ** 2 + state[WIDTHS + which] ** 2
     for place in range(count):
         foot = count + ladders.feet[place]
-        doubt = offsets[1, place] + offsets[1, foot]
-        margin = mean + offsets[0, place] + offsets[0, foot] - ladders.thresholds[place] + optimism * math.sqrt(doubt)
-        chances[place] = state[CEILING] / (1 + math.exp(min(-SLOPE * margin / math.sqrt(variance + doubt), 50.0)))
+        offset_variance = offsets[1, place] + offsets[1, foot]
+        margin = (
+            mean
+            + offsets[0, place]
+            + offsets[0, foot]
+            - ladders.thresholds[place]
+            + optimism * math.sqrt(offset_variance)
+        )
+        exponent = min(-SLOPE * margin / math.sqrt(variance + offset_variance), 50.0)
+        chances[place] = state[CEILING] / (1 + math.exp(exponent))
 
 
 @vector_call
@@ -281,7 +314,7 @@ def drift(ladders: Ladders, margins: Margins, link: int, records: float) -> None
 
 @vector_call
 def learn(
-    ladders: Ladders, margins: Margins, link: int, place: int, trials: float, rate: float, spread: Floats
+    ladders: Ladders, margins: Margins, link: int, place: int, trials: float, rate: float, cross_covariance: Floats
 ) -> None:
     """Take in that this share of so many independent trials arrived."""
     state = margins.state[link]
@@ -295,26 +328,26 @@ def learn(
         fits = margins.sent[link, (latest - lag) % LAGS, 0] == place
         margins.lateness[link, lag] += (fits - margins.lateness[link, lag]) / LAG_MEMORY
     own = offsets[0, place] + offsets[0, foot] - ladders.thresholds[place]
-    doubt = offsets[1, place] + offsets[1, foot]
+    offset_variance = offsets[1, place] + offsets[1, foot]
     for which in range(FILTERS):
-        mean, variance = _signal(margins, link, which, row, spread)
+        mean, variance = _signal(margins, link, which, row, cross_covariance)
         width = state[WIDTHS + which]
-        whole = width**2 + variance + doubt
-        z = min(max(SLOPE * (mean + own) / math.sqrt(whole), -12.0), 12.0)
+        total_variance = width**2 + variance + offset_variance
+        z = min(max(SLOPE * (mean + own) / math.sqrt(total_variance), -12.0), 12.0)
         clear = 1 / (1 + math.exp(-z))
         chance = ceiling * clear
-        slope = ceiling * clear * (1 - clear) * SLOPE / math.sqrt(whole)
+        slope = ceiling * clear * (1 - clear) * SLOPE / math.sqrt(total_variance)
         # The best linear estimate from the share that arrived, whose trials have the unknown signal in common.
-        noise = chance * (1 - chance) / trials + (1 - 1 / trials) * slope**2 * (variance + doubt)
+        noise = chance * (1 - chance) / trials + (1 - 1 / trials) * slope**2 * (variance + offset_variance)
         step = slope * (rate - chance) / noise
-        narrowing = min(slope**2 / noise, 0.9 / (variance + doubt))
+        narrowing = min(slope**2 / noise, 0.9 / (variance + offset_variance))
         for i in range(SIZE):
-            margins.means[link, which, i] += spread[i] * step
+            margins.means[link, which, i] += cross_covariance[i] * step
             for j in range(SIZE):
-                margins.covariances[link, which, i, j] -= spread[i] * spread[j] * narrowing
+                margins.covariances[link, which, i, j] -= cross_covariance[i] * cross_covariance[j] * narrowing
         score = -rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
         state[SCORES + which] = state[SCORES + which] * (1 - 1 / SCORE_MEMORY) + score
-        pull = (rate - chance) * (1 - clear) / (1 - chance) * z * width**2 / whole
+        pull = (rate - chance) * (1 - clear) / (1 - chance) * z * width**2 / total_variance
         state[WIDTHS + which] = min(max(width * math.exp(-WIDTH_RATE * pull), NARROWEST), WIDEST)
         if which == leader:
             for k in (place, foot):
@@ -334,7 +367,8 @@ def _catch_up(margins: Margins, link: int) -> None:
     leader = _leader(margins.state[link])
     for which in range(leader):
         if state[SCORES + which] > state[SCORES + leader] + OUTDATED:
-            state[SCORES + which], state[WIDTHS + which] = state[SCORES + leader] + OUTDATED / 2, state[WIDTHS + leader]
+            state[SCORES + which] = state[SCORES + leader] + OUTDATED / 2
+            state[WIDTHS + which] = state[WIDTHS + leader]
             means = margins.means[link, which]
             covariances = margins.covariances[link, which]
             for i in range(SIZE):

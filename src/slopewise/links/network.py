@@ -38,30 +38,30 @@ class Links(NamedTuple):
     unforgotten: Floats
     held: NDArray[np.int32]
     hold: Floats  # trials left on the held arm
-    words: Words
+    rng: Words  # each link's random state
     changes: Ints
     unprobed: Floats  # trials since the last probe, with those that are left on the held arm
     pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 
-def fresh_links(words: Words, arms: int) -> Links:
-    size = len(words)
+def fresh_links(seeds: Words, arms: int) -> Links:
+    size = len(seeds)
     room = np.zeros(size * arms * 4 + 4)
     cells = room[-room.ctypes.data // 8 % 4 :][: size * arms * 4].reshape(size, arms, 4)
     return Links(
-        cells,
-        np.zeros(size),
-        np.zeros(size, np.int32),
-        np.zeros(size),
-        words,
-        np.zeros(size, np.int64),
-        np.zeros(size),
-        np.zeros((size, arms)),
+        cells=cells,
+        unforgotten=np.zeros(size),
+        held=np.zeros(size, np.int32),
+        hold=np.zeros(size),
+        rng=seeds,
+        changes=np.zeros(size, np.int64),
+        unprobed=np.zeros(size),
+        pending=np.zeros((size, arms)),
     )
 
 
 def counts_in(cells: Floats) -> Floats:
-    """`(links, 3, K)`, as episodes have them."""
+    """Return links' cells as `(links, 3, K)` counts, in the layout that episodes have."""
     return np.pad(cells[..., :2].swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
 
 
@@ -85,7 +85,7 @@ class Closed(NamedTuple):
 
 @kernel
 def prepare(rates: Rates, tracks: Tracks, hints: Hints, link: int, counts: Floats, now: float, hint: float) -> bool:
-    """Before a choice. `now` and `hint` may be NaN. Returns whether the link has been idle."""
+    """Take in the time and a reading before a choice, and return whether the link was idle. Either may be NaN."""
     tracks.state[link, PLACE] = -1.0
     if not math.isnan(hint):
         track(rates, tracks, link, counts)
@@ -105,19 +105,19 @@ def weigh(
 
 @vector_inner
 def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked: bool, detect: bool) -> None:
-    links.words[link] += STRIDE
+    links.rng[link] += STRIDE
     trials = links.cells[link, :, 0]
     totals = links.cells[link, :, 1]
     pulls = rates.scratch[PULLS]
     for arm in range(len(trials)):
         pulls[arm] = trials[arm] + links.pending[link, arm]
-    arm, hold = light_choice(rates, trials, totals, pulls, allowed, links.words[link])
+    arm, hold = light_choice(rates, trials, totals, pulls, allowed, links.rng[link])
     cells = links.cells[link]
     if detect and rates.sign > 0:
         wait = wait_for_probe(cells, arm)
         other = risen(rates, cells, links.pending[link], arm, allowed)
         if other == arm and links.unprobed[link] >= wait:
-            other = probe(rates, cells, arm, allowed, links.words[link])
+            other = probe(rates, cells, arm, allowed, links.rng[link])
             links.unprobed[link] = 0.0
         hold = min(hold, int(wait)) if other == arm else 1
         arm = other
@@ -150,7 +150,7 @@ def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: floa
 
 @inner
 def entry_at(values: Floats, place: int) -> float:
-    """From an entry per id, one for them all, or none."""
+    """Return the value for the id at `place`. `values` has one per id, one for all, or none, which gives NaN."""
     return float(values[place if len(values) > 1 else 0]) if len(values) else math.nan
 
 
@@ -261,7 +261,8 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
                 for row in range(2):
                     ended[row, other] = counts[row, other]
                     counts[row, other] = links.cells[link, other, 2 + row] = 0.0
-            links.hold[link], links.changes[link] = 0.0, links.changes[link] + 1
+            links.hold[link] = 0.0
+            links.changes[link] += 1
         links.unforgotten[link] = forget(counts, links.unforgotten[link], sent)
     counts[0, arm] += worth
     counts[1, arm] += total
@@ -280,7 +281,10 @@ def record_calmly(
     arm: int,
     won: float,
 ) -> bool:
-    """What `_record` does with one packet of a link that is not tracked. At a change it does nothing, and is False."""
+    """Do what `_record` does with one packet of a link that is not tracked, and return True.
+
+    If the packet shows a change, write nothing and return False.
+    """
     row = np.uint64(link)
     cell = cells[row, np.uint64(arm)]
     rising, falling = summed(BERNOULLI, 1.0, cell[0], cell[1], cell[2:], 1.0, won)
@@ -361,7 +365,10 @@ def record_link(network: Network, link: int, arm: int, sent: float, won: float, 
 
 @kernel
 def climbing_choice(rates: Rates, tracks: Tracks, hints: Hints, allowed: Bools) -> int:
-    """This and the next two are for a lone link, whose steady counts and policy are its episode's."""
+    """Return the ladder's arm, or −1 if the steady policy is to choose.
+
+    This kernel and the next two are for a lone link, whose steady counts and policy are its episode's.
+    """
     return climb(rates, tracks, 0, hints, allowed) if climbs(rates, tracks, 0, hints) else -1
 
 

@@ -27,7 +27,7 @@ def wait_for_probe(cells: Floats, arm: int) -> float:
 
 
 @vector_inner
-def probe(rates: Rates, cells: Floats, arm: int, allowed: Bools, word: np.uint64) -> int:
+def probe(rates: Rates, cells: Floats, arm: int, allowed: Bools, seed: np.uint64) -> int:
     """Return a rate that would beat `arm` if it delivered all, or else `arm`. With a trend, the slower are likelier."""
     value = rates.gains[arm] * _delivery(cells, arm)
     chosen = arm
@@ -38,7 +38,7 @@ def probe(rates: Rates, cells: Floats, arm: int, allowed: Bools, word: np.uint64
         if rates.starts[place]:
             chance = 1.0
         if allowed[other] and other != arm and rates.gains[other] > value:
-            lot = uniform_at(word, len(rates.order) + place) ** (1 / chance)  # the largest is a weighted draw
+            lot = uniform_at(seed, len(rates.order) + place) ** (1 / chance)  # the largest is a weighted draw
             if lot >= best:
                 chosen = other
                 best = lot

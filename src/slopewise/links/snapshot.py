@@ -44,7 +44,7 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
         "sums": links.cells[..., 2:],
         "unforgotten": links.unforgotten,
     }
-    arrays |= {"held": links.held, "hold": links.hold, "words": links.words, "changes": links.changes}
+    arrays |= {"held": links.held, "hold": links.hold, "words": links.rng, "changes": links.changes}
     arrays["unprobed"] = links.unprobed
     arrays["pending"] = links.pending
     arrays |= encode_tracks(fleet.tracks, fleet.hints)
@@ -66,7 +66,8 @@ def read_fleet(path: object) -> SavedFleet:
         links = fresh_links(saved.array("words", size, dtype=np.uint64), len(arms))
         links.cells[..., :2] = np.moveaxis(saved.counts("counts", arms, size)[:2], 0, 2)
         links.cells[..., 2:] = saved.array("sums", size, len(arms), 2, least=0)
-        links.unforgotten[:], links.hold[:] = saved.array("unforgotten", size, least=0), saved.array("hold", size)
+        links.unforgotten[:] = saved.array("unforgotten", size, least=0)
+        links.hold[:] = saved.array("hold", size)
         links.held[:] = saved.array("held", size, least=0, dtype=np.int32)
         links.changes[:] = saved.array("changes", size, least=0, dtype=np.int64)
         if saved.version > 3:
@@ -76,15 +77,20 @@ def read_fleet(path: object) -> SavedFleet:
         transfer = decode_learned(arms, header["transfer"], saved)
         history = from_counts(arms, saved.counts("history", arms, saved.arrays["history"].shape[1]))
         memory = Memory(history, transfer)
-        memory.finished, memory.unlearned = checks.whole(header["finished"], "finished"), float(header["unlearned"])
+        memory.finished = checks.whole(header["finished"], "finished")
+        memory.unlearned = float(header["unlearned"])
+        detect_changes = bool(header["detect_changes"])
+        share = bool(header["share"])
+        tracks, hints = decode_tracks(saved, size, len(arms))
         return SavedFleet(
-            arms,
-            bool(header["detect_changes"]),
-            bool(header["share"]),
-            links,
-            *decode_tracks(saved, size, len(arms)),
-            memory,
-            _budget(saved, rates_of(arms, transfer), size),
+            arms=arms,
+            detect_changes=detect_changes,
+            share=share,
+            links=links,
+            tracks=tracks,
+            hints=hints,
+            memory=memory,
+            budget=_budget(saved, rates_of(arms, transfer), size),
         )
 
 

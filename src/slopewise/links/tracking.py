@@ -23,23 +23,48 @@ AGEING = 0.4  # a record of n packets ages the counts as n to this power do
 HINT_WEIGHTS = (2.0, 42.0)  # trials that the shared counts weigh against a link's latest ones, in each blend
 SCALES = len(MEMORIES)
 FORECASTERS = len(MEMORIES) + len(HINT_WEIGHTS)
-GUESS_WEIGHT, LAYER_WEIGHT = 0.57, 2.7  # trials that a guess weighs, and a longer memory: more is steadier and slower
-SLOW_OPTIMISM, QUICK_OPTIMISM, HINT_OPTIMISM = 0.12, 0.23, 0.038  # nats: more probes more
-LOSS_MEMORY, SURPRISE = 52.0, 0.01  # records that a score looks back, and the least chance that a forecast gives
-HANDICAP, HINT_HANDICAP = 0.48, -0.9  # nats against each shorter memory, and against a blend
+# More weight is steadier and slower.
+GUESS_WEIGHT = 0.57  # trials that a guess weighs
+LAYER_WEIGHT = 2.7  # trials that a longer memory weighs
+# More optimism probes more.
+SLOW_OPTIMISM = 0.12  # nats, with the longest memory
+QUICK_OPTIMISM = 0.23  # nats, with the shortest
+HINT_OPTIMISM = 0.038  # nats, with a blend
+LOSS_MEMORY = 52.0  # records that a score looks back
+SURPRISE = 0.01  # the least chance that a forecast gives
+HANDICAP = 0.48  # nats against each shorter memory
+HINT_HANDICAP = -0.9  # nats against a blend
 HINT_MARGIN = 0.3  # nats within which a blend has to keep up, more often than not, to take over from the steady policy
-OUTDATED, PROBATION = 18.0, 16.0  # nats behind at which a memory takes over a shorter one's counts, and is then set
-BURST_MEMORY, FIRST_BURSTINESS, FIRST_WEIGHT = 31.0, 0.86, 0.2  # the correlation of losses within a record
-INDEPENDENT, GRADUAL = 0.1, 0.04  # a correlation under the first, and a variance over the second, mean no cliff
-RESTLESS, CALMING = 4.0, 1000.0  # changes within about this many packets that mean fading
+OUTDATED = 18.0  # nats behind at which a memory takes over a shorter one's counts
+PROBATION = 16.0  # nats behind that it is then set to
+# Burstiness is the correlation of losses within a record.
+BURST_MEMORY = 31.0  # records that its estimate looks back
+FIRST_BURSTINESS = 0.86  # the estimate before any record
+FIRST_WEIGHT = 0.2  # the weight of that first estimate
+# A link that meets both of these has no cliff.
+INDEPENDENT = 0.1  # its burstiness is under this
+GRADUAL = 0.04  # the variance within its records is over this
+RESTLESS = 4.0  # more recent changes than this mean fading
+CALMING = 1000.0  # packets over which the count of recent changes falls by a factor e
 TRACKED = 1000.0  # records for which a reason to track holds
 GUARD_EVERY = 600  # records between tries of a rate that the trend rules out: fewer mend a wrong trend sooner
-USUAL_GAPS, IDLE_MEMORY, GAP_MEMORY = 8.0, 1000.0, 200.0  # in gaps between calls: when idling begins, and its cost
+# These three are in gaps between calls.
+USUAL_GAPS = 8.0  # the pause after which a link counts as idle
+IDLE_MEMORY = 1000.0  # the idling over which its counts fall by a factor e
+GAP_MEMORY = 200.0  # how far the usual gap looks back
 # The columns of a link's state, after those of its hints.
 LOSSES = OWN
-WITHIN, WHOLE, AGGREGATES, HINT_LEAD, UNREST, FADING, RECORDS, CLOCK, GAP, GAPS, COLUMNS = range(
-    LOSSES + FORECASTERS, LOSSES + FORECASTERS + 11
-)
+WITHIN = LOSSES + FORECASTERS  # a fading sum of the packets' variance within their record
+WHOLE = WITHIN + 1  # the same, of their variance about the forecast
+AGGREGATES = WITHIN + 2  # a fading count of the records of several packets
+HINT_LEAD = WITHIN + 3  # the recent share of records at which a blend has kept up
+UNREST = WITHIN + 4  # a fading count of changes
+FADING = WITHIN + 5  # records for which the channel still counts as fading
+RECORDS = WITHIN + 6  # the number taken in while tracked
+CLOCK = WITHIN + 7  # the time of the latest call, in seconds
+GAP = WITHIN + 8  # the usual time between calls
+GAPS = WITHIN + 9  # the calls that this rests on, up to GAP_MEMORY
+COLUMNS = WITHIN + 10  # the number of columns
 
 
 class Tracks(NamedTuple):
@@ -68,7 +93,8 @@ def idle_for(tracks: Tracks, link: int, now: float, recording: bool) -> float:
     gap = now - state[CLOCK] if state[GAPS] else 0.0
     idle = gap / state[GAP] - USUAL_GAPS if state[GAPS] > USUAL_GAPS else 0.0
     if gap > 0:
-        state[GAP] += ((min(gap, 100 * state[GAP]) if state[GAPS] > 1 else gap) - state[GAP]) / state[GAPS]
+        clipped = min(gap, 100 * state[GAP]) if state[GAPS] > 1 else gap
+        state[GAP] += (clipped - state[GAP]) / state[GAPS]
     if gap > 0 or not state[GAPS]:
         state[GAPS] = min(state[GAPS] + 1, GAP_MEMORY)
     if gap >= 0 or not recording:
@@ -96,7 +122,10 @@ def _fade(counts: Floats | NDArray[np.float32], kept: float) -> None:
 
 @inner
 def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
-    """There is reason to. A link that was not tracked starts from its `counts`, and from what others learned."""
+    """Track a link for the next TRACKED records.
+
+    A link that was not tracked starts from its `counts`, and from what others learned.
+    """
     if tracks.left[link] <= 0:
         usual = 0.0
         for place in range(len(rates.order)):
@@ -135,7 +164,9 @@ def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sen
     state = tracks.state[link]
     recent = tracks.recent[link]
     rate = won / sent
-    tracks.left[link], state[FADING], state[RECORDS] = tracks.left[link] - 1, state[FADING] - 1, state[RECORDS] + 1
+    tracks.left[link] -= 1
+    state[FADING] -= 1
+    state[RECORDS] += 1
     state[AGGREGATES] = state[AGGREGATES] * (1 - 1 / BURST_MEMORY) + (sent > 1)
     if sent > 1:  # what packets vary by within their record, and about the forecast
         error = rate - (recent[1, 1, arm] + 0.5) / (recent[1, 0, arm] + 1)
@@ -152,11 +183,13 @@ def observe(rates: Rates, tracks: Tracks, link: int, hints: Hints, arm: int, sen
         if state[LOSSES + scale] > state[LOSSES + best] + OUTDATED:
             state[LOSSES + scale] = state[LOSSES + best] + PROBATION
             for other in range(recent.shape[2]):
-                recent[scale, 0, other], recent[scale, 1, other] = recent[best, 0, other], recent[best, 1, other]
+                recent[scale, 0, other] = recent[best, 0, other]
+                recent[scale, 1, other] = recent[best, 1, other]
     if state[PLACE] >= 0:
         judge(hints, state, rates.gains, rates.gains[arm] * rate, state[RECORDS])
         teach(hints, state, arm, worth, rate)
-    state[PLACE], state[HEARD] = -1.0, max(state[HEARD], won)
+    state[PLACE] = -1.0
+    state[HEARD] = max(state[HEARD], won)
     return float(sent if _is_gradual(state) else worth)
 
 
@@ -181,7 +214,8 @@ def _score(state: Floats, recent: NDArray[np.float32], hints: Hints, arm: int, r
             guess = (shared[1, arm] + GUESS_WEIGHT * slowest) / (shared[0, arm] + GUESS_WEIGHT)
         forecast = (recent[scale, 1, arm] + weight * guess) / (recent[scale, 0, arm] + weight)
         chance = SURPRISE + (1 - 2 * SURPRISE) * min(forecast, 1.0)
-        slowest = slowest if which else forecast
+        if which == 0:
+            slowest = forecast
         own = -rate * math.log(chance) - (1 - rate) * math.log(1 - chance)
         state[LOSSES + which] = state[LOSSES + which] * (1 - 1 / LOSS_MEMORY) + own
         if which < SCALES and state[LOSSES + which] < least:

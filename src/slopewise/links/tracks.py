@@ -16,14 +16,12 @@ def encode_tracks(tracks: Tracks, hints: Hints) -> dict[str, Any]:
 
 
 def decode_tracks(saved: Snapshot, links: int, arms: int) -> tuple[Tracks, Hints]:
-    """Version 1 tracked no link."""
+    """Return a snapshot's tracks and hints; fresh ones for version 1, which tracked no link."""
     tracks = fresh_tracks(links, arms)
     hints = no_hints(arms)
     if saved.version > 1:
-        tracks.left[:], tracks.state[:] = (
-            saved.array("tracks_left", links),
-            saved.array("tracks_state", *tracks.state.shape),
-        )
+        tracks.left[:] = saved.array("tracks_left", links)
+        tracks.state[:] = saved.array("tracks_state", *tracks.state.shape)
         tracks.recent[:] = saved.array("tracks_recent", *tracks.recent.shape, least=0)
         hints.counts[:] = saved.array("hints_counts", *hints.counts.shape, least=0)
         if saved.arrays["hints_scale"].size:
