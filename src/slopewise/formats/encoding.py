@@ -61,46 +61,59 @@ def _encode_axis(axis: AnyAxis) -> dict[str, Any]:
     if isinstance(axis, Choices):
         return {"values": list(map(encode_name, axis.values))}
     stored = {"low": axis.low, "high": axis.high, "scale": axis.scale, "trend": axis.trend}
-    return stored | ({"zero": axis.zero} if isinstance(axis, Extent) else {"integer": axis.integer, "step": axis.step})
+    if isinstance(axis, Extent):
+        return stored | {"zero": axis.zero}
+    return stored | {"integer": axis.integer, "step": axis.step}
 
 
 def _decode_axis(stored: dict[str, Any]) -> Any:
-    return (
-        list(map(decode_name, stored["values"]))
-        if "values" in stored
-        else (Extent if "zero" in stored else Axis)(**stored)
-    )
+    if "values" in stored:
+        return list(map(decode_name, stored["values"]))
+    if "zero" in stored:
+        return Extent(**stored)
+    return Axis(**stored)
 
 
 def encode_arms(arms: Arms, space: Space | None = None) -> dict[str, Any]:
-    """`space` is the one that is stored beside them, and so need not be repeated."""
+    """Return arms as JSON values. `space` is the one that is stored beside them, and so need not be repeated."""
     stored = _with_names(arms.arguments(), encode_name)
     if space is not None and arms.space == space:
         return {key: stored[key] for key in ("coords", "payoff", "names", "groups", "reference") if key in stored}
-    return stored | ({"space": encode_space(arms.space)} if "space" in stored else {})
+    if "space" in stored:
+        stored["space"] = encode_space(arms.space)
+    return stored
 
 
 def decode_arms(stored: dict[str, Any], space: Space | None = None) -> Arms:
-    own = (
-        {"space": decode_space(stored["space"])} if "space" in stored else {} if "scale" in stored else {"space": space}
-    )
+    own: dict[str, Any] = {}
+    if "space" in stored:
+        own["space"] = decode_space(stored["space"])
+    elif "scale" not in stored:  # arms with a scale imply their space
+        own["space"] = space
     return Arms(**_with_names(stored, decode_name) | own)
 
 
 def _with_names(arguments: dict[str, Any], change: Any) -> dict[str, Any]:
+    """Return a copy of the arguments of Arms, with `change` applied to each name, group and coordinate."""
     names = {key: list(map(change, arguments[key])) for key in ("names", "groups") if key in arguments}
-    return (
-        arguments | names | {"coords": arguments["coords"] and [list(map(change, row)) for row in arguments["coords"]]}
-    )
+    coords = arguments["coords"]
+    if coords:
+        coords = [list(map(change, row)) for row in coords]
+    return arguments | names | {"coords": coords}
 
 
 def encode_payoff(payoff: Floats | None) -> list[float | None] | None:
     """An episode's own payoffs, with None for an arm that has none."""
-    return None if payoff is None else [None if math.isnan(value) else value for value in payoff.tolist()]
+    if payoff is None:
+        return None
+    return [None if math.isnan(value) else value for value in payoff.tolist()]
 
 
 def decode_payoff(stored: list[float | None] | None, arms: int) -> Floats | None:
-    return None if stored is None else np.array([*stored, *[None] * (arms - len(stored))], np.float64).reshape(arms)
+    if stored is None:
+        return None
+    added_since = [None] * (arms - len(stored))
+    return np.array([*stored, *added_since], np.float64).reshape(arms)
 
 
 def encode_options(options: Any) -> dict[str, Any]:

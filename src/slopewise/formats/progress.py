@@ -39,19 +39,20 @@ def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -
         picked, allowed, capped = (np.array(stored[name]) for name in ("reasons", "allowed", "capped"))
         stored = stored | {"reasons": reasons_of(picked, allowed, capped, stored["floor"]), "excluded": ~allowed}
     trials, reasons, excluded = np.array([stored["trials"], stored["reasons"], stored["excluded"]], np.int64)
+    is_split = stored.get("split", trials.sum() > 1)
     decision = Decision(
-        trials,
-        reasons,
-        excluded > 0,
-        stored["floor"],
-        stored["favourite"],
-        guards if stored.get("split", trials.sum() > 1) else None,
+        trials=trials,
+        reasons=reasons,
+        excluded=excluded > 0,
+        floor=stored["floor"],
+        favourite=stored["favourite"],
+        guards=guards if is_split else None,
     )
     return decision if len(trials) == count else decision.over(count)
 
 
 def encode_progress(state: EpisodeState) -> dict[str, Any]:
-    """All of a state but its counts, and those of its periods."""
+    """Return a state as JSON values, without its counts or those of its periods."""
     log = state.log
     stored = {"pending": state.pending.tolist(), "patience": state.patience, "decisions": state.decisions}
     stored |= {"next_check": min(state.next_check, NEVER), "latest": encode_decision(state.latest)}
@@ -61,28 +62,36 @@ def encode_progress(state: EpisodeState) -> dict[str, Any]:
 
 
 def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
-    """Its periods are still to be loaded. Arms that were added since have nothing."""
+    """Return the stored state, with its periods still to be loaded. Arms added since have no pending trials."""
     arms = counts.shape[1]
     pending = padded(stored["pending"], arms)
     next_check = float(stored["next_check"])
     if not pending.min() >= 0 or not stored["patience"] > 0:
         raise ValueError("the pending trials do not fit")
-    latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
-    guards = Guards(*stored["guards"]) if "guards" in stored else Guards(0.0, 1.0, *latest.get("guards", ()))
-    guards = guards if len(stored.get("guards", ())) == len(guards) else with_old_holdout(guards)
+    guards = _decode_guards(stored)
     log = PeriodLog(decode_name(stored["open"]))
     decode_beside(stored, log, arms)
     return EpisodeState(
-        counts,
-        pending,
-        float(stored["patience"]),
-        int(stored["decisions"]),
-        math.inf if next_check >= NEVER else next_check,
-        decode_decision(stored["latest"], arms, guards),
-        log,
-        guards,
-        list(map(int, stored.get("order", ()))),
+        counts=counts,
+        pending=pending,
+        patience=float(stored["patience"]),
+        decisions=int(stored["decisions"]),
+        next_check=math.inf if next_check >= NEVER else next_check,
+        latest=decode_decision(stored["latest"], arms, guards),
+        log=log,
+        guards=guards,
+        order=list(map(int, stored.get("order", ()))),
     )
+
+
+def _decode_guards(stored: dict[str, Any]) -> Guards:
+    latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
+    if "guards" not in stored:
+        return with_old_holdout(Guards(0.0, 1.0, *latest.get("guards", ())))
+    guards = Guards(*stored["guards"])
+    if len(stored["guards"]) != len(guards):
+        return with_old_holdout(guards)
+    return guards
 
 
 def with_old_holdout(guards: Guards) -> Guards:
@@ -91,7 +100,7 @@ def with_old_holdout(guards: Guards) -> Guards:
 
 
 def encode_beside(log: PeriodLog) -> dict[str, Any]:
-    """Its traffic, designs and metrics, where it has any."""
+    """Return a log's traffic, designs and metrics as JSON values, leaving out whatever is empty."""
     traffic = log.traffic
     stored: dict[str, Any] = {
         "planned": [

@@ -35,7 +35,7 @@ _DAMAGE = (
 
 
 class Snapshot(NamedTuple):
-    """What a file holds. Kernels check nothing, so every array is checked on its way out of here."""
+    """A snapshot's header and arrays. Kernels check nothing, so `array` and `counts` check what they return."""
 
     header: dict[str, Any]
     arrays: dict[str, Any]
@@ -86,7 +86,8 @@ def read_snapshot(path: object, kind: str) -> Snapshot:
     try:
         with parsing(path, kind), source.open("rb") as file:
             saved = read_archive(file)
-            found, version = saved.header["format"], saved.version
+            found = saved.header["format"]
+            version = saved.version
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror or error}") from None
     if found != f"slopewise {kind}":
@@ -100,7 +101,7 @@ def read_snapshot(path: object, kind: str) -> Snapshot:
 
 @contextmanager
 def parsing(path: object, kind: str) -> Iterator[None]:
-    """Whatever does not fit, in here, is the file's fault."""
+    """Turn the errors that a damaged file causes, within this block, into a StorageError."""
     try:
         yield
     except _DAMAGE:

@@ -29,7 +29,7 @@ SALES = "sales_"  # before the names of the arrays of the prior over ordinary sa
 
 
 def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its share of the header, and its arrays."""
+    """Return a transfer's entries for a snapshot's header, and its arrays."""
     typical = transfer.part(Typical) or Typical()
     space = transfer.space
     header: dict[str, Any] = {"method": transfer.method, "lipschitz": transfer.lipschitz, "notes": transfer.notes}
@@ -67,7 +67,7 @@ def _encode_prior(prior: CurvePrior) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> Transfer:
-    """Before version 3, a transfer was over the snapshot's one list of `arms`."""
+    """Return the transfer in a snapshot. Before version 3, that was over the snapshot's one list of `arms`."""
     space = arms.space if arms else None
     array = saved.array
     if saved.version > 2:
@@ -81,7 +81,8 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
     if "chain" in saved.arrays:
         parts.append(ChainPrior(array("chain", 3, count)))
     if "prior_factors" in saved.arrays:
-        parts.append(prior := _prior(arms, header, saved))
+        prior = _prior(arms, header, saved)
+        parts.append(prior)
         if "forest_columns" in header:
             parts.append(_forest(len(prior.sites), header["forest_columns"], saved))
     if "sales" in header:
@@ -89,21 +90,33 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
         curves = _prior(arms, header["sales"], saved._replace(arrays=own))
         parts.append(SalesPrior(curves, checks.number(header["sales"]["weight"], "the weight of sales", 0)))
     if "scored" in header:
-        tables = (
-            array(name, *saved.arrays[name].shape) for name in map("scored_{}".format, range(len(header["scored"])))
-        )
-        pairs = zip(header["scored"], tables, strict=True)
-        parts.append(
-            Surfaces(
-                tuple(
-                    Scored(name, t[:, 1:], np.array(best), keys, t[:, 0], own) for (name, best, keys, own), t in pairs
-                )
-            )
-        )
+        parts.append(_surfaces(header["scored"], saved))
     rise = array("rise", count, count, finite=False) if "rise" in saved.arrays else None
     notes = tuple(header["notes"])
     slope = float(header["lipschitz"])
-    return Transfer(header["method"], slope, rise, arms, notes, header["details"], tuple(parts), space)
+    return Transfer(
+        method=header["method"],
+        lipschitz=slope,
+        rise=rise,
+        arms=arms,
+        notes=notes,
+        details=header["details"],
+        learned=tuple(parts),
+        space=space,
+    )
+
+
+def _surfaces(stored: list[list[Any]], saved: Snapshot) -> Surfaces:
+    episodes = []
+    for place, (name, best, keys, features) in enumerate(stored):
+        array_name = f"scored_{place}"
+        table = saved.array(array_name, *saved.arrays[array_name].shape)  # a row is a score, and then its point
+        episodes.append(
+            Scored(
+                name=name, points=table[:, 1:], best=np.array(best), keys=keys, scores=table[:, 0], features=features
+            )
+        )
+    return Surfaces(tuple(episodes))
 
 
 def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurvePrior:
@@ -133,7 +146,15 @@ def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurveP
     if len(sites) != count or not 0 < len(anchors) <= count:
         raise ValueError("the sites do not fit")
     numbers = {site: number for number, site in enumerate(sites)}
-    return CurvePrior(numbers, anchors, mixture, offsets, spares, (weight, centre, scale), jumps)
+    return CurvePrior(
+        sites=numbers,
+        anchors=anchors,
+        learned=mixture,
+        offsets=offsets,
+        nuggets=spares,
+        broad=(weight, centre, scale),
+        jumps=jumps,
+    )
 
 
 def _forest(arms: int, columns: list[list[Any]], saved: Snapshot) -> Forest:

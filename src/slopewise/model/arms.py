@@ -26,21 +26,33 @@ from slopewise.model.names import AnyName, Name, distinct_names, listed_names, p
 from slopewise.model.settings import setting_of
 
 FAMILIES = ("bernoulli", "gaussian", "poisson", "exponential")
-BERNOULLI, GAUSSIAN, POISSON, EXPONENTIAL = range(4)
+# Each family's index in FAMILIES, which is how kernels take it.
+BERNOULLI = 0
+GAUSSIAN = 1
+POISSON = 2
+EXPONENTIAL = 3
+
 MOST_ARMS = 100_000
 MOST_AXES = 100
 MOST_COMPARED = 5_000  # arms, unless they are searched; structures are arms × arms matrices
 
 
 class Space:
-    """What all episodes have in common. Each has arms of its own in it, and what is learned is a function over it.
+    """The axes, reward family and goal that all episodes share.
+
+    Each episode has arms of its own in the space, and what is learned is a function over it.
 
     Args:
         axes: maps each name to an `Axis`, or to a list of values. Without any, arms are only names.
-        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential". By default the
-            first, or with a `variance` the second.
-        goal: "max" or "min" of the value.
-        variance: of one Gaussian reward; estimated from the rewards if None. With 0, a repeat gives the same reward.
+        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential". The default is
+            "bernoulli", or "gaussian" if a `variance` is given.
+        goal: "max" to maximise the value (payoff × mean reward), or "min" to minimise it.
+        variance: the variance of one Gaussian reward; estimated from the rewards if None. With 0, a repeat
+            gives the same reward.
+
+    Raises:
+        InputError: if an axis or option is invalid, more than one axis has a trend, there are over 100 axes,
+            or a `variance` is given for a family other than "gaussian".
 
     >>> space = Space({"share": Axis(0.5, 1)})
     >>> space.arms([0.75, 1], names=[2.99, 3.99]).points.ravel().tolist()
@@ -90,16 +102,42 @@ class Space:
     def arms(
         self, points: Any = None, *, names: Iterable[Name] | None = None, payoff: ArrayLike | None = None
     ) -> "Arms":
-        """Arms at these points: values for one axis, and rows of them for several. They are named by default so."""
+        """Return arms at the given points of this space.
+
+        Args:
+            points: a value for each arm if there is one axis, and a row of values in the axes' order if there
+                are several. None if the space has no axes.
+            names: a distinct, hashable name for each arm; by default, the points.
+            payoff: `(K,)` what a unit of reward is worth on each arm; by default 1.
+
+        Returns:
+            The K arms, in the order given.
+
+        Raises:
+            InputError: if a point is not on the axes, two arms share a name or a point, or the lengths differ.
+        """
         arms = Arms(points, names=names, payoff=payoff, space=self)
         for column, (name, axis) in enumerate(self.axes.items()):
-            if arms.coords is not None and not (held := axis.holds(arms.coords[:, column])).all():
+            if arms.coords is None:
+                continue
+            held = axis.holds(arms.coords[:, column])
+            if not held.all():
                 value = arms.values[int(held.argmin())][column]
                 raise InputError(f"{value!r} is not on the axis {name!r}, which has {values_of(axis)}")
         return arms
 
     def point_of(self, values: Mapping[Any, Any]) -> AnyName:
-        """Return the point that has these values, which go by the axes' names."""
+        """Return the point that has the given value on each axis.
+
+        Args:
+            values: maps every axis's name to a value.
+
+        Returns:
+            A tuple in the axes' order, or the bare value if there is one axis.
+
+        Raises:
+            InputError: if an axis is unknown or missing.
+        """
         for name in values.keys() - self.axes.keys():
             raise unknown("axis", name, list(self.axes))
         if lacking := [name for name in self.axes if name not in values]:
@@ -108,7 +146,17 @@ class Space:
         return point[0] if len(point) == 1 else point
 
     def positions(self, coords: Floats, groups: Sequence[AnyName] | None, reference: Floats | None = None) -> Floats:
-        """`(K, width)` scaled points, between which distance is Euclidean. `reference` is as for `Arms`."""
+        """Return scaled points, between which distance is Euclidean.
+
+        Args:
+            coords: `(K, D)` coordinates, with a column for each axis.
+            groups: each arm's group label, or None.
+            reference: `(D,)` what the coordinates on a relative axis are divided by; by default their largest size.
+
+        Returns:
+            `(K, width)` points. A numeric axis takes one column, and each category takes one. So does each
+            group, if there are several.
+        """
         if any(self.relative_axes):
             reference = np.abs(coords).max(axis=0) if reference is None else reference
             coords = coords / np.where(np.logical_and(self.relative_axes, reference), np.abs(reference), 1.0)
@@ -122,20 +170,35 @@ class Space:
 
 
 class Arms:
-    """The arms of an episode. `Space.arms` makes them; made directly, they imply a space of their own.
+    """The options that an episode chooses among.
+
+    `Space.arms` makes arms in a given space. Made directly, they imply a space of their own.
 
     Args:
         coords: `(K,)` or `(K, D)` positions, or None when only names are known.
-        payoff: what a unit of reward is worth on each arm. An arm's value is payoff × mean.
-        names: one hashable name per arm; by default, the coordinates as given.
-        scale, trend: as for an Axis. A trend needs coordinates that vary along a single axis.
-        bounds: `(low, high)`, or one such pair per axis; by default each axis's ends.
-        family, goal, variance: as for a Space.
+        payoff: `(K,)` what a unit of reward is worth on each arm; by default 1. An arm's value is payoff × mean.
+        names: one distinct, hashable name per arm; by default, the coordinates as given.
+        scale: how distance is measured. "linear" and "log" map the bounds to [0, 1], "relative" divides by
+            `reference`, and "none" keeps the numbers.
+        bounds: `(low, high)`, or one such pair per axis; by default each axis's least and greatest coordinate.
+        trend: "increasing" or "decreasing", if the mean is known to be so. It needs coordinates that vary along
+            a single axis.
+        family: "bernoulli" (any reward in [0, 1]), "gaussian", "poisson" or "exponential".
+        goal: "max" to maximise the value, or "min" to minimise it.
+        variance: the variance of one reward, with `family="gaussian"`; estimated from the rewards if None.
         groups: a label per arm, such as its number of streams. A trend holds within each group only,
             and arms of different groups may share a coordinate.
-        space: in place of the options that would imply one. Points may then lie outside its ranges.
+        space: a `Space`, in place of `scale`, `bounds`, `trend`, `family`, `goal` and `variance`. Points may
+            lie outside its ranges.
         reference: on a relative scale, the value that each arm is a share of; by default the largest. Arms that are
             added later do not move it. An episode's control takes its place.
+
+    Attributes:
+        points: `(K, width)` scaled coordinates, or None if the arms have only names.
+
+    Raises:
+        InputError: if there are neither coordinates nor names, two arms share a name or a point, the lengths
+            differ, or an option is invalid or conflicts with `space`.
 
     >>> arms = Arms([5, 10, 20], payoff=[5, 10, 20], scale="log")
     >>> arms.names, arms.points.ravel().round(2).tolist()
@@ -175,8 +238,11 @@ class Arms:
         elif (coords is None) == bool(space.axes):
             wanted = f"points on its axes, {some(space.axes)}" if space.axes else "only `names`, as it has no axes"
             raise InputError(f"arms in this space have {wanted}")
+        elif coords is None:
+            self.coords = None
+            self.values = []
         else:
-            self.coords, self.values = (None, []) if coords is None else _read_points(space, coords)
+            self.coords, self.values = _read_points(space, coords)
         self.space = space
         self.family = space.family
         self.goal = space.goal
@@ -194,7 +260,7 @@ class Arms:
         if self.coords is not None and any(space.relative_axes):
             self.reference = _reference(self.coords, reference)
         self.points = None if self.coords is None else space.positions(self.coords, self.groups, self.reference)
-        # What an arm is the same as in another episode: its point, or else its name.
+        # What identifies an arm across episodes: its point, or else its name.
         self.sites = self.names if self.points is None else tuple(map(tuple, self.points.round(12).tolist()))
         if len(set(self.sites)) < len(self):
             self._refuse_shared_points()
@@ -222,7 +288,14 @@ class Arms:
         return isinstance(name, Hashable) and name in self._positions
 
     def position(self, name: Name) -> int:
-        """Where `name` stands in `names`."""
+        """Return an arm's index in `names`, and so in every array by arm.
+
+        Args:
+            name: the arm's name. If arms are named by their points, a mapping from axis names to values also works.
+
+        Raises:
+            InputError: if there is no such arm.
+        """
         try:
             return self._positions[name]
         except (KeyError, TypeError):
@@ -232,23 +305,24 @@ class Arms:
 
     @cached_property
     def values(self) -> list[tuple[Any, ...]]:
-        """Each arm's value on each axis."""
+        """Each arm's value on each axis, as a tuple per arm; empty if the arms have only names."""
         return [] if self.coords is None else list(map(tuple, self.coords.tolist()))
 
     @property
     def bounds(self) -> Floats | None:
-        """`(D, 2)` the ends of each axis, if all are ranges."""
+        """The `(D, 2)` ends of each axis; None if there are no axes, or one is a list of values."""
         ends = [(axis.low, axis.high) for axis in self.space.axes.values() if isinstance(axis, Axis)]
         return np.array(ends) if ends and len(ends) == len(self.space.axes) else None
 
     def arguments(self) -> dict[str, Any]:
-        """Values with which `Arms(**arguments)` equals these arms."""
+        """Return the keyword arguments with which `Arms(**arguments)` equals these arms."""
         own = {
             "coords": list(map(list, self.values)) or None,
             "payoff": self.payoff.tolist(),
             "names": list(self.names),
         }
-        own |= {} if self.groups is None else {"groups": list(self.groups)}
+        if self.groups is not None:
+            own["groups"] = list(self.groups)
         if self.reference is not None:
             own["reference"] = self.reference.tolist()
         if not self.imply_space:
@@ -260,7 +334,11 @@ class Arms:
 
     @cached_property
     def distances(self) -> Floats:
-        """`(K, K)` Euclidean distances between the scaled coordinates."""
+        """The `(K, K)` Euclidean distances between the scaled coordinates, read-only.
+
+        Raises:
+            InputError: if the arms have only names, number over 5,000, or have a `variance` of 0.
+        """
         if self.points is None:
             raise InputError("a slope needs coordinates, and these arms have only names")
         playable(self)
@@ -269,16 +347,22 @@ class Arms:
         return distances
 
     def _refuse_shared_points(self) -> None:
-        """Categories that the space lacks all lie at one place, and are still different ones."""
+        """Raise an InputError if two arms lie at the same point.
+
+        Categories that the space lacks all get one position though they differ, so then values are compared.
+        """
         seen: dict[object, Name] = {}
-        lacks = self.coords is not None and not self.imply_space and not self.groups and (self.coords == -1).any()
-        for name, site in zip(self.names, self.values if lacks else self.sites, strict=True):
+        has_unknown_category = (
+            self.coords is not None and not self.imply_space and not self.groups and (self.coords == -1).any()
+        )
+        sites = self.values if has_unknown_category else self.sites
+        for name, site in zip(self.names, sites, strict=True):
             if seen.setdefault(site, name) is not name:
                 raise InputError(f"arms {seen[site]!r} and {name!r} lie at the same point")
 
 
 def playable(arms: Arms) -> Arms:
-    """Arms that a policy can play: they are not too many, and their rewards have noise."""
+    """Return the arms, or raise an InputError if they are too many for a policy or their rewards have no noise."""
     if len(arms) > MOST_COMPARED:
         raise InputError(
             f"{len(arms):,} arms are more than the limit of {MOST_COMPARED:,}. Up to {MOST_ARMS:,} can be searched: "
@@ -299,14 +383,17 @@ def checked_payoff(names: tuple[AnyName, ...], given: object) -> Floats:
 
 
 def revised(arms: Arms, **changes: Any) -> Arms:
+    """Return a copy of the arms with some constructor arguments changed."""
     return Arms(**arms.arguments() | changes)
 
 
 def family_code(arms: Arms | Space) -> int:
+    """Return the reward family as kernels take it: its index in FAMILIES."""
     return FAMILIES.index(arms.family)
 
 
 def mask_of(arms: Arms, allowed: Iterable[Name] | None) -> Bools | None:
+    """Return a `(K,)` mask of the arms named in `allowed`, or None if that is None."""
     if allowed is None:
         return None
     if isinstance(allowed, str | bytes) or not isinstance(allowed, Iterable):
@@ -322,7 +409,12 @@ def mask_of(arms: Arms, allowed: Iterable[Name] | None) -> Bools | None:
 
 
 def mean_range(family: str) -> tuple[float, float]:
-    return -math.inf if family == "gaussian" else 0.0, 1.0 if family == "bernoulli" else math.inf
+    """Return the least and the greatest mean of a reward family."""
+    if family == "gaussian":
+        return -math.inf, math.inf
+    if family == "bernoulli":
+        return 0.0, 1.0
+    return 0.0, math.inf
 
 
 def checked_means(arms: Arms, means: ArrayLike, dimensions: int) -> Floats:
@@ -362,7 +454,7 @@ def _reference(coords: Floats, given: ArrayLike | None) -> Floats:
 
 
 def _read_points(space: Space, given: Any) -> tuple[Floats, list[tuple[Any, ...]]]:
-    """Their coordinates, and their values."""
+    """Return the `(K, D)` coordinates of the given points, and each point as a tuple of values."""
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"points must be a list, not {given!r:.80}")
     rows = [plain(row) for row in (given.tolist() if isinstance(given, np.ndarray) else given)]
@@ -393,6 +485,7 @@ def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tup
 
 
 def implied_axes(coords: Floats | None, scale: str, bounds: ArrayLike | None, trend: str | None) -> dict[str, Axis]:
+    """Return the axes, named x1, x2, …, that `(K, D)` coordinates imply; none if there are no coordinates."""
     checks.one_of(trend, "trend", (None, "increasing", "decreasing"))
     varies = None if coords is None else np.ptp(coords, axis=0) > 0
     if trend and (varies is None or varies.sum() > 1):

@@ -18,14 +18,20 @@ SCALES = ("linear", "log", "relative", "none")
 
 @dataclass(frozen=True)
 class Axis:
-    """A range of numbers.
+    """A range of numbers, as one axis of a `Space`.
 
     Args:
+        low: the least value.
+        high: the greatest value.
         scale: how distance along it is measured. "linear" and "log" map the range to [0, 1], and "none" keeps
             the numbers. "relative" takes each as a share of its episode's `reference`; see `Arms`.
-        integer: it holds whole numbers only.
-        step: it holds only `low` and the multiples of this above it.
+        integer: whether the axis holds whole numbers only.
+        step: if given, the axis holds only `low`, `low + step`, `low + 2 * step`, and so on.
         trend: "increasing" or "decreasing", if the mean is known to be so along it.
+
+    Raises:
+        InputError: if `low` is not below `high`, a log scale does not begin above 0, `step` is not positive,
+            an `integer` axis has a fractional end or step, or the scale or trend is unknown.
 
     >>> Axis(1, 100, scale="log").positions(np.array([1.0, 10.0])).tolist()
     [[0.0], [0.5]]
@@ -59,24 +65,35 @@ class Axis:
 
     @property
     def grain(self) -> float:
-        """The gap between neighbouring values; 0 if there is none."""
+        """The gap between neighbouring values; 0 if the axis is continuous."""
         return self.step or float(self.integer)
 
     @property
     def size(self) -> float:
-        """How many values it holds."""
+        """The number of values on the axis; infinite if it is continuous."""
         return math.floor((self.high - self.low) / self.grain + 1e-9) + 1 if self.grain else math.inf
 
     def coordinates(self, values: Sequence[Any], what: str) -> Floats:
+        """Return the user's values as `(K,)` floats.
+
+        Args:
+            values: a number for each arm.
+            what: what to call the values in an error message.
+
+        Raises:
+            InputError: if they are not a flat list of finite numbers.
+        """
         coords = checks.array(values, what)
         if coords.ndim != 1:
             raise InputError(f"{what} must be one number for each arm")
         return coords
 
     def value(self, coordinate: float) -> Any:
+        """Return the user's value for a coordinate: an `int` on an integer axis, and else the coordinate."""
         return round(coordinate) if self.integer else coordinate
 
     def holds(self, coords: Floats) -> Bools:
+        """Return a `(K,)` mask of the coordinates that are in range and on a step; all of them on a relative scale."""
         if self.scale == "relative":  # its ends place nothing
             return np.ones(len(coords), np.bool_)
         slack = 1e-9 * (self.high - self.low)
@@ -85,19 +102,28 @@ class Axis:
         return np.asarray(inside & (np.abs(steps - steps.round()) < 1e-6))
 
     def positions(self, coords: Floats) -> Floats:
-        """`(K, 1)`. Coordinates outside the range lie outside [0, 1]. Relative ones come as shares already."""
+        """Return the `(K, 1)` scaled positions of `(K,)` coordinates.
+
+        On a linear or log scale, coordinates outside the range lie outside [0, 1]. On the other scales they are
+        unchanged: relative ones must come divided by their reference already.
+
+        Raises:
+            InputError: if a coordinate on a log scale is negative.
+        """
         if self.scale in ("none", "relative"):
             return coords[:, None]
         low, high = self._warped(np.array([self.low, self.high]))
         return np.asarray((self._warped(coords)[:, None] - low) / ((high - low) or 1.0))
 
     def spread(self, shares: Floats) -> Floats:
-        """The coordinates that lie these shares of the way along it."""
+        """Return the coordinates that lie these shares, in [0, 1], of the way along the axis, rounded to its steps."""
         if self.scale == "log":
             low, high = self._warped(np.array([self.low, self.high]))
             coords = np.exp(low + shares * (high - low))
         else:
-            low, high = self.low - self.grain / 2, self.high + self.grain / 2  # so that the ends get their share
+            # Half a step beyond each end, so that the ends get their share.
+            low = self.low - self.grain / 2
+            high = self.high + self.grain / 2
             coords = low + shares * (high - low)
         if self.grain:
             coords = self.low + np.clip(((coords - self.low) / self.grain).round(), 0, self.size - 1) * self.grain
@@ -106,7 +132,7 @@ class Axis:
         return np.asarray(np.clip((coords * units).round() / units, self.low, self.high))
 
     def shares(self, coords: Floats) -> Floats:
-        """The inverse of `spread`."""
+        """Return how far along the axis each coordinate lies, as a share. This is the inverse of `spread`."""
         pad = 0.0 if self.scale == "log" else self.grain / 2
         low, high = self._warped(np.array([self.low - pad, self.high + pad]))
         return np.asarray((self._warped(coords) - low) / ((high - low) or 1.0))
@@ -124,7 +150,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Extent(Axis):
-    """The axis that a list of arms implies. Its ends set the unit of distance, and bar no value."""
+    """The axis that a list of arms implies. Its ends set the unit of distance, and values may lie beyond them."""
 
     zero: float = 0.0  # on a log scale, where 0 lies
 
@@ -140,11 +166,18 @@ class Extent(Axis):
 
 
 def extent_of(coords: Floats, ends: Sequence[float], scale: str, trend: str | None) -> Extent:
-    """On a log scale 0, such as an untreated control, lies one usual step below the least of the rest."""
+    """Return the axis that `(K,)` coordinates imply.
+
+    On a log scale 0, such as an untreated control, lies one median step below the least of the rest.
+    """
     zero = 0.0
     if scale == "log":
         logs = np.log(np.unique([value for value in (*coords.tolist(), *ends) if value > 0]))
-        zero = float(logs[0] - np.median(np.diff(logs)) if len(logs) > 1 else logs.sum() - 1)
+        if len(logs) > 1:
+            usual_step = np.median(np.diff(logs))
+            zero = float(logs[0] - usual_step)
+        else:
+            zero = float(logs.sum() - 1)
     return Extent(ends[0], ends[1], scale=scale, trend=trend, zero=zero)
 
 
@@ -161,7 +194,7 @@ class Choices:
         return len(self.values)
 
     def coordinates(self, values: Sequence[Any], what: str) -> Floats:
-        """A category's is its place in the list, or −1."""
+        """Return `(K,)` coordinates. A number is its own; a category's is its index in the list, or −1 if absent."""
         if self.ordered:
             return checks.array(values, what)
         places = {value: place for place, value in enumerate(self.values)}
@@ -176,7 +209,7 @@ class Choices:
         return np.asarray(np.isclose(coords[:, None], self.values, rtol=1e-9, atol=0).any(axis=1))
 
     def positions(self, coords: Floats) -> Floats:
-        """`(K, 1)`, or a column for each category."""
+        """Return scaled positions: `(K, 1)` for numbers, and else a column for each category."""
         if not self.ordered:
             return np.asarray((coords[:, None] == np.arange(len(self.values))) / math.sqrt(2))
         values = self.values
@@ -201,12 +234,14 @@ def as_axis(given: object, name: str) -> AnyAxis:
         return given
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"the axis {name!r} must be an Axis(low, high) or a list of values, not {given!r}")
-    if not (values := distinct_names(given, f"{name!r} value")):
+    values = distinct_names(given, f"{name!r} value")
+    if not values:
         raise InputError(f"the axis {name!r} has no values")
     ordered = all(type(value) in (int, float) for value in values)
     if ordered:
         checks.array(values, f"the axis {name!r}")
-    return Choices(tuple(sorted(cast(Any, values))) if ordered else values, ordered)
+        values = tuple(sorted(cast(Any, values)))
+    return Choices(values, ordered)
 
 
 def middle_of(axis: AnyAxis) -> Any:
@@ -219,11 +254,12 @@ def values_of(axis: AnyAxis) -> str:
     if isinstance(axis, Choices):
         return some(axis.values)
     steps = f" in steps of {axis.step:g}" if axis.step else ""
-    return f"the {'whole ' * axis.integer}numbers from {axis.low:g} to {axis.high:g}{steps}"
+    kind = "whole numbers" if axis.integer else "numbers"
+    return f"the {kind} from {axis.low:g} to {axis.high:g}{steps}"
 
 
 def distances_between(points: Floats, others: Floats) -> Floats:
-    """`(len(points), len(others))`, Euclidean."""
+    """Return the `(len(points), len(others))` Euclidean distances."""
     squared = np.zeros((len(points), len(others)))
     for ours, theirs in zip(points.T, others.T, strict=True):
         squared += (ours[:, None] - theirs) ** 2

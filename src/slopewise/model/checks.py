@@ -67,7 +67,8 @@ def array(values: object, what: str, gaps: bool = False) -> Floats:
         result = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers, in rows of equal length ({error})") from None
-    if (bad := np.isinf(result) if gaps else ~np.isfinite(result)).any():
+    bad = np.isinf(result) if gaps else ~np.isfinite(result)
+    if bad.any():
         where = np.argwhere(bad)[0].tolist() if result.ndim else []
         kind = "NaN" if np.isnan(result[tuple(where)]) else "infinite"
         raise InputError(f"{what}{where or ''} is {kind}")

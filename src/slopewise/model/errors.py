@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Something the caller supplied cannot be used. Nothing was changed."""
+    """An error in something that the caller supplied. Nothing was changed."""
 
 
 class StorageError(InputError):
@@ -14,7 +14,7 @@ class StorageError(InputError):
 
 
 class TransferWarning(UserWarning):
-    """The present episode contradicts what was carried over from history."""
+    """A warning that the present episode contradicts what was carried over from history."""
 
 
 def unknown(what: str, given: object, known: Iterable[object]) -> InputError:

@@ -26,11 +26,23 @@ class Structure(NamedTuple):
 
 
 def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
-    """With None there are no rise bounds at all, not even the trend's."""
+    """Return the kernels' view of the arms. With no transfer there are no rise bounds at all, not even the trend's."""
     arms = playable(arms)
     online = transfer is not None and OnlineSlope in transfer.parts
-    slack = np.zeros((len(arms) * online,) * 2) if transfer is None or online else slack_of(arms, transfer)
-    return Structure(family_code(arms), sign_of(arms), gains(arms), slack, online, group_codes(arms))
+    if transfer is None:
+        slack = np.zeros((0, 0))
+    elif online:
+        slack = np.zeros((len(arms), len(arms)))
+    else:
+        slack = slack_of(arms, transfer)
+    return Structure(
+        family=family_code(arms),
+        sign=sign_of(arms),
+        gains=gains(arms),
+        slack=slack,
+        online=online,
+        groups=group_codes(arms),
+    )
 
 
 @kernel

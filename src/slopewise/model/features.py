@@ -18,12 +18,12 @@ NO_FEATURES: Features = {}
 
 
 def checked_features(given: object) -> dict[str, Feature]:
-    """Those of one episode."""
+    """Return one episode's features by name, with None for NaN."""
     return {name: _value(value, name) for name, value in _items(given)}
 
 
 def checked_columns(given: object, episodes: int) -> dict[str, tuple[Feature, ...]]:
-    """Those of a history, with one value for each episode."""
+    """Return a history's features by name, each with one value for each episode."""
     columns = {}
     for name, values in _items(given):
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -54,12 +54,12 @@ def _items(given: object) -> Iterable[tuple[str, object]]:
 
 
 def _value(value: object, name: str) -> Feature:
-    if value is None or isinstance(value, str):
-        return None if value is None else str(value)
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return str(value)
     if not isinstance(value, float | int | numbers.Real | np.bool_ | Decimal):
         raise InputError(f"the feature {name!r} must be a number, a text or None, not {value!r:.80}")
-    return (
-        None
-        if isinstance(value, float | np.floating) and math.isnan(value)
-        else checks.number(value, f"the feature {name!r}")
-    )
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return None
+    return checks.number(value, f"the feature {name!r}")

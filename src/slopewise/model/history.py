@@ -27,7 +27,7 @@ SKIPPED = "a missing value"  # a reason for which rows are left out
 
 
 class Past(NamedTuple):
-    """What one episode saw."""
+    """One past episode: its arms, counts, periods, features and payoffs."""
 
     arms: Arms
     counts: Floats  # (3, K)
@@ -46,7 +46,7 @@ class Past(NamedTuple):
         return list(self.log) or [Period(START, START, self.counts)]
 
     def over(self, arms: Arms, columns: Sequence[int]) -> "Past":
-        """A copy for `arms`, which stand at these places among its own, or at −1 if they are new."""
+        """Return a copy for other `arms`. `columns` has each one's index among the old arms, or −1 if it is new."""
 
         def taken(values: Floats, filler: float) -> Floats:
             return np.ascontiguousarray(np.where(np.array(columns) < 0, filler, values[..., columns]))
@@ -63,11 +63,19 @@ class Past(NamedTuple):
 
 
 class Periods(NamedTuple):
-    """A history's counts by period: a row for each period of each episode, an episode's oldest first."""
+    """A history's counts by period: a row for each period of each episode, an episode's oldest first.
 
-    episodes: Ints  # (rows,) positions in the history
+    Attributes:
+        episodes: `(rows,)` the position in the history of each row's episode.
+        names: each row's period name.
+        trials: `(rows, K)` numbers of trials.
+        totals: `(rows, K)` sums of rewards, before payoff.
+        scatter: `(rows, K)` sums of squared deviations from the mean reward.
+    """
+
+    episodes: Ints
     names: tuple[AnyName, ...]
-    trials: Floats  # (rows, K)
+    trials: Floats
     totals: Floats
     scatter: Floats
 
@@ -85,18 +93,29 @@ class Rows(NamedTuple):
 class History:
     """Counts from past episodes, oldest first. Each episode may have arms of its own, in one space.
 
-    This constructor takes tables over one list of arms. Histories add up with `+`.
+    This constructor takes tables over one list of K arms, with a row for each episode, or for each period if
+    `periods` is given. `len` counts the episodes, indexing selects some, and `+` joins two histories.
 
     Args:
         arms: the arms that the columns stand for.
-        trials: `(episodes, K)` pulls, 0 where an arm was not tried.
-        totals: `(episodes, K)` sums of rewards, before payoff.
-        squares: `(episodes, K)` sums of squared rewards, which say how far single trials vary.
-        episodes: a name for each row; 0, 1, 2, … by default.
-        periods: a name for each row, if the rows are periods. `episodes` then says whose, and may repeat.
+        trials: `(rows, K)` numbers of trials, 0 where an arm was not tried.
+        totals: `(rows, K)` sums of rewards, before payoff.
+        squares: `(rows, K)` sums of squared rewards, which say how far single trials vary.
+        episodes: each row's episode name; 0, 1, 2, … by default. With `periods`, names may repeat, and by
+            default all rows belong to episode 0.
+        periods: each row's period name, if the rows are periods.
         features: maps each name to one value for each episode: a number, a text or None.
         payoffs: `(episodes, K)`, where episodes have payoffs of their own; NaN for none.
-        randomised: as for `read_history`.
+        randomised: True if arms were assigned at random in every period, False if the counts are ordinary
+            sales, for which chance did not pick the arms, and None to state neither.
+
+    Attributes:
+        space: the `Space` of all the episodes' arms.
+        episodes: the episodes' names, as a tuple.
+
+    Raises:
+        InputError: if shapes or lengths do not fit, names repeat where they may not, or the counts are
+            impossible for the reward family.
 
     >>> History(Arms([1, 2]), [[10, 0], [4, 4]], [[7, 0], [1, 3]]).means.tolist()
     [[0.7, nan], [0.25, 0.75]]
@@ -118,9 +137,7 @@ class History:
         randomised: bool | None = None,
     ) -> None:
         count = _table(checked_arms(arms), trials, "trials", None)
-        if episodes is None:
-            episodes = range(len(count)) if periods is None else [0] * len(count)
-        owners = distinct_names(episodes, "episode") if periods is None else listed_names(episodes, "episode")
+        owners = _episode_of_each_row(episodes, len(count), has_periods=periods is not None)
         if len(owners) != len(count):
             raise InputError(f"there are {len(owners)} episode names for {len(count)} rows of trials")
         sums = _table(arms, totals, "totals", count.shape)
@@ -134,10 +151,12 @@ class History:
             refuse_cells(arms, names, counts[0] > checks.MOST_TRIALS, TOO_MANY)
         columns = checked_columns(features, len(names))
         own = None if payoffs is None else _table(arms, payoffs, "payoffs", counts[0].shape, gaps=True)
-        pasts = [
-            Past(arms, row, log, row_of(columns, m), None if own is None or np.isnan(own[m]).all() else own[m])
-            for m, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True))
-        ]
+        pasts = []
+        for episode, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True)):
+            payoff = None
+            if own is not None and not np.isnan(own[episode]).all():
+                payoff = own[episode]
+            pasts.append(Past(arms, row, log, row_of(columns, episode), payoff))
         state_randomised(pasts, randomised)
         self.space = arms.space
         self.episodes = names
@@ -156,8 +175,10 @@ class History:
         return f"<History of {len(self):,} episodes, {arms:,} arms, {self.lengths.sum():,.0f} trials>"
 
     def __getitem__(self, rows: slice | Sequence[int] | Ints) -> "History":
-        """The episodes at these positions."""
-        picked = np.atleast_1d(np.arange(len(self))[rows if isinstance(rows, slice) or np.size(rows) else slice(0)])
+        """Return a history of the episodes at these positions: a slice, an index or a list of indices."""
+        if not isinstance(rows, slice) and not np.size(rows):
+            rows = slice(0)
+        picked = np.atleast_1d(np.arange(len(self))[rows])
         names = [self.episodes[row] for row in picked.tolist()]
         pasts = [self.pasts[row] for row in picked.tolist()]
         part = history_of(self.space, distinct_names(names, "episode"), pasts, self.listed)
@@ -167,7 +188,13 @@ class History:
         return part
 
     def __add__(self, other: "History") -> "History":
-        """Its episodes and then the other's. If both are just numbered, the numbers go on."""
+        """Return a history of these episodes and then the other's.
+
+        If both are numbered 0, 1, 2, …, the numbers run on.
+
+        Raises:
+            InputError: if the spaces differ, or two episodes have the same name.
+        """
         if checked_history(other, late=True).space != self.space:
             raise InputError("histories add up only within one space; make their arms with the same `Space`")
         numbered = all(own.episodes == tuple(range(len(own))) for own in (self, other))
@@ -178,7 +205,14 @@ class History:
         return whole
 
     def arms_of(self, episode: Name) -> Arms:
-        """The arms of the episode of that name, at its payoffs."""
+        """Return one episode's own arms, at that episode's payoffs.
+
+        Args:
+            episode: the episode's name, not its position.
+
+        Raises:
+            InputError: if there is no such episode.
+        """
         if episode not in self._places:
             raise unknown("episode", episode, self.episodes)
         past = self.pasts[self._places[episode]]
@@ -190,62 +224,77 @@ class History:
 
     @cached_property
     def cells(self) -> tuple[Floats, Ints]:
-        """The `(3, cells)` counts of each episode's arms in turn, and where each episode's begin and the last's end."""
+        """The counts of all episodes' own arms, side by side.
+
+        A pair: the `(3, cells)` counts, and `(episodes + 1,)` offsets at which each episode begins and the last ends.
+        """
         counts = [past.counts for past in self.pasts]
         return np.concatenate(counts or [np.zeros((3, 0))], axis=1), np.cumsum([0, *(c.shape[1] for c in counts)])
 
     @cached_property
     def lengths(self) -> Floats:
-        """Each episode's trials."""
+        """The `(episodes,)` number of trials in each episode."""
         counts, starts = self.cells
         return np.add.reduceat(counts[0], starts[:-1]) if len(self) else np.zeros(0)
 
     @cached_property
     def features(self) -> dict[str, tuple[Feature, ...]]:
+        """Each feature's values by its name, with one for each episode; None where it is unknown."""
         return columns_of([past.features for past in self.pasts])
 
     # The rest are tables with a column for each of `arms`, made when they are asked for.
 
     @cached_property
     def arms(self) -> Arms:
-        """Every arm that some episode has, by name."""
+        """Every arm that some episode has, matched by name. These are the K columns of the tables.
+
+        Raises:
+            InputError: if the episodes share no list of arms, and have none or over 100,000 in all.
+        """
         return self.listed or all_arms(self.space, distinct_arms(self))
 
     @cached_property
     def counts(self) -> Floats:
-        """`(3, episodes, K)`."""
+        """The `(3, episodes, K)` trials, reward totals and scatter (sums of squared deviations from the mean)."""
         return self._tabled([(past.arms, past.counts) for past in self.pasts], 3, 0.0)
 
     @cached_property
     def trials(self) -> Ints:
+        """The `(episodes, K)` numbers of trials, rounded up to integers; 0 where an arm was not tried."""
         return np.asarray(np.ceil(self.counts[0]), np.int64)
 
     @property
     def totals(self) -> Floats:
+        """The `(episodes, K)` sums of rewards, before payoff."""
         return np.asarray(self.counts[1])
 
     @cached_property
     def squares(self) -> Floats | None:
+        """The `(episodes, K)` sums of squared rewards; None for Bernoulli rewards, or if the constructor got none."""
         return None if self.space.family == "bernoulli" else squares_of(self.counts)
 
     @property
     def means(self) -> Floats:
-        """`(episodes, K)` average rewards, NaN where an arm was not tried."""
+        """The `(episodes, K)` average rewards, before payoff; NaN where an arm was not tried."""
         return np.asarray(self.counts[1] / np.where(self.trials > 0, self.counts[0], np.nan))
 
     @cached_property
     def payoffs(self) -> Floats | None:
+        """The episodes' own `(episodes, K)` payoffs, with NaN for none; None if no episode has any."""
         arms = self.arms
         rows = []
         for past in self.pasts:
             usual = past.arms is arms or (past.arms.payoff == arms.payoff[self._columns(past.arms)]).all()
-            own = past.payoff if usual or not has_payoffs(past.arms) else paid(past.arms, past.payoff).payoff
+            own = past.payoff
+            if not usual and has_payoffs(past.arms):
+                own = paid(past.arms, past.payoff).payoff
             rows.append((past.arms, np.full(len(past.arms), np.nan) if own is None else own))
         table: Floats = self._tabled(rows, 1, np.nan)[0]
         return None if np.isnan(table).all() else table
 
     @cached_property
     def periods(self) -> Periods | None:
+        """The counts by period, as `Periods`; None if no episode has periods."""
         if not any(past.log.count for past in self.pasts):
             return None
         rows = [(m, past.arms, period) for m, past in enumerate(self.pasts) for period in past.periods()]
@@ -270,34 +319,42 @@ _ONE_AT_A_TIME = "take the episodes one at a time, as in history[:1]"
 def history_of(
     space: Space, names: Sequence[AnyName] | None, pasts: Sequence[Past], listed: Arms | None = None
 ) -> History:
-    """It shares their counts, which must not change afterwards."""
+    """Return a history of `pasts`, unchecked. Their counts are not copied, and must not change afterwards."""
     history = History.__new__(History)
-    history.space, history.pasts, history.rows, history.has_late = space, list(pasts), None, False
+    history.space = space
+    history.pasts = list(pasts)
+    history.rows = None
+    history.has_late = False
     history.episodes = tuple(range(len(pasts)) if names is None else names)
-    history.listed = listed or (pasts[0].arms if pasts and all(past.arms is pasts[0].arms for past in pasts) else None)
+    history.listed = listed
+    if not listed and pasts and all(past.arms is pasts[0].arms for past in pasts):
+        history.listed = pasts[0].arms
     return history
 
 
 def from_counts(arms: Arms, counts: Floats) -> History:
-    """From `(3, episodes, K)` counts that are known to be sound."""
+    """Return a history of `(3, episodes, K)` counts that are known to be valid."""
     return history_of(arms.space, None, [Past(arms, row, PeriodLog()) for row in counts.swapaxes(0, 1).copy()], arms)
 
 
 def checked_split(arms: Arms, given: object, offered: Bools | None = None) -> list[float]:
-    """The shares that "even" stands for, or a mapping by arm, or a list."""
+    """Return each arm's share, not normalised, from "even", a mapping by arm name, or a list."""
     if isinstance(given, str):
         checks.one_of(given, "split", ("even",))
         return [1.0] * len(arms) if offered is None else list(map(float, offered))
-    shares = np.zeros(len(arms)) if isinstance(given, Mapping) else checks.array(given, "split")
-    for name, share in given.items() if isinstance(given, Mapping) else ():
-        shares[arms.position(name)] = checks.number(share, f"the share of arm {name!r}")
+    if isinstance(given, Mapping):
+        shares = np.zeros(len(arms))
+        for name, share in given.items():
+            shares[arms.position(name)] = checks.number(share, f"the share of arm {name!r}")
+    else:
+        shares = checks.array(given, "split")
     if shares.shape != (len(arms),) or shares.min() < 0 or not shares.any():
         raise InputError(f"a `split` needs a share, of 0 or more, for each of the {len(arms)} arms, and not all 0")
     return list(shares.tolist())
 
 
 def intend(past: Past, shares: Sequence[float]) -> None:
-    """State how its trials were meant to be split where there was no plan."""
+    """State how an episode's trials were meant to be split in periods that had no plan."""
     past.log.traffic.intend(shares, {period.key: period.counts[0] for period in past.periods()})
 
 
@@ -312,7 +369,7 @@ def distinct_arms(history: History) -> list[Arms]:
 
 
 def all_arms(space: Space, lists: Sequence[Arms]) -> Arms:
-    """One list by name. It keeps the points, and the payoffs, only if the lists agree on them."""
+    """Return the union of the lists by name. It keeps the points, and the payoffs, only if the lists agree on them."""
     found: dict[AnyName, tuple[set[Any], set[float]]] = {}
     for arms in lists:
         for name, point, payoff in zip(arms.names, arms.values or arms.names, arms.payoff.tolist(), strict=True):
@@ -338,16 +395,22 @@ def noise_variance(history: History) -> float:
         return history.space.variance or 1.0
     trials, totals, scatter = history.cells[0][:, history.cells[0][0] > 0]
     within = scatter.sum() / max(np.maximum(trials - 1, 0).sum(), 1)
-    spread = float(np.var(totals / trials)) if len(trials) else 0.0
-    # Without repeats all of the spread may be noise; rewards that never vary still need a positive variance.
-    return float(within or (spread * 1e-6 if (trials > 1).any() else spread) or 1.0)
+    if within:
+        return float(within)
+    # Without repeats, all variance between the means may be noise. Rewards that never vary still need a positive one.
+    between = float(np.var(totals / trials)) if len(trials) else 0.0
+    if (trials > 1).any():
+        between *= 1e-6
+    return between or 1.0
 
 
 def checked_history(history: object, late: bool = False) -> History:
-    """`late` admits outcomes whose trials the history lacks."""
+    """Return `history` if it is a History. Outcomes whose trials it lacks are refused, unless `late` is set."""
     if not isinstance(history, History):
         raise InputError(f"history must be a History, not a {type(history).__name__}")
-    for name, past in zip(history.episodes, history.pasts, strict=True) if history.has_late and not late else ():
+    if late or not history.has_late:
+        return history
+    for name, past in zip(history.episodes, history.pasts, strict=True):
         for period in past.log:
             problem = (
                 f"the period {period.key!r} has a reward but no trial. Only a study that has the trials can take it"
@@ -363,6 +426,13 @@ def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | Non
     if table.ndim != 2 or table.shape[1] != len(arms) or shape not in (None, table.shape):
         raise InputError(f"{what} has shape {table.shape}, but must have {shape or f'(episodes, {len(arms)})'}")
     return table
+
+
+def _episode_of_each_row(episodes: Iterable[Name] | None, rows: int, *, has_periods: bool) -> tuple[Name, ...]:
+    """Return the episode names as given, or the default ones. They may repeat only if the rows are periods."""
+    if has_periods:
+        return listed_names([0] * rows if episodes is None else episodes, "episode")
+    return distinct_names(range(rows) if episodes is None else episodes, "episode")
 
 
 def _logged(
@@ -385,7 +455,10 @@ def randomised_part(history: History) -> History:
     """Return the history with no counts in the periods that are no evidence; see `PeriodLog.is_disregarded`."""
     pasts = list(history.pasts)
     for row, past in enumerate(pasts):
-        if past.log.count and (is_disregarded := past.log.is_disregarded()).any():
+        if not past.log.count:
+            continue
+        is_disregarded = past.log.is_disregarded()
+        if is_disregarded.any():
             log = replace(past.log, counts=past.log.counts * ~is_disregarded[:, None, None])
             pasts[row] = past._replace(counts=summed(log.counts), log=log)
     if all(map(operator.is_, pasts, history.pasts)):
@@ -397,13 +470,16 @@ def ordinary_part(history: History) -> History:
     """Return the episodes that have ordinary periods, with those alone; see `PeriodLog.sales`."""
     pasts = {}
     for name, past in zip(history.episodes, history.pasts, strict=True):
-        if past.log.count and (log := past.log.sales()).count:
+        if not past.log.count:
+            continue
+        log = past.log.sales()
+        if log.count:
             pasts[name] = past._replace(counts=summed(log.counts), log=log)
     return history_of(history.space, list(pasts), list(pasts.values()), history.listed)
 
 
 def state_randomised(pasts: Iterable[Past], randomised: object) -> None:
-    """Say of all their periods that the arms were, or were not, assigned at random. None says nothing."""
+    """Mark all the episodes' periods as randomised (True) or ordinary (False). None changes nothing."""
     if checks.one_of(randomised, "randomised", (None, True, False)) is not None:
         for past in pasts:
             _state_randomised(past, bool(randomised))

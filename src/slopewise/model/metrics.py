@@ -14,12 +14,20 @@ from slopewise.model.pooling import between
 
 FAILED = "(failed)"  # the metric that counts trials which gave no reward
 MOST_METRICS = 50
-LARGEST = 1e140
+LARGEST = 1e140  # the greatest size of a total, whose square must stay finite
 
 
 @dataclass(frozen=True)
 class Limit:
-    """A metric's mean per trial must stay under `high`, over `low`, or both."""
+    """A bound on a metric's mean per trial, such as `Limit(high=0.02)` for a refund rate of 2% at most.
+
+    Args:
+        low: the least mean allowed, in the metric's units; None for no lower bound.
+        high: the greatest mean allowed; None for no upper bound.
+
+    Raises:
+        InputError: if neither is given, one is not a finite number, or `low` is not below `high`.
+    """
 
     _: KW_ONLY
     low: float | None = None
@@ -29,7 +37,9 @@ class Limit:
         for end in ("low", "high"):
             if (value := getattr(self, end)) is not None:
                 object.__setattr__(self, end, checks.number(value, f"a limit's `{end}`"))
-        if self.low is self.high is None or (self.low is not None and self.high is not None and self.low >= self.high):
+        is_empty = self.low is None and self.high is None
+        is_reversed = self.low is not None and self.high is not None and self.low >= self.high
+        if is_empty or is_reversed:
             raise InputError("a limit needs a `low`, a `high`, or both with the first below the second")
 
     def __str__(self) -> str:
@@ -38,7 +48,7 @@ class Limit:
 
 
 class Sums(NamedTuple):
-    """Of one metric. Its variance is told from how records' averages scatter, so it needs no squares."""
+    """The sums of one metric. Its variance is estimated from how records' averages scatter, so it needs no squares."""
 
     trials: float = 0.0
     total: float = 0.0
@@ -53,7 +63,7 @@ class Sums(NamedTuple):
 
 
 class Metrics(dict[tuple[str, str, int], Sums]):
-    """An episode's, by metric, period's key and arm."""
+    """An episode's metric sums, keyed by metric name, period key and arm index."""
 
     def add(self, key: str, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         for name, total in totals.items():
@@ -65,7 +75,7 @@ class Metrics(dict[tuple[str, str, int], Sums]):
         return sorted({name for name, _, _ in self} - {FAILED})
 
     def by_arm(self, metric: str, arms: int, but: Sequence[str] | set[str] = ()) -> Floats:
-        """`(5, K)` the fields of Sums, over all periods `but` those."""
+        """Return the `(5, K)` fields of Sums for a metric, over all periods except those in `but`."""
         found: dict[int, Sums] = {}
         for (name, key, arm), sums in self.items():
             if name == metric and key not in but:
@@ -75,7 +85,7 @@ class Metrics(dict[tuple[str, str, int], Sums]):
         return table.T
 
     def moved(self, places: Mapping[int, int]) -> "Metrics":
-        """A copy in which arms stand at other places. Those without one are left out."""
+        """Return a copy in which `places` maps each arm's old index to its new one. Other arms are dropped."""
         result = Metrics()
         for (name, key, arm), sums in self.items():
             if arm in places:
@@ -84,7 +94,10 @@ class Metrics(dict[tuple[str, str, int], Sums]):
 
 
 def checked_metrics(given: object, limited: Collection[str] = ()) -> dict[str, float]:
-    """A name that is nearly one of the `limited` is refused, or that limit would not see it."""
+    """Return a record's metric totals by name.
+
+    A name that is nearly one of the `limited` is refused, since that limit would not see it.
+    """
     totals = {
         name: checks.number(total, f"the metric {name!r}", -LARGEST, LARGEST)
         for name, total in _named(given, "metrics")

@@ -43,7 +43,11 @@ def goal_sign(arms: Arms) -> float:
 def sign_of(arms: Arms) -> float:
     """1 if a higher mean is better, and −1 if a lower one is. Where payoffs differ in sign, it is the higher."""
     signed = gains(arms)
-    return 1.0 if signed.max() > 0 else -1.0 if signed.min() < 0 else goal_sign(arms)
+    if signed.max() > 0:
+        return 1.0
+    if signed.min() < 0:
+        return -1.0
+    return goal_sign(arms)
 
 
 def gains(arms: Arms) -> Floats:

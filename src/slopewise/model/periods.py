@@ -133,12 +133,12 @@ class PeriodLog:
 
     @property
     def keeps_lone_start(self) -> bool:
-        """START alone is no period, unless it has to be one so as not to count."""
+        """Whether START is kept as a period even when alone, which it must be to be left out or ordinary."""
         return START in self.traffic.left_out or self.designs.get(START) == Design.ORDINARY
 
     @property
     def design_of_one_arm(self) -> Design:
-        """That of a period with no plan, in which a single arm was tried. An intended split says that was chance."""
+        """The design of an unplanned period in which one arm was tried. With an intended split, that was chance."""
         return Design.SPLIT if self.traffic.intended else Design.ORDINARY
 
     def period_designs(self) -> Ints:
@@ -182,38 +182,52 @@ class PeriodLog:
     def days(self) -> float:
         """Return how many days its trusted periods span; infinite if it has no dates of days."""
         keys = self.keys
-        if (is_disregarded := self.is_disregarded()).any():
+        is_disregarded = self.is_disregarded()
+        if is_disregarded.any():
             keys = tuple(compress(keys, (~is_disregarded).tolist()))
         return _days_between(_first_and_last_dates(keys))
 
     def see(self, name: AnyName, arm: int, trials: float, live: bool, is_record: bool = True) -> None:
-        """Hold trials, which have just been counted, against the plan then in force.
+        """Check trials, which have just been counted, against the plan that was in force.
 
-        That is their period's own, or the latest for an earlier date. If they come `live` it may also be an unnamed one
-        that has had no trial, or for a new period the last one's. Records come an arm at a time, and a file has all.
+        That is their period's own plan, or the latest one for an earlier date. If they come `live`, it may also be
+        an unnamed plan that has had no trial, or, for a new period, the last period's plan. `is_record` says that
+        they come an arm at a time, whereas a file has all arms at once.
         """
         traffic = self.traffic
         key = period_key(name)
-        if traffic.periods and trials > 0 and not ((own := traffic.periods.get(key)) and own.seen):
-            unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
-            before = (
-                [max(dated)]
-                if (dated := [k for k in traffic.periods if is_date(k) and k < key]) and is_date(key)
-                else []
-            )
-            if live and not (is_date(key) and any(map(is_date, traffic.periods))) and (period := self.find(name)):
-                before = list(traffic.periods)[-1:] if period.counts[0].sum() == trials else []
-            if live and unnamed and (own is None or key in unnamed):
-                traffic.follow(key, unnamed)
-                if key not in self.designs and unnamed[-1] in self.designs:
-                    self.state_design(key, self.designs[unnamed[-1]])
-                if key != unnamed[0]:
-                    del traffic.periods[unnamed[0]]
-            elif own is None and before and not traffic.periods[before[0]].singles and traffic.intended is None:
-                traffic.follow(key, before)
+        if traffic.periods and trials > 0:
+            own = traffic.periods.get(key)
+            if own is None or not own.seen:
+                self._adopt_plan(name, key, trials, live)
         traffic.see(key, arm, trials, is_record)
         if self.designs.get(key, Design.ORDINARY) == Design.ORDINARY:
             self.excuse_if_ordinary(key)
+
+    def _adopt_plan(self, name: AnyName, key: str, trials: float, live: bool) -> None:
+        """Give a period, at its first trials, the plan of another period if that one was in force."""
+        traffic = self.traffic
+        has_plan = key in traffic.periods
+        unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
+        before = self._period_before(name, key, trials, live)
+        if live and unnamed and (not has_plan or key in unnamed):
+            traffic.follow(key, unnamed)
+            if key not in self.designs and unnamed[-1] in self.designs:
+                self.state_design(key, self.designs[unnamed[-1]])
+            if key != unnamed[0]:
+                del traffic.periods[unnamed[0]]
+        elif not has_plan and before is not None and not traffic.periods[before].singles and traffic.intended is None:
+            traffic.follow(key, [before])
+
+    def _period_before(self, name: AnyName, key: str, trials: float, live: bool) -> str | None:
+        """Return the key of the planned period whose plan may have run on into this one, if there is one."""
+        planned = self.traffic.periods
+        if is_date(key) and any(map(is_date, planned)):
+            return max((other for other in planned if is_date(other) and other < key), default=None)
+        period = self.find(name) if live else None
+        if period is not None and period.counts[0].sum() == trials:  # these trials began the period
+            return next(reversed(planned))
+        return None
 
     def excuse_if_ordinary(self, key: str) -> None:
         """Keep the alarm from holding ordinary sales against a plan."""
@@ -320,7 +334,7 @@ def _key(name: AnyName) -> str:
 
 
 def period_key(name: AnyName) -> str:
-    """Names that read the same are one period."""
+    """Return the text that identifies a period. Names that read the same are one period."""
     try:
         return _key(name)
     except TypeError:
@@ -334,5 +348,6 @@ def check_spelling(name: AnyName) -> None:
     number = r"\d\d?(?:st|nd|rd|th)?"
     spelt = rf"(?:{number}\W+{month}|{month}\W+{number})\W+(?:\d\d){{1,2}}"
     whole = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?(?:{day}|{spelt})(?:\W+\d\d?:\d\d.*)?"
-    if re.fullmatch(whole, key := period_key(name), re.I) and not is_date(key):
+    key = period_key(name)
+    if re.fullmatch(whole, key, re.I) and not is_date(key):
         raise InputError(f"{name!r} looks like a date, but would match no day of a file; write it as year-month-day")

@@ -127,36 +127,45 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
         return history
     if not (history.space.is_implied or arms.space.is_implied) and history.space.axes.keys() - arms.space.axes.keys():
         history = _without_other_axes(history, arms.space)
-    moved: dict[int, tuple[Arms | None, list[int]]] = {}
-    for own in distinct_arms(history):
-        there = beside(own, arms)
-        if there is not None and listed_only:
-            kept = [place for place, name in enumerate(there.names) if name in arms]
-            there = subset(there, kept) if kept else None
-        there = arms if there == arms else there
-        moved[id(own)] = there, [own.position(name) for name in (there.names if there else ())]
+    moved = {id(own): _placed_beside(own, arms, listed_only) for own in distinct_arms(history)}
     if moved and not any(there for there, _ in moved.values()):
         raise InputError(
             f"the history's arms ({some(history.pasts[0].arms.names)}) share no name with these ({some(arms.names)})"
         )
     pasts = []
-    left = dict[AnyName, None]()
+    unused = dict[AnyName, None]()
     for past in history.pasts:
         there, columns = moved[id(past.arms)]
         if len(columns) < len(past.arms):
-            left |= {name: None for k, name in enumerate(past.arms.names) if past.counts[0, k] and k not in columns}
-            past = (
-                past.over(there, columns) if there else Past(arms, np.zeros((3, len(arms))), PeriodLog(), past.features)
-            )
+            unused |= {name: None for k, name in enumerate(past.arms.names) if past.counts[0, k] and k not in columns}
+            if there:
+                past = past.over(there, columns)
+            else:
+                past = Past(arms, np.zeros((3, len(arms))), PeriodLog(), past.features)
         pasts.append(past._replace(arms=there or arms))
-    if left:
-        warnings.warn(f"the history's trials of {some(left)} are not used: these arms have no such name", stacklevel=3)
+    if unused:
+        warnings.warn(
+            f"the history's trials of {some(unused)} are not used: these arms have no such name", stacklevel=3
+        )
     within = listed_only or all(is_among(there, arms) for there, _ in moved.values() if there)
     return history_of(arms.space, history.episodes, pasts, arms if within else None)
 
 
+def _placed_beside(own: Arms, arms: Arms, listed_only: bool) -> tuple[Arms | None, list[int]]:
+    """Return those of `own` that have a place in the space of `arms`, or None; and their indices in `own`."""
+    placed = beside(own, arms)
+    if placed is not None and listed_only:
+        kept = [place for place, name in enumerate(placed.names) if name in arms]
+        placed = subset(placed, kept) if kept else None
+    if placed is None:
+        return None, []
+    if placed == arms:
+        placed = arms
+    return placed, [own.position(name) for name in placed.names]
+
+
 def _without_other_axes(history: History, space: Space) -> History:
-    """On the axes that `space` has too, if any. Arms that then lie at one point are pooled."""
+    """Return the history on only the axes that `space` has too, if any. Arms that then share a point are pooled."""
     columns = [column for column, name in enumerate(history.space.axes) if name in space.axes]
     if not columns or any(past.log.count for past in history.pasts):
         return history
@@ -182,12 +191,15 @@ def admitted(arms: Arms, space: Space) -> Arms:
 
 
 def relative_space(**options: Any) -> Space:
-    """One in which an arm is a number, placed as a share of its episode's reference. `options` are those of Arms."""
+    """Return a space in which an arm is a number, placed as a share of its episode's reference.
+
+    `options` are keyword arguments of Arms.
+    """
     return Arms([0, 1], scale="relative", **options).space
 
 
 def is_self_placed(arms: Arms) -> bool:
-    """Whether their names are their coordinates."""
+    """Return whether the arms' names are their coordinates."""
     return [name if isinstance(name, tuple) else (name,) for name in arms.names] == arms.values
 
 

@@ -14,21 +14,20 @@ import numpy as np
 
 from slopewise.compiled.types import Bools, Floats, Ints, Reals
 
-ODDS = 50.0  # at which the alarm sounds; its chance of ever doing so falsely is under the inverse
-FAULT = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
-# Returning visitors have the arms that earlier plans gave them. They may be up to the first share of the traffic, and
-# vary by the second share of that. It takes this many nats to prefer them as the cause.
-MOST_RETURNING = 0.9
-UNEVEN = 0.12
-RETURNING_COST = 2.2
-LASTING = 0.0, 0.6, 1.0  # how much of the earlier visitors' weight a period leaves
-FOLLOWED = 0.75  # the least share of a switchback period's trials that the drawn arm must have had
+ALARM_ODDS = 50.0  # the Bayes factor that sounds the alarm; the chance of ever a false one is under its inverse
+FAULT_STD = 0.1  # the standard deviation of the log of the factor by which a fault changes an arm's trials
+# Returning visitors have the arms that earlier plans gave them, which can look like a fault.
+MOST_RETURNING = 0.9  # the greatest share of the traffic that they may be
+RETURNING_VARIATION = 0.12  # how far their share may vary, as a fraction of itself
+RETURNING_COST = 2.2  # the nats that it takes to prefer them as the cause
+RETENTIONS = (0.0, 0.6, 1.0)  # candidates for how much of the earlier visitors' weight a period leaves
+LEAST_FOLLOWED = 0.75  # the least share of a switchback period's trials that the drawn arm must have had
 KEPT = 40  # periods whose plans are kept, beside faulty ones
 
 
 @dataclass(slots=True)
 class Planned:
-    """Lists go by arm, and lack any that were added since."""
+    """One period's plans and the trials seen in it. Lists are indexed by arm, and lack arms added since."""
 
     plans: list[list[float]]  # the trials of each that may have been in force
     caps: list[list[int]] = field(default_factory=list)  # arms, each with the trials at which it gets no more
@@ -39,7 +38,7 @@ class Planned:
 
 @dataclass(slots=True)
 class Traffic:
-    """Periods go by their keys, in the order in which they were planned."""
+    """The state of an episode's split alarm. Periods are held by key, in the order in which they were planned."""
 
     periods: dict[str, Planned] = field(default_factory=dict)
     intended: list[float] | None = None  # the shares of any period that has no plan
@@ -51,9 +50,14 @@ class Traffic:
     found: list[str] | None = field(default=None, compare=False)  # the `faulty` ones, while that stands
 
     def plan(self, key: str, trials: list[float], caps: list[list[int]], is_switchback: bool) -> None:
-        """There is no telling when a period's second plan took over, so trials may fall anywhere between the two."""
-        self.raised, own = self.faulty(), self.periods.setdefault(key, Planned([]))
-        own.plans, own.caps = [*own.plans, trials][-KEPT:], [*own.caps, *caps][-KEPT * len(trials) :]
+        """Add a plan to a period.
+
+        It is not known when a period's second plan took over, so trials may fall anywhere between the two.
+        """
+        self.raised = self.faulty()
+        own = self.periods.setdefault(key, Planned([]))
+        own.plans = [*own.plans, trials][-KEPT:]
+        own.caps = [*own.caps, *caps][-KEPT * len(trials) :]
         own.is_switchback = is_switchback
         if len(self.periods) > KEPT:
             raised = set(self.raised)
@@ -63,7 +67,7 @@ class Traffic:
             self._changed([key])
 
     def follow(self, key: str, others: Sequence[str]) -> None:
-        """A period had no plan of its own, and was run by one of those for the `others`."""
+        """Give a period that had no plan of its own the plans of the `others`, one of which was in force."""
         found = [self.periods[other] for other in others]
         plans = [plan for own in found for plan in own.plans]
         caps = [cap for own in found for cap in own.caps]
@@ -71,7 +75,7 @@ class Traffic:
         self.periods[key] = Planned(plans[-KEPT:], caps, [], singles, found[-1].is_switchback)
 
     def choose(self, trials: float) -> None:
-        """Single choices were made, which no plan accounts for."""
+        """Note trials that were chosen singly, which no plan accounts for."""
         if self.periods:
             self.periods[next(reversed(self.periods))].singles += trials
 
@@ -80,6 +84,7 @@ class Traffic:
         return not self.periods or self.periods[next(reversed(self.periods))].singles > 0
 
     def see(self, key: str, arm: int, trials: float, is_record: bool) -> None:
+        """Add trials to an arm's count in a period, if that period has a plan or there is an intended split."""
         if self.intended is not None and key not in self.periods:
             self.periods[key] = Planned([self.intended])
         if trials and (own := self.periods.get(key)):
@@ -92,7 +97,7 @@ class Traffic:
             self._changed([key])
 
     def intend(self, shares: Sequence[float], trials: Mapping[str, Floats]) -> None:
-        """Hold periods without a plan against these shares, starting with those that had these trials."""
+        """Set the shares that periods without a plan are checked against. `trials` has the counts so far, by key."""
         self.periods = {key: own for key, own in self.periods.items() if own.plans != [self.intended]}
         self.intended = [share / sum(shares) * 1e9 for share in shares]
         self._changed(self.raised)
@@ -101,10 +106,13 @@ class Traffic:
         self.periods = {key: self.periods[key] for key in (*trials, *self.periods)}
 
     def decide(self, keys: Collection[str], trusted: bool) -> None:
-        self.accepted, self.left_out = (
-            sorted({*old} | {*keys} if joins else {*old} - {*keys})
-            for old, joins in ((self.accepted, trusted), (self.left_out, not trusted))
-        )
+        """Store the user's answer to an alarm: accept these periods if `trusted`, and else leave them out."""
+        if trusted:
+            self.accepted = sorted({*self.accepted} | {*keys})
+            self.left_out = sorted({*self.left_out} - {*keys})
+        else:
+            self.accepted = sorted({*self.accepted} - {*keys})
+            self.left_out = sorted({*self.left_out} | {*keys})
         self._changed(keys)
 
     def excuse(self, key: str, is_ordinary: bool) -> None:
@@ -120,7 +128,8 @@ class Traffic:
         if self.found is None:
             raised = set(self.raised)
             seen = {key: own for key, own in self.periods.items() if any(own.seen)}
-            keys, old = list(seen), raised.intersection(list(seen)[:-KEPT])  # these need no second look
+            keys = list(seen)
+            old = raised.intersection(keys[:-KEPT])  # these need no second look
             decided = {*self.accepted, *self.left_out, *self.ordinary}
             found = {key for key, own in seen.items() if own.is_switchback and not _was_followed(own)} - decided
             splits = {key: own for key, own in seen.items() if key not in old and not own.is_switchback}
@@ -132,7 +141,8 @@ class Traffic:
         return self.found
 
     def _changed(self, keys: Collection[str]) -> None:
-        self.raised = [] if any(key in self.raised for key in keys) else self.raised
+        if any(key in self.raised for key in keys):
+            self.raised = []
         self.found = None
 
     def shares(self, keys: Collection[str], arms: int) -> tuple[Floats, Floats]:
@@ -143,7 +153,7 @@ class Traffic:
         return seen.sum(axis=0) / seen.sum(), seen.sum(axis=1) @ (planned / planned.sum(axis=1)[:, None]) / seen.sum()
 
     def moved(self, places: Mapping[int, int], arms: int) -> "Traffic":
-        """A copy in which arms stand at other places. Those without one are left out."""
+        """Return a copy in which `places` maps each arm's old index to its new one. Other arms are dropped."""
 
         def placed(values: Sequence[float]) -> list[float]:
             result = [0.0] * arms
@@ -169,7 +179,9 @@ class Traffic:
 def _was_followed(switchback: Planned) -> bool:
     """Return whether a switchback period showed the arm that was drawn. Its visitors are one observation, not many."""
     drawn = {plan.index(max(plan)) for plan in switchback.plans}
-    return any(seen >= FOLLOWED * sum(switchback.seen) for arm, seen in enumerate(switchback.seen) if arm in drawn)
+    return any(
+        seen >= LEAST_FOLLOWED * sum(switchback.seen) for arm, seen in enumerate(switchback.seen) if arm in drawn
+    )
 
 
 def _table(rows: Sequence[Sequence[float]], arms: int) -> Floats:
@@ -181,7 +193,7 @@ def may_be_faulty(seen: Floats, planned: Floats, is_switchback: Bools) -> Bools:
 
     Each period has one plan and no caps. The `(E, periods, K)` arrays have the watched periods in their order.
     """
-    was_not_followed = is_switchback & ((seen * (planned > 0)).sum(axis=2) < FOLLOWED * seen.sum(axis=2))
+    was_not_followed = is_switchback & ((seen * (planned > 0)).sum(axis=2) < LEAST_FOLLOWED * seen.sum(axis=2))
     seen = seen * ~is_switchback[:, :, None]
     has_trials = seen.any(axis=2)  # as in `Traffic.faulty`, only these count
     places = has_trials.cumsum(axis=1)
@@ -189,7 +201,7 @@ def may_be_faulty(seen: Floats, planned: Floats, is_switchback: Bools) -> Bools:
     planned = planned * counted
     sizes = np.maximum(np.einsum("etk->et", planned), 1)[:, :, None]
     apart, variances = _departures(seen, (planned - 0.5) / sizes, (planned + 0.5) / sizes, 1.0, counted)
-    is_suspect = _evidence(apart, variances, places * has_trials) > math.log(ODDS) - 1
+    is_suspect = _evidence(apart, variances, places * has_trials) > math.log(ALARM_ODDS) - 1
     return np.asarray(is_suspect | was_not_followed.any(axis=1))
 
 
@@ -202,6 +214,7 @@ def _departures(seen: Floats, lows: Floats, highs: Floats, spare: Reals, weights
 
 
 def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: bool) -> list[bool]:
+    """Return whether each period is faulty, or an empty list if chance or returning visitors explain the trials."""
     arms = max(len(row) for own in periods for row in (own.seen, *own.plans))
     seen = _table([own.seen for own in periods], arms)
     counted = np.ones((len(periods), arms))
@@ -223,21 +236,29 @@ def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: b
         return _departures(seen, lows, highs, spare, counted * undecided[:, None])
 
     apart, variances = departures(lows, highs)
-    if (plain := _evidence(apart, variances)) <= math.log(ODDS):
+    plain = _evidence(apart, variances)
+    if plain <= math.log(ALARM_ODDS):
         return []
     planned = (lows + highs) / 2
-    for visitors, lasting in product((seen, trials * planned), LASTING if len(seen) > 1 else ()):
-        moves, earlier = np.zeros_like(seen), visitors[0] * 1.0  # how returning visitors would move the shares
+    retentions = RETENTIONS if len(seen) > 1 else ()
+    for visitors, retention in product((seen, trials * planned), retentions):
+        moves = np.zeros_like(seen)  # how returning visitors would move the shares
+        earlier = visitors[0] * 1.0
         for place in range(1, len(seen)):
             moves[place] = earlier * counted[place] / max(earlier @ counted[place], 1e-9) - planned[place]
-            earlier = lasting * earlier + visitors[place]
+            earlier = retention * earlier + visitors[place]
         slopes = trials * moves / np.maximum(variances, 0.25) * (variances > 0)
-        back = np.clip((slopes * apart).sum() / max((slopes * trials * moves).sum(), 1e-9), 0, MOST_RETURNING)
-        slack = UNEVEN * back * np.abs(moves)
-        mixed = departures(lows + back * moves - slack, highs + back * moves + slack)
+        returning = np.clip((slopes * apart).sum() / max((slopes * trials * moves).sum(), 1e-9), 0, MOST_RETURNING)
+        slack = RETURNING_VARIATION * returning * np.abs(moves)
+        mixed = departures(lows + returning * moves - slack, highs + returning * moves + slack)
         explained = ((apart**2 - mixed[0] ** 2) / np.maximum(variances, 0.25)).sum() * (1 - 1 / arms) / 2
-        if max(_evidence(*mixed), plain - explained) + RETURNING_COST <= math.log(ODDS):
+        if max(_evidence(*mixed), plain - explained) + RETURNING_COST <= math.log(ALARM_ODDS):
             return []
+    return _blamed(apart, variances)
+
+
+def _blamed(apart: Floats, variances: Floats) -> list[bool]:
+    """Return True for the worst periods: as few as leave no evidence of a fault in the rest."""
     ranks = (-(apart**2 / np.maximum(variances, 0.25)).max(axis=1)).argsort(kind="stable").argsort()
 
     def clears(worst: int) -> bool:
@@ -245,7 +266,7 @@ def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: b
         rest = (ranks >= worst)[:, None]
         return bool(_evidence(apart * rest, variances * rest) <= 0)
 
-    return list(ranks < bisect_left(range(len(seen)), True, key=clears))
+    return list(ranks < bisect_left(range(len(apart)), True, key=clears))
 
 
 def _evidence(apart: Floats, variances: Floats, places: Ints | None = None) -> Reals:
@@ -259,10 +280,10 @@ def _evidence(apart: Floats, variances: Floats, places: Ints | None = None) -> R
     lasting = np.flip(np.flip([apart, variances], -2).cumsum(axis=-2), -2)
     # A fault is in one period, or from one on. The weights of both kinds sum to 1, however many periods there are.
     kinds = [(apart, variances, 0.2 / 2.6 / numbers**1.5), (lasting[0], lasting[1], 0.8 / 1.21 / numbers**3)]
-    exponents = [score**2 / (2 * (information + FAULT**-2)) for score, information, _ in kinds]
+    exponents = [score**2 / (2 * (information + FAULT_STD**-2)) for score, information, _ in kinds]
     largest = np.maximum(*exponents).max(axis=(-2, -1))
     odds = 1e-300
     for (_, information, weights), exponent in zip(kinds, exponents, strict=True):
-        factors = np.exp(exponent - largest[..., None, None]) / np.sqrt(1 + information * FAULT**2)
+        factors = np.exp(exponent - largest[..., None, None]) / np.sqrt(1 + information * FAULT_STD**2)
         odds += np.einsum("...tk,...t->...", factors, weights) / apart.shape[-1]
     return largest + np.log(odds)

@@ -13,7 +13,8 @@ ALIKE = 0.005  # the share of the narrowest interval within which two figures ne
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
-    """
+    """Return a count with its noun, in the singular or plural.
+
     >>> counted(1, "test"), counted(2000, "test")
     ('1 test', '2,000 tests')
     """
@@ -21,7 +22,7 @@ def counted(count: float, noun: str, plural: str = "") -> str:
 
 
 def decimals_for(values: Iterable[float], widths: Iterable[float] = ()) -> int:
-    """Enough to tell these figures apart, and to show intervals of these widths.
+    """Return enough decimals to tell these figures apart, and to show intervals of these widths.
 
     >>> decimals_for([120.5, 119.9, 120.3]), decimals_for([0.0512, 0.04])
     (1, 4)
@@ -38,7 +39,7 @@ def decimals_for(values: Iterable[float], widths: Iterable[float] = ()) -> int:
 
 
 def figure(value: float, decimals: int | None = None) -> str:
-    """A small one keeps two digits, whatever the `decimals`.
+    """Return a number as text. A small one keeps two significant digits, whatever the `decimals`.
 
     >>> figure(1199.94, 1), figure(0.00012, 1), figure(2e-9), figure(math.nan)
     ('1,199.9', '0.00012', '2.00e-09', '–')
@@ -48,12 +49,19 @@ def figure(value: float, decimals: int | None = None) -> str:
     decimals = decimals_for([value]) if decimals is None else decimals
     if value and not 1e-6 <= abs(value) < 1e15:
         return f"{value:.{max(decimals + math.floor(math.log10(abs(value))), FEWEST_DIGITS)}e}"
-    return f"{value:z,.{max(decimals, _decimals(abs(value), FEWEST_DIGITS) if value else 0)}f}"
+    least_decimals = _decimals(abs(value), FEWEST_DIGITS) if value else 0
+    return f"{value:z,.{max(decimals, least_decimals)}f}"
 
 
 def chance(value: float) -> str:
-    """It is never called certain."""
-    return "–" if math.isnan(value) else ">99%" if value > 0.99 else "<1%" if value < 0.01 else f"{value:.0%}"
+    """Return a probability as a percentage, which is never 0% or 100%."""
+    if math.isnan(value):
+        return "–"
+    if value > 0.99:
+        return ">99%"
+    if value < 0.01:
+        return "<1%"
+    return f"{value:.0%}"
 
 
 def typed(text: str) -> int | float | str:
