@@ -11,7 +11,10 @@ from slopewise.compiled.types import Floats, Ints
 from slopewise.model.axes import distances_between
 
 RANK = 32  # shapes that arms share: more follow rougher curves, and make every step slower
-BROAD_LEVEL, BROAD_SHAPE = 0.08, 0.05  # variances of arcsin √p; larger explores more
+
+# The broad prior's variances, of arcsin √p. Larger ones explore more.
+BROAD_LEVEL = 0.08  # of the level that all arms share
+BROAD_SHAPE = 0.05  # of the smoothest shape; the n-th has 1 / n² of it
 
 
 class Basis(NamedTuple):
@@ -44,7 +47,7 @@ class Interpolation:
         return solved[:, :-1], np.maximum(1 - (solved * near).sum(axis=1), 0)
 
     def roughness(self, values: Floats) -> float:
-        """What that variance stands for in `(A, columns)` values, summed over the columns."""
+        """Return the factor that scales the kriging variance to `(A, columns)` values, summed over the columns."""
         return float(values.var(axis=0).sum() / max(1 - self.closeness.mean(), 1e-12))
 
     @cached_property
@@ -56,7 +59,8 @@ class Interpolation:
         # Sinking the constant keeps it out of the top, however close together some anchors lie.
         with one_thread():
             axes: Floats = np.linalg.eigh(centred - 1 / count)[1]
-        return axes[:, ::-1][:, : (min(count, RANK) - 1) * bool(self.anchors.shape[1])] * math.sqrt(count)
+        kept = min(count, RANK) - 1 if self.anchors.shape[1] else 0
+        return axes[:, ::-1][:, :kept] * math.sqrt(count)
 
 
 def interpolation_of(anchors: Floats) -> Interpolation:
@@ -79,7 +83,7 @@ def banded(shapes: Floats) -> Basis:
 
 
 def farthest_points(points: Floats, count: int) -> Ints:
-    """The places of `count` that cover them all: each next is the farthest from those before."""
+    """Return the sorted indices of `count` points that cover the rest, by farthest-point sampling."""
     picked = [0]
     apart = np.full(len(points), math.inf)
     while len(picked) < count:

@@ -143,10 +143,9 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
     residuals = precisions * (readings - prior.centres) * (readings - shared)
     stand_in = precisions * unexplained * np.square(readings - cavity) - np.log(unexplained)
     surprise = surprises(family, from_latent(family, cavity), cavity_trials, trials, totals, reward_variance)
-    log_evidence = ((stand_in - residuals) / 2 - surprise).sum(axis=2) - np.log(np.einsum("eprr->epr", root)).sum(
-        axis=2
-    )
-    part_weights = normalised(prior.log_weights + log_evidence)
+    half_log_determinant = np.log(np.einsum("eprr->epr", root)).sum(axis=2)
+    log_evidence = ((stand_in - residuals) / 2 - surprise).sum(axis=2) - half_log_determinant
+    mixture_weights = normalised(prior.log_weights + log_evidence)
 
     # Each arm's own term takes its share of what the reading has left over, and the periods' errors are taken off.
     own_share = prior.nuggets * precisions
@@ -156,7 +155,7 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
     roots, own_std = _compact(other_share[..., None] * whitened - errors, np.sqrt(prior.nuggets * other_share))
 
     known = ~np.isnan(variance)[:, None] & ((likelihood.trials > 0) | (not is_floating))
-    means = np.einsum("ep,epk->ek", part_weights, from_latent(family, centres))
+    means = np.einsum("ep,epk->ek", mixture_weights, from_latent(family, centres))
     contrasts = prior.factors - prior.factors.mean(axis=2, keepdims=True)
     prior_variances = (np.einsum("epkr,epkr->epk", contrasts, contrasts) + prior.nuggets) / noise
     return Belief(
@@ -166,13 +165,13 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
         totals=likelihood.totals,
         variance=variance,
         known=known,
-        weights=part_weights,
+        weights=mixture_weights,
         log_evidence=log_evidence,
         centres=centres,
         roots=roots,
         own_std=own_std,
         broad_nuggets=prior.nuggets[:, -1],
-        prior_trials=1 / np.einsum("ep,epk->ek", part_weights, prior_variances),
+        prior_trials=1 / np.einsum("ep,epk->ek", mixture_weights, prior_variances),
         means=np.where(known, means, np.nan),
     )
 

@@ -28,7 +28,15 @@ def plain_counts(counts: Floats) -> Counts:
     """Return the Counts of episodes without periods, from their `(E, 3, K)` trials, totals and scatter."""
     trials, totals, scatter = counts.swapaxes(0, 1)[..., None]
     shape = len(counts), 1
-    return Counts(trials, totals, scatter, np.ones(shape), np.zeros(shape), np.zeros(shape, np.bool_), False)
+    return Counts(
+        trials,
+        totals,
+        scatter,
+        weights=np.ones(shape),
+        shared_effects=np.zeros(shape),
+        is_switchback=np.zeros(shape, np.bool_),
+        has_periods=False,
+    )
 
 
 def padded_length(periods: int) -> int:
@@ -64,7 +72,15 @@ def counts_by_period(logs: Sequence[PeriodLog], shared_effects: Mapping[str, flo
     if is_disregarded.any() or is_switchback.any():
         is_main_arm = np.arange(table.shape[2])[:, None] == table[0].argmax(axis=1)[:, None, :]
         table *= ~is_disregarded[:, None, :] & (is_main_arm | ~is_switchback[:, None, :])
-    return Counts(table[0], table[1], table[2], weights, effects, is_switchback & ~is_disregarded, has_periods=True)
+    return Counts(
+        trials=table[0],
+        totals=table[1],
+        scatter=table[2],
+        weights=weights,
+        shared_effects=effects,
+        is_switchback=is_switchback & ~is_disregarded,
+        has_periods=True,
+    )
 
 
 def rows_of(arrays: Arrays, rows: Ints | slice) -> Arrays:

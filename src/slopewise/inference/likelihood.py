@@ -97,7 +97,7 @@ def with_extra_stds(likelihood: Likelihood) -> Likelihood:
 
 
 def reward_variances(space: Space, likelihood: Likelihood, past: Floats) -> Floats:
-    """Return `(E,)` the variance of a Gaussian reward, NaN until it can be told; and 1 for the other families.
+    """Return `(E,)` the variance of a Gaussian reward, NaN until it can be estimated; and 1 for the other families.
 
     `past` is the variance that history had, or 0.
     """
@@ -136,7 +136,7 @@ def smoothed_means(family: str, trials: Floats, totals: Floats) -> Floats:
 
 
 def _without_periods(space: Space, counts: Counts) -> Likelihood:
-    """Only the spread of single trials can then show a dispersion."""
+    """Return the likelihood of episodes without periods, where only single trials can show a dispersion."""
     episodes, arms, _ = counts.trials.shape
     nothing = np.zeros(episodes)
     if space.family == "gaussian" and space.variance is None:

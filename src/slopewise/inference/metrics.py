@@ -10,13 +10,21 @@ from slopewise.compiled.types import Floats
 from slopewise.model.metrics import Limit
 from slopewise.model.periods import PeriodLog
 
-DRAWS = 2000
-FEWEST_RECORDS, FEWEST_EVENTS = 3, 10.0  # with fewer records, an amount is taken to be the sum of that many events
-USUAL_RECORDS = 2.0  # that speak for the variance of a count with that mean, until records show their own
+DRAWS = 2000  # from each arm's posterior
+FEWEST_RECORDS = 3  # an amount with fewer records has no variance of its own...
+ASSUMED_EVENTS = 10.0  # ...and is taken to be the sum of this many events
+PRIOR_RECORDS = 2.0  # the weight, in records, of the prior variance: that of a count with the same mean
 
 
 class Measured(NamedTuple):
-    """A metric's mean per trial on one arm, with a 95% interval; NaN if it was not recorded there."""
+    """A metric's mean per trial on one arm. The fields are NaN if the metric was not recorded there.
+
+    Attributes:
+        estimate: The observed mean per trial, in the metric's units.
+        low: The lower end of its 95% interval.
+        high: The upper end.
+        chance_over_limit: The probability that the mean breaks its limit, at either end. NaN without a limit.
+    """
 
     estimate: float
     low: float
@@ -27,8 +35,9 @@ class Measured(NamedTuple):
 def measured(
     log: PeriodLog, disregarded: set[str], trials: Floats, limits: Mapping[str, Limit], exact: bool
 ) -> dict[str, Floats]:
-    """For each metric, `(4, K)` the fields of Measured. One that has come late is over all an arm's `trials`.
+    """Return, for each metric, the fields of Measured as a `(4, K)` array.
 
+    A metric that was reported late is averaged over all of an arm's `trials`.
     The periods with the `disregarded` keys do not count. An `exact` metric is the same on every trial of an arm.
     """
     found = {}
@@ -36,26 +45,33 @@ def measured(
         sums = log.metrics.by_arm(name, len(trials), disregarded)
         if any(own == name and (cell.late or not cell.trials) for (own, _, _), cell in log.metrics.items()):
             sums[0] = np.maximum(sums[0], trials)
-        found[name], recorded = np.full((4, len(trials)), math.nan), sums[0] > 0
+        found[name] = np.full((4, len(trials)), math.nan)
+        recorded = sums[0] > 0
         if recorded.any():
             means = sums[1, recorded] / sums[0, recorded]
             draws = means[None] if exact else _draws(*sums[:, recorded])
             low, high = np.quantile(draws, [0.025, 0.975], axis=0)
             found[name][:3, recorded] = means, np.minimum(low, means), high
-            if limit := limits.get(name):
-                under = draws < (-math.inf if limit.low is None else limit.low)
-                found[name][3, recorded] = (under | (draws > (math.inf if limit.high is None else limit.high))).mean(
-                    axis=0
-                )
+            limit = limits.get(name)
+            if limit:
+                found[name][3, recorded] = _share_outside(draws, limit)
     return found
 
 
+def _share_outside(draws: Floats, limit: Limit) -> Floats:
+    """Return, for each column of `draws`, the share that breaks the limit."""
+    low = -math.inf if limit.low is None else limit.low
+    high = math.inf if limit.high is None else limit.high
+    return np.asarray(((draws < low) | (draws > high)).mean(axis=0))
+
+
 def _draws(trials: Floats, totals: Floats, scatter: Floats, records: Floats, late: Floats) -> Floats:
+    """Return `(DRAWS, arms)` posterior draws of a metric's mean: gamma, or normal if any total is negative."""
     rng = np.random.default_rng(0)
     sizes = (np.abs(totals) + (totals == 0)) / trials
-    variances = (scatter + USUAL_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + USUAL_RECORDS)
+    variances = (scatter + PRIOR_RECORDS * sizes * (1 + sizes)) / (np.maximum(records - 1, 0) + PRIOR_RECORDS)
     unknown = (records < FEWEST_RECORDS) & (late == 0) & (totals % 1 != 0)  # no count, and too few records to tell
-    variances = np.maximum(variances, (late + unknown * totals**2 / FEWEST_EVENTS) / trials)
+    variances = np.maximum(variances, (late + unknown * totals**2 / ASSUMED_EVENTS) / trials)
     variances = np.where(totals == 0, np.maximum(variances, sizes), variances)  # no record shows how large an event is
     if totals.min() < 0:
         return rng.normal(totals / trials, np.sqrt(variances / trials), (DRAWS, len(trials)))

@@ -35,7 +35,8 @@ def prior_of(arms: Arms, transfer: Transfer) -> Mixture:
 
 def uninformed_priors(lists: Sequence[Arms]) -> Mixture:
     """Return the priors of episodes without history. Only Bernoulli means have a range that is known beforehand."""
-    return broad_priors(lists, math.pi / 4 if lists[0].family == "bernoulli" else math.nan)
+    centre = math.pi / 4 if lists[0].family == "bernoulli" else math.nan  # arcsin √½
+    return broad_priors(lists, centre)
 
 
 def broad_priors(lists: Sequence[Arms], centre: float, scale: float = 1.0) -> Mixture:
@@ -49,12 +50,13 @@ def broad_priors(lists: Sequence[Arms], centre: float, scale: float = 1.0) -> Mi
     else:
         factors = np.full((*shape, 1), math.sqrt(BROAD_LEVEL))
         nuggets = np.full(shape, BROAD_NUGGET + BROAD_SHAPE)
-    return _one_part(np.full(shape, centre), factors * scale, nuggets * scale**2)
+    return _one_component(np.full(shape, centre), factors * scale, nuggets * scale**2)
 
 
 @lru_cache(maxsize=16)
 def _broad_anchors(space: Space) -> tuple[Interpolation, Floats]:
-    count = LINE_ANCHORS if len(space.axes) == 1 and len(space.groups) < 2 else ANCHORS
+    is_line = len(space.axes) == 1 and len(space.groups) < 2
+    count = LINE_ANCHORS if is_line else ANCHORS
     shares = even_shares(count, len(space.axes))
     coords = np.column_stack([axis.spread(own) for axis, own in zip(space.axes.values(), shares.T, strict=True)])
     between = Interpolation(np.unique(space.positions(coords, (space.groups * count)[:count]), axis=0))
@@ -76,7 +78,7 @@ def _compact(factors: Floats) -> Floats:
     return np.ascontiguousarray(np.asarray(np.linalg.qr(factors.mT, mode="r")).mT)
 
 
-def _one_part(centres: Floats, factors: Floats, nuggets: Floats) -> Mixture:
+def _one_component(centres: Floats, factors: Floats, nuggets: Floats) -> Mixture:
     return Mixture(np.zeros((len(centres), 1)), centres[:, None], factors[:, None], nuggets[:, None])
 
 
@@ -115,7 +117,7 @@ class Placing:
                 at_anchors = np.column_stack([smooth_centres, factors])[: len(prior.anchors)]
                 nuggets[self._is_new] += self._left * self._between.roughness(at_anchors)
             centre = self.at_arms(smooth_centres) + self.own(prior.offsets)
-            parts.append(_one_part(centre, _compact(self.at_arms(factors)), nuggets))
+            parts.append(_one_component(centre, _compact(self.at_arms(factors)), nuggets))
         _, broad_centre, broad_scale = prior.broad
         return [*parts, broad_priors(self._lists, broad_centre, broad_scale)]
 

@@ -72,7 +72,7 @@ class Verdicts(NamedTuple):
     waits_for: Ints  # a Waits
     expected_loss: Floats  # as a share of the best value; NaN while some rival is unknown
     risk: Floats  # the loss that has one chance in 20 of being passed
-    more_trials: Floats  # about how many it takes to stop; NaN where that cannot be told
+    more_trials: Floats  # about how many it takes to stop; NaN where that cannot be estimated
     lead: Floats  # over the nearest rival, as a share of the lead that would settle it
     chances: Floats  # (E, K) of being the best
 
@@ -132,7 +132,16 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
 
     wins = (waits == Waits.NOTHING) & (lead >= 1)
     stops = (waits == Waits.NOTHING) & ~wins & (loss < NEAR_ENOUGH)
-    return Verdicts(wins, stops, waits, loss, risk, more_trials, lead, chances)
+    return Verdicts(
+        wins=wins,
+        stops=stops,
+        waits_for=waits,
+        expected_loss=loss,
+        risk=risk,
+        more_trials=more_trials,
+        lead=lead,
+        chances=chances,
+    )
 
 
 def quantiles(draws: Floats, *shares: float) -> list[Floats]:
@@ -184,7 +193,7 @@ def _leads(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Floa
     chances = np.where(likelihood.excess_chances > CREDIBLE, likelihood.excess_chances, 0.0)
     chance_behind = (chances * ndtr(-z_without_excess[:, None] / np.sqrt(EXCESSES))).sum(axis=1)
     cautious_z = -ndtri(np.clip(chance_behind, 1e-300, 0.5))
-    # Where single trials show their spread, and no second period could show more, none is supposed.
+    # Where single trials show their variance, and no second period could show more, none is supposed.
     is_plain = (likelihood.freedom < 1) & (chances[:, 0] > 0.9)
     z = np.where(is_plain, z_without_excess, cautious_z)
 

@@ -38,16 +38,16 @@ METHODS = {
     "max": ("auto", "max"),
     "thompson": ("thompson", "none"),
 }
-SLOPES = ("denoised", "quantile", "max")
+SLOPES = ("denoised", "quantile", "max")  # the methods that learn a slope, and so need axes
 MOST_BATCHES = 8  # in one replay, unless their size is given
-MOST_FITS = 50
-MOST_EPISODES = 200
-MOST_ROUNDS = 20_000
+MOST_FITS = 50  # of each learner; past this, episodes are left out in groups
+MOST_EPISODES = 200  # that are replayed
+MOST_ROUNDS = 20_000  # in one replay, unless a horizon is given
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """What `backtest` returns. Print it for a table.
+    """The result of `backtest`. Print it for a table.
 
     Attributes:
         regret: each method's mean regret per episode, as (value, low, high).
@@ -86,36 +86,75 @@ def backtest(
     seed: int | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> Backtest:
-    """Leave each episode out, learn from the rest, and replay it with its observed means as the truth.
+    """Estimate how much regret a history would have saved, by leave-one-out replay.
 
-    A replay offers only the arms that its episode tried. It lasts `horizon` rounds, by default as
-    many as the episode had. Those come as they did: in as many periods, or as single choices. `batch` and
-    `delay` are as for `simulate`. Intervals are over episodes. `progress` is given the share done.
+    Each episode is left out, the others are learned from, and it is replayed with its observed means as the truth.
+    A replay offers only the arms that its episode tried.
 
-    With a variance of 0 the episodes are searches, and the figures are evaluations; `horizon` is then the budget.
+    If the history's variance is 0, its episodes are searches. The figures are then the evaluations needed to match
+    random search, for the methods "random", "none" and "auto".
+
+    Args:
+        history: Past episodes. Only randomised trials are used, and at most 200 episodes (20 searches) are replayed.
+        methods: Any of "auto", "prior", "pairwise", "denoised", "quantile", "max" and "thompson". By default, all
+            that suit the arms. The baseline "none" is always included.
+        horizon: The rounds in each replay: by default as many as the episode had, up to 20,000. For searches, the
+            budget of evaluations.
+        batch: The rounds in a period, which are split at its start. By default an episode that had periods is
+            replayed in as many, up to 8, and any other as single choices.
+        delay: How late outcomes come: in batches or, for single choices, in rounds.
+        runs: The replays of each episode under each method.
+        seed: The seed of all random draws. None gives a fresh one.
+        progress: A function to call with the share of the work done, from 0 to 1.
+
+    Returns:
+        Each method's regret and saving, with 95% intervals over episodes, and the caveats that apply.
+
+    Raises:
+        InputError: If an argument is invalid, or fewer than two episodes tried two arms at random (six arms, for
+            searches), or if searches come with `methods`, `batch` or `delay`.
     """
     if checked_history(history).space.variance == 0:
         if methods is not None or batch is not None or delay:
             raise InputError("a backtest of searches takes no `methods`, `batch` or `delay`")
-        budget = None if horizon is None else checks.whole(horizon, "horizon", 1)
-        needed, caveats = evaluations_needed(
-            history, budget, checks.whole(runs, "runs", 1), checks.entropy(seed), progress
-        )
-        savings = {name: saving(values, needed["none"]) for name, values in needed.items()}
-        return Backtest(
-            {name: average(values) for name, values in needed.items()},
-            savings,
-            len(needed["none"]),
-            caveats,
-            "evaluations",
-        )
+        return _backtest_searches(history, horizon, runs, seed, progress)
     if methods is None:
-        barred = [*(() if history.space.axes else SLOPES), *["pairwise"] * (history.listed is None)]
-        methods = [name for name in METHODS if name not in barred]
-    names = ["none", *([methods] if isinstance(methods, str) else methods)]
+        methods = _default_methods(history)
+    elif isinstance(methods, str):
+        methods = [methods]
+    names = ["none", *methods]
     pairs = {name: METHODS[checks.one_of(name, "method", tuple(METHODS))] for name in names}
-    strategies = {n: (as_policy(p), source_for(t, as_policy(p), history.space)) for n, (p, t) in pairs.items()}
-    return backtest_of(history, strategies, horizon, runs, seed, progress, checked_pace(batch, delay, 0))
+    strategies = {
+        name: (as_policy(policy), source_for(transfer, as_policy(policy), history.space))
+        for name, (policy, transfer) in pairs.items()
+    }
+    pace = checked_pace(batch, delay, 0)
+    return backtest_of(history, strategies, horizon=horizon, runs=runs, seed=seed, progress=progress, pace=pace)
+
+
+def _default_methods(history: History) -> list[str]:
+    """Return the methods that suit the history's arms."""
+    barred: list[str] = []
+    if not history.space.axes:
+        barred.extend(SLOPES)
+    if history.listed is None:
+        barred.append("pairwise")
+    return [name for name in METHODS if name not in barred]
+
+
+def _backtest_searches(
+    history: History, horizon: int | None, runs: int, seed: int | None, progress: Callable[[float], object] | None
+) -> Backtest:
+    budget = None if horizon is None else checks.whole(horizon, "horizon", 1)
+    needed, caveats = evaluations_needed(history, budget, checks.whole(runs, "runs", 1), checks.entropy(seed), progress)
+    savings = {name: saving(values, needed["none"]) for name, values in needed.items()}
+    return Backtest(
+        regret={name: average(values) for name, values in needed.items()},
+        saving=savings,
+        episodes=len(needed["none"]),
+        caveats=caveats,
+        unit="evaluations",
+    )
 
 
 def backtest_of(
@@ -127,6 +166,7 @@ def backtest_of(
     progress: Callable[[float], object] | None = None,
     pace: Pace = SINGLE,
 ) -> Backtest:
+    """Return the backtest of named (policy, source of transfer) pairs. The one named "none" is the baseline."""
     sales = ordinary_part(history)
     effects = shared_effects(history)
     history = randomised_part(history)
@@ -142,10 +182,11 @@ def backtest_of(
         raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
     rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
     lengths = np.ceil(history.lengths).astype(np.int64)
-    rounds = (
-        lengths.clip(max=MOST_ROUNDS) if horizon is None else np.full(len(history), checks.whole(horizon, "horizon", 1))
-    )
-    words = run_words(seed, len(rows), runs)
+    if horizon is None:
+        rounds = lengths.clip(max=MOST_ROUNDS)
+    else:
+        rounds = np.full(len(history), checks.whole(horizon, "horizon", 1))
+    seeds = run_words(seed, len(rows), runs)
     variance = noise_variance(level)
     regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
     folds = min(len(rows), MOST_FITS)
@@ -158,13 +199,14 @@ def backtest_of(
                 past = level.pasts[row]
                 periods = np.count_nonzero(history.pasts[row].log.counts[:, 0].any(axis=1))
                 arms = paid(past.arms, past.payoff)
-                (trials, totals, _) = past.counts
-                world = world_of(
-                    arms, totals / np.maximum(trials, 1e-300), words[place], rounds[row : row + 1], variance, trials > 0
-                )
-                usual = math.ceil(max(lengths[row] / periods, rounds[row] / MOST_BATCHES)) if periods > 1 else 0
-                own = pace._replace(batch=pace.batch or usual)
-                played, _ = play_at(own, arms, policy, placed(transfer, past.arms, past.features), world)
+                trials, totals, _ = past.counts
+                means = totals / np.maximum(trials, 1e-300)
+                world = world_of(arms, means, seeds[place], rounds[row : row + 1], variance, allowed=trials > 0)
+                batch = pace.batch
+                if not batch and periods > 1:
+                    batch = math.ceil(max(lengths[row] / periods, rounds[row] / MOST_BATCHES))
+                inherited = placed(transfer, past.arms, past.features)
+                played, _ = play_at(pace._replace(batch=batch), arms, policy, inherited, world)
                 regrets[name][place] = played.regret.mean()
         if progress:
             progress((fold + 1) / folds)
@@ -188,19 +230,25 @@ def _caveats(history: History, usable: int, rows: Ints, capped: bool) -> tuple[s
     dated = sum(history.pasts[row].log.count > 1 for row in rows)
     untried = int((trials == 0).sum())
     thin = float((trials[trials > 0] < 30).mean())
-    lines = {
-        "Each episode's observed means stand for its true ones, so their noise counts against transfer.": True,
-        f"{thin:.0%} of those means rest on fewer than 30 trials.": thin > 0,
-        f"{untried:,} of {trials.size:,} episode-arm pairs were never tried. Each replay offers only the arms that its "
-        "episode tried, so it cannot tell whether an untried one was better.": untried > 0,
-        f"{counted(len(history) - usable, 'episode')} tried fewer than two arms, and only taught.": usable
-        < len(history),
-        f"{counted(dated, 'episode')} came in periods, which were replayed as batches.": dated > 0,
-        f"{len(rows)} evenly spaced episodes of {usable:,} were replayed.": len(rows) < usable,
-        f"Episodes were left out in {MOST_FITS} groups, to bound the number of fits.": len(rows) > MOST_FITS,
-        f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.": capped,
-    }
-    return tuple(line for line, applies in lines.items() if applies)
+    lines = ["Each episode's observed means stand for its true ones, so their noise counts against transfer."]
+    if thin > 0:
+        lines.append(f"{thin:.0%} of those means rest on fewer than 30 trials.")
+    if untried > 0:
+        lines.append(
+            f"{untried:,} of {trials.size:,} episode-arm pairs were never tried. Each replay offers only the arms "
+            "that its episode tried, so it cannot tell whether an untried one was better."
+        )
+    if usable < len(history):
+        lines.append(f"{counted(len(history) - usable, 'episode')} tried fewer than two arms, and only taught.")
+    if dated > 0:
+        lines.append(f"{counted(dated, 'episode')} came in periods, which were replayed as batches.")
+    if len(rows) < usable:
+        lines.append(f"{len(rows)} evenly spaced episodes of {usable:,} were replayed.")
+    if len(rows) > MOST_FITS:
+        lines.append(f"Episodes were left out in {MOST_FITS} groups, to bound the number of fits.")
+    if capped:
+        lines.append(f"Replays stop at {MOST_ROUNDS:,} rounds; give a horizon to go further.")
+    return tuple(lines)
 
 
 def with_and_without_history(
@@ -210,4 +258,4 @@ def with_and_without_history(
     if len(comparable_rows(randomised_part(past))) < 2 or past.space.variance == 0 or widest(past) > MOST_COMPARED:
         return None
     strategies: dict[str, tuple[Policy, Source]] = {"none": (policy, NOTHING), "history": (policy, source)}
-    return backtest_of(past, strategies, None, runs, 0, progress)
+    return backtest_of(past, strategies, horizon=None, runs=runs, seed=0, progress=progress)

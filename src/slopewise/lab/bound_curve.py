@@ -20,4 +20,6 @@ def bound_against_slope(arms: Arms, means: Floats) -> Panel:
         Series("C(means, L)", slopes, [lower_bound(arms, means, slope).constant for slope in slopes]),
         Series("L unknown", slopes[[0, -1]], [lower_bound(arms, means).constant] * 2, style="dashed"),
     ]
-    return Panel("bound", "What knowing L is worth", "L", "least regret / log T", series, "log")
+    return Panel(
+        "bound", "What knowing L is worth", x_label="L", y_label="least regret / log T", series=series, x_scale="log"
+    )

@@ -29,7 +29,9 @@ class Choice(NamedTuple):
         return f"{self.name}({settings})" if settings else self.name
 
     def policy(self) -> Policy:
-        return as_policy(self.own() if ":" in self.name else checks.build("policy", self.name, POLICIES, self.options))
+        if ":" in self.name:
+            return as_policy(self.own())
+        return as_policy(checks.build("policy", self.name, POLICIES, self.options))
 
     def learner(self) -> Any:
         if ":" in self.name:
@@ -39,10 +41,12 @@ class Choice(NamedTuple):
                 raise InputError("the learner 'lipschitz' takes one option, `constant`")
             return Lipschitz(self.options["constant"])
         checks.one_of(self.name, "learner", (*LEARNERS, "online", "lipschitz"))
-        return checks.build("learner", self.name, LEARNERS, self.options) if self.options else self.name
+        if self.options:
+            return checks.build("learner", self.name, LEARNERS, self.options)
+        return self.name
 
     def digests(self, read: Callable[[Path], bytes] = Path.read_bytes) -> tuple[str, str]:
-        """Of a user's own code, and of the installed packages that it uses."""
+        """Return the digests of a user's own code, and of the installed packages that it uses."""
         if ":" not in self.name:
             return "", ""
         self._module()
@@ -55,8 +59,11 @@ class Choice(NamedTuple):
             return importlib.import_module(self.name.partition(":")[0])
 
     def own(self) -> Any:
+        """Return the user's `module:attribute`, called with the options if it is a class or there are any."""
         try:
             found = getattr(self._module(), self.name.partition(":")[2])
-            return found(**self.options) if isinstance(found, type) or self.options else found
+            if isinstance(found, type) or self.options:
+                return found(**self.options)
+            return found
         except Exception as error:
             raise InputError(f"cannot load {self.label}: {type(error).__name__}: {error}") from None

@@ -1,4 +1,4 @@
-"""Links that walk through a table of means in time order, told nothing of when it moves on."""
+"""Links that walk through a table of means in time order, with no notice of when the means change."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,12 +23,14 @@ class Controller(Protocol):
 class MinstrelStyle:
     """Linux's Minstrel without its retry chain: send at the best moving average, and probe at random."""
 
-    PROBES = 0.1
-    INTERVAL = 100
-    WEIGHT = 0.25
+    PROBES = 0.1  # the share of packets sent at a random rate
+    INTERVAL = 100  # packets between updates of the moving average
+    WEIGHT = 0.25  # of the latest interval in that average
 
     def __init__(self, arms: Arms, links: int, rng: np.random.Generator) -> None:
-        self._payoff, self._rng, self._until_update = arms.payoff, rng, self.INTERVAL
+        self._payoff = arms.payoff
+        self._rng = rng
+        self._until_update = self.INTERVAL
         self._window = np.zeros((2, links, len(arms)))
         self._delivery = np.zeros((links, len(arms)))
         self._measured = np.zeros(self._delivery.shape, np.bool_)
@@ -48,7 +50,8 @@ class MinstrelStyle:
             self._delivery += weights * (delivered / np.maximum(sent, 1) - self._delivery)
             self._measured |= sent > 0
             self._favourite = (self._delivery * self._payoff).argmax(axis=1)
-            self._window[:], self._until_update = 0, self.INTERVAL
+            self._window[:] = 0
+            self._until_update = self.INTERVAL
 
 
 class FadingThompson:
@@ -78,7 +81,10 @@ class Drift:
     changes: Ints  # the packets at which the first link detected a change
 
     def lost(self, label: str) -> Estimate:
-        return average(1 - self.throughput[label].sum(axis=1) / self.best.sum() if self.best.any() else np.zeros(1))
+        """Return the share of the best possible throughput that a controller lost, over the links."""
+        if not self.best.any():
+            return average(np.zeros(1))
+        return average(1 - self.throughput[label].sum(axis=1) / self.best.sum())
 
     def panel(self) -> Panel:
         packets = (np.arange(len(self.best)) + 0.5) * self.hold

@@ -1,4 +1,4 @@
-"""How long a test will take and what it will cost, told by playing it many times through the code that runs live."""
+"""How long a test will take and what it will cost, from playing it many times through the code that runs live."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -33,23 +33,29 @@ from slopewise.transfer.auto import AutoTransfer
 from slopewise.transfer.levelling import by_shape, shared_effects
 from slopewise.transfer.placing import placed
 
-SINGLY = 8  # after twice this many periods, an eighth of those so far are played as one
-USUAL_SWING = 0.2
+STEP_DIVISOR = 8  # the periods so far, divided by this, are played as one step; so the first 16 are played singly
+USUAL_SWING = 0.2  # of a switchback's periods, when history shows none
 MOST_EPISODES = 500  # that a swing is estimated from
-ENDED = 0.85  # the share of the runs after which the rest need not be played to their end
+ENOUGH_ENDED = 0.85  # the share of the runs after which the rest need not be played to their end
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What `forecast` returns. A number of periods is infinite if it lies past the `horizon`. Print it for words.
+    """The result of `forecast`. Print it for a summary in words.
+
+    A number of periods is infinite if it lies past the `horizon`.
 
     Attributes:
-        periods: the median, until a winner is settled; one test in five takes under `low`, and one over `high`.
-        stop: the median, until there is a winner or going on is no longer worth it.
-        trials: those of `periods`.
-        cost: the median of what is lost against the best arm until then, or until the horizon, in units of payoff.
-        wrong: the share of the tests that settled on an arm other than the best.
-        swing: by how much periods were taken to differ.
+        periods: The median number of periods until a winner is settled.
+        low: The 20th percentile of that number.
+        high: Its 80th percentile.
+        stop: The median number of periods until there is a winner or going on is no longer worth it.
+        trials: The trials in `periods` periods.
+        cost: The median loss against the best arm until a winner, or until the horizon, in units of payoff.
+        wrong: The share of the tests that settled on an arm other than the best.
+        horizon: The most periods that a test was played for.
+        aim: The aim of the tests, "earn" or "find".
+        swing: The standard deviation of a period's effect that was assumed.
     """
 
     periods: float
@@ -65,28 +71,33 @@ class Forecast:
 
     @property
     def days(self) -> float:
-        """`stop`, if the periods are days: without a winner, a test then runs for a whole week."""
+        """The median days until stopping, if periods are days: `stop`, but at least a week without a winner."""
         return max(self.stop, min(self.periods, WEEK))
 
     def __str__(self) -> str:
-        def said(periods: float) -> str:
-            return f"{periods:,.0f}" if periods < math.inf else f"over {self.horizon:,}"
-
-        periods = f", and periods that differ by {self.swing:.2g} beyond what other episodes show" if self.swing else ""
-        winner = f"From the start, with the aim {self.aim!r}{periods}:\n"
-        winner += f"A winner takes {said(self.periods)} period{'s' * (self.periods != 1)} in the median test"
+        text = f"From the start, with the aim {self.aim!r}"
+        if self.swing:
+            text += f", and periods that differ by {self.swing:.2g} beyond what other episodes show"
+        unit = "period" if self.periods == 1 else "periods"
+        text += f":\nA winner takes {self._periods_text(self.periods)} {unit} in the median test"
         if self.periods < math.inf:
-            winner += (
-                f", or {self.trials:,.0f} trials. Three tests in five take from {said(self.low)} to {said(self.high)}"
-            )
+            low = self._periods_text(self.low)
+            high = self._periods_text(self.high)
+            text += f", or {self.trials:,.0f} trials. Three tests in five take from {low} to {high}"
         if self.aim == EARN and not self.high < math.inf:
-            winner += ". Earning starves the runner-up; the aim 'find', or a least share, proves a winner sooner"
+            text += ". Earning starves the runner-up; the aim 'find', or a least share, proves a winner sooner"
+        end = "a winner" if self.periods < math.inf else "the horizon"
         return (
-            f"{winner}.\nStopping, with or without a winner, takes {said(self.stop)}; "
+            f"{text}.\nStopping, with or without a winner, takes {self._periods_text(self.stop)}; "
             "dated periods also wait for a week.\n"
-            f"Worse arms cost about {self.cost:,.4g} until {'a winner' if self.periods < math.inf else 'the horizon'}, "
+            f"Worse arms cost about {self.cost:,.4g} until {end}, "
             f"in units of payoff. A wrong winner came in {self.wrong:.0%} of the tests played."
         )
+
+    def _periods_text(self, periods: float) -> str:
+        if periods < math.inf:
+            return f"{periods:,.0f}"
+        return f"over {self.horizon:,}"
 
 
 def forecast(
@@ -107,20 +118,42 @@ def forecast(
     seed: int | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> Forecast:
-    """Play a test in periods of `batch` trials, with a look after each.
+    """Estimate a test's length and cost, by playing it many times with a look after each period.
 
-    The true `means` are a guess. Without them, each run draws its own from what `history` expects of these arms.
-    The test itself learns from `history` either way. Gaussian rewards need a variance, on the arms or from it.
+    Args:
+        arms: The K arms, two or more. Gaussian rewards need a variance, on the arms or from `history`.
+        batch: The trials in a period.
+        means: A guess at the true mean rewards: `(K,)`, or by arm name. Without it, each run draws its own from
+            what `history` expects of these arms.
+        history: Past episodes. The test learns from them whether or not `means` is given.
+        features: The new episode's features, such as its category, by which history is matched to it.
+        aim: "earn" to lose little during the test, or "find" to identify the best arm soon.
+        control: The name of the arm that is in use today.
+        min_share: The least share of a period's trials that each arm gets.
+        holdout: The share of a period's trials that is kept for the control.
+        switchback: Whether each period shows one arm only. Such a test takes longer the more periods differ.
+        swing: The standard deviation of the log of a period's own level, or for Gaussian rewards of its shift.
+            The default is 0, except in a switchback: there it is what `history` shows, or else 20%.
+        horizon: The most periods to play, up to 100,000.
+        runs: The number of tests to play, up to 10,000.
+        seed: The seed of all random draws. None gives a fresh one.
+        progress: A function to call with the share of the work done, from 0 to 1.
 
-    A `switchback` takes as long as periods differ. `swing` is the standard deviation of the log of a period's own
-    level, or for Gaussian rewards of its shift: by default what `history` shows, or else 20%.
+    Returns:
+        The periods until a winner and until stopping, the cost, and the share of wrong winners.
+
+    Raises:
+        InputError: If an argument is invalid, there are fewer than two arms, Gaussian rewards have no variance, or
+            there are neither `means` nor past randomised tests that bear on these arms.
     """
     arms = playable(checked_arms(arms))
     batch = checks.whole(batch, "batch", 1)
     horizon = checks.whole(horizon, "horizon", 1, 100_000)
     runs = checks.whole(runs, "runs", 1, 10_000)
     seed = checks.entropy(seed)
-    terms = Terms(checked_aim(aim), None if control is None else arms.position(control))
+    aim = checked_aim(aim)
+    control_position = None if control is None else arms.position(control)
+    terms = Terms(aim, control_position)
     arms = placed_by_control(arms, terms.control)
     history = matched(history, arms)
     transfer = placed(AutoTransfer(bounds=False)(randomised_part(history)), arms, checked_features(features))
@@ -142,7 +175,7 @@ def forecast(
     groups = list(alike(tests))
     for done, places in enumerate(groups):
         rehearsal = Rehearsal([tests[place] for place in places], request)
-        for share in endings.play(rehearsal, np.array(places), world, batch, horizon, rng):
+        for share in endings.play(rehearsal, np.array(places), world, batch=batch, horizon=horizon, rng=rng):
             if progress:
                 progress((done + share) / len(groups))
     low, middle, high = np.sort(endings.winners)[[runs // 5, runs // 2, runs * 4 // 5]].tolist()
@@ -192,7 +225,9 @@ def _usual_swing(history: History, truths: Floats) -> float:
         stds += likelihood_of(history.space, counts).effect_std.tolist()
     if stds:
         return float(np.median(stds))
-    return USUAL_SWING * (float(np.abs(truths).mean()) if history.space.family == "gaussian" else 1.0)
+    if history.space.family == "gaussian":
+        return USUAL_SWING * float(np.abs(truths).mean())
+    return USUAL_SWING
 
 
 class _Endings:
@@ -218,8 +253,8 @@ class _Endings:
         losses = gaps(arms, world.truths)
         runs = len(going)
         played = 0
-        while len(going) > (1 - ENDED) * runs and played < horizon:
-            periods = min(max(played // SINGLY, 1), horizon - played)
+        while len(going) > (1 - ENOUGH_ENDED) * runs and played < horizon:
+            periods = min(max(played // STEP_DIVISOR, 1), horizon - played)
             played += periods
             trials = world.play(rehearsal, going, periods, batch, rng)
             self.costs[going] += (trials * losses[going]).sum(axis=1)
@@ -232,7 +267,7 @@ class _Endings:
             self.is_wrong[going] = verdicts.wins & (losses[going, best] > 0)
             rehearsal.keep(~verdicts.wins)
             going = going[~verdicts.wins]
-            yield max(min((1 - len(going) / runs) / ENDED, 1.0), math.log(played + 1) / math.log(horizon + 1))
+            yield max(min((1 - len(going) / runs) / ENOUGH_ENDED, 1.0), math.log(played + 1) / math.log(horizon + 1))
 
 
 def _truths(
@@ -240,7 +275,8 @@ def _truths(
 ) -> Floats:
     """Return `(runs, K)` true means: the ones that were given, or else draws from what history expects."""
     if isinstance(means, Mapping):
-        if lacking := [name for name in test.arms.names if name not in means]:
+        lacking = [name for name in test.arms.names if name not in means]
+        if lacking:
             raise InputError(f"`means` has none for {some(lacking)}")
         means = [means[name] for name in sorted(means, key=test.arms.position)]
     if means is not None:

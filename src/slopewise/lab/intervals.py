@@ -10,27 +10,43 @@ from slopewise.compiled.types import Floats
 
 
 class Estimate(NamedTuple):
-    """A value and its 95% interval, which is NaN when there is one observation."""
+    """A value with its 95% confidence interval.
+
+    Attributes:
+        value: The point estimate.
+        low: The interval's lower end. NaN when there is only one observation.
+        high: Its upper end, likewise.
+    """
 
     value: float
     low: float
     high: float
 
     def text(self, form: str = ".3g") -> str:
+        """Return the estimate as text, such as "0.5 (0.4 to 0.6)".
+
+        Args:
+            form: The format specification of each number, such as ".0%".
+
+        Returns:
+            The value and its interval, the value alone if the interval is NaN, or "n/a" if the value is.
+        """
         if math.isnan(self.value):
             return "n/a"
-        interval = "" if math.isnan(self.low) else f" ({self.low:{form}} to {self.high:{form}})"
-        return f"{self.value:{form}}{interval}"
+        if math.isnan(self.low):
+            return f"{self.value:{form}}"
+        return f"{self.value:{form}} ({self.low:{form}} to {self.high:{form}})"
 
 
 def half_width(values: Floats) -> Floats:
-    """Of Student's interval for the mean over the first axis."""
+    """Return the half-width of Student's 95% interval for the mean over the first axis."""
     if len(values) < 2:
         return np.full(values.shape[1:], math.nan)
     return np.asarray(stdtrit(len(values) - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(len(values)))
 
 
 def average(values: Floats) -> Estimate:
+    """Return the mean, with Student's interval."""
     mean = float(values.mean())
     half = float(half_width(values))
     return Estimate(mean, mean - half, mean + half)

@@ -67,6 +67,23 @@ SCENARIOS: dict[str, Scenario] = {
 
 
 def scenario(name: str, episodes: int, seed: int | None = None) -> tuple[Arms, Floats]:
-    """Arms and `(episodes, K)` synthetic means: "radio", "prices", "hills", "steep", "gentle" or "spike"."""
+    """Return a synthetic problem, to give to `replay` or, a row at a time, to `simulate`.
+
+    Args:
+        name: "radio" (12 bit rates), "prices" (8 prices), "hills" (100 arms on a smooth curve), "steep" or "gentle"
+            (the paper's random walks over 6 arms, with L = 5 and L = 0.5), or "spike" (its Figure 1).
+        episodes: The number of episodes, at least 1.
+        seed: The seed of the means. None gives a fresh one.
+
+    Returns:
+        The K arms, and their `(episodes, K)` true Bernoulli means.
+
+    Raises:
+        InputError: If the name is unknown, or `episodes` or `seed` is invalid.
+
+    >>> arms, means = scenario("prices", 3, seed=0)
+    >>> means.shape
+    (3, 8)
+    """
     make = SCENARIOS[checks.one_of(name, "scenario", tuple(SCENARIOS))]
     return make(checks.whole(episodes, "episodes", 1), np.random.default_rng(checks.seed_sequence(seed)))

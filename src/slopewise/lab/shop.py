@@ -20,14 +20,16 @@ SHELVES = {
     "kitchen": (2.1, "Apron, Crème brûlée torch, Flask, Grater, Jug, Kettle, Mug, Tea pot, Whisk, Colander"),
     "toys": (3.8, "Abacus, Jigsaw, Kite, Marbles, Puppet, Rocking horse, Spinning top, Yo-yo, Skittles, Train set"),
 }
-LADDER, DAYS, PAST = (0.8, 0.9, 1.0, 1.1, 1.2), 14, 3  # the last products of each shelf were tested earlier
+LADDER = (0.8, 0.9, 1.0, 1.1, 1.2)  # the prices tested, as multiples of the usual one
+DAYS = 14  # since the running tests began
+PAST = 3  # this many products, the last of each shelf, were tested earlier
 UNLOGGED = "Kettle"
 PAUSED = "Puppet"
 CLOSED = "Rake"
 
 
 def make_shop(folder: Path, seed: int = 0) -> Path:
-    """Returns the study's file. Sheets to upload are put beside it."""
+    """Create the shop in `folder`, and return the study's file. Sheets to upload are put beside it."""
     rng = np.random.default_rng(seed)
     space = relative_space(trend="decreasing")
     study = Study("Synthetic shop", space, storage=folder / "shop.db", seed=seed, arm_name="price", user="demo")
@@ -36,7 +38,8 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
     visitors = {}
     past = set()
     for category, (elasticity, names) in SHELVES.items():
-        for name in (products := names.split(", ")):
+        products = names.split(", ")
+        for name in products:
             usual = int(rng.integers(15, 60))
             base = rng.uniform(0.03, 0.08)
             own = elasticity * rng.lognormal(0, 0.25)
@@ -57,7 +60,8 @@ def make_shop(folder: Path, seed: int = 0) -> Path:
         for name, split in study.plan({n: visitors[n] for n in names}, batch=str(day), **guards).items():  # type: ignore[arg-type]
             for price, trials in split.items():
                 is_lost = name == UNLOGGED and price == options[name]["control"] and (today - day).days == 3
-                orders = rng.binomial(seen := trials // (4 if is_lost else 1), min(busy * rates[name][price], 1))
+                seen = trials // 4 if is_lost else trials
+                orders = rng.binomial(seen, min(busy * rates[name][price], 1))
                 rows.append([name, str(day), price, seen, orders, rng.binomial(orders, 0.1)])
         write_table(folder / "results.csv", ["product", "day", "price", "visitors", "orders", "returns"], rows)
         return folder / "results.csv"

@@ -24,7 +24,7 @@ from slopewise.transfer.memory import Memory
 from slopewise.transfer.placing import placed
 from slopewise.transfer.registry import Source, apply, source_for
 
-CHECKPOINTS = 100
+CHECKPOINTS = 100  # the most points on a regret curve
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,9 @@ class Simulation:
     """Independent runs of one episode.
 
     Attributes:
-        regret: `(runs,)` gaps × pulls at the horizon.
-        trials, totals: `(runs, K)` pulls and sums of rewards.
+        regret: `(runs,)` the sum of each arm's gap to the best × its pulls, in units of payoff × reward.
+        trials: `(runs, K)` pulls.
+        totals: `(runs, K)` sums of rewards.
         rounds: `(checkpoints,)` the rounds at which the curves were taken.
         curves: `(runs, checkpoints)` regret so far.
         slopes: `(runs, checkpoints)` the slope in use, which moves under transfer="online".
@@ -53,8 +54,9 @@ class Replay:
 
     Attributes:
         regret: `(runs,)` summed over the episodes.
-        episode_regret: `(runs, episodes)`.
-        trials, totals: `(runs, episodes, K)`.
+        episode_regret: `(runs, episodes)` each episode's regret, in units of payoff × reward.
+        trials: `(runs, episodes, K)` pulls.
+        totals: `(runs, episodes, K)` sums of rewards.
         lipschitz: `(runs, episodes)` the slope that each episode inherited.
     """
 
@@ -66,7 +68,7 @@ class Replay:
 
     @property
     def curves(self) -> Floats:
-        """`(runs, episodes)` regret so far."""
+        """The cumulative regret after each episode, of shape `(runs, episodes)`."""
         return self.episode_regret.cumsum(axis=1)
 
 
@@ -86,14 +88,32 @@ def simulate(
     swing: float = 0.0,
     threads: int | None = None,
 ) -> Simulation:
-    """Play one episode of `horizon` rounds, `runs` times. The means may break the transfer.
+    """Play independent runs of one episode against known means.
 
-    With one seed, every policy gets the same reward from its n-th pull of an arm. `history` is what
-    a learner given as `transfer` learns from. `variance` is the true one of Gaussian rewards: by
-    default the arms', or else 1.
+    With one seed, every policy gets the same reward from its n-th pull of an arm.
 
-    With `batch`, rounds come in periods of that many, each split at its start as by `allocate`. A period's
-    effect has the standard deviation `swing`. Outcomes come `delay` batches late or, without any, rounds.
+    Args:
+        arms: The K arms.
+        means: `(K,)` true mean rewards. They may break what the transfer assumes.
+        horizon: The rounds in an episode.
+        policy: A Policy, or the name of a built-in one.
+        transfer: What an episode inherits: a Transfer, a learner, or a learner's name. "none" is nothing.
+        runs: The number of independent runs.
+        seed: The seed of all random draws. None gives a fresh one.
+        history: Past episodes, which a learner given as `transfer` learns from before the first round.
+        variance: The true variance of Gaussian rewards: by default the arms', or else 1.
+        batch: The rounds in a period, which are split at its start as by `allocate`. None is one choice at a time.
+        delay: How late outcomes come: in batches or, without `batch`, in rounds.
+        swing: The standard deviation of a period's effect, which adds to the log of every mean, or to a Gaussian
+            mean itself. It needs `batch`.
+        threads: The most threads to use; by default, those available. The result does not depend on it.
+
+    Returns:
+        Each run's regret, pulls and regret curve.
+
+    Raises:
+        InputError: If an argument has the wrong shape or range, the policy cannot use the transfer, `history` comes
+            with transfer="none", or `variance` comes with rewards that are not Gaussian.
 
     >>> result = simulate(Arms([0, 1]), [0.0, 1.0], 100, runs=3, seed=0)
     >>> bool((result.regret < 5).all()), result.trials.sum(axis=1).tolist()
@@ -109,15 +129,18 @@ def simulate(
     inherited = placed(apply(source, matched(history, arms)), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
     world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
-    outcome, _ = play_at(checked_pace(batch, delay, swing), arms, chosen, inherited, world, _threads(threads))
-    slopes = outcome.slopes if OnlineSlope in inherited.parts else np.full(outcome.slopes.shape, inherited.lipschitz)
+    pace = checked_pace(batch, delay, swing)
+    outcome, _ = play_at(pace, arms, chosen, inherited, world, threads=_threads(threads))
+    slopes = outcome.slopes
+    if OnlineSlope not in inherited.parts:
+        slopes = np.full(slopes.shape, inherited.lipschitz)
     return Simulation(
-        outcome.regret[:, -1],
-        outcome.counts[:, 0].astype(np.int64),
-        outcome.counts[:, 1],
-        rounds,
-        outcome.regret,
-        slopes,
+        regret=outcome.regret[:, -1],
+        trials=outcome.counts[:, 0].astype(np.int64),
+        totals=outcome.counts[:, 1],
+        rounds=rounds,
+        curves=outcome.regret,
+        slopes=slopes,
     )
 
 
@@ -138,9 +161,31 @@ def replay(
     threads: int | None = None,
     progress: Callable[[], object] | None = None,
 ) -> Replay:
-    """Play the rows of `means` in order, learning from each for the next, as a Bandit would.
+    """Play a sequence of episodes against known means, learning from each for the next, as a Bandit would.
 
-    `progress` is called after each episode of each run. The other arguments are `simulate`'s.
+    Args:
+        arms: The K arms, which all episodes share.
+        means: `(episodes, K)` true mean rewards, in the order in which they are played.
+        horizon: The rounds in an episode.
+        policy: A Policy, or the name of a built-in one.
+        transfer: What an episode inherits: a Transfer, a learner, or a learner's name. "none" is nothing.
+        runs: The number of independent runs.
+        seed: The seed of all random draws. None gives a fresh one.
+        history: Past episodes, which a learner given as `transfer` learns from before the first round.
+        variance: The true variance of Gaussian rewards: by default the arms', or else 1.
+        batch: The rounds in a period, which are split at its start as by `allocate`. None is one choice at a time.
+        delay: How late outcomes come: in batches or, without `batch`, in rounds.
+        swing: The standard deviation of a period's effect, which adds to the log of every mean, or to a Gaussian
+            mean itself. It needs `batch`.
+        threads: The most threads to use; by default, those available. A policy written in Python uses one.
+        progress: A function to call, without arguments, after each episode of each run.
+
+    Returns:
+        The regret, pulls and inherited slope of each run and episode.
+
+    Raises:
+        InputError: If an argument has the wrong shape or range, the policy cannot use the transfer, or `variance`
+            comes with rewards that are not Gaussian.
     """
     table = checked_means(checked_arms(arms), means, 2)
     chosen = as_policy(policy)
@@ -150,16 +195,16 @@ def replay(
     source = source_for(transfer, chosen, arms.space)
     past = matched(history, arms)
     first = apply(source, past)
-    noise = _true_variance(arms, variance)
+    true_variance = _true_variance(arms, variance)
     pace = checked_pace(batch, delay, swing)
-    words = run_words(seed, checks.whole(runs, "runs", 1), len(table))
+    seeds = run_words(seed, checks.whole(runs, "runs", 1), len(table))
 
-    def run(row: Words) -> tuple[list[Played], list[float]]:
+    def run(episode_seeds: Words) -> tuple[list[Played], list[float]]:
         memory = Memory(past, source, first)
         outcomes = []
         slopes = []
         for episode, truth in enumerate(table):
-            world = world_of(arms, truth, row[episode : episode + 1], ends, noise)
+            world = world_of(arms, truth, episode_seeds[episode : episode + 1], ends, true_variance)
             inherited = placed(memory.transfer, arms)
             outcome, (log,) = play_at(pace, arms, chosen, inherited, world)
             outcomes.append(outcome)
@@ -172,17 +217,24 @@ def replay(
                 progress()
         return outcomes, slopes
 
-    results = in_threads(run, list(words), _threads(threads) if isinstance(chosen, Compiled) else 1)
+    workers = _threads(threads) if isinstance(chosen, Compiled) else 1
+    results = in_threads(run, list(seeds), workers)
     regret = np.array([[outcome.regret[0, 0] for outcome in outcomes] for outcomes, _ in results])
     counts = np.array([[outcome.counts[0] for outcome in outcomes] for outcomes, _ in results])
     lipschitz = np.array([slopes for _, slopes in results])
-    return Replay(regret.sum(axis=1), regret, counts[:, :, 0].astype(np.int64), counts[:, :, 1], lipschitz)
+    return Replay(
+        regret=regret.sum(axis=1),
+        episode_regret=regret,
+        trials=counts[:, :, 0].astype(np.int64),
+        totals=counts[:, :, 1],
+        lipschitz=lipschitz,
+    )
 
 
 def run_words(seed: int | None, runs: int, episodes: int) -> Words:
     """A seed for each run and episode. More runs leave the earlier ones as they were."""
-    words = checks.seed_sequence(seed).generate_state(runs * episodes, np.uint64)
-    return np.asarray(words, np.uint64).reshape(runs, episodes)
+    seeds = checks.seed_sequence(seed).generate_state(runs * episodes, np.uint64)
+    return np.asarray(seeds, np.uint64).reshape(runs, episodes)
 
 
 def _threads(threads: int | None) -> int:
@@ -190,6 +242,8 @@ def _threads(threads: int | None) -> int:
 
 
 def _true_variance(arms: Arms, variance: float | None) -> float:
-    if variance is not None and arms.family != "gaussian":
+    if variance is None:
+        return arms.variance or 1.0
+    if arms.family != "gaussian":
         raise InputError(f"variance applies to the gaussian family only, not to {arms.family}")
-    return arms.variance or 1.0 if variance is None else checks.positive(variance, "variance")
+    return checks.positive(variance, "variance")

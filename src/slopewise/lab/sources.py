@@ -16,8 +16,9 @@ IMPORTERS = {"import_module", "__import__", "spec_from_file_location", "run_path
 
 
 def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> tuple[str, str]:
-    """Of the user's own code, by its text, and of the installed packages that it uses, by their files' sizes and times.
+    """Return two digests: of the user's own code, and of the installed packages that it uses.
 
+    The first is of the code's text, and the second of the files' sizes and times.
     Imports within functions count too. Code that works out what to import counts with every module in its folder, as
     does code with an import that cannot be found, which a changed `sys.path` may yet supply.
     """
@@ -33,11 +34,13 @@ def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Pat
             waiting.extend(_imports_in(read(path), package))
 
     while waiting:
-        if (name := waiting.pop()) in seen or name.partition(".")[0] in {"slopewise", *sys.builtin_module_names}:
+        name = waiting.pop()
+        if name in seen or name.partition(".")[0] in {"slopewise", *sys.builtin_module_names}:
             continue
         seen.add(name)
         specs = list(_specs_of(name))
-        follow(() if specs else whole_folder() - own, "")
+        if not specs:
+            follow(whole_folder() - own, "")
         for dotted, spec in specs:
             path = Path(spec.origin or "")
             places = list(spec.submodule_search_locations or ())
@@ -46,12 +49,19 @@ def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Pat
                 break
             if dotted in sys.stdlib_module_names and (not spec.has_location or path.is_relative_to(sys.base_prefix)):
                 break
-            follow([path] * spec.has_location, dotted if places else dotted.rpartition(".")[0])
+            if spec.has_location:
+                package = dotted if places else dotted.rpartition(".")[0]
+                follow([path], package)
             if name == f"{dotted}.*":
                 waiting += [f"{dotted}.{inner.name}" for inner in pkgutil.iter_modules(places)]
     texts = sorted(hashlib.sha256(read(path)).digest() + path.name.encode() for path in own)
-    stamps = sorted(f"{path} {(stat := path.stat()).st_size} {stat.st_mtime_ns}".encode() for path in installed)
+    stamps = sorted(_stamp(path) for path in installed)
     return hashlib.sha256(b"".join(texts)).hexdigest(), hashlib.sha256(b"".join(stamps)).hexdigest()
+
+
+def _stamp(path: Path) -> bytes:
+    stat = path.stat()
+    return f"{path} {stat.st_size} {stat.st_mtime_ns}".encode()
 
 
 def _modules_in(folder: Path) -> set[Path]:
@@ -66,13 +76,18 @@ def _specs_of(name: str) -> Iterator[tuple[str, ModuleSpec]]:
         spec = importlib.util.find_spec(dotted)
         while spec is not None:
             yield dotted, spec
-            if not (parts and (places := spec.submodule_search_locations)):
+            if not parts:
                 return
-            dotted, spec = f"{dotted}.{parts[0]}", PathFinder.find_spec(parts.pop(0), list(places))
+            places = spec.submodule_search_locations
+            if not places:
+                return
+            child = parts.pop(0)
+            dotted = f"{dotted}.{child}"
+            spec = PathFinder.find_spec(child, list(places))
 
 
 def _imports_in(text: bytes, package: str) -> list[str]:
-    """An empty name stands for one that is worked out as the code runs."""
+    """Return the names that the code imports. An empty name stands for one that is worked out as the code runs."""
     names = []
     with suppress(SyntaxError, ValueError, ImportError):  # an extension module, or one that will fail when it is used
         for node in ast.walk(ast.parse(text)):
@@ -82,12 +97,7 @@ def _imports_in(text: bytes, package: str) -> list[str]:
                 source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 names += [f"{source}.{alias.name}" for alias in node.names]
             elif isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) in IMPORTERS:
-                names += [
-                    "",
-                    *(
-                        part.value
-                        for part in node.args[:1]
-                        if isinstance(part, ast.Constant) and type(part.value) is str
-                    ),
-                ]
+                names.append("")
+                if node.args and isinstance(node.args[0], ast.Constant) and type(node.args[0].value) is str:
+                    names.append(node.args[0].value)
     return names

@@ -14,15 +14,26 @@ __all__ = ["check_policy"]
 
 
 def check_policy(policy: str | Policy, *, skip: Iterable[str] = ()) -> None:
-    """Run every check on Bernoulli problems, and raise one AssertionError that lists those that fail.
+    """Run the conformance checks on a policy, on Bernoulli problems.
 
-    `skip` names checks to leave out, such as "minimises" for a policy that only ever maximises.
+    The checks are "finds_the_best", "weighs_payoffs", "minimises", "obeys_allowed", "repeats_with_a_seed",
+    "spreads_pending_choices", "splits_ties", "survives_extremes" and "runs_through_episodes".
+
+    Args:
+        policy: A Policy, or the name of a built-in one.
+        skip: The names of checks to leave out, such as "minimises" for a policy that only ever maximises.
+
+    Raises:
+        AssertionError: If any check fails or raises. The message lists them all, and the cause is the first.
+        InputError: If the policy or a name in `skip` is unknown.
 
     >>> check_policy("thompson")
     """
     chosen = as_policy(policy)
     by_name = {check.__name__: check for check in CHECKS}
-    skipped = [checks.one_of(name, "check", tuple(by_name)) for name in ([skip] if isinstance(skip, str) else skip)]
+    if isinstance(skip, str):
+        skip = [skip]
+    skipped = [checks.one_of(name, "check", tuple(by_name)) for name in skip]
     failures: dict[str, Exception] = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TransferWarning)
@@ -33,7 +44,15 @@ def check_policy(policy: str | Policy, *, skip: Iterable[str] = ()) -> None:
             except Exception as error:
                 failures[name] = error
     if failures:
-        lines = [f"{name}: {e if type(e) is AssertionError else f'raised {e!r}'}" for name, e in failures.items()]
-        raise AssertionError("\n  ".join([f"{chosen.name} fails {counted(len(lines), 'check')}:", *lines])) from next(
-            iter(failures.values())
-        )
+        first_error = next(iter(failures.values()))
+        raise AssertionError(_failure_message(chosen, failures)) from first_error
+
+
+def _failure_message(policy: Policy, failures: dict[str, Exception]) -> str:
+    lines = [f"{policy.name} fails {counted(len(failures), 'check')}:"]
+    for name, error in failures.items():
+        if type(error) is AssertionError:
+            lines.append(f"{name}: {error}")
+        else:
+            lines.append(f"{name}: raised {error!r}")
+    return "\n  ".join(lines)

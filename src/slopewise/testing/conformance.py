@@ -52,8 +52,8 @@ def obeys_allowed(policy: Policy) -> bool:
 def repeats_with_a_seed(policy: Policy) -> bool:
     """One seed must give one result: take chance from view.rng, and keep no state on the policy."""
     first, second = (_play(Bandit(ARMS, policy=policy, seed=1), MEANS, 200) for _ in range(2))
-    alone, spread = (simulate(ARMS, MEANS, 200, policy=policy, runs=4, seed=1, threads=n).trials for n in (1, 2))
-    return first == second and np.array_equal(alone, spread)
+    serial, threaded = (simulate(ARMS, MEANS, 200, policy=policy, runs=4, seed=1, threads=n).trials for n in (1, 2))
+    return first == second and np.array_equal(serial, threaded)
 
 
 def spreads_pending_choices(policy: Policy) -> bool:

@@ -17,7 +17,7 @@ from slopewise.theory.rates import ROUNDING, empty_planner, exploration_rates, u
 
 @dataclass(frozen=True)
 class LowerBound:
-    """No sound policy has regret below `constant × log T` in the limit.
+    """A lower bound: no uniformly good policy has regret below `constant × log T` as the horizon T grows.
 
     Attributes:
         constant: C(means, L), in units of value.
@@ -32,9 +32,19 @@ class LowerBound:
 
 
 def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> LowerBound:
-    """Theorem 1. A trend on the arms is part of the structure.
+    """Return Theorem 1's asymptotic lower bound on the regret of one episode.
 
-    Raises InputError if the means break `lipschitz` or the trend.
+    Args:
+        arms: The K arms. Their trend, if any, is part of the structure that a policy may use.
+        means: `(K,)` true mean rewards, before payoffs.
+        lipschitz: The Lipschitz constant L, in mean reward per unit of `arms.distances`. Infinite if none is known.
+
+    Returns:
+        The constant of log T, the exploration rates that attain it, and Property 1's ceiling on it.
+
+    Raises:
+        InputError: If `means` has the wrong shape or range, or breaks `lipschitz` or the trend, or if the arms are
+            Gaussian and have no variance.
 
     >>> round(lower_bound(Arms([0, 1]), [0.5, 0.4], math.inf).constant, 3)
     4.966
@@ -55,7 +65,7 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
 
 
 def check_structure(arms: Arms, means: Floats, lipschitz: float) -> None:
-    """Refuse means outside the set that the theorems speak of."""
+    """Raise InputError if the `(K,)` means break the Lipschitz condition or the arms' trend."""
     climb = means - means[:, None] - 1e-12 * np.abs(means).max()
     if lipschitz < math.inf and (climb > lipschitz * arms.distances * (1 + 1e-9)).any():
         slopes = climb / np.where(arms.distances > 0, arms.distances, 1)
@@ -71,6 +81,7 @@ def check_structure(arms: Arms, means: Floats, lipschitz: float) -> None:
 
 
 def _ceiling(arms: Arms, means: Floats, lipschitz: float) -> float | None:
+    """Return Property 1's upper bound on the constant, or None outside the paper's setting."""
     if arms.family != "bernoulli" or np.ptp(arms.payoff) > 0:
         return None
     losses = gaps(arms, means)

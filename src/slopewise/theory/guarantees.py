@@ -19,7 +19,12 @@ from slopewise.theory.bound import check_structure, lower_bound
 
 @dataclass(frozen=True)
 class Requirement:
-    """The history that Theorem 3 asks for: `pulls` of every arm in each of `episodes`."""
+    """The history that Theorem 3 asks for.
+
+    Attributes:
+        pulls: τ, the least number of pulls of every arm in each past episode.
+        episodes: M, the least number of past episodes.
+    """
 
     pulls: int
     episodes: int
@@ -28,7 +33,24 @@ class Requirement:
 def required_history(
     arms: Arms, horizon: int, *, alpha: float, epsilon: float, beta: float, margin: float
 ) -> Requirement:
-    """Theorem 3's τ and M, for episodes of `horizon` rounds."""
+    """Return the amount of history under which Theorem 3's regret bound holds.
+
+    Slopes, and margins on them, are in mean reward per unit of `arms.distances`.
+
+    Args:
+        arms: Two or more arms with Bernoulli rewards.
+        horizon: T, the rounds in an episode.
+        alpha: α, the share of episodes whose steepest slope is within `epsilon` of L. In (0, 1].
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+        beta: β, the upper quantile of past slopes that the estimator takes. Between 0 and `alpha`, exclusive.
+        margin: ε_β, what the estimator adds to that quantile. Greater than `epsilon`.
+
+    Returns:
+        The pulls τ of every arm in each episode, and the number of episodes M, both rounded up.
+
+    Raises:
+        InputError: If an argument is outside its range, or the arms are fewer than two or not Bernoulli.
+    """
     pulls = _least_pulls(arms, alpha, epsilon, beta, margin)
     z = 1 / (_balance(alpha, beta) * math.log(2 * len(arms)))
     episodes = 2 * z * math.log(2 * z * checks.whole(horizon, "horizon", 1))
@@ -38,7 +60,25 @@ def required_history(
 def regret_constant(
     arms: Arms, means: ArrayLike, lipschitz: float, *, epsilon: float, margin: float, tolerance: float = 0.1
 ) -> float:
-    """Theorem 3's limit of regret / log T: (1 + λ) C(means, L + 2ε_β − ε_α), where λ is `tolerance`."""
+    """Return Theorem 3's bound on the limit of regret / log T, when L is estimated from history.
+
+    Slopes, and margins on them, are in mean reward per unit of `arms.distances`.
+
+    Args:
+        arms: The K arms.
+        means: `(K,)` true mean rewards of the new episode.
+        lipschitz: L, the true Lipschitz constant.
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+        margin: ε_β, what the estimator adds to that quantile. Greater than `epsilon`.
+        tolerance: λ, the policy's share of extra exploration. Positive.
+
+    Returns:
+        (1 + λ) C(means, L + 2ε_β − ε_α), where C is the constant of `lower_bound`, in units of payoff × reward.
+
+    Raises:
+        InputError: If an argument is outside its range, `means` breaks `lipschitz` or the arms' trend, or the
+            arms are Gaussian and have no variance.
+    """
     lipschitz = checks.number(lipschitz, "the Lipschitz constant", 0, finite=False)
     check_structure(checked_arms(arms), checked_means(arms, means, 1), lipschitz)
     widened = lipschitz + _headroom(epsilon, margin) + margin
@@ -48,7 +88,26 @@ def regret_constant(
 def failure_chance(
     arms: Arms, pulls: int, episodes: int, *, alpha: float, epsilon: float, beta: float, margin: float
 ) -> float:
-    """Lemma 1's bound on the chance that the estimate misses [L, L + 2ε_β − ε_α]. Above 1 it says nothing."""
+    """Return Lemma 1's bound on the probability that the estimate of L misses [L, L + 2ε_β − ε_α].
+
+    Slopes, and margins on them, are in mean reward per unit of `arms.distances`.
+
+    Args:
+        arms: Two or more arms with Bernoulli rewards.
+        pulls: τ, the pulls of every arm in each past episode.
+        episodes: M, the number of past episodes.
+        alpha: α, the share of episodes whose steepest slope is within `epsilon` of L. In (0, 1].
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+        beta: β, the upper quantile of past slopes that the estimator takes. Between 0 and `alpha`, exclusive.
+        margin: ε_β, what the estimator adds to that quantile. Greater than `epsilon`.
+
+    Returns:
+        The bound. It is not clipped, and says nothing when it is above 1.
+
+    Raises:
+        InputError: If an argument is outside its range, or the arms are fewer than two or not Bernoulli.
+            Also if `pulls` is fewer than the lemma needs, which `required_history` gives.
+    """
     least = _least_pulls(arms, alpha, epsilon, beta, margin)
     episodes = checks.whole(episodes, "episodes", 1)
     if checks.whole(pulls, "pulls") < least:
@@ -58,20 +117,66 @@ def failure_chance(
 
 
 def necessary_samples(arms: Arms, horizon: int, *, alpha: float, epsilon: float, accuracy: float) -> float:
-    """Theorem 5's order of τM, up to a constant, for any estimator that lands in [L, L + accuracy]."""
+    """Return Theorem 5's order of the samples that any estimator needs to land in [L, L + accuracy].
+
+    Slopes, and margins on them, are in mean reward per unit of `arms.distances`.
+
+    Args:
+        arms: Two or more arms with Bernoulli rewards.
+        horizon: T, the rounds in an episode.
+        alpha: α, the share of episodes whose steepest slope is within `epsilon` of L. In (0, 1].
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+        accuracy: ε, how far above L the estimate may be. Greater than `epsilon`.
+
+    Returns:
+        The product τM of pulls per arm and past episodes, up to a constant factor.
+
+    Raises:
+        InputError: If an argument is outside its range, or the arms are fewer than two or not Bernoulli.
+    """
     if checks.number(accuracy, "accuracy") <= checks.number(epsilon, "epsilon", 0):
         raise InputError(f"Theorem 5 needs ε > ε_α, but accuracy is {accuracy:g} and epsilon is {epsilon:g}")
-    rounds = math.log(checks.whole(horizon, "horizon", 1))
-    return rounds / (_resolution(arms, epsilon, accuracy) * checks.positive(alpha, "alpha", 1))
+    log_horizon = math.log(checks.whole(horizon, "horizon", 1))
+    return log_horizon / (_resolution(arms, epsilon, accuracy) * checks.positive(alpha, "alpha", 1))
 
 
 def suggested_settings(*, alpha: float, epsilon: float) -> tuple[float, float]:
-    """Remark 1's (beta, margin): α / 2 and 2ε_α."""
+    """Return Remark 1's settings for the quantile estimator.
+
+    Args:
+        alpha: α, the share of episodes whose steepest slope is within `epsilon` of L. In (0, 1].
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+
+    Returns:
+        `(beta, margin)`, which are α / 2 and 2ε_α. The margin is in the units of `epsilon`.
+
+    Raises:
+        InputError: If an argument is outside its range.
+
+    >>> suggested_settings(alpha=0.5, epsilon=0.1)
+    (0.25, 0.2)
+    """
     return checks.positive(alpha, "alpha", 1) / 2, 2 * checks.number(epsilon, "epsilon", 0)
 
 
 def learnability(arms: Arms, means: ArrayLike, lipschitz: float, *, epsilon: float) -> float:
-    """Assumption 1's α: the share of episodes (rows of `means`) whose slope is within `epsilon` of L."""
+    """Return Assumption 1's α for some episodes.
+
+    Slopes, and margins on them, are in mean reward per unit of `arms.distances`.
+
+    Args:
+        arms: The K arms.
+        means: `(episodes, K)` true mean rewards.
+        lipschitz: L, the true Lipschitz constant.
+        epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
+
+    Returns:
+        The share of the episodes whose steepest slope is at least `lipschitz − epsilon`.
+
+    Raises:
+        InputError: If an argument has the wrong shape or range, or the steepest episode breaks `lipschitz` or
+            the arms' trend.
+    """
     table = checked_means(checked_arms(arms), means, 2)
     lipschitz = checks.number(lipschitz, "the Lipschitz constant", 0)
     slopes = steepest_slopes(arms, table)
@@ -80,10 +185,12 @@ def learnability(arms: Arms, means: ArrayLike, lipschitz: float, *, epsilon: flo
 
 
 def _least_pulls(arms: Arms, alpha: float, epsilon: float, beta: float, margin: float) -> float:
+    """Return Theorem 3's τ, before rounding."""
     return 4 / _resolution(arms, epsilon, margin) * (math.log(2 * len(arms)) + 1 / _balance(alpha, beta))
 
 
 def _balance(alpha: float, beta: float) -> float:
+    """Return min(β, α − β), after checking that 0 < β < α."""
     alpha = checks.positive(alpha, "alpha", 1)
     beta = checks.number(beta, "beta")
     if not 0 < beta < alpha:
@@ -92,6 +199,7 @@ def _balance(alpha: float, beta: float) -> float:
 
 
 def _headroom(epsilon: float, margin: float) -> float:
+    """Return ε′ = ε_β − ε_α, after checking that it is positive."""
     if checks.number(margin, "margin") <= checks.number(epsilon, "epsilon", 0):
         raise InputError(f"Theorem 3 needs ε_β > ε_α, but margin is {margin:g} and epsilon is {epsilon:g}")
     return margin - epsilon

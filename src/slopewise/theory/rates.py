@@ -11,7 +11,11 @@ from slopewise.model.evidence import Structure, needed_mean, pull_divergence, sh
 from slopewise.theory.simplex import Program, empty_program, solve
 
 ROUNDING = 1e-14  # a relative gap, or evidence, this small is a tie that rounding has broken
-WORSE, OPEN, LINKED = 1, 2, 4  # an arm costs regret; it has to be ruled out; it shares a constraint with another
+
+# The bits of an arm's role in the program.
+WORSE = 1  # pulling the arm costs regret
+OPEN = 2  # the arm has yet to be ruled out
+LINKED = 4  # the arm shares a constraint with another
 
 
 class Planner(NamedTuple):
@@ -26,13 +30,14 @@ class Planner(NamedTuple):
 
 
 def empty_planner(size: int) -> Planner:
+    """Return a planner for `size` arms, which the first `update_divergences` fills."""
     return Planner(
-        np.zeros((size, size)),
-        np.full(size + 2, math.nan),
-        np.zeros(size),
-        np.zeros(size, np.bool_),
-        np.zeros((3, size), np.int64),
-        empty_program(size),
+        divergences=np.zeros((size, size)),
+        known=np.full(size + 2, math.nan),
+        needed=np.zeros(size),
+        informs=np.zeros(size, np.bool_),
+        members=np.zeros((3, size), np.int64),
+        program=empty_program(size),
     )
 
 
@@ -60,10 +65,12 @@ def update_divergences(structure: Structure, means: Floats, best: float, varianc
                     rate = rate if rate > ROUNDING else 0.0
                     informs |= rate > 0
                 planner.divergences[arm, rival] = rate
-            planner.informs[arm], needed = informs, planner.needed[arm]
-            planner.divergences[arm, arm] = (
-                math.inf if math.isinf(needed) else shortfall(structure, arm, mean, needed, variance)
-            )
+            planner.informs[arm] = informs
+            needed = planner.needed[arm]
+            if math.isinf(needed):
+                planner.divergences[arm, arm] = math.inf
+            else:
+                planner.divergences[arm, arm] = shortfall(structure, arm, mean, needed, variance)
 
 
 @kernel
@@ -71,7 +78,8 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
     """Fill `rates` with η, the pulls per unit of log t, and return the regret Σ gap × η.
 
     It solves for the means last given to `update_divergences`. Best arms get an infinite rate, and arms that are
-    not allowed take no part. An arm that is its own only witness, and no other's, needs no program.
+    not allowed take no part. An arm that shares no evidence with another has the rate 1 / divergence, and needs no
+    program.
     """
     count = len(rates)
     divergences = planner.divergences
@@ -106,7 +114,11 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
 
 @inner
 def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
-    """Close the arms that one pull rules out, or a best arm, whose pulls cost nothing; link the rest to witnesses."""
+    """Mark as LINKED the arms whose rates depend on one another.
+
+    An arm stops being OPEN if one pull of another rules it out, or if a best arm, whose pulls cost nothing, gives
+    evidence against it. Each arm that stays OPEN is linked to the worse arms that give evidence against it.
+    """
     count = len(rates)
     divergences = planner.divergences
     roles = planner.members[2]
@@ -127,16 +139,15 @@ def _link(allowed: Bools, planner: Planner, rates: Floats) -> None:
 
 @inner
 def _solve_linked(gains: Floats, planner: Planner, rates: Floats) -> None:
+    """Solve the linear program over the LINKED arms, and write their `rates`."""
     count = len(rates)
     program = planner.program
     members = planner.members
     variables = constraints = 0
     for arm in range(count):
         if members[2, arm] & LINKED:
-            members[0, variables], program.costs[variables] = (
-                arm,
-                planner.known[count] - gains[arm] * planner.known[arm],
-            )
+            members[0, variables] = arm
+            program.costs[variables] = planner.known[count] - gains[arm] * planner.known[arm]
             variables += 1
             if members[2, arm] & OPEN:
                 members[1, constraints] = arm

@@ -13,8 +13,8 @@ from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.types import Floats, Ints
 
 LEAST_PIVOT = 1e-11  # rows and columns are scaled to 1 first, so tolerances are relative
-LEAST_GAIN = 1e-12
-STALLS_BEFORE_BLAND = 20
+LEAST_GAIN = 1e-12  # a column that gains less does not enter the basis
+STALLS_BEFORE_BLAND = 20  # degenerate pivots in a row, after which Bland's rule prevents cycling
 
 
 class Program(NamedTuple):
@@ -28,6 +28,7 @@ class Program(NamedTuple):
 
 
 def empty_program(size: int) -> Program:
+    """Return the buffers for a program of up to `size` constraints and variables."""
     return Program(
         np.zeros((size, size)),
         np.zeros(size),
@@ -51,7 +52,9 @@ def solve(program: Program, constraints: int, variables: int) -> float:
     stalls = 0
     for _ in range(100 * (constraints + variables) + 100):
         column = _entering(tableau, labels, variables, constraints, stalls > STALLS_BEFORE_BLAND)
-        row = _leaving(tableau, labels, variables, constraints, column) if column >= 0 else -1
+        if column < 0:
+            break
+        row = _leaving(tableau, labels, variables, constraints, column)
         if row < 0:
             break
         stalls = stalls + 1 if tableau[row, constraints] <= LEAST_PIVOT else 0
@@ -83,7 +86,9 @@ def _load(program: Program, constraints: int, variables: int) -> float:
         scale = 1 / largest
         for i in range(variables):
             tableau[i, j] *= scale
-        tableau[variables, j], program.labels[1, j], unit = -scale, j, max(unit, scale)
+        tableau[variables, j] = -scale
+        program.labels[1, j] = j
+        unit = max(unit, scale)
     for j in range(constraints):
         tableau[variables, j] /= unit
     tableau[variables, constraints] = 0.0
@@ -95,15 +100,21 @@ def _entering(tableau: Floats, labels: Ints, rows: int, columns: int, bland: boo
     """The column that gains most or, under Bland's rule, which cannot cycle, the first that gains."""
     chosen = -1
     for j in range(columns):
-        if tableau[rows, j] < -LEAST_GAIN and (
-            chosen < 0 or (labels[1, j] < labels[1, chosen] if bland else tableau[rows, j] < tableau[rows, chosen])
-        ):
-            chosen = j
+        if tableau[rows, j] < -LEAST_GAIN:
+            if chosen < 0:
+                is_better = True
+            elif bland:
+                is_better = labels[1, j] < labels[1, chosen]
+            else:
+                is_better = tableau[rows, j] < tableau[rows, chosen]
+            if is_better:
+                chosen = j
     return chosen
 
 
 @inner
 def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int) -> int:
+    """Return the row that the ratio test picks, with ties going to the least label, or -1 if there is none."""
     chosen = -1
     least = math.inf
     for i in range(rows):
@@ -117,6 +128,7 @@ def _leaving(tableau: Floats, labels: Ints, rows: int, columns: int, column: int
 
 @inner
 def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
+    """Exchange the row's basic unknown with the column's, in place."""
     pivot_row = tableau[row]
     inverse = 1 / pivot_row[column]
     pivot_row[column] = 1.0

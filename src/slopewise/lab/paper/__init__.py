@@ -14,10 +14,14 @@ def reproduce(which: str, *, quick: bool = False, seed: int = 0, printed: bool =
     """One figure, or "all". Figures that share an experiment run it once. `printed` caps as the paper does."""
     policy = DEL(cap_all=not printed)
     checks.one_of(which, "figure", (*FIGURES, "all"))
-    spike = risk.Spike(10 if quick else 100, 5_000 if quick else 50_000, seed, policy)
-    steep, gentle = (
-        estimators.Walks(slope, 40 if quick else 400, 1_000 if quick else 10_000, seed, policy) for slope in (5, 0.5)
-    )
+    if quick:
+        spike = risk.Spike(10, 5_000, seed, policy)
+        steep = estimators.Walks(5, 40, 1_000, seed, policy)
+        gentle = estimators.Walks(0.5, 40, 1_000, seed, policy)
+    else:
+        spike = risk.Spike(100, 50_000, seed, policy)
+        steep = estimators.Walks(5, 400, 10_000, seed, policy)
+        gentle = estimators.Walks(0.5, 400, 10_000, seed, policy)
     makers = {
         "fig1": lambda: risk.figure1(spike),
         "fig3": lambda: estimators.figure3(steep),

@@ -37,7 +37,9 @@ class Claim:
             return f"covers {self.least:g}"
         if math.isinf(self.least):
             return f"< {self.most:.3g}"
-        return f"> {self.least:.3g}" if math.isinf(self.most) else f"{self.least:.3g} to {self.most:.3g}"
+        if math.isinf(self.most):
+            return f"> {self.least:.3g}"
+        return f"{self.least:.3g} to {self.most:.3g}"
 
 
 @dataclass(frozen=True)

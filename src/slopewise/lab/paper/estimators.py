@@ -96,7 +96,7 @@ class Walks:
         return self.regret(name, shown, "Beside Thompson sampling and the default")
 
     def _play(self, constants: Floats) -> list[Played]:
-        words = run_words(self.seed, 1, len(self.means))[0]
+        seeds = run_words(self.seed, 1, len(self.means))[0]
         ends = np.array([self.horizon])
 
         def episode(m: int) -> Played:
@@ -104,7 +104,7 @@ class Walks:
                 self.arms,
                 self.policy,
                 Lipschitz(constants[m]),
-                world_of(self.arms, self.means[m], words[m : m + 1], ends, 1.0),
+                world_of(self.arms, self.means[m], seeds[m : m + 1], ends, 1.0),
             )
 
         return in_threads(episode, range(len(self.means)), thread_count())

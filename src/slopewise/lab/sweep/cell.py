@@ -69,7 +69,8 @@ def run_cell_afar(cell: Cell, expected: list[str]) -> list[float]:
 def run_cell(cell: Cell) -> list[float]:
     """The regret of each episode."""
     try:
-        policy, learner = cell.policy.policy(), cell.learner.learner()
+        policy = cell.policy.policy()
+        learner = cell.learner.learner()
         with redirect_stdout(sys.stderr):  # a user's prints must not land in --json
             result = replay(
                 cell.arms, cell.means, cell.horizon, policy=policy, transfer=learner, seed=cell.seed, threads=1

@@ -25,7 +25,9 @@ from slopewise.transfer.registry import source_for
 DEFAULT_EPISODES = 20
 DEFAULT_HORIZON = 2000
 DEFAULT_SEEDS = 5
-MOST_CHARACTERS, MOST_CELLS, MOST_EPISODES = 100_000, 100_000, 10_000_000  # the last over all cells
+MOST_CHARACTERS = 100_000  # in a grid's file
+MOST_CELLS = 100_000  # in a grid
+MOST_EPISODES = 10_000_000  # over all cells
 ARM_OPTIONS = ("scale", "trend", "family", "goal", "variance")
 
 
@@ -57,11 +59,11 @@ def read_grid(path: Path) -> Grid:
 def _grid(top: dict[str, Any], folder: Path) -> Grid:
     _check_keys(top, "key", ("scenarios", "policies", "learners", "seeds", "horizon", "episodes", "baseline"))
     given = top.get("seeds", DEFAULT_SEEDS)
-    seeds = (
-        [checks.whole(s, "a seed") for s in given]
-        if isinstance(given, list)
-        else range(checks.whole(given, "seeds", 1))
-    )
+    seeds: Sequence[int]
+    if isinstance(given, list):
+        seeds = [checks.whole(seed, "a seed") for seed in given]
+    else:
+        seeds = range(checks.whole(given, "seeds", 1))
     if not seeds:
         raise InputError("seeds is empty")
     policies = _choices(_entries(top, "policies", ("name", "options")), folder)

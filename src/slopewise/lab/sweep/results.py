@@ -38,11 +38,19 @@ def run_sweep(
     workers = checks.whole(workers, "workers", 1)
     folder = make_folder(out / "cells")
     keys = [cell.key(digests) for cell in grid.cells]
-    regrets = {key: found for key in keys if (found := _stored(folder / f"{key}.parquet")) is not None}
+    regrets: dict[str, Floats] = {}
+    for key in keys:
+        stored = _stored(folder / f"{key}.parquet")
+        if stored is not None:
+            regrets[key] = stored
     missing = {key: cell for key, cell in zip(keys, grid.cells, strict=True) if key not in regrets}
     reused = len(regrets)
     if missing:
-        for key, values in on_local_cores(missing, workers) if scheduler is None else on_dask(missing, scheduler):
+        if scheduler is None:
+            finished = on_local_cores(missing, workers)
+        else:
+            finished = on_dask(missing, scheduler)
+        for key, values in finished:
             _write(pl.DataFrame({"regret": values}), folder / f"{key}.parquet")
             regrets[key] = np.array(values)
             if progress:

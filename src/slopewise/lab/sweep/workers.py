@@ -23,7 +23,8 @@ def on_local_cores(cells: dict[str, Cell], workers: int) -> Iterator[tuple[str, 
         return
     left = dict(cells)
     fruitless = 0
-    workers = min(workers, MOST_WINDOWS_WORKERS) if sys.platform == "win32" else workers
+    if sys.platform == "win32":
+        workers = min(workers, MOST_WINDOWS_WORKERS)
     while left:
         pool = ProcessPoolExecutor(min(workers, len(left)), multiprocessing.get_context("spawn"), die_with_parent)
         try:
@@ -57,7 +58,8 @@ def on_dask(cells: dict[str, Cell], address: str) -> Iterator[tuple[str, list[fl
     try:
         log.setLevel(logging.CRITICAL)  # it would print tracebacks for what is said below
         with client:
-            digests, futures = cache(code_digests), {}
+            digests = cache(code_digests)
+            futures = {}
             for key, cell in cells.items():
                 expected = [digests(own.name, own.folder)[0] for own in (cell.policy, cell.learner)]
                 futures[client.submit(run_cell_afar, cell, expected, pure=False)] = key
