@@ -19,7 +19,7 @@ def as_path(path: object, what: str = "path") -> Path:
 
 
 def sqlite_uri(path: PurePath) -> str:
-    """SQLite refuses a host in a URI, which is where `as_uri` puts the server of a Windows share."""
+    """Return a file's URI for SQLite, which refuses the host that `as_uri` gives for a Windows share."""
     text = path.as_posix()
     return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
 
@@ -36,7 +36,9 @@ def is_database(path: Path) -> bool:
 
 
 def check_target(path: object) -> None:
-    if (target := as_path(path)).exists() and not target.is_file():
+    """Raise a StorageError if `path` must not be overwritten: it is a database, or not a plain file."""
+    target = as_path(path)
+    if target.exists() and not target.is_file():
         raise StorageError(f"cannot write {path}: it is not a plain file")
     if is_database(target):
         raise StorageError(f"{path} is a database, perhaps a study; write to another file")
@@ -44,6 +46,7 @@ def check_target(path: object) -> None:
 
 @contextmanager
 def replacing(path: object) -> Iterator[IO[bytes]]:
+    """Yield a temporary file, which atomically replaces `path` if the block ends without an error."""
     target = as_path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:

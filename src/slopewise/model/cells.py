@@ -9,7 +9,10 @@ from slopewise.model.pooling import between
 
 
 class Cell(NamedTuple):
-    """Without trials the outcomes are late ones. Their scatter is then what they add to the sum of squares, or NaN."""
+    """Trials, their reward total and their scatter (the sum of squared deviations from the mean).
+
+    A cell without trials holds late outcomes. Its scatter is then what they add to the sum of squares, or NaN.
+    """
 
     trials: Reals = 0.0
     total: Reals = 0.0

@@ -10,7 +10,7 @@ from slopewise.compiled.types import Floats, Ints
 
 
 class Design(IntEnum):
-    """The values are stored."""
+    """How a period's trials were assigned to arms. The numbers are stored, so they must not change."""
 
     SPLIT = 1  # each trial went to an arm by chance, or by slopewise's choice
     SWITCHBACK = 2  # all went to one arm, which was drawn at random; the period is then one observation

@@ -24,7 +24,9 @@ def plain(name: Any) -> Any:
         return name
     if isinstance(name, np.ndarray | np.number | np.bool_ | np.str_):
         name = name.tolist()
-    return tuple(map(plain, name)) if isinstance(name, list | Setting) or type(name) is tuple else name
+    if isinstance(name, list | Setting) or type(name) is tuple:
+        return tuple(map(plain, name))
+    return name
 
 
 def listed_names(given: Any, what: str) -> tuple[Name, ...]:
@@ -99,4 +101,6 @@ def shown(name: AnyName) -> str:
 
 def called(arm: AnyName, arm_name: str) -> str:
     """An arm in a sentence. A bare number says what it is an amount of: "discount 20"."""
-    return f"{arm_name} {text_of(arm)}" if arm_name and not re.search(r"[^\W\d_]", shown(arm)) else shown(arm)
+    if arm_name and not re.search(r"[^\W\d_]", shown(arm)):  # it has no letter
+        return f"{arm_name} {text_of(arm)}"
+    return shown(arm)

@@ -22,12 +22,16 @@ Outcome = tuple[float, float, float]
 
 
 def checked_outcome(arms: Arms | Space, reward: object, trials: object, squares: object) -> Outcome:
+    """Return one record as an Outcome, or raise an InputError if the reward family cannot give it."""
     count = checks.whole(trials, "trials")
     total = checks.number(reward, "the reward", -LARGEST, LARGEST)
     estimated = arms.family == "gaussian" and arms.variance is None
     if not count:  # whether a late outcome fits depends on its period
-        unstated = total**2 if estimated else math.nan
-        return 0.0, total, unstated if squares is None else checks.number(squares, "squares")
+        if squares is not None:
+            return 0.0, total, checks.number(squares, "squares")
+        if estimated:
+            return 0.0, total, total**2
+        return 0.0, total, math.nan
     if arms.family != "gaussian" and total < 0:
         raise InputError(f"a {arms.family} reward cannot be negative: {total:g}. For a refund, give 0 as its `trials`")
     if arms.family == "bernoulli" and total > count:
@@ -69,6 +73,7 @@ def checked_counts(
 
 
 def refuse_cells(arms: Arms, episodes: Sequence[AnyName], bad: Bools, problem: str) -> None:
+    """Raise an InputError that names the episode and arm of the first True cell in `(rows, K)` `bad`, if any."""
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise InputError(f"episode {episodes[row]!r}, arm {arms.names[column]!r}: {problem}")

@@ -6,12 +6,16 @@ from typing import Any
 
 
 class Setting(tuple[Any, ...]):
-    """It equals the plain tuple of its values. `setting.gamma` gives one of them, and `_asdict()` all by name."""
+    """A point on several axes, which equals the plain tuple of its values.
+
+    Each value is also an attribute with its axis's name, such as `setting.gamma`.
+    """
 
     __slots__ = ()
     _axes: tuple[str, ...] = ()
 
     def _asdict(self) -> dict[str, Any]:
+        """Return the values by axis name, including names that cannot be attributes."""
         return dict(zip(self._axes, self, strict=True))
 
     def __repr__(self) -> str:
@@ -23,7 +27,7 @@ class Setting(tuple[Any, ...]):
 
 @cache
 def _setting_class(axes: tuple[str, ...]) -> Any:
-    """An axis whose name cannot be an attribute's is still in `_asdict()`."""
+    """Return the subclass of Setting that has an attribute for each axis whose name allows one."""
     fields = namedtuple("Setting", axes, rename=True)  # type: ignore[misc]
     return type("Setting", (Setting, fields), {"__slots__": (), "_axes": axes})
 
