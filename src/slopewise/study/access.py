@@ -70,7 +70,10 @@ class Access:
             transaction.finish()
 
     def strategy(self, space: Space) -> tuple[Policy, Source]:
-        """Only deciding needs these, so a study made with a user's own code can be read without it."""
+        """Return the policy, and the learner or fixed transfer.
+
+        They are decoded only to decide, so a study made with a user's own code can be read without that code.
+        """
         policy = decode_policy(self._stored["policy"]) if self._policy is None else as_policy(self._policy)
         transfer = decode_transfer(self._stored["transfer"]) if self._transfer is None else self._transfer
         return policy, source_for(transfer, policy, space, believed=True)
@@ -81,9 +84,9 @@ class Access:
             stored = decode_transfer(self._stored["transfer"]), decode_policy(self._stored["policy"])
         except InputError:
             return False
-        return (self._policy is None and self._transfer is None) or source_for(*stored, space, True) == self.strategy(
-            space
-        )[1]
+        if self._policy is None and self._transfer is None:
+            return True
+        return source_for(*stored, space, True) == self.strategy(space)[1]
 
 
 def checked_user(user: object) -> str:

@@ -60,7 +60,8 @@ def differences(stored: Arms, given: Arms) -> list[str]:
     theirs = given.arguments()
     options = ["scale", "trend", "family", "goal", "variance"]
     if not (stored.imply_space and given.imply_space):
-        found = found + ["it has another space"] * (stored.space != given.space)
+        if stored.space != given.space:
+            found.append("it has another space")
         options = []
     elif given.coords is not None and theirs["bounds"] != revised(given, bounds=None).arguments()["bounds"]:
         options.append("bounds")
@@ -89,7 +90,9 @@ def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: A
     if arms.coords is not None:
         if coords is None and isinstance(name, str) and arms.imply_space:
             raise InputError(f"arm {name!r} needs coords, as the study's other arms have")
-        point = point if type(point := plain(name if coords is None else coords)) is tuple else (point,)
+        point = plain(name if coords is None else coords)
+        if type(point) is not tuple:
+            point = (point,)
         if len(point) != arms.coords.shape[1]:
             raise InputError(f"arm {name!r} needs {counted(arms.coords.shape[1], 'coordinate')}, not {len(point)}")
         values["coords"].append(list(point))
@@ -111,7 +114,7 @@ def find_arm(arms: Arms, name: Name) -> int | None:
                 return place
     with suppress(ValueError):
         numbers = tuple(float(part) for part in text_of(name).split(" / "))
-        spelt = numbers if numbers in arms else numbers[0] if len(numbers) == 1 else numbers
+        spelt = numbers[0] if numbers not in arms and len(numbers) == 1 else numbers
         return arms.position(spelt) if spelt in arms else None
     if isinstance(name, str) and re.search(r"\d", name) and not isinstance(arms.names[0], str):  # 10%, or 4,99 €
         from slopewise.reading.numbers import numbers_in
@@ -208,7 +211,9 @@ def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
     if stated := transaction.settings.get("arm_name"):
         return str(stated)
     space = transaction.space
-    return next(iter(space.axes)) if len(space.axes) == 1 and not space.is_implied and is_self_placed(row.arms) else ""
+    if len(space.axes) == 1 and not space.is_implied and is_self_placed(row.arms):
+        return next(iter(space.axes))
+    return ""
 
 
 def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
@@ -236,7 +241,9 @@ def roams(transaction: Transaction, arms: Arms) -> bool:
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """For an episode with no trial and no decision."""
     guards = row.state.guards
-    row.arms, row.origin, row.state = arms, origin, fresh_state(len(arms))
+    row.arms = arms
+    row.origin = origin
+    row.state = fresh_state(len(arms))
     row.state.guards = guards
     row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None, unconfirmed=None)
 

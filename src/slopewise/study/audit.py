@@ -26,7 +26,8 @@ def write_audit(transaction: Transaction, rows: list[EpisodeRow], path: object) 
 
     def lines() -> Iterator[dict[str, Any]]:
         for start in range(0, len(rows), 500):
-            plans = plans_of(transaction, share := rows[start : start + 500])
+            share = rows[start : start + 500]
+            plans = plans_of(transaction, share)
             last = standing(plans)
             for plan in plans:
                 yield from _plan_lines(by_id[plan.episode], plan, last[plan.episode, plan.period] is plan)
@@ -49,7 +50,8 @@ def _time(moment: float) -> str:
 
 
 def _line(kind: str, row: EpisodeRow, period: str, arm: int, plan: Plan | None = None) -> dict[str, Any]:
-    control = "" if (place := control_in(row, plan)) is None else cell_of(row.arms.names[place])
+    place = control_in(row, plan)
+    control = "" if place is None else cell_of(row.arms.names[place])
     names = {"episode": cell_of(row.name), "period": cell_of(period), "arm": cell_of(row.arms.names[arm])}
     return names | {"kind": kind, "control": control}
 

@@ -71,11 +71,13 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
     plans = standing(plans_of(transaction, episodes))
     dated = any(row.state.log.count for row in episodes)
     measures = 2 + (space.family != "bernoulli")
-    header = ["episode", *["period"] * dated, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
+    period_column = ["period"] if dated else []
+    header = ["episode", *period_column, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
     first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
     first |= {"retired": np.flatnonzero(~transaction.active).tolist(), "own_arms": transaction.settings.get("own_arms")}
     first["aim"] = transaction.settings.get("aim", EARN)
-    first |= {"arm_name": name} if (name := transaction.settings.get("arm_name")) else {}
+    if name := transaction.settings.get("arm_name"):
+        first["arm_name"] = name
 
     def lines() -> Iterator[list[object]]:
         notes: dict[str, Any] = first
@@ -89,7 +91,8 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
                 payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
                 figures = np.array([*period.counts[:2], squares_of(period.counts)])[:measures].T.tolist()
                 for arm, (trials, *sums) in enumerate(figures):
-                    names = [cell_of(row.name), *[cell_of(period.name)] * dated, cell_of(row.arms.names[arm])]
+                    period_cell = [cell_of(period.name)] if dated else []
+                    names = [cell_of(row.name), *period_cell, cell_of(row.arms.names[arm])]
                     point = map(cell_of, row.arms.values[arm] if space.axes else ())
                     yield [*names, *point, payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
                     notes = {}
@@ -178,11 +181,13 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         counts = np.zeros_like(pasts[name].counts)
         columns = [own.position(find_name(own, arm)) for arm in part.arms.names]
         payoffs = np.full(len(own), np.nan)
-        counts[:, columns], payoffs[columns] = part.counts, paid(part.arms, part.payoff).payoff
+        counts[:, columns] = part.counts
+        payoffs[columns] = paid(part.arms, part.payoff).payoff
         moved = (np.abs(payoffs - paid(own, pasts[name].payoff).payoff) > 0).any()
         pasts[name].log.begin(period, counts, payoffs if moved else None)
         if read.rows:
-            (rows_read := np.zeros(len(own), np.int64))[columns] = read.rows.kept[m, START]
+            rows_read = np.zeros(len(own), np.int64)
+            rows_read[columns] = read.rows.kept[m, START]
             rows[name, period_key(period)] = rows_read
     for name, past in pasts.items():
         whole = pooled(np.stack([period.counts for period in past.log], axis=1), np.zeros(past.log.count, np.int64))
@@ -196,14 +201,14 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
     if listed:
         listed.is_pooled = bool(first.get("own_arms")) or not within
     return Export(
-        history,
-        listed or space,
-        retired,
-        [name for name, note in episodes.values() if note.get("closed") and name in pasts],
-        options,
-        first.get("aim"),
-        kept,
-        first.get("arm_name"),
+        history=history,
+        problem=listed or space,
+        retired=retired,
+        closed=[name for name, note in episodes.values() if note.get("closed") and name in pasts],
+        options=options,
+        aim=first.get("aim"),
+        kept=kept,
+        arm_name=first.get("arm_name"),
     )
 
 

@@ -20,26 +20,27 @@ def flag_key(key: str) -> str:
 
 def name_in(flag: str) -> str:
     """The inverse of `flag_key`. Any other text is taken for the name itself."""
-    return name if "~" in flag and flag_key(name := unquote(flag.replace("~", "%"))) == flag else flag
+    if "~" not in flag:
+        return flag
+    name = unquote(flag.replace("~", "%"))
+    return name if flag_key(name) == flag else flag
 
 
 @lru_cache(maxsize=4096)
 def flag_type(arms: Arms, floats: bool = False) -> str:
-    """With `floats`, whole numbers are sent as those."""
+    """Return the type of a flag with these arms, as a key of TYPES. With `floats`, whole numbers count as floats."""
     kinds = {float if floats and type(name) is int else type(name) for name in arms.names}
-    return (
-        "boolean"
-        if kinds == {bool}
-        else "integer"
-        if kinds == {int}
-        else "float"
-        if kinds <= {int, float}
-        else "string"
-    )
+    if kinds == {bool}:
+        return "boolean"
+    if kinds == {int}:
+        return "integer"
+    if kinds <= {int, float}:
+        return "float"
+    return "string"
 
 
 def check_same_type(before: Arms, after: Arms) -> None:
-    """For arms that visitors are being served."""
+    """Refuse a change of arms that would change the type of a flag which visitors are being served."""
     if flag_type(before) != flag_type(after):
         raise InputError(
             f"that would turn a flag's values from {flag_type(before)} into {flag_type(after)}, and clients "

@@ -37,21 +37,25 @@ UNPLANNED = "unplanned"
 DOUBTED = "doubted"
 
 MOST_SHOWN = 50  # episodes, in a notebook
-Z = 1.959964
-ALLOWANCE = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
-STEADYING = 5.0  # events that speak for a period being usual, where only its variance is in question
+Z = 1.959964  # the normal quantile of a two-sided 95% interval
+VARIANCE_INFLATION = 1.1  # variances come from arms' averages, and adaptive traffic leaves the unlucky ones too low
+PRIOR_EVENTS = 5.0  # events that speak for a period being usual, where only its variance is in question
 
 
 @dataclass(frozen=True)
 class Gain:
-    """In units of payoff, with a 95% interval.
+    """What a study's episodes have earned over what their controls alone would have, in units of payoff.
 
     Attributes:
+        value: the estimated gain, over all episodes that have a control.
+        low: the lower end of its 95% interval.
+        high: the upper end of that interval.
         baseline: what the controls alone would have earned.
-        trials: those that it speaks for. It leaves out the `unplanned`, whose periods had no plan before their
-            results; the `doubted`, of episodes with an alarm and periods that were left out; and the `uncounted`, in
-            whose periods the control had no trial or no chance, and in a switchback's first.
-        episodes: each episode's gain, and its standard error.
+        trials: the number of trials that the gain covers. The next three count those that it leaves out.
+        uncounted: trials of periods in which the control had no trial or no chance, and of a switchback's first.
+        unplanned: trials of periods that had no plan before their results.
+        doubted: trials of episodes with an alarm, and of periods that were left out.
+        episodes: each episode's gain and its standard error, by name.
         periods: the same for each period, over all episodes, in order of time. A doubted one adds 0.
     """
 
@@ -159,7 +163,7 @@ def _figures_of(
     table = np.array([period.counts for period in periods])
     controls = [control_in(row, plan) or 0 for plan in plans]
     figures = _of_splits(row.arms, table.sum(axis=0), table, payoffs, controls, variances)
-    figures[:, 1] *= dispersion * ALLOWANCE
+    figures[:, 1] *= dispersion * VARIANCE_INFLATION
     draws = [plan.draw(len(row.arms)) for plan in plans]
     if places := [place for place, draw in enumerate(draws) if draw]:
         chances = [draw.chances[control] if draw else 0.0 for draw, control in zip(draws, controls, strict=True)]
@@ -197,13 +201,16 @@ def _of_splits(
     weights = payoffs * goal_sign(arms)
     weights[control] *= 1 - everyone / np.maximum(trials[control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
-    usual = STEADYING * (means.mean() if arms.family == "exponential" else 1.0)
-    factors = (totals.sum(axis=1) + usual) / (trials @ means + usual) if arms.family != "gaussian" else everyone * 0 + 1
-    cells = (
-        np.minimum(factors[:, None] * means, 1 - 0.5 / (whole[0] + 1))
-        if arms.family == "bernoulli"
-        else factors[:, None] * means
-    )
+    usual = PRIOR_EVENTS * (means.mean() if arms.family == "exponential" else 1.0)
+    if arms.family == "gaussian":
+        # A Gaussian variance does not depend on the mean, so no period needs scaling.
+        factors = everyone * 0 + 1
+    else:
+        expected = trials @ means
+        factors = (totals.sum(axis=1) + usual) / (expected + usual)
+    cells = factors[:, None] * means
+    if arms.family == "bernoulli":
+        cells = np.minimum(cells, 1 - 0.5 / (whole[0] + 1))
     variances = reward_variance(family_code(arms), cells, variance)
     baseline = payoffs[control] * totals[control] * everyone / np.maximum(trials[control], 1)
     return np.column_stack(

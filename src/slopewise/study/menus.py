@@ -83,4 +83,12 @@ def menu_of(transaction: Transaction, offer: Offer) -> Menu:
     # The control until the episode is closed, and then the arm that was kept; or else the winner.
     choices = [row.traits.kept if row.closed else row.traits.control, offer.winner]
     stand_in = next((arm for arm in choices if arm is not None and usable[arm]), None)
-    return Menu(offer, row.id, row.arms, usable, planned, row.closed or row.traits.paused, stand_in)
+    return Menu(
+        offer=offer,
+        id=row.id,
+        arms=row.arms,
+        usable=usable,
+        planned=planned,
+        has_ended=row.closed or row.traits.paused,
+        stand_in=stand_in,
+    )

@@ -22,7 +22,7 @@ from slopewise.study.settings import Revision, Settings, distinct_among, revise_
 
 
 class Standing(NamedTuple):
-    """Where an episode stands."""
+    """The facts about one episode that need no fit, as `Study.standings` returns them."""
 
     key: str
     name: AnyName

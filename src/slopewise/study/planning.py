@@ -39,8 +39,8 @@ from slopewise.study.recording import check_period
 from slopewise.study.refusals import OnRefusal, Refused, check_each
 from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
 
-PART = 100  # episodes whose scheduled plans are stored in one transaction
-PAUSE = 0.05  # seconds between two such, in which waiting writers get the lock
+EPISODES_PER_PART = 100  # episodes whose scheduled plans are stored in one transaction
+PAUSE_SECONDS = 0.05  # seconds between two such, in which waiting writers get the lock
 
 
 class PlannedAlready(InputError):
@@ -125,13 +125,13 @@ def decide_in_parts(access: Access, request: PlanRequest) -> int:
         return 0
     rows, choosers, fits = computed.loaded
     stored = 0
-    for start in range(0, len(rows), PART):
-        part = slice(start, start + PART)
+    for start in range(0, len(rows), EPISODES_PER_PART):
+        part = slice(start, start + EPISODES_PER_PART)
         loaded = LoadedEpisodes(rows[part], choosers[part], fits if len(rows) == 1 else {})
         own = computed._replace(loaded=loaded, decisions=computed.decisions[part])
         if start:
             computed.read.unstored_packs = {}  # the first part has stored them
-            time.sleep(PAUSE)
+            time.sleep(PAUSE_SECONDS)
         with suppress(_Changed, PlannedAlready), access.writing() as transaction:
             _store(transaction, replace(request, names=request.names[part]), own)
             stored += len(loaded.rows)

@@ -53,7 +53,7 @@ class Days(NamedTuple):
 
 @dataclass(frozen=True)
 class Results:
-    """Lists go by the explanation's arms."""
+    """The data of one episode's report page. Lists are in the order of the explanation's arms."""
 
     key: str
     name: AnyName
@@ -98,13 +98,13 @@ def results_of(
     splits = dict(zip(outdated, Cohort([choosers[place] for place in outdated]).split(sizes, Request()), strict=True))
     return [
         _results(
-            row,
-            choosers[place],
-            explanations[place],
-            to_keep[place],
-            plans.get(row.id, Timetable()),
-            splits.get(place),
-            stand_ins.get(row.key),
+            row=row,
+            chooser=choosers[place],
+            explanation=explanations[place],
+            to_keep=to_keep[place],
+            plans=plans.get(row.id, Timetable()),
+            split=splits.get(place),
+            stand_in=stand_ins.get(row.key),
         )
         for place, row in enumerate(rows)
     ]
@@ -127,40 +127,39 @@ def size_of_next_split(chooser: Chooser, trials: int) -> int:
 def _results(
     row: EpisodeRow,
     chooser: Chooser,
-    told: Explanation,
+    explanation: Explanation,
     to_keep: int,
     plans: Timetable,
     split: Decision | None,
     stand_in: int | None,
 ) -> Results:
     arms = chooser.arms
-    if split is not None and len(told.arms) < len(arms):  # a search shows only some arms, and these must be among them
-        told = chooser.explain(None, split)
-    shown = [arms.position(one.arm) for one in told.arms]
+    # A search shows only some arms, and the split's must be among them.
+    if split is not None and len(explanation.arms) < len(arms):
+        explanation = chooser.explain(None, split)
+    shown = [arms.position(one.arm) for one in explanation.arms]
 
     def reasons_of(decision: Decision) -> list[str]:
-        best = to_keep if told.best is None else arms.position(told.best)
-        reasons = reasons_for(decision, len(arms), best, told.has_results)
+        best = to_keep if explanation.best is None else arms.position(explanation.best)
+        reasons = reasons_for(decision, len(arms), best, explanation.has_results)
         return [reasons[arm] for arm in shown]
 
     def stored(plan: Plan) -> Split:
         trials = plan.trials(len(arms))[shown].astype(np.int64).tolist()
-        is_latest = plan.number == chooser.state.decisions
-        reasons = (
-            [one.reason for one in told.arms]
-            if is_latest
-            else reasons_of(plan.decision(row.state.guards).over(len(arms)))
-        )
+        if plan.number == chooser.state.decisions:  # the latest decision, which the explanation is of
+            reasons = [one.reason for one in explanation.arms]
+        else:
+            reasons = reasons_of(plan.decision(row.state.guards).over(len(arms)))
         caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
         return Split(trials, reasons, plan.period, plan.made, caps)
 
     fresh = None if split is None else Split(split.trials[shown].tolist(), reasons_of(split))
-    axis, places = _axis(arms, told.arm_name)
+    axis, places = _axis(arms, explanation.arm_name)
     return Results(
         key=row.key,
         name=row.name,
         state=row.status,
-        explanation=told,
+        explanation=explanation,
         to_keep=arms.names[to_keep],
         shown=arms.names[to_keep if stand_in is None else stand_in] if row.status == "paused" else None,
         family=arms.family,

@@ -25,7 +25,8 @@ from slopewise.study.settings import Revision, Settings
 DAY = 86_400
 FEWEST_TRIALS = 1000  # that a split is made of, so that its shares are fine enough
 LEASE_SECONDS = 300  # that other servers wait for one that has begun to plan
-USUAL_MIN_SHARE, ALL_MIN_SHARES = 0.02, 0.2  # an arm's by default, and the most of that over all arms
+USUAL_MIN_SHARE = 0.02  # the least share of each arm, by default
+MAX_SUM_OF_MIN_SHARES = 0.2  # with many arms, that default shrinks so that they add up to no more
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Schedule:
 
     def share(self, arms: int) -> float:
         if self.min_share is None:
-            return min(USUAL_MIN_SHARE, ALL_MIN_SHARES / arms)
+            return min(USUAL_MIN_SHARE, MAX_SUM_OF_MIN_SHARES / arms)
         if checks.number(self.min_share, "min_share", 0) * arms + self.holdout > 1:
             raise InputError(
                 f"min_share {self.min_share:g} for each of {arms} arms, with any holdout, is over the whole"

@@ -62,7 +62,11 @@ class Settings(TypedDict, total=False):
         limits: a `Limit` by metric. None in place of one lifts it.
         min_days: that dated periods must span before it may stop without a winner.
         split: how trials were meant to be shared where slopewise made no plan: "even", or each arm's share.
-        min_share, max_share, holdout, max_loss, switchback: as for `allocate`. They stay in force.
+        min_share: the least share of a split, from 0 to 1, that each allowed arm gets.
+        max_share: the largest share that any arm gets.
+        holdout: the share that the control always gets.
+        max_loss: an arm is withdrawn once it is likely to earn this much less, as a share of the control's value.
+        switchback: whether all of a period's trials go to one arm, drawn at random.
         confirm: prices that are meant, though they lie far from the others. Without that they are not tried.
         paused: whether visitors get the control, uncounted.
         open: True opens it again, if it is imported, paused or closed.

@@ -141,7 +141,7 @@ class Study:
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, kept, first)
-        self._access = Access(database, name, policy, transfer, seed, user)
+        self._access = Access(database=database, name=name, policy=policy, transfer=transfer, seed=seed, user=user)
         if aim not in (None, self._access.aim):
             raise InputError(f"the study {name!r} has the aim {self._access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
@@ -421,7 +421,14 @@ class Study:
             InputError: a product is refused, and there is no `on_refusal`.
         """
         with self._access.reading() as transaction:
-            return settings_for(transaction, products, control, distinct, on_refusal, add_arms)
+            return settings_for(
+                transaction=transaction,
+                products=products,
+                control=control,
+                distinct=distinct,
+                on_refusal=on_refusal,
+                add_arms=add_arms,
+            )
 
     def prospects(self, episode: Name | None = None, **settings: Unpack[Settings]) -> dict[str, Any]:
         """Return the keyword arguments for a `forecast`, without storing anything.
@@ -589,7 +596,7 @@ class Study:
         Args:
             name: the arm's name.
             coords: its position, with a value for each axis. A numeric name is its own coordinate by default.
-            payoff: what a unit of its reward is worth.
+            payoff: what a unit of its reward is worth. It is needed if the other arms have payoffs.
             group: its group, if the study's arms have groups.
             confirm: True accepts a price that lies far from the others.
 

@@ -37,7 +37,9 @@ def url_of(storage: object) -> sa.URL:
 
 def label_of(url: sa.URL) -> str:
     """For messages."""
-    return str(url.database) if url.get_backend_name() == "sqlite" else url.set(query={}).render_as_string()
+    if url.get_backend_name() == "sqlite":
+        return str(url.database)
+    return url.set(query={}).render_as_string()
 
 
 def without_secrets(text: str, url: sa.URL) -> str:

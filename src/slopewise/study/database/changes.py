@@ -9,6 +9,8 @@ from slopewise.study.database.transaction import Transaction
 
 
 class Change(NamedTuple):
+    """One entry of a study's log of changes: when it was made, by whom, in which episode, and what it did in words."""
+
     made: float  # Unix time
     who: str
     episode: str | None  # its key; None for a change to the whole study

@@ -131,7 +131,8 @@ class Database:
             raise InputError(f"{target} exists; a backup goes to a new file")
         try:
             with tempfile.TemporaryDirectory(prefix=".slopewise-", dir=target.parent) as folder:
-                self._copy_to(copy := Path(folder) / "study.db")
+                copy = Path(folder) / "study.db"
+                self._copy_to(copy)
                 with copy.open("r+b") as file:
                     os.fsync(file.fileno())
                 shutil.copymode(self.label, copy)
@@ -194,7 +195,8 @@ class Database:
         if self._copy is None or self._copy[0] != stamp:
             folder = tempfile.TemporaryDirectory(prefix="slopewise-")
             self._copy_to(Path(folder.name) / "study.db")
-            (copied := Database(f"{folder.name}/study.db", create=True)).upgrade()
+            copied = Database(f"{folder.name}/study.db", create=True)
+            copied.upgrade()
             self._copy = stamp, copied, folder
         with self._copy[1].reading() if study is None else self._copy[1].writing(study, commit=False) as connection:
             yield connection
@@ -267,12 +269,14 @@ class Database:
 
 def _check_path(path: Path, create: bool) -> None:
     try:
-        found, placed, size = path.exists(), path.parent.is_dir(), path.stat().st_size if path.is_file() else 0
+        found = path.exists()
+        has_folder = path.parent.is_dir()
+        size = path.stat().st_size if path.is_file() else 0
     except OSError as error:
         raise StorageError(f"cannot use {path}: {error.strerror}") from None
     if not create and not found:
         raise StorageError(f"there is no study at {path}; creating one needs arms or a space")
-    if not placed:
+    if not has_folder:
         raise StorageError(f"cannot create {path}: there is no folder {path.parent}")
     if size == 1:  # which SQLite would take for an empty file
         raise StorageError(f"{path} is not a slopewise study")

@@ -50,7 +50,8 @@ def stored_transfer(transaction: Transaction, fold: str) -> Transfer:
 
 
 def store_fit(transaction: Transaction, fold: str, fit: Fit) -> None:
-    write_archive(content := io.BytesIO(), "transfer", *encode_learned(fit.transfer))
+    content = io.BytesIO()
+    write_archive(content, "transfer", *encode_learned(fit.transfer))
     transaction.connection.execute(fits.delete().where(fits.c.study == transaction.id, fits.c.revision < fit.revision))
     values = transaction.id, fold, _release(), fit.revision, fit.recorded, fit.trials, content.getvalue()
     upsert(transaction.connection, fits, [values])

@@ -88,10 +88,9 @@ def _from_packs(transaction: Transaction, shelf: int, known: Sequence[Any]) -> T
         places = {key: place for place, key in enumerate(fresh.keys)}
         for key in stale:
             first, last = (places[key], places[key] + 1) if key in places else (0, 0)
-            slots, cells = found[key] = (
-                fresh.slots[slot_ends[first] : slot_ends[last]],
-                fresh.cells[cell_ends[first] : cell_ends[last]],
-            )
+            slots = fresh.slots[slot_ends[first] : slot_ends[last]]
+            cells = fresh.cells[cell_ends[first] : cell_ends[last]]
+            found[key] = slots, cells
             transaction.unstored_packs[shelf, key] = revisions[key], slots.astype("<i8").tobytes(), packed(cells)
     slots = np.concatenate([np.zeros((0, 6), np.int64), *(found[key][0] for key in revisions)])
     slots[:, PERIOD] = np.arange(len(revisions)).repeat([len(found[key][0]) for key in revisions])

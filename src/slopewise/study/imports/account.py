@@ -44,11 +44,11 @@ class Account(int):
 
     @property
     def rows(self) -> int:
-        """How many were read."""
+        """The number of rows that were read."""
         return self.new + self.already + self.corrected + sum(self.left_out.values())
 
     def as_dict(self) -> dict[str, Any]:
-        """Return all of it as plain values."""
+        """Return the attributes and `rows` as a dict, with the trials gained under "gained"."""
         counts = "rows", "new", "already", "corrected", "left_out", "emptied", "ordinary", "reward"
         others = "id", "new_episodes", "changes", "losses", "revalued", "code", "is_confirmed", "notices"
         return {"gained": int(self)} | {name: getattr(self, name) for name in counts + others}

@@ -210,19 +210,38 @@ def _merge_counts(
     found = _with_totals(counts_in(transaction, ids, incoming.names), totals)
     stored = joined(incoming, episodes, found, options)
     is_cumulative = history.rows is None or history.rows.cumulative
-    merged = Merger(transaction, episodes, incoming, stored, options, is_older, is_cumulative).merged()
+    merged = Merger(
+        transaction=transaction,
+        episodes=episodes,
+        incoming=incoming,
+        stored=stored,
+        options=options,
+        is_older=is_older,
+        is_cumulative=is_cumulative,
+    ).merged()
     is_corrected = merged.fates == Fate.CORRECTED
     after = Cell(*np.add(stored.all_sources, is_corrected * np.subtract(merged.wanted, stored.same_source)))
     is_past = ~np.array([*map(is_ahead, incoming.names), False])[incoming.periods]  # one to come was a wrong date
-    losses = losses_of(episodes, incoming, stored.all_sources, after, is_corrected & is_past, history.space.family)
+    losses = losses_of(
+        episodes=episodes,
+        incoming=incoming,
+        before=stored.all_sources,
+        after=after,
+        is_checked=is_corrected & is_past,
+        family=history.space.family,
+    )
     if options.replace and not options.extra:
-        merged = over_other_sources(transaction, writes, episodes, incoming, found, merged)
+        merged = over_other_sources(
+            transaction=transaction, writes=writes, episodes=episodes, incoming=incoming, found=found, merged=merged
+        )
 
     if not options.extra:
         fresh = _periods_with(merged.fates == Fate.NEW, episodes, incoming)
         corrected = _periods_with(merged.fates == Fate.CORRECTED, episodes, incoming)
         refuse_overlaps(transaction, fresh, corrected, history.rows.days if history.rows else 1)
-    _add_rows(writes, np.array(ids, np.int64), incoming, stored, merged, options)
+    _add_rows(
+        writes=writes, ids=np.array(ids, np.int64), incoming=incoming, stored=stored, merged=merged, options=options
+    )
     _add_totals(writes, episodes, incoming, merged, totals)
     put_memos(transaction, merged.peaks)
     account = _account_of(episodes, incoming, merged.fates, left_out, writes)

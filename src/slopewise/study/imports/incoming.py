@@ -97,7 +97,18 @@ def incoming_of(
     has_no_squares = (scatter == 0) | (history.space.family == "bernoulli")
     cells = Cell(trials, totals, np.where((trials == 0) & (totals != 0) & has_no_squares, np.nan, scatter))
     width = max((len(episode.row.arms) for episode in episodes), default=1)
-    return _in_order(Incoming(whole[0], whole[1], whole[2], cells, file_rows, may_empty, names, width))
+    return _in_order(
+        Incoming(
+            owners=whole[0],
+            periods=whole[1],
+            arms=whole[2],
+            cells=cells,
+            file_rows=file_rows,
+            may_empty=may_empty,
+            names=names,
+            width=width,
+        )
+    )
 
 
 def _block(history: History, owners: list[int], keys: tuple[str, ...], more_arms: int, is_clearing: bool) -> Floats:

@@ -48,7 +48,8 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
             elif None not in places or row.origin == RANGED:
                 continue
             elif not add_arms and row.origin != SEEN:
-                lacking, whose = theirs.names[places.index(None)], "the study" if row.origin == LISTED else "its arms"
+                lacking = theirs.names[places.index(None)]
+                whose = "the study" if row.origin == LISTED else "its arms"
                 raise InputError(f"arm {lacking!r} is not in {whose}; add it first, or import with `add_arms`")
             elif row.origin == LISTED:
                 _extend_list(transaction, theirs)
