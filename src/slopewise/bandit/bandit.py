@@ -58,6 +58,9 @@ class Bandit:
         limits: a `Limit` for each other metric that has one.
         min_days: that dated periods must span before it advises stopping without a winner.
 
+    Raises:
+        InputError: if an argument is invalid, or the history does not fit the arms.
+
     A Bandit is not safe to share between threads.
 
     >>> bandit = Bandit(Arms([1, 2, 3]), seed=0)
@@ -101,7 +104,7 @@ class Bandit:
 
     @property
     def arms(self) -> Arms:
-        """The present episode's, at its payoffs. Over a whole space, the points that it has considered so far."""
+        """The present episode's arms, at its payoffs. Over a whole space, the points considered so far."""
         return self._chooser.arms
 
     @property
@@ -120,15 +123,25 @@ class Bandit:
 
     @property
     def transfer(self) -> Transfer:
-        """What the present episode inherited."""
+        """The transfer that the present episode inherited from the finished ones."""
         return self._chooser.transfer
 
     def choose(
         self, allowed: Iterable[Name] | None = None, now: float | None = None, hint: float | None = None
     ) -> AnyName:
-        """The name of the arm to try next, among `allowed` if given. It is pending until recorded.
+        """Return the name of the arm to try next. The trial is pending until it is recorded.
 
-        `now` and `hint` are as for a link of a Fleet, and need `detect_changes`.
+        Args:
+            allowed: the names of the arms to choose among; by default all.
+            now: seconds on any steady clock, so that estimates grow unsure while idle. Needs `detect_changes`.
+            hint: a reading on any scale, such as the last acknowledgement's SNR. Needs `detect_changes`, and
+                rewards in [0, 1] whose goal is "max".
+
+        Raises:
+            InputError: if `allowed` is empty or has an unknown arm, or `now` or `hint` cannot be used.
+
+        Warns:
+            TransferWarning: if the episode's results contradict what it inherited.
         """
         hold = self._hold
         if hold.choices_left > 0.0 and allowed is None and now is None and hint is None:
@@ -156,14 +169,24 @@ class Bandit:
         now: float | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> None:
-        """Report an outcome, before payoff; with `trials`, the sum of that many.
+        """Record an outcome of an arm.
 
-        Outcomes may come late, in any order, for arms that were not chosen, and for an earlier
-        `episode`. A Gaussian sum needs `squares`, the sum of squared rewards, unless the arms state a variance.
+        Outcomes may come late, in any order, and for arms that were not chosen.
 
-        Arms are compared within a `period`, such as a day; by default, what is recorded between two calls of
-        `allocate` forms one. With `trials=0` the reward is a late outcome of that period's trials, or a refund.
-        `metrics` are other metrics' totals over the same trials.
+        Args:
+            arm: the arm's name.
+            reward: the outcome, before payoff; with `trials`, the sum of that many.
+            trials: how many trials gave the reward. With 0 it is a late outcome of the period's trials, or a refund.
+            episode: the name of an earlier episode that the outcome belongs to; by default the present one.
+            squares: the sum of squared rewards. A Gaussian sum needs it, unless the arms state a variance.
+            period: the period, such as a day, within which arms are compared. By default, what is recorded between
+                two calls of `allocate` forms one.
+            now: seconds on the same clock as in `choose`. Needs `detect_changes`, and an episode without periods.
+            metrics: other metrics' totals over the same trials, by name.
+
+        Raises:
+            InputError: if the arm or the episode is unknown, the outcome is impossible for these arms, or `now`
+                cannot be used.
         """
         hold = self._hold
         if (
@@ -186,7 +209,10 @@ class Bandit:
         totals = checked_metrics(metrics, self._task.terms.limits)
         if episode is not None and episode != self._episode:
             arms = self._memory.past(episode).arms
-            arms, place = with_point(arms, arm) if self._task.terms.ranged else (arms, arms.position(arm))
+            if self._task.terms.ranged:
+                arms, place = with_point(arms, arm)
+            else:
+                place = arms.position(arm)
             self._memory.amend(episode, arms, place, outcome, period, totals)
             return
         place = self._position(arm)
@@ -201,20 +227,55 @@ class Bandit:
             self._chooser.state.log.measure(period, place, outcome[0], totals)
 
     def fail(self, arm: Name) -> None:
-        """Say that a trial gave no reward: it crashed, say. A search then avoids that arm and its neighbours."""
+        """Record a trial that gave no reward: it crashed, say. A search then avoids that arm and its neighbours.
+
+        Args:
+            arm: the arm's name.
+
+        Raises:
+            InputError: if the arm is unknown.
+        """
         place = self._position(arm)
         self._chooser.fail(place)
 
     def leave_out(self, periods: Iterable[Name] | None = None) -> list[str]:
-        """Go by none of these periods' trials, by default those of the split alarm. They are kept, and are returned."""
+        """Leave some periods' trials out of the estimates and decisions. The trials stay stored.
+
+        Args:
+            periods: their names; by default the periods that raised the split alarm.
+
+        Returns:
+            The names of those periods, as text.
+
+        Raises:
+            InputError: if a period is unknown.
+        """
         return self._chooser.settle(periods, False)
 
     def accept(self, periods: Iterable[Name] | None = None) -> list[str]:
-        """Trust these periods, by default those of the split alarm, though they do not match the plans."""
+        """Trust some periods, though their traffic does not match the plans.
+
+        Args:
+            periods: their names; by default the periods that raised the split alarm.
+
+        Returns:
+            The names of those periods, as text.
+
+        Raises:
+            InputError: if a period is unknown.
+        """
         return self._chooser.settle(periods, True)
 
     def cancel(self, arm: Name, *, trials: int = 1) -> None:
-        """Say that pending trials of an arm will never be reported."""
+        """Cancel pending trials that will never be reported.
+
+        Args:
+            arm: the arm's name.
+            trials: how many. If fewer are pending, all of those are cancelled.
+
+        Raises:
+            InputError: if the arm is unknown, or `trials` is not a valid count.
+        """
         self._chooser.cancel(self.arms.position(arm), checks.whole(trials, "trials"))
 
     def next_episode(
@@ -225,25 +286,40 @@ class Bandit:
         features: Features | None = None,
         control: Name | None = None,
     ) -> None:
-        """Keep what was learned and start a new task. Choices still pending are let go.
+        """Finish the present episode, keep what was learned, and start the next. Pending choices are let go.
 
-        `arms` are any of the same space, or the space itself; by default they stay. `payoff` and `features`
-        are the new task's. Without them it has its arms' payoffs, and no features. The aim and the limits stay,
-        and so does the control if it is among the arms.
+        The aim and the limits stay.
+
+        Args:
+            arms: any arms of the same space, or the space itself; by default they stay.
+            payoff: the new episode's payoffs, in the arms' order or by name; by default the arms' own.
+            features: what is known of the new episode; by default nothing.
+            control: its control. By default the present one stays, if it is among the arms.
+
+        Raises:
+            InputError: if the arms are of another space, the control is not among them, the payoffs or features are
+                invalid, or a whole space comes with `payoff` or `detect_changes`.
         """
         space = self._memory.space
-        stay = space if self._task.terms.ranged else self._task.arms
-        arms = stay if arms is None else arms
+        if arms is None:
+            arms = space if self._task.terms.ranged else self._task.arms
         terms = self._task.terms
         if control is None and terms.control is not None:
             name = self._task.arms.names[terms.control]
-            control = name if not isinstance(arms, Arms) or name in arms else None
-        self._finish(
-            self._task_of(arms, space, payoff, terms._replace(features=checked_features(features)), control), False
-        )
+            if not isinstance(arms, Arms) or name in arms:
+                control = name
+        task = self._task_of(arms, space, payoff, terms._replace(features=checked_features(features)), control)
+        self._finish(task, same_link=False)
 
     def best(self, allowed: Iterable[Name] | None = None) -> AnyName:
-        """The arm of best estimated value, among `allowed` if given. Asking does not count as a choice."""
+        """Return the name of the arm of best estimated value. Asking does not count as a choice.
+
+        Args:
+            allowed: the names of the arms to compare; by default all.
+
+        Raises:
+            InputError: if `allowed` is empty or has an unknown arm.
+        """
         mask = self._mask(allowed)
         return self.arms.names[self._chooser.best(mask)]
 
@@ -259,18 +335,44 @@ class Bandit:
         max_loss: float | None = None,
         switchback: bool | None = None,
     ) -> dict[AnyName, int]:
-        """Whole trials for each arm that sum to `n`. Like choices, they are pending until recorded.
+        """Split a batch of trials among the arms. Like choices, the trials are pending until recorded.
 
-        `min_share` and `max_share` bound every allowed arm's share. The control always gets a `holdout` share, and
-        an arm is withdrawn once it is likely to earn `max_loss` less, as a share of the control's value. These four
-        stay in force for the episode until they are given again. `caps` gives single arms a most trials, this once.
+        `min_share`, `max_share`, `holdout`, `max_loss` and `switchback` stay in force for the episode until they are
+        given again. Shares are fractions of `n`, from 0 to 1.
 
-        With `switchback=True`, which also stays in force, all `n` go to one arm. The shares are then its chances.
+        Args:
+            n: the number of trials.
+            min_share: the least share of every allowed arm.
+            max_share: the largest share of every allowed arm.
+            caps: the most trials of single arms, by name, for this call only.
+            allowed: the names of the arms that may get trials; by default all.
+            holdout: the share that the control always gets.
+            max_loss: an arm is withdrawn once it is likely to earn this much less than the control, as a share of
+                the control's value.
+            switchback: if true, all `n` go to one arm. The shares are then its chances.
+
+        Returns:
+            Whole trials for each arm, by name, that sum to `n`.
+
+        Raises:
+            InputError: if an argument is invalid, the safeguards cannot all be met, or a search is given `max_loss`
+                or `switchback`.
+
+        Warns:
+            TransferWarning: if the episode's results contradict what it inherited.
         """
         if self._task.terms.ranged:
             self._refine()
         mask = self._mask(allowed)
-        decision = self._chooser.split(n, Request(min_share, max_share, holdout, max_loss, caps, switchback), mask)
+        request = Request(
+            min_share=min_share,
+            max_share=max_share,
+            holdout=holdout,
+            max_loss=max_loss,
+            caps=caps,
+            switchback=switchback,
+        )
+        decision = self._chooser.split(n, request, mask)
         self._keep_points()
         self._chooser.state.expect(decision)
         self._chooser.state.open_period()
@@ -278,25 +380,52 @@ class Bandit:
         return dict(zip(self.arms.names, decision.trials.tolist(), strict=True))
 
     def explain(self, allowed: Iterable[Name] | None = None) -> Explanation:
-        """The latest `choose` or `allocate`, with the estimates as they now stand.
+        """Return an `Explanation` of the latest `choose` or `allocate`, with the estimates as they now stand.
 
-        The winner is sought among `allowed`, by default the arms that the decision was allowed.
+        Args:
+            allowed: the names of the arms among which the winner is sought; by default those that the decision was
+                allowed.
+
+        Raises:
+            InputError: if `allowed` is empty or has an unknown arm.
         """
         mask = self._mask(allowed)
         return self._chooser.explain(mask)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all state, the random state too. If this fails, a file already at `path` stays whole."""
-        write_bandit(
-            path,
-            SavedBandit(self._policy, self._asked, self._seed, self._memory, self._chooser, self._task),
+        """Write all state to a file, the random state too.
+
+        Args:
+            path: the file. If writing fails, a file that is already there stays whole.
+
+        Raises:
+            StorageError: if the file cannot be written.
+        """
+        saved = SavedBandit(
+            policy=self._policy,
+            asked=self._asked,
+            seed=self._seed,
+            memory=self._memory,
+            chooser=self._chooser,
+            task=self._task,
         )
+        write_bandit(path, saved)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], *, policy: Policy | None = None, transfer: Source | None = None
     ) -> "Bandit":
-        """The bandit that was saved at `path`. Code is not saved: pass a policy or learner of your own again."""
+        """Return the bandit that `save` wrote. Code is not saved: pass a policy or learner of your own again.
+
+        Args:
+            path: the file.
+            policy: your own policy, if the bandit had one.
+            transfer: your own learner, if the bandit had one.
+
+        Raises:
+            StorageError: if the file cannot be read, or is not a saved bandit.
+            InputError: if your own policy or learner is missing, or `policy` is not the one that was saved.
+        """
         saved = read_bandit(path, policy, transfer)
         bandit = cls(Arms(names=[0]), transfer="none")
         bandit._resume(saved)
@@ -319,7 +448,10 @@ class Bandit:
             raise InputError("that is not this Bandit's space")
         if self._follows or payoff is not None:
             raise InputError("`detect_changes` and `payoff` need a list of arms, not a whole space")
-        own, place = (first_points(arms), None) if control is None else with_point(first_points(arms), control)
+        own = first_points(arms)
+        place = None
+        if control is not None:
+            own, place = with_point(own, control)
         return Task(own, None, terms._replace(control=place, ranged=True))
 
     def _finish(self, task: Task, same_link: bool) -> None:
@@ -338,15 +470,19 @@ class Bandit:
             self._chooser.state.guards = chooser.state.guards
         if isinstance(chooser, Follower) and task.arms.names == old.arms.names:
             watch = self._following().watch
-            watch.hints, watch.tracks = chooser.watch.hints, chooser.watch.tracks if same_link else watch.tracks
+            watch.hints = chooser.watch.hints
+            if same_link:
+                watch.tracks = chooser.watch.tracks
 
     def _begin(self, task: Task, state: EpisodeState | None = None) -> None:
         memory = self._memory
         count = len(task.arms)
-        word = derived(self._seed, memory.finished)
+        seed = derived(self._seed, memory.finished)
         watch = fresh_watch(count) if self._follows else None
-        self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), word, watch)
-        self._task, self._episode, self._hold = task, memory.next_name(), self._chooser.hold
+        self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), seed, watch)
+        self._task = task
+        self._episode = memory.next_name()
+        self._hold = self._chooser.hold
 
     def _following(self) -> Follower:
         if not isinstance(self._chooser, Follower):
@@ -371,7 +507,7 @@ class Bandit:
         self._grow(refined(self._task.arms, self._chooser.state.counts[0]))
 
     def _keep_points(self) -> None:
-        """Those that a search over a whole space has just added."""
+        """Add to the task the points that a search over a whole space has just added."""
         if self._task.terms.ranged:
             self._task = self._task._replace(arms=self._chooser.arms)
 

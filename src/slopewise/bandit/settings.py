@@ -42,4 +42,6 @@ def decode_transfer(value: dict[str, Any]) -> Any:
         )
     if "lipschitz" in value:
         return Lipschitz(math.inf if value["lipschitz"] is None else value["lipschitz"])
-    return checks.build("method", value["name"], LEARNERS, value["options"]) if "options" in value else value["name"]
+    if "options" in value:
+        return checks.build("method", value["name"], LEARNERS, value["options"])
+    return value["name"]

@@ -131,7 +131,8 @@ def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
             ages = np.array([age for _, _, (_, age) in periods])
             log.ages = ages if ages.any() else None
         for key, (_, payoff, _) in zip(log.keys, periods, strict=True):
-            if (own_payoff := decode_payoff(payoff, len(arms))) is not None:
+            own_payoff = decode_payoff(payoff, len(arms))
+            if own_payoff is not None:
                 log.set_payoff(key, own_payoff)
         log.arrange()
         decode_beside(own, log, len(arms))
@@ -175,23 +176,40 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         memory = Memory(history, source, None if lacks_prior else inherited)
         memory.unlearned = checks.number(header["unlearned"], "unlearned", 0)
         chooser = chooser_for(
-            task, policy, memory.transfer, _state(saved, now), derived(seed, len(pasts)), _watch(saved, now.arms)
+            task,
+            policy,
+            memory.transfer,
+            state=_state(saved, now),
+            seed=derived(seed, len(pasts)),
+            watch=_watch(saved, now.arms),
         )
-        chooser.player.counts[:] = saved.counts("played", now.arms)
-        chooser.fitted, chooser.unfitted = float(header["fit"]["fitted"]), float(header["fit"]["unfitted"])
-        arm, choices, records = (checks.whole(header["hold"][name], name) for name in ("arm", "choices", "records"))
-        chooser.hold, player = (
-            Hold(now.arms.names[arm], arm, float(choices), float(records), float(choices), float(records)),
-            chooser.player,
-        )
-        if player.generator is None:
-            player.tally.rng[0] = header["random"]
-        else:
-            player.generator.bit_generator.state = header["random"]
-        if player.routine and saved.version > 2:  # otherwise the policy starts again from the counts
-            for name, values in player.routine.kept.items():
-                values[...] = saved.array(f"policy_{name}", *values.shape)
-    return SavedBandit(policy, asked, seed, memory, chooser, task)
+        _restore_play(chooser, saved, now.arms)
+    return SavedBandit(policy=policy, asked=asked, seed=seed, memory=memory, chooser=chooser, task=task)
+
+
+def _restore_play(chooser: Chooser, saved: Snapshot, arms: Arms) -> None:
+    """Give a new chooser the saved one's played counts, hold, random state and policy state."""
+    header = saved.header
+    chooser.player.counts[:] = saved.counts("played", arms)
+    chooser.fitted = float(header["fit"]["fitted"])
+    chooser.unfitted = float(header["fit"]["unfitted"])
+    arm, choices, records = (checks.whole(header["hold"][name], name) for name in ("arm", "choices", "records"))
+    chooser.hold = Hold(
+        name=arms.names[arm],
+        arm=arm,
+        choices=float(choices),
+        records=float(records),
+        choices_left=float(choices),
+        records_left=float(records),
+    )
+    player = chooser.player
+    if player.generator is None:
+        player.tally.rng[0] = header["random"]
+    else:
+        player.generator.bit_generator.state = header["random"]
+    if player.routine and saved.version > 2:  # otherwise the policy starts again from the counts
+        for name, values in player.routine.kept.items():
+            values[...] = saved.array(f"policy_{name}", *values.shape)
 
 
 def _state(saved: Snapshot, now: Past) -> EpisodeState:

@@ -22,10 +22,10 @@ class Task(NamedTuple):
 
 
 def chooser_for(
-    task: Task, policy: Policy, transfer: Transfer, state: EpisodeState, word: int, watch: Watch | None
+    task: Task, policy: Policy, transfer: Transfer, state: EpisodeState, seed: int, watch: Watch | None
 ) -> Chooser:
     kind = chooser_class(task.arms, policy, task.terms)
-    given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.terms.features), state, word
+    given = paid(task.arms, task.payoff), policy, placed(transfer, task.arms, task.terms.features), state, seed
     if watch is None:
         return kind(*given, terms=task.terms)
     playable(task.arms)

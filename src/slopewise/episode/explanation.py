@@ -36,7 +36,11 @@ if TYPE_CHECKING:
 SPLIT = "split"  # an alarm
 CONTROL = "control"
 KEPT = "kept"
-ABSENCES = RETIRED, UNPAID, UNCONFIRMED, UNOFFERED = "retired", "no payoff", "not confirmed", "not on offer"
+RETIRED = "retired"
+UNPAID = "no payoff"
+UNCONFIRMED = "not confirmed"
+UNOFFERED = "not on offer"
+ABSENCES = (RETIRED, UNPAID, UNCONFIRMED, UNOFFERED)  # the marks of an arm that cannot be chosen
 # The fields of an arm's row that a belief gives.
 FIGURES = (
     *("estimate", "low", "high", "value", "without_history", "chance_best"),
@@ -65,6 +69,8 @@ class ArmExplanation:
     """One arm's part in a decision. A figure is NaN where nothing is known.
 
     Attributes:
+        arm: its name.
+        pending: its trials that were chosen or planned, and have no outcome yet.
         trials, total: its randomised trials and their rewards, without the periods that were left out.
         ordinary: its trials in ordinary sales, which are only a hint.
         estimate, low, high: its mean, with a 95% interval. History informs these and the value; the chance, the
@@ -109,6 +115,7 @@ class ArmExplanation:
 
     @property
     def on_offer(self) -> bool:
+        """Whether the arm can be chosen: none of its `marks` rules it out."""
         return not set(self.marks) & set(ABSENCES)
 
 
@@ -194,26 +201,42 @@ class Explanation:
 
     @property
     def has_results(self) -> bool:
+        """Whether any arm has a trial or a failure."""
         return any(row.trials or row.failures for row in self.arms)
 
     def leaders(self, most: int) -> list[ArmExplanation]:
-        """In their own order: the best, the control, those with much traffic, and then the next in value."""
+        """Return the rows of the arms that matter most, in the order of `arms`.
+
+        The best, the control and the kept arm are picked first. Then come arms on offer: those with much traffic, and
+        then the next in value, or in share before any result.
+
+        Args:
+            most: how many rows to return at most.
+        """
 
         def rank(place: int) -> tuple[bool, bool, bool, float]:
             row = self.arms[place]
             sign = -1 if self.goal == "max" else 1
             is_named = row.arm == self.best or CONTROL in row.marks or KEPT in row.marks
-            merit = -row.share if not self.has_results else math.inf if math.isnan(row.value) else sign * row.value
+            if not self.has_results:
+                merit = -row.share
+            elif math.isnan(row.value):
+                merit = math.inf
+            else:
+                merit = sign * row.value
             return not is_named, not row.on_offer, row.share < NOTABLE_SHARE, merit
 
         return [self.arms[place] for place in sorted(sorted(range(len(self.arms)), key=rank)[:most])]
 
     def table(self, most: int | None = None) -> list[tuple[str, ...]]:
-        """Past `most` arms, the leaders and a row for the others."""
+        """Return the printed table as rows of text, the headings first.
+
+        Args:
+            most: with more arms than this, only the `leaders` get a row, and one more row sums up the others.
+        """
         rows = self.arms if most is None else self.leaders(most)
         columns = dict[str, list[str]]()
-        names = [shown(a.arm) + f" ({', '.join(a.marks)})" * bool(a.marks) for a in rows]
-        columns["arm"] = names
+        columns["arm"] = [_name_text(a) for a in rows]
         columns["tried"] = [f"{a.trials:,.0f}" for a in rows]
         estimates = _spanned([(a.estimate, a.low, a.high) for a in rows])
         heading = "estimate (95%)" if self.has_results else "from history (95%)"
@@ -239,21 +262,35 @@ class Explanation:
         return [headings, *zip(*columns.values(), strict=True)]
 
     def remarks(self) -> list[str]:
-        return [self.verdict, self.history, *([f"Warning: {self.warning}."] if self.warning else [])]
+        """Return the lines that are printed under the table: the verdict, the history, and any warning."""
+        lines = [self.verdict, self.history]
+        if self.warning:
+            lines.append(f"Warning: {self.warning}.")
+        return lines
+
+
+def _name_text(row: ArmExplanation) -> str:
+    name = shown(row.arm)
+    return f"{name} ({', '.join(row.marks)})" if row.marks else name
 
 
 def _spanned(rows: Sequence[Sequence[float]]) -> list[str]:
-    """Of estimates, each with the ends of its interval."""
+    """Return each (estimate, low, high) as text, all to the same decimals."""
     decimals = decimals_for((row[0] for row in rows), (row[2] - row[1] for row in rows))
-    texts = ([figure(value, decimals) for value in row] for row in rows)
-    return [
-        "unknown" if math.isnan(row[0]) else middle if row[1] == row[2] else f"{middle} ({low} to {high})"
-        for row, (middle, low, high) in zip(rows, texts, strict=True)
-    ]
+    texts = []
+    for row in rows:
+        middle, low, high = (figure(value, decimals) for value in row)
+        if math.isnan(row[0]):
+            texts.append("unknown")
+        elif row[1] == row[2]:
+            texts.append(middle)
+        else:
+            texts.append(f"{middle} ({low} to {high})")
+    return texts
 
 
 def lift_of(row: ArmExplanation) -> list[str]:
-    """It, and the ends of any interval."""
+    """Return an arm's lift as text, followed by the ends of its interval if it has one."""
     if math.isnan(row.lift) or not row.on_offer or CONTROL in row.marks:
         return ["–"]
     decimals = min(max(decimals_for([10], [100 * (row.lift_high - row.lift_low)]), 1), 4)
@@ -265,7 +302,7 @@ def lift_of(row: ArmExplanation) -> list[str]:
 
 def _lift_text(row: ArmExplanation) -> str:
     middle, *ends = lift_of(row)
-    return middle + f" ({' to '.join(ends)})" * bool(ends)
+    return f"{middle} ({' to '.join(ends)})" if ends else middle
 
 
 def reasons_for(decision: Decision | None, arms: int, best: int, has_results: bool) -> list[str]:
@@ -290,8 +327,8 @@ OF_EPISODE = "best", "outcome", "settled", "expected_loss", "risk", "more_trials
 
 def explanations_frame(explanations: Sequence[Explanation], first: Mapping[str, Sequence[Any]]) -> "pl.DataFrame":
     """Return their arms' rows. `first` has the columns to put before those, with a value for each explanation."""
-    owners = [place for place, told in enumerate(explanations) for _ in told.arms]
-    rows = [row for told in explanations for row in told.arms]
+    owners = [place for place, explanation in enumerate(explanations) for _ in explanation.arms]
+    rows = [row for explanation in explanations for row in explanation.arms]
     columns: dict[str, list[Any]] = {name: [values[owner] for owner in owners] for name, values in first.items()}
     for member in fields(ArmExplanation):
         if member.name not in ("metrics", "marks"):
@@ -300,7 +337,7 @@ def explanations_frame(explanations: Sequence[Explanation], first: Mapping[str, 
     for axis in dict.fromkeys(axis for setting in settings for axis in setting):
         columns[f"arm.{axis}"] = [setting.get(axis) for setting in settings]
     columns["marks"] = [", ".join(row.marks) for row in rows]
-    for metric in sorted({name for told in explanations for name in told.arms[0].metrics}):
+    for metric in sorted({name for explanation in explanations for name in explanation.arms[0].metrics}):
         for part in Measured._fields:
             columns[f"metrics.{metric}.{part}"] = [getattr(row.metrics.get(metric), part, None) for row in rows]
     for name in OF_EPISODE:

@@ -25,8 +25,21 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
     if not trials:
         if not total:
             return
-        cell = found.counts if found else counts if not log.count and name == START else np.zeros_like(counts)
-        total = fitted_total(arms, arm, cell[0, arm], cell[1, arm], total, None if plain else name, period is None)
+        if found:
+            cell = found.counts
+        elif not log.count and name == START:
+            cell = counts
+        else:
+            cell = np.zeros_like(counts)
+        total = fitted_total(
+            arms,
+            arm,
+            trials=cell[0, arm],
+            before=cell[1, arm],
+            late=total,
+            name=None if plain else name,
+            guessed=period is None,
+        )
     elif found is None and not plain:
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
@@ -46,7 +59,9 @@ def swap_outcome(
     cell = (found.counts if found else counts)[:, arm]
     gained = (new[0] - old[0], new[1] - old[1])
     if gained[0] > 0 or gained[1]:
-        fitted_total(arms, arm, cell[0] + gained[0], cell[1], gained[1], period if found else None, False)
+        fitted_total(
+            arms, arm, trials=cell[0] + gained[0], before=cell[1], late=gained[1], name=period if found else None
+        )
     if counts[0, arm] + gained[0] > MOST_TRIALS:
         raise InputError(f"{TOO_MANY}, and these would pass that")
     for target in (counts, found.counts) if found else (counts,):
@@ -55,15 +70,11 @@ def swap_outcome(
         # Sums of squares are taken about the new mean, so that a large offset costs no digits.
         mean = total / max(trials, 1)
         squares = [_squares_about(mean, *outcome) for outcome in (target[:, arm], new, old)]
-        target[:, arm] = (
-            (
-                trials,
-                np.clip(total, *np.multiply(mean_range(arms.family), trials)),
-                max(squares[0] + squares[1] - squares[2], 0.0),
-            )
-            if trials
-            else 0.0
-        )
+        if trials:
+            total = np.clip(total, *np.multiply(mean_range(arms.family), trials))
+            target[:, arm] = (trials, total, max(squares[0] + squares[1] - squares[2], 0.0))
+        else:
+            target[:, arm] = 0.0
 
 
 def _squares_about(mean: float, trials: float, total: float, scatter: float) -> float:
@@ -90,7 +101,7 @@ def fitted_total(
     if not trials and abs(before + late) <= ROUNDING * abs(before):
         return late
     if not trials:
-        hint = "; if it belongs to earlier trials, name their `period`" * (guessed and name is not None)
+        hint = "; if it belongs to earlier trials, name their `period`" if guessed and name is not None else ""
         raise InputError(f"a reward of {before + late:g} needs at least one trial, and {where} has none{hint}")
     if arms.family == "gaussian":
         return late

@@ -12,7 +12,9 @@ from slopewise.model.errors import InputError
 from slopewise.model.names import plain
 from slopewise.model.placing import is_relative, joined_arms, subset
 
-LINE_POINTS, POINTS = 33, 128  # to begin with, on one axis and on several: more find narrower peaks, and cost trials
+# Points to begin with. More find narrower peaks, and cost trials.
+LINE_POINTS = 33  # on one axis
+POINTS = 128  # on several
 FINEST = 1 / 1024  # of an axis, between points that are added
 MOST_POINTS = 1000  # past that, a record counts for the nearest
 RIPE = 200  # trials of a point from which its neighbourhood is worth a closer look; four times as many halve the gap
@@ -43,7 +45,9 @@ def refined(arms: Arms, trials: Floats) -> Arms:
     apart = shares - shares[best]
     steps = []
     for k, axis in enumerate(axes):
-        for side in (-1, 1) if isinstance(axis, Axis) or axis.ordered else ():
+        if not (isinstance(axis, Axis) or axis.ordered):
+            continue
+        for side in (-1, 1):
             ahead = np.linalg.norm(apart[side * apart[:, k] > 0], axis=1)
             if len(ahead) and ahead.min() > 2 * finest:
                 steps.append(side * ahead.min() / 2 * np.eye(len(axes))[k])

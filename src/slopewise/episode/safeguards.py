@@ -101,7 +101,17 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
     most = np.maximum(offered * ceiling[:, None], is_control * held[:, None])
     for arm, cap in caps_of(experiments[0].arms, request):
         most[:, arm] = np.minimum(most[:, arm], cap)
-    room = Room(sizes, trials, offered, is_control, guards, floor, least, most, np.full(most.shape, -1))
+    room = Room(
+        sizes=sizes,
+        trials=trials,
+        offered=offered,
+        is_control=is_control,
+        guards=guards,
+        floor=floor,
+        least=least,
+        most=most,
+        withdrawn=np.full(most.shape, -1),
+    )
     _refuse_too_tight(experiments, room)
     _hold_out_as_usual(room)
     return room

@@ -45,8 +45,9 @@ FEW_TRIALS = 9  # of an arm, whose total is whole unless rewards are measurement
 AS_GOOD_AS_EXACT = 9  # trials of the median arm
 FEW_EVENTS = 9  # a larger total of one setting's metric is no count of events
 WEIGHED = 32  # picks of one split that each allow for those before; the rest go by rank
-MOST_ROWS, UNTRIED_ROWS = 200, 10  # an explanation of more arms has only the tried ones, and the most promising
-MOST_SPLIT = 1000
+MOST_ROWS = 200  # an explanation of more arms has only the tried ones, and the most promising
+UNTRIED_ROWS = 10  # how many of the most promising it has
+MOST_SPLIT = 1000  # trials in one split of a search without a list
 EQUAL_REPEATS = 2  # after which results are taken for exact, if none has differed
 PATIENCE_A_TRIAL = 2.0  # results, for each trial that is out, over which a pending one fades by a factor e
 
@@ -80,12 +81,10 @@ class Search(Chooser):
     @cached_property
     def spots(self) -> Spots:
         arms = self.arms
-        keys, points = (
-            ([text_of(name) for name in arms.names], np.zeros((len(arms), 0)))
-            if arms.points is None
-            else ([], arms.points)
-        )
-        return spots_of(geometry_of(arms.space), self.guide, points, keys)
+        if arms.points is None:
+            keys = [text_of(name) for name in arms.names]
+            return spots_of(geometry_of(arms.space), self.guide, np.zeros((len(arms), 0)), keys)
+        return spots_of(geometry_of(arms.space), self.guide, arms.points)
 
     @cached_property
     def weights(self) -> Floats:
@@ -107,7 +106,7 @@ class Search(Chooser):
         return not is_open_ended and bool(trials.sum() + more >= PLENTY * len(self.arms))
 
     def surface(self) -> tuple[Surface, Ints, Floats]:
-        """With the arms that have been tried, and their values. One that breaks a limit counts as a failure."""
+        """Return the surface, the tried arms and their values. An arm that breaks a limit counts as a failure."""
         self.flush()
         tried, values = results_of(self.arms, self.state.counts, self.state.log)
         barred = self.breaking()[tried] > 0.5
@@ -120,7 +119,10 @@ class Search(Chooser):
         return Surface(*given, values, trials, barred), tried, within_limits
 
     def _is_exact(self, tried: Ints) -> bool:
-        """Return whether that is stated, or repeats have given the very same, or averages are as good as exact."""
+        """Return whether results count as free of noise.
+
+        They do if that is stated, or repeats have given the very same, or averages are as good as exact.
+        """
         trials, totals, scatters = self.state.counts[:, tried]
         if self.arms.variance == 0 or (len(tried) and np.median(trials) >= AS_GOOD_AS_EXACT):
             return True
@@ -187,34 +189,61 @@ class Search(Chooser):
         return int(trials.argmax()), 1, PROMISING
 
     def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
-        """Bring `trials` up to `n`. An arm whose result is on its way, or else known, gets one if no other is left."""
+        """Add to `trials` in place until they sum to `n`, with none above `most`, and return each arm's reason.
+
+        An arm whose result is on its way, or else known, gets a trial only if no other is left.
+        """
         least = trials.copy()
-        rng = np.random.default_rng(seed)
+        tie_breaks = np.random.default_rng(seed).random(len(trials))
         with one_thread():
             surface, tried, values = self.surface()
-            spent = np.zeros(len(trials), np.bool_)
-            lots = rng.random(len(trials))
-            spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
-            if self._proposed:  # they were picked from among all untried points
-                # A neighbour tells as much as a repeat, but for the first few, which show whether there is noise.
-                repeats = np.maximum(self.state.counts[0] - 1, 0).sum()
-                candidates = [*self._proposed, *(tried if repeats < EQUAL_REPEATS else ())]
-                spent |= ~np.isin(np.arange(len(trials)), candidates)
-            for done in range(n - trials.sum()):
-                waiting = (self.state.pending > 0) | (trials > 0)
-                if not (fresh := (trials < most) & ~spent & ~waiting).any():
-                    break
-                if done < WEIGHED:
-                    promise = surface.promise(self.spots, self.spots.at(waiting))
-                    promise += 1e-9 * np.abs(promise).max() * lots
-                trials[np.where(fresh, promise, -math.inf).argmax()] += 1
+            spent = self._spent_arms(surface, tried, values, len(trials))
+            self._give_to_promising(trials, most, n, surface=surface, spent=spent, tie_breaks=tie_breaks)
         self._proposed = ()
-        unmeasured = np.flatnonzero(~spent & (self.state.pending > 0) & (trials == 0) & (most > 0) & surface.is_exact)
-        trials[unmeasured[np.argsort(self.state.pending[unmeasured], kind="stable")][: n - trials.sum()]] = 1
+        if surface.is_exact:
+            self._repeat_pending(trials, most, n, spent)
+        self._give_rest_to_best(trials, most, n)
+        return np.where(trials > least, PROMISING, -1)
+
+    def _spent_arms(self, surface: Surface, tried: Ints, values: Floats, count: int) -> Bools:
+        """Return which of the `count` arms are not worth a trial: known exactly, failed, or not just proposed."""
+        spent = np.zeros(count, np.bool_)
+        spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
+        if self._proposed:  # they were picked from among all untried points
+            candidates = list(self._proposed)
+            # A neighbour tells as much as a repeat, but for the first few, which show whether there is noise.
+            repeats = np.maximum(self.state.counts[0] - 1, 0).sum()
+            if repeats < EQUAL_REPEATS:
+                candidates.extend(tried.tolist())
+            spent |= ~np.isin(np.arange(count), candidates)
+        return spent
+
+    def _give_to_promising(
+        self, trials: Ints, most: Ints, n: int, *, surface: Surface, spent: Bools, tie_breaks: Floats
+    ) -> None:
+        """Give one trial each to the most promising arms that are neither spent nor waiting for a result."""
+        for given in range(n - trials.sum()):
+            waiting = (self.state.pending > 0) | (trials > 0)
+            fresh = (trials < most) & ~spent & ~waiting
+            if not fresh.any():
+                break
+            if given < WEIGHED:
+                promise = surface.promise(self.spots, self.spots.at(waiting))
+                promise += 1e-9 * np.abs(promise).max() * tie_breaks
+            trials[np.where(fresh, promise, -math.inf).argmax()] += 1
+
+    def _repeat_pending(self, trials: Ints, most: Ints, n: int, spent: Bools) -> None:
+        """Give one trial each to arms whose result has yet to come, those with the fewest pending trials first."""
+        pending = self.state.pending
+        unmeasured = np.flatnonzero(~spent & (pending > 0) & (trials == 0) & (most > 0))
+        in_order = unmeasured[np.argsort(pending[unmeasured], kind="stable")]
+        trials[in_order[: n - trials.sum()]] = 1
+
+    def _give_rest_to_best(self, trials: Ints, most: Ints, n: int) -> None:
+        """Give the trials that are left to the best arm, and to the next best when that one is full."""
         while (left := n - trials.sum()) > 0:
             arm = self.best(trials < most)
             trials[arm] += min(left, most[arm] - trials[arm])
-        return np.where(trials > least, PROMISING, -1)
 
     def best(self, allowed: Bools | None = None) -> int:
         """The best that was measured, by its estimate where rewards are noisy; before any, the most promising."""
@@ -226,7 +255,9 @@ class Search(Chooser):
             sound = tried[~np.isnan(values) & among[tried]]
             ranks = np.full(len(among), -math.inf)
             if len(sound):
-                sound = sound[within] if (within := self.breaking()[sound] <= 1 - WITHIN_LIMITS).any() else sound
+                within = self.breaking()[sound] <= 1 - WITHIN_LIMITS
+                if within.any():
+                    sound = sound[within]
                 measured = values[np.searchsorted(tried, sound)]
                 ranks[sound] = measured if surface.is_exact else surface.estimates(self.spots.at(sound))[0]
             else:
@@ -258,58 +289,85 @@ class Search(Chooser):
         best = self.best(among)
         with one_thread():
             surface, tried, values = self.surface()
-            means, doubts = surface.estimates(self.spots)
+            means, stds = surface.estimates(self.spots)
         sound = ~np.isnan(values)
-        nothing = np.full(len(arms), math.nan)
-        estimate, *ends = (
-            _as_values(surface.all_scores[sound], values[sound], means + z * doubts) for z in (0, -1.96, 1.96)
-        )
-        estimate = estimate / gains(arms)
-        (low, high) = np.sort(ends / gains(arms), axis=0)
-        own = state.counts[1] / np.where(state.counts[0] > 0, state.counts[0], math.nan)
-        for column in (estimate, low, high):
-            column[tried] = own[tried] if surface.is_exact else np.where(sound, column[tried], math.nan)
-        figures = {"estimate": estimate, "low": low, "high": high, "value": arms.payoff * estimate}
-        figures |= {"without_history": own, "chance_best": nothing}
-        figures["difference"] = figures["value"] - figures["value"][best]
-        if (control := self.terms.control) is not None and abs(base := own[control] * arms.payoff[control]) > 0:
-            lifts = (arms.payoff * np.array([estimate, low, high]) - base) / abs(base)
-            figures |= {"lift": lifts[0], "lift_low": lifts[1:].min(axis=0), "lift_high": lifts[1:].max(axis=0)}
+        figures = self._estimate_columns(surface, tried, values, means, stds)
+        figures |= self._comparison_columns(figures, best)
         is_tried = np.isin(np.arange(len(arms)), tried)
-        shown = (
-            is_tried
-            | (state.pending + (decision.trials if decision else 0) > 0)
-            | (len(arms) <= MOST_ROWS and not self.terms.ranged)
-        )
-        shown[
-            np.argsort(np.where(shown | ~among, math.inf, -means), kind="stable")[
-                : UNTRIED_ROWS * (not self.terms.ranged)
-            ]
-        ] = True
+        shown = self._shown_arms(is_tried, among, means, decision)
+
         has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
         done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
         kept = self.to_keep() if is_keep_undecided(self) else self.terms.kept
         sentences = self._advice(best if has_best else None, done, len(tried), int((~sound).sum()))
-        headline, whole = worded(self, kept, sentences)
-        table = np.column_stack([figures.get(name, nothing)[shown] for name in FIGURES]).tolist()
+        headline, verdict = worded(self, kept, sentences)
+
+        unknown = np.full(len(arms), math.nan)
+        table = np.column_stack([figures.get(name, unknown)[shown] for name in FIGURES]).tolist()
+        figures_by_arm = dict(zip(np.flatnonzero(shown).tolist(), table, strict=True))
         return Explanation(
-            arm_rows(self, dict(zip(np.flatnonzero(shown).tolist(), table, strict=True)), decision, best, kept),
-            arms.names[best] if has_best else None,
-            done,
-            whole,
-            trust_in_words(self.guide, surface.trust, resembles),
-            None,
-            WINS if done else GO_ON,
-            0.0 if done else math.nan,
-            None,
-            {"history_weight": surface.trust} if self.guide else {},
+            arms=arm_rows(self, figures_by_arm, decision, best, kept),
+            best=arms.names[best] if has_best else None,
+            settled=done,
+            verdict=verdict,
+            history=trust_in_words(self.guide, surface.trust, resembles),
+            warning=None,
+            outcome=WINS if done else GO_ON,
+            expected_loss=0.0 if done else math.nan,
+            more_trials=None,
+            details={"history_weight": surface.trust} if self.guide else {},
             resembles=resembles,
             headline=headline,
             goal=arms.goal,
             arm_name=self.terms.arm_name,
             search=self._summary(surface, tried, values),
         )
+
+    def _estimate_columns(
+        self, surface: Surface, tried: Ints, values: Floats, means: Floats, stds: Floats
+    ) -> dict[str, Floats]:
+        """Return every arm's estimate, 95% interval, value and own average, from the scores' `means` and `stds`."""
+        arms = self.arms
+        sound = ~np.isnan(values)
+        estimate, *ends = (
+            _as_values(surface.all_scores[sound], values[sound], means + z * stds) for z in (0, -1.96, 1.96)
+        )
+        estimate = estimate / gains(arms)
+        low, high = np.sort(ends / gains(arms), axis=0)
+        trials, totals, _ = self.state.counts
+        own = totals / np.where(trials > 0, trials, math.nan)
+        for column in (estimate, low, high):
+            if surface.is_exact:
+                column[tried] = own[tried]
+            else:
+                column[tried] = np.where(sound, column[tried], math.nan)
+        return {"estimate": estimate, "low": low, "high": high, "value": arms.payoff * estimate, "without_history": own}
+
+    def _comparison_columns(self, figures: dict[str, Floats], best: int) -> dict[str, Floats]:
+        """Return every arm's difference from the best, and its lift if there is a control with a value other than 0."""
+        columns: dict[str, Floats] = {"difference": figures["value"] - figures["value"][best]}
+        control = self.terms.control
+        if control is None:
+            return columns
+        payoff = self.arms.payoff
+        base = figures["without_history"][control] * payoff[control]
+        if abs(base) > 0:  # not so for NaN, where the control is untried
+            lifts = (payoff * np.array([figures["estimate"], figures["low"], figures["high"]]) - base) / abs(base)
+            columns |= {"lift": lifts[0], "lift_low": lifts[1:].min(axis=0), "lift_high": lifts[1:].max(axis=0)}
+        return columns
+
+    def _shown_arms(self, is_tried: Bools, among: Bools, means: Floats, decision: Decision | None) -> Bools:
+        """Return which arms get a row: the tried, pending and planned ones, and some or all of a list's others."""
+        planned = decision.trials if decision else 0
+        shown: Bools = is_tried | (self.state.pending + planned > 0)
+        if self.terms.ranged:
+            return shown
+        if len(self.arms) <= MOST_ROWS:
+            return np.ones_like(shown)
+        by_promise = np.argsort(np.where(shown | ~among, math.inf, -means), kind="stable")
+        shown[by_promise[:UNTRIED_ROWS]] = True
+        return shown
 
     def _summary(self, surface: Surface, tried: Ints, values: Floats) -> Summary:
         arms = self.arms
@@ -340,9 +398,9 @@ class Search(Chooser):
 
     def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
         opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
-        failures = f"{failed:,} failed or broke a limit." * bool(failed)
+        failures = f"{failed:,} failed or broke a limit." if failed else ""
         if best is None:
-            within = " that is known to keep within the limits" * bool(self.terms.limits)
+            within = " that is known to keep within the limits" if self.terms.limits else ""
             return [f"{opening}: there is no result{within}.", failures]
         name = called(self.arms.names[best], self.terms.arm_name)
         if done:
@@ -350,6 +408,7 @@ class Search(Chooser):
         return [f"{opening}: {name} is the best of the {tried:,} tried, and an untried one may be better.", failures]
 
     def _is_whole(self) -> bool:
+        """Return whether the arms are all that can be tried: a list, or every point of the space."""
         return not self.terms.ranged or len(self.arms) >= math.prod(axis.size for axis in self.arms.space.axes.values())
 
     def _next_seed(self) -> int:
@@ -423,7 +482,7 @@ def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
 
 
 def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
-    """By the past episode's name, the most alike first."""
+    """Return the correlation of each past episode's scores with this one's, by name, the most alike first."""
     names = [episode.name for episode in guide.episodes] if guide else []
     return dict(sorted(zip(names, surface.likeness(), strict=False), key=lambda pair: -pair[1]))
 
@@ -434,8 +493,8 @@ def trust_in_words(guide: Guide | None, trust: float, resembles: dict[str, float
     words = f"Learned from {counted(len(guide.episodes), 'past episode')}. "
     words += f"The chance that this episode is like them is {min(trust, 0.99):.0%}."
     alike = [f"{name} ({likeness:.2f})" for name, likeness in resembles.items() if likeness > 0.3][:3]
-    return words + (
-        f" Its results go best with those of {', '.join(alike)}."
-        if alike
-        else " It resembles none of them so far." * bool(resembles)
-    )
+    if alike:
+        words += f" Its results go best with those of {', '.join(alike)}."
+    elif resembles:
+        words += " It resembles none of them so far."
+    return words

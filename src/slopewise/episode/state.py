@@ -74,11 +74,15 @@ class EpisodeState:
     def settle(self, periods: Iterable[AnyName] | None, trusted: bool) -> list[str]:
         """Accept these periods or leave them out, by default the faulty ones, and return their keys."""
         log = self.log
-        listed = periods is not None and isinstance(periods, Iterable) and not isinstance(periods, str)
-        keys = (
-            list(log.traffic.faulty()) if periods is None else list(map(period_key, periods if listed else [periods]))
-        )
-        known = list(log.places) or [START] * bool(self.counts[0].any())
+        if periods is None:
+            keys = list(log.traffic.faulty())
+        elif isinstance(periods, Iterable) and not isinstance(periods, str):
+            keys = list(map(period_key, periods))
+        else:
+            keys = [period_key(periods)]
+        known = list(log.places)
+        if not known and self.counts[0].any():
+            known = [START]
         for key in keys:
             if key not in known:
                 raise unknown("period", key, known)
@@ -90,7 +94,9 @@ class EpisodeState:
     def expect(self, decision: Decision) -> None:
         self.pending += decision.trials
         self.patience = max(self.patience, BATCHES_OF_PATIENCE * float(decision.trials.sum()))
-        self.decisions, self.latest, self.guards = self.decisions + 1, decision, decision.guards or self.guards
+        self.decisions += 1
+        self.latest = decision
+        self.guards = decision.guards or self.guards
 
     def grow(self, arms: int) -> None:
         """Make room for arms that were added at the end."""

@@ -12,10 +12,15 @@ from slopewise.model.features import Feature, Features
 from slopewise.model.transfer import Scored, Surfaces
 from slopewise.search.process import Geometry, Places, Sample, fitted, inverse_root
 
-FIT_EPISODES, FIT_POINTS, STEPS = 12, 100, 10  # that the kernel's settings are fitted to: steadiness against time
+# The fit of the kernel's settings. More of each is steadier, and takes longer.
+FIT_EPISODES = 12  # the latest episodes that it reads
+FIT_POINTS = 100  # of each episode
+FIT_STEPS = 10  # along the gradient
 OWN_DOUBT = 0.6  # how far one episode's settings may lie from those of all, beside how far those may from the usual
-SMOOTHED, BEST = 400, 100  # points of an episode that the process goes through, and the best ones among them
-TREES, MOST_GROWN = 30, 20_000  # an episode with more points also gets a forest, from this many at most
+SMOOTHED_POINTS = 400  # of an episode, that the process goes through
+BEST_POINTS = 100  # the best of an episode, which are always among those
+FOREST_TREES = 30  # an episode with more than SMOOTHED_POINTS also gets a forest
+FOREST_POINTS = 20_000  # that a forest is grown from, at most
 LIKENESS = 4.0  # nats of weight between a past episode whose telling feature is the same, and one whose is opposite
 _guides: "WeakKeyDictionary[Surfaces, Guide]" = WeakKeyDictionary()
 
@@ -34,7 +39,7 @@ class Guide:
         self.episodes = episodes
         pairs = [(own, thinned(own.scores, FIT_POINTS, 0)) for own in episodes]
         samples = [Sample(geometry, geometry.places(own.points[rows]), own.scores[rows]) for own, rows in pairs]
-        self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.doubts, STEPS)
+        self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.doubts, FIT_STEPS)
         self._smoothed = list(map(self._smooth, episodes, samples))
 
     def scores(self, points: Floats, places: Places, keys: Sequence[str] = ()) -> Any:
@@ -53,7 +58,10 @@ class Guide:
         return table
 
     def weights(self, features: Features) -> Floats:
-        """Of the episodes. A feature counts as far as episodes that are near in it have had like results."""
+        """Return each past episode's weight, for a new episode with these features. The weights sum to 1.
+
+        A feature counts as far as episodes that are near in it have had like results.
+        """
         count = len(self.episodes)
         logs = np.zeros(len(self.episodes))
         known = {name: value for name, value in features.items() if value is not None}
@@ -80,9 +88,9 @@ class Guide:
     def _smooth(self, own: Scored, sample: Sample) -> Smoothed:
         geometry = self.geometry
         forest = None
-        settings = fitted([sample], self.settings, OWN_DOUBT * geometry.doubts, STEPS // 2)
+        settings = fitted([sample], self.settings, OWN_DOUBT * geometry.doubts, FIT_STEPS // 2)
         places = geometry.places(own.points)
-        rows = thinned(own.scores, SMOOTHED, BEST)
+        rows = thinned(own.scores, SMOOTHED_POINTS, BEST_POINTS)
         varies = np.bincount(geometry.owners, np.ptp(places.points, axis=0), geometry.count) > 0
         settings[:-3][~varies] = -30.0  # an axis that it never moved along makes no difference to it
         covariance = geometry.kernel(settings, places.at(rows), places.at(rows), np.float64)
@@ -90,18 +98,18 @@ class Guide:
         if len(rows) < len(own.scores) and geometry.count:
             from sklearn.ensemble import ExtraTreesRegressor
 
-            grown = thinned(own.scores, MOST_GROWN, BEST)
-            forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, random_state=0).fit(
+            grown = thinned(own.scores, FOREST_POINTS, BEST_POINTS)
+            forest = ExtraTreesRegressor(FOREST_TREES, min_samples_leaf=2, random_state=0).fit(
                 places.points[grown], own.scores[grown]
             )
-        exact = (
-            dict(zip(own.keys or sites_of(own.points), own.scores.tolist(), strict=True)) if forest or own.keys else {}
-        )
+        exact: dict[Any, float] = {}
+        if forest or own.keys:
+            exact = dict(zip(own.keys or sites_of(own.points), own.scores.tolist(), strict=True))
         return Smoothed(places.at(rows), (root @ own.scores[rows] @ root).astype(np.float32), settings, forest, exact)
 
 
 def guide_of(geometry: Geometry, surfaces: Surfaces | None) -> Guide | None:
-    """It is fitted when a search first needs it."""
+    """Return the guide for these past episodes, or None if there are none. It is fitted on first use, and cached."""
     if surfaces is None or not surfaces.episodes:
         return None
     if surfaces not in _guides:
@@ -110,14 +118,14 @@ def guide_of(geometry: Geometry, surfaces: Surfaces | None) -> Guide | None:
 
 
 def correlation(ours: Floats, theirs: Floats) -> float:
-    """0 where either does not vary."""
+    """Return Pearson's correlation, or 0 where either does not vary."""
     ours = ours - ours.mean()
     theirs = theirs - theirs.mean()
     return float(ours @ theirs / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-12))
 
 
 def thinned(scores: Floats, most: int, best: int) -> Ints:
-    """The `best` rows, and others by lot."""
+    """Return up to `most` rows: the `best` by score, and others drawn with a fixed seed."""
     if len(scores) <= most:
         return np.arange(len(scores))
     order = np.argsort(-scores, kind="stable")
@@ -125,7 +133,7 @@ def thinned(scores: Floats, most: int, best: int) -> Ints:
 
 
 def sites_of(points: Floats) -> list[bytes]:
-    """What tells whether two points are one."""
+    """Return a hashable key for each point. Points that are equal to nine decimals have the same key."""
     sites: list[bytes] = (
         np.ascontiguousarray(np.nan_to_num(points, nan=-9).round(9) + 0.0)
         .view(f"V{8 * points.shape[1]}")

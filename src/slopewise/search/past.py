@@ -12,7 +12,8 @@ from slopewise.model.payoffs import paid
 from slopewise.model.transfer import Scored, Surfaces
 from slopewise.search.scores import results_of, scores_of
 
-MOST_EPISODES, STARTS = 40, 3  # the latest that are read; and each one's best points, which a search looks near
+MOST_EPISODES = 40  # the latest that are read
+STARTS = 3  # each episode's best points, which a search looks near
 
 
 def surfaces_of(history: History) -> Surfaces:
@@ -33,7 +34,11 @@ def surfaces_of(history: History) -> Surfaces:
 def scored(
     name: str, points: Floats, coords: Floats, keys: Sequence[str], values: Floats, features: Features
 ) -> list[Scored]:
-    """None of an episode whose results are all the same."""
-    if len(values) < 2 or not np.ptp(scores := scores_of(values)):
+    """Return a list of the one scored episode, or an empty list if its results are all the same."""
+    if len(values) < 2:
         return []
-    return [Scored(name, points, coords[np.argsort(-scores, kind="stable")[:STARTS]], list(keys), scores, features)]
+    scores = scores_of(values)
+    if not np.ptp(scores):
+        return []
+    best = coords[np.argsort(-scores, kind="stable")[:STARTS]]
+    return [Scored(name=name, points=points, best=best, keys=list(keys), scores=scores, features=features)]

@@ -17,10 +17,12 @@ from slopewise.model.axes import Axis, Choices
 from slopewise.search.scores import Warps
 
 LEVEL = 10.0  # the variance of the level, which stands for any
-ADDITIVE, NUGGET = 0.5, 0.02  # the shares of the variance that are expected to be those
+ADDITIVE = 0.5  # the share of the variance that is expected of the axes' own effects
+NUGGET = 0.02  # the share that is expected to be a point's alone
 WAVES = np.arange(1, 5, dtype=np.float32)  # of an ordered axis's own effect
-MOST_LISTED, OWN_VALUE = 20, 0.75  # a short list's values also differ as categories do, by this share of the distance
-FIRST_STEP = 0.7
+MOST_LISTED = 20  # values of an ordered list, up to which they also differ as categories do
+OWN_VALUE = 0.75  # the share of the distance by which they do
+FIRST_STEP = 0.7  # the length of a fit's first step, in the logs of the settings
 
 
 class Places(NamedTuple):
@@ -36,16 +38,22 @@ class Places(NamedTuple):
         return Places(np.vstack([self.points, other.points]), np.vstack([self.effects, other.effects]))
 
 
+def _category_columns(axis: Axis | Choices) -> int:
+    """Return how many more columns an axis gets: one for each value of a short ordered list, and otherwise none."""
+    if isinstance(axis, Choices) and axis.ordered and 2 < len(axis.values) <= MOST_LISTED:
+        return len(axis.values)
+    return 0
+
+
 class Geometry:
     """How a space's scaled points become Places."""
 
     def __init__(self, space: Space) -> None:
-        self._axes = [*space.axes.values(), *[Choices(space.groups, False)] * (len(space.groups) > 1)]
+        self._axes: list[Axis | Choices] = list(space.axes.values())
+        if len(space.groups) > 1:
+            self._axes.append(Choices(space.groups, False))
         self._widths = [1 if isinstance(axis, Axis) or axis.ordered else len(axis.values) for axis in self._axes]
-        self._listed = [
-            len(a.values) * (a.ordered and 2 < len(a.values) <= MOST_LISTED) if isinstance(a, Choices) else 0
-            for a in self._axes
-        ]
+        self._listed = [_category_columns(axis) for axis in self._axes]
         self.count = len(self._axes)
         self.owners = np.arange(self.count).repeat(np.add(self._widths, self._listed).astype(int))  # each column's axis
         usual = np.full(self.count, -math.log(max(self.count, 1) / 6))
@@ -66,7 +74,8 @@ class Geometry:
                 continue
             if isinstance(axis, Axis) and axis.scale == "none":
                 own = (own - axis.low) / ((axis.high - axis.low) or 1.0)
-            columns.append(own := np.where(np.isnan(own), 0.5, own))
+            own = np.where(np.isnan(own), 0.5, own)
+            columns.append(own)
             angles = (math.pi * (0.05 + 0.9 * own)).astype(np.float32).clip(0, math.pi)
             effects.append(np.cos(angles * WAVES) * (1.185 / WAVES))  # of variance 1
             if listed:
@@ -77,7 +86,7 @@ class Geometry:
         )
 
     def kernel(self, settings: Floats, ours: Places, theirs: Places, kind: type = np.float32) -> Any:
-        """Without the level, and without what is a point's alone."""
+        """Return the covariances between two sets of places, without the level and what is a point's alone."""
         weights: Any = (math.sqrt(5) * np.exp(settings[:-3] / 2))[self.owners].astype(kind)
         left = ours.points * weights
         right = theirs.points * weights
@@ -114,7 +123,7 @@ class Sample:
 
 
 def inverse_root(covariance: Floats) -> Floats:
-    """The inverse of its lower Cholesky factor."""
+    """Return the inverse of a covariance matrix's lower Cholesky factor."""
     from scipy.linalg import lapack
 
     return np.asarray(lapack.dtrtri(lapack.dpotrf(covariance, lower=1, clean=1)[0], lower=1)[0])

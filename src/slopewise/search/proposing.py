@@ -11,7 +11,9 @@ from slopewise.model.axes import Axis
 from slopewise.search.guide import Guide, sites_of
 from slopewise.search.surface import Spots, Surface
 
-FAR, NEAR, WIDEST = 110, 200, 0.5  # candidates from anywhere; from near the best results, and how far at most
+FAR_CANDIDATES = 110  # drawn from anywhere
+NEAR_CANDIDATES = 200  # drawn near the best results
+WIDEST_MOVE = 0.5  # the largest standard deviation of a move from one of those, as a share of the range
 FINE = 1 / 50  # the step under which an axis counts as a range
 EDGE = 0.7  # nats against the end of a range, where a process is always most in doubt
 # Shares of a range: the first radius, which has gone after this many trials for each range; and the largest.
@@ -37,27 +39,31 @@ def proposal(
     spots_at: Callable[[Floats], Spots],
     rng: np.random.Generator,
 ) -> Floats | None:
-    """Its coordinates; None if every candidate is among the `taken`, which are `sites_of` some points."""
+    """Return the next point's coordinates, or None if every candidate is `taken` (keys from `sites_of`)."""
     from scipy.spatial.distance import cdist
 
     axes = list(space.axes.values())
     ordered, steps = np.array([(isinstance(axis, Axis) or axis.ordered, 1 / axis.size) for axis in axes]).T
-    shares = rng.random((FAR, len(axes)))
+    shares = rng.random((FAR_CANDIDATES, len(axes)))
     ranges = steps < FINE
     shares[0, ordered > 0] = 0.5 + JITTER * (2 * shares[0, ordered > 0] - 1)
     if len(starts):
         near = np.column_stack([axis.shares(column) for axis, column in zip(axes, starts.T, strict=True)])
-        near = near[np.append(np.arange(len(near)), (len(near) * rng.random(NEAR) ** 2).astype(int))]
-        near, anew = np.where(np.isnan(near), rng.random(near.shape), near), rng.random(near.shape)
+        near = near[np.append(np.arange(len(near)), (len(near) * rng.random(NEAR_CANDIDATES) ** 2).astype(int))]
+        near = np.where(np.isnan(near), rng.random(near.shape), near)
+        anew = rng.random(near.shape)
         moves = rng.random(near.shape) < rng.choice([1.0, 2.0, len(axes) / 2, len(axes)], (len(near), 1)) / len(axes)
         moves[: len(starts)] = False
-        moved = near + np.maximum(WIDEST * rng.random((len(near), 1)) ** 2, steps) * rng.standard_normal(near.shape)
+        moved = near + np.maximum(WIDEST_MOVE * rng.random((len(near), 1)) ** 2, steps) * rng.standard_normal(
+            near.shape
+        )
         moved = np.where(ordered, 1 - np.abs(1 - np.abs(moved)), anew)  # turned back at the ends
         shares = np.vstack([shares, np.where(moves, moved, near).clip(0, 1)])
     coords = np.column_stack([axis.spread(column) for axis, column in zip(axes, shares.T, strict=True)])
     spots = spots_at(coords)
     promise = surface.promise(spots, pending)
-    if len(known := np.vstack([surface.tried.places.points, pending.places.points])) and ranges.any():
+    known = np.vstack([surface.tried.places.points, pending.places.points])
+    if len(known) and ranges.any():
         if radius := _radius(surface, int(ranges.sum())):
             promise *= -np.expm1(-((cdist(spots.places.points, known).min(axis=1) / radius) ** 4))
         promise *= np.exp(-EDGE * ((2 * shares[:, ranges] - 1) ** 4).sum(axis=1))

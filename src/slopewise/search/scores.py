@@ -10,7 +10,8 @@ from slopewise.model.metrics import FAILED
 from slopewise.model.payoffs import gains
 from slopewise.model.periods import PeriodLog
 
-NEAR, FAR = 0.25, 30.0  # the share of results that set the unit of a gap to the best; and the units that count at most
+UNIT_QUANTILE = 0.25  # the share of results that set the unit of a gap to the best
+MOST_UNITS = 30.0  # of a gap, beyond which it counts no more
 FEWEST_LEVELS = 16  # different values, under which ranks are the safer scores
 WAYS = 7
 SHARPEST = 1.0  # the least offset, as a multiple of the lower quartile of the gaps
@@ -34,8 +35,8 @@ def scores_of(values: Floats) -> Floats:
     ranks = np.asarray(ndtri((widths.cumsum() - widths / 2) / widths.sum())[places])
     if len(gaps) < 3:
         return ranks
-    unit = np.interp(NEAR * (len(gaps) - 1), np.arange(len(gaps)), gaps)
-    logs = -np.log1p(np.fmin((levels[-1] - values) / unit, min(FAR, gaps[-1] / unit)))
+    unit = np.interp(UNIT_QUANTILE * (len(gaps) - 1), np.arange(len(gaps)), gaps)
+    logs = -np.log1p(np.fmin((levels[-1] - values) / unit, min(MOST_UNITS, gaps[-1] / unit)))
     return np.asarray((ranks + (logs - logs.mean()) / logs.std()) / 2)
 
 
@@ -56,7 +57,7 @@ def warps_of(values: Floats) -> Warps | None:
     levels = np.unique(gaps[np.isfinite(gaps)])
     if len(levels) < FEWEST_LEVELS:
         return None
-    near, usual = np.quantile(levels, [NEAR, 1 - NEAR])
+    near, usual = np.quantile(levels, [UNIT_QUANTILE, 1 - UNIT_QUANTILE])
     gaps = np.fmin(gaps, min(levels[-1], WILD * usual))
     offsets = np.geomspace(SHARPEST * near, FLATTEST * usual, WAYS)[:, None]
     logs = -np.log(gaps + offsets)

@@ -15,21 +15,23 @@ from slopewise.search.guide import Guide, correlation, thinned
 from slopewise.search.process import LEVEL, Geometry, Places, Sample, fitted, inverse_root, likeliest_unit
 from slopewise.search.scores import Warps, scores_of, warps_of
 
-UNRELATED, ALIKE, OPPOSITE = 0.25, 0.65, 0.1  # the prior chances
-# Where it is alike: the variances of how far it follows the past's average, of how far it leans to one past episode
-# or another, and of what is its own. Smaller ones trust the past further.
-FOLLOWING = 0.1
-LEANING = 0.5
-OWN = 0.2
-FREE_FOLLOWING = 0.3  # the first, where it is unrelated
-# What doubts are multiplied by when they are weighed as promise, without the past and with it: more explores further.
+# The prior mixture weights.
+UNRELATED = 0.25  # the episode has nothing to do with the past ones
+ALIKE = 0.65  # it is like them
+OPPOSITE = 0.1  # it is their opposite
+# Prior variances where the episode is like the past ones. Smaller ones trust the past further.
+PAST_MEAN_VARIANCE = 0.1  # of how far it follows the past's average
+PAST_EPISODE_VARIANCE = 0.5  # of how far it leans to one past episode or another
+OWN_VARIANCE = 0.2  # of what is its own
+UNRELATED_PAST_MEAN_VARIANCE = 0.3  # in place of PAST_MEAN_VARIANCE, where it is unrelated
+# Factors on the standard deviation in the expected improvement, without the past and with it. More explores further.
 BOLDNESS = 1.15
 GUIDED_BOLDNESS = 0.85
 CONTRARY = 0.3  # how far the second trial goes against the past, which tells at once whether to trust it
-MOST_POINTS = 160
-FEWEST_TO_FIT = 4
-STEPS = 5
-NEGLIGIBLE = 0.1
+MOST_POINTS = 160  # results that the processes are conditioned on
+FEWEST_TO_FIT = 4  # results, below which the kernel's settings stay at their prior means
+STEPS = 5  # of a fit of the kernel's settings
+NEGLIGIBLE = 0.1  # the mixture weight below which a component is left out of predictions
 WARPED_STEPS = 8  # of a fit that also chooses how values become scores
 
 
@@ -51,26 +53,30 @@ class Spots(NamedTuple):
 
 def spots_of(geometry: Geometry, guide: Guide | None, points: Floats, keys: Sequence[str] = ()) -> Spots:
     places = geometry.places(points)
-    return Spots(
-        points, places, guide.scores(points, places, keys) if guide else np.zeros((len(points), 0), np.float32)
-    )
+    if guide is None:
+        return Spots(points, places, np.zeros((len(points), 0), np.float32))
+    return Spots(points, places, guide.scores(points, places, keys))
 
 
 def _without_past(spots: Spots) -> Spots:
     return spots._replace(past=spots.past[:, :0])
 
 
-class Part(NamedTuple):
-    settings: Floats
+class Component(NamedTuple):
+    """One Gaussian process of the mixture."""
+
+    settings: Floats  # of the kernel; see `search.process`
     sign: float  # of the past's average in its centre
-    variances: tuple[float, float]  # of following and of leaning
+    variances: tuple[float, float]  # of following the past's average, and of leaning to single past episodes
     unit: float = 1.0  # what scores are multiplied by
-    root: Floats = np.zeros(0)
+    root: Floats = np.zeros(0)  # the inverse Cholesky factor of the covariance at the tried spots
     whitened: Floats = np.zeros(0)  # the scores' departures from the centre
 
 
 class Surface:
-    """`values` at the `tried` spots are the higher the better, and NaN for a failure. Each is of `trials`, if given.
+    """The posterior of the scores over a space, given an episode's results.
+
+    `values` at the `tried` spots are the higher the better, and NaN for a failure. Each is of `trials`, if given.
 
     Spots that are `barred`, as by a limit, still show the shape of the values. A second surface learns where they lie.
     """
@@ -90,50 +96,72 @@ class Surface:
         self._weights = weights.astype(np.float32)
         self.all_scores = scores_of(values) if len(values) else values
         rows = thinned(self.all_scores, MOST_POINTS, MOST_POINTS // 2)
-        self.tried, self.scores = tried.at(rows), self.all_scores[rows]
+        self.tried = tried.at(rows)
+        self.scores = self.all_scores[rows]
         self._barred = np.zeros(len(values), np.bool_) if barred is None else barred
         self._is_open = ~self._barred[rows]
         self._openness = None
         if self._barred.any() and self._is_open.any():
-            self._openness = Surface(geometry, None, np.zeros(0), _without_past(tried), np.where(self._barred, 0.0, 1.0))
-        sample = (
-            Sample(geometry, self.tried.places, self.scores, None if trials is None else trials[rows])
-            if len(rows)
-            else None
-        )
+            is_open = np.where(self._barred, 0.0, 1.0)
+            self._openness = Surface(geometry, None, np.zeros(0), _without_past(tried), is_open)
+
+        sample = None
+        if len(rows):
+            sample = Sample(geometry, self.tried.places, self.scores, None if trials is None else trials[rows])
         # Past episodes' scores go by rank, so exact results that are set against them must too.
-        warps = warps_of(values) if guide is None or trials is not None else None
-        if sample and warps:
-            sample.warps = Warps(warps.scores[:, rows], warps.log_slopes[:, rows])
-        parts = [self._fitted(Part(geometry.usual, 0.0, (FREE_FOLLOWING, 0.0)), sample, 1.0)]
-        if sample and warps:
-            self.scores = sample.scores
-            self.all_scores = warps.scores[sample.warp]
-            sample.warps = None
+        may_warp = guide is None or trials is not None
+        self.components = [self._fit_unrelated(sample, warps_of(values) if may_warp else None, rows)]
         if guide:
-            usual = np.array([*guide.settings[:-3], *(geometry.usual[-3:] + np.log([OWN, OWN, 1]))])
-            parts.append(self._fitted(Part(usual, 1.0, (FOLLOWING, LEANING)), sample, 0.7))
-            parts.append(parts[-1]._replace(sign=-1.0))
-        self.parts = parts
-        logs = np.log([UNRELATED, ALIKE, OPPOSITE][: len(parts)])
-        for place, part in enumerate(parts if sample else ()):
-            assert sample is not None
-            covariance = self._covariance(part, self.tried, self.tried, np.float64)
-            root = inverse_root(covariance + np.diag((math.exp(part.settings[-1]) + 1e-4) * sample.noises))
-            scores = root @ self.scores
-            centres = root @ self._centres(part, self.tried)
-            whitened = (unit := likeliest_unit(scores, centres)) * scores - centres
-            logs[place] += np.log(root.diagonal()).sum() - whitened @ whitened / 2 + (len(rows) - 1) * math.log(unit)
-            parts[place] = part._replace(unit=unit, root=root, whitened=whitened)
-        self.chances: Floats = np.exp(logs - np.logaddexp.reduce(logs))
+            self.components += self._fit_related(guide, sample)
+
+        log_chances = np.log([UNRELATED, ALIKE, OPPOSITE][: len(self.components)])
+        if sample:
+            for place, component in enumerate(self.components):
+                self.components[place], log_likelihood = self._conditioned(component, sample)
+                log_chances[place] += log_likelihood
+        self.chances: Floats = np.exp(log_chances - np.logaddexp.reduce(log_chances))
+
+    def _fit_unrelated(self, sample: Sample | None, warps: Warps | None, rows: Ints) -> Component:
+        """Return the component for an episode that is unrelated to the past ones.
+
+        Given `warps`, the fit also picks the likeliest, whose scores replace those of the surface and of the sample.
+        `rows` are the results that the sample holds.
+        """
+        prior = Component(self.geometry.usual, 0.0, (UNRELATED_PAST_MEAN_VARIANCE, 0.0))
+        if sample is None or warps is None:
+            return self._fitted(prior, sample, 1.0)
+        sample.warps = Warps(warps.scores[:, rows], warps.log_slopes[:, rows])
+        component = self._fitted(prior, sample, 1.0)
+        self.scores = sample.scores
+        self.all_scores = warps.scores[sample.warp]
+        sample.warps = None
+        return component
+
+    def _fit_related(self, guide: Guide, sample: Sample | None) -> list[Component]:
+        """Return the components for an episode that is like the past ones, and for one that is their opposite."""
+        log_variances = self.geometry.usual[-3:] + np.log([OWN_VARIANCE, OWN_VARIANCE, 1])
+        settings = np.array([*guide.settings[:-3], *log_variances])
+        alike = self._fitted(Component(settings, 1.0, (PAST_MEAN_VARIANCE, PAST_EPISODE_VARIANCE)), sample, 0.7)
+        return [alike, alike._replace(sign=-1.0)]
+
+    def _conditioned(self, component: Component, sample: Sample) -> tuple[Component, float]:
+        """Return the component conditioned on the scores, and their log likelihood under it, up to a constant."""
+        covariance = self._covariance(component, self.tried, self.tried, np.float64)
+        root = inverse_root(covariance + np.diag((math.exp(component.settings[-1]) + 1e-4) * sample.noises))
+        scores = root @ self.scores
+        centres = root @ self._centres(component, self.tried)
+        unit = likeliest_unit(scores, centres)
+        whitened = unit * scores - centres
+        log_likelihood = np.log(root.diagonal()).sum() - whitened @ whitened / 2 + (len(scores) - 1) * math.log(unit)
+        return component._replace(unit=unit, root=root, whitened=whitened), float(log_likelihood)
 
     @property
     def trust(self) -> float:
-        """The chance that the episode is like the past ones. The unrelated part counts as far as it follows them."""
-        if len(self.parts) == 1 or not len(self.scores):
+        """The chance that the episode is like past ones. The unrelated component counts as far as it follows them."""
+        if len(self.components) == 1 or not len(self.scores):
             return float(self.chances[1:2].sum())
-        following = self.parts[0].root @ self._factors(self.parts[0], self.tried)[:, 0]
-        lead = following @ self.parts[0].whitened / math.sqrt(2 * max(1 - float(following @ following), 1e-9))
+        following = self.components[0].root @ self._factors(self.components[0], self.tried)[:, 0]
+        lead = following @ self.components[0].whitened / math.sqrt(2 * max(1 - float(following @ following), 1e-9))
         return float(self.chances[1] + self.chances[0] * max(math.erf(lead), 0.0))
 
     def likeness(self) -> list[float]:
@@ -145,10 +173,10 @@ class Surface:
         means = np.zeros(len(spots.points))
         squares = np.zeros(len(spots.points))
         whole = 0.0
-        for chance, part, centres, variances in self._predictions(spots, None):
-            means = means + chance * centres / part.unit
+        for chance, component, centres, variances in self._predictions(spots, None):
+            means = means + chance * centres / component.unit
             whole = whole + chance
-            squares += chance * (variances + centres**2) / part.unit**2
+            squares += chance * (variances + centres**2) / component.unit**2
         return means / whole, np.sqrt(np.maximum(squares / whole - (means / whole) ** 2, 0))
 
     def promise(self, spots: Spots, pending: Spots) -> Floats:
@@ -157,23 +185,25 @@ class Surface:
 
         count = len(spots.points)
         total = np.zeros(len(spots.points))
-        if (begun := len(self.scores) + len(pending.points)) < 1 + (len(self.parts) > 1):
+        begun = len(self.scores) + len(pending.points)
+        opening_trials = 2 if len(self.components) > 1 else 1
+        if begun < opening_trials:
             return self._opening(spots, -CONTRARY if begun else 1.0)
         known = pending.followed_by(self.tried)
         counts_as_best = np.append(np.ones(len(pending.points), np.bool_), self._is_open | (self._openness is None))
-        for chance, part, centres, variances in self._predictions(spots.followed_by(known), pending):
+        for chance, component, centres, variances in self._predictions(spots.followed_by(known), pending):
             best = centres[count:][counts_as_best].max()
-            doubts = (GUIDED_BOLDNESS if part.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
-            leads = (centres[:count] - best) / doubts
-            improvement = doubts * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
+            stds = (GUIDED_BOLDNESS if component.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
+            leads = (centres[:count] - best) / stds
+            improvement = stds * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
             # A trial tells little where the doubt is mostly noise (Huang, Allen, Notz and Zeng, 2006).
-            noise = math.exp(part.settings[-1]) + 1e-4
+            noise = math.exp(component.settings[-1]) + 1e-4
             worth = 1 - np.sqrt(noise / (noise + variances[:count]))
-            total += chance * worth * improvement / part.unit
+            total += chance * worth * improvement / component.unit
         if self._openness:
-            means, doubts = self._openness.estimates(_without_past(spots))
+            means, stds = self._openness.estimates(_without_past(spots))
             border = (self._openness.scores.min() + self._openness.scores.max()) / 2
-            total *= ndtr((means - border) / doubts)
+            total *= ndtr((means - border) / stds)
         return total
 
     def leaders(self) -> Ints:
@@ -189,61 +219,61 @@ class Surface:
         apart = ((spots.places.points - middle) ** 2).sum(axis=1)
         return np.asarray(np.exp(faith * (spots.past @ self._weights) - apart / (apart.mean() or 1.0)), np.float64)
 
-    def _predictions(self, spots: Spots, pending: Spots | None) -> Iterator[tuple[float, Part, Floats, Floats]]:
-        """For each part that matters: its chance, and the spots' means and variances in its units."""
+    def _predictions(self, spots: Spots, pending: Spots | None) -> Iterator[tuple[float, Component, Floats, Floats]]:
+        """For each component that matters: its chance, and the spots' means and variances in its units."""
         known = self.tried.followed_by(pending.at(slice(-MOST_POINTS, None))) if pending else self.tried
         count = len(self.scores)
-        for chance, part in zip(self.chances.tolist(), self.parts, strict=True):
+        for chance, component in zip(self.chances.tolist(), self.components, strict=True):
             if chance < NEGLIGIBLE:
                 continue
-            root = part.root
-            centres = self._centres(part, spots)
-            factors = self._factors(part, spots)
-            variances = np.einsum("ij,ij->i", spots.places.effects, spots.places.effects) * math.exp(part.settings[-2])
-            variances += np.einsum("ij,ij->i", factors, factors) + (math.exp(part.settings[-3]) + LEVEL)
+            root = component.root
+            centres = self._centres(component, spots)
+            factors = self._factors(component, spots)
+            effects = spots.places.effects
+            variances = np.einsum("ij,ij->i", effects, effects) * math.exp(component.settings[-2])
+            variances += np.einsum("ij,ij->i", factors, factors) + (math.exp(component.settings[-3]) + LEVEL)
             if len(known.points) > count:
-                nugget = (math.exp(part.settings[-1]) + 1e-4) * np.eye(len(known.points))
-                root = inverse_root(self._covariance(part, known, known, np.float64) + nugget)
+                nugget = (math.exp(component.settings[-1]) + 1e-4) * np.eye(len(known.points))
+                root = inverse_root(self._covariance(component, known, known, np.float64) + nugget)
             if len(known.points):
-                cross = self._covariance(part, spots, known)
-                centres = centres + cross[:, :count] @ (part.whitened @ part.root if count else np.zeros(0))
+                cross = self._covariance(component, spots, known)
+                centres = centres + cross[:, :count] @ (component.whitened @ component.root if count else np.zeros(0))
                 cross = cross @ root.T.astype(np.float32)
                 variances -= np.einsum("ij,ij->i", cross, cross)
-            yield (
-                chance,
-                part,
-                centres,
-                np.maximum(variances, 1e-5) + math.exp(part.settings[-1]) * (not self.geometry.count),
-            )
+            variances = np.maximum(variances, 1e-5)
+            if not self.geometry.count:  # without axes, arms differ only by what is a point's alone
+                variances += math.exp(component.settings[-1])
+            yield chance, component, centres, variances
 
-    def _fitted(self, part: Part, sample: Sample | None, doubt: float) -> Part:
+    def _fitted(self, component: Component, sample: Sample | None, std_factor: float) -> Component:
+        """Return the component with fitted kernel settings. `std_factor` scales their prior standard deviations."""
         if sample is None or len(sample.scores) < FEWEST_TO_FIT:
-            return part
-        factors = self._factors(part, self.tried)
-        centres = self._centres(part, self.tried)
+            return component
+        factors = self._factors(component, self.tried)
+        centres = self._centres(component, self.tried)
         settings = fitted(
             [sample],
-            part.settings,
-            doubt * self.geometry.doubts,
-            WARPED_STEPS if sample.warps else STEPS,
-            centres,
-            factors @ factors.T,
+            usual=component.settings,
+            doubts=std_factor * self.geometry.doubts,
+            steps=WARPED_STEPS if sample.warps else STEPS,
+            centres=centres,
+            shared=factors @ factors.T,
         )
-        return part._replace(settings=settings)
+        return component._replace(settings=settings)
 
-    def _centres(self, part: Part, spots: Spots) -> Floats:
-        return np.asarray(part.sign * (spots.past @ self._weights))
+    def _centres(self, component: Component, spots: Spots) -> Floats:
+        return np.asarray(component.sign * (spots.past @ self._weights))
 
-    def _factors(self, part: Part, spots: Spots) -> Floats:
-        following, leaning = map(math.sqrt, part.variances)
+    def _factors(self, component: Component, spots: Spots) -> Floats:
+        following, leaning = map(math.sqrt, component.variances)
         average = (spots.past @ self._weights)[:, None]
         if not leaning:
             return np.asarray(following * average)
         return np.hstack([following * average, (spots.past - average) * (leaning * np.sqrt(self._weights))])
 
-    def _covariance(self, part: Part, ours: Spots, theirs: Spots, kind: type = np.float32) -> Floats:
-        covariance = self.geometry.kernel(part.settings, ours.places, theirs.places, kind)
+    def _covariance(self, component: Component, ours: Spots, theirs: Spots, kind: type = np.float32) -> Floats:
+        covariance = self.geometry.kernel(component.settings, ours.places, theirs.places, kind)
         if len(self._weights):
-            covariance += self._factors(part, ours) @ self._factors(part, theirs).T.astype(kind)
+            covariance += self._factors(component, ours) @ self._factors(component, theirs).T.astype(kind)
         covariance += LEVEL
         return np.asarray(covariance)
