@@ -46,10 +46,7 @@ def run_sweep(
     missing = {key: cell for key, cell in zip(keys, grid.cells, strict=True) if key not in regrets}
     reused = len(regrets)
     if missing:
-        if scheduler is None:
-            finished = on_local_cores(missing, workers)
-        else:
-            finished = on_dask(missing, scheduler)
+        finished = on_local_cores(missing, workers) if scheduler is None else on_dask(missing, scheduler)
         for key, values in finished:
             _write(pl.DataFrame({"regret": values}), folder / f"{key}.parquet")
             regrets[key] = np.array(values)
