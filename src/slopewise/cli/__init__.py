@@ -42,24 +42,36 @@ def _root(
     """Bandits that learn from past episodes how alike their arms are."""
 
 
+def _as_flag(found: re.Match[str]) -> str:
+    """Return `name` as --name and `name=False` as --no-name. Quoted text is the user's, and stays as it is."""
+    if not found[1]:
+        return found[0]
+    prefix = "--no-" if found[2] else "--"
+    return prefix + found[1].replace("_", "-")
+
+
 def _tell(kind: str, message: object) -> None:
-    """The library writes an option as `name`; here that is --name. What stands in quotes is the user's."""
+    """Print a warning or an error, with the library's options spelt as the command line's."""
     pattern = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![^\s(])`(\w+)(=False)?`(?! extra|[./]\w)"""
-    text = re.sub(
-        pattern,
-        lambda found: f"--{'no-' * bool(found[2])}{found[1].replace('_', '-')}" if found[1] else found[0],
-        str(message),
-    )
+    text = re.sub(pattern, _as_flag, str(message))
     print(f"{kind}: {printable(text.removeprefix('slopewise: '))}", file=sys.stderr)
 
 
+def _with_rate_value(given: list[str]) -> list[str]:
+    """Return the arguments with a value for a bare --rate: beside --wide it is a flag, which the parser cannot know."""
+    arguments = list(given)
+    if "--wide" in given:
+        for index, following in enumerate([*given[1:], "--"]):
+            if given[index] == "--rate" and following.startswith("--"):
+                arguments[index] = "--rate=true"
+    return arguments
+
+
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command line on `arguments`, by default the process's own. Bad input exits with status 2."""
     if hasattr(sys.stdout, "reconfigure"):  # a console may lack π or a user's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    given = sys.argv[1:] if arguments is None else arguments
-    # Beside --wide, --rate is a flag, which the parser cannot be told.
-    bare = [word == "--rate" and after[:2] == "--" for word, after in zip(given, [*given[1:], "--"], strict=False)]
-    arguments = ["--rate=true" if flag and "--wide" in given else word for word, flag in zip(given, bare, strict=True)]
+    arguments = _with_rate_value(sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell("Warning", message)
         try:

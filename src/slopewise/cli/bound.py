@@ -95,6 +95,7 @@ def _instance(
 def _guarantees(
     arms: "Arms", episodes: "Floats", lipschitz: float, given: Assumptions, tabled: bool
 ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """Return the paper's guarantees, as figures for JSON and as rows of a table. Without --epsilon there are none."""
     import slopewise as sw
 
     epsilon = given.epsilon
@@ -110,9 +111,8 @@ def _guarantees(
             f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"
         )
     suggested = sw.suggested_settings(alpha=alpha, epsilon=epsilon)
-    beta, margin = (
-        own if own is not None else default for own, default in zip((given.beta, given.margin), suggested, strict=True)
-    )
+    beta = suggested[0] if given.beta is None else given.beta
+    margin = suggested[1] if given.margin is None else given.margin
     settings = {"alpha": alpha, "epsilon": epsilon, "beta": beta, "margin": margin}
     need = sw.required_history(arms, given.horizon, **settings)
     pulls = need.pulls if given.pulls is None else given.pulls

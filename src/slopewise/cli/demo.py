@@ -26,7 +26,7 @@ def demo(plot: Plot = Path("slopewise-demo.png"), seed: Seed = 0, as_json: Json 
     check_plot(plot)
     arms, means = scenario("radio", LINKS, seed)
     with compiling_ahead(LATER), progress("Playing", len(CONTENDERS) * RUNS * LINKS) as step:
-        result = compare(arms, means, PACKETS, CONTENDERS, RUNS, seed, step)
+        result = compare(arms, means, PACKETS, CONTENDERS, runs=RUNS, seed=seed, progress=step)
     save_panels([result.panel(f"Throughput lost over {LINKS} synthetic radio links")], plot)
     regret = {label: result.per_episode(label) for label in CONTENDERS}
     saved = {label: result.saved("slopewise", label) for label in list(CONTENDERS)[1:]}

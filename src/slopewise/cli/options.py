@@ -39,13 +39,13 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**given, **built)
 
-    spread = [
+    flattened = [
         part.replace(kind=part.KEYWORD_ONLY)
         for name, parameter in parameters.items()
         for part in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
     ]
-    vars(run)["__signature__"] = inspect.Signature(spread)
-    run.__annotations__ = {part.name: part.annotation for part in spread}
+    vars(run)["__signature__"] = inspect.Signature(flattened)
+    run.__annotations__ = {part.name: part.annotation for part in flattened}
     return run
 
 
@@ -110,28 +110,12 @@ class Columns(Format):
     dayfirst: Annotated[bool | None, Option("--dayfirst/--no-dayfirst", help="Is 03/04 the third of April?")] = None
 
     def read(self, paths: list[Path], **arm_options: Any) -> "Export":
-        """With no column named, the file is taken to have those that `study export` writes."""
+        """Return the files' history. With no column named, they are taken to have those that `study export` writes."""
         from slopewise.reading.assembly import placed_apart
         from slopewise.reading.logs import read_history
         from slopewise.study import Export, read_export
 
-        values: dict[str, Any] = {
-            name: items(getattr(self, name)) for name in ("features", "metrics", "success", "missing_values")
-        }
-        values["split"] = split_of(self.split)
-        values = vars(self) | values | {"rename": pairs(self.rename, "--rename"), "no_header": None, "no_rate": None}
-        values = {name: value for name, value in values.items() if value} | arm_options
-        values |= {
-            name: said
-            for name in ("dayfirst", "percent", "cumulative", "randomised")
-            if (said := getattr(self, name)) is not None
-        }
-        values |= {"rate": False} if self.no_rate and not self.rate else {}
-        values = {name: value for name, value in values.items() if (name, value) != ("totals", "error")}
-        values |= (
-            {"header": False} if self.no_header else {"trials": int(n)} if (n := self.trials or "").isdecimal() else {}
-        )
-        values |= {"rate": True} if self.wide and (self.rate or "").lower() == "true" else {}
+        values = self._reader_options(arm_options)
         if not (self.episode or self.arm or self.reward or self.rate or self.wide):
             try:
                 return read_export(paths, **values)
@@ -142,12 +126,39 @@ class Columns(Format):
         values |= {name: values[name][0] for name in ("episode", "arm") if len(values.get(name, ())) == 1}
         values.setdefault("episode", None)
         history = read_history(paths, **values)
-        history = history if {"scale", "bounds"} & values.keys() else placed_apart(history)
-        return Export(history, arm_name=None if self.no_header else " / ".join(self.arm or ()) or None)
+        if "scale" not in values and "bounds" not in values:
+            history = placed_apart(history)
+        if self.no_header:
+            return Export(history, arm_name=None)
+        return Export(history, arm_name=" / ".join(self.arm or ()) or None)
+
+    def _reader_options(self, arm_options: dict[str, Any]) -> dict[str, Any]:
+        """Return the options that the user gave, as keywords of `read_history`."""
+        values: dict[str, Any] = dict(vars(self))
+        for name in ("features", "metrics", "success", "missing_values"):
+            values[name] = items(values[name])
+        values["split"] = split_of(self.split)
+        values["rename"] = pairs(self.rename, "--rename")
+        del values["no_header"], values["no_rate"]
+        values = {name: value for name, value in values.items() if value} | arm_options
+        for name in ("dayfirst", "percent", "cumulative", "randomised"):  # for these, False is a choice too
+            if getattr(self, name) is not None:
+                values[name] = getattr(self, name)
+        if self.no_rate and not self.rate:
+            values["rate"] = False
+        if values.get("totals") == "error":
+            del values["totals"]
+        if self.no_header:  # then a number in --trials names a column
+            values["header"] = False
+        elif self.trials and self.trials.isdecimal():
+            values["trials"] = int(self.trials)
+        if self.wide and (self.rate or "").lower() == "true":
+            values["rate"] = True
+        return values
 
 
 def split_of(texts: list[str] | None) -> Any:
-    """ "even", or each arm's share."""
+    """Return what --split gives: "even", each arm's share, or None."""
     return "even" if texts == ["even"] else figures(items(texts), "--split") or None
 
 

@@ -20,12 +20,12 @@ Plot = Annotated[Path, typer.Option("--plot", "--out", help="Where to save the p
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot steer the terminal."""
+    """Return the text with control characters spelt out, so that a name cannot steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def emit(as_json: bool, result: Mapping[str, Any], *blocks: str | Sequence[Sequence[object]]) -> None:
-    """`result` as JSON, or else the blocks: lines of text, and tables whose first row is the header."""
+    """Print `result` as JSON, or else the blocks: lines of text, and tables whose first row is the header."""
     if as_json:
         print(json.dumps(jsonable(result), allow_nan=False))
         return
@@ -51,17 +51,20 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
 
 @contextmanager
 def progress(label: str, steps: float = 1) -> Iterator[Callable[..., None]]:
-    """Yields a function to call after each step, or with the share done."""
+    """Show a progress bar, and yield a function to call after each step, or with the share done."""
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(label, total=steps)
-        yield (
-            lambda share=None: (
-                bar.update(task, advance=1) if share is None else bar.update(task, completed=share * steps)
-            )
-        )
+
+        def advance(share: float | None = None) -> None:
+            if share is None:
+                bar.update(task, advance=1)
+            else:
+                bar.update(task, completed=share * steps)
+
+        yield advance
         bar.update(task, completed=steps)
 
 

@@ -41,18 +41,19 @@ def replay(
         _compare(
             arms,
             means[:episodes],
-            items(policy) or ["auto", "thompson"],
-            transfer,
-            5000 if horizon is None else horizon,
-            runs,
-            plot,
-            seed,
-            as_json,
+            policies=items(policy) or ["auto", "thompson"],
+            transfer=transfer,
+            horizon=5000 if horizon is None else horizon,
+            runs=runs,
+            plot=plot,
+            seed=seed,
+            as_json=as_json,
         )
     elif policy or transfer != "auto":
         raise InputError("--drift has its own contenders, and takes no --policy or --transfer")
     else:
-        _drift(arms, means[:episodes], 1000 if horizon is None else horizon, runs, plot, seed, as_json)
+        hold = 1000 if horizon is None else horizon
+        _drift(arms, means[:episodes], hold=hold, links=runs, plot=plot, seed=seed, as_json=as_json)
 
 
 def _compare(
@@ -72,10 +73,11 @@ def _compare(
     chosen = {name: own_code(name) for name in policies}
     takers = [name for name in policies if uses_bounds(chosen[name]) or transfer == "none"] or policies
     contenders = {name: (chosen[name], own_code(transfer) if name in takers else "auto") for name in policies}
-    if transfer != "auto" and (others := [name for name in policies if name not in takers]):
+    others = [name for name in policies if name not in takers]
+    if transfer != "auto" and others:
         warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)
     with progress("Playing", len(contenders) * runs * len(means)) as step:
-        result = compare(arms, means, horizon, contenders, runs, seed, step)
+        result = compare(arms, means, horizon, contenders, runs=runs, seed=seed, progress=step)
     save_panels([result.panel("Regret over episodes")], plot)
     baseline = "thompson" if "thompson" in contenders else policies[-1]
     figures = {name: {"regret": result.per_episode(name), "saved": result.saved(name, baseline)} for name in contenders}

@@ -71,10 +71,8 @@ def serve(
         raise InputError(f"{', '.join(VARIABLES)} must differ, or one could do what is another's to do")
     schedule = Schedule(_seconds(period, "--period"), min_share, holdout, max_loss, switchback)
     idle = _seconds(keep_alive, "--keep-alive")
-    outcomes, kept = (
-        None if text is None else _seconds(text, option)
-        for text, option in ((window, "--window"), (retain, "--retain"))
-    )
+    outcomes = None if window is None else _seconds(window, "--window")
+    kept = None if retain is None else _seconds(retain, "--retain")
     if kept is not None and kept < (outcomes or 0):
         raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
     origins = tuple(map(_origin, cors or ()))
@@ -88,7 +86,9 @@ def serve(
             storage = str(make_shop(Path(scratch)))
             currency = currency or "EUR"
         study = open_study(storage, name)
-        notes = [f"To try an upload, take a .csv file from {scratch}"] * demo
+        notes = []
+        if demo:
+            notes.append(f"To try an upload, take a .csv file from {scratch}")
         schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
         study.service.visitors().look_up([])
         running.start_logging()
@@ -97,26 +97,28 @@ def serve(
                 tokens[0] = secrets.token_urlsafe(12)
                 notes.insert(0, f"Sign in with any name, and the token {tokens[0]}")
             elif not (tokens[0] or no_token):
-                tokens[0] = token_in(path := token_file or token_path(study.service.location))
+                path = token_file or token_path(study.service.location)
+                tokens[0] = token_in(path)
                 logging.getLogger("slopewise").info("the token is in %s", path)
             study.service.prepare()
             settings = Settings(
-                storage,
-                study.name,
-                schedule,
-                outcomes,
-                origins,
-                currency,
-                tokens[0],
-                tokens[1],
-                tokens[2],
-                open_flags,
-                wait,
-                kept,
-                floats,
-                scratch,
+                storage=storage,
+                name=study.name,
+                schedule=schedule,
+                window=outcomes,
+                origins=origins,
+                currency=currency,
+                token=tokens[0],
+                evaluate_token=tokens[1],
+                outcome_token=tokens[2],
+                open_flags=open_flags,
+                lock_wait=wait,
+                retain=kept,
+                floats=floats,
+                scratch=scratch,
             )
-            address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            url_host = f"[{host}]" if ":" in host else host
+            address = f"{url_host}:{listener.getsockname()[1]}"
             print(f"Serving {study.name!r} at http://{address}", *notes, sep="\n", flush=True)
             if workers == 1:
                 running.run(settings, listener, idle)
@@ -134,13 +136,14 @@ def _listening(host: str, port: int) -> socket.socket:
 
 
 def _origin(text: str) -> str:
-    """As a browser sends it."""
+    """Return an origin as a browser sends it."""
     if text != "*" and not re.fullmatch(r"\w+://[^/?#\s]+/?", text):
         raise InputError(f"--cors takes a site's scheme and host, such as https://shop.example, not {text!r}")
     return text.rstrip("/").lower()
 
 
 def _seconds(text: str, option: str) -> int:
-    if not (found := re.fullmatch(r"\s*0*([1-9]\d{0,3})\s*([smhdw])\s*", text.lower())):
+    found = re.fullmatch(r"\s*0*([1-9]\d{0,3})\s*([smhdw])\s*", text.lower())
+    if not found:
         raise InputError(f"{option} takes a whole number and one of s, m, h, d or w, such as 1d, not {text!r}")
     return int(found[1]) * UNITS[found[2]]

@@ -68,7 +68,8 @@ class View:
         self.heading = told.arm_name[:1].upper() + told.arm_name[1:] or "Option"
         self.is_rate = results.family == "bernoulli"
         money = currency_of(results.family, results.is_paid, currency)
-        self.heading += f" ({money})" * (bool(money) and told.arm_name.lower() == "price")
+        if money and told.arm_name.lower() == "price":
+            self.heading += f" ({money})"
         self.mean_name = "Rate" if self.is_rate else "Average"
         means = [(row.told.estimate, row.told.low, row.told.high) for row in self.rows]
         self.mean = unit_for(means, "" if results.is_paid else money, self.is_rate)
@@ -124,10 +125,15 @@ class View:
         """The arms with the most trials, and the others together: each with its places."""
         trials = self.results.days.counts[:, 0].sum(axis=0)
         tried = [row for row in self._all if trials[row.place]]
-        busiest = sorted(tried, key=lambda row: -trials[row.place])[: MOST_COLOURS + (len(tried) == MOST_COLOURS + 1)]
+        colours = MOST_COLOURS
+        if len(tried) == MOST_COLOURS + 1:  # a single other arm may as well be named
+            colours += 1
+        busiest = sorted(tried, key=lambda row: -trials[row.place])[:colours]
         others = [row.place for row in tried if row not in busiest]
         own = [(self.label(row.told.arm), [row.place]) for row in tried if row in busiest]
-        return own + [(counted(len(others), "other"), others)] * bool(others)
+        if others:
+            own.append((counted(len(others), "other"), others))
+        return own
 
     @cached_property
     def daily(self) -> Chart:
@@ -178,20 +184,17 @@ def _valued(row: ArmExplanation, payoff: float) -> tuple[float, float, float]:
 def episode_page(
     study: Study, results: Results, currency: str = "", progress: Callable[[float], object] | None = None
 ) -> str:
-    """As a file, which also has what history saved in replays of the other episodes."""
+    """Return an episode's page as standalone HTML, with what history saved in replays of the other episodes."""
     episode = study[results.name]
     past = trusted(episode.history)
     arms = episode.arms
     curves = _past_curves(randomised_part(past), arms, [row.arm for row in results.explanation.arms])
-    return render(
-        "episode.html",
-        study=study.name,
-        view=View(results, currency, curves),
-        made=time.time(),
-        backtest=None
-        if results.explanation.search
-        else with_and_without_history(past, *study.strategy, REPLAYS, progress),
-    )
+    view = View(results, currency, curves)
+    made = time.time()
+    backtest = None
+    if not results.explanation.search:
+        backtest = with_and_without_history(past, *study.strategy, REPLAYS, progress)
+    return render("episode.html", study=study.name, view=view, made=made, backtest=backtest)
 
 
 def _past_curves(history: History, arms: Arms, names: Sequence[Any]) -> list[list[float]]:

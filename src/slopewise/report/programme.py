@@ -80,13 +80,13 @@ PLAIN_LETTERS |= {
 
 
 def folded(text: str) -> str:
-    """Without case, accents or extra spaces. The report's script does the same to what is typed."""
+    """Return the text without case, accents or extra spaces. The report's script does the same to what is typed."""
     letters = (c for c in unicodedata.normalize("NFKD", text.lower()) if not "\u0300" <= c <= "\u036f")
     return " ".join("".join(PLAIN_LETTERS.get(c, c) for c in letters).split())
 
 
 def _in_order(text: str) -> list[Any]:
-    """So that toys-9 comes before toys-10."""
+    """Return a key for natural sorting, so that toys-9 comes before toys-10."""
     return [float(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+(?:\.[0-9]+)?)", text))]
 
 
@@ -135,7 +135,7 @@ class Programme:
         return self._orders[column, descending]
 
     def with_lines(self, lines: Sequence[Line]) -> "Programme":
-        """These take the place of those with their keys, and keep their gains."""
+        """Return a copy in which `lines` replace the lines with the same keys, whose gains they keep."""
         merged = {line.key: line for line in self.lines}
         for line in lines:
             old = merged.get(line.key, line)
@@ -143,7 +143,7 @@ class Programme:
         return replace(self, lines=list(merged.values()))
 
     def units(self, currency: str) -> tuple[Unit, Unit]:
-        """Of the whole gain, and of each episode's."""
+        """Return the units of the whole gain, and of each episode's."""
         currency = currency_of(self.family, self.is_paid, currency)
         return unit_of_totals([self.gain.low, self.gain.high], currency), unit_of_totals(self._largest, currency)
 
@@ -162,7 +162,16 @@ def line_of(standing: Standing) -> Line:
     """Return what can be said of an episode without a fit."""
     state = standing.state
     searched = folded(text_of(standing.name))
-    line = Line(standing.key, standing.name, searched, state, state, standing.trials, None, standing.arm_name)
+    line = Line(
+        key=standing.key,
+        name=standing.name,
+        folded=searched,
+        state=state,
+        status=state,
+        trials=standing.trials,
+        arm=None,
+        arm_name=standing.arm_name,
+    )
     if state != "closed" and standing.has_alarm:
         return line._replace(status=ALARM, headline="The traffic does not match the intended split.")
     status = NO_RESULTS if state == RUNNING and not standing.trials else state
@@ -170,33 +179,43 @@ def line_of(standing: Standing) -> Line:
 
 
 def judged(line: Line, results: Results) -> Line:
-    told = results.explanation
+    """Return a line with the verdict and the best arm of its episode's results."""
+    explanation = results.explanation
     if line.state == "closed":
-        return line._replace(arm=next((row.arm for row in told.arms if KEPT in row.marks), None))
-    if line.status == ALARM or not told.has_results:
+        return line._replace(arm=next((row.arm for row in explanation.arms if KEPT in row.marks), None))
+    if line.status == ALARM or not explanation.has_results:
         if line.state != RUNNING:
             return line
-        return line._replace(status=ALARM if line.status == ALARM else NO_RESULTS, headline=told.headline)
-    status = told.outcome if line.state == RUNNING else line.state
-    return line._replace(status=status, arm=told.best, headline=told.headline, loss=told.expected_loss)
+        return line._replace(status=ALARM if line.status == ALARM else NO_RESULTS, headline=explanation.headline)
+    status = explanation.outcome if line.state == RUNNING else line.state
+    return line._replace(
+        status=status, arm=explanation.best, headline=explanation.headline, loss=explanation.expected_loss
+    )
 
 
 def unjudged(study: Study) -> Programme:
-    """With no verdict and no gain, which take time."""
+    """Return the programme with no verdict and no gain, which take time."""
     made = time.time()
     standings = study.standings()
     space = study.space
     features = list(dict.fromkeys(name for standing in standings for name in standing.features))
     is_paid = any(standing.is_paid for standing in standings)
     return Programme(
-        study.name, Gain(), list(map(line_of, standings)), space.family, space.goal, is_paid, features, made
+        study=study.name,
+        gain=Gain(),
+        lines=list(map(line_of, standings)),
+        family=space.family,
+        goal=space.goal,
+        is_paid=is_paid,
+        features=features,
+        made=made,
     )
 
 
 def programme_of(
     study: Study, every: bool, progress: Callable[[float], object] | None = None
 ) -> tuple[Programme, dict[str, Results]]:
-    """With results by key: for `every` episode, or else for those whose lines need them."""
+    """Return the programme, and results by key: for `every` episode, or else for those whose lines need them."""
     bare = unjudged(study)
     lines = []
     needed = [
@@ -208,14 +227,14 @@ def programme_of(
     gain = study.gain()
     for line in bare.lines:
         value, error = gain.episodes.get(line.name, (math.nan, math.nan))
-        lines.append(
-            (judged(line, results[line.key]) if line.key in results else line)._replace(gain=value, margin=Z * error)
-        )
+        if line.key in results:
+            line = judged(line, results[line.key])
+        lines.append(line._replace(gain=value, margin=Z * error))
     return replace(bare, gain=gain, lines=lines), results
 
 
 def programme_page(programme: Programme, results: Mapping[str, Results], currency: str = "") -> str:
-    """As a file, with each episode's results in it."""
+    """Return the programme's page as standalone HTML, with each episode's results in it."""
     numbers = {line.key: number for number, line in enumerate(programme.lines, 1)}
     ranks = {
         (name, descending): {line.key: rank for rank, line in enumerate(programme.sorted(name, descending))}

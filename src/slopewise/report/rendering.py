@@ -30,10 +30,15 @@ class Unit(NamedTuple):
             return figure(value)
         size = abs(value) * (100 if self.is_percent else 1)
         digits = f"{size:,.{self.decimals}f}" if self.is_fixed else figure(size, self.decimals)
-        digits += "0" * (bool(self.currency) and digits[-2:-1] == ".")
+        if self.currency and digits[-2:-1] == ".":  # cents take two digits
+            digits += "0"
         sign = "−" if value < 0 and digits.strip("0.") else ""
-        amount = f"{digits}\N{NO-BREAK SPACE}{self.currency}" if self.currency.isalpha() else self.currency + digits
-        return sign + amount + "%" * self.is_percent
+        amount = self.currency + digits
+        if self.currency.isalpha():  # a code such as EUR follows the figure
+            amount = f"{digits}\N{NO-BREAK SPACE}{self.currency}"
+        if self.is_percent:
+            amount += "%"
+        return sign + amount
 
     def tick(self, value: float) -> str:
         """A round figure, with no more decimals than it has."""
@@ -42,7 +47,7 @@ class Unit(NamedTuple):
 
 
 def unit_for(rows: Iterable[tuple[float, float, float]], currency: str = "", is_percent: bool = False) -> Unit:
-    """For estimates, each with the ends of its interval."""
+    """Return the unit in which to write estimates, each given with the ends of its interval."""
     scaled = [[100 * value if is_percent else value for value in row] for row in rows]
     decimals = decimals_for((row[0] for row in scaled), (row[2] - row[1] for row in scaled))
     return Unit(2 if currency and decimals == 1 else decimals, currency, is_percent)
@@ -66,11 +71,16 @@ def with_cents(arm: AnyName, arm_name: str) -> AnyName:
 
 
 def percent(value: float) -> str:
-    return "–" if math.isnan(value) else "<0.1%" if 0 < value < 0.001 else f"{value:,.1%}"
+    """Return a share in percent, or a dash for NaN."""
+    if math.isnan(value):
+        return "–"
+    if 0 < value < 0.001:
+        return "<0.1%"
+    return f"{value:,.1%}"
 
 
 def moment(when: float | str) -> str:
-    """Of a Unix time, or one in ISO's form."""
+    """Return the date and minute in UTC of a Unix time or an ISO 8601 text."""
     parsed = datetime.datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(parsed))
 
@@ -91,7 +101,7 @@ def _templates(package: str) -> jinja2.Environment:
 
 
 def render(template: str, package: str = "slopewise.report", **values: Any) -> str:
-    """The templates of `package` can extend those of reports."""
+    """Return a template's HTML, filled with `values`. The templates of `package` can extend those of reports."""
     return _templates(package).get_template(template).render({"layout": "base.html", **values})
 
 

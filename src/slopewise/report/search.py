@@ -23,17 +23,19 @@ class Scatter(NamedTuple):
 class SearchView:
     """A search's explanation, arranged for the template and for the plot."""
 
-    def __init__(self, told: Explanation) -> None:
-        assert told.search is not None
-        self.told = told
-        self.summary = summary = told.search
+    def __init__(self, explanation: Explanation) -> None:
+        assert explanation.search is not None
+        self.told = explanation
+        self.summary = summary = explanation.search
         results = np.array(summary.results)
         self.failed = np.flatnonzero(np.isnan(results)).tolist()
-        ranks = np.argsort(-results if told.goal == "max" else results, kind="stable")  # NaN comes last
+        ranks = np.argsort(-results if explanation.goal == "max" else results, kind="stable")  # NaN comes last
         self.ranked = ranks[: len(results) - len(self.failed)].tolist()
         self.leaders = self.ranked[:MOST_SETTINGS]
-        if told.best in summary.settings and summary.settings.index(told.best) not in self.leaders:
-            self.leaders.append(summary.settings.index(told.best))  # with noise, it need not be among the luckiest
+        if explanation.best in summary.settings:
+            best = summary.settings.index(explanation.best)
+            if best not in self.leaders:  # with noise, it need not be among the luckiest
+                self.leaders.append(best)
         self.unit = unit_for((summary.results[place],) * 3 for place in self.leaders)
         self.axes = list(summary.importance or summary.values)[:MOST_AXES]
         self.shown = _without_outliers(self.ranked, results)

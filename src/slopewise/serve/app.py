@@ -34,6 +34,7 @@ REFUSALS |= {413: "Too large", 503: "The database is down"}
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Return the application that serves a study: its flags, outcomes, episodes, metrics and console."""
     quick, study = (
         Study(settings.name, storage=settings.storage, lock_wait=wait, user=API)
         for wait in (LOCK_SECONDS, settings.lock_wait)
@@ -121,10 +122,10 @@ def create_app(settings: Settings) -> FastAPI:
         fates = await asyncio.wrap_future(writer.submit(credit, credits, time.monotonic() + settings.lock_wait))
         stored = sum(fate.is_new for fate in fates)
         left_out = sum(fate.is_left_out for fate in fates)
-        return answer(
-            {"stored": stored, "repeated": len(fates) - stored - left_out}
-            | ({"left_out": left_out} if left_out else {})
-        )
+        counts = {"stored": stored, "repeated": len(fates) - stored - left_out}
+        if left_out:
+            counts["left_out"] = left_out
+        return answer(counts)
 
     @app.post("/v1/erasures", openapi_extra=documented(ERASURE))
     async def erase_visitor(request: Request) -> Response:
@@ -175,7 +176,9 @@ async def _refused(request: Request, error: Exception) -> Response:
     if isinstance(error, StorageError):  # its words name the database, which is not for every caller to know
         jobs.log.warning("%s", error)
         return Refusal(503, "GENERAL", "the database cannot be used just now; try again", key).response()
-    return (error if isinstance(error, Refusal) else Refusal(400, "GENERAL", str(error), key)).response()
+    if isinstance(error, Refusal):
+        return error.response()
+    return Refusal(400, "GENERAL", str(error), key).response()
 
 
 class _Timed:

@@ -94,40 +94,43 @@ OUTCOMES: TypeAdapter[list[Outcome]] = TypeAdapter(Annotated[list[Outcome], Fiel
 
 
 def parsed(adapter: TypeAdapter[Any], body: bytes, key: str | None = None) -> Any:
+    """Return a request's validated JSON body, or raise a `Refusal` with status 400 that names its first error."""
     try:
         return adapter.validate_json(body or b"{}")
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
-        depth = (
-            2 if adapter in (EVALUATION_BODY, ONE_EVALUATION, OUTCOMES) else 1
-        )  # what follows names a member of a union
+        is_evaluation = adapter in (EVALUATION_BODY, ONE_EVALUATION)
+        depth = 2 if is_evaluation or adapter is OUTCOMES else 1  # what follows names a member of a union
         where = ".".join(map(str, first["loc"][:depth]))
-        raise Refusal(
-            400,
-            _code(first, adapter in (EVALUATION_BODY, ONE_EVALUATION)),
-            f"{where or 'the body'}: {first['msg']}",
-            key,
-        ) from None
+        raise Refusal(400, _code(first, is_evaluation), f"{where or 'the body'}: {first['msg']}", key) from None
 
 
 def _code(error: ErrorDetails, evaluation: bool) -> str:
+    """Return OFREP's code for a validation error."""
     if error["type"] == "json_invalid" or not error["loc"]:
         return "PARSE_ERROR"
+    if not evaluation:
+        return "GENERAL"
     absent = error["type"] in ("missing", "string_too_short") and error["loc"][-1] in ("context", "targetingKey")
-    return "GENERAL" if not evaluation else "TARGETING_KEY_MISSING" if absent else "INVALID_CONTEXT"
+    return "TARGETING_KEY_MISSING" if absent else "INVALID_CONTEXT"
 
 
 def documented(*adapters: TypeAdapter[Any], key: str | None = None) -> dict[str, Any]:
-    """For the OpenAPI document, since the routes read their requests themselves."""
+    """Return a route's body and path parameter for OpenAPI, since the routes read their requests themselves."""
 
     def inlined(schema: Any, known: dict[str, Any]) -> Any:
         if not isinstance(schema, dict):
             return [inlined(item, known) for item in schema] if isinstance(schema, list) else schema
-        schema, known = known.get(schema.get("$ref", "").rpartition("/")[2], schema), schema.get("$defs", known)
-        return {name: inlined(value, known) for name, value in schema.items() if name != "$defs"}
+        referenced = schema.get("$ref", "").rpartition("/")[2]
+        definitions = schema.get("$defs", known)
+        schema = known.get(referenced, schema)
+        return {name: inlined(value, definitions) for name, value in schema.items() if name != "$defs"}
 
     content = {"application/json": {"schema": {"anyOf": [inlined(adapter.json_schema(), {}) for adapter in adapters]}}}
     parameter = {"name": key, "in": "path", "required": True, "schema": TypeAdapter(Name).json_schema()}
-    return ({"requestBody": {"required": True, "content": content}} if adapters else {}) | (
-        {"parameters": [parameter]} if key else {}
-    )
+    operation: dict[str, Any] = {}
+    if adapters:
+        operation["requestBody"] = {"required": True, "content": content}
+    if key:
+        operation["parameters"] = [parameter]
+    return operation

@@ -67,7 +67,8 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
     async def explain_episode(request: Request) -> Response:
         """Its estimates, verdict and latest plan."""
         name = request.path_params["episode"]
-        explanation = await slow.run(jobs.explain, key) if (key := key_for(name)) else None
+        key = key_for(name)
+        explanation = await slow.run(jobs.explain, key) if key else None
         return not_found(name).response() if explanation is None else answer(explanation)
 
     return router

@@ -16,15 +16,15 @@ from slopewise.serve.guard import Refusal
 from slopewise.serve.settings import Settings
 from slopewise.study import TYPES, Answer, Lacking, Service, Visit, Visitors, episode_key, flag_key, flag_type, name_in
 
-# A new visitor is assigned within the first of these seconds or not at all, and waits the second for each lock.
-ANSWER_SECONDS = 2.0
-LOCK_SECONDS = 0.8
+ANSWER_SECONDS = 2.0  # a new visitor is assigned within this time or not at all
+LOCK_SECONDS = 0.8  # how long a new visitor waits for each lock
 UNASSIGNED = Lacking.ASSIGNMENT, Lacking.PLAN
 
 
 def key_for(flag: str) -> str:
-    """The key of the episode; empty, which none has, if none can have that name."""
-    if len(name := name_in(flag)) > LONGEST_NAME:
+    """Return the key of a flag's episode. If no episode can have that name, return "", which is no episode's key."""
+    name = name_in(flag)
+    if len(name) > LONGEST_NAME:
         raise Refusal(400, "GENERAL", f"an episode's name can have at most {LONGEST_NAME:,} characters", flag[:50])
     try:
         return episode_key(name)
@@ -54,42 +54,42 @@ class Flags:
     async def evaluate(
         self, flags: Sequence[str], visitor: str, is_gone: Callable[[], bool], starts: bool = True
     ) -> list[dict[str, Any] | Refusal]:
-        """Unless it `starts` trials, a flag that would is not found."""
+        """Return the visitor's arm for each flag. With `starts=False`, a flag that would start a trial is not found."""
         end = time.monotonic() + ANSWER_SECONDS
         self._loop = asyncio.get_running_loop()
         visits = [Visit(key_for(flag), visitor, lambda: time.monotonic() < end and not is_gone()) for flag in flags]
         answers = list(await self._look_up(visits))
-        if new := [place for place, answer in enumerate(answers) if answer in UNASSIGNED and starts]:
+        new = [place for place, answer in enumerate(answers) if answer in UNASSIGNED and starts]
+        if new:
             for place, answer in zip(new, await self._assign([visits[place] for place in new]), strict=True):
                 if answer in UNASSIGNED:
                     raise StorageError("new visitors waited too long for the database, and were not counted")
                 answers[place] = answer
-        if outdated := [answer for answer in answers if isinstance(answer, Answer) and answer.outdated]:
-            self._writer.submit(self._patient.mark, outdated).add_done_callback(
-                jobs.log_failure
-            )  # ahead of their outcomes
-        return [self._told(flag, answer) for flag, answer in zip(flags, answers, strict=True)]
+        outdated = [answer for answer in answers if isinstance(answer, Answer) and answer.outdated]
+        if outdated:  # marked by the writer, so ahead of their outcomes
+            self._writer.submit(self._patient.mark, outdated).add_done_callback(jobs.log_failure)
+        return [self._evaluation(flag, answer) for flag, answer in zip(flags, answers, strict=True)]
 
     async def met(self, visitor: str) -> list[str]:
-        """What a bulk evaluation takes in if it names no flags."""
+        """Return the flags that a visitor has met, which a bulk evaluation covers if it names none."""
         keys = await asyncio.wrap_future(self._reader.submit(self._visitors.met, visitor, MOST_FLAGS))
         return sorted(map(flag_key, keys))
 
     def _elect(self, episode: str) -> None:
         self._loop.call_soon_threadsafe(self._jobs.start, jobs.elect, episode)
 
-    def _told(self, flag: str, answer: Answer | Lacking) -> dict[str, Any] | Refusal:
+    def _evaluation(self, flag: str, answer: Answer | Lacking) -> dict[str, Any] | Refusal:
+        """Return an answer in OFREP's form."""
+        if answer is Lacking.WINNER:
+            return Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag)
         if isinstance(answer, Lacking):
-            is_empty = answer is Lacking.WINNER
-            return (
-                Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag) if is_empty else not_found(flag)
-            )
+            return not_found(flag)
         own = answer.assignment
         name = answer.arms.names[answer.arm]
         kind = flag_type(answer.arms, self._floats)
-        metadata = (
-            {"counted": True, "period": own.period, "probability": own.probability} if own else {"counted": False}
-        )
+        metadata: dict[str, Any] = {"counted": False}
+        if own:
+            metadata = {"counted": True, "period": own.period, "probability": own.probability}
         value = TYPES[kind](name)
         reason = "SPLIT" if own else "STATIC"
         return {"key": flag, "value": value, "variant": text_of(name), "reason": reason, "metadata": metadata}

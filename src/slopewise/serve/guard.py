@@ -29,13 +29,16 @@ class Refusal(Exception):
 
     def __init__(self, status: int, code: str, details: str, key: str | None = None) -> None:
         self.status = status
-        self.body = {"errorCode": code, "errorDetails": details} | ({} if key is None else {"key": key})
+        self.body = {"errorCode": code, "errorDetails": details}
+        if key is not None:
+            self.body["key"] = key
 
     def response(self) -> JSONResponse:
         body = {name: text.encode(errors="backslashreplace").decode() for name, text in self.body.items()}
         response = JSONResponse(body, self.status, {"Retry-After": "1"} if self.status == 503 else None)
-        for challenge in ('Basic realm="slopewise"', "Bearer") if self.status == 401 else ():
-            response.headers.append("WWW-Authenticate", challenge)  # a browser sees only the first on a line
+        if self.status == 401:
+            for challenge in ('Basic realm="slopewise"', "Bearer"):
+                response.headers.append("WWW-Authenticate", challenge)  # a browser sees only the first on a line
         return response
 
 
@@ -54,7 +57,8 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
     body = b""
     try:
         async for chunk in request.stream():
-            if len(body := body + chunk) > MOST_BODY_BYTES:
+            body += chunk
+            if len(body) > MOST_BODY_BYTES:
                 raise Refusal(413, "GENERAL", f"a body can have at most {MOST_BODY_BYTES:,} bytes", key)
     except ClientDisconnect:
         raise Refusal(400, "PARSE_ERROR", "the body was cut short", key) from None
@@ -86,7 +90,10 @@ class Guard:
         if guarded and scope["path"] in self._pages and (refusal is None or refusal.status == 401):
             scope["state"]["has_token"] = refusal is None
             refusal = None
-        await (self._app if refusal is None else refusal.response())(scope, receive, send)
+        if refusal is None:
+            await self._app(scope, receive, send)
+        else:
+            await refusal.response()(scope, receive, send)
 
     def _is_mistyped(self, scope: Scope) -> bool:
         if scope["path"] in self._pages or API_PATH.match(scope["path"]):
@@ -94,30 +101,51 @@ class Guard:
         return b"html" in dict(scope["headers"]).get(b"accept", b"")
 
     def _refusal(self, scope: Scope) -> Refusal | None:
+        """Return why a request is refused, or None if it may pass."""
         headers = dict(scope["headers"])
         path = scope["path"]
         evaluates = path == EVALUATION or path.startswith(EVALUATION + "/")
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"basic" and scope["method"] == "GET":  # a browser sends it unasked, so it can only read
-            with suppress(ValueError):
-                token = base64.b64decode(token).partition(b":")[2]
-        elif scheme.lower() != b"bearer":
-            token = headers.get(b"x-api-key", b"")
-        matches = [bool(own) and hmac.compare_digest(token.strip(), own) for own in self._tokens] if token else [False]
-        if (evaluates and self._settings.open_flags) or any(
-            matches[: 3 if evaluates else 2 if path == OUTCOME_PATH else 1]
-        ):
+        token = _token_in(headers, scope["method"])
+        is_main = is_outcome = is_evaluate = False
+        if token:
+            is_main, is_outcome, is_evaluate = [
+                bool(own) and hmac.compare_digest(token.strip(), own) for own in self._tokens
+            ]
+        if is_main:
             return None
-        if any(matches):
-            return Refusal(403, "GENERAL", f"this token can only evaluate flags{' and send outcomes' * matches[1]}")
+        if evaluates and (self._settings.open_flags or is_outcome or is_evaluate):
+            return None
+        if path == OUTCOME_PATH and is_outcome:
+            return None
+        if is_outcome:
+            return Refusal(403, "GENERAL", "this token can only evaluate flags and send outcomes")
+        if is_evaluate:
+            return Refusal(403, "GENERAL", "this token can only evaluate flags")
         if self._settings.token:
             return Refusal(401, "GENERAL", "send a valid token, as Authorization: Bearer")
-        origin = headers.get(b"origin", b"").decode("latin-1")
-        host = headers.get(b"host", b"localhost")
-        with suppress(ValueError):
-            local = is_loopback(urlsplit("//" + host.decode("latin-1")).hostname)
-            if local and (
-                origin in ("", f"http://{host.decode('latin-1')}") or {origin, "*"} & set(self._settings.origins)
-            ):
-                return None
+        if self._is_local(headers):
+            return None
         return Refusal(403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken")
+
+    def _is_local(self, headers: dict[bytes, bytes]) -> bool:
+        """Return whether a request is addressed to loopback, and comes from no page or from an allowed origin."""
+        origin = headers.get(b"origin", b"").decode("latin-1")
+        host = headers.get(b"host", b"localhost").decode("latin-1")
+        try:
+            hostname = urlsplit("//" + host).hostname
+        except ValueError:
+            return False
+        if not is_loopback(hostname):
+            return False
+        return origin in ("", f"http://{host}") or bool({origin, "*"} & set(self._settings.origins))
+
+
+def _token_in(headers: dict[bytes, bytes], method: str) -> bytes:
+    """Return the token that a request carries, which is empty if there is none."""
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic" and method == "GET":  # a browser sends it unasked, so it can only read
+        with suppress(ValueError):
+            token = base64.b64decode(token).partition(b":")[2]
+    elif scheme.lower() != b"bearer":
+        token = headers.get(b"x-api-key", b"")
+    return token

@@ -21,7 +21,8 @@ from slopewise.model.wording import counted
 from slopewise.serve.settings import API, Settings
 
 T = TypeVar("T")
-WORKERS, NICENESS = 3, 10  # the console keeps to all but one, so that it never holds up a plan
+WORKERS = 3  # the console keeps to all but one, so that it never holds up a plan
+NICENESS = 10  # of the workers, so that requests come first
 POLL_SECONDS = 2.0  # between looks for episodes that lack a plan
 EXPIRY_SECONDS = 3600  # between erasures of visitors who are past their time
 log = logging.getLogger("slopewise.serve")
@@ -33,7 +34,7 @@ def study_of(settings: Settings) -> Study:
 
 
 def plan(settings: Settings) -> int:
-    """Raises InputError, once the others are planned, if any episode could not be."""
+    """Plan the episodes that are due, and return how many. Raise InputError if some were refused and none planned."""
     refused: list[str] = []
     count = study_of(settings).service.plan(settings.schedule, lambda name, why: refused.append(f"{name!r}: {why}"))
     if refused and not count:
@@ -51,7 +52,8 @@ def expire(settings: Settings) -> int:
 
 
 def close(settings: Settings, user: str, episode: str, keep: str) -> None:
-    (own := study_of(settings).acting_as(user)[episode]).close(own.find(keep) if keep else None)
+    own = study_of(settings).acting_as(user)[episode]
+    own.close(own.find(keep) if keep else None)
 
 
 def elect(settings: Settings, episode: str) -> None:
@@ -59,7 +61,7 @@ def elect(settings: Settings, episode: str) -> None:
 
 
 def explain(settings: Settings, episode: str) -> Any:
-    """None if there is no such episode."""
+    """Return an episode's state and explanation for JSON, or None if there is no such episode."""
     study = study_of(settings)
     if episode not in study:
         return None
@@ -68,7 +70,7 @@ def explain(settings: Settings, episode: str) -> Any:
 
 
 def log_failure(done: Any) -> None:
-    """For work that nobody waits for."""
+    """Log the error of a finished task, for work that nobody waits for."""
     if not done.cancelled() and (error := done.exception()):
         log.warning("%s", error)
 
@@ -82,20 +84,22 @@ def _begin() -> None:
 
 class Jobs:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._pool = settings, self._new_pool()
+        self._settings = settings
+        self._pool = self._new_pool()
         self._under_way: dict[object, asyncio.Future[Any]] = {}
         self._started: dict[object, asyncio.Task[Any]] = {}
         self.is_warm = False
 
     def start(self, job: Callable[..., object], *arguments: str) -> None:
-        """Without waiting for it. One that has failed is not tried again for a while."""
-        if (key := (job, *arguments)) not in self._started:
+        """Start a job without waiting for it. One that has failed is not tried again for a while."""
+        key = (job, *arguments)
+        if key not in self._started:
             self._started[key] = task = asyncio.create_task(self.run(job, *arguments))
             task.add_done_callback(log_failure)
             task.add_done_callback(lambda _: task.get_loop().call_later(POLL_SECONDS, self._started.pop, key))
 
     async def run(self, job: Callable[..., T], *arguments: Hashable) -> T:
-        """Those who ask for the same while it is under way share one answer."""
+        """Return a job's result from a worker. Callers that ask for the same while it is under way share one answer."""
         key = (job, *arguments)
         pool = self._pool
         try:
@@ -104,7 +108,8 @@ class Jobs:
                 self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
             result: T = await asyncio.shield(self._under_way[key])
         except BrokenProcessPool:
-            self._pool = self._new_pool() if pool is self._pool else self._pool
+            if pool is self._pool:  # another caller may have replaced it already
+                self._pool = self._new_pool()
             raise StorageError("a worker process died, and is being replaced; try again") from None
         return result
 
@@ -120,9 +125,11 @@ class Jobs:
                 if self._settings.retain and time.monotonic() > expired + min(EXPIRY_SECONDS, self._settings.retain):
                     expired = time.monotonic()
                     self.start(expire)
-                if await asyncio.to_thread(study.service.unplanned, schedule, 1) and (count := await self.run(plan)):
-                    planned(count)
-                    log.info("planned %s", counted(count, "episode"))
+                if await asyncio.to_thread(study.service.unplanned, schedule, 1):
+                    count = await self.run(plan)
+                    if count:
+                        planned(count)
+                        log.info("planned %s", counted(count, "episode"))
             except Exception as error:  # whatever it was, the last plans stand, and the next try may work
                 failed()
                 log.error("cannot plan: %s", error, exc_info=not isinstance(error, InputError))

@@ -44,8 +44,16 @@ class Limited(HttpToolsProtocol):
         if self._is_between:
             self._unset_keepalive_if_required()
             head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
-            self._head, self._head_bytes, self._bytes = b"" if end else head, len(head), 0
-            data = (_UPGRADE.sub(b"", head) if b"upgrade:" in head.lower() else head) + end + rest if end else b""
+            self._head_bytes = len(head)
+            self._bytes = 0
+            if end:
+                self._head = b""
+                if b"upgrade:" in head.lower():
+                    head = _UPGRADE.sub(b"", head)
+                data = head + end + rest
+            else:  # hold the head back until it is whole
+                self._head = head
+                data = b""
         elif self._is_in_head:  # of a request that came straight after another
             self._head_bytes += len(data.partition(b"\r\n\r\n")[0])
         if self._head_bytes > MOST_HEAD_BYTES:
@@ -66,13 +74,11 @@ class Limited(HttpToolsProtocol):
         self.scope["state"] |= {"is_gone": self.transport.is_closing, "allow": self._allow}
 
     def _allow(self, size: int, seconds: float) -> None:
-        """A larger body and more time for this request, once its sender is known."""
+        """Allow a larger body and more time for this request, once its sender is known."""
         if self._deadline is not None:
             self._deadline.cancel()
-            self._most_bytes, self._deadline = (
-                size + MOST_REQUEST_BYTES,
-                self.loop.call_later(seconds, self.transport.abort),
-            )
+            self._most_bytes = size + MOST_REQUEST_BYTES
+            self._deadline = self.loop.call_later(seconds, self.transport.abort)
 
     def on_headers_complete(self) -> None:
         self._is_in_head = False

@@ -29,7 +29,8 @@ class Unrepeated(logging.Filter):
         self._seen: dict[str, tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        last, held = self._seen.pop(line := record.getMessage(), (-QUIET_SECONDS, 0))
+        line = record.getMessage()
+        last, held = self._seen.pop(line, (-QUIET_SECONDS, 0))
         is_due = time.monotonic() - last >= QUIET_SECONDS
         self._seen[line] = (time.monotonic(), 0) if is_due else (last, held + 1)
         if len(self._seen) > MOST_REMEMBERED:
@@ -41,7 +42,8 @@ class Unrepeated(logging.Filter):
 
 
 def start_logging() -> None:
-    (handler := logging.StreamHandler()).addFilter(Unrepeated())
+    handler = logging.StreamHandler()
+    handler.addFilter(Unrepeated())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.getLogger("slopewise").setLevel(logging.INFO)
 
@@ -81,7 +83,7 @@ def run(settings: Settings, listener: socket.socket, keep_alive: int, is_child: 
 
 
 def run_several(settings: Settings, listener: socket.socket, keep_alive: int, workers: int) -> None:
-    """If one ends, all do, for whatever started them to start them again."""
+    """Serve from several processes. If one ends, all do, so that their supervisor can start them again."""
     context = multiprocessing.get_context("spawn")
     children = [context.Process(target=run, args=(settings, listener, keep_alive, True)) for _ in range(workers)]
     try:
@@ -90,7 +92,8 @@ def run_several(settings: Settings, listener: socket.socket, keep_alive: int, wo
         multiprocessing.connection.wait([child.sentinel for child in children])
         sys.exit(1)
     finally:
-        for child in (alive := [child for child in children if child.is_alive()]):
+        alive = [child for child in children if child.is_alive()]
+        for child in alive:
             child.terminate()
         for child in alive:
             child.join()

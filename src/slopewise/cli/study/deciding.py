@@ -103,9 +103,11 @@ def plan(
     limits["switchback"] = switchback
     if every or episode is None:
         options = limits | {"batch": batch, "confirm": confirm}
-        _plan_all(study, episode, sheet, count or trials or "trials", control, options, as_json)
+        _plan_all(
+            study, episode, sheet, trials=count or trials or "trials", control=control, options=options, as_json=as_json
+        )
         return
-    fresh = episode not in study
+    noun = "episode" if episode in study else "new episode"
     chosen = study.episode(episode, defer=True, confirm=confirm)
     caps = {chosen.find(arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
     split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
@@ -118,7 +120,7 @@ def plan(
             "split": {text_of(arm): n for arm, n in split.items()},
             **vars(explanation),
         },
-        f"Plan {batch!r} for the {'new ' * fresh}episode {episode!r}: {counted(count or 0, 'trial')}.",
+        f"Plan {batch!r} for the {noun} {episode!r}: {counted(count or 0, 'trial')}.",
         *explanation_blocks(explanation),
     )
 
@@ -126,6 +128,7 @@ def plan(
 def _plan_all(
     study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
 ) -> None:
+    """Plan each episode of the sheet at `path`, or else each that is not imported, and write the splits to a file."""
     from slopewise.formats.sheets import check_format
     from slopewise.reading.catalogue import Ladder, Product, read_catalogue
     from slopewise.study import write_splits
@@ -135,7 +138,8 @@ def _plan_all(
     check_writable(out)
     check_format(out)
     ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)
-    if (ranged := ladder != Ladder("", "")) and not (sheet.low and sheet.high):
+    ranged = ladder != Ladder("", "")
+    if ranged and not (sheet.low and sheet.high):
         raise InputError("a ladder of prices needs the columns --low and --high")
     if path is None:
         names = [entry.episode for entry in study.summary() if entry.state != "imported"]
@@ -201,7 +205,12 @@ def periods(
         raise InputError("say either --leave-out or --accept")
     chosen = open_study(storage, name)[episode]
     keys = (chosen.accept if accept else chosen.leave_out)(named or None)
-    done = f"{'Accepted' if accept else 'Left out'}: {', '.join(keys)}." if keys else "The episode has no alarm."
+    if not keys:
+        done = "The episode has no alarm."
+    elif accept:
+        done = f"Accepted: {', '.join(keys)}."
+    else:
+        done = f"Left out: {', '.join(keys)}."
     emit(as_json, {"episode": episode, "accepted" if accept else "left_out": keys}, done)
 
 
@@ -220,5 +229,7 @@ def close(
     study = open_study(storage, name)
     study[episode].close(None if keep is None else study[episode].find(keep))
     kept = study[episode].outline()["keep"]
-    said = "" if kept is None else f" Visitors now get {called(kept, study.arm_name)}."
-    emit(as_json, {"episode": episode, "closed": True, "keep": kept}, f"The episode {episode!r} is closed.{said}")
+    message = f"The episode {episode!r} is closed."
+    if kept is not None:
+        message += f" Visitors now get {called(kept, study.arm_name)}."
+    emit(as_json, {"episode": episode, "closed": True, "keep": kept}, message)

@@ -75,11 +75,10 @@ def new(
     if log:
         given = columns.read(log, **problem.given())
     elif own_arms:
-        given = Arms(
-            None if columns.labels else [1],
-            names=[1],
-            **({} if columns.labels else _own_scale(problem)) | problem.given(),
-        ).space
+        if columns.labels:
+            given = Arms(None, names=[1], **problem.given()).space
+        else:
+            given = Arms([1], names=[1], **_own_scale(problem) | problem.given()).space
     else:
         names = _listed(arms, columns.labels)
         paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
@@ -88,12 +87,20 @@ def new(
     options["arm_name"] = arm_name
     study, account = create(name, given, storage, distinct, **options)
     count = len(study.arms) if study.arms else None
+    if count:
+        message = f"The study {name!r} has {count} arms."
+    else:
+        message = f"In the study {name!r}, each episode has its own arms."
+    if log:
+        message += f" Imported {counted(account or 0, 'trial')}."
+    details = ""
+    if account is not None and (account.left_out or account.already or account.ordinary):
+        details = account.text()
     emit(
         as_json,
         {"name": name, "arms": count, "episodes": len(study.summary()) if log else 0, "trials": int(account or 0)},
-        (f"The study {name!r} has {count} arms." if count else f"In the study {name!r}, each episode has its own arms.")
-        + f" Imported {counted(account or 0, 'trial')}." * bool(log),
-        account.text() if account is not None and (account.left_out or account.already or account.ordinary) else "",
+        message,
+        details,
     )
 
 
@@ -104,7 +111,7 @@ def _own_scale(problem: Problem) -> dict[str, Any]:
 
 
 def _listed(arms: list[str] | None, labels: bool) -> list[Any]:
-    """Numbers if all are, and else texts."""
+    """Return the arms' names: numbers if all of them are numbers, and else texts."""
     if any(";" in arm for arm in arms or ()):
         raise InputError("--arms takes commas between arms, and points in numbers")
     names = list(map(typed, items(arms)))
@@ -134,12 +141,17 @@ def import_log(
     study = open_study(storage, name)
     columns.labels |= study.has_labels
     history = columns.read(log, family=study.space.family, variance=study.space.variance).history
-    said = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
+    options = {"replace": replace, "stale": stale, "extra": extra, "add_arms": add_arms, "distinct": distinct}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the account's notices have it
-        account = study.import_history(history, batch=batch, confirm=confirm, dry_run=dry_run, **said)
+        account = study.import_history(history, batch=batch, confirm=confirm, dry_run=dry_run, **options)
     read = int(history.lengths.sum())
     alarms = {} if dry_run else study.alarms(history.episodes)
-    change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
+    if account < 0:
+        change = "would lose" if dry_run else "lost"
+    elif dry_run:
+        change = "would gain"
+    else:
+        change = "gained"
     ending = "Nothing was stored." if dry_run else ""
     if account.id is not None:
         ending = f"This is import {account.id}."
@@ -174,7 +186,7 @@ def record(
 ) -> None:
     """Store one arm's outcomes."""
     study = open_study(storage, name)
-    fresh = episode not in study
+    noun = "episode" if episode in study else "new episode"
     chosen = study.episode(episode, defer=True)
     tried = chosen.find(arm)
     if failed == (reward is not None) or (failed and (metric or batch or period or trials != 1)):
@@ -190,13 +202,10 @@ def record(
         "metrics": figures(metric, "--metric"),
     }
     gained = chosen.record(tried, reward, trials=trials, squares=squares, **named)
-    emit(
-        as_json,
-        {"episode": episode, "arm": arm, "gained": gained},
-        f"The {'new ' * fresh}episode {episode!r} gained {counted(gained, 'trial')}."
-        if trials
-        else "The late outcome is stored.",
-    )
+    message = f"The {noun} {episode!r} gained {counted(gained, 'trial')}."
+    if not trials:
+        message = "The late outcome is stored."
+    emit(as_json, {"episode": episode, "arm": arm, "gained": gained}, message)
 
 
 def arm(
@@ -281,11 +290,15 @@ def episode(
         distinct=distinct,
     )
     found = study[episode].outline()
-    own = None if found["control"] is None else text_of(found["control"])
+    control_name = None if found["control"] is None else text_of(found["control"])
+    rows = [("arm", "payoff")]
+    for arm_name, value in found["payoff"].items():
+        label = f"{arm_name} (control)" if arm_name == control_name else f"{arm_name}"
+        rows.append((label, f"{value:g}"))
     emit(
         as_json,
         found | {"episode": episode},
-        [("arm", "payoff"), *((f"{a}{' (control)' * (a == own)}", f"{v:g}") for a, v in found["payoff"].items())],
+        rows,
         ", ".join(f"{key} = {value}" for key, value in found["features"].items()),
         ", ".join(f"{key}: {limit}" for key, limit in study[episode].limits.items()),
         *(

@@ -42,20 +42,25 @@ def show(
     entries = study.summary()
     retired = study.retired
     arms = study.arms.names if study.arms else ()
-    listed = [entry for entry in entries if entry.state == "open"]
     trials = sum(entry.trials for entry in entries)
-    listed = entries if len(entries) <= MOST_ROWS else (listed or entries)[-MOST_ROWS:]
+    listed = entries
+    if len(entries) > MOST_ROWS:
+        still_open = [entry for entry in entries if entry.state == "open"]
+        listed = (still_open or entries)[-MOST_ROWS:]
     rows = [(text_of(e.episode), e.state, f"{e.trials:,}", f"{e.reward:,.10g}") for e in listed]
     episodes = [{**entry._asdict(), "open": entry.state == "open"} for entry in entries]
-    offered = ", ".join(text_of(arm) + " (retired)" * (arm in retired) for arm in arms)
-    states = ", ".join(f"{count:,} {state}" for state, count in Counter(entry.state for entry in entries).items())
+    offered = ", ".join(f"{text_of(arm)} (retired)" if arm in retired else text_of(arm) for arm in arms)
+    footnote = ""
+    if len(rows) < len(entries):
+        states = ", ".join(f"{count:,} {state}" for state, count in Counter(entry.state for entry in entries).items())
+        footnote = f"These are the latest {len(rows)}, of {states}. --json lists them all."
     emit(
         as_json,
         {"name": study.name, "arms": arms, "retired": retired, "trials": trials, "episodes": episodes},
         f"The study {study.name!r} has {counted(len(entries), 'episode')} and {counted(trials, 'trial')}. "
         f"Arms: {offered or 'each episode has its own'}.",
         [("episode", "state", "trials", "reward"), *rows] if rows else "",
-        f"These are the latest {len(rows)}, of {states}. --json lists them all." * (len(rows) < len(entries)),
+        footnote,
     )
 
 

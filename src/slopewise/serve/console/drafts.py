@@ -27,12 +27,14 @@ FORM_HOLDOUT = 0.1
 
 
 def first_form(study: Study) -> Form:
-    """With the study's own arms, if it has a list."""
+    """Return the form as it is first shown, with the study's own arms, if it has a list."""
     fields = [("visitors", "1000"), ("aim", study.aim)]
     listed = study.arms
     retired = study.retired
-    for arm, payoff in zip(listed.names, listed.payoff, strict=True) if listed and len(listed) <= MOST_ROWS else ():
-        if listed and arm not in retired:
+    if listed and len(listed) <= MOST_ROWS:
+        for arm, payoff in zip(listed.names, listed.payoff, strict=True):
+            if arm in retired:
+                continue
             fields += [("arm", text_of(arm)), ("payoff", f"{payoff:.15g}" if has_payoffs(listed) else "")]
     return Form(tuple(fields))
 
@@ -40,18 +42,19 @@ def first_form(study: Study) -> Form:
 def rows_of(form: Form) -> list[tuple[str, ...]]:
     """Each option's name, payoff, guess and place, with empty rows to type in."""
     rows = list(zip_longest(*map(form.every, ("arm", "payoff", "guess", "place")), fillvalue=""))
-    count = max(len(rows) + MORE_ROWS * (form["do"] == "more"), FEWEST_ROWS)
+    added = MORE_ROWS if form["do"] == "more" else 0
+    count = max(len(rows) + added, FEWEST_ROWS)
     return rows + [("",) * 4] * (min(count, MOST_ROWS) - len(rows))
 
 
 def try_draft(settings: Settings, form: Form) -> Forecast | str:
     """The forecast, or why there is none. What could not be created is refused."""
     study = study_of(settings)
-    product, described, guards, guesses = _read(study, settings, form)
-    study.plan({form["name"]: product.trials}, describe=described, dry_run=True, **guards)
+    product, described, safeguards, guesses = _read(study, settings, form)
+    study.plan({form["name"]: product.trials}, describe=described, dry_run=True, **safeguards)
     given = study.prospects(form["name"], **described[form["name"]])
     means = {find_name(given["arms"], arm): mean for arm, mean in guesses.items()} or None
-    given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": guards["holdout"]}
+    given |= {"min_share": described[form["name"]].get("min_share", 0), "holdout": safeguards["holdout"]}
     try:
         return forecast(batch=product.trials, means=means, runs=RUNS, seed=0, **given)
     except InputError as error:
@@ -60,16 +63,18 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
 
 def create(settings: Settings, user: str, form: Form) -> None:
     study = study_of(settings).acting_as(user)
-    product, described, guards, _ = _read(study, settings, form)
+    product, described, safeguards, _ = _read(study, settings, form)
     study.plan(
-        {form["name"]: product.trials}, describe=described, batch=settings.schedule.period(time.time()), **guards
+        {form["name"]: product.trials}, describe=described, batch=settings.schedule.period(time.time()), **safeguards
     )
 
 
 def _read(
     study: Study, settings: Settings, form: Form
 ) -> tuple[Product, dict[AnyName, sw.Settings], dict[str, Any], dict[AnyName, float]]:
-    if not 0 < len(name := form["name"]) <= LONGEST_NAME:
+    """Check the form, and return the test as a product, its settings, its safeguards and each arm's guessed mean."""
+    name = form["name"]
+    if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
     if name in study:
         raise InputError(f"there is already a test named {name!r}")
@@ -95,7 +100,11 @@ def _read(
     payoffs = column(1, "payoff")
     places = column(3, "place")
     _check_payoffs(study.arms, list(arms.values()), payoffs, form)
-    guesses = {arm: mean / 100 for arm, mean in column(2, "guess", 0, 100).items()} if is_rate else column(2, "guess")
+    if is_rate:
+        percents = column(2, "guess", 0, 100)
+        guesses = {arm: percent / 100 for arm, percent in percents.items()}
+    else:
+        guesses = column(2, "guess")
     features = {
         key.removeprefix("feature "): typed(form[key])
         for key, _ in form.fields
@@ -109,10 +118,18 @@ def _read(
     described[name]["aim"] = form["aim"] or None
     described[name]["switchback"] = bool(form["switchback"])
     described[name]["confirm"] = form["confirm"].split()
-    if (holdout := form.share("holdout", "the holdout")) and control is None:
-        raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
-    holdout = None if control is None else FORM_HOLDOUT if holdout is None else holdout
+    holdout = _holdout(form, has_control=control is not None)
     return product, described, safeguard(study, settings.schedule, described, holdout=holdout), guesses
+
+
+def _holdout(form: Form, has_control: bool) -> float | None:
+    """Return the share that always gets the control, or None for a test without one."""
+    holdout = form.share("holdout", "the holdout")
+    if has_control:
+        return FORM_HOLDOUT if holdout is None else holdout
+    if holdout:
+        raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
+    return None
 
 
 def _check_payoffs(listed: sw.Arms | None, arms: list[AnyName], payoffs: dict[AnyName, float], form: Form) -> None:
@@ -133,13 +150,23 @@ def _check_payoffs(listed: sw.Arms | None, arms: list[AnyName], payoffs: dict[An
 
 
 def _arm(study: Study, text: str) -> AnyName:
-    """One of the study's list; else a number, also with a decimal comma, unless the study's arms are texts."""
+    """Return the arm that a text names.
+
+    That is one of the study's list; else a number, also with a decimal comma, unless the study's arms are texts.
+    """
     from slopewise.reading.numbers import numbers_in
 
-    if (listed := study.arms) and (place := find_arm(listed, text)) is not None:
-        return listed.names[place]
-    if study.has_labels or not isinstance(arm := typed(text), str):
-        return text if study.has_labels else arm
-    if len(numbers := set(numbers_in(text))) > 1:
+    listed = study.arms
+    if listed:
+        place = find_arm(listed, text)
+        if place is not None:
+            return listed.names[place]
+    if study.has_labels:
+        return text
+    arm = typed(text)
+    if not isinstance(arm, str):
+        return arm
+    numbers = set(numbers_in(text))
+    if len(numbers) > 1:
         raise InputError(f"the option {text!r} could be either of two numbers; write it with a point, and no comma")
     return numbers.pop() if numbers else text

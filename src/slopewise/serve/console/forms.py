@@ -13,14 +13,14 @@ class Form:
     fields: tuple[tuple[str, str], ...] = ()
 
     def __getitem__(self, name: str) -> str:
-        """Empty if it was not sent."""
+        """Return a field's first value, which is empty if it was not sent."""
         return next(iter(self.every(name)), "")
 
     def every(self, name: str) -> list[str]:
         return [value.strip() for key, value in self.fields if key == name]
 
     def digest(self) -> str:
-        """Of its settings, to tell whether they are still those that were `checked`."""
+        """Return a hash of the form's settings, to tell whether they are still those that were `checked`."""
         settings = sorted(
             (key, value.strip()) for key, value in self.fields if key not in ("do", "checked", "reviewed", "code")
         )
@@ -30,15 +30,21 @@ class Form:
         return number_in(self[name], label, low, high)
 
     def share(self, name: str, label: str) -> float | None:
-        """One that is typed in percent."""
-        return None if (value := self.number(name, label, 0, 100)) is None else value / 100
+        """Return a field that is typed in percent as a share from 0 to 1, or None if it is empty."""
+        value = self.number(name, label, 0, 100)
+        return None if value is None else value / 100
 
 
 def number_in(text: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:
-    """As a browser sends it, whatever its user's language. None if the field is empty."""
+    """Return a field's number, written as a browser sends it whatever its user's language, or None if it is empty."""
     if not text:
         return None
-    if isinstance(value := typed(text[:100]), str) or not low <= value <= high or not math.isfinite(value):
-        within = f" from {low:g}" * (low > -math.inf) + f" to {high:,.15g}" * (high < math.inf)
+    value = typed(text[:100])
+    if isinstance(value, str) or not low <= value <= high or not math.isfinite(value):
+        within = ""
+        if low > -math.inf:
+            within += f" from {low:g}"
+        if high < math.inf:
+            within += f" to {high:,.15g}" + f" to {high:,.15g}" * (high < math.inf)
         raise InputError(f"{label} must be a number{within}, not {text[:40]!r}")
     return value

@@ -15,7 +15,8 @@ from slopewise.serve.jobs import POLL_SECONDS, log, study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import Results, Stamp
 
-QUICK_SECONDS, WAIT_SECONDS = 1.0, 4.0  # a page waits for a refresh that took less than the first, up to the second
+QUICK_SECONDS = 1.0  # a page waits for a refresh if the last one took less than this
+WAIT_SECONDS = 4.0  # the longest that it then waits
 WATCHED_SECONDS = 300  # since the last page, for which somebody is taken to be looking
 # The rest between refreshes, in seconds and as a multiple of the last one's time: when somebody looks, and else.
 WATCHED_REST = (5.0, 2.0)
@@ -29,7 +30,7 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
-    """With the seconds that it took."""
+    """Return the study's current results, with the seconds that it took."""
     study = study_of(settings)
     start = time.monotonic()
     stamp = study.service.stamp()
@@ -68,7 +69,7 @@ class Latest:
             await asyncio.sleep(POLL_SECONDS)
 
     async def programme(self) -> tuple[Programme, bool, bool]:
-        """With whether it has verdicts and a gain, and whether newer results are to come."""
+        """Return the programme, whether it has verdicts and a gain, and whether newer results are to come."""
         stamp, snapshot = await self._caught_up()
         since = stamp.change if snapshot else stamp
         if self._shown is None or self._shown[0] is not snapshot or self._shown[1] != since:
@@ -76,7 +77,7 @@ class Latest:
         return self._shown[2], snapshot is not None, snapshot is None or snapshot.stamp != stamp
 
     async def results(self, key: str, now: bool = False) -> tuple[Results, float, bool]:
-        """With their Unix time, and whether newer ones are to come."""
+        """Return an episode's results, their Unix time, and whether newer ones are to come."""
         stamp, snapshot = await self._caught_up()
         is_kept = snapshot is not None and key in snapshot.results and not now
         if (
@@ -88,7 +89,9 @@ class Latest:
         return await self._run(results_now, key, stamp), time.time(), False
 
     async def _caught_up(self) -> tuple[Stamp, Snapshot | None]:
-        self._watched, stamp = time.monotonic(), await asyncio.to_thread(self._study.service.stamp)
+        asked = time.monotonic()
+        stamp = await asyncio.to_thread(self._study.service.stamp)
+        self._watched = asked
         with suppress(TimeoutError):
             async with asyncio.timeout(WAIT_SECONDS):
                 for _ in range(2):  # the one under way may have begun too early
@@ -104,7 +107,8 @@ class Latest:
         async def refresh() -> None:
             start = time.monotonic()
             try:
-                (self._snapshot, self._took), self.failure = await self._run(take_snapshot), ""
+                self._snapshot, self._took = await self._run(take_snapshot)
+                self.failure = ""
             except Exception as error:  # whatever it was, the last results stand, and the next try may work
                 self.failure = str(error) if type(error) is InputError else "the server's log says why"
                 self._took = time.monotonic() - start

@@ -21,7 +21,7 @@ class Listing:
         words = folded(query.get("find", "")).split()
         self.column = sort.removeprefix("-") if sort.removeprefix("-") in COLUMNS else "status"
         self.descending = sort.startswith("-")
-        self.status = query.get("status", "") * (query.get("status") in STATUSES)
+        self.status = query.get("status", "") if query.get("status") in STATUSES else ""
         found = programme.sorted(self.column, self.descending)
         if words or self.status:
             found = [
@@ -33,10 +33,12 @@ class Listing:
         self.count = len(found)
         self.pages = max(math.ceil(len(found) / size), 1)
         self.page = min(page_number(query.get("page", "")), self.pages)
-        self.first, self.lines = (self.page - 1) * size + 1, found[(self.page - 1) * size : self.page * size]
-        self.sort = "-" * self.descending + self.column
+        start = (self.page - 1) * size
+        self.first = start + 1
+        self.lines = found[start : start + size]
+        self.sort = f"-{self.column}" if self.descending else self.column
 
     def address(self, **changed: object) -> str:
-        """Of this list with something changed, at its first page unless that is what changes."""
+        """Return the address of this list with something changed, at its first page unless that is what changes."""
         query = {"find": self.find, "status": self.status, "sort": self.sort} | changed
         return f"./?{urlencode({name: value for name, value in query.items() if value})}#every"

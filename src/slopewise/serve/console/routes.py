@@ -41,7 +41,8 @@ T = TypeVar("T")
 MOST_UPLOAD_BYTES = 50_000_000
 UPLOAD_SECONDS = 300
 MOST_FIELDS = 2000
-MOST_DECISIONS, MOST_CHANGES = 10, 20  # on the programme's page, and on a test's
+MOST_DECISIONS = 10  # on the programme's page
+MOST_CHANGES = 20  # on a test's page
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",
@@ -89,16 +90,20 @@ class Console:
             try:
                 visit = Visit(request, await asyncio.to_thread(self._sessions.of, request))
                 if visit.session is None and (method, path) != ("POST", "/sign-in"):
-                    here = f"{path[1:]}?{request.url.query}".rstrip("?")
-                    response = await self._page("sign-in.html", visit, 401, next=here * (method == "GET"), error="")
+                    here = f"{path[1:]}?{request.url.query}".rstrip("?") if method == "GET" else ""
+                    response = await self._page("sign-in.html", visit, 401, next=here, error="")
                 else:
-                    response = await page(visit := await _with_form(visit, path) if method == "POST" else visit)
+                    if method == "POST":
+                        visit = await _with_form(visit, path)
+                    response = await page(visit)
             except (Refusal, InputError) as error:
                 status, problem = _status_of(error)
                 response = await self._page("problem.html", visit, status, error=problem)
             finally:
                 await request.close()
-            response.headers.update(HEADERS | ({"WWW-Authenticate": "Bearer"} if response.status_code == 401 else {}))
+            response.headers.update(HEADERS)
+            if response.status_code == 401:
+                response.headers["WWW-Authenticate"] = "Bearer"
             return response
 
         return Route(path, console, methods=[method])
@@ -120,7 +125,10 @@ class Console:
 
     async def _sign_in(self, visit: Visit) -> Response:
         form = visit.form
-        response = RedirectResponse("./" + form["next"] * bool(re.fullmatch(r"[\w.]*(\?[!-~]*)?", form["next"])), 303)
+        target = "./"
+        if re.fullmatch(r"[\w.]*(\?[!-~]*)?", form["next"]):  # only to one of the console's own pages
+            target += form["next"]
+        response = RedirectResponse(target, 303)
         try:
             await asyncio.to_thread(self._sessions.begin, visit.request, response, form["user"], form["token"])
         except StorageError:
@@ -130,7 +138,8 @@ class Console:
         return response
 
     async def _sign_out(self, visit: Visit) -> Response:
-        await self._write(self._sessions.end, visit.request, response := RedirectResponse("./", 303))
+        response = RedirectResponse("./", 303)
+        await self._write(self._sessions.end, visit.request, response)
         return response
 
     async def _programme(self, visit: Visit) -> Response:
@@ -150,7 +159,8 @@ class Console:
         )
 
     async def _key(self, visit: Visit) -> str:
-        key = key_for(flag := visit.request.query_params.get("name", ""))
+        flag = visit.request.query_params.get("name", "")
+        key = key_for(flag)
         if not key or not await asyncio.to_thread(self._study.__contains__, key):
             raise Refusal(404, "GENERAL", f"there is no test named {name_in(flag)!r}")
         return key
@@ -211,7 +221,8 @@ class Console:
             if form["do"] == "create":
                 await self._run(drafts.create, visit.user, form)
                 return RedirectResponse(link_to(episode_key(form["name"])), 303)
-            forecast = await self._run(drafts.try_draft, form) if form["do"] == "forecast" else None
+            if form["do"] == "forecast":
+                forecast = await self._run(drafts.try_draft, form)
         except InputError as refusal:
             status, error = _status_of(refusal)
         (programme, *_) = await self.latest.programme()
@@ -254,7 +265,7 @@ def missing_page(path: str) -> Response:
 
 
 async def _with_form(visit: Visit, path: str) -> Visit:
-    """A form has to come from one of the console's own pages."""
+    """Return the visit with its form and file. A form has to come from one of the console's own pages."""
     request = visit.request
     size = visit.request.headers.get("content-length", "")
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
@@ -277,7 +288,10 @@ async def _with_form(visit: Visit, path: str) -> Visit:
 
 
 def _status_of(error: Exception) -> tuple[int, str]:
+    """Return the HTTP status and the message to show for an error."""
     if isinstance(error, StorageError):
         jobs.log.warning("%s", error)
         return 503, "the database cannot be used just now; try again"
-    return (error.status, error.body["errorDetails"]) if isinstance(error, Refusal) else (400, str(error))
+    if isinstance(error, Refusal):
+        return error.status, error.body["errorDetails"]
+    return 400, str(error)

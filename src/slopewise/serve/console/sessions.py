@@ -35,7 +35,9 @@ class Sessions:
         secret = request.cookies.get(self._cookie)
         if secret and (user := self._service.user_of_session(self._hash("session", secret))):
             return Session(user, self._hash("form", secret).hex())
-        return Session(API if self._settings.token else "console", "") if request.state.has_token else None
+        if not request.state.has_token:
+            return None
+        return Session(API if self._settings.token else "console", "")
 
     def begin(self, request: Request, response: Response, user: str, token: str) -> None:
         if not hmac.compare_digest(self._hash("token", token.strip()), self._hash("token", self._settings.token)):

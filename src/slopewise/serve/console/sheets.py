@@ -7,7 +7,6 @@ import shutil
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -66,14 +65,15 @@ class Review(NamedTuple):
     code: str = ""  # that the tick sends
 
     def digest(self) -> str:
-        """Of what the page shows, to tell whether storing would still do just that."""
+        """Return a hash of what the page shows, to tell whether storing would still do just that."""
         return hashlib.sha256(ascii([*self.account, self.code]).encode()).hexdigest()
 
 
 def keep(settings: Settings, name: str, file: IO[bytes]) -> str:
-    """Returns the upload's id."""
+    """Save an uploaded file in a scratch folder, and return the upload's id."""
     Path(settings.scratch).mkdir(0o700, exist_ok=True)  # the system clears old, empty folders away
-    (folder := Path(settings.scratch, "uploads", secrets.token_hex(16))).mkdir(parents=True)
+    folder = Path(settings.scratch, "uploads", secrets.token_hex(16))
+    folder.mkdir(parents=True)
     with (folder / re.sub(r"[^\w .-]|^\.|^$", "_", name[-60:])).open("wb") as copy:
         shutil.copyfileobj(file, copy)
     return folder.name
@@ -103,15 +103,19 @@ def review(settings: Settings, user: str, form: Form) -> Review:
     known = _known_columns(study)
     headings: list[str] = []
 
-    def told(message: object) -> str:
+    def without_folder(message: object) -> str:
         return str(message).replace(f"{path.parent}/", "")
 
     with warnings.catch_warnings(record=True) as caught:
         try:
             warnings.simplefilter("ignore")
-            with suppress(*[InputError] * bool(form["episode"])):  # reading the named columns gives a better cause
+            try:
                 headings = headings_in(path, **{name: form[name] or None for name in _LAYOUT})
-            form = form if form["episode"] else _guessed(study, settings, form, headings, known)
+            except InputError:
+                if not form["episode"]:  # else reading the named columns gives a better cause
+                    raise
+            if not form["episode"]:
+                form = _guessed(study, settings, form, headings, known)
             warnings.simplefilter("always")
             spelt = Form(tuple((key, known.get((key, header_key(value)), value)) for key, value in form.fields))
             read = _results if form["kind"] == RESULTS else partial(_products, settings.schedule)
@@ -121,9 +125,9 @@ def review(settings: Settings, user: str, form: Form) -> Review:
                 found = _with_unread(read(study, path, spelt, False), form, headings)._replace(is_stored=True)
                 discard(settings, form["upload"])
         except InputError as error:
-            return Review(form, headings, error=told(error))
-    said = [*(told(one.message) for one in caught), *found.warnings]
-    return found._replace(warnings=list(dict.fromkeys(said)))
+            return Review(form, headings, error=without_folder(error))
+    messages = [*(without_folder(one.message) for one in caught), *found.warnings]
+    return found._replace(warnings=list(dict.fromkeys(messages)))
 
 
 def _is_agreed(form: Form, found: Review) -> bool:
@@ -152,13 +156,16 @@ def _guessed(
     keyed = {header_key(heading): heading for heading in headings}
     fields = []
     for name, (_, usual) in COLUMNS[form["kind"]].items():
-        words = [header_key(study.arm_name)] * (name == "arm") + usual.split()
+        words = usual.split()
+        if name == "arm":
+            words.insert(0, header_key(study.arm_name))
         fields += [(name, keyed[word]) for word in words if word in keyed][:1]
     if form["kind"] == RESULTS and all(name != "period" for name, _ in fields):
         fields += [("period", heading) for heading in headings if _NAMES_A_DAY.search(heading)][:1]
     kinds = ("features", "metrics") if form["kind"] == RESULTS else ("features",)
     fields += [(kind, keyed[key]) for kind, key in known if key in keyed and kind in kinds]
-    fields += [("batch", settings.schedule.period(time.time()))] * (form["kind"] == PRODUCTS)
+    if form["kind"] == PRODUCTS:
+        fields.append(("batch", settings.schedule.period(time.time())))
     return Form((*(field for field in form.fields if field[1]), *fields))
 
 
@@ -174,22 +181,31 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     from slopewise.reading.assembly import placed_apart
     from slopewise.reading.logs import read_history
 
-    given = _columns(form, "episode", *["arm", "rate" if form["rate"] else "reward"] * (not form["wide"]))
+    needed = ["episode"]
+    if not form["wide"]:
+        needed += ["arm", "rate" if form["rate"] else "reward"]
+    given = _columns(form, *needed)
     given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent", "randomised") if form[name]}
     given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": study.has_labels}
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
-    said = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
+    options = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
     account = study.import_history(
-        history, batch=form["batch"] or None, confirm=None if dry_run else form["code"], dry_run=dry_run, **said
+        history, batch=form["batch"] or None, confirm=None if dry_run else form["code"], dry_run=dry_run, **options
     )
-    change = ("would gain", "would lose")[account < 0] if dry_run else ("gained", "lost")[account < 0]
+    if account < 0:
+        change = "would lose" if dry_run else "lost"
+    elif dry_run:
+        change = "would gain"
+    else:
+        change = "gained"
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
     if days := sorted({period.key for past in history.pasts for period in past.log if is_date(period.key)}):
         read += f", from {days[0]} to {days[-1]}" if len(days) > 1 else f", on {days[0]}"
         if is_ahead(days[-1]):
             warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
-    metrics = [f"Any new figures for {some(given['metrics'])} are taken too."] * bool(given["metrics"])
-    lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}.", *metrics]
+    lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}."]
+    if given["metrics"]:
+        lines.append(f"Any new figures for {some(given['metrics'])} are taken too.")
     lines += account.details()
     losses = first_lines([*account.losses, *account.revalued])
     notices = [notice for notice in account.notices if not account.code or account.code not in notice]
@@ -200,12 +216,16 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     from slopewise.reading.catalogue import Ladder, read_catalogue
     from slopewise.serve.console.safeguards import safeguard
 
-    given = _columns(form, "episode", *["low", "high"] * bool(form["low"] or form["high"]))
+    needed = ["episode"]
+    if form["low"] or form["high"]:
+        needed += ["low", "high"]
+    given = _columns(form, *needed)
     ends = [given.pop(name, None) for name in ("low", "high", "cost")]
     steps = {
         name: value for name in ("rungs", "step", "ending") if (value := form.number(name, f"`{name}`")) is not None
     }
-    given |= {"ladder": Ladder(*ends, **steps) if ends[0] else None, "coords": [form["coords"]] * bool(form["coords"])}  # type: ignore[arg-type]
+    given["ladder"] = Ladder(*ends, **steps) if ends[0] else None  # type: ignore[arg-type]
+    given["coords"] = [form["coords"]] if form["coords"] else []
     episode = given.pop("episode")
     trials = given.pop("trials", FEWEST_TRIALS)
     products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
@@ -216,9 +236,9 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
         settings["switchback"] = {"yes": True, "no": False}.get(form["switchback"])
     revisions = study.revisions(described)
     typed = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
-    guards = safeguard(study, schedule, described, **typed)
+    safeguards = safeguard(study, schedule, described, **typed)
     sizes = {name: products[name].trials for name in described}
-    splits = study.plan(sizes, describe=described, batch=form["batch"] or None, dry_run=dry_run, **guards)
+    splits = study.plan(sizes, describe=described, batch=form["batch"] or None, dry_run=dry_run, **safeguards)
     closed = len(products) - len(described)
     fresh = [revision.episode for revision in revisions if revision.is_new]
     changes = [
@@ -226,16 +246,16 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     ]
     unchanged = len(revisions) - len(fresh) - len(changes)
     fates = f"{len(fresh):,} new, {unchanged:,} already there, {len(changes):,} changed"
+    if closed:
+        fates += f", {closed:,} left out (closed)"
     planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
     lines = [
-        f"Of {counted(len(products), 'product')}: {fates}{f', {closed:,} left out (closed)' * bool(closed)}.",
+        f"Of {counted(len(products), 'product')}: {fates}.",
         f"The plan for {form['batch'] or 'now'} {'would share' if dry_run else 'shares'} out {planned}.",
-        *_new(fresh),
-        *changes[:MOST_CHANGES],
-        *[f"{len(changes) - MOST_CHANGES:,} more are changed."] * (len(changes) > MOST_CHANGES),
     ]
+    if fresh:
+        lines.append(f"New to the study: {some(fresh)}.")
+    lines += changes[:MOST_CHANGES]
+    if len(changes) > MOST_CHANGES:
+        lines.append(f"{len(changes) - MOST_CHANGES:,} more are changed.")
     return Review(form, [], lines)
-
-
-def _new(names: Sequence[object]) -> list[str]:
-    return [f"New to the study: {some(names)}."] * bool(names)
