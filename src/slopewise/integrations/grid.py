@@ -107,14 +107,18 @@ class OnGrid:
             raise InputError(f"the study {study.study_name!r} has the opposite direction to the sampler's earlier ones")
         for past in self._earlier:
             self._catch_up(past)
-        self._goal, self._earlier, episode = goal, [], self._catch_up(study)
-        if (bandit := episode.bandit) is None:
+        self._goal = goal
+        self._earlier = []
+        episode = self._catch_up(study)
+        bandit = episode.bandit
+        if bandit is None:
             arms = revised(self._arms, goal=goal)
             episodes = list(self._episodes.values())
             others = [other.counts for other in episodes if other is not episode and other.counts[0].any()]
             history = from_counts(arms, np.stack(others, axis=1)) if others else None
             seed = None if self._seed is None else self._seed + episodes.index(episode)
-            episode.attach(bandit := Bandit(arms, history=history, seed=seed))
+            bandit = Bandit(arms, history=history, seed=seed)
+            episode.attach(bandit)
             self._live.append(episode)
             if len(self._live) > KEPT_BANDITS:
                 self._live.pop(0).bandit = None

@@ -15,10 +15,18 @@ __all__ = ["ScenarioEnv"]
 
 
 class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
-    """Each `reset` draws a new episode of the scenario, which is cut off after `horizon` steps.
+    """A Gymnasium environment in which each `reset` draws a new episode of a synthetic scenario.
 
     An action is one of `arms`, which are named 0, 1, 2, …, and the observation is always 0. The reward is
     payoff × outcome; `info` has the "outcome" alone, and the step's expected "regret".
+
+    Args:
+        scenario: "radio", "prices", "hills", "steep", "gentle" or "spike".
+        horizon: the number of steps after which an episode is truncated.
+        render_mode: must be None, since nothing is rendered.
+
+    Raises:
+        InputError: if the scenario is unknown, `horizon` is not a whole number from 1 up, or a `render_mode` is given.
     """
 
     def __init__(self, scenario: str = "radio", horizon: int = 2000, render_mode: None = None) -> None:
@@ -34,12 +42,35 @@ class ScenarioEnv(gymnasium.Env[np.int64, np.int64]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.int64, dict[str, Any]]:
+        """Start a new episode, with newly drawn means.
+
+        Args:
+            seed: the seed for the means and the outcomes. If None, the current generator goes on.
+            options: ignored.
+
+        Returns:
+            The observation, which is 0, and an empty `info`.
+        """
         super().reset(seed=seed)
         means = self._draw(1, self.np_random)[1][0]
-        self._means, self._best, self._steps = means.tolist(), float((means * self.arms.payoff).max()), 0
+        self._means = means.tolist()
+        self._best = float((means * self.arms.payoff).max())
+        self._steps = 0
         return np.int64(0), {}
 
     def step(self, action: np.int64) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
+        """Play one trial of an arm.
+
+        Args:
+            action: the arm's position, from 0 to `len(arms) - 1`.
+
+        Returns:
+            The observation, which is 0; the reward, payoff × outcome; `terminated`, which is False; `truncated`,
+            which is True from step `horizon` on; and `info`, with the "outcome" (0 or 1) and the expected "regret".
+
+        Raises:
+            InputError: if `reset` has not been called, or the action is not an arm.
+        """
         if not self._means:
             raise InputError("call reset() before step()")
         arm = checks.whole(np.asarray(action).item(), "the action", 0, len(self.arms) - 1)

@@ -21,12 +21,20 @@ __all__ = ["RiverPolicy"]
 class RiverPolicy(RiverBase):
     """A Bandit behind river's `pull` and `update`.
 
-    Args:
-        arms: named by river's arm ids. If None, ids become arms of `family` as they come.
-        policy, transfer, history, seed: as for a Bandit.
-
     `update` takes what the arm paid, payoff × outcome. river's `evaluate` clones a policy for each of its
     episodes, so there nothing carries over but `history`; in your own loop, call `next_episode`.
+
+    Args:
+        arms: the arms, named by river's arm ids. If None, ids become arms of `family` as they come.
+        family: the distribution of outcomes if `arms` is None: "bernoulli", "gaussian", "poisson" or "exponential".
+        policy: the rule that chooses arms, as a name or a Policy.
+        transfer: the method of learning from past episodes, as a name or an object.
+        history: past episodes to learn from.
+        seed: a whole number from 0 up, for repeatable choices.
+
+    Raises:
+        InputError: if `family` is neither the default nor that of `arms`, or a Bandit refuses the other arguments.
+            Without `arms`, those are checked at the first `pull`.
     """
 
     def __init__(
@@ -64,8 +72,11 @@ class RiverPolicy(RiverBase):
         return self._including(self._bandit, arm_ids).choose(arm_ids)
 
     def _including(self, bandit: Bandit, arm_ids: Sequence[Any]) -> Bandit:
-        """Unless arms were stated, a new id is a new arm."""
-        if self.arms is not None or not (new := [arm for arm in arm_ids if arm not in bandit.arms.names]):
+        """Return a bandit that has these ids. Unless arms were stated, a new id is a new arm."""
+        if self.arms is not None:
+            return bandit
+        new = [arm for arm in arm_ids if arm not in bandit.arms.names]
+        if not new:
             return bandit
         arms = Arms(None, names=[*bandit.arms.names, *new], family=self.family)
         bandit.next_episode()
@@ -77,6 +88,15 @@ class RiverPolicy(RiverBase):
         return self._bandit
 
     def update(self, arm_id: Any, reward: float) -> None:
+        """Record the reward of one trial.
+
+        Args:
+            arm_id: the arm that was pulled. Unless `arms` were stated, a new id is a new arm.
+            reward: what the arm paid, payoff × outcome. For an arm whose payoff is 0, the outcome itself.
+
+        Raises:
+            InputError: if the id is not among the stated arms, or the outcome is impossible in their family.
+        """
         if self._bandit is None:
             checked_outcome(Arms(None, names=[arm_id], family=self.family), reward, 1, None)
             self._early.append((arm_id, reward))
@@ -87,6 +107,7 @@ class RiverPolicy(RiverBase):
         super().update(arm_id, reward)  # type: ignore[no-untyped-call, unused-ignore]
 
     def next_episode(self) -> None:
+        """End this episode and start another that learns from it. river's own statistics are reset."""
         if self._bandit is not None:
             self._bandit.next_episode()
         super().__init__()

@@ -31,8 +31,8 @@ from slopewise.search.proposing import proposal, starts_of
 from slopewise.search.surface import Spots, Surface, spots_of
 
 NOISE_CHECKS = range(32, 2**63, 32)  # the trials that repeat the best so far, until one repeat has completed
-BRANCH_TURN = 3  # one trial in so many may go to a neglected branch...
-BRANCH_TRIALS = 4  # ...until it has had this many for each of its own parameters, and this many more
+BRANCH_TURN = 3  # one trial in so many may go to a neglected branch
+BRANCH_TRIALS = 4  # a branch is neglected until it has had this many for each of its own parameters, and this many more
 
 
 class Seen:
@@ -70,7 +70,8 @@ class Seen:
             for name, distribution in trial.distributions.items():
                 if not distribution.single() and len(self.asked) < MOST_AXES:
                     self.asked.setdefault(name, distribution)
-            self._open_from += trial.number == self._open_from and trial.state.is_finished()
+            if trial.number == self._open_from and trial.state.is_finished():
+                self._open_from += 1
 
 
 class Searching:
@@ -105,7 +106,8 @@ class Searching:
         ):
             own = self._catch_up(study)
             own.asked[name] = distribution
-            own.dealt[key] = point, _ = self._propose(own, trial, name)
+            point, expected = self._propose(own, trial, name)
+            own.dealt[key] = point, expected
         return point[name]
 
     def finish(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
@@ -173,7 +175,7 @@ class Searching:
         return own
 
     def _believe(self, own: Seen) -> tuple[Parameters, Guide | None, Surface, Floats]:
-        """With the coordinates of its finished trials."""
+        """Return the study's parameters, guide and posterior, and the coordinates of its finished trials."""
         others = [other for other in self._studies.values() if other is not own and other.trials][-MOST_EPISODES:]
         distributions = own.asked
         if len(own.finished()) == 0:  # it is likely to ask for what earlier studies did
@@ -209,7 +211,7 @@ class Searching:
     def _propose(
         self, own: Seen, trial: FrozenTrial, name: str
     ) -> tuple[dict[str, Any], Mapping[str, BaseDistribution]]:
-        """A point that has what the trial has been given already, and a value for `name`."""
+        """Return a point that has what the trial has been given already, and a value for `name`."""
         with one_thread():
             parameters, guide, surface, coords = self._believe(own)
             geometry = geometry_of(parameters.space)
@@ -224,7 +226,8 @@ class Searching:
                 spots_of(geometry, guide, parameters.points(waiting)) if len(waiting) else surface.tried.at(slice(0))
             )
             (fixed,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
-            fixed[place := list(parameters.distributions).index(name)] = math.nan
+            place = list(parameters.distributions).index(name)
+            fixed[place] = math.nan
             fixed = np.where(np.isnan(fixed), self._forced(own, trial, parameters, np.vstack([coords, waiting])), fixed)
 
             def as_asked(candidates: Floats) -> Floats:

@@ -109,10 +109,10 @@ class Assembly:
                 return False
         return len(self.pair_arms) >= 2 * len(self.cells.arms)
 
-    def counts(self, table: pl.DataFrame, by_slot: bool, spread: bool) -> Floats:
-        """`(3, pairs)`, or for each slot's arms in turn."""
+    def counts(self, table: pl.DataFrame, by_slot: bool, has_scatter: bool) -> Floats:
+        """Return COUNTS of shape `(3, pairs)`, or if `by_slot` with a column for each slot's arms in turn."""
         places, size = (self.positions, self.slot_starts[-1]) if by_slot else (self.pairs, len(self.pair_arms))
-        sums = summed(table.with_columns(pl.Series(CELL, places)), [CELL], spread)
+        sums = summed(table.with_columns(pl.Series(CELL, places)), [CELL], has_scatter)
         counts = np.zeros((3, size))
         counts[:, sums[CELL]] = sums.select(COUNTS).to_numpy().T
         counts[2] = np.where(counts[0] > 0, np.maximum(counts[2], 0), counts[2] * (counts[1] != 0))

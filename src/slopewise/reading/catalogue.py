@@ -72,7 +72,8 @@ def read_catalogue(
     **layout: Any,
 ) -> dict[AnyName, Product]:
     """A row is an episode, or one of its arms. In a wide sheet every other column is an arm's payoff."""
-    if ((wide := layout.get("wide")) and (arm or payoff)) or (payoff and not arm):
+    wide = layout.get("wide")
+    if (wide and (arm or payoff)) or (payoff and not arm):
         raise InputError("payoffs need either an `arm` and a `payoff` column, or a `wide` sheet")
     if (coords and not arm) or (ladder and (arm or wide)):
         raise InputError("`coords` need an `arm` column, and a range from `low` to `high` takes the place of one")
@@ -80,9 +81,13 @@ def read_catalogue(
     figures = [*coords, *filter(None, ladder[:3] if ladder else ())]
     wanted = list(dict.fromkeys([*episode, *counts, *features, *figures, *filter(None, [arm, payoff, control])]))
     table = open_table(source, Layout(wanted, **layout))
-    (arm, payoff) = (ARM, CELL) if wide else (arm, payoff)
-    numbers = NumberReader(table, decimal, [*wanted, *[ARM, CELL] * bool(wide)], counts)
-    gaps = Gaps(numbers, None, None, ())
+    numeric = wanted
+    if wide:
+        arm = ARM
+        payoff = CELL
+        numeric = [*wanted, ARM, CELL]
+    numbers = NumberReader(table, decimal, numeric, counts)
+    gaps = Gaps(numbers, arms=[name for name in (arm, control) if name])
     if not (batches := list(table.batches())):
         raise InputError(f"{table.label} has no rows under its header")
     cells = pl.concat(batches).with_columns(pl.lit(1).alias(WEIGHT))
@@ -90,7 +95,6 @@ def read_catalogue(
         empty = gaps.among(cells[CELL])
         table.refuse(cells, cells.select(pl.lit(empty).all().over(episode)).to_series(), episode[0], "{} has no payoff")
         cells = cells.filter(~empty)
-    gaps.arms = [name for name in (arm, control) if name]
     cells = gaps.kept(cells, [*episode, *counts, *figures, *filter(None, [arm, payoff])], names=True)
     read = Labels(cells, numbers, {}, None)
     names, owners = read.names(episode, read.episodes, len(episode) > 1)
@@ -116,8 +120,10 @@ def read_catalogue(
         )
         axes = [read.each(pairs, c, numbers.read(cells, c), lambda i: whose(names[i // len(arms)])) for c in coords]
         for pair in np.unique(pairs).tolist():
-            points[pair // len(arms)] |= {arms[pair % len(arms)]: tuple(axis[pair] for axis in axes)} if axes else {}
-            offers[pair // len(arms)][arms[pair % len(arms)]] = paid.get(pair)
+            owner, position = divmod(pair, len(arms))
+            if axes:
+                points[owner][arms[position]] = tuple(axis[pair] for axis in axes)
+            offers[owner][arms[position]] = paid.get(pair)
     controls: dict[int, AnyName] = {}
     problems: dict[int, str] = {}
     spans: dict[int, tuple[float, float, float]] = {}
@@ -143,7 +149,13 @@ def read_catalogue(
     for m, name in enumerate(names):
         own_features = {column: values[m] for column, values in columns.items()}
         product = Product(
-            int(sizes[m]), offers[m], own_features, controls.get(m), points[m], spans.get(m), problems.get(m, "")
+            trials=int(sizes[m]),
+            arms=offers[m],
+            features=own_features,
+            control=controls.get(m),
+            points=points[m],
+            span=spans.get(m),
+            problem=problems.get(m, ""),
         )
         for usual in numbers_in(str(controls.get(m)))[:1] if ladder else ():
             product = product.with_price(usual)

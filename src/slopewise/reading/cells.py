@@ -29,19 +29,17 @@ def summed_cells(
     cumulative: bool | None,
     add_up: bool,
 ) -> pl.DataFrame:
-    """COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing.
+    """Return COUNTS for each distinct row of these columns, in order of appearance. Only features may be missing.
 
     `cumulative` rows stay apart. If that is None, rows that plainly are so are refused.
     """
     table = numbers.table
-    keys = list(dict.fromkeys([*episodes, *arms, *others, *features, *[LINE] * bool(cumulative)]))
+    keys = list(dict.fromkeys([*episodes, *arms, *others, *features]))
+    if cumulative:
+        keys.append(LINE)
     pieces = list[pl.DataFrame]()
-    spread = outcomes.family != "bernoulli"
+    has_scatter = outcomes.family != "bernoulli"
     answers = not outcomes.trials and outcomes.family == "bernoulli"
-    gaps.arms = arms
-    gaps.required = dict.fromkeys([*episodes, *arms], True) | dict.fromkeys(
-        outcomes.columns * (not outcomes.is_rate and not gaps.fails), False
-    )
     for batch in table.batches():
         batch = batch.with_columns(*(days_of(batch[c]) for c in keys if time_unit(table, c)), pl.lit(1).alias(WEIGHT))
         batch = batch.with_columns(pl.col(ROW).alias(LINE))
@@ -60,27 +58,41 @@ def summed_cells(
             )
         if cumulative is None and outcomes.counts and not pieces:
             refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
-        pieces.append(summed(rows, keys, spread))
+        pieces.append(summed(rows, keys, has_scatter))
         if len(pieces) == 1 or sum(map(len, pieces)) > 2 * len(pieces[0]) + 500_000:
-            pieces = [_as_one(pieces, keys, spread)]
+            pieces = [_as_one(pieces, keys, has_scatter)]
             widest = pieces[0].group_by(episodes).agg(pl.struct(arms).n_unique().alias(LINE))[LINE]
-            check_size(table.label, [*episodes, *arms], len(widest), max(widest, default=0), len(pieces[0]), SPELLINGS)
-    cells = _as_one(pieces, keys, spread).sort(ROW, maintain_order=True) if pieces else pl.DataFrame()
-    if not len(cells) or not len(cells := gaps.kept(cells, [*episodes, *arms, *others], names=True)):
-        raise InputError(f"{table.label} has no rows under its header{', but for skipped ones' * bool(pieces)}")
+            check_size(
+                table.label,
+                [*episodes, *arms],
+                episodes=len(widest),
+                arms=max(widest, default=0),
+                cells=len(pieces[0]),
+                slack=SPELLINGS,
+            )
+    if not pieces:
+        raise InputError(f"{table.label} has no rows under its header")
+    cells = _as_one(pieces, keys, has_scatter).sort(ROW, maintain_order=True)
+    if len(cells):
+        cells = gaps.kept(cells, [*episodes, *arms, *others], names=True)
+    if not len(cells):
+        raise InputError(f"{table.label} has no rows under its header, but for skipped ones")
     outcomes.finish(table)
     gaps.finish()
     return cells
 
 
-def _as_one(pieces: list[pl.DataFrame], keys: list[str], spread: bool) -> pl.DataFrame:
+def _as_one(pieces: list[pl.DataFrame], keys: list[str], has_scatter: bool) -> pl.DataFrame:
     """Sum pieces that have each been summed."""
-    return pieces[0] if len(pieces) == 1 else summed(pl.concat(pieces), keys, spread)
+    return pieces[0] if len(pieces) == 1 else summed(pl.concat(pieces), keys, has_scatter)
 
 
-def summed(rows: pl.DataFrame, keys: list[str], spread: bool) -> pl.DataFrame:
-    """Squares are taken about each group's mean, so that a large offset costs no digits."""
-    if spread:
+def summed(rows: pl.DataFrame, keys: list[str], has_scatter: bool) -> pl.DataFrame:
+    """Return the rows summed by `keys`.
+
+    With `has_scatter`, squares are taken about each group's mean, so that a large offset costs no digits.
+    """
+    if has_scatter:
         trials = pl.col(TRIALS)
         total = pl.col(TOTAL)
         mean = (total.sum() / trials.sum()).over(keys).replace([-float("inf"), float("inf")], 0).fill_nan(0)

@@ -49,9 +49,8 @@ def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bo
     readings = [pl.Series([_date(text, order) for text in trimmed(rows[column])], dtype=pl.Date) for order in orders]
     days = min(readings, key=pl.Series.null_count)
     other = max(readings[::-1], key=pl.Series.null_count)
-    table.refuse(
-        rows, days.is_null() & other.is_null(), column, "{} is not a date" + " in that order" * (len(orders) == 1)
-    )
+    problem = "{} is not a date" if dayfirst is None else "{} is not a date in that order"
+    table.refuse(rows, days.is_null() & other.is_null(), column, problem)
     table.refuse(rows, days.is_null(), column, "{} has day and month in another order than other rows")
     short = trimmed(rows[column]).str.extract(r"^(\d\d-\d\d-\d\d)$").str.to_date("%y-%m-%d", strict=False)
     if dayfirst is None and not short.has_nulls():
@@ -81,7 +80,9 @@ def _date(text: str, dayfirst: bool) -> datetime.date | None:
         month = second
     try:
         number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
-        century = (2000 if int(year) < 69 else 1900) if len(year) == 2 else 0
+        century = 0
+        if len(year) == 2:
+            century = 2000 if int(year) < 69 else 1900
         return datetime.date(century + int(year), number, int(day)) if len(year) in (2, 4) else None
     except ValueError:
         return None

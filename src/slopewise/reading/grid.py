@@ -34,11 +34,13 @@ class Grid:
         self._labelled = always_labelled(first)
         self._has_numbers = bool(first) and not _is_wordy(first[0])
         self._values = {pair for row in first for pair in enumerate(row) if pair[1].strip()}
-        self.left_out, self._above = Counter[str](), self._other_tables(top[: max(self.skipped - 1, 0)])
+        self.left_out = Counter[str]()
+        self._above = self._other_tables(top[: max(self.skipped - 1, 0)])
         self.restart()
 
     def restart(self) -> None:
-        self.is_outside, self._after_gap = False, False  # within another table; just under a blank row
+        self.is_outside = False  # within another table
+        self._after_gap = False  # just under a blank row
         self.left_out["another table"] = self._above
 
     def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:

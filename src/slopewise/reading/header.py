@@ -12,7 +12,8 @@ from slopewise.model import checks
 from slopewise.model.errors import InputError, unknown
 from slopewise.reading.dates import unit_of
 
-TITLE_ROWS, DEEPEST_HEADER = 100, 20_000  # how far down a header is looked for: at first, and then past other tables
+TITLE_ROWS = 100  # how far down a header is looked for at first
+DEEPEST_HEADER = 20_000  # how far down it is then looked for, past other tables
 
 
 T = TypeVar("T")

@@ -49,9 +49,9 @@ class Labels:
 
     def names(self, columns: Sequence[str], read: Callable[..., list[AnyName]], tupled: bool) -> tuple[list[Any], Ints]:
         """The distinct names in order of appearance, and each cell's position among them."""
-        keys = list(
-            dict.fromkeys([*columns, *[PART] * (PART in self.cells.columns)])
-        )  # files may differ in decimal mark
+        keys = list(dict.fromkeys(columns))
+        if PART in self.cells.columns and PART not in keys:  # files may differ in decimal mark
+            keys.append(PART)
         rows = self.cells.unique(keys, keep="first", maintain_order=True)
         spelt = list(zip(*(read(rows, c) for c in columns), strict=True)) if tupled else read(rows, columns[0])
         places = {name: place for place, name in enumerate(dict.fromkeys(spelt))}

@@ -4,10 +4,11 @@ import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -81,12 +82,13 @@ def read_history(
     sheet: str | None = None,
     **arm_options: Any,
 ) -> History:
-    """Read delimited text, JSON, a workbook, Parquet, a pandas or Polars frame, or a list of these.
+    """Return the History in delimited text, JSON, a workbook, Parquet, a pandas or Polars frame, or a list of these.
 
     It also reads an Optuna study, its `trials_dataframe()` or scikit-learn's `cv_results_` with no columns named: one,
     a list of studies, or a mapping from the tasks' names.
 
     Args:
+        source: a file's path, a frame, a tuner's results, or a list of these.
         episode, arm: a column, or a list of them for names that are tuples. Without one, the name of each
             file is taken, or with `sheet="*"` that of each sheet.
         reward: the sum of rewards over the row's trials.
@@ -112,200 +114,476 @@ def read_history(
             `missing_values` lists its spellings.
         header: False if there is none; columns then go by number, from 1.
         wide: every column that is not named is an arm. Its cells are sums, or with `rate=True` rates.
-        dayfirst, decimal, separator, encoding, sheet: settle what cannot be told from the file.
+        dayfirst: whether 03/04 is the third of April, where the file's dates do not settle it.
+        decimal, separator, encoding: the decimal mark, the delimiter and the text encoding. By default they are
+            inferred from the file.
+        sheet: the name of the workbook's sheet to read, or "*" for every sheet.
         arm_options: without a `space`, passed to `Arms`: scale, bounds, trend, family, goal, variance.
 
-    Raises InputError, naming the row and column, for any cell that cannot be read.
+    Returns:
+        A History with each episode's arms and their summed outcomes, also by period if `period` is given.
+
+    Raises:
+        InputError: if an option is unknown or conflicts with another, a column is not found, or a cell cannot be
+            read. For a cell, the message names the row and column.
     """
-    known = [
-        name
-        for name in inspect.signature(Arms).parameters
-        if name not in ("coords", "payoff", "names", "space", "reference")
-    ]
-    for option in arm_options.keys() - known:
-        raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
-    if tasks := runs_in(source):
+    # `runs_in` and `summed_cells` give warnings whose stack levels assume that they are called from here.
+    _refuse_unknown_options(arm_options)
+    if tasks := runs_in(source):  # a tuner's results, whose columns are known
         source = tasks
         arm_options = usual_options(tasks, space, arm_options, reward or rate)
-        arm = tasks[0].settings if arm is None else arm
-        reward = tasks[0].reward if reward is None and rate is None else reward
-        missing = "failed" if missing == "error" else missing
-    if wide and any(
-        given is not None for given in (arm, reward, payoff, squares, coords, None if rate in (0, 1) else rate)
-    ):
-        raise InputError("a `wide` table takes no column for arm, reward, rate, payoff, squares or coords")
-    if not wide and (reward is None) == (rate is None or rate is False):
-        raise InputError("name the `arm` column, and one of outcomes: `reward` for sums, or `rate` for averages")
+        if arm is None:
+            arm = tasks[0].settings
+        if reward is None and rate is None:
+            reward = tasks[0].reward
+        if missing == "error":
+            missing = "failed"
+
+    # Check the options, and settle what each column is for.
+    _check_outcome_options(wide, reward, rate, others=(arm, payoff, squares, coords))
     if space is not None and (arm_options or not isinstance(space, Space)):
         raise InputError("`space` must be a Space, and has the scale, bounds, trend, family, goal and variance itself")
     if checks.one_of(cumulative, "cumulative", (None, True, False)) and trials is None:
         raise InputError("`cumulative` counts need their `trials`")
-    family = (
-        checks.one_of(arm_options.get("family", "bernoulli"), "family", FAMILIES) if space is None else space.family
+    family, variance = _family_and_variance(space, arm_options)
+    columns = _resolve_columns(
+        episode=episode,
+        arm=arm,
+        reward=reward,
+        rate=rate,
+        trials=trials,
+        squares=squares,
+        payoff=payoff,
+        period=period,
+        coords=coords,
+        features=features,
+        space=space,
+        header=header,
+        wide=wide,
     )
-    fixed = checks.whole(trials, "trials", 1) if header and isinstance(trials, int | np.integer) else 0
-    single = {"reward": reward, "rate": None if wide or rate is False else rate, "trials": None if fixed else trials}
-    single |= {"squares": squares, "payoff": payoff, "period": period}
-    one = {what: columns_of(given, what, header, 1)[0] for what, given in single.items() if given is not None}
-    episodes = columns_of(episode, "episode", header)
-    arms = columns_of(arm, "arm", header) or [ARM if wide else SOURCE]
-    episodes = episodes or [FILE if arms == [SOURCE] else SOURCE]
-    axes = columns_of(coords, "coords", header)
-    described = columns_of(features or None, "features", header)
-    on_axes = {}
-    if space and space.axes:
-        on_axes = dict(zip(axes or arms, paired_axes(space, axes or arms, header), strict=True))
-        if not axes:  # so that names are points of the space
-            order = list(space.axes)
-            arms = sorted(arms, key=lambda column: order.index(on_axes[column]))
-            on_axes = {column: on_axes[column] for column in arms}
-    is_exact = (arm_options.get("variance") if space is None else space.variance) == 0
-    implies_search = space is None and is_exact and not (axes or labels or wide or arms == [SOURCE])
+    is_exact = variance == 0
+    implies_search = space is None and is_exact and not (columns.coords or labels or wide or columns.arms == [SOURCE])
     outcomes = OutcomeColumns(
-        one.get("reward") or one.get("rate") or CELL,
-        None if rate is None else bool(rate),
-        one.get("trials", fixed),
-        one.get("squares"),
-        None if success is None else texts_of(success),
-        checks.one_of(percent, "percent", (None, True, False)),
-        family,
-        (arm_options.get("variance") if space is None else space.variance) is not None,
-        period is not None,
-        columns_of(metrics or None, "metrics", header),
+        column=columns.outcome,
+        is_rate=None if rate is None else bool(rate),
+        trials=columns.trials,
+        squares=columns.squares,
+        success=None if success is None else texts_of(success),
+        percent=checks.one_of(percent, "percent", (None, True, False)),
+        family=family,
+        variance_stated=variance is not None,
+        by_period=period is not None,
+        metrics=columns_of(metrics or None, "metrics", header),
     )
     if outcomes.metrics and (wide or cumulative):
         raise InputError("`metrics` need a row for each arm, with that row's own counts: not `wide`, nor `cumulative`")
     checked_metrics(dict.fromkeys(outcomes.metrics, 0))
-    days = [one[what] for what in ("period",) if what in one]
-    traits = [*axes, *filter(None, [one.get("payoff")])]
-    wanted = dict.fromkeys([*episodes, *arms, *traits, *days, *described, *outcomes.columns])
-    named = [c for c in wanted if c not in (SOURCE, FILE, ARM, CELL)]
-    renamed = renaming(rename)
-    table = open_table(
-        source,
-        Layout(
-            named,
-            [STATE] if missing == "failed" and header else [],
-            header,
-            wide,
-            separator,
-            encoding,
-            sheet,
-            totals,
-            renamed,
-        ),
-    )
-    _check_sources(table, episodes, arms)
-    numeric = [*([] if labels else arms), *traits, *described, *outcomes.columns]
-    numbers = NumberReader(table, decimal, numeric, outcomes.counts, outcomes.sums)
-    meant = [text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))]
-    gaps = Gaps(numbers, str(missing), missing_values, meant)
-    gaps.has_none = implies_search
-    if is_exact:
-        gaps.hint = "; if such trials failed, set `missing` to 'failed', and to leave them out, to 'skip'"
-    if space and gaps.fails:
-        gaps.unused = {column: stand_in_for(space.axes[name]) for column, name in on_axes.items()}
-    elif implies_search and gaps.fails:
-        gaps.unused = dict.fromkeys(arms, "None")
-    others = [*days, *traits, *[PART] * (len(table.parts) > 1)]
-    cells = summed_cells(numbers, gaps, outcomes, episodes, arms, others, described, cumulative, add_up)
 
+    # Read the table, and sum its rows.
+    renamed = renaming(rename)
+    layout = Layout(
+        wanted=columns.in_header(outcomes),
+        optional=[STATE] if missing == "failed" and header else [],
+        header=header,
+        wide=wide,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        totals=totals,
+        meant=renamed,
+    )
+    table = open_table(source, layout)
+    _check_sources(table, columns.episodes, columns.arms)
+    numbers = NumberReader(table, decimal, columns.numeric(outcomes, labels), outcomes.counts, outcomes.sums)
+    gaps = Gaps(
+        numbers,
+        missing=str(missing),
+        spellings=missing_values,
+        meant=[text.strip().lower() for text in (*renamed, *(outcomes.success or ()), *category_names(space))],
+        arms=columns.arms,
+        required=_required_columns(columns, outcomes, missing),
+        stand_ins=_stand_ins(columns, space, implies_search, missing),
+        none_is_value=implies_search,
+        is_exact=is_exact,
+    )
+    cells = summed_cells(
+        numbers,
+        gaps,
+        outcomes,
+        episodes=columns.episodes,
+        arms=columns.arms,
+        others=columns.other_keys(table),
+        features=columns.features,
+        cumulative=cumulative,
+        add_up=add_up,
+    )
+
+    # Name the episodes, arms and periods.
     read = Labels(cells, numbers, renamed, dayfirst)
-    names, owners = read.names(episodes, read.episodes, isinstance(episode, list | tuple))
-    if len(episodes) == 1 and time_unit(table, episodes[0]):
-        names, owners = _in_order(names, owners)
-    reader: Callable[..., list[Any]] = read.words if labels else read.arms
-    if space and on_axes and not axes:
-        reader = partial(axis_values, read, space, on_axes)
+    names, owners = _episode_names(read, columns.episodes, tupled=isinstance(episode, list | tuple))
+    arms_are_tuples = isinstance(arm, list | tuple) and not (tasks and len(columns.arms) == 1)
+    arm_names, places = _arm_names(
+        read, columns, space, labels=labels, implies_search=implies_search, tupled=arms_are_tuples
+    )
+    on_axes = columns.on_axes
+    if implies_search:
+        space = searched_space(columns.arms, arm_names, arm_options)
+        on_axes = dict(zip(columns.arms, space.axes, strict=True))
+        arm_options = {}
+    whole = _assemble(read, columns, episodes=(names, owners), arms=(arm_names, places))
+
+    # Make sure that no trial is counted twice.
+    if columns.periods and outcomes.trials and len(table.parts) > 1 and not add_up:
+        _refuse_overlap(read, whole, columns.periods)
+    cells = _without_running_totals(table, whole, outcomes, columns.periods, cumulative)
+
+    # Build the History.
+    arms = _build_arms(read, whole, columns, space=space, on_axes=on_axes, arm_options=arm_options)
+    pasts, has_late = _build_pasts(read, whole, cells, arms, columns=columns, outcomes=outcomes, gaps=gaps)
+    state_randomised(pasts, randomised)
+    if split is not None:
+        _state_split(table, whole, pasts, split)
+    history = history_of(arms.by_episode[0].space, names, pasts, arms.listed if arms.is_shared else None)
+    left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
+    history.rows = _row_counts(table, whole, columns.periods, left_out, bool(cumulative))
+    history.has_late = has_late
+    if arms.listed is not None:
+        history.arms = arms.listed
+    _warn_of_left_out(table.label, unfinished=gaps.unfinished, in_other_tables=left_out["another table"])
+    return history
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The table's columns, by what each is for. SOURCE, FILE, ARM and CELL stand for what no header names."""
+
+    episodes: list[str]
+    arms: list[str]
+    coords: list[str]
+    features: list[str]
+    periods: list[str]  # one column, or none
+    payoff: str | None
+    outcome: str  # of rewards or rates
+    trials: str | int  # a column, or the same number in every row; 0 if none was given
+    squares: str | None
+    on_axes: dict[str, str]  # the axis of the stated space that each of `coords`, or else of `arms`, is for
+
+    @property
+    def arm_attributes(self) -> list[str]:
+        """The columns of an arm's coordinates and payoff."""
+        return [*self.coords, self.payoff] if self.payoff else self.coords
+
+    def in_header(self, outcomes: OutcomeColumns) -> list[str]:
+        """Return the columns that the source itself must have."""
+        used = [*self.episodes, *self.arms, *self.arm_attributes, *self.periods, *self.features, *outcomes.columns]
+        return [column for column in dict.fromkeys(used) if column not in (SOURCE, FILE, ARM, CELL)]
+
+    def numeric(self, outcomes: OutcomeColumns, arms_are_labels: bool) -> list[str]:
+        """Return the columns that may hold numbers."""
+        arms = [] if arms_are_labels else self.arms
+        return [*arms, *self.arm_attributes, *self.features, *outcomes.columns]
+
+    def other_keys(self, table: Table) -> list[str]:
+        """Return the columns, besides those of episodes, arms and features, that keep rows from being summed."""
+        keys = [*self.periods, *self.arm_attributes]
+        if len(table.parts) > 1:
+            keys.append(PART)
+        return keys
+
+
+class _BuiltArms(NamedTuple):
+    """The episodes' arms, and the payoffs that those do not hold."""
+
+    by_episode: list[Arms]
+    listed: Arms | None  # every arm in one list, if that can be made
+    is_shared: bool  # whether the episodes share `listed`
+    period_payoffs: Floats | None  # of each slot's arms; None without a column of payoffs
+    own_payoffs: Floats | None  # each pair's latest; None unless episodes disagree about an arm's payoff
+
+
+def _refuse_unknown_options(arm_options: Mapping[str, Any]) -> None:
+    from_table = ("coords", "payoff", "names", "space", "reference")
+    known = [name for name in inspect.signature(Arms).parameters if name not in from_table]
+    for option in arm_options.keys() - known:
+        raise unknown("option", option, [*known, *list(inspect.signature(read_history).parameters)[1:-1]])
+
+
+def _check_outcome_options(wide: bool, reward: object, rate: object, others: Sequence[object]) -> None:
+    """Require one column of outcomes, or none in a `wide` table, which takes none of the `others` either."""
+    if wide:
+        rate_column = None if rate in (False, True) else rate
+        if any(given is not None for given in (reward, rate_column, *others)):
+            raise InputError("a `wide` table takes no column for arm, reward, rate, payoff, squares or coords")
+    elif (reward is None) == (rate is None or rate is False):
+        raise InputError("name the `arm` column, and one of outcomes: `reward` for sums, or `rate` for averages")
+
+
+def _family_and_variance(space: Space | None, arm_options: Mapping[str, Any]) -> tuple[str, float | None]:
+    """Return the rewards' family, and their variance if that is stated."""
+    if space is not None:
+        return space.family, space.variance
+    return checks.one_of(arm_options.get("family", "bernoulli"), "family", FAMILIES), arm_options.get("variance")
+
+
+def _resolve_columns(
+    *,
+    episode: object,
+    arm: object,
+    reward: object,
+    rate: object,
+    trials: object,
+    squares: object,
+    payoff: object,
+    period: object,
+    coords: object,
+    features: object,
+    space: Space | None,
+    header: bool,
+    wide: bool,
+) -> _Columns:
+    """Return the columns that these options of `read_history` name, with defaults for those that are not given."""
+    fixed_trials = 0
+    if header and isinstance(trials, int | np.integer):  # without a header, a number names a column
+        fixed_trials = checks.whole(trials, "trials", 1)
+    single_options = {
+        "reward": reward,
+        "rate": None if wide or rate is False else rate,
+        "trials": None if fixed_trials else trials,
+        "squares": squares,
+        "payoff": payoff,
+        "period": period,
+    }
+    single = {
+        option: columns_of(given, option, header, 1)[0] for option, given in single_options.items() if given is not None
+    }
+    episodes = columns_of(episode, "episode", header)
+    arms = columns_of(arm, "arm", header)
+    if not arms:
+        arms = [ARM if wide else SOURCE]
+    if not episodes:
+        episodes = [FILE if arms == [SOURCE] else SOURCE]
+    coord_columns = columns_of(coords, "coords", header)
+    feature_columns = columns_of(features or None, "features", header)
+    on_axes = {}
+    if space and space.axes:
+        placing = coord_columns or arms
+        on_axes = dict(zip(placing, paired_axes(space, placing, header), strict=True))
+        if not coord_columns:  # put the columns in the axes' order, so that names are points of the space
+            order = list(space.axes)
+            arms = sorted(arms, key=lambda column: order.index(on_axes[column]))
+            on_axes = {column: on_axes[column] for column in arms}
+    return _Columns(
+        episodes=episodes,
+        arms=arms,
+        coords=coord_columns,
+        features=feature_columns,
+        periods=[single["period"]] if "period" in single else [],
+        payoff=single.get("payoff"),
+        outcome=single.get("reward") or single.get("rate") or CELL,
+        trials=single.get("trials", fixed_trials),
+        squares=single.get("squares"),
+        on_axes=on_axes,
+    )
+
+
+def _required_columns(columns: _Columns, outcomes: OutcomeColumns, missing: str) -> dict[str, bool]:
+    """Return the columns in which every row needs a value, each with whether it holds names."""
+    required = dict.fromkeys([*columns.episodes, *columns.arms], True)
+    if not outcomes.is_rate and missing != "failed":
+        required |= dict.fromkeys(outcomes.columns, False)
+    return required
+
+
+def _stand_ins(columns: _Columns, space: Space | None, implies_search: bool, missing: str) -> dict[str, str]:
+    """Return, by column, the text for an empty cell that stands for an axis which a tuner's run did not use."""
+    if missing != "failed":
+        return {}
+    if space:
+        return {column: stand_in_for(space.axes[name]) for column, name in columns.on_axes.items()}
+    if implies_search:
+        return dict.fromkeys(columns.arms, "None")
+    return {}
+
+
+def _episode_names(read: Labels, columns: list[str], tupled: bool) -> tuple[list[Any], Ints]:
+    """Return the episodes' names, in order of time if they are timestamps, and each row's position among them."""
+    names, owners = read.names(columns, read.episodes, tupled)
+    if len(columns) == 1 and time_unit(read.table, columns[0]):
+        return _in_order(names, owners)
+    return names, owners
+
+
+def _arm_names(
+    read: Labels, columns: _Columns, space: Space | None, *, labels: bool, implies_search: bool, tupled: bool
+) -> tuple[list[Any], Ints]:
+    """Return the arms' names, sorted if they are their own coordinates, and each row's position among them."""
+    reader: Callable[..., list[Any]]
+    if space and columns.on_axes and not columns.coords:
+        reader = partial(axis_values, read, space, columns.on_axes)
     elif implies_search:
         reader = read.settings
-    spelt, places = read.names(arms, reader, isinstance(arm, list | tuple) and not (tasks and len(arms) == 1))
-    if not axes and are_numbers(spelt):
-        spelt, places = _in_order(spelt, places)
-    if implies_search:
-        space = searched_space(arms, spelt, arm_options)
-        on_axes = dict(zip(arms, space.axes, strict=True))
-        arm_options = {}
-    periods, times = _period_names(read, days) if days else ([], np.zeros_like(owners))
-    whole = Assembly(Cells(cells, names, owners, spelt, places, periods, times))
-    check_size(
-        table.label, [*episodes, *days, *arms], len(whole.slot_owners), whole.widths.max(), whole.slot_starts[-1]
-    )
-    if days and outcomes.trials and PART in others and not add_up:
-        _refuse_overlap(
-            read, whole.pairs, read.names(days, read.days, False)[1] if time_unit(table, days[0]) else times
-        )
-    if cumulative:
-        exact = bool(days) and not time_unit(table, days[0])
-        cells = differenced(table, cells, whole.pairs, times, (outcomes.counts or outcomes.columns)[0], family, exact)
-    elif cumulative is None and days and outcomes.counts:
-        ordered = cells.with_columns(pl.Series(CELL, whole.pairs), pl.Series(LINE, times))
-        refuse_running(table, summed(ordered, [CELL, LINE], False).sort(LINE), [CELL], ordered=True)
+    elif labels:
+        reader = read.words
+    else:
+        reader = read.arms
+    names, places = read.names(columns.arms, reader, tupled)
+    if not columns.coords and are_numbers(names):
+        return _in_order(names, places)
+    return names, places
 
-    points = points_of(read, whole, axes or arms, bool(axes), space, on_axes)
+
+def _assemble(
+    read: Labels, columns: _Columns, episodes: tuple[list[Any], Ints], arms: tuple[list[Any], Ints]
+) -> Assembly:
+    """Return the rows indexed by episode, arm and period. `episodes` and `arms` are names and each row's position."""
+    episode_names, owners = episodes
+    arm_names, places = arms
+    periods: list[Any] = []
+    times = np.zeros_like(owners)
+    if columns.periods:
+        periods, times = _period_names(read, columns.periods)
+    cells = Cells(
+        table=read.cells,
+        episodes=episode_names,
+        owners=owners,
+        arms=arm_names,
+        places=places,
+        periods=periods,
+        times=times,
+    )
+    whole = Assembly(cells)
+    check_size(
+        read.table.label,
+        [*columns.episodes, *columns.periods, *columns.arms],
+        episodes=len(whole.slot_owners),
+        arms=whole.widths.max(),
+        cells=whole.slot_starts[-1],
+    )
+    return whole
+
+
+def _without_running_totals(
+    table: Table, whole: Assembly, outcomes: OutcomeColumns, periods: list[str], cumulative: bool | None
+) -> pl.DataFrame:
+    """Return the rows, each with its own counts alone. If `cumulative` is None, evident running totals are refused."""
+    cells = whole.cells.table
+    times = whole.cells.times
+    if cumulative:
+        return differenced(
+            table,
+            cells,
+            whole.pairs,
+            times,
+            column=(outcomes.counts or outcomes.columns)[0],
+            family=outcomes.family,
+            exact=bool(periods) and not time_unit(table, periods[0]),
+        )
+    if cumulative is None and periods and outcomes.counts:
+        indexed = cells.with_columns(pl.Series(CELL, whole.pairs), pl.Series(LINE, times))
+        refuse_running(table, summed(indexed, [CELL, LINE], has_scatter=False).sort(LINE), [CELL], ordered=True)
+    return cells
+
+
+def _build_arms(
+    read: Labels,
+    whole: Assembly,
+    columns: _Columns,
+    *,
+    space: Space | None,
+    on_axes: dict[str, str],
+    arm_options: dict[str, Any],
+) -> _BuiltArms:
+    """Return each episode's arms, with their coordinates and payoffs."""
+    points = points_of(
+        read, whole, columns.coords or columns.arms, apart=bool(columns.coords), space=space, on_axes=on_axes
+    )
     if points is None and (arm_options.get("scale") == "log" or arm_options.get("bounds") is not None):
-        problem = f"{table.label}: a log scale and bounds need arms that are numbers, not {some(spelt, 3)}"
-        raise InputError(f"{problem}; take off any units, or name a column of `coords`")
-    by_period, latest = _payoffs(read, whole, one["payoff"]) if payoff is not None else (None, None)
-    common = None if latest is None else whole.by_arm(latest.tolist())
-    lists, listed, shared = whole.arms(points, common, space, axes, arm_options)
-    counts = whole.counts(cells, False, family != "bernoulli")
-    logs = [PeriodLog() for _ in names]
-    has_late = False
-    if days:
-        dated = whole.counts(cells, True, family != "bernoulli")
-        logs = whole.logs(dated, by_period)
-        has_late = _check_late(table, whole, dated, family, days[0])
-    columns = {name: read.feature(names, owners, name, gaps.among(cells[name], names=True)) for name in described}
+        problem = f"a log scale and bounds need arms that are numbers, not {some(whole.cells.arms, 3)}"
+        raise InputError(f"{read.table.label}: {problem}; take off any units, or name a column of `coords`")
+    period_payoffs = None
+    common_payoffs = None
+    own_payoffs = None
+    if columns.payoff is not None:
+        period_payoffs, latest = _payoffs(read, whole, columns.payoff)
+        common_payoffs = whole.by_arm(latest.tolist())
+        if not common_payoffs:
+            own_payoffs = latest
+    by_episode, listed, is_shared = whole.arms(points, common_payoffs, space, columns.coords, arm_options)
+    return _BuiltArms(by_episode, listed, is_shared, period_payoffs, own_payoffs)
+
+
+def _build_pasts(
+    read: Labels,
+    whole: Assembly,
+    cells: pl.DataFrame,
+    arms: _BuiltArms,
+    *,
+    columns: _Columns,
+    outcomes: OutcomeColumns,
+    gaps: Gaps,
+) -> tuple[list[Past], bool]:
+    """Return each episode's record, and whether some late outcomes have no trials in the file."""
+    names = whole.cells.episodes
+    has_scatter = outcomes.family != "bernoulli"
+    counts = whole.counts(cells, by_slot=False, has_scatter=has_scatter)
+    if columns.periods:
+        period_counts = whole.counts(cells, by_slot=True, has_scatter=has_scatter)
+        logs = whole.logs(period_counts, arms.period_payoffs)
+        has_late = _check_late(read.table, whole, period_counts, outcomes.family, columns.periods[0])
+    else:
+        logs = [PeriodLog() for _ in names]
+        has_late = False
+    features = {
+        column: read.feature(names, whole.cells.owners, column, gaps.among(cells[column], names=True))
+        for column in columns.features
+    }
     read.finish()
     whole.measure(logs, outcomes.metrics)
 
-    pasts = [
-        Past(
-            own,
-            counts[:, first:last].copy(),
-            log,
-            row_of(columns, m),
-            None if common or latest is None else latest[first:last],
-        )
-        for m, (own, log, (first, last)) in enumerate(zip(lists, logs, pairwise(whole.starts.tolist()), strict=True))
-    ]
-    state_randomised(pasts, randomised)
+    pasts = []
+    episodes = zip(arms.by_episode, logs, pairwise(whole.starts.tolist()), strict=True)
+    for episode, (own_arms, log, (first, last)) in enumerate(episodes):
+        payoffs = None if arms.own_payoffs is None else arms.own_payoffs[first:last]
+        pasts.append(Past(own_arms, counts[:, first:last].copy(), log, row_of(features, episode), payoffs))
+    return pasts, has_late
+
+
+def _state_split(table: Table, whole: Assembly, pasts: list[Past], split: str | Mapping[Any, float]) -> None:
+    """Record in each episode how its trials were meant to be shared."""
     if isinstance(split, Mapping):
-        _refuse_unlogged(table, split, spelt)
-    for name, past in zip(names, pasts, strict=True) if split is not None else ():
+        _refuse_unlogged(table, split, whole.cells.arms)
+    for name, past in zip(whole.cells.episodes, pasts, strict=True):
         try:
             intend(past, checked_split(past.arms, _shares_for(past.arms, split)))
         except InputError as error:
             raise InputError(f"{table.label}, episode {name!r}: {error}") from None
-    history = history_of(lists[0].space, names, pasts, listed if shared else None)
-    left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
+
+
+def _row_counts(table: Table, whole: Assembly, periods: list[str], left_out: Counter[str], cumulative: bool) -> Rows:
+    """Return the account of the source's rows: how many were read for each arm and period, and how many left out."""
     source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
-    span = 7 if days and time_unit(table, days[0]) == "week" else 1
-    history.rows = Rows(whole.rows(), left_out, bool(cumulative), span, source_name)
-    history.has_late = has_late
-    if listed is not None:
-        history.arms = listed
-    if gaps.unfinished:
-        warnings.warn(
-            f"{table.label}: left out {counted(gaps.unfinished, 'queued, running or pruned run')}", stacklevel=2
-        )
-    if left_out["another table"]:
-        warnings.warn(
-            f"{table.label}: other tables have {counted(left_out['another table'], 'row')}, which will not be read",
-            stacklevel=2,
-        )
-    return history
+    is_weekly = bool(periods) and time_unit(table, periods[0]) == "week"
+    return Rows(whole.rows(), left_out, cumulative, 7 if is_weekly else 1, source_name)
+
+
+def _warn_of_left_out(label: str, unfinished: int, in_other_tables: int) -> None:
+    """Warn the caller of `read_history` of rows that were not read."""
+    if unfinished:
+        warnings.warn(f"{label}: left out {counted(unfinished, 'queued, running or pruned run')}", stacklevel=3)
+    if in_other_tables:
+        message = f"{label}: other tables have {counted(in_other_tables, 'row')}, which will not be read"
+        warnings.warn(message, stacklevel=3)
 
 
 def columns_of(given: object, what: str, header: bool, most: int | None = None) -> list[str]:
-    """Names; or, without a header, numbers as text."""
+    """Return the columns that the option `what` names. Without a header, their numbers are returned as text."""
+    if given is None:
+        return []
     names = list(given) if isinstance(given, list | tuple) and most is None else [given]
-    if given is not None and not (
-        names and all((type(name) is int and not header) or isinstance(name, str) for name in names)
-    ):
-        raise InputError(f"{what} must be one column's name{' or a list of them' * (most is None)}, not {given!r}")
-    return [] if given is None else list(map(str, names))
+    if not names or not all((type(name) is int and not header) or isinstance(name, str) for name in names):
+        expected = "one column's name or a list of them" if most is None else "one column's name"
+        raise InputError(f"{what} must be {expected}, not {given!r}")
+    return list(map(str, names))
 
 
 def renaming(rename: object) -> dict[str, str]:
@@ -324,7 +602,7 @@ def _refuse_unlogged(table: Table, split: Mapping[Any, float], arms: list[Any]) 
 
 
 def _shares_for(arms: Arms, split: object) -> object:
-    """Of the arms that this episode has, each by its name or its text."""
+    """Return the shares of the arms that this episode has. `split` may give an arm by its name or its text."""
     if not isinstance(split, Mapping):
         return split
     shares = {key_of(name): share for name, share in split.items()}
@@ -360,7 +638,7 @@ def _check_sources(table: Table, episodes: list[str], arms: list[str]) -> None:
 
 
 def _payoffs(read: Labels, whole: Assembly, column: str) -> tuple[Floats, Floats]:
-    """Those of each slot's arms, NaN where the file has none; and each pair's latest."""
+    """Return the payoffs of each slot's arms, NaN where the file has none; and each pair's latest."""
     pair_at = dict(zip(whole.positions.tolist(), whole.pairs.tolist(), strict=True))
     found = read.each(
         whole.positions, column, read.numbers.read(read.cells, column), lambda at: whole.whose(pair_at[at])
@@ -372,9 +650,15 @@ def _payoffs(read: Labels, whole: Assembly, column: str) -> tuple[Floats, Floats
     return by_period, latest
 
 
-def _refuse_overlap(read: Labels, pairs: Ints, times: Ints) -> None:
+def _refuse_overlap(read: Labels, whole: Assembly, periods: list[str]) -> None:
+    """Refuse files or sheets that have trials for the same episode, arm and period; with timestamps, the same day."""
+    pairs = whole.pairs
+    times = whole.cells.times
+    if time_unit(read.table, periods[0]):
+        _, times = read.names(periods, read.days, False)
     cells = read.cells.with_columns(pl.Series(CELL, pairs * (times.max() + 1) + times)).filter(pl.col(TRIALS) > 0)
-    if len(cells := cells.filter(pl.col(PART).n_unique().over(CELL) > 1)):
+    cells = cells.filter(pl.col(PART).n_unique().over(CELL) > 1)
+    if len(cells):
         rows = cells.filter(pl.col(CELL) == cells[CELL][0]).unique(PART, keep="first", maintain_order=True)[ROW]
         raise InputError(
             f"{' and '.join(map(read.table.where, rows[:2]))} have counts for the same episode, period and arm. If the "

@@ -49,7 +49,9 @@ class OutcomeColumns:
         if self.percent and not self.is_rate:
             raise InputError("`percent` applies to a `rate` only")
         self.counts = [self.trials] if isinstance(self.trials, str) else []
-        self.sums = [self.column] * bool(self.trials and not self.is_rate and self.family in ("bernoulli", "poisson"))
+        self.sums: list[str] = []
+        if self.trials and not self.is_rate and self.family in ("bernoulli", "poisson"):
+            self.sums.append(self.column)
         self.columns = list(dict.fromkeys([*self.counts, self.column, *filter(None, [self.squares]), *self.metrics]))
 
     def read(self, batch: pl.DataFrame, numbers: NumberReader, gaps: Gaps) -> pl.DataFrame:
@@ -66,9 +68,9 @@ class OutcomeColumns:
         if gaps.fails:
             texts = batch[self.column].cast(pl.String)
             failed = gaps.among(texts) | trimmed(texts).str.contains("(?i)^[-+]?inf(?:inity)?$").fill_null(False)
-            batch = batch.with_columns(
-                (trials * failed * batch[WEIGHT]).alias(METRIC), (trials := trials * ~failed).alias(TRIALS)
-            )
+            failures = trials * failed * batch[WEIGHT]
+            trials = trials * ~failed
+            batch = batch.with_columns(failures.alias(METRIC), trials.alias(TRIALS))
             batch = batch.with_columns(
                 batch[c].set(failed, "0" if batch[c].dtype == pl.String else 0)
                 for c in self.columns[len(self.counts) :]
@@ -100,7 +102,8 @@ class OutcomeColumns:
                 (f"{METRIC} {place}", own),
                 (f"{METRIC} {place} squares", own**2 / trials.clip(1) * (trials > 0)),
             ]
-        counts += [(f"{METRIC} records", (trials > 0).cast(pl.Float64))] * bool(self.metrics)
+        if self.metrics:
+            counts.append((f"{METRIC} records", (trials > 0).cast(pl.Float64)))
         return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts)
 
     def finish(self, table: Table) -> None:
@@ -141,8 +144,12 @@ class OutcomeColumns:
         if self.success is not None:
             self._answers_seen.update(answers)
             return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
-        hint = "; if it is an answer, list those that mean yes as `success`" * (self.family == "bernoulli")
-        hint = "; if it stands for a failure, list it among the `missing_values`" if fails else hint
+        if fails:
+            hint = "; if it stands for a failure, list it among the `missing_values`"
+        elif self.family == "bernoulli":
+            hint = "; if it is an answer, list those that mean yes as `success`"
+        else:
+            hint = ""
         values = numbers.read(batch, column, words=True, hint=hint)
         signed = among(answers.str.contains("[%％]"))
         if self.is_rate:

@@ -10,22 +10,28 @@ from slopewise.model.errors import InputError
 from slopewise.reading.outcomes import COUNTS, TOTAL, TRIALS
 from slopewise.reading.table import ROW, Table
 
-# Counts plainly are running totals if they never fall, and luck would do that with no more than the first of these log
-# odds and they grow about as sums of equal days do, or with the second however they grow.
-GROWING_ODDS = 3.4
-PLAIN_ODDS = 25.0
-DIPS = 0.02, 0.1  # the shares of steps in which trials, and rewards, may fall all the same
+# Counts are taken for running totals if they never fall, and the log odds against luck doing that are high enough.
+GROWING_ODDS = 3.4  # enough if they also grow about as sums of equal days do
+PLAIN_ODDS = 25.0  # enough however they grow
+TRIAL_DIP_SHARE = 0.02  # the share of steps in which trials may fall all the same
+REWARD_DIP_SHARE = 0.1  # the share of steps in which rewards may fall all the same
 
 
 def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: bool) -> None:
     """`keys` tell one arm of one episode. Rows that are not `ordered` in time may be listed from the newest."""
     is_ranked = not ordered and rows[TRIALS].is_sorted(descending=True)  # as a report sorts its rows
-    for series in (rows, *[rows.reverse()] * (not ordered and not is_ranked)):
+    orders = [rows]
+    if not ordered and not is_ranked:
+        orders.append(rows.reverse())
+    for series in orders:
         trials = pl.col(TRIALS)
         total = pl.col(TOTAL)
         falls = (trials.diff() < 0).sum(), (total.diff() < 0).sum()
         sizes, *dips = _by_series(series, keys, *falls)
-        if any(dip.sum() > share * (sizes - 1).sum() for dip, share in zip(dips, DIPS, strict=True)):
+        if any(
+            dip.sum() > share * (sizes - 1).sum()
+            for dip, share in zip(dips, (TRIAL_DIP_SHARE, REWARD_DIP_SHARE), strict=True)
+        ):
             continue
         sizes, values, first, last = _by_series(series, keys, trials.n_unique(), trials.first(), trials.last())
         odds = sum(map(math.lgamma, values + 1))
@@ -58,7 +64,8 @@ def differenced(
     order = np.lexsort((rows, times, pairs))
     is_next = np.diff(pairs[order]) == 0
     same_time = np.diff(times[order]) == 0
-    if (steps := np.diff(trials[order])[is_next & same_time]).size and steps.max() <= 0 > steps.min():
+    steps = np.diff(trials[order])[is_next & same_time]
+    if steps.size and steps.max() <= 0 > steps.min():
         order = np.lexsort((-rows, times, pairs))  # listed from the newest
     listed = cells[order].with_columns(pl.col(TRIALS).alias(column))
     follows = np.append(False, is_next)
@@ -76,7 +83,12 @@ def differenced(
     sums = totals[order]
     table.refuse(listed, pl.Series(more < 0), column, "{} is less than the running total before it")
     for place in np.flatnonzero(follows)[::-1].tolist():
-        most = more[place] if family == "bernoulli" else math.inf if more[place] else 0.0
+        if family == "bernoulli":
+            most = more[place]
+        elif more[place]:
+            most = math.inf
+        else:
+            most = 0.0
         least = -most if family == "gaussian" else 0.0
         sums[place - 1] = min(max(sums[place - 1], sums[place] - most), sums[place] - least)
     squares = gained((scatter + totals**2 / np.maximum(trials, 1))[order])

@@ -114,7 +114,8 @@ def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layo
     texts = [pl.nth(place).cast(pl.String).alias(column) for column, place in places.items()]
     labelled = always_labelled(frame.head(TITLE_ROWS).collect().rows())
     words = [pl.nth(place) for place, kind in enumerate(kinds) if kind == pl.String and place not in labelled]
-    texts += [_labels_among(words)] if words else []
+    if words:
+        texts.append(_labels_among(words))
     filled = pl.any_horizontal(pl.all().is_not_null()).alias("\0filled")
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -122,7 +123,8 @@ def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layo
             batch = frame.slice(start, 5 * BATCH).select(*texts, filled).collect()
             yield batch.with_row_index(ROW, start + 1).filter("\0filled").drop("\0filled")
 
-    return Part(label, name, header, places, batches, None, [c for c, at in places.items() if kinds[at].is_numeric()])
+    numeric = [column for column, place in places.items() if kinds[place].is_numeric()]
+    return Part(label, name, header, places, batches, numeric=numeric)
 
 
 def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
@@ -143,4 +145,6 @@ def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
         columns.append(pl.select(_labels_among(words)).to_series())
     rows = pl.DataFrame(columns).with_row_index(ROW, 1).filter(pl.Series(frame.notna().any(axis=1).to_numpy()))
     numeric = [name for name, place in places.items() if frame.dtypes.iloc[place].kind in "iuf"]
-    return Part(label, None, header, places, partial(rows.iter_slices, BATCH), None, numeric)
+    return Part(
+        label, name=None, header=header, places=places, batches=partial(rows.iter_slices, BATCH), numeric=numeric
+    )

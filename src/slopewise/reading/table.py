@@ -51,7 +51,9 @@ class Table:
         self._wanted = wanted
         self.wide = wide
         self.separator = parts[0].separator
-        self.label = parts[0].label + f" and {len(parts) - 1} more" * (len(parts) > 1)
+        self.label = parts[0].label
+        if len(parts) > 1:
+            self.label += f" and {len(parts) - 1} more"
         self.mixed = len({part.separator for part in parts}) > 1
         typed = {name for part in parts for name in part.places if name not in part.numeric}
         self.numeric = parts[0].places.keys() - typed | ({CELL} if typed <= set(wanted) else set())
@@ -76,12 +78,12 @@ class Table:
             labels = labels.fill_null(batch[ARM].set(~batch[ARM].str.strip_chars().str.contains(pattern), None))
         if len(self.parts) > 1 and part.name and re.match(pattern, part.name):
             labels = labels.fill_null(part.name)
-        if (
-            self._totals == "keep"
-            or not (found := labels.is_not_null() & ~labels.str.strip_chars().is_in(self._meant)).any()
-        ):
+        if self._totals == "keep":
             return batch
-        if LABEL in batch.columns and not (found := found & ~self._only_names(batch)).any():
+        found = labels.is_not_null() & ~labels.str.strip_chars().is_in(self._meant)
+        if found.any() and LABEL in batch.columns:
+            found = found & ~self._only_names(batch)
+        if not found.any():
             return batch
         first = batch[ROW].filter(found)[0]
         if self._totals == "error":
@@ -109,15 +111,14 @@ class Table:
             for batch in part.batches():
                 batch = batch.with_columns(pl.col(ROW).cast(pl.Int64) + place * PART_ROWS)
                 if self.wide:
-                    batch = batch.unpivot(
-                        list(arms),
-                        index=[*self._wanted, ROW, *[LABEL] * (LABEL in batch.columns)],
-                        variable_name=ARM,
-                        value_name=CELL,
-                    )
+                    index = [*self._wanted, ROW]
+                    if LABEL in batch.columns:
+                        index.append(LABEL)
+                    batch = batch.unpivot(list(arms), index=index, variable_name=ARM, value_name=CELL)
                     batch = batch.with_columns(pl.col(ARM).replace_strict(arms, return_dtype=pl.String))
                     batch = batch.filter((pl.col(ARM) != "") | (pl.col(CELL) != "")).sort(ROW, maintain_order=True)
-                if len(batch := self._without_totals(batch, part).drop(LABEL, strict=False)):
+                batch = self._without_totals(batch, part).drop(LABEL, strict=False)
+                if len(batch):
                     names = pl.lit(part.name, pl.String).alias(SOURCE), pl.lit(part.file, pl.String).alias(FILE)
                     yield batch.with_columns(*names, pl.lit(place).alias(PART))
 
@@ -131,6 +132,7 @@ class Table:
             cell = f"{first[column]:.15g}" if isinstance(first[column], float) else (first[column] or "")[:80]
             heading = first.get(ARM) if column in (ARM, CELL) else column
             part = self.parts[first[ROW] // PART_ROWS]
-            heading = part.header[part.places[column]].strip() if ":" in column and column in part.places else heading
+            if ":" in column and column in part.places:
+                heading = part.header[part.places[column]].strip()
             place = "in its name" if column in (SOURCE, FILE) else f"column {heading!r}"
             raise InputError(f"{self.where(first[ROW])}, {place}: {problem.replace('{}', repr(cell))}")

@@ -152,7 +152,8 @@ def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[
                         yield place, record
             except (ValueError, AttributeError, RecursionError) as error:
                 cause = {RecursionError: checks.TOO_DEEP, AttributeError: "it is a bare value"}.get(type(error), error)
-                raise InputError(f"{label}{f', row {number}' * (not listed)}: not a JSON object ({cause})") from None
+                where = label if listed else f"{label}, row {number}"
+                raise InputError(f"{where}: not a JSON object ({cause})") from None
 
 
 def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

@@ -86,12 +86,25 @@ def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: L
             raise InputError(f"{where}: its formula was never calculated; open the file in a spreadsheet, and save it")
     numeric = [n for n, at in grid.places.items() if all(isinstance(row[at], _Number) or not row[at] for row in body)]
     percent = [n for n, at in grid.places.items() if any(isinstance(row[at], _Signed) for row in body)]
-    return Part(label, None, grid.header, grid.places, lambda: iter([batch]), None, numeric, percent, grid.left_out)
+    return Part(
+        label,
+        name=None,
+        header=grid.header,
+        places=grid.places,
+        batches=lambda: iter([batch]),
+        numeric=numeric,
+        percent=percent,
+        left_out=grid.left_out,
+    )
 
 
 def _text(value: Any, number_format: str = "") -> str:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, int | float):
+        return str(value)
     signs = [
         part
         for part in re.findall(r'"[^"]*"|\[[^]]*]|[\\_*].|%', number_format)
