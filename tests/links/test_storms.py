@@ -49,3 +49,14 @@ def test_a_limit_is_kept_at_little_cost(seed):
     shares, losses = storm(seed, 0.1)
     assert np.quantile(shares, 0.05) > 0.6
     assert losses.max() < 0.16
+
+
+def test_a_calm_link_probes_the_next_rate_up_within_a_bounded_time():
+    rates = np.array([6.0, 12, 24, 48])
+    fleet, picks = sw.Fleet(sw.Arms(rates, payoff=rates, trend="decreasing"), 1, seed=0), []
+    for _ in range(12_000):
+        picks.append(pick := fleet.choose([0])[0])
+        fleet.record([0], [pick], [float(pick < 2)])
+    probes = np.flatnonzero(np.array(picks) > 1)
+    assert np.diff(probes).max() <= 500
+    assert len(probes) < 120

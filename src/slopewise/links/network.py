@@ -231,6 +231,8 @@ def _answer(
     """
     row = np.uint64(link)
     if arm == held[row]:
+        if sent > 1:  # a probe costs a whole record, so each counts once
+            unprobed[row] -= max(min(sent, hold[row]) - 1, 0.0)
         hold[row] -= sent
         return
     unprobed[row] -= max(hold[row] - 1, 0.0)
