@@ -41,7 +41,7 @@ def decode_transfer(value: dict[str, Any]) -> Any:
             f"this was made with the transfer {value['own']}, which is not stored; pass it again as `transfer`"
         )
     if "lipschitz" in value:
-        return Lipschitz(math.inf if value["lipschitz"] is None else value["lipschitz"])
+        return Lipschitz(math.inf if value["lipschitz"] is None else value["lipschitz"], scaled=True)
     if "options" in value:
         return checks.build("method", value["name"], LEARNERS, value["options"])
     return value["name"]

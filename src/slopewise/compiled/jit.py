@@ -115,7 +115,7 @@ def exact_call(function: F) -> F:
 
 def twin_of(function: F) -> F:
     """Return another kernel of the same code, for other types of arguments, so that each can be `unchecked`."""
-    code = cast(Any, function).py_func
+    code: Any = getattr(function, "py_func", function)  # a plain one if compiling is turned off
     copy = types.FunctionType(code.__code__, code.__globals__, f"{code.__name__}_twin", code.__defaults__)
     copy.__qualname__ = copy.__name__
     return cast(F, kernel(copy))

@@ -33,6 +33,7 @@ FEWEST_TO_FIT = 4  # results, below which the kernel's settings stay at their pr
 STEPS = 5  # of a fit of the kernel's settings
 NEGLIGIBLE = 0.1  # the mixture weight below which a component is left out of predictions
 WARPED_STEPS = 8  # of a fit that also chooses how values become scores
+NOISY_STEPS = 12  # of such a fit under noise, where axes that do not matter take longer to tell
 
 
 class Spots(NamedTuple):
@@ -255,11 +256,16 @@ class Surface:
             [sample],
             usual=component.settings,
             doubts=std_factor * self.geometry.doubts,
-            steps=WARPED_STEPS if sample.warps else STEPS,
+            steps=self._steps(sample),
             centres=centres,
             shared=factors @ factors.T,
         )
         return component._replace(settings=settings)
+
+    def _steps(self, sample: Sample) -> int:
+        if not sample.warps:
+            return STEPS
+        return WARPED_STEPS if self.is_exact else NOISY_STEPS
 
     def _centres(self, component: Component, spots: Spots) -> Floats:
         return np.asarray(component.sign * (spots.past @ self._weights))
