@@ -5,7 +5,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from optuna import Study
@@ -54,14 +54,24 @@ class Seen:
     def finished(self) -> list[FrozenTrial]:
         return [trial for trial in self.trials if trial.state.is_finished() and trial.params]
 
+    def running_params(self, except_for: FrozenTrial) -> list[dict[str, Any]]:
+        """Return the settings of the other running trials, as far as they are known."""
+        dealt = {number: point for (number, _), (point, _) in self.dealt.items()}
+        settings = []
+        for trial in self.trials:
+            if trial.state == TrialState.RUNNING and trial.number != except_for.number:
+                params = dealt.get(trial.number, {}) | trial.params
+                if params:
+                    settings.append(params)
+        return settings
+
     def repeats(self) -> list[list[float]]:
         """Return the values of each setting that has been completed more than once."""
         values = defaultdict(list)
         for trial in self.trials:
             if trial.state == TrialState.COMPLETE and math.isfinite(trial.values[0]):
-                values[repr(sorted((name, plain(value)) for name, value in trial.params.items()))].append(
-                    trial.values[0]
-                )
+                setting = repr(sorted((name, plain(value)) for name, value in trial.params.items()))
+                values[setting].append(trial.values[0])
         return [own for own in values.values() if len(own) > 1]
 
     def catch_up(self, trials: list[FrozenTrial]) -> None:
@@ -74,26 +84,38 @@ class Seen:
                 self._open_from += 1
 
 
+class _Learned(NamedTuple):
+    """What earlier studies say about one study's space."""
+
+    cache_key: object
+    parameters: Parameters
+    guide: Guide | None
+    weights: Floats
+
+
+class _Tried(NamedTuple):
+    """A study's finished trials, placed in its space."""
+
+    parameters: Parameters
+    numbers: list[int]
+    coords: Floats
+    spots: Spots
+
+
 class Searching:
+    """The sampler's work when it has no grid."""
+
     def __init__(self, earlier: list[Study], seed: int | None, variance: float | None) -> None:
         self._variance = variance
         self._seed = checks.entropy(seed)
         self._studies = dict[tuple[str, object], Seen]()
-        self._learned: tuple[object, Parameters, Guide | None, Floats] | None = None  # for the latest study and space
-        self._tried: tuple[Parameters, list[int], Floats, Spots] | None = None  # its finished trials, as placed
+        self._learned: _Learned | None = None  # for the latest study and space
+        self._tried: _Tried | None = None  # likewise
         for past in earlier:
             self._catch_up(past)
 
     def sample(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
-        own = next(
-            (
-                seen
-                for key, seen in self._studies.items()
-                if key[0] == study.study_name and (trial.number, trial.datetime_start) in seen.dealt
-            ),
-            None,
-        )
-        own = own or self._catch_up(study)
+        own = self._study_that_dealt(study, trial) or self._catch_up(study)
         key = (trial.number, trial.datetime_start)
         if name not in own.asked and len(own.asked) >= MOST_AXES:
             seed = int(np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())]).integers(2**32))
@@ -109,6 +131,13 @@ class Searching:
             point, expected = self._propose(own, trial, name)
             own.dealt[key] = point, expected
         return point[name]
+
+    def _study_that_dealt(self, study: Study, trial: FrozenTrial) -> Seen | None:
+        """Return what was seen of the study, if this trial has been dealt a point here already."""
+        for (name, _), seen in self._studies.items():
+            if name == study.study_name and (trial.number, trial.datetime_start) in seen.dealt:
+                return seen
+        return None
 
     def finish(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         own = self._catch_up(study)
@@ -132,7 +161,7 @@ class Searching:
         return dict(sound[int(estimates.argmax())].params)
 
     def _is_noisy(self, own: Seen) -> bool:
-        """Return whether that was stated, or else a repeat has given another value."""
+        """Return whether the objective is noisy: as stated, or else because a repeat gave another value."""
         if self._variance is not None:
             return self._variance > 0
         return any(min(values) < max(values) for values in own.repeats())
@@ -157,7 +186,9 @@ class Searching:
         if self._variance is not None or trial.number not in NOISE_CHECKS or own.repeats():
             return None
         sound = list(filter(is_sound, own.trials))
-        return dict(max(sound, key=lambda other: own.sign * other.values[0]).params) if sound else None
+        if not sound:
+            return None
+        return dict(max(sound, key=lambda other: own.sign * other.values[0]).params)
 
     def explain(self, study: Study) -> str:
         own = self._catch_up(study)
@@ -176,37 +207,50 @@ class Searching:
 
     def _believe(self, own: Seen) -> tuple[Parameters, Guide | None, Surface, Floats]:
         """Return the study's parameters, guide and posterior, and the coordinates of its finished trials."""
+        _, parameters, guide, weights = self._learn(own)
+        finished = own.finished()
+        tried = self._place_finished(finished, parameters, guide)
+        trials = np.ones(len(finished)) if self._is_noisy(own) else None
+        geometry = geometry_of(parameters.space)
+        values = values_of(finished, own.sign)
+        surface = Surface(geometry, guide, weights, tried.spots, values, trials)
+        return parameters, guide, surface, tried.coords
+
+    def _learn(self, own: Seen) -> _Learned:
+        """Return what the other studies say about this one, learned anew only if they or its space have changed."""
         others = [other for other in self._studies.values() if other is not own and other.trials][-MOST_EPISODES:]
-        distributions = own.asked
-        if len(own.finished()) == 0:  # it is likely to ask for what earlier studies did
-            earlier = {name: kind for other in others for name, kind in other.asked.items() if name not in own.asked}
-            distributions = own.asked | dict(list(earlier.items())[: max(MOST_AXES - len(own.asked), 0)])
-        distributions = dict(sorted(distributions.items()))
-        stamp = id(own), distributions, [len(other.trials) for other in others]
-        if self._learned is None or self._learned[0] != stamp:
+        distributions = _expected_distributions(own, others)
+        cache_key = id(own), distributions, [len(other.trials) for other in others]
+        if self._learned is None or self._learned.cache_key != cache_key:
             parameters = Parameters(distributions)
             episodes = [episode for other in others for episode in _scored(parameters, other)]
             guide = Guide(geometry_of(parameters.space), episodes) if episodes else None
-            self._learned = stamp, parameters, guide, guide.weights(own.features) if guide else np.zeros(0)
-        _, parameters, guide, weights = self._learned
+            weights = guide.weights(own.features) if guide else np.zeros(0)
+            self._learned = _Learned(cache_key, parameters, guide, weights)
+        return self._learned
+
+    def _place_finished(self, finished: list[FrozenTrial], parameters: Parameters, guide: Guide | None) -> _Tried:
+        """Return the finished trials as placed in the space. Those that the last call placed are reused."""
         geometry = geometry_of(parameters.space)
-        finished = own.finished()
         numbers = [trial.number for trial in finished]
         known = self._tried
-        if known is None or known[0] is not parameters or known[1] != numbers[: len(known[1])]:
+        if known is None or known.parameters is not parameters or known.numbers != numbers[: len(known.numbers)]:
             nothing = parameters.coordinates([])
-            known = parameters, [], nothing, spots_of(geometry, guide, parameters.points(nothing))
-        fresh = parameters.coordinates([trial.params for trial in finished[len(known[1]) :]])
-        coords = np.vstack([known[2], fresh])
-        tried = known[3].followed_by(spots_of(geometry, guide, parameters.points(fresh)))
-        self._tried = parameters, numbers, coords, tried
-        trials = np.ones(len(finished)) if self._is_noisy(own) else None
-        return (
-            parameters,
-            guide,
-            Surface(geometry, guide, weights, tried, values_of(finished, own.sign), trials),
-            coords,
-        )
+            known = _Tried(parameters, [], nothing, spots_of(geometry, guide, parameters.points(nothing)))
+        fresh = parameters.coordinates([trial.params for trial in finished[len(known.numbers) :]])
+        coords = np.vstack([known.coords, fresh])
+        spots = known.spots.followed_by(spots_of(geometry, guide, parameters.points(fresh)))
+        self._tried = _Tried(parameters, numbers, coords, spots)
+        return self._tried
+
+    def _fixed(self, own: Seen, trial: FrozenTrial, parameters: Parameters, column: int, started: Floats) -> Floats:
+        """Return the coordinates that the search may not move, and NaN for the others.
+
+        What the trial has been given already is kept, except in `column`, which is being asked for now.
+        """
+        (given,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
+        given[column] = math.nan
+        return np.where(np.isnan(given), self._forced(own, trial, parameters, started), given)
 
     def _propose(
         self, own: Seen, trial: FrozenTrial, name: str
@@ -215,32 +259,27 @@ class Searching:
         with one_thread():
             parameters, guide, surface, coords = self._believe(own)
             geometry = geometry_of(parameters.space)
-            dealt = {key[0]: point for key, (point, _) in own.dealt.items()}
-            running = [
-                other for other in own.trials if other.state == TrialState.RUNNING and other.number != trial.number
-            ]
-            waiting = parameters.coordinates(
-                [p for other in running if (p := dealt.get(other.number, {}) | other.params)]
-            )
-            pending = (
-                spots_of(geometry, guide, parameters.points(waiting)) if len(waiting) else surface.tried.at(slice(0))
-            )
-            (fixed,) = parameters.coordinates([trial.system_attrs.get("fixed_params", {}) | trial.params])
-            place = list(parameters.distributions).index(name)
-            fixed[place] = math.nan
-            fixed = np.where(np.isnan(fixed), self._forced(own, trial, parameters, np.vstack([coords, waiting])), fixed)
+            running = parameters.coordinates(own.running_params(except_for=trial))
+            if len(running):
+                pending = spots_of(geometry, guide, parameters.points(running))
+            else:
+                pending = surface.tried.at(slice(0))
+            started = np.vstack([coords, running])
+            column = list(parameters.distributions).index(name)
+            fixed = self._fixed(own, trial, parameters, column, started)
 
             def as_asked(candidates: Floats) -> Floats:
+                """Return the candidates with the fixed coordinates, and NaN where they would not be asked for."""
                 candidates = np.where(np.isnan(fixed), candidates, fixed)
                 unused = _unused(parameters, coords, candidates) & np.isnan(fixed)
-                unused[:, place] = False
+                unused[:, column] = False
                 return np.where(unused, math.nan, candidates)
 
             def spots_at(candidates: Floats) -> Spots:
                 return spots_of(geometry, guide, parameters.points(as_asked(candidates)))
 
             rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode()), len(self._studies)])
-            taken = set(sites_of(parameters.points(np.vstack([coords, waiting]))))
+            taken = set(sites_of(parameters.points(started)))
             starts = starts_of(guide, surface, coords)
             found = proposal(parameters.space, surface, starts, pending, taken, spots_at, rng)
             if found is None:  # every point has been tried
@@ -249,7 +288,18 @@ class Searching:
         return parameters.params(as_asked(found[None])[0]) | trial.params, parameters.distributions
 
 
+def _expected_distributions(own: Seen, others: list[Seen]) -> dict[str, BaseDistribution]:
+    """Return the parameters that a study is expected to ask for, sorted by name."""
+    distributions = own.asked
+    if len(own.finished()) == 0:  # it is likely to ask for what earlier studies did
+        earlier = {name: kind for other in others for name, kind in other.asked.items() if name not in own.asked}
+        room = max(MOST_AXES - len(own.asked), 0)
+        distributions = own.asked | dict(list(earlier.items())[:room])
+    return dict(sorted(distributions.items()))
+
+
 def _scored(parameters: Parameters, other: Seen) -> list[Any]:
+    """Return another study as history for this space, from its trials if the two share a parameter."""
     shared = [name for name in other.asked if name in parameters.distributions]
     finished = other.finished() if shared else []
     coords = parameters.coordinates([trial.params for trial in finished])

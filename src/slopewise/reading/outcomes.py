@@ -13,14 +13,26 @@ from slopewise.reading.gaps import Gaps
 from slopewise.reading.numbers import WORDS, NumberReader, trimmed
 from slopewise.reading.table import CELL, METRIC, WEIGHT, Table
 
-COUNTS = TRIALS, TOTAL, SCATTER = "\0trials", "\0total", "\0scatter"
-
+TRIALS = "\0trials"  # the column of a row's trials
+TOTAL = "\0total"  # the column of the sum of its rewards
+SCATTER = "\0scatter"  # the column of their squared deviations from the row's mean, summed
+COUNTS = (TRIALS, TOTAL, SCATTER)
 
 _AVERAGE = r"(?i)%|percent|(?<![a-z])(?:rate|ratio|share|mean|average|avg|ctr|cvr|per)(?![a-z])"  # in a heading
 
 
 def _answers(cells: pl.Series) -> pl.Series:
+    """Return cells in the form in which answers are compared: trimmed, in lower case, and with 1.0 as 1."""
     return trimmed(cells).str.to_lowercase().str.replace(r"^(\d+)[.,]0+$", "$1")
+
+
+def _lowest_sum_of_squares(totals: pl.Series, trials: pl.Series) -> pl.Series:
+    """Return the sum of squares that a row has if all its trials gave the same reward."""
+    return totals**2 / trials.clip(1) * (trials > 0)
+
+
+def _among(cells: pl.Series, values: pl.Series) -> pl.Series:
+    return cells.is_in(values.implode())
 
 
 @dataclass
@@ -38,10 +50,10 @@ class OutcomeColumns:
     by_period: bool  # then a row without trials may hold late outcomes
     metrics: list[str]
     _answers_seen: set[str] = field(default_factory=set)
-    _largest: float = 0.0
-    _fractions_of_many: bool = False
-    _bare_rates: bool = False
-    _has_many: bool = False
+    _largest: float = 0.0  # the largest reward of a row
+    _fractions_of_several: bool = False  # whether a row of 2 trials or more has a reward that is not whole
+    _bare_rates: bool = False  # whether a batch of rates had no % sign
+    _fractions_of_many: bool = False  # whether a row of 10 trials or more has a reward that is not whole
 
     def __post_init__(self) -> None:
         if self.is_rate and (not self.trials or self.success is not None):
@@ -53,69 +65,97 @@ class OutcomeColumns:
         if self.trials and not self.is_rate and self.family in ("bernoulli", "poisson"):
             self.sums.append(self.column)
         self.columns = list(dict.fromkeys([*self.counts, self.column, *filter(None, [self.squares]), *self.metrics]))
+        self._outcome_columns = self.columns[len(self.counts) :]
 
     def read(self, batch: pl.DataFrame, numbers: NumberReader, gaps: Gaps) -> pl.DataFrame:
-        """The rows that have outcomes, with COUNTS."""
+        """Return the rows that have outcomes, with the columns of COUNTS and those of the metrics."""
         batch = gaps.kept(batch, self.counts)
-        trials = (
-            numbers.read(batch, self.counts[0]) if self.counts else pl.ones(len(batch), eager=True) * (self.trials or 1)
-        )
-        for column in self.counts:
-            numbers.table.refuse(batch, trials < 0, column, "{} trials is negative")
-            broken = (trials != trials.floor()) | (trials > checks.MOST_TRIALS)
-            numbers.table.refuse(batch, broken, column, "{} is not a whole number of trials")
-        batch = batch.with_columns(trials.alias(TRIALS))
+        batch = batch.with_columns(self._trials(batch, numbers).alias(TRIALS))
         if gaps.fails:
-            texts = batch[self.column].cast(pl.String)
-            failed = gaps.among(texts) | trimmed(texts).str.contains("(?i)^[-+]?inf(?:inity)?$").fill_null(False)
-            failures = trials * failed * batch[WEIGHT]
-            trials = trials * ~failed
-            batch = batch.with_columns(failures.alias(METRIC), trials.alias(TRIALS))
-            batch = batch.with_columns(
-                batch[c].set(failed, "0" if batch[c].dtype == pl.String else 0)
-                for c in self.columns[len(self.counts) :]
-            )
-        if self.is_rate and batch[self.column].dtype == pl.String:  # no trials have no rate
-            batch = batch.with_columns(batch[self.column].set(trials == 0, "0"))
-        batch = gaps.kept(batch, self.columns[len(self.counts) :])
-        refuse = numbers.table.refuse
-        column = self.column
+            batch = self._with_failures_apart(batch, gaps)
+        if self.is_rate and batch[self.column].dtype == pl.String:  # a row without trials has no rate
+            batch = batch.with_columns(batch[self.column].set(batch[TRIALS] == 0, "0"))
+        batch = gaps.kept(batch, self._outcome_columns)
         trials = batch[TRIALS]
         totals = self._totals(batch, numbers, trials, gaps.fails)
+        # Late outcomes belong to another row's trials, so they cannot be checked against their own row's.
         timely = (trials > 0) | (not self.by_period)
+        self._check_totals(batch, numbers.table, totals, timely)
+        scatter = self._scatter(batch, numbers, totals, timely)
+        counts = {TRIALS: trials, TOTAL: totals, SCATTER: scatter} | self._metric_counts(batch, numbers)
+        return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts.items())
+
+    def _trials(self, batch: pl.DataFrame, numbers: NumberReader) -> pl.Series:
+        """Return each row's trials, which must be a whole number and not negative."""
+        if not isinstance(self.trials, str):
+            return pl.ones(len(batch), eager=True) * (self.trials or 1)
+        trials = numbers.read(batch, self.trials)
+        numbers.table.refuse(batch, trials < 0, self.trials, "{} trials is negative")
+        broken = (trials != trials.floor()) | (trials > checks.MOST_TRIALS)
+        numbers.table.refuse(batch, broken, self.trials, "{} is not a whole number of trials")
+        return trials
+
+    def _with_failures_apart(self, batch: pl.DataFrame, gaps: Gaps) -> pl.DataFrame:
+        """Return the batch with each failed row's trials moved to the column METRIC, and its outcomes set to 0."""
+        trials = batch[TRIALS]
+        texts = batch[self.column].cast(pl.String)
+        failed = gaps.among(texts) | trimmed(texts).str.contains("(?i)^[-+]?inf(?:inity)?$").fill_null(False)
+        failures = trials * failed * batch[WEIGHT]
+        batch = batch.with_columns(failures.alias(METRIC), (trials * ~failed).alias(TRIALS))
+        zeroed = []
+        for column in self._outcome_columns:
+            cells = batch[column]
+            zeroed.append(cells.set(failed, "0" if cells.dtype == pl.String else 0))
+        return batch.with_columns(zeroed)
+
+    def _check_totals(self, batch: pl.DataFrame, table: Table, totals: pl.Series, timely: pl.Series) -> None:
+        """Refuse a sum of rewards that the family cannot give in the row's trials."""
+        refuse = table.refuse
+        column = self.column
+        trials = batch[TRIALS]
         if self.family != "gaussian":
             refuse(batch, timely & (totals < 0), column, f"{{}} is negative, which a {self.family} reward cannot be")
         refuse(batch, timely & (trials == 0) & (totals != 0), column, "a reward of {} with no trials")
         if self.family == "bernoulli":
             refuse(batch, timely & (totals > trials * (1 + 1e-9)), column, self._too_large())
-        scatter = trials * 0
-        if self.squares is not None:
-            least = totals**2 / trials.clip(1) * (trials > 0)
-            scatter = numbers.read(batch, self.squares) - least
-            refuse(batch, timely & (scatter < -1e-6 * least), self.squares, "{} is less than reward² / trials")
-        elif self.family == "gaussian" and not self.variance_stated:
-            refuse(batch, trials > 1, column, "a Gaussian sum of several trials needs `squares` or `variance`")
-        counts = list(zip(COUNTS, (trials, totals, scatter), strict=True))
+
+    def _scatter(self, batch: pl.DataFrame, numbers: NumberReader, totals: pl.Series, timely: pl.Series) -> pl.Series:
+        """Return each row's sum of squared deviations from its mean, or 0 without a column of squares."""
+        refuse = numbers.table.refuse
+        trials = batch[TRIALS]
+        if self.squares is None:
+            if self.family == "gaussian" and not self.variance_stated:
+                refuse(batch, trials > 1, self.column, "a Gaussian sum of several trials needs `squares` or `variance`")
+            return trials * 0
+        least = _lowest_sum_of_squares(totals, trials)
+        scatter = numbers.read(batch, self.squares) - least
+        refuse(batch, timely & (scatter < -1e-6 * least), self.squares, "{} is less than reward² / trials")
+        return scatter
+
+    def _metric_counts(self, batch: pl.DataFrame, numbers: NumberReader) -> dict[str, pl.Series]:
+        """Return each metric's sums and squares, and which rows count as records, by the name of their column."""
+        trials = batch[TRIALS]
+        counts = {}
         for place, metric in enumerate(self.metrics):
-            own = numbers.read(batch, metric, words=True)
-            counts += [
-                (f"{METRIC} {place}", own),
-                (f"{METRIC} {place} squares", own**2 / trials.clip(1) * (trials > 0)),
-            ]
+            totals = numbers.read(batch, metric, words=True)
+            counts[f"{METRIC} {place}"] = totals
+            counts[f"{METRIC} {place} squares"] = _lowest_sum_of_squares(totals, trials)
         if self.metrics:
-            counts.append((f"{METRIC} records", (trials > 0).cast(pl.Float64)))
-        return batch.with_columns((values * batch[WEIGHT]).alias(name) for name, values in counts)
+            counts[f"{METRIC} records"] = (trials > 0).cast(pl.Float64)
+        return counts
 
     def finish(self, table: Table) -> None:
-        """The checks that need the whole table."""
+        """Make the checks that need the whole table."""
         label = table.label
         part = table.parts[0]
-        if absent := [word for word in self.success or () if _answers(pl.Series([word]))[0] not in self._answers_seen]:
+        success = self.success or []
+        absent = [answer for answer in success if _answers(pl.Series([answer]))[0] not in self._answers_seen]
+        if absent:
             message = f"{label}: `success` names {some(absent)}"
             message += f", but the answers are {some(sorted(self._answers_seen))}"
-            others = self._answers_seen - set(_answers(pl.Series(self.success, dtype=pl.String)))
-            misspelt = any(difflib.get_close_matches(word.lower(), others, cutoff=0.75) for word in absent)
-            if len(absent) == len(self.success or ()) or misspelt:
+            others = self._answers_seen - set(_answers(pl.Series(success, dtype=pl.String)))
+            misspelt = any(difflib.get_close_matches(answer.lower(), others, cutoff=0.75) for answer in absent)
+            if len(absent) == len(success) or misspelt:
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         heading = part.header[part.places[self.column]] if self.column in part.places else ""
@@ -124,26 +164,23 @@ class OutcomeColumns:
                 f"{label}: the rates under {heading!r} have no % sign. If they are out of 100, say so with `percent`; "
                 "if they are shares of 1, with `percent=False`"
             )
-        small = self._has_many and self._largest <= 1 and self.family in ("bernoulli", "poisson")
-        if small or (self._fractions_of_many and re.search(_AVERAGE, heading)):
+        small = self._fractions_of_many and self._largest <= 1 and self.family in ("bernoulli", "poisson")
+        if small or (self._fractions_of_several and re.search(_AVERAGE, heading)):
             raise InputError(
                 f"{label}: the rewards under {heading!r} look like averages, not sums. If they are, give the column as "
                 "`rate`; if they are sums, say so with `rate=False`"
             )
 
     def _totals(self, batch: pl.DataFrame, numbers: NumberReader, trials: pl.Series, fails: bool) -> pl.Series:
-        refuse = numbers.table.refuse
+        """Return each row's sum of rewards, whether its cell is an answer, a rate or a sum."""
         column = self.column
-        cells = batch[self.column]
+        cells = batch[column]
         distinct = cells.unique() if cells.dtype == pl.String else cells.clear()
-
-        def among(marked: pl.Series) -> pl.Series:
-            return cells.is_in(distinct.filter(marked).implode())
-
         answers = _answers(distinct.cast(pl.String))
         if self.success is not None:
             self._answers_seen.update(answers)
-            return among(answers.is_in(_answers(pl.Series(self.success, dtype=pl.String)).implode())) * trials
+            is_success = _among(answers, _answers(pl.Series(self.success, dtype=pl.String)))
+            return _among(cells, distinct.filter(is_success)) * trials
         if fails:
             hint = "; if it stands for a failure, list it among the `missing_values`"
         elif self.family == "bernoulli":
@@ -151,32 +188,39 @@ class OutcomeColumns:
         else:
             hint = ""
         values = numbers.read(batch, column, words=True, hint=hint)
-        signed = among(answers.str.contains("[%％]"))
+        has_percent_sign = _among(cells, distinct.filter(answers.str.contains("[%％]")))
         if self.is_rate:
-            if self.percent and not all(part.formats for part in numbers.table.parts) and (values <= 1).all():
-                refuse(
-                    batch, ~signed, column, "{} may be shown as a percentage already; drop `percent`, or save as xlsx"
-                )
-            if signed.any() and not self.percent and column not in numbers.table.numeric:
-                problem = "{} has no % sign, though other rates have; if it is out of 100 too, say so with `percent`"
-                refuse(batch, ~signed & (values != 0), column, problem)
-            if not self.percent and any(
-                column in p.percent or (column == CELL and p.percent) for p in numbers.table.parts
-            ):
-                refuse(
-                    batch, values != 0, column, "{} is shown with a % sign; if it is out of 100, say so with `percent`"
-                )
-            self._bare_rates |= not signed.any()
-            totals = values.zip_with(signed, values / (100 if self.percent else 1)) * trials
+            self._check_percent_signs(batch, numbers.table, values, has_percent_sign)
+            self._bare_rates |= not has_percent_sign.any()
+            scale = 100 if self.percent else 1
+            totals = values.zip_with(has_percent_sign, values / scale) * trials
             return totals.round().zip_with((totals - totals.round()).abs() < 1e-9 * trials, totals)
         if len(distinct):
-            refuse(batch, signed & (trials > 1), column, "{} is a percentage, not a sum; give this column as `rate`")
-            values = values.zip_with(~among(answers.is_in(list(WORDS))), values * trials)  # "yes" for each trial
-        if self.trials and self.is_rate is None:
+            problem = "{} is a percentage, not a sum; give this column as `rate`"
+            numbers.table.refuse(batch, has_percent_sign & (trials > 1), column, problem)
+            is_yes_or_no = _among(cells, distinct.filter(answers.is_in(list(WORDS))))
+            values = values.zip_with(~is_yes_or_no, values * trials)  # "yes" for each trial
+        if self.trials and self.is_rate is None:  # note the signs of averages that are taken for sums
+            is_fraction = values != values.floor()
             self._largest = max(self._largest, float(values.to_numpy().max(initial=0)))
-            self._fractions_of_many |= bool(((values != values.floor()) & (trials >= 2)).any())
-            self._has_many |= bool(((values != values.floor()) & (trials >= 10)).any())
+            self._fractions_of_several |= bool((is_fraction & (trials >= 2)).any())
+            self._fractions_of_many |= bool((is_fraction & (trials >= 10)).any())
         return values
+
+    def _check_percent_signs(self, batch: pl.DataFrame, table: Table, rates: pl.Series, has_sign: pl.Series) -> None:
+        """Refuse a rate that could be out of 100 as well as out of 1."""
+        column = self.column
+        if self.percent:
+            if not all(part.formats for part in table.parts) and (rates <= 1).all():
+                problem = "{} may be shown as a percentage already; drop `percent`, or save as xlsx"
+                table.refuse(batch, ~has_sign, column, problem)
+            return
+        if has_sign.any() and column not in table.numeric:
+            problem = "{} has no % sign, though other rates have; if it is out of 100 too, say so with `percent`"
+            table.refuse(batch, ~has_sign & (rates != 0), column, problem)
+        if any(column in part.percent or (column == CELL and part.percent) for part in table.parts):
+            problem = "{} is shown with a % sign; if it is out of 100, say so with `percent`"
+            table.refuse(batch, rates != 0, column, problem)
 
     def _too_large(self) -> str:
         if self.is_rate:
