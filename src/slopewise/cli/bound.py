@@ -54,7 +54,7 @@ def bound(
         lipschitz = math.inf if arms.points is None else float(steepest_slopes(arms, episodes).max())
     found = lower_bound(arms, episodes[-1], lipschitz)
     unaided = lower_bound(arms, episodes[-1]).constant
-    guarantees, rows = _guarantees(arms, episodes, lipschitz, assumptions, table is not None)
+    guarantees, rows = _guarantees(arms, episodes, lipschitz, assumptions, has_table=table is not None)
     if plot is not None:
         from slopewise.report.plots import save_panels
 
@@ -78,6 +78,7 @@ def bound(
 def _instance(
     table: Path | None, means: str | None, coords: str | None, payoff: str | None, problem: Problem
 ) -> tuple["Arms", "Floats"]:
+    """Return the arms and their `(episodes, K)` means, from TABLE or else from --means."""
     from slopewise.model.arms import Arms, checked_means
     from slopewise.reading.means import read_means
 
@@ -93,7 +94,7 @@ def _instance(
 
 
 def _guarantees(
-    arms: "Arms", episodes: "Floats", lipschitz: float, given: Assumptions, tabled: bool
+    arms: "Arms", episodes: "Floats", lipschitz: float, given: Assumptions, has_table: bool
 ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     """Return the paper's guarantees, as figures for JSON and as rows of a table. Without --epsilon there are none."""
     import slopewise as sw
@@ -103,16 +104,16 @@ def _guarantees(
         if given != Assumptions():
             raise InputError("the guarantees need Assumption 1's ε_α: give --epsilon")
         return {}, []
-    if given.alpha is None and not tabled:
+    if given.alpha is None and not has_table:
         raise InputError("the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on")
     alpha = sw.learnability(arms, episodes, lipschitz, epsilon=epsilon) if given.alpha is None else given.alpha
     if alpha == 0:
         raise InputError(
             f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"
         )
-    suggested = sw.suggested_settings(alpha=alpha, epsilon=epsilon)
-    beta = suggested[0] if given.beta is None else given.beta
-    margin = suggested[1] if given.margin is None else given.margin
+    suggested_beta, suggested_margin = sw.suggested_settings(alpha=alpha, epsilon=epsilon)
+    beta = suggested_beta if given.beta is None else given.beta
+    margin = suggested_margin if given.margin is None else given.margin
     settings = {"alpha": alpha, "epsilon": epsilon, "beta": beta, "margin": margin}
     need = sw.required_history(arms, given.horizon, **settings)
     pulls = need.pulls if given.pulls is None else given.pulls
@@ -120,8 +121,10 @@ def _guarantees(
     constant = sw.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
     failure = sw.failure_chance(arms, pulls, count, **settings)
     order = sw.necessary_samples(arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon)
-    figures = {"suggested_beta": suggested[0], "suggested_margin": suggested[1], "required_pulls": need.pulls}
-    figures |= {
+    figures = {
+        "suggested_beta": suggested_beta,
+        "suggested_margin": suggested_margin,
+        "required_pulls": need.pulls,
         "required_episodes": need.episodes,
         "regret_constant": constant,
         "failure_chance": failure,
@@ -131,7 +134,8 @@ def _guarantees(
         ("Assumption 1", f"α = {alpha:.4g} at ε_α = {epsilon:g}"),
         (
             "Remark 1",
-            f"choose β = {suggested[0]:.4g} and a margin of {suggested[1]:g}; in use are {beta:.4g} and {margin:g}",
+            f"choose β = {suggested_beta:.4g} and a margin of {suggested_margin:g}; "
+            f"in use are {beta:.4g} and {margin:g}",
         ),
         (
             "Theorem 3",

@@ -7,7 +7,7 @@ from slopewise.cli.options import Columns, Problem, grouped
 from slopewise.cli.output import Json, check_plot, emit
 
 if TYPE_CHECKING:
-    from slopewise import Transfer
+    from slopewise import History, Transfer
 
 Log = Annotated[list[Path], Argument(metavar="LOG...", help="CSV, TSV, workbooks, Parquet or JSON.")]
 MOST_ROWS = 40
@@ -36,7 +36,6 @@ def learn(
     check_plot(plot)
     history = columns.read(log, **problem.given()).history
     transfer = sw.learn(history, method, **given)
-    sums: dict[Any, Any] = {}
     if plot is not None:
         from slopewise.report.plots import save_map, save_slopes
 
@@ -44,10 +43,7 @@ def learn(
             save_slopes(transfer, plot)
         else:
             save_map(transfer.embedding(), list(map(text_of, history.arms.names)), plot)
-    sums |= dict.fromkeys(history.listed.names if history.listed else (), 0)
-    for past in history.pasts:
-        for name, cell in zip(past.arms.names, past.counts[:2].T, strict=True):
-            sums[name] = sums.get(name, 0) + cell
+    sums = _sums_by_arm(history)
     counts = {"episodes": len(history), "arms": len(sums), "trials": int(history.lengths.sum())}
     per_arm = [{"arm": name, "trials": int(n), "reward": total} for name, (n, total) in sums.items()]
     rows = [
@@ -71,6 +67,15 @@ def learn(
         _slope_rows(transfer) if transfer.slopes else "",
         str(transfer),
     )
+
+
+def _sums_by_arm(history: "History") -> dict[Any, Any]:
+    """Return each arm's trials and total reward over all episodes, by its name."""
+    sums: dict[Any, Any] = dict.fromkeys(history.listed.names if history.listed else (), 0)
+    for past in history.pasts:
+        for name, cell in zip(past.arms.names, past.counts[:2].T, strict=True):
+            sums[name] = sums.get(name, 0) + cell
+    return sums
 
 
 def _slope_rows(transfer: "Transfer") -> list[tuple[str, ...]]:

@@ -3,15 +3,26 @@ import re
 import socket
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
 from slopewise.cli.study.opening import Name, open_study
 from slopewise.model.errors import InputError
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-VARIABLES = "SLOPEWISE_TOKEN", "SLOPEWISE_EVALUATE_TOKEN", "SLOPEWISE_OUTCOME_TOKEN"
+if TYPE_CHECKING:
+    from slopewise import Study
+
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+TOKEN_VARIABLES = "SLOPEWISE_TOKEN", "SLOPEWISE_EVALUATE_TOKEN", "SLOPEWISE_OUTCOME_TOKEN"
+
+
+class _Tokens(NamedTuple):
+    """The tokens, in the order of `TOKEN_VARIABLES`. One that is not set is empty."""
+
+    main: str
+    evaluate: str
+    outcome: str
 
 
 def serve(
@@ -44,7 +55,6 @@ def serve(
     Tokens come from SLOPEWISE_TOKEN (everything), SLOPEWISE_OUTCOME_TOKEN (flags and outcomes) and
     SLOPEWISE_EVALUATE_TOKEN (flags). Without the first, one is made and kept in a file.
     """
-    import logging
     import secrets
     import signal
     import tempfile
@@ -53,30 +63,19 @@ def serve(
         from slopewise.serve import running
     except ImportError:
         raise InputError("serving needs FastAPI and uvicorn: install slopewise with its `serve` extra") from None
-    from slopewise.serve.guard import is_loopback
     from slopewise.serve.settings import Settings
-    from slopewise.serve.tokens import token_in, token_path
     from slopewise.study import Schedule
 
-    tokens = [os.environ.get(variable, "").strip() for variable in VARIABLES]
     if demo == (storage is not None):
         raise InputError("give either a STUDY or --demo")
     if workers > 1 and os.name == "nt":
         raise InputError("on Windows, processes cannot share the socket; leave out --workers, or run several servers")
-    if no_token and (any(tokens) or token_file or not is_loopback(host)):
-        raise InputError("--no-token is for loopback only, with no token set")
-    if token_file and tokens[0]:
-        raise InputError("give the token in SLOPEWISE_TOKEN or in --token-file, not in both")
-    if len(set(filter(None, tokens))) < sum(map(bool, tokens)):
-        raise InputError(f"{', '.join(VARIABLES)} must differ, or one could do what is another's to do")
+    tokens = _checked_tokens(host, token_file, no_token)
     schedule = Schedule(_seconds(period, "--period"), min_share, holdout, max_loss, switchback)
-    idle = _seconds(keep_alive, "--keep-alive")
-    outcomes = None if window is None else _seconds(window, "--window")
-    kept = None if retain is None else _seconds(retain, "--retain")
-    if kept is not None and kept < (outcomes or 0):
-        raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
+    idle_seconds = _seconds(keep_alive, "--keep-alive")
+    window_seconds, retain_seconds = _window_and_retention(window, retain)
     origins = tuple(map(_origin, cors or ()))
-    wait = _seconds(lock_wait, "--lock-wait")
+    wait_seconds = _seconds(lock_wait, "--lock-wait")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder below is deleted
     with tempfile.TemporaryDirectory(prefix="slopewise-") as scratch:
         if storage is None:
@@ -93,37 +92,76 @@ def serve(
         study.service.visitors().look_up([])
         running.start_logging()
         with _listening(host, port) as listener:
-            if demo and not (tokens[0] or no_token or token_file):
-                tokens[0] = secrets.token_urlsafe(12)
-                notes.insert(0, f"Sign in with any name, and the token {tokens[0]}")
-            elif not (tokens[0] or no_token):
-                path = token_file or token_path(study.service.location)
-                tokens[0] = token_in(path)
-                logging.getLogger("slopewise").info("the token is in %s", path)
+            token = tokens.main
+            if demo and not (token or no_token or token_file):
+                token = secrets.token_urlsafe(12)
+                notes.insert(0, f"Sign in with any name, and the token {token}")
+            elif not (token or no_token):
+                token = _stored_token(study, token_file)
             study.service.prepare()
             settings = Settings(
                 storage=storage,
                 name=study.name,
                 schedule=schedule,
-                window=outcomes,
+                window=window_seconds,
                 origins=origins,
                 currency=currency,
-                token=tokens[0],
-                evaluate_token=tokens[1],
-                outcome_token=tokens[2],
+                token=token,
+                evaluate_token=tokens.evaluate,
+                outcome_token=tokens.outcome,
                 open_flags=open_flags,
-                lock_wait=wait,
-                retain=kept,
+                lock_wait=wait_seconds,
+                retain=retain_seconds,
                 floats=floats,
                 scratch=scratch,
             )
-            url_host = f"[{host}]" if ":" in host else host
-            address = f"{url_host}:{listener.getsockname()[1]}"
-            print(f"Serving {study.name!r} at http://{address}", *notes, sep="\n", flush=True)
+            print(f"Serving {study.name!r} at {_url(host, listener)}", *notes, sep="\n", flush=True)
             if workers == 1:
-                running.run(settings, listener, idle)
+                running.run(settings, listener, idle_seconds)
             else:
-                running.run_several(settings, listener, idle, workers)
+                running.run_several(settings, listener, idle_seconds, workers)
+
+
+def _checked_tokens(host: str, token_file: Path | None, no_token: bool) -> _Tokens:
+    """Return the environment's tokens, unless they conflict with the options or with one another."""
+    from slopewise.serve.guard import is_loopback
+
+    tokens = _Tokens._make(os.environ.get(variable, "").strip() for variable in TOKEN_VARIABLES)
+    if no_token and (any(tokens) or token_file or not is_loopback(host)):
+        raise InputError("--no-token is for loopback only, with no token set")
+    if token_file and tokens.main:
+        raise InputError("give the token in SLOPEWISE_TOKEN or in --token-file, not in both")
+    if len(set(filter(None, tokens))) < sum(map(bool, tokens)):
+        raise InputError(f"{', '.join(TOKEN_VARIABLES)} must differ, or one could do what is another's to do")
+    return tokens
+
+
+def _stored_token(study: "Study", token_file: Path | None) -> str:
+    """Return the token in `token_file`, or else in the study's default file. A missing file is made."""
+    import logging
+
+    from slopewise.serve.tokens import token_in, token_path
+
+    path = token_file or token_path(study.service.location)
+    token = token_in(path)
+    logging.getLogger("slopewise").info("the token is in %s", path)
+    return token
+
+
+def _window_and_retention(window: str | None, retain: str | None) -> tuple[int | None, int | None]:
+    """Return --window and --retain in seconds, with None for one that is not given."""
+    window_seconds = None if window is None else _seconds(window, "--window")
+    retain_seconds = None if retain is None else _seconds(retain, "--retain")
+    if retain_seconds is not None and retain_seconds < (window_seconds or 0):
+        raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
+    return window_seconds, retain_seconds
+
+
+def _url(host: str, listener: socket.socket) -> str:
+    """Return the server's URL, with the port that it really got."""
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"http://{host}:{listener.getsockname()[1]}"
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -146,4 +184,4 @@ def _seconds(text: str, option: str) -> int:
     found = re.fullmatch(r"\s*0*([1-9]\d{0,3})\s*([smhdw])\s*", text.lower())
     if not found:
         raise InputError(f"{option} takes a whole number and one of s, m, h, d or w, such as 1d, not {text!r}")
-    return int(found[1]) * UNITS[found[2]]
+    return int(found[1]) * UNIT_SECONDS[found[2]]

@@ -235,14 +235,8 @@ class Arms:
             raise InputError(f"space must be a Space, not a {type(space).__name__}")
         elif bounds is not None or (scale, trend, family, goal, variance) != ("linear", None, "bernoulli", "max", None):
             raise InputError("arms in a `space` take their scale, bounds, trend, family, goal and variance from it")
-        elif (coords is None) == bool(space.axes):
-            wanted = f"points on its axes, {some(space.axes)}" if space.axes else "only `names`, as it has no axes"
-            raise InputError(f"arms in this space have {wanted}")
-        elif coords is None:
-            self.coords = None
-            self.values = []
         else:
-            self.coords, self.values = _read_points(space, coords)
+            self.coords, self.values = _points_in(space, coords)
         self.space = space
         self.family = space.family
         self.goal = space.goal
@@ -256,17 +250,21 @@ class Arms:
         self.payoff = np.ones(len(self)) if payoff is None else checked_payoff(self.names, payoff)
         if self.groups is not None and len(self.groups) != len(self):
             raise InputError(f"there are {len(self.groups)} group labels for {len(self)} arms")
-        self.reference = None
-        if self.coords is not None and any(space.relative_axes):
+        self._place(reference)
+        for values in (self.coords, self.payoff, self.points):
+            if values is not None:
+                values.flags.writeable = False
+
+    def _place(self, reference: ArrayLike | None) -> None:
+        """Set `reference`, `points` and `sites` from the coordinates, and refuse arms that share a point."""
+        self.reference: Floats | None = None
+        if self.coords is not None and any(self.space.relative_axes):
             self.reference = _reference(self.coords, reference)
-        self.points = None if self.coords is None else space.positions(self.coords, self.groups, self.reference)
+        self.points = None if self.coords is None else self.space.positions(self.coords, self.groups, self.reference)
         # What identifies an arm across episodes: its point, or else its name.
         self.sites = self.names if self.points is None else tuple(map(tuple, self.points.round(12).tolist()))
         if len(set(self.sites)) < len(self):
             self._refuse_shared_points()
-        for values in (self.coords, self.payoff, self.points):
-            if values is not None:
-                values.flags.writeable = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -451,6 +449,17 @@ def _reference(coords: Floats, given: ArrayLike | None) -> Floats:
     if len(reference) != coords.shape[1]:
         raise InputError(f"reference needs a value for each of the {coords.shape[1]} axes, not {len(reference)}")
     return reference
+
+
+def _points_in(space: Space, points: Any) -> tuple[Floats | None, list[tuple[Any, ...]]]:
+    """Return the coordinates and values of arms in a given space. They have points exactly if it has axes."""
+    if space.axes and points is None:
+        raise InputError(f"arms in this space have points on its axes, {some(space.axes)}")
+    if not space.axes and points is not None:
+        raise InputError("arms in this space have only `names`, as it has no axes")
+    if points is None:
+        return None, []
+    return _read_points(space, points)
 
 
 def _read_points(space: Space, given: Any) -> tuple[Floats, list[tuple[Any, ...]]]:

@@ -217,17 +217,8 @@ def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: b
     """Return whether each period is faulty, or an empty list if chance or returning visitors explain the trials."""
     arms = max(len(row) for own in periods for row in (own.seen, *own.plans))
     seen = _table([own.seen for own in periods], arms)
-    counted = np.ones((len(periods), arms))
-    if is_latest_in_parts:
-        counted[-1] = seen[-1] > 0
-    for place, own in enumerate(periods):
-        counted[place, [arm for arm, cap in own.caps if seen[place, arm] >= cap - 1]] = 0
-    starts = np.cumsum([0, *(len(own.plans) for own in periods)])
-    plans = _table([plan for own in periods for plan in own.plans], arms) * counted.repeat(np.diff(starts), axis=0)
-    sizes = np.maximum(plans.sum(axis=1, keepdims=True), 1)
-    lows, highs = (
-        end.reduceat((plans + side / 2) / sizes, starts[:-1]) for end, side in ((np.minimum, -1), (np.maximum, 1))
-    )
+    counted = _counted_cells(periods, seen, is_latest_in_parts)
+    lows, highs = _planned_shares(periods, counted)
     seen *= counted
     trials = seen.sum(axis=1, keepdims=True)
     spare = np.array([[1 + own.singles] for own in periods])
@@ -236,25 +227,61 @@ def _faults(periods: Sequence[Planned], undecided: Floats, is_latest_in_parts: b
         return _departures(seen, lows, highs, spare, counted * undecided[:, None])
 
     apart, variances = departures(lows, highs)
-    plain = _evidence(apart, variances)
-    if plain <= math.log(ALARM_ODDS):
+    evidence = _evidence(apart, variances)
+    if evidence <= math.log(ALARM_ODDS):
         return []
+
+    # The trials do not match the plans. See whether they would with some share of returning visitors.
     planned = (lows + highs) / 2
     retentions = RETENTIONS if len(seen) > 1 else ()
     for visitors, retention in product((seen, trials * planned), retentions):
-        moves = np.zeros_like(seen)  # how returning visitors would move the shares
-        earlier = visitors[0] * 1.0
-        for place in range(1, len(seen)):
-            moves[place] = earlier * counted[place] / max(earlier @ counted[place], 1e-9) - planned[place]
-            earlier = retention * earlier + visitors[place]
-        slopes = trials * moves / np.maximum(variances, 0.25) * (variances > 0)
-        returning = np.clip((slopes * apart).sum() / max((slopes * trials * moves).sum(), 1e-9), 0, MOST_RETURNING)
+        moves = _moves_by_returning(visitors, retention, planned, counted)
+        returning = _returning_share(moves, trials, apart, variances)
         slack = RETURNING_VARIATION * returning * np.abs(moves)
         mixed = departures(lows + returning * moves - slack, highs + returning * moves + slack)
         explained = ((apart**2 - mixed[0] ** 2) / np.maximum(variances, 0.25)).sum() * (1 - 1 / arms) / 2
-        if max(_evidence(*mixed), plain - explained) + RETURNING_COST <= math.log(ALARM_ODDS):
+        if max(_evidence(*mixed), evidence - explained) + RETURNING_COST <= math.log(ALARM_ODDS):
             return []
     return _blamed(apart, variances)
+
+
+def _counted_cells(periods: Sequence[Planned], seen: Floats, is_latest_in_parts: bool) -> Floats:
+    """Return `(periods, K)` ones, with 0 where an arm reached its cap or its records are still to come."""
+    counted = np.ones(seen.shape)
+    if is_latest_in_parts:
+        counted[-1] = seen[-1] > 0
+    for place, own in enumerate(periods):
+        capped = [arm for arm, cap in own.caps if seen[place, arm] >= cap - 1]
+        counted[place, capped] = 0
+    return counted
+
+
+def _planned_shares(periods: Sequence[Planned], counted: Floats) -> tuple[Floats, Floats]:
+    """Return the `(periods, K)` least and greatest shares that each period's plans allow, give or take half a trial."""
+    starts = np.cumsum([0, *(len(own.plans) for own in periods)])
+    plans = _table([plan for own in periods for plan in own.plans], counted.shape[1])
+    plans = plans * counted.repeat(np.diff(starts), axis=0)
+    sizes = np.maximum(plans.sum(axis=1, keepdims=True), 1)
+    lows = np.minimum.reduceat((plans - 0.5) / sizes, starts[:-1])
+    highs = np.maximum.reduceat((plans + 0.5) / sizes, starts[:-1])
+    return lows, highs
+
+
+def _moves_by_returning(visitors: Floats, retention: float, planned: Floats, counted: Floats) -> Floats:
+    """Return how far the `(periods, K)` shares would lie from those planned if all visitors were returning ones."""
+    moves = np.zeros_like(planned)
+    earlier = visitors[0] * 1.0
+    for place in range(1, len(visitors)):
+        moves[place] = earlier * counted[place] / max(earlier @ counted[place], 1e-9) - planned[place]
+        earlier = retention * earlier + visitors[place]
+    return moves
+
+
+def _returning_share(moves: Floats, trials: Floats, apart: Floats, variances: Floats) -> float:
+    """Return the share of returning visitors that best explains the departures, by weighted least squares."""
+    slopes = trials * moves / np.maximum(variances, 0.25) * (variances > 0)
+    share = (slopes * apart).sum() / max((slopes * trials * moves).sum(), 1e-9)
+    return float(np.clip(share, 0, MOST_RETURNING))
 
 
 def _blamed(apart: Floats, variances: Floats) -> list[bool]:

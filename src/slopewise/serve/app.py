@@ -6,7 +6,7 @@ import hashlib
 import math
 import time
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -29,46 +29,33 @@ from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS,
 from slopewise.serve.settings import API, Settings
 from slopewise.study import Credit, Credited, name_in
 
-REFUSALS = {400: "Bad request", 401: "No valid token", 403: "Not allowed", 404: "No such episode"}
-REFUSALS |= {413: "Too large", 503: "The database is down"}
+REFUSALS = {
+    400: "Bad request",
+    401: "No valid token",
+    403: "Not allowed",
+    404: "No such episode",
+    413: "Too large",
+    503: "The database is down",
+}
 
 
 def create_app(settings: Settings) -> FastAPI:
     """Return the application that serves a study: its flags, outcomes, episodes, metrics and console."""
-    quick, study = (
-        Study(settings.name, storage=settings.storage, lock_wait=wait, user=API)
-        for wait in (LOCK_SECONDS, settings.lock_wait)
-    )
+    # The same study twice: `quick` waits only briefly for another writer, and `study` as long as the settings say.
+    quick = Study(settings.name, storage=settings.storage, lock_wait=LOCK_SECONDS, user=API)
+    study = Study(settings.name, storage=settings.storage, lock_wait=settings.lock_wait, user=API)
     slow = jobs.Jobs(settings)
     writer = ThreadPoolExecutor(1)
-    registry = prometheus.CollectorRegistry()
     flags = Flags(settings, quick.service, study.service.visitors(), writer, slow)
     console = Console(settings, study, writer, slow)
-    plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
-    failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
-    age = prometheus.Gauge("slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry)
-    unplanned = prometheus.Gauge("slopewise_unplanned_episodes", "Open ones with no plan for now", registry=registry)
-    waits = prometheus.Histogram("slopewise_lock_wait_seconds", "Time spent waiting to write", registry=registry)
-    quick.service.on_lock_wait(waits.observe)
-    study.service.on_lock_wait(waits.observe)
-    prometheus.ProcessCollector(registry=registry)
-
-    def plan_age() -> float:
-        unplanned.set(quick.service.unplanned(settings.schedule))
-        return time.time() - (quick.service.last_planned() or math.nan)
-
-    def credit(credits: list[Credit], end: float) -> list[Credited]:
-        if time.monotonic() > end:
-            raise StorageError("outcomes waited too long for the database, and were not stored")
-        credits = [
-            one._replace(episode=name_in(one.episode)) if isinstance(one.episode, str) else one for one in credits
-        ]
-        return study.service.visitors().credit(credits, settings.window)
+    instruments = _Instruments()
+    quick.service.on_lock_wait(instruments.lock_waits.observe)
+    study.service.on_lock_wait(instruments.lock_waits.observe)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         gc.freeze()  # or the collector would walk all the libraries every few thousand requests
-        planning = asyncio.create_task(slow.keep_planning(quick, plans.inc, failures.inc))
+        planning = asyncio.create_task(slow.keep_planning(quick, instruments.plans.inc, instruments.failures.inc))
         refreshing = asyncio.create_task(console.latest.keep_fresh())
         yield
         refreshing.cancel()
@@ -85,6 +72,49 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         responses=responses,
     )
+    _add_flag_routes(app, flags)
+    _add_outcome_routes(app, settings, study, writer)
+    app.include_router(episode_routes(study, writer, slow, settings.floats))
+    app.router.routes.extend(console.routes)
+    _add_monitoring_routes(app, settings, quick, slow, instruments)
+
+    for kind in (Refusal, InputError):
+        app.add_exception_handler(kind, _refused)
+    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes}, missing=missing_page)
+    app.add_middleware(_Timed, registry=instruments.registry)
+    if settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=["GET", "POST", "PATCH"],
+            allow_headers=["*"],
+            expose_headers=["ETag"],
+        )
+    return app
+
+
+class _Instruments:
+    """The Prometheus metrics of one server process."""
+
+    def __init__(self) -> None:
+        registry = prometheus.CollectorRegistry()
+        self.registry = registry
+        self.plans = prometheus.Counter("slopewise_plans", "Episodes that this server has planned", registry=registry)
+        self.failures = prometheus.Counter("slopewise_plan_failures", "Attempts to plan that failed", registry=registry)
+        self.plan_age = prometheus.Gauge(
+            "slopewise_plan_age_seconds", "The age of the oldest plan in force", registry=registry
+        )
+        self.unplanned = prometheus.Gauge(
+            "slopewise_unplanned_episodes", "Open ones with no plan for now", registry=registry
+        )
+        self.lock_waits = prometheus.Histogram(
+            "slopewise_lock_wait_seconds", "Time spent waiting to write", registry=registry
+        )
+        prometheus.ProcessCollector(registry=registry)
+
+
+def _add_flag_routes(app: FastAPI, flags: Flags) -> None:
+    """Add OFREP's routes, which evaluate one flag or several."""
 
     @app.post(EVALUATION + "/{episode:path}", openapi_extra=documented(ONE_EVALUATION, key="episode"))
     async def evaluate_flag(request: Request) -> Response:
@@ -109,9 +139,23 @@ def create_app(settings: Settings) -> FastAPI:
             "flags" in context,
         )
         response = answer({"flags": [one.body if isinstance(one, Refusal) else one for one in answers]})
-        tag = response.headers["ETag"] = f'"{hashlib.blake2b(response.body, digest_size=16).hexdigest()}"'
-        unchanged = tag in request.headers.get("If-None-Match", "")
-        return Response(status_code=304, headers={"ETag": tag}) if unchanged else response
+        tag = f'"{hashlib.blake2b(response.body, digest_size=16).hexdigest()}"'
+        if tag in request.headers.get("If-None-Match", ""):
+            return Response(status_code=304, headers={"ETag": tag})
+        response.headers["ETag"] = tag
+        return response
+
+
+def _add_outcome_routes(app: FastAPI, settings: Settings, study: Study, writer: Executor) -> None:
+    """Add the routes that store visitors' outcomes and erase visitors."""
+
+    def credit(credits: list[Credit], deadline: float) -> list[Credited]:
+        if time.monotonic() > deadline:
+            raise StorageError("outcomes waited too long for the database, and were not stored")
+        credits = [
+            one._replace(episode=name_in(one.episode)) if isinstance(one.episode, str) else one for one in credits
+        ]
+        return study.service.visitors().credit(credits, settings.window)
 
     @app.post(OUTCOME_PATH, openapi_extra=documented(OUTCOME, OUTCOMES))
     async def credit_outcomes(request: Request) -> Response:
@@ -133,9 +177,15 @@ def create_app(settings: Settings) -> FastAPI:
         visitor = parsed(ERASURE, await body_of(request))["visitor"]
         return answer({"erased": await asyncio.wrap_future(writer.submit(study.erase, visitor))})
 
-    app.include_router(episode_routes(study, writer, slow, settings.floats))
 
-    app.router.routes.extend(console.routes)
+def _add_monitoring_routes(
+    app: FastAPI, settings: Settings, quick: Study, slow: jobs.Jobs, instruments: _Instruments
+) -> None:
+    """Add the routes for liveness, readiness and Prometheus."""
+
+    def plan_age() -> float:
+        instruments.unplanned.set(quick.service.unplanned(settings.schedule))
+        return time.time() - (quick.service.last_planned() or math.nan)
 
     @app.get(LIVENESS)
     async def liveness() -> Response:
@@ -146,29 +196,17 @@ def create_app(settings: Settings) -> FastAPI:
     async def readiness() -> Response:
         """It needs no token. The database answers, and the process that plans has started."""
         await asyncio.to_thread(quick.service.stamp)
-        return answer({"status": "ready"}) if slow.is_warm else Refusal(503, "GENERAL", "warming up").response()
+        if not slow.is_warm:
+            return Refusal(503, "GENERAL", "warming up").response()
+        return answer({"status": "ready"})
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        age.set(math.nan)
+        instruments.plan_age.set(math.nan)
         with suppress(StorageError):
-            age.set(await asyncio.to_thread(plan_age))
-        return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
-
-    for kind in (Refusal, InputError):
-        app.add_exception_handler(kind, _refused)
-    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes}, missing=missing_page)
-    app.add_middleware(_Timed, registry=registry)
-    if settings.origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=settings.origins,
-            allow_methods=["GET", "POST", "PATCH"],
-            allow_headers=["*"],
-            expose_headers=["ETag"],
-        )
-    return app
+            instruments.plan_age.set(await asyncio.to_thread(plan_age))
+        return Response(prometheus.generate_latest(instruments.registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
 async def _refused(request: Request, error: Exception) -> Response:
@@ -182,6 +220,8 @@ async def _refused(request: Request, error: Exception) -> Response:
 
 
 class _Timed:
+    """Middleware that measures the time until each response starts, by route and status."""
+
     def __init__(self, app: ASGIApp, registry: prometheus.CollectorRegistry) -> None:
         self._app = app
         labels = ["route", "status"]

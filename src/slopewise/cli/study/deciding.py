@@ -26,9 +26,11 @@ from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
     from slopewise import Study
+    from slopewise.model.names import AnyName
+    from slopewise.reading.catalogue import Ladder, Product
 
 
-MOST_REASONS = 20
+MOST_REASONS = 20  # warnings about single episodes that could not be planned
 PARTLY_DONE = 3  # an exit status
 
 
@@ -84,33 +86,62 @@ def plan(
 
     The shares, the holdout, --max-loss and --switchback stay in force for an episode until they are given again.
     """
-    from slopewise.model.names import text_of
-
     count = int(trials) if trials and trials.isdecimal() else None
     batch = batch or datetime.date.today().isoformat()
-    if count == 0 or (count is None and not (every and episode)):
+    has_sheet = bool(every and episode)  # with --all, the argument is a SHEET
+    if count == 0 or (count is None and not has_sheet):
         raise InputError("--trials takes how many to share out, a whole number from 1")
     if control and not every:
         raise InputError("give one episode its control with the command: study episode STUDY EPISODE --control ARM")
-    if (not every and episode is None) or (
-        sheet != Sheet(out=sheet.out if every else None) and not (every and episode)
-    ):
+    has_sheet_options = sheet != Sheet(out=sheet.out if every else None)  # --out needs --all, but no SHEET
+    if (not every and episode is None) or (has_sheet_options and not has_sheet):
         raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
     if every and cap:
         raise InputError("--cap is for one episode; with --all, use --max-share")
     study = open_study(storage, name, policy, transfer)
-    limits: dict[str, Any] = {"min_share": min_share, "max_share": max_share, "holdout": holdout, "max_loss": max_loss}
-    limits["switchback"] = switchback
+    limits: dict[str, Any] = {
+        "min_share": min_share,
+        "max_share": max_share,
+        "holdout": holdout,
+        "max_loss": max_loss,
+        "switchback": switchback,
+    }
     if every or episode is None:
-        options = limits | {"batch": batch, "confirm": confirm}
         _plan_all(
-            study, episode, sheet, trials=count or trials or "trials", control=control, options=options, as_json=as_json
+            study,
+            episode,
+            sheet,
+            trials=count or trials or "trials",
+            control=control,
+            batch=batch,
+            confirm=confirm,
+            limits=limits,
+            as_json=as_json,
         )
-        return
+    else:
+        _plan_one(
+            study, episode, trials=count or 0, cap=cap, batch=batch, confirm=confirm, limits=limits, as_json=as_json
+        )
+
+
+def _plan_one(
+    study: "Study",
+    episode: str,
+    *,
+    trials: int,
+    cap: list[str] | None,
+    batch: str,
+    confirm: Confirm,
+    limits: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Plan one episode, which may be new, and print its split with the explanation."""
+    from slopewise.model.names import text_of
+
     noun = "episode" if episode in study else "new episode"
     chosen = study.episode(episode, defer=True, confirm=confirm)
     caps = {chosen.find(arm): numbers(most, "--cap")[0] for arm, most in pairs(cap, "--cap").items()}
-    split = chosen.allocate(count or 0, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
+    split = chosen.allocate(trials, caps=caps, batch=batch, **limits)  # type: ignore[arg-type]
     explanation = chosen.explain()
     emit(
         as_json,
@@ -120,75 +151,114 @@ def plan(
             "split": {text_of(arm): n for arm, n in split.items()},
             **vars(explanation),
         },
-        f"Plan {batch!r} for the {noun} {episode!r}: {counted(count or 0, 'trial')}.",
+        f"Plan {batch!r} for the {noun} {episode!r}: {counted(trials, 'trial')}.",
         *explanation_blocks(explanation),
     )
 
 
 def _plan_all(
-    study: "Study", path: str | None, sheet: Sheet, trials: Any, control: str | None, options: Any, as_json: bool
+    study: "Study",
+    path: str | None,
+    sheet: Sheet,
+    *,
+    trials: Any,
+    control: str | None,
+    batch: str,
+    confirm: Confirm,
+    limits: dict[str, Any],
+    as_json: bool,
 ) -> None:
     """Plan each episode of the sheet at `path`, or else each that is not imported, and write the splits to a file."""
     from slopewise.formats.sheets import check_format
-    from slopewise.reading.catalogue import Ladder, Product, read_catalogue
+    from slopewise.reading.catalogue import Product
     from slopewise.study import write_splits
 
     out = sheet.out or Path("splits.csv")
     columns = sheet.names or ["episode"]
     check_writable(out)
     check_format(out)
-    ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)
-    ranged = ladder != Ladder("", "")
-    if ranged and not (sheet.low and sheet.high):
-        raise InputError("a ladder of prices needs the columns --low and --high")
+    ladder = _ladder_of(sheet)
     if path is None:
         names = [entry.episode for entry in study.summary() if entry.state != "imported"]
         products = dict.fromkeys(names, Product(trials, {}, {}, None))
     elif out.resolve() == Path(path).resolve():
         raise InputError(f"the splits would overwrite {path}; name another file with --out")
     else:
-        given = {name: getattr(sheet, name) for name in (*vars(Format()), "arm", "payoff")}
-        given |= {"features": items(sheet.features), "labels": study.has_labels, "coords": sheet.coords or ()}
-        products = read_catalogue(
-            path, columns, trials, control=sheet.control_column, ladder=ladder if ranged else None, **given
-        )
+        products = _read_products(study, path, sheet, columns=columns, trials=trials, ladder=ladder)
     refused: dict[Any, str] = {}
     described = study.settings_for(products, control, sheet.distinct, refused.__setitem__, sheet.add_arms)
-    if confirmed := options.pop("confirm"):
+    if confirm:
         for settings in described.values():
-            settings["confirm"] = confirmed
+            settings["confirm"] = confirm
     with progress("Planning") as step:
         sizes = {name: products[name].trials for name in described}
-        splits = study.plan(sizes, describe=described, progress=step, on_refusal=refused.__setitem__, **options)
+        splits = study.plan(
+            sizes, describe=described, progress=step, on_refusal=refused.__setitem__, batch=batch, **limits
+        )
     reasons = [f"episode {name!r}: {reason}" for name, reason in refused.items()]
     if reasons and not splits:
         raise InputError(reasons[0])
     alarms = study.alarms(splits)
-    write_splits(
-        out,
-        [*columns, sheet.arm or ("price" if ranged else "arm")],
-        ((name, options["batch"], split) for name, split in splits.items()),
-    )
+    arm_column = sheet.arm or ("arm" if ladder is None else "price")
+    write_splits(out, [*columns, arm_column], ((name, batch, split) for name, split in splits.items()))
     total = sum(sum(split.values()) for split in splits.values())
     emit(
         as_json,
         {
-            "batch": options["batch"],
+            "batch": batch,
             "episodes": len(splits),
             "trials": total,
             "out": out,
             "alarms": list(alarms),
             "refused": refused,
         },
-        f"Plan {options['batch']!r}: {counted(total, 'trial')} over {counted(len(splits), 'episode')}. "
-        f"The splits are in {out}.",
+        f"Plan {batch!r}: {counted(total, 'trial')} over {counted(len(splits), 'episode')}. The splits are in {out}.",
     )
     warn_of_alarms(alarms)
     if reasons:
-        for reason in reasons[:MOST_REASONS]:
-            warnings.warn(f"not planned: {reason}", stacklevel=1)
-        warnings.warn(f"{counted(len(reasons), 'episode')} of {len(products):,} could not be planned", stacklevel=1)
+        _warn_of_refusals(reasons, len(products))
         raise Exit(PARTLY_DONE)
+
+
+def _ladder_of(sheet: Sheet) -> "Ladder | None":
+    """Return the ladder of prices that the options describe, or None if none of its options is given."""
+    from slopewise.reading.catalogue import Ladder
+
+    ladder = Ladder(sheet.low or "", sheet.high or "", sheet.cost, sheet.rungs, sheet.step, sheet.ending)
+    if ladder == Ladder("", ""):
+        return None
+    if not (sheet.low and sheet.high):
+        raise InputError("a ladder of prices needs the columns --low and --high")
+    return ladder
+
+
+def _read_products(
+    study: "Study", path: str, sheet: Sheet, *, columns: list[str], trials: str | int, ladder: "Ladder | None"
+) -> "dict[AnyName, Product]":
+    """Return the sheet's products, by the episode that `columns` name. `trials` is a count, or a column of counts."""
+    from slopewise.reading.catalogue import read_catalogue
+
+    layout = {name: getattr(sheet, name) for name in vars(Format())}
+    return read_catalogue(
+        path,
+        columns,
+        trials,
+        arm=sheet.arm,
+        payoff=sheet.payoff,
+        features=items(sheet.features),
+        control=sheet.control_column,
+        coords=sheet.coords or (),
+        ladder=ladder,
+        labels=study.has_labels,
+        **layout,
+    )
+
+
+def _warn_of_refusals(reasons: list[str], episodes: int) -> None:
+    """Warn of the first episodes that could not be planned, and then of how many there were in all."""
+    for reason in reasons[:MOST_REASONS]:
+        warnings.warn(f"not planned: {reason}", stacklevel=1)
+    warnings.warn(f"{counted(len(reasons), 'episode')} of {episodes:,} could not be planned", stacklevel=1)
 
 
 def periods(

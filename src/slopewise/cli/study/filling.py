@@ -1,6 +1,7 @@
 """Commands that put arms and outcomes into a study."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,7 +26,8 @@ from slopewise.model.errors import InputError, StorageError
 from slopewise.model.wording import counted, typed
 
 if TYPE_CHECKING:
-    from slopewise.model.arms import Space
+    from slopewise import Limit
+    from slopewise.model.arms import Arms, Space
     from slopewise.study import Export
 
 
@@ -55,14 +57,11 @@ def new(
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
-    from slopewise.model.arms import Arms
     from slopewise.study import create
 
-    if (
-        bool(log) + bool(arms) + own_arms != 1
-        or (payoffs and not arms)
-        or (not log and columns != Columns(labels=columns.labels))
-    ):
+    has_one_source = bool(log) + bool(arms) + own_arms == 1
+    has_columns = columns != Columns(labels=columns.labels)
+    if not has_one_source or (payoffs and not arms) or (has_columns and not log):
         raise InputError(
             "give either --from LOG with its columns, or --arms (with --payoffs if there are any), or --own-arms"
         )
@@ -75,14 +74,9 @@ def new(
     if log:
         given = columns.read(log, **problem.given())
     elif own_arms:
-        if columns.labels:
-            given = Arms(None, names=[1], **problem.given()).space
-        else:
-            given = Arms([1], names=[1], **_own_scale(problem) | problem.given()).space
+        given = _own_space(problem, columns.labels)
     else:
-        names = _listed(arms, columns.labels)
-        paid = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
-        given = Arms(None if isinstance(names[0], str) else names, names=names, payoff=paid, **problem.given())
+        given = _listed_arms(arms, payoffs, problem, columns.labels)
     options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed, "aim": aim}
     options["arm_name"] = arm_name
     study, account = create(name, given, storage, distinct, **options)
@@ -102,6 +96,25 @@ def new(
         message,
         details,
     )
+
+
+def _own_space(problem: Problem, labels: bool) -> "Space":
+    """Return the space of a study whose episodes each have their own arms: the one that a stand-in arm implies."""
+    from slopewise.model.arms import Arms
+
+    if labels:
+        return Arms(None, names=[1], **problem.given()).space
+    return Arms([1], names=[1], **_own_scale(problem) | problem.given()).space
+
+
+def _listed_arms(arms: list[str] | None, payoffs: str | None, problem: Problem, labels: bool) -> "Arms":
+    """Return the arms of --arms and --payoffs. Names that are numbers are their own coordinates."""
+    from slopewise.model.arms import Arms
+
+    names = _listed(arms, labels)
+    payoff = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
+    coords = None if isinstance(names[0], str) else names
+    return Arms(coords, names=names, payoff=payoff, **problem.given())
 
 
 def _own_scale(problem: Problem) -> dict[str, Any]:
@@ -261,16 +274,9 @@ def episode(
     as_json: Json = False,
 ) -> None:
     """Create an episode, or change what it has of its own."""
-    from slopewise import Limit
-    from slopewise.model.names import text_of
-
     study = open_study(storage, name)
     old_limits = study[episode].limits if episode in study else {}
-    limits: dict[str, Limit | None] = dict.fromkeys(old_limits if no_limits else ())
-    for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
-        for metric, mean in given.items():  # each flag gives one end, and the limit keeps its other
-            limit = limits.get(metric, old_limits.get(metric))
-            limits[metric] = Limit(**{**(vars(limit) if limit else {}), end: mean})
+    limits = _changed_limits(old_limits, at_most, at_least, no_limits)
     study.episode(
         episode,
         arms=_listed(arms, study.has_labels) if arms else None,
@@ -290,15 +296,10 @@ def episode(
         distinct=distinct,
     )
     found = study[episode].outline()
-    control_name = None if found["control"] is None else text_of(found["control"])
-    rows = [("arm", "payoff")]
-    for arm_name, value in found["payoff"].items():
-        label = f"{arm_name} (control)" if arm_name == control_name else f"{arm_name}"
-        rows.append((label, f"{value:g}"))
     emit(
         as_json,
         found | {"episode": episode},
-        rows,
+        _payoff_rows(found),
         ", ".join(f"{key} = {value}" for key, value in found["features"].items()),
         ", ".join(f"{key}: {limit}" for key, limit in study[episode].limits.items()),
         *(
@@ -307,6 +308,32 @@ def episode(
         ),
         f"It is {found['state']}. As a flag its key is {found['flag']}, and its type {found['type']}.",
     )
+
+
+def _changed_limits(
+    old_limits: Mapping[str, "Limit"], at_most: list[str] | None, at_least: list[str] | None, no_limits: bool
+) -> dict[str, "Limit | None"]:
+    """Return the limits that the options change, by metric, with None for one that is lifted."""
+    from slopewise import Limit
+
+    limits: dict[str, Limit | None] = dict.fromkeys(old_limits if no_limits else ())
+    for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
+        for metric, mean in given.items():  # each flag gives one end, and the limit keeps its other
+            limit = limits.get(metric, old_limits.get(metric))
+            limits[metric] = Limit(**{**(vars(limit) if limit else {}), end: mean})
+    return limits
+
+
+def _payoff_rows(outline: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return a table of an episode's arms and payoffs, with its control marked."""
+    from slopewise.model.names import text_of
+
+    control_name = None if outline["control"] is None else text_of(outline["control"])
+    rows = [("arm", "payoff")]
+    for arm_name, value in outline["payoff"].items():
+        label = f"{arm_name} (control)" if arm_name == control_name else f"{arm_name}"
+        rows.append((label, f"{value:g}"))
+    return rows
 
 
 def backup(

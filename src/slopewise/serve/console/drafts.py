@@ -2,7 +2,7 @@
 
 import time
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import slopewise as sw
 from slopewise import Study
@@ -19,11 +19,21 @@ from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import find_arm, find_name
 
-FEWEST_ROWS = 5
-MORE_ROWS = 5
+FEWEST_ROWS = 5  # of options, that the form shows
+MORE_ROWS = 5  # added each time that the user asks for more
 MOST_ROWS = 200
-RUNS = 100
-FORM_HOLDOUT = 0.1
+RUNS = 100  # simulated for a forecast
+FORM_HOLDOUT = 0.1  # of a test with a control, if the field is left empty
+OPTION_FIELDS = ("arm", "payoff", "guess", "place")  # the cells of an option's row
+
+
+class _Draft(NamedTuple):
+    """A test as its form describes it."""
+
+    product: Product
+    described: dict[AnyName, sw.Settings]  # its settings, under its name
+    safeguards: dict[str, Any]  # keywords for `Study.plan`
+    guesses: dict[AnyName, float]  # each arm's guessed mean, or empty
 
 
 def first_form(study: Study) -> Form:
@@ -41,14 +51,14 @@ def first_form(study: Study) -> Form:
 
 def rows_of(form: Form) -> list[tuple[str, ...]]:
     """Each option's name, payoff, guess and place, with empty rows to type in."""
-    rows = list(zip_longest(*map(form.every, ("arm", "payoff", "guess", "place")), fillvalue=""))
+    rows = list(zip_longest(*map(form.every, OPTION_FIELDS), fillvalue=""))
     added = MORE_ROWS if form["do"] == "more" else 0
     count = max(len(rows) + added, FEWEST_ROWS)
-    return rows + [("",) * 4] * (min(count, MOST_ROWS) - len(rows))
+    return rows + [("",) * len(OPTION_FIELDS)] * (min(count, MOST_ROWS) - len(rows))
 
 
 def try_draft(settings: Settings, form: Form) -> Forecast | str:
-    """The forecast, or why there is none. What could not be created is refused."""
+    """Return the test's forecast, or the reason why there is none. A test that could not be created is refused."""
     study = study_of(settings)
     product, described, safeguards, guesses = _read(study, settings, form)
     study.plan({form["name"]: product.trials}, describe=described, dry_run=True, **safeguards)
@@ -62,6 +72,7 @@ def try_draft(settings: Settings, form: Form) -> Forecast | str:
 
 
 def create(settings: Settings, user: str, form: Form) -> None:
+    """Store the form's test, with its plan for the current period."""
     study = study_of(settings).acting_as(user)
     product, described, safeguards, _ = _read(study, settings, form)
     study.plan(
@@ -69,47 +80,25 @@ def create(settings: Settings, user: str, form: Form) -> None:
     )
 
 
-def _read(
-    study: Study, settings: Settings, form: Form
-) -> tuple[Product, dict[AnyName, sw.Settings], dict[str, Any], dict[AnyName, float]]:
-    """Check the form, and return the test as a product, its settings, its safeguards and each arm's guessed mean."""
+def _read(study: Study, settings: Settings, form: Form) -> _Draft:
+    """Check the form, and return the test that it describes."""
     name = form["name"]
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
     if name in study:
         raise InputError(f"there is already a test named {name!r}")
-    rows = {str(number): row for number, row in enumerate(rows_of(form), 1) if any(row)}
-    if unnamed := [number for number in (*rows, form["control"]) if number and not rows.get(number, ("",))[0]]:
-        raise InputError(f"option {unnamed[0]} has no name")
-    if len(rows) < 2:
-        raise InputError("a test needs two options or more")
-    arms = dict(zip(rows, distinct_names([_arm(study, row[0]) for row in rows.values()], "option"), strict=True))
-
-    texts = [arm for arm in arms.values() if isinstance(arm, str)]
-    if texts and study.space.axes and not study.arms and not any(row[3] for row in rows.values()):
-        raise InputError(f"this study compares amounts, so the option {texts[0]!r} has to be a number")
-
-    def column(place: int, label: str, *ends: float) -> dict[AnyName, float]:
-        values = {arms[k]: number_in(row[place], f"the {label} of option {k}", *ends) for k, row in rows.items()}
-        given = {arm: value for arm, value in values.items() if value is not None}
-        if 0 < len(given) < len(rows):
-            raise InputError(f"give every option a {label}, or none")
-        return given
-
+    rows = _filled_rows(form)
+    arms = _arms_of(study, rows)
     is_rate = study.space.family == "bernoulli"
-    payoffs = column(1, "payoff")
-    places = column(3, "place")
+    payoffs = _column(rows, arms, "payoff")
+    places = _column(rows, arms, "place")
     _check_payoffs(study.arms, list(arms.values()), payoffs, form)
     if is_rate:
-        percents = column(2, "guess", 0, 100)
+        percents = _column(rows, arms, "guess", 0, 100)
         guesses = {arm: percent / 100 for arm, percent in percents.items()}
     else:
-        guesses = column(2, "guess")
-    features = {
-        key.removeprefix("feature "): typed(form[key])
-        for key, _ in form.fields
-        if key.startswith("feature ") and form[key]
-    }
+        guesses = _column(rows, arms, "guess")
+    features = _features(form)
     visitors = int(form.number("visitors", "the trials a period", 1, 1e12) or 1000)
     control = arms.get(form["control"])
     points = {arm: (place,) for arm, place in places.items()}
@@ -119,7 +108,54 @@ def _read(
     described[name]["switchback"] = bool(form["switchback"])
     described[name]["confirm"] = form["confirm"].split()
     holdout = _holdout(form, has_control=control is not None)
-    return product, described, safeguard(study, settings.schedule, described, holdout=holdout), guesses
+    safeguards = safeguard(study, settings.schedule, described, holdout=holdout)
+    return _Draft(product, described, safeguards, guesses)
+
+
+def _filled_rows(form: Form) -> dict[str, tuple[str, ...]]:
+    """Return the options' rows that are not empty, by their number from 1. Each needs a name, as does the control."""
+    rows = {str(number): row for number, row in enumerate(rows_of(form), 1) if any(row)}
+    for number in (*rows, form["control"]):
+        is_named = number in rows and rows[number][0]
+        if number and not is_named:
+            raise InputError(f"option {number} has no name")
+    if len(rows) < 2:
+        raise InputError("a test needs two options or more")
+    return rows
+
+
+def _arms_of(study: Study, rows: dict[str, tuple[str, ...]]) -> dict[str, AnyName]:
+    """Return the arm that each row names, by the row's number."""
+    names = distinct_names([_arm(study, row[0]) for row in rows.values()], "option")
+    texts = [arm for arm in names if isinstance(arm, str)]
+    has_places = any(row[OPTION_FIELDS.index("place")] for row in rows.values())
+    if texts and study.space.axes and not study.arms and not has_places:
+        raise InputError(f"this study compares amounts, so the option {texts[0]!r} has to be a number")
+    return dict(zip(rows, names, strict=True))
+
+
+def _column(
+    rows: dict[str, tuple[str, ...]], arms: dict[str, AnyName], field: str, *bounds: float
+) -> dict[AnyName, float]:
+    """Return each arm's number in one of `OPTION_FIELDS`, which must be filled in for all options or for none."""
+    index = OPTION_FIELDS.index(field)
+    given: dict[AnyName, float] = {}
+    for number, row in rows.items():
+        value = number_in(row[index], f"the {field} of option {number}", *bounds)
+        if value is not None:
+            given[arms[number]] = value
+    if 0 < len(given) < len(rows):
+        raise InputError(f"give every option a {field}, or none")
+    return given
+
+
+def _features(form: Form) -> dict[str, Any]:
+    """Return the features that are filled in, by name."""
+    return {
+        key.removeprefix("feature "): typed(form[key])
+        for key, _ in form.fields
+        if key.startswith("feature ") and form[key]
+    }
 
 
 def _holdout(form: Form, has_control: bool) -> float | None:
@@ -133,7 +169,10 @@ def _holdout(form: Form, has_control: bool) -> float | None:
 
 
 def _check_payoffs(listed: sw.Arms | None, arms: list[AnyName], payoffs: dict[AnyName, float], form: Form) -> None:
-    """The form starts with the study's list. A price that was typed over must not keep the old price's payoff."""
+    """Refuse a new arm that has no payoff, or still has that of the arm it replaced.
+
+    The form starts with the study's list, so it is easy to type over a price and leave the old price's payoff.
+    """
     if listed is None or not has_payoffs(listed):
         return
     replaced = {

@@ -45,6 +45,6 @@ def number_in(text: str, label: str, low: float = -math.inf, high: float = math.
         if low > -math.inf:
             within += f" from {low:g}"
         if high < math.inf:
-            within += f" to {high:,.15g}" + f" to {high:,.15g}" * (high < math.inf)
+            within += f" to {high:,.15g}"
         raise InputError(f"{label} must be a number{within}, not {text[:40]!r}")
     return value

@@ -53,6 +53,8 @@ HEADERS = {
 
 
 class Visit(NamedTuple):
+    """A request to the console, with its session if somebody is signed in, and the form and file that it sent."""
+
     request: Request
     session: Session | None
     form: Form = Form()
@@ -76,11 +78,24 @@ class Console:
         self._sessions = Sessions(settings, study.service)
         self._turns = asyncio.Semaphore(jobs.WORKERS - 1)
         self.latest = Latest(study, self._run, lambda: slow.is_warm)
-        shown = {"/": self._programme, "/test": self._test, "/close": self._closing, "/changes": self._changes}
-        shown |= {"/new": self._new, "/upload": self._uploading, "/sign-in": self._home}
+        shown = {
+            "/": self._programme,
+            "/test": self._test,
+            "/close": self._closing,
+            "/changes": self._changes,
+            "/new": self._new,
+            "/upload": self._uploading,
+            "/sign-in": self._home,
+        }
         shown |= {f"/{name}": self._download for name in WRITERS}
-        sent = {"/sign-in": self._sign_in, "/sign-out": self._sign_out, "/test": self._change}
-        sent |= {"/new": self._new, "/upload": self._upload, "/changes": self._undo}
+        sent = {
+            "/sign-in": self._sign_in,
+            "/sign-out": self._sign_out,
+            "/test": self._change,
+            "/new": self._new,
+            "/upload": self._upload,
+            "/changes": self._undo,
+        }
         self.routes = [self._route(path, page, "GET") for path, page in shown.items()]
         self.routes += [self._route(path, page, "POST") for path, page in sent.items()]
 
@@ -213,7 +228,10 @@ class Console:
         return self._study.changes(key, most=most, skip=skip)
 
     async def _new(self, visit: Visit) -> Response:
-        form = visit.form if visit.request.method == "POST" else await asyncio.to_thread(drafts.first_form, self._study)
+        if visit.request.method == "POST":
+            form = visit.form
+        else:
+            form = await asyncio.to_thread(drafts.first_form, self._study)
         status = 200
         error = ""
         forecast = None
@@ -267,13 +285,9 @@ def missing_page(path: str) -> Response:
 async def _with_form(visit: Visit, path: str) -> Visit:
     """Return the visit with its form and file. A form has to come from one of the console's own pages."""
     request = visit.request
-    size = visit.request.headers.get("content-length", "")
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise Refusal(403, "GENERAL", "that form came from another site, so nothing was changed")
-    if path == "/upload" and size.isdecimal():  # even one that is refused is heard out, or a browser shows no answer
-        request.state.allow(int(size), UPLOAD_SECONDS)
-    if not size.isdecimal() or int(size) > (most := MOST_UPLOAD_BYTES if path == "/upload" else MOST_BODY_BYTES):
-        raise Refusal(413, "GENERAL", f"that is over {most // 10**6} MB" if size else "a form must state its length")
+    _check_length(request, is_upload=path == "/upload")
     try:
         sent = (await request.form(max_files=int(path == "/upload"), max_fields=MOST_FIELDS)).multi_items()
     except (HTTPException, ClientDisconnect):
@@ -285,6 +299,19 @@ async def _with_form(visit: Visit, path: str) -> Visit:
         raise Refusal(403, "GENERAL", "that form is from an earlier sign-in, so nothing was changed; reload its page")
     file = next((value for _, value in sent if not isinstance(value, str)), None)
     return visit._replace(form=Form(tuple(field for field in fields if field[0] != "proof")), file=file)
+
+
+def _check_length(request: Request, is_upload: bool) -> None:
+    """Refuse a form that does not state its length, or is too long. An upload gets more bytes and more time."""
+    stated = request.headers.get("content-length", "")
+    if not stated.isdecimal():
+        raise Refusal(413, "GENERAL", "a form must state its length")
+    size = int(stated)
+    if is_upload:  # even one that is refused is read to its end, or a browser shows no answer
+        request.state.allow(size, UPLOAD_SECONDS)
+    most = MOST_UPLOAD_BYTES if is_upload else MOST_BODY_BYTES
+    if size > most:
+        raise Refusal(413, "GENERAL", f"that is over {most // 10**6} MB")
 
 
 def _status_of(error: Exception) -> tuple[int, str]:
