@@ -36,9 +36,10 @@ class OnGrid:
         if not isinstance(grid, Mapping) or not all(isinstance(values, Iterable) for values in grid.values()):
             raise InputError("grid must map each parameter to a list of its values")
         self._grid = {name: list(map(tidied, values)) for name, values in grid.items()}
-        if not self._grid or not 0 < (size := math.prod(map(len, self._grid.values()))) <= MOST_COMPARED:
+        size = math.prod(map(len, self._grid.values())) if self._grid else 0
+        if not 0 < size <= MOST_COMPARED:
             raise InputError(
-                f"the grid must have from 1 to {MOST_COMPARED:,} points, not {size if self._grid else 0:,}; "
+                f"the grid must have from 1 to {MOST_COMPARED:,} points, not {size:,}; "
                 "the sampler also works without one"
             )
         points = list(product(*map(_axis, self._grid.values())))
@@ -81,7 +82,10 @@ class OnGrid:
         self._catch_up(study).finish(trial, state, values)
 
     def _points(self, mask: Bools) -> list[Any] | None:
-        return None if mask.all() or not mask.any() else list(compress(self._arms.names, mask))
+        """Return the marked points; None, which allows every point, if all or none are marked."""
+        if mask.all() or not mask.any():
+            return None
+        return list(compress(self._arms.names, mask))
 
     def _failures_only(self, episode: Seen) -> Floats:
         """The failures of each point that has given no value here. Other studies' count if it gave none there."""
@@ -93,12 +97,15 @@ class OnGrid:
         failures = self._failures_only(episode)
         fixed = trial.system_attrs.get("fixed_params", {}) | trial.params
         mixed = episode.failures[episode.counts[0] > 0].sum()
-        sound = ((mixed + 1) / (mixed + episode.counts[0].sum() + 4)) ** failures > BY_CHANCE
+        failure_rate = (mixed + 1) / (mixed + episode.counts[0].sum() + 4)  # of the points that have given a value
+        sound = failure_rate**failures > BY_CHANCE
         fitting = np.ones(len(sound), np.bool_)
         for axis, name in enumerate(self._grid):
             if name in fixed:
                 fitting &= [point[axis] == tidied(fixed[name]) for point in self._arms.names]
-        return self._points(sound & fitting if (sound & fitting).any() else fitting)
+        if (sound & fitting).any():
+            return self._points(sound & fitting)
+        return self._points(fitting)
 
     def bandit_for(self, study: Study) -> tuple[Seen, Bandit]:
         """This study's bandit, which has every other study as its history."""
@@ -134,5 +141,8 @@ class OnGrid:
 
 
 def _axis(values: list[Any]) -> list[Any]:
+    """Return each value's coordinates: its position if all are numbers, and else a one-hot vector."""
     ordered = all(isinstance(value, int | float | np.number) for value in values)
-    return list(np.arange(len(values))[:, None] if ordered else np.eye(len(values)))
+    if ordered:
+        return list(np.arange(len(values))[:, None])
+    return list(np.eye(len(values)))

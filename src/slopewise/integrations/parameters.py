@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from slopewise.compiled.types import Floats
 from slopewise.integrations.trials import is_feasible
 from slopewise.model.arms import Space
-from slopewise.model.axes import Axis, Choices
+from slopewise.model.axes import AnyAxis, Axis, Choices
 from slopewise.model.checks import MOST_TRIALS
 from slopewise.model.errors import InputError
 from slopewise.model.names import plain
@@ -27,12 +27,11 @@ class Parameters:
         self.distributions = dict(distributions)
         self.space = Space({name: _axis_of(own) for name, own in distributions.items()}, family="gaussian", variance=0)
         self._axes = list(self.space.axes.values())
-        self._columns = np.arange(len(self._axes)).repeat(
-            [int(a.size) if isinstance(a, Choices) and not a.ordered else 1 for a in self._axes]
-        )
+        widths = [_width_of(axis) for axis in self._axes]
+        self._columns = np.arange(len(self._axes)).repeat(widths)  # the axis behind each column of a point
 
     def coordinates(self, settings: Sequence[Mapping[str, Any]]) -> Floats:
-        """A value that its parameter cannot place is taken for none."""
+        """Return a row of coordinates for each setting, with NaN for a value that is absent or cannot be placed."""
         rows = [
             [_coordinate(own, params[name]) if name in params else math.nan for name, own in self.distributions.items()]
             for params in settings
@@ -40,6 +39,7 @@ class Parameters:
         return np.reshape(rows, (len(rows), len(self._axes)))
 
     def points(self, coords: Floats) -> Floats:
+        """Return the positions of these coordinates in the space, with NaN in the columns of unused parameters."""
         unused = np.isnan(coords)
         stand_ins = [axis.low if isinstance(axis, Axis) else axis.values[0] for axis in self._axes]
         return np.where(
@@ -52,7 +52,7 @@ class Parameters:
 
 
 def values_of(trials: Sequence[FrozenTrial], sign: float) -> Floats:
-    """Of finished trials, signed so that more is better; NaN for one that failed or broke a constraint.
+    """Return finished trials' values, signed so that more is better; NaN for one that failed or broke a constraint.
 
     A pruned one gets its last report, plus what completed ones gained after that step, and is no better than their
     median. If there is no telling, it is as bad as the worst.
@@ -63,28 +63,44 @@ def values_of(trials: Sequence[FrozenTrial], sign: float) -> Floats:
         if trial.state == TrialState.COMPLETE and math.isfinite(value := trial.values[0]):
             values[place] = sign * value
             for step, report in trial.intermediate_values.items():
-                gains[step] += [value - report] * math.isfinite(report)
+                if math.isfinite(report):
+                    gains[step].append(value - report)
     completed = np.sort(values[np.isfinite(values)])
     for place, trial in enumerate(trials):
         if not is_feasible(trial):
             values[place] = math.nan
         elif trial.state == TrialState.PRUNED and len(completed) and (last := trial.last_step) is not None:
             guess = sign * (trial.intermediate_values[last] + float(np.median(gains[last] or math.nan)))
-            values[place] = min(guess, completed[(len(completed) - 1) // 2]) if math.isfinite(guess) else completed[0]
+            if math.isfinite(guess):
+                lower_median = completed[(len(completed) - 1) // 2]
+                values[place] = min(guess, lower_median)
+            else:
+                values[place] = completed[0]
     return values
 
 
+def _width_of(axis: AnyAxis) -> int:
+    """Return the number of columns that an axis takes in a point: one for each unordered choice, or else one."""
+    if isinstance(axis, Choices) and not axis.ordered:
+        return int(axis.size)
+    return 1
+
+
 def _numbers(distribution: CategoricalDistribution) -> list[Any] | None:
-    """Its choices, if they have an order."""
+    """Return the choices if they are distinct finite numbers, and so have an order; else None."""
     choices: list[Any] = list(distribution.choices)
     ordered = all(type(choice) in (int, float) and math.isfinite(choice) for choice in choices)
-    return choices if ordered and len(set(choices)) == len(choices) else None
+    if ordered and len(set(choices)) == len(choices):
+        return choices
+    return None
 
 
 def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
     if isinstance(distribution, CategoricalDistribution):
         numbers = _numbers(distribution)
-        return Choices(tuple(sorted(numbers) if numbers else range(len(distribution.choices))), bool(numbers))
+        if numbers:
+            return Choices(tuple(sorted(numbers)), True)
+        return Choices(tuple(range(len(distribution.choices))), False)
     if not isinstance(distribution, FloatDistribution | IntDistribution):
         raise InputError(f"the sampler cannot draw from {distribution}")
     scale = "log" if distribution.log else "linear"
@@ -103,14 +119,19 @@ def _coordinate(distribution: Any, value: Any) -> float:
         if plain(value) in choices:
             return choices.index(plain(value))
         return next((place for place, choice in enumerate(choices) if choice != choice and value != value), math.nan)
-    placeable = isinstance(value, int | float) and math.isfinite(value)
-    return float(value) if placeable and (value > 0 or not getattr(distribution, "log", False)) else math.nan
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        return math.nan
+    if value <= 0 and getattr(distribution, "log", False):
+        return math.nan
+    return float(value)
 
 
 def _value(distribution: Any, coordinate: float) -> Any:
     if isinstance(distribution, CategoricalDistribution):
         numbers = _numbers(distribution)
-        return distribution.choices[numbers.index(coordinate) if numbers else int(coordinate)]
+        if numbers:
+            return distribution.choices[numbers.index(coordinate)]
+        return distribution.choices[int(coordinate)]
     if isinstance(distribution, IntDistribution):
         steps = (round(coordinate) - distribution.low) // distribution.step
         return min(distribution.low + max(steps, 0) * distribution.step, distribution.high)

@@ -103,7 +103,10 @@ class RiverPolicy(RiverBase):
         else:
             payoff = 1 if self.arms is None else self.arms.payoff[self.arms.position(arm_id)]
             bandit = self._including(self._bandit, [arm_id])
-            bandit.record(arm_id, reward if payoff in (0, 1) else checks.number(reward, "the reward") / payoff)
+            if payoff in (0, 1):
+                bandit.record(arm_id, reward)
+            else:
+                bandit.record(arm_id, checks.number(reward, "the reward") / payoff)
         super().update(arm_id, reward)  # type: ignore[no-untyped-call, unused-ignore]
 
     def next_episode(self) -> None:

@@ -213,7 +213,7 @@ class Searching:
         trials = np.ones(len(finished)) if self._is_noisy(own) else None
         geometry = geometry_of(parameters.space)
         values = values_of(finished, own.sign)
-        surface = Surface(geometry, guide, weights, tried.spots, values, trials)
+        surface = Surface(geometry, guide, weights, tried=tried.spots, values=values, trials=trials)
         return parameters, guide, surface, tried.coords
 
     def _learn(self, own: Seen) -> _Learned:
@@ -281,9 +281,9 @@ class Searching:
             rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode()), len(self._studies)])
             taken = set(sites_of(parameters.points(started)))
             starts = starts_of(guide, surface, coords)
-            found = proposal(parameters.space, surface, starts, pending, taken, spots_at, rng)
+            found = proposal(parameters.space, surface, starts, pending, taken=taken, spots_at=spots_at, rng=rng)
             if found is None:  # every point has been tried
-                found = proposal(parameters.space, surface, starts, pending, (), spots_at, rng)
+                found = proposal(parameters.space, surface, starts, pending, taken=(), spots_at=spots_at, rng=rng)
         assert found is not None
         return parameters.params(as_asked(found[None])[0]) | trial.params, parameters.distributions
 
@@ -334,7 +334,7 @@ def _neglected_branch(parameters: Parameters, tried: Floats) -> Floats:
 
 
 def _unused(parameters: Parameters, tried: Floats, candidates: Floats) -> Any:
-    """Which parameters each candidate would have no use for: those that the nearest tried point had none for."""
+    """Return a mask of the parameters that each candidate would not ask for, as judged by the nearest tried point."""
     unused = np.isnan(tried)
     if not unused.any():
         return np.zeros(candidates.shape, np.bool_)

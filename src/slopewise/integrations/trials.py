@@ -29,9 +29,10 @@ def goal_of(study: Study) -> str:
 
 
 def trials_of(study: Study) -> tuple[tuple[str, object], list[FrozenTrial]]:
-    """What identifies it, since a name is unique only within one storage; and all its trials."""
+    """Return a study's key and all its trials. The key has its first start, since a name is unique only per storage."""
     trials = Study.get_trials(study, deepcopy=False)  # Hyperband hands over a subclass that shows one bracket
-    return (study.study_name, trials[0].datetime_start if trials else None), trials
+    first_start = trials[0].datetime_start if trials else None
+    return (study.study_name, first_start), trials
 
 
 def attributes_of(study: Study) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def is_feasible(trial: FrozenTrial) -> bool:
 
 
 def tidied(value: Any) -> Any:
-    """A float without the hair that adding steps leaves on it."""
+    """Return a float without the rounding error that adding steps leaves, and any other value as it is."""
     return float(f"{value:.12g}") if isinstance(value, float) else value
 
 
@@ -73,7 +74,7 @@ class Seen:
         self._pruned: dict[int, list[tuple[int, float]]] = defaultdict(list)  # at steps that none has gone on from
 
     def unvalued(self) -> Floats:
-        """Each point's trials that have ended without a value, or none yet."""
+        """Return how many of each point's trials failed, or were pruned and cannot be valued yet."""
         waiting = [place for pruned in self._pruned.values() for place, _ in pruned]
         return np.asarray(self.failures + np.bincount(np.array(waiting, int), minlength=len(self.arms)))
 
@@ -88,7 +89,8 @@ class Seen:
         for trial in trials[self._open_from :]:
             if trial.state.is_finished():
                 self.finish(trial, trial.state, trial.values)
-                self._open_from += trial.number == self._open_from
+                if trial.number == self._open_from:
+                    self._open_from += 1
             elif trial.number in self.running or trial.number in self._finished:
                 continue
             elif (place := self._place(trial, None)) is not None:  # another worker's, so pending here too
@@ -127,18 +129,24 @@ class Seen:
             self.bandit.cancel(self.arms.names[dealt])
 
     def _place(self, trial: FrozenTrial, dealt: int | None) -> int | None:
-        """A conditional objective asks for only some of the point that it was dealt."""
+        """Return the position of the trial's point; None if it is off the grid, or not yet known.
+
+        A conditional objective asks for only some of the point that it was dealt.
+        """
         whole = {} if dealt is None else dict(zip(self.parameters, self.arms.names[dealt], strict=True))
         asked = whole | {name: tidied(value) for name, value in trial.params.items()}
         if not asked or (dealt is None and not trial.state.is_finished() and asked.keys() < set(self.parameters)):
             return None  # it has yet to ask for the rest
         if asked.keys() >= set(self.parameters):
-            return self.arms.position(point) if (point := tuple(map(asked.get, self.parameters))) in self.arms else None
+            point = tuple(map(asked.get, self.parameters))
+            if point not in self.arms:
+                return None
+            return self.arms.position(point)
         used = [(axis, asked[name]) for axis, name in enumerate(self.parameters) if name in asked]
         fitting = [k for k, point in enumerate(self.arms.names) if all(point[axis] == value for axis, value in used)]
-        return (
-            min(fitting, key=lambda k: self.counts[0, k]) if used and fitting else None
-        )  # any would have given the same
+        if not used or not fitting:
+            return None
+        return min(fitting, key=lambda k: self.counts[0, k])  # any of them would have given the same value
 
     def _fail(self, place: int) -> None:
         self.failures[place] += 1
@@ -146,7 +154,10 @@ class Seen:
             self.bandit.fail(self.arms.names[place])
 
     def _take_pruned(self, step: int, place: int, report: float) -> None:
-        """To leave it out would keep only each point's lucky trials."""
+        """Record a pruned trial as its report plus the mean gain after that step, as soon as a gain is known.
+
+        To leave it out would keep only each point's lucky trials.
+        """
         if self._gains[step]:
             self._record(place, float(np.clip(report + np.mean(self._gains[step]), *mean_range(self.arms.family))))
         else:

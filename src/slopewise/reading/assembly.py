@@ -52,10 +52,12 @@ class Assembly:
         )
 
     def by_arm(self, values: Sequence[Any]) -> list[Any] | None:
-        """Each arm's one value, from each pair's; None if episodes disagree."""
+        """Return one value for each arm, given one for each pair; None if episodes disagree about an arm."""
         found = dict(zip(self.pair_arms.tolist(), values, strict=True))
         agree = all(found[arm] == value for arm, value in zip(self.pair_arms.tolist(), values, strict=True))
-        return [found[arm] for arm in range(len(found))] if agree else None
+        if not agree:
+            return None
+        return [found[arm] for arm in range(len(found))]
 
     def arms(
         self,
@@ -65,8 +67,10 @@ class Assembly:
         axes: Sequence[str],
         options: dict[str, Any],
     ) -> tuple[list[Arms], Arms | None, bool]:
-        """Each episode's, from each pair's point and each arm's payoff; all as one list, if they can be; and whether
-        they share that list. `axes` names the columns that the points are from, if they are not the names themselves.
+        """Return each episode's arms; all arms as one list, if they can be; and whether episodes share that list.
+
+        `points` has an entry for each pair, and `payoff` for each arm. `axes` names the columns that the points are
+        from, if they are not the names themselves.
         """
         names = self.cells.arms
         common = points and self.by_arm(points)
@@ -84,28 +88,43 @@ class Assembly:
             found = implied_axes(coords, rest.pop("scale", "linear"), rest.pop("bounds", None), rest.pop("trend", None))
             space = Space(dict(zip(axes or found, found.values(), strict=True)), **rest)
             whole = None
+        return self._arms_by_episode(points, payoff, space, whole), whole, shared
+
+    def _arms_by_episode(
+        self, points: list[Any] | None, payoff: list[float] | None, space: Space | None, whole: Arms | None
+    ) -> list[Arms]:
+        """Return each episode's arms, as a part of `whole` if that is given. Equal lists are one object."""
+        names = self.cells.arms
         lists = []
         made = dict[object, Arms]()
         for first, last in pairwise(self.starts.tolist()):
             places = self.pair_arms[first:last].tolist()
             own = points and points[first:last]
-            if (key := (*places, *(own or ()))) not in made:
-                worth = payoff and [payoff[place] for place in places]
+            key = (*places, *(own or ()))
+            if key not in made:
                 if whole is None:
-                    made[key] = Arms(own, names=[names[place] for place in places], payoff=worth, space=space)
+                    own_payoff = payoff and [payoff[place] for place in places]
+                    made[key] = Arms(own, names=[names[place] for place in places], payoff=own_payoff, space=space)
+                elif len(places) == len(whole):
+                    made[key] = whole
                 else:
-                    made[key] = whole if len(places) == len(whole) else with_reference(subset(whole, places), None)
+                    made[key] = with_reference(subset(whole, places), None)
             lists.append(made[key])
-        return lists, whole, shared
+        return lists
 
     def _share_a_list(self, points: list[Any] | None) -> bool:
-        """Whether one episode has every arm, or else arms recur and most episodes' reach over most of a line."""
+        """Return whether the episodes draw on one list of arms.
+
+        They do if one episode has every arm. Otherwise the average arm must be in two episodes or more and, if arms
+        lie on a line, the median episode must span at least half of it.
+        """
         if (self.widths == len(self.cells.arms)).any():
             return True
         if points is not None and len(points[0]) == 1 and isinstance(points[0][0], int | float):
             line = np.array(points)[:, 0]
             spans = np.maximum.reduceat(line, self.starts[:-1]) - np.minimum.reduceat(line, self.starts[:-1])
-            if 2 * np.median(spans[self.widths > 1] if self.widths.max() > 1 else 0) < np.ptp(line):
+            median_span = np.median(spans[self.widths > 1]) if self.widths.max() > 1 else 0.0
+            if 2 * median_span < np.ptp(line):
                 return False
         return len(self.pair_arms) >= 2 * len(self.cells.arms)
 
@@ -119,7 +138,7 @@ class Assembly:
         return counts
 
     def logs(self, counts: Floats, payoffs: Floats | None) -> list[PeriodLog]:
-        """From the counts and payoffs of each slot's arms."""
+        """Return each episode's log of periods, from the counts and payoffs of each slot's arms."""
         names = [self.cells.periods[time] for time in self.slot_times.tolist()]
         first_slots = np.searchsorted(self.slot_owners, np.arange(len(self.cells.episodes) + 1))
         logs = []
@@ -137,8 +156,10 @@ class Assembly:
         keys = list(map(period_key, self.cells.periods)) or [START]
         table = cells.table
         arms = (self.pairs - self.starts[cells.owners]).tolist()
-        for row in np.flatnonzero(table[METRIC].to_numpy()).tolist() if METRIC in table.columns else ():
-            logs[cells.owners[row]].metrics.add(START, arms[row], table[METRIC][row], {FAILED: table[METRIC][row]})
+        if METRIC in table.columns:
+            failures = table[METRIC]
+            for row in np.flatnonzero(failures.to_numpy()).tolist():
+                logs[cells.owners[row]].metrics.add(START, arms[row], failures[row], {FAILED: failures[row]})
         for place, name in enumerate(metrics):
             rows = table.select(TRIALS, f"{METRIC} {place}", f"{METRIC} {place} squares", f"{METRIC} records").rows()
             for owner, time, arm, (trials, total, squares, records) in zip(
@@ -161,7 +182,10 @@ class Assembly:
 
 
 def placed_apart(history: History) -> History:
-    """If episodes have ladders of their own, of numbers that are their own coordinates: each relative to its own."""
+    """Return the history with each episode's arms placed relative to that episode's own ladder.
+
+    It is returned unchanged unless episodes have ladders of their own, of numbers that are their own coordinates.
+    """
     space = history.space
     lists = distinct_arms(history)
     if history.listed or not space.is_implied or list(space.axes) != ["x1"] or not all(map(is_self_placed, lists)):

@@ -50,26 +50,15 @@ def summed_cells(
         if outcomes.success is None and gaps.spellings is None:
             batch = batch.with_columns(numbers.plain(batch, c) for c in outcomes.columns if c not in keys)
         rows = outcomes.read(batch, numbers, gaps)
-        varied = outcomes.counts and not (pieces or add_up) and rows[TRIALS].n_unique() > 1
-        if varied and rows.drop(ROW, LINE).group_by(pl.all()).len(LINE)[LINE].unique().to_list() in ([2], [3]):
-            raise InputError(
-                f"{table.label}: every row is repeated, as if the file had been pasted in again. If they are different "
-                "trials, ask to `add_up`"
-            )
-        if cumulative is None and outcomes.counts and not pieces:
-            refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
+        if outcomes.counts and not pieces:  # only the first batch is checked
+            if not add_up:
+                _refuse_repeated(table.label, rows)
+            if cumulative is None:
+                refuse_running(table, rows, [*episodes, *arms, PART], ordered=False)
         pieces.append(summed(rows, keys, has_scatter))
         if len(pieces) == 1 or sum(map(len, pieces)) > 2 * len(pieces[0]) + 500_000:
             pieces = [_as_one(pieces, keys, has_scatter)]
-            widest = pieces[0].group_by(episodes).agg(pl.struct(arms).n_unique().alias(LINE))[LINE]
-            check_size(
-                table.label,
-                [*episodes, *arms],
-                episodes=len(widest),
-                arms=max(widest, default=0),
-                cells=len(pieces[0]),
-                slack=SPELLINGS,
-            )
+            _check_size_so_far(table.label, pieces[0], episodes, arms)
     if not pieces:
         raise InputError(f"{table.label} has no rows under its header")
     cells = _as_one(pieces, keys, has_scatter).sort(ROW, maintain_order=True)
@@ -80,6 +69,31 @@ def summed_cells(
     outcomes.finish(table)
     gaps.finish()
     return cells
+
+
+def _refuse_repeated(label: str, rows: pl.DataFrame) -> None:
+    """Refuse rows that all come twice, or all three times, unless they all have the same trials."""
+    if rows[TRIALS].n_unique() <= 1:
+        return
+    repeats = rows.drop(ROW, LINE).group_by(pl.all()).len(LINE)[LINE].unique().to_list()
+    if repeats in ([2], [3]):
+        raise InputError(
+            f"{label}: every row is repeated, as if the file had been pasted in again. If they are different "
+            "trials, ask to `add_up`"
+        )
+
+
+def _check_size_so_far(label: str, cells: pl.DataFrame, episodes: list[str], arms: list[str]) -> None:
+    """Refuse a table that is plainly too large, before the rest of it is read."""
+    arm_counts = cells.group_by(episodes).agg(pl.struct(arms).n_unique().alias(LINE))[LINE]
+    check_size(
+        label,
+        [*episodes, *arms],
+        episodes=len(arm_counts),
+        arms=max(arm_counts, default=0),
+        cells=len(cells),
+        slack=SPELLINGS,
+    )
 
 
 def _as_one(pieces: list[pl.DataFrame], keys: list[str], has_scatter: bool) -> pl.DataFrame:
@@ -104,7 +118,10 @@ def summed(rows: pl.DataFrame, keys: list[str], has_scatter: bool) -> pl.DataFra
 
 
 def check_size(label: str, columns: list[str], episodes: int, arms: int, cells: int, slack: int = 1) -> None:
-    """`arms` are those of the episode that has most, and `cells` those of all episodes in each of their periods."""
+    """Refuse a table that is over the limits on size.
+
+    `arms` are those of the episode that has most, and `cells` those of all episodes in each of their periods.
+    """
     hint = "Is a column of unique ids among " + some(name for name in columns if name.isprintable()) + "?"
     if arms > MOST_ARMS * slack:
         raise InputError(

@@ -17,13 +17,15 @@ _DATE = re.compile(r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?\W+(\d\d?|[a-z]{3,9})(?
 
 
 def unit_of(column: str) -> tuple[str, str | None]:
-    """`when:day` is the column `when`, by day."""
+    """Return a column's name and its unit of time, if any: `when:day` is the column `when`, by day."""
     name, _, unit = column.rpartition(":")
-    return (name, unit.lower()) if name and unit.lower() in ("day", "week", "month") else (column, None)
+    if name and unit.lower() in ("day", "week", "month"):
+        return name, unit.lower()
+    return column, None
 
 
 def days_of(cells: pl.Series) -> pl.Series:
-    """Without the time of day, so that few cells are distinct. Unix times and spreadsheet serials become dates."""
+    """Return cells without the time of day, so that few are distinct. Unix times and sheet serials become dates."""
     texts = cells.str.strip_chars().str.replace(_TIME, "").str.replace(_COMPACT, "$1")
     texts = texts.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
     n = pl.lit(texts.cast(pl.Float64, strict=False))
@@ -59,13 +61,15 @@ def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bo
         table.refuse(
             rows, days != other, column, "in {} day and month cannot be told apart; set `dayfirst` to true or false"
         )
-    return (
-        days.dt.truncate("1w" if unit == "week" else "1d").dt.strftime("%Y-%m" if unit == "month" else "%F").to_list()
-    )
+    if unit == "week":
+        return days.dt.truncate("1w").dt.strftime("%F").to_list()
+    pattern = "%Y-%m" if unit == "month" else "%F"
+    return days.dt.truncate("1d").dt.strftime(pattern).to_list()
 
 
 def _date(text: str, dayfirst: bool) -> datetime.date | None:
-    if not (found := _DATE.fullmatch(_WEEKDAY.sub("", text.lower()))):
+    found = _DATE.fullmatch(_WEEKDAY.sub("", text.lower()))
+    if not found:
         return None
     first, second, third = found.groups()
     month = first
@@ -78,11 +82,13 @@ def _date(text: str, dayfirst: bool) -> datetime.date | None:
     elif second.isalpha() or (dayfirst and first.isdigit()):
         day = first
         month = second
+    if len(year) not in (2, 4):
+        return None
     try:
         number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
         century = 0
         if len(year) == 2:
             century = 2000 if int(year) < 69 else 1900
-        return datetime.date(century + int(year), number, int(day)) if len(year) in (2, 4) else None
+        return datetime.date(century + int(year), number, int(day))
     except ValueError:
         return None

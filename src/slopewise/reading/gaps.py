@@ -90,9 +90,8 @@ class Gaps:
             dashes = texts.str.contains(f"^{_DASHES}$")
             found |= dashes & bool(dashes.any() and not self._has_plus(cells.name))
         else:
-            found = texts.str.to_lowercase().is_in(["", *self.spellings]) | self._numbers.equal_to(
-                texts, self.spellings
-            )
+            is_listed = texts.str.to_lowercase().is_in(["", *self.spellings])
+            found = is_listed | self._numbers.equal_to(texts, self.spellings)
         found = (found | texts.str.contains(f"^(?:{_ERROR})$")) & ~texts.str.to_lowercase().is_in(self._meant)
         return cells.is_null() | cells.is_in(distinct.filter(found).implode())
 
@@ -165,4 +164,6 @@ class Gaps:
 
 def texts_of(given: object) -> list[str]:
     """Return one value, or several, as a list of texts."""
-    return list(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(map(str, given))
+    return [str(given)]

@@ -17,7 +17,10 @@ _NUMBER = re.compile(r"\W*\d[\d.,\s]*\W*")
 
 
 class Grid:
-    """Its header is the first of the `top` rows with the most wanted names or, with none, the first of the widest."""
+    """A table among rows of cells.
+
+    Its header is the first of the `top` rows with the most wanted names or, if none has any, the first of the widest.
+    """
 
     def __init__(self, label: str, top: Sequence[Sequence[str]], layout: Layout) -> None:
         self.label = label
@@ -44,7 +47,7 @@ class Grid:
         self.left_out["another table"] = self._above
 
     def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:
-        """Blank rows, repeats of the header and other tables are the only ones passed over."""
+        """Return the rows as a batch. Only blank rows, repeats of the header and other tables are passed over."""
         width = len(self.header)
         probe = min(self.places.values())
         kept = []
@@ -75,7 +78,11 @@ class Grid:
         return pl.DataFrame([*columns, labels, pl.Series(ROW, numbers, pl.Int64)])
 
     def _is_data(self, row: Sequence[str], number: int, onward: Iterator[Sequence[str]]) -> bool:
-        """Another table begins with a header of its own, under a blank row and any titles. It ends at ours."""
+        """Return whether a row is this table's data, and keep track of where other tables begin and end.
+
+        Another table begins with a header of its own, under a blank row and any titles. It ends where this table's
+        header comes again.
+        """
         if not _filled(row):
             self._after_gap = True
             return False
@@ -92,7 +99,8 @@ class Grid:
                 raise InputError(
                     f"{self.label}, row {number}: under a second table, there is no telling whose row this is"
                 )
-        self.left_out["another table"] += self.is_outside
+        if self.is_outside:
+            self.left_out["another table"] += 1
         return not self.is_outside
 
     def _is_header(self, row: Sequence[str]) -> bool:
@@ -116,22 +124,28 @@ class Grid:
         count = 0
         for number, row in enumerate(above, 1):
             headed = bool(_filled(row)) and (headed or (_filled(row) > 1 and _is_wordy(row)))
-            cells = [row[place].strip() for place in self.places.values()] if len(row) == len(self.header) else []
+            cells = []
+            if len(row) == len(self.header):
+                cells = [row[place].strip() for place in self.places.values()]
             apart = headed and not all(map(_filled, above[number:]))
             if not apart and all(cells) and any(map(_NUMBER.fullmatch, cells)):
                 raise InputError(
                     f"{self.label}, row {number}: this looks like data, but the header is in row {self.skipped}. "
                     "Move the header above it or, if it is a title, remove it"
                 )
-            count += apart
+            if apart:
+                count += 1
         return count
 
 
 def _filled(row: Sequence[str]) -> int:
     """How many cells have anything. A comment counts as one."""
     cells = [cell for cell in row if cell.strip()]
-    return 1 if cells and cells[0].startswith("# ") else len(cells)
+    if cells and cells[0].startswith("# "):
+        return 1
+    return len(cells)
 
 
 def _is_wordy(row: Sequence[str]) -> bool:
+    """Return whether no cell of the row is a number."""
     return not any(map(_NUMBER.fullmatch, row))

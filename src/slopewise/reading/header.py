@@ -44,10 +44,13 @@ class Layout:
             if not isinstance(value := getattr(self, option), str | None):
                 raise InputError(f"`{option}` must be text, not {value!r}")
         checks.one_of(self.totals, "totals", ("error", "skip", "keep"))
-        if checks.one_of(self.wide, "wide", (True, False)) > checks.one_of(self.header, "header", (True, False)):
+        checks.one_of(self.wide, "wide", (True, False))
+        checks.one_of(self.header, "header", (True, False))
+        if self.wide and not self.header:
             raise InputError("a `wide` table needs a header, to name its arms")
 
     def matches(self, row: Iterable[str]) -> int:
+        """Return how many of the wanted columns a row names."""
         present = set(map(header_key, row))
         return sum(bool({header_key(name), header_key(unit_of(name)[0])} & present) for name in self.wanted)
 
@@ -73,7 +76,8 @@ class Layout:
                 raise InputError(f"{label}: columns {found[0] + 1} and {found[1] + 1} are both named {heading!r}")
             if not found and name in self.wanted:
                 raise InputError(f"{label}: {unknown('column', heading, [cell[:40] for cell in header if cell])}")
-            places |= dict.fromkeys([name] * len(found), *found[:1])
+            if found:
+                places[name] = found[0]
         rest = {f"\0{place}": place for place in range(len(header)) if self.wide and place not in places.values()}
         if self.wide and not rest:
             raise InputError(f"{label} has no columns left to be the arms of a `wide` table")

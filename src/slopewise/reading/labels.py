@@ -33,7 +33,9 @@ def marked(text: str) -> str:
 
 def unmarked(cell: str, plain: str) -> str:
     """The name in a cell; `plain` is the cell without its padding."""
-    return cell[1:] if cell.startswith("'") and _NEEDS_MARK.search(cell[1:]) else plain
+    if cell.startswith("'") and _NEEDS_MARK.search(cell[1:]):
+        return cell[1:]
+    return plain
 
 
 class Labels:
@@ -53,13 +55,17 @@ class Labels:
         if PART in self.cells.columns and PART not in keys:  # files may differ in decimal mark
             keys.append(PART)
         rows = self.cells.unique(keys, keep="first", maintain_order=True)
-        spelt = list(zip(*(read(rows, c) for c in columns), strict=True)) if tupled else read(rows, columns[0])
+        spelt: list[Any]
+        if tupled:
+            spelt = list(zip(*(read(rows, column) for column in columns), strict=True))
+        else:
+            spelt = read(rows, columns[0])
         places = {name: place for place, name in enumerate(dict.fromkeys(spelt))}
         found = rows.select(*keys, pl.Series("\0place", [places[name] for name in spelt]))
         return list(places), self.cells.join(found, keys, "left", maintain_order="left")["\0place"].to_numpy()
 
     def episodes(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
-        """Whole numbers if all are plainly so; else text, which keeps the zeros of 007."""
+        """Return episodes' names: dates by a stated unit, plain whole numbers, or else text, which keeps 007 whole."""
         if unit := time_unit(self.table, column):
             return list(dated(self.table, rows, column, unit, self._dayfirst))
         texts = list(map(canonical, self._texts(rows, column)))
@@ -68,7 +74,7 @@ class Labels:
         return self._as_labels(column, texts)
 
     def periods(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
-        """Dates get one spelling, so that other files' periods and the plans' have the same names."""
+        """Return periods' names. Dates get one spelling, so that they match those of other files and of plans."""
         days = rows.with_columns(pl.col(column).str.replace(r"[ T]0?0:00(?::00(?:\.0+)?)?$", ""))
         if rows[column].str.contains(r"^(?:4\d{4}(?:\.0+)?|20\d\d[01]\d[0-3]\d)$").all():  # serials, or 20240229
             days = rows.with_columns(days_of(rows[column]))
@@ -86,7 +92,7 @@ class Labels:
         return self._as_labels(column, self._texts(rows, column))
 
     def arms(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
-        """Numbers if the column is of numbers, else text."""
+        """Return arms' names: numbers if the column is of numbers, else text."""
         texts = self._texts(rows, column)
         cells = rows.with_columns(pl.Series(column, texts))
         hint = ", as other arms are; for mere names, say `labels`"
@@ -122,7 +128,7 @@ class Labels:
         return dict(zip(rows["\0owner"].to_list(), rows["\0value"].to_list(), strict=True))
 
     def feature(self, episodes: list[AnyName], owners: Ints, column: str, unknown: pl.Series) -> tuple[Any, ...]:
-        """Numbers if all that are known are, and none is a code such as 007; else text."""
+        """Return each episode's value: numbers if all known cells are, and none is a code such as 007; else text."""
         texts = trimmed(self.cells[column]).str.normalize("NFC").set(unknown, None)
         values = self.numbers.attempt(self.cells.with_columns(texts), column)
         if values.null_count() > texts.null_count() or texts.str.contains(r"^0\d").any():
@@ -155,7 +161,9 @@ class Labels:
             loose = loose_key(canonical(text.strip().rstrip(".,;:")))
             spellings.setdefault(loose, []).append(text)
         if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-            where = self.table.label + f", column {column!r}" * column.isprintable()
+            where = self.table.label
+            if column.isprintable():  # internal columns have no name to show
+                where += f", column {column!r}"
             message = f"{where}: {'; '.join(alike)} are kept apart; if they are one, join them with `rename`"
             warnings.warn(message, stacklevel=2)
         return list(texts)

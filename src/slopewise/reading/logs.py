@@ -271,7 +271,9 @@ class _Columns:
     @property
     def arm_attributes(self) -> list[str]:
         """The columns of an arm's coordinates and payoff."""
-        return [*self.coords, self.payoff] if self.payoff else self.coords
+        if self.payoff:
+            return [*self.coords, self.payoff]
+        return self.coords
 
     def in_header(self, outcomes: OutcomeColumns) -> list[str]:
         """Return the columns that the source itself must have."""
@@ -617,10 +619,12 @@ def _in_order(names: list[Any], places: Ints) -> tuple[list[Any], Ints]:
 
 
 def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
-    """Dates and numbers are put in order; other periods keep the order in which they first appear."""
+    """Return the periods' names, and each cell's position among them. Only dates and numbers are sorted."""
     names, times = read.names(days, read.periods, False)
     ordered = all(isinstance(name, int) or (name[:4].isdigit() and name[4:5] == "-") for name in names)
-    return _in_order(names, times) if ordered else (names, times)
+    if ordered:
+        return _in_order(names, times)
+    return names, times
 
 
 def _check_sources(table: Table, episodes: list[str], arms: list[str]) -> None:

@@ -13,7 +13,7 @@ _ISO = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|CZK|MXN|NZD|ZAR|
 _CODE = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_ISO}|kr\.?|zł|Kč)"
 _SIGNS = {"USD": "$", "US$": "$", "CAD": "$", "AUD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "PLN": "zł"}
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,%-"}
-_TORN = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
+_AMBIGUOUS = "{} could have a decimal mark or a thousands separator; say which with `decimal`, as '.' or ','"
 WORDS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 
 
@@ -31,7 +31,12 @@ def _bare(cells: pl.Series) -> pl.Series:
 
 def _read(bare: pl.Series, decimal: str) -> pl.Series:
     """Floats under one decimal mark; null where a cell does not fit it."""
-    mark, group = ("\\.", ",") if decimal == "." else (",", "\\.")
+    if decimal == ".":
+        mark = r"\."
+        group = ","
+    else:
+        mark = ","
+        group = r"\."
     group = rf"[{group}\s'’]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
     fits = bare.str.contains(rf"^[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$")
@@ -44,15 +49,17 @@ def _as_digits(cells: pl.Series) -> pl.Series:
 
 
 def numbers_in(text: str) -> list[float]:
-    """What a cell with this text could be read as."""
+    """Return the numbers that this text could be, with a decimal point and then with a decimal comma."""
     return [value for mark in ".," if (value := _read(_bare(pl.Series([text])), mark)[0]) is not None]
 
 
 def _alike(first: str, second: str) -> bool:
+    """Return whether one is the code of a currency and the other its sign."""
     return _SIGNS.get(first) == second or _SIGNS.get(second) == first
 
 
-def _torn(bare: pl.Series) -> pl.Series:
+def _is_ambiguous(bare: pl.Series) -> pl.Series:
+    """Return which cells are one number with a decimal point and another with a decimal comma, such as 1.250."""
     return (_read(bare, ".") != _read(bare, ",")).fill_null(False)
 
 
@@ -77,22 +84,25 @@ class NumberReader:
         self._votes: dict[str, str] = {}
         self._marks = dict.fromkeys(columns if decimal else (), str(decimal)) | dict.fromkeys(table.numeric, ".")
         self._currencies: dict[str, str] = {}
-        several = len(table.parts) > 1 and not decimal
-        self._files = [
-            NumberReader(table.alone(k), None, columns, counts, sums) for k in range(len(table.parts) * several)
-        ]
+        self._files: list[NumberReader] = []  # a reader for each file, if their marks may differ
+        if len(table.parts) > 1 and not decimal:
+            self._files = [NumberReader(table.alone(k), None, columns, counts, sums) for k in range(len(table.parts))]
 
     def plain(self, batch: pl.DataFrame, column: str) -> pl.Series:
         """The column as floats if it holds bare numbers only, which is quick; else as it is."""
         pointed = self._marks.get(column) == "." and (not self._files or column in self.table.numeric)
         values = batch[column].cast(pl.Float64 if pointed else pl.Int64, strict=False)
-        return batch[column] if values.has_nulls() or not values.is_finite().all() else values.cast(pl.Float64)
+        if values.has_nulls() or not values.is_finite().all():
+            return batch[column]
+        return values.cast(pl.Float64)
 
     def attempt(self, batch: pl.DataFrame, column: str, *, words: bool = False) -> pl.Series:
         """The column as floats, null where a cell is no number. Refuses a cell that could be two numbers."""
         if batch[column].dtype == pl.Float64:
             return batch[column]
-        marks = self._marks_by_file(column) if self._files and batch[column].str.contains("[.,]").any() else []
+        marks: list[str | None] = []
+        if self._files and batch[column].str.contains("[.,]").any():
+            marks = self._marks_by_file(column)
         if len(set(marks) - {None}) > 1:
             return self._by_file(batch, column, marks, words)
         cells = batch[column].fill_null("")
@@ -101,29 +111,35 @@ class NumberReader:
         mark = self._mark(column, bare)
         if mark == "," and not self._stated and self.table.separator is None:
             # Outside a text file, 1.250 may be a true number among cells typed with commas.
-            torn = distinct.filter(_torn(bare) & bare.str.contains(r"\."))
-            self.table.refuse(batch, cells.is_in(torn.implode()), column, _TORN)
+            ambiguous = distinct.filter(_is_ambiguous(bare) & bare.str.contains(r"\."))
+            self.table.refuse(batch, cells.is_in(ambiguous.implode()), column, _AMBIGUOUS)
         if self.table.mixed and marks and column not in self.table.numeric:  # a file of another kind may have its own
             unsure = (batch[ROW] // PART_ROWS).is_in([place for place, own in enumerate(marks) if own is None])
-            self.table.refuse(batch, unsure & cells.is_in(distinct.filter(_torn(bare)).implode()), column, _TORN)
+            ambiguous = distinct.filter(_is_ambiguous(bare))
+            self.table.refuse(batch, unsure & cells.is_in(ambiguous.implode()), column, _AMBIGUOUS)
         return cells.replace_strict(distinct, _read(bare, mark), return_dtype=pl.Float64)
 
     def read(self, batch: pl.DataFrame, column: str, *, words: bool = False, hint: str = "") -> pl.Series:
         values = self.attempt(batch, column, words=words)
         mark = self._marks.get(column)
         if values.has_nulls():
-            if (
-                mark
-                and _read(_bare(batch[column].filter(values.is_null())), "," if mark == "." else ".")[0] is not None
-            ):
-                hint = f" where {mark!r} is the `decimal` mark, as {'stated' if self._stated else 'in other rows'}"
+            other_mark = "," if mark == "." else "."
+            if mark and _read(_bare(batch[column].filter(values.is_null())), other_mark)[0] is not None:
+                reason = "stated" if self._stated else "in other rows"
+                hint = f" where {mark!r} is the `decimal` mark, as {reason}"
             self.table.refuse(batch, values.is_null(), column, "{} is not a number" + hint)
-        cells = batch[column].unique(maintain_order=True) if batch[column].dtype == pl.String else pl.Series([""])
+        if batch[column].dtype == pl.String:
+            self._check_currency(batch, column)
+        return values
+
+    def _check_currency(self, batch: pl.DataFrame, column: str) -> None:
+        """Refuse a cell whose currency is not the first that the column had."""
+        cells = batch[column].unique(maintain_order=True)
         for sign in cells.str.extract(_CODE, 0).drop_nulls().unique(maintain_order=True):
-            if (first := self._currencies.setdefault(column, sign)) != sign and not _alike(first, sign):
+            first = self._currencies.setdefault(column, sign)
+            if first != sign and not _alike(first, sign):
                 other = batch[column].str.extract(_CODE, 0) == sign
                 self.table.refuse(batch, other, column, f"{{}} is in another unit than the {first} of other rows")
-        return values
 
     def equal_to(self, cells: pl.Series, spellings: list[str]) -> pl.Series:
         """Which cells are one of these numbers, however they are written. None is, outside the numeric columns."""
@@ -132,15 +148,17 @@ class NumberReader:
             return pl.repeat(False, len(cells), eager=True)
         bare = _bare(cells)
         found = (_read(bare, ".").is_in(codes) | _read(bare, ",").is_in(codes)).fill_null(False)
-        if (torn := found & _torn(bare)).any():  # -999.000 is the code only if the point is the decimal mark
-            found &= ~torn | _read(bare, self._mark(cells.name, bare)).is_in(codes)
+        ambiguous = found & _is_ambiguous(bare)
+        if ambiguous.any():  # -999.000 is the code only if the point is the decimal mark
+            found &= ~ambiguous | _read(bare, self._mark(cells.name, bare)).is_in(codes)
         return found
 
     def own_mark(self, column: str) -> str | None:
         """The decimal mark that some cell of the column leaves no doubt of."""
-        while (
-            column in self._undecided and column not in self._votes and (batch := next(self._unseen, None)) is not None
-        ):
+        while column in self._undecided and column not in self._votes:
+            batch = next(self._unseen, None)
+            if batch is None:
+                break
             for other in self._undecided.keys() - self._votes.keys():
                 self._survey(batch, other)
         return self._votes.get(column, "." if column in self.table.numeric else None)
@@ -150,9 +168,10 @@ class NumberReader:
 
     def _by_file(self, batch: pl.DataFrame, column: str, marks: list[str | None], words: bool) -> pl.Series:
         """Where files differ in their mark, a cell that could be two numbers goes by its own file's."""
-        bare = _bare(_as_digits(batch[column].fill_null("")) if words else batch[column].fill_null(""))
+        cells = batch[column].fill_null("")
+        bare = _bare(_as_digits(cells) if words else cells)
         own = pl.Series(marks, dtype=pl.String).gather(batch[ROW] // PART_ROWS)
-        self.table.refuse(batch, own.is_null() & _torn(bare), column, _TORN)
+        self.table.refuse(batch, own.is_null() & _is_ambiguous(bare), column, _AMBIGUOUS)
         return _read(bare, ",").zip_with((own == ",").fill_null(False), _read(bare, "."))
 
     def _mark(self, column: str, bare: pl.Series) -> str:
@@ -190,14 +209,14 @@ class NumberReader:
         others = set(self._votes.values())
         stored = self.table.separator is None
         bare = _bare(rows[column])
-        torn = rows[column].filter(_torn(bare))
+        ambiguous = rows[column].filter(_is_ambiguous(bare))
         wholes = bare.filter(~bare.str.contains(r"\."))
-        points = torn.str.contains(r"\.").all()
+        points = ambiguous.str.contains(r"\.").all()
         if len(others) == 1 and not (stored and points and others == {","}):
             return others.pop()
         # Beside whole numbers, 1.200 is not how a fraction is written; nor is 1.299 € or 1.299 beside 999.
-        grouped = torn.str.contains(rf"\.\d\d0|{_CODE}").any() or wholes.str.contains(r"^[1-9]\d\d$").any()
+        grouped = ambiguous.str.contains(rf"\.\d\d0|{_CODE}").any() or wholes.str.contains(r"^[1-9]\d\d$").any()
         doubtful = self.table.separator == ";" or column in self._counts or (len(wholes) and column in self._sums)
         if not points or doubtful or (len(wholes) and grouped) or (others and not stored):
-            self.table.refuse(rows, _torn(bare), column, _TORN)
+            self.table.refuse(rows, _is_ambiguous(bare), column, _AMBIGUOUS)
         return "."

@@ -20,7 +20,12 @@ _PREFIX = re.compile(r"^(?:params?[_.:]|config[/.])")  # Optuna's, scikit-learn'
 
 
 def are_numbers(names: list[Any]) -> bool:
-    return all(type(part) in (int, float) for name in names for part in (name if isinstance(name, tuple) else [name]))
+    """Return whether every name is a number or a tuple of numbers."""
+    return all(type(part) in (int, float) for name in names for part in _as_tuple(name))
+
+
+def _as_tuple(name: Any) -> tuple[Any, ...]:
+    return name if isinstance(name, tuple) else (name,)
 
 
 def category_names(space: Space | None) -> list[str]:
@@ -49,7 +54,7 @@ def paired_axes(space: Space, columns: list[str], has_header: bool) -> list[str]
 
 
 def _axis_named(space: Space, column: str) -> str | None:
-    """A pipeline's step may go before the name, as in `param_svc__C`."""
+    """Return the one axis that a column names, if any. A pipeline's step may go first, as in `param_svc__C`."""
     for spelling in (column, parameter_in(column), column.rpartition("__")[2]):
         alike = [name for name in space.axes if header_key(name) == header_key(spelling)]
         if spelling in alike:
@@ -61,25 +66,27 @@ def _axis_named(space: Space, column: str) -> str | None:
 
 def stand_in_for(axis: AnyAxis) -> str:
     """Return what an empty cell means: None if the axis lists that, and else that the run had no use for the axis."""
-    return "None" if isinstance(axis, Choices) and None in axis.values else text_of(middle_of(axis))
+    if isinstance(axis, Choices) and None in axis.values:
+        return "None"
+    return text_of(middle_of(axis))
 
 
 def searched_space(columns: list[str], points: list[Any], options: dict[str, Any]) -> Space:
     """The space of a table of settings. A few numbers are a list, and many that crowd the low end are log."""
     axes: dict[str, Any] = {}
-    for column, cells in zip(
-        columns, zip(*(p if isinstance(p, tuple) else (p,) for p in points), strict=True), strict=True
-    ):
-        name = parameter_in(column) if len(set(map(parameter_in, columns))) == len(columns) else column
+    names = list(map(parameter_in, columns))
+    if len(set(names)) < len(columns):  # only the prefixes tell them apart
+        names = columns
+    cells_by_column = zip(*map(_as_tuple, points), strict=True)
+    for name, cells in zip(names, cells_by_column, strict=True):
         axes[name] = list(dict.fromkeys(cells))
         values = [value for value in axes[name] if value is not None]
         if len(values) > MOST_LISTED and are_numbers(values):
             low = min(values)
             high = max(values)
-            scale = "log" if low > 0 and float(np.median(values)) - low < (high - low) / 5 else "linear"
-            axes[name] = Axis(
-                low, high, scale=options.get("scale", scale), integer=all(type(value) is int for value in values)
-            )
+            crowds_low_end = low > 0 and float(np.median(values)) - low < (high - low) / 5
+            scale = options.get("scale", "log" if crowds_low_end else "linear")
+            axes[name] = Axis(low, high, scale=scale, integer=all(type(value) is int for value in values))
     return Space(axes, **{name: value for name, value in options.items() if name in ("family", "goal", "variance")})
 
 
@@ -88,9 +95,9 @@ def axis_values(read: Labels, space: Space, on_axes: dict[str, str], rows: pl.Da
     axis = space.axes[on_axes[column]]
     if isinstance(axis, Axis) or axis.ordered:
         numbers = read.numbers.read(rows, column)
-        values: list[Any] = list(
-            numbers.cast(pl.Int64) if (numbers % 1 == 0).all() and (numbers.abs() < 2**53).all() else numbers
-        )
+        if (numbers % 1 == 0).all() and (numbers.abs() < 2**53).all():
+            numbers = numbers.cast(pl.Int64)
+        values: list[Any] = list(numbers)
     else:
         known = {key_of(value).casefold(): value for value in axis.values}
         known |= {str(value).casefold(): value for value in axis.values if isinstance(value, tuple)}
@@ -109,7 +116,7 @@ def axis_values(read: Labels, space: Space, on_axes: dict[str, str], rows: pl.Da
 def points_of(
     read: Labels, whole: Assembly, columns: list[str], apart: bool, space: Space | None, on_axes: dict[str, str]
 ) -> list[Any] | None:
-    """Each pair's, from its name or, if `apart`, from columns of coordinates. None if arms are only names."""
+    """Return each pair's point, from its name or, if `apart`, from columns of coordinates. None for mere names."""
     names = whole.cells.arms
     pairs = range(len(whole.pair_arms))
     if space is not None and not space.axes and apart:
@@ -125,7 +132,7 @@ def points_of(
             found.append(dict(zip(whole.pairs.tolist(), values, strict=True)))
         points = [tuple(axis[pair] for axis in found) for pair in pairs]
     else:
-        points = [names[arm] if isinstance(names[arm], tuple) else (names[arm],) for arm in whole.pair_arms.tolist()]
+        points = [_as_tuple(names[arm]) for arm in whole.pair_arms.tolist()]
     if space is None:
         return points
     middle = {name: middle_of(axis) for name, axis in space.axes.items()}  # for an axis that a run had no use for

@@ -18,29 +18,39 @@ REWARD_DIP_SHARE = 0.1  # the share of steps in which rewards may fall all the s
 
 
 def refuse_running(table: Table, rows: pl.DataFrame, keys: list[str], ordered: bool) -> None:
-    """`keys` tell one arm of one episode. Rows that are not `ordered` in time may be listed from the newest."""
+    """Refuse counts that look like running totals.
+
+    `keys` are the columns that identify one arm of one episode. Rows that are not `ordered` in time may be listed
+    from the newest.
+    """
     is_ranked = not ordered and rows[TRIALS].is_sorted(descending=True)  # as a report sorts its rows
     orders = [rows]
     if not ordered and not is_ranked:
         orders.append(rows.reverse())
-    for series in orders:
-        trials = pl.col(TRIALS)
-        total = pl.col(TOTAL)
-        falls = (trials.diff() < 0).sum(), (total.diff() < 0).sum()
-        sizes, *dips = _by_series(series, keys, *falls)
-        if any(
-            dip.sum() > share * (sizes - 1).sum()
-            for dip, share in zip(dips, (TRIAL_DIP_SHARE, REWARD_DIP_SHARE), strict=True)
-        ):
-            continue
-        sizes, values, first, last = _by_series(series, keys, trials.n_unique(), trials.first(), trials.last())
-        odds = sum(map(math.lgamma, values + 1))
-        grows = last.sum() >= 0.8 * first @ ((sizes + 1) / 2 if odds > 2 * GROWING_ODDS else sizes)
-        if odds > (GROWING_ODDS if grows else PLAIN_ODDS) and 2 * (values - 1).sum() > (sizes - 1).sum():
-            raise InputError(
-                f"{table.label}: each arm's counts only ever grow from row to row, as running totals do. If they are, "
-                "say that they are `cumulative`; if each row has its own trials only, say `cumulative=False`"
-            )
+    if any(_look_running(series, keys) for series in orders):
+        raise InputError(
+            f"{table.label}: each arm's counts only ever grow from row to row, as running totals do. If they are, "
+            "say that they are `cumulative`; if each row has its own trials only, say `cumulative=False`"
+        )
+
+
+def _look_running(rows: pl.DataFrame, keys: list[str]) -> bool:
+    """Return whether the counts, in this order of rows, rise more steadily than luck explains."""
+    trials = pl.col(TRIALS)
+    total = pl.col(TOTAL)
+    lengths, trial_dips, reward_dips = _by_series(rows, keys, (trials.diff() < 0).sum(), (total.diff() < 0).sum())
+    steps = (lengths - 1).sum()
+    if trial_dips.sum() > TRIAL_DIP_SHARE * steps or reward_dips.sum() > REWARD_DIP_SHARE * steps:
+        return False
+    lengths, distinct, first, last = _by_series(rows, keys, trials.n_unique(), trials.first(), trials.last())
+    log_odds = sum(map(math.lgamma, distinct + 1))  # n distinct values are sorted by luck once in n! times
+    if log_odds > 2 * GROWING_ODDS:
+        expected_growth = (lengths + 1) / 2
+    else:
+        expected_growth = lengths
+    grows = last.sum() >= 0.8 * first @ expected_growth
+    needed = GROWING_ODDS if grows else PLAIN_ODDS
+    return bool(log_odds > needed and 2 * (distinct - 1).sum() > steps)
 
 
 def _by_series(rows: pl.DataFrame, keys: list[str], *figures: pl.Expr) -> Floats:
@@ -93,7 +103,6 @@ def differenced(
         sums[place - 1] = min(max(sums[place - 1], sums[place] - most), sums[place] - least)
     squares = gained((scatter + totals**2 / np.maximum(trials, 1))[order])
     own = gained(sums)
-    counts = np.array([more, own, np.maximum(squares - own**2 / np.maximum(more, 1), 0) * (more > 0)])[
-        :, order.argsort()
-    ]
+    own_scatter = np.maximum(squares - own**2 / np.maximum(more, 1), 0) * (more > 0)
+    counts = np.array([more, own, own_scatter])[:, order.argsort()]
     return cells.with_columns(map(pl.Series, COUNTS, counts))

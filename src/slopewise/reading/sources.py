@@ -25,22 +25,32 @@ WORKBOOK_STARTS |= {b"\t\x08%c\0" % size for size in (4, 6, 8, 12, 16)}
 
 
 def open_table(source: object, layout: Layout) -> Table:
-    """`source` is a path or a frame, or a list of them."""
+    """Return the table in `source`, which is a path or a frame, or a list of them."""
     parts: list[Part] = []
-    for one in source if isinstance(source, list | tuple) and source else [source]:
-        label = str(one) if isinstance(one, str | os.PathLike) else "the data frame"
-        if isinstance(one, Runs):
-            label = f"the task {one.name!r}"
+    sources = [source]
+    if isinstance(source, list | tuple) and source:
+        sources = list(source)
+    for one in sources:
+        label = _label_of(one)
         with _reading(label):
             found = _parts(label, one, layout)
         if found[0].name is not None and any(part.label == found[0].label for part in parts):
             raise InputError(f"{label} is listed twice, which would count it twice")
-        parts += [part._replace(batches=partial(_guarded, part)) for part in found]
+        parts += [part._replace(batches=partial(_batches_of, part)) for part in found]
     return Table(parts, layout.wanted, layout.wide, layout.totals, layout.meant)
 
 
+def _label_of(source: object) -> str:
+    """Return what messages call a source."""
+    if isinstance(source, Runs):
+        return f"the task {source.name!r}"
+    if isinstance(source, str | os.PathLike):
+        return str(source)
+    return "the data frame"
+
+
 def headings_in(source: object, **layout: Any) -> list[str]:
-    """Those of the first of its widest rows, on any sheet, for a user to pick columns from."""
+    """Return the headings in the first of the source's widest rows, on any sheet, for a user to pick from."""
     layout["sheet"] = layout.get("sheet") or "*"
     parts = open_table(source, Layout([], wide=True, **layout)).parts
     header = max((part.header for part in parts), key=len)
@@ -56,7 +66,8 @@ def _parts(label: str, source: Any, layout: Layout) -> list[Part]:
         return [_pandas_part(label, source, layout)]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"source must be a path or a pandas or Polars data frame, not a {type(source).__name__}")
-    if (path := Path(source).expanduser()).is_dir():
+    path = Path(source).expanduser()
+    if path.is_dir():
         return [_polars_part(label, path.name, _parquet_folder(path), layout)]
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file")  # a pipe could not be read twice
@@ -87,7 +98,8 @@ def _reading(label: str) -> Iterator[None]:
         raise InputError(f"cannot read {label}: {cause}") from None
 
 
-def _guarded(part: Part) -> Iterator[pl.DataFrame]:
+def _batches_of(part: Part) -> Iterator[pl.DataFrame]:
+    """Yield a part's batches, with any failure to read them raised as an InputError."""
     with _reading(part.label):
         yield from part.batches()
 
@@ -97,9 +109,9 @@ def _headings(names: Any, layout: Layout) -> list[str]:
 
 
 def _labels_among(columns: list[pl.Expr]) -> pl.Expr:
-    return pl.coalesce(pl.when(cells.str.contains(f"(?i)^(?:{TOTAL_LABEL})$")).then(cells) for cells in columns).alias(
-        LABEL
-    )
+    """Return the column LABEL: each row's first cell that calls it a total, if any."""
+    pattern = f"(?i)^(?:{TOTAL_LABEL})$"
+    return pl.coalesce(pl.when(cells.str.contains(pattern)).then(cells) for cells in columns).alias(LABEL)
 
 
 def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layout) -> Part:
@@ -128,7 +140,7 @@ def _polars_part(label: str, name: str | None, frame: pl.LazyFrame, layout: Layo
 
 
 def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
-    """Column by column, since Polars' own conversion needs PyArrow."""
+    """Return a pandas frame as a part. It is converted column by column, since Polars' own way needs PyArrow."""
     if levels := [k for k, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels, allow_duplicates=True)
     header = _headings(frame.columns, layout)
@@ -137,7 +149,10 @@ def _pandas_part(label: str, frame: Any, layout: Layout) -> Part:
     for name, place in places.items():
         plain = frame.iloc[:, place].to_numpy()
         missing = pl.Series(frame.iloc[:, place].isna().to_numpy())
-        cells = pl.Series(name, plain if plain.dtype.kind in "biuf" else list(map(str, frame.iloc[:, place])))
+        if plain.dtype.kind in "biuf":
+            cells = pl.Series(name, plain)
+        else:
+            cells = pl.Series(name, list(map(str, frame.iloc[:, place])))
         columns.append(cells.cast(pl.String).set(missing, None))
     labelled = always_labelled(frame.head(TITLE_ROWS).to_numpy().tolist())
     wordy = [place for place, kind in enumerate(frame.dtypes) if kind.kind == "O" and place not in labelled]

@@ -24,5 +24,7 @@ def total_label(cells: Sequence[object], but: Collection[int] = ()) -> str | Non
 
 def always_labelled(rows: Sequence[Sequence[object]]) -> set[int]:
     """The columns in which every one of several rows has such a label, which is then only a value."""
-    places = range(min(map(len, rows))) if len(rows) > 1 else ()
-    return {place for place in places if all(total_label([row[place]]) for row in rows)}
+    if len(rows) < 2:
+        return set()
+    width = min(map(len, rows))
+    return {place for place in range(width) if all(total_label([row[place]]) for row in rows)}

@@ -43,6 +43,8 @@ class Part(NamedTuple):
 
 
 class Table:
+    """The rows of one or more parts, read as one."""
+
     def __init__(
         self, parts: list[Part], wanted: Sequence[str], wide: bool, totals: str, meant: Collection[str]
     ) -> None:
@@ -56,7 +58,9 @@ class Table:
             self.label += f" and {len(parts) - 1} more"
         self.mixed = len({part.separator for part in parts}) > 1
         typed = {name for part in parts for name in part.places if name not in part.numeric}
-        self.numeric = parts[0].places.keys() - typed | ({CELL} if typed <= set(wanted) else set())
+        self.numeric = parts[0].places.keys() - typed
+        if typed <= set(wanted):  # then all the arms' columns of a wide table are stored as numbers
+            self.numeric.add(CELL)
         self._totals = totals
         self._meant = list(meant)
         self._skipped = dict[int, int]()
@@ -71,8 +75,14 @@ class Table:
         return Table([self.parts[place]], self._wanted, self.wide, "keep", ())
 
     def _without_totals(self, batch: pl.DataFrame, part: Part) -> pl.DataFrame:
-        """A column or sheet is one of totals also if it is called a mean or the like."""
-        labels = batch[LABEL] if LABEL in batch.columns else pl.repeat(None, len(batch), dtype=pl.String, eager=True)
+        """Return the batch without its totals, or refuse them, as the option `totals` says.
+
+        A column or a sheet also counts as totals if it is called a mean or the like.
+        """
+        if LABEL in batch.columns:
+            labels = batch[LABEL]
+        else:
+            labels = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
         pattern = f"(?i)^(?:{TOTAL_LABEL}|{SUMMARY_LABEL})$"
         if self.wide:
             labels = labels.fill_null(batch[ARM].set(~batch[ARM].str.strip_chars().str.contains(pattern), None))
@@ -96,7 +106,10 @@ class Table:
         return batch.filter(~found)
 
     def _only_names(self, batch: pl.DataFrame) -> pl.Series:
-        """A name that is read may be "North Total", unless its row has a gap or another row has "North"."""
+        """Return which rows have a label that looks like a subtotal's, but is a name in a column that is read.
+
+        "North Total" is taken for a name, unless its row has an empty cell or another row has "North".
+        """
         labels = batch[LABEL].str.strip_chars().str.to_lowercase()
         cells = [own.str.strip_chars().str.to_lowercase() for own in batch.drop(LABEL) if own.dtype == pl.String]
         known = labels.str.replace(f"{SUBTOTAL}$", "").is_in(pl.concat([labels.clear(), *cells]).unique().implode())
@@ -105,7 +118,7 @@ class Table:
         return (is_read & ~(labels.str.contains(f"^{PLAIN_TOTAL}$") | known | gaps)).fill_null(False)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """From the start, each time it is called."""
+        """Yield the rows of every part in batches, from the start each time that this is called."""
         for place, part in enumerate(self.parts):
             arms = {name: part.header[at] for name, at in part.places.items() if name not in self._wanted}
             for batch in part.batches():
@@ -129,7 +142,11 @@ class Table:
         """Raise for the first bad row, if any. `{}` in `problem` stands for its cell."""
         if bad is True or (bad is not False and bad.any()):
             first = batch.filter(bad).row(0, named=True)
-            cell = f"{first[column]:.15g}" if isinstance(first[column], float) else (first[column] or "")[:80]
+            value = first[column]
+            if isinstance(value, float):
+                cell = f"{value:.15g}"
+            else:
+                cell = (value or "")[:80]
             heading = first.get(ARM) if column in (ARM, CELL) else column
             part = self.parts[first[ROW] // PART_ROWS]
             if ":" in column and column in part.places:

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain, islice
@@ -34,7 +34,6 @@ _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name,
 def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     label = str(path)
     name = Path(path.name.removesuffix(".gz")).stem
-    separator = layout.separator
     opener: Any = partial(gzip.open if packed else open, path)
     encoding = layout.encoding or _encoding_of(label, opener)
 
@@ -48,32 +47,52 @@ def read_text(path: Path, packed: bool, layout: Layout) -> Part:
 
     with opened() as file:
         head = [line.lstrip("\ufeff") for line in layout.top_of(file, _rough_cells)]
-    if not (filled := [line for line in head if line.strip()]):
+    filled = [line for line in head if line.strip()]
+    if not filled:
         raise InputError(f"{label} is empty")
-    listed = bool(re.match(r"\s*\[\s*\{", "".join(filled[:2])))
-    if separator is None and (listed or 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled)):
-        return _json_part(label, name, partial(_records, label, opened, listed), layout)
-    if separator is None and filled[0].strip() == "{":
-        raise InputError(f"{label} is one JSON object; its records must be an array at the top, or one to a line")
-    if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
-        raise InputError(f"separator must be one character, not {separator!r}")
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
-    try:
-        tops = {mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in separator or SEPARATORS}
-    except csv.Error as error:
-        raise InputError(f"{label} cannot be read as a table: {error}") from None
-    widths = {mark: min(len(top[len(top) // 2]), 1.5 if mark == " " else len(filled[0])) for mark, top in tops.items()}
-    separator = max(tops, key=lambda mark: (max(map(layout.matches, tops[mark])) * layout.header, widths[mark]))
-    grid = Grid(label, tops[separator], layout)
+    if layout.separator is None:
+        is_array = bool(re.match(r"\s*\[\s*\{", "".join(filled[:2])))
+        if is_array or 2 * sum(bool(_JSON_OBJECT.match(line)) for line in filled) > len(filled):
+            return _json_part(label, name, partial(_records, label, opened, is_array), layout)
+        if filled[0].strip() == "{":
+            raise InputError(f"{label} is one JSON object; its records must be an array at the top, or one to a line")
+    separator, top = _split_top(label, head, len(filled[0]), layout)
+    grid = Grid(label, top, layout)
     return Part(
-        label,
-        name,
-        grid.header,
-        grid.places,
-        partial(_delimited, opened, separator, grid),
-        separator,
+        label=label,
+        name=name,
+        header=grid.header,
+        places=grid.places,
+        batches=partial(_delimited, opened, separator, grid),
+        separator=separator,
         left_out=grid.left_out,
     )
+
+
+def _split_top(label: str, head: list[str], most_cells: int, layout: Layout) -> tuple[str, list[list[str]]]:
+    """Return the separator, and the first lines as cells.
+
+    Unless one is stated, it is the one that finds most of the wanted columns, and then the one that gives most cells.
+    """
+    stated = layout.separator
+    if stated is not None:
+        stated = stated.replace("\\t", "\t")
+        if len(stated) != 1:
+            raise InputError(f"separator must be one character, not {stated!r}")
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
+    try:
+        tops = {mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in stated or SEPARATORS}
+    except csv.Error as error:
+        raise InputError(f"{label} cannot be read as a table: {error}") from None
+
+    def merit(mark: str) -> tuple[int, float]:
+        top = tops[mark]
+        matches = max(map(layout.matches, top)) if layout.header else 0
+        cap = 1.5 if mark == " " else most_cells  # a space loses to any other mark that splits the row
+        return matches, min(len(top[len(top) // 2]), cap)
+
+    separator = max(tops, key=merit)
+    return separator, tops[separator]
 
 
 def _encoding_of(label: str, opener: Callable[[str], BinaryIO]) -> str:
@@ -90,12 +109,15 @@ def _encoding_of(label: str, opener: Callable[[str], BinaryIO]) -> str:
 
 
 def _rough_cells(line: str) -> list[str]:
-    """Enough to tell a header by, whatever the separator."""
+    """Return a line split at every usual separator, which is enough to recognise a header."""
     return [*re.split(r'[\t;,|"]', line), *line.split()]
 
 
 def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame]:
-    """Titles are read leniently; data strictly, since a stray quote could swallow the rows after it."""
+    """Yield the rows of a delimited file, in batches.
+
+    Titles are read leniently; data strictly, since a stray quote could swallow the rows after it.
+    """
     number = grid.skipped + 1
     reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     with opened() as file:
@@ -120,7 +142,10 @@ def _delimited(opened: Any, separator: str, grid: Grid) -> Iterator[pl.DataFrame
 
 
 def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
-    """Polars' parse, if each line is one whole row. It would pad, cut or join the others without a word."""
+    """Return the block as Polars parses it, or None unless each line is one whole row.
+
+    Polars would silently pad, cut or join other lines.
+    """
     width = len(grid.header)
     mark = f"\\x{{{ord(separator):x}}}"
     cell = rf'(?:[^\s"{mark}][^"\r\n{mark}]*|"[^"\r\n]+"|)'
@@ -137,18 +162,23 @@ def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
     )
     batch = cells.select(pl.nth(place).alias(name) for name, place in grid.places.items()).collect()
     name, place = next(iter(grid.places.items()))
-    return None if batch[name].has_nulls() or (batch[name] == grid.header[place]).any() else batch
+    if batch[name].has_nulls() or (batch[name] == grid.header[place]).any():  # a blank row, or the header again
+        return None
+    return batch
 
 
 def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each JSON record, flattened, with its number. `listed` is for one array, and not a record to a line."""
     with opened() as file:
         for number, line in enumerate([file.read()] if listed else file, 1):
             try:
                 found = json.loads(line.lstrip("\ufeff")) if line.strip() else {}
                 if line.count("{") + line.count("[") > checks.MOST_NESTING:
                     checks.nesting(found)
-                for place, record in enumerate(found, 1) if listed else [(number, found)]:
-                    if record := dict(_flat(record)):
+                numbered: Iterable[tuple[int, Any]] = enumerate(found, 1) if listed else [(number, found)]
+                for place, nested in numbered:
+                    record = dict(_flat(nested))
+                    if record:
                         yield place, record
             except (ValueError, AttributeError, RecursionError) as error:
                 cause = {RecursionError: checks.TOO_DEEP, AttributeError: "it is a bare value"}.get(type(error), error)
@@ -158,7 +188,10 @@ def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[
 
 def _flat(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        yield from _flat(value, f"{above}{key}.") if isinstance(value, dict) else [(above + key, value)]
+        if isinstance(value, dict):
+            yield from _flat(value, f"{above}{key}.")
+        else:
+            yield above + key, value
 
 
 def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, Any]]], layout: Layout) -> Part:
@@ -167,7 +200,10 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
     lists: list[str] = []  # of objects, in a file of one record
     for seen, (number, record) in enumerate(records()):
         headings |= {keyed(key): key for key in record if keyed(key) not in headings}
-        lists = [] if seen else [k for k, v in record.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if seen:
+            lists = []
+        else:
+            lists = [k for k, v in record.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if number >= TITLE_ROWS and not layout.wide and layout.matches(headings) == len(layout.wanted):
             break
     header = list(headings.values())
@@ -180,7 +216,10 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
 
     def cells(number: int, record: dict[str, Any]) -> Iterator[str | int | None]:
         for heading in (header[place] for place in places.values()):
-            value = record[heading] if heading in record else {keyed(k): record[k] for k in record}.get(keyed(heading))
+            if heading in record:
+                value = record[heading]
+            else:  # this record may spell the key another way
+                value = {keyed(key): record[key] for key in record}.get(keyed(heading))
             if isinstance(value, list):
                 raise InputError(f"{label}, row {number}, column {heading!r}: {value!r:.80} is not a plain value")
             yield None if value is None else str(value)

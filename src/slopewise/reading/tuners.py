@@ -54,7 +54,8 @@ def usual_options(
     """Return the options for `Arms` that go with such runs: exact results of any size, and the tuner's own goal."""
     goals = {runs.goal for runs in tasks if runs.goal and reward in (None, runs.reward)}
     stated = given.get("goal") if space is None else space.goal
-    goals.update([stated] if stated else [])
+    if stated:
+        goals.add(stated)
     if len(goals) > 1:
         raise InputError("the goal is 'max' for some of these runs or their space, and 'min' for others")
     if not goals:
@@ -65,7 +66,7 @@ def usual_options(
 
 
 def constraints_of(trial: Any) -> list[float]:
-    """Return an Optuna trial's. It keeps to them if none is above 0."""
+    """Return an Optuna trial's constraint values. The trial is feasible if none is above 0."""
     found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()
     return list(found.values() if isinstance(found, dict) else found)
 

@@ -73,7 +73,8 @@ def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: L
             raise InputError(f"{label} has more than {MOST_CELLS:,} cells; save it as CSV")
     # Cells to the right of the top rows have no header. Only a wide table would have read them.
     width = max(map(len, top)) + layout.wide
-    rows = [[*row[: width - 1], "".join(row[width - 1 :])] if layout.wide else row for row in rows]
+    if layout.wide:
+        rows = [[*row[: width - 1], "".join(row[width - 1 :])] for row in rows]
     rows = [row and (row + [""] * width)[:width] for row in rows]
     grid = Grid(label, rows[: len(top)], layout)
     batch = grid.framed(rows[grid.skipped :], grid.skipped + 1)
@@ -112,10 +113,14 @@ def _text(value: Any, number_format: str = "") -> str:
     ]
     if "%" in signs:  # a quoted sign is only for show, and one after _ or * is padding
         return _Number(f"{100 * value:.15g}%")
-    return (_Signed if signs else _Number)(int(value) if value % 1 == 0 else value)
+    number = int(value) if value % 1 == 0 else value
+    if signs:
+        return _Signed(number)
+    return _Number(number)
 
 
 def _kind(path: Path) -> Any:
+    """Return the function that reads this kind of workbook."""
     if not zipfile.is_zipfile(path) or not path.read_bytes().startswith(b"PK"):
         return _xls
     with zipfile.ZipFile(path) as archive:
@@ -130,14 +135,16 @@ def _mended(path: Path) -> io.BytesIO:
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
         book = archive.read("xl/workbook.xml")
         # Programs that write formulas store nothing for each, or 0, and leave the rest to the spreadsheet.
-        value = (
-            rb"(?:<v>0?</v>|<v ?/>)?" if re.search(rb'fullCalcOnLoad="(?:1|true)"', book) else rb"(?:<v></v>|<v ?/>)?"
-        )
+        if re.search(rb'fullCalcOnLoad="(?:1|true)"', book):
+            value = rb"(?:<v>0?</v>|<v ?/>)?"
+        else:
+            value = rb"(?:<v></v>|<v ?/>)?"
         formula = re.compile(rb'<c( r="\w+")(?![^>]* t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)' + value + b"</c>")
         for name in archive.namelist():
             xml = archive.read(name)
-            for old, new in USUAL_NAMES.items() if STRICT in book else ():
-                xml = xml.replace(STRICT + old, b"schemas.openxmlformats.org/" + new)
+            if STRICT in book:
+                for old, new in USUAL_NAMES.items():
+                    xml = xml.replace(STRICT + old, b"schemas.openxmlformats.org/" + new)
             if "worksheets/" in name and b"<f" in xml:
                 xml = formula.sub(rb'<c\1 t="str"><v>' + UNCALCULATED.encode() + b"</v></c>", xml)
             copy.writestr(name, xml)
