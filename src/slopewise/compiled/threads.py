@@ -18,7 +18,7 @@ _worker = threading.local()
 def thread_count() -> int:
     """NUMBA_NUM_THREADS, or what `numba.set_num_threads` was given."""
     try:
-        numba.threading_layer()
+        numba.threading_layer()  # type: ignore[attr-defined]
     except ValueError:  # asking would start Numba's threads, which fixes the start method and makes a fork unsafe
         return int(vars(numba.config)["NUMBA_NUM_THREADS"])
     return int(numba.get_num_threads())
