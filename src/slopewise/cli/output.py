@@ -90,7 +90,9 @@ def check_writable(path: Path) -> None:
 def items(texts: Iterable[str] | str | None) -> list[str]:
     """The values of an option that may be repeated, or given once with commas."""
     texts = [texts] if isinstance(texts, str) else list(texts or ())
-    return [item.strip() for item in texts[0].split(",")] if len(texts) == 1 else texts
+    if len(texts) == 1:
+        return [item.strip() for item in texts[0].split(",")]
+    return texts
 
 
 def numbers(texts: Iterable[str] | str | None, option: str) -> list[float]:

@@ -37,6 +37,5 @@ def designs_of(known: Mapping[str, Design], keys: Sequence[str], trials: Floats,
 def randomised_designs(keys: Sequence[str], trials: Floats) -> dict[str, Design]:
     """Return the designs of periods that are said to be randomised, from their `(T, K)` trials."""
     designs = {int(design): design for design in Design}
-    return dict(
-        zip(keys, map(designs.__getitem__, designs_of({}, keys, trials, Design.SWITCHBACK).tolist()), strict=True)
-    )
+    codes = designs_of({}, keys, trials, Design.SWITCHBACK).tolist()
+    return dict(zip(keys, map(designs.__getitem__, codes), strict=True))

@@ -305,6 +305,7 @@ class History:
         return slice(None) if arms.names == self.arms.names else list(map(self.arms.position, arms.names))
 
     def _tabled(self, rows: Sequence[tuple[Arms, Floats]], kinds: int, filler: float) -> Floats:
+        """Return a `(kinds, rows, K)` table of each row's values, with `filler` for the arms that it lacks."""
         if len(rows) * len(self.arms) > max(MOST_CELLS, 2 * sum(len(arms) for arms, _ in rows)):
             raise InputError(f"a table of {len(rows):,} rows × {len(self.arms):,} arms is too large; {_ONE_AT_A_TIME}")
         table = np.full((kinds, len(rows), len(self.arms)), filler)
@@ -380,8 +381,10 @@ def all_arms(space: Space, lists: Sequence[Arms]) -> Arms:
         raise InputError(f"this history has {len(found):,} arms in all, which make no one list; {_ONE_AT_A_TIME}")
     names = sorted(found) if all(type(name) in (int, float) for name in found) else list(found)
     paid_alike = all(len(payoffs) == 1 for _, payoffs in found.values())
-    values, worth = ([next(iter(found[name][part])) for name in names] for part in range(2))
-    if not (all(len(points) == 1 for points, _ in found.values()) and len(set(values)) == len(values)):
+    values = [next(iter(found[name][0])) for name in names]
+    worth = [next(iter(found[name][1])) for name in names]
+    placed_alike = all(len(points) == 1 for points, _ in found.values())
+    if not placed_alike or len(set(values)) < len(values):
         space = Space(family=space.family, goal=space.goal, variance=space.variance)
     union = Arms(values if space.axes else None, names=names, payoff=worth if paid_alike else None, space=space)
     union.is_pooled = any(len(arms) < len(union) for arms in lists)

@@ -47,17 +47,16 @@ def beside(arms: Arms, listed: Arms) -> Arms | None:
     Without a space that both were made in, an arm lies where the one of its name does.
     """
     space = listed.space
-    if (
-        arms.space == space
-        or not space.axes
-        or (arms.space.axes and not space.is_implied and not arms.space.is_implied)
-    ):
+    are_both_stated = not space.is_implied and not arms.space.is_implied
+    if arms.space == space or not space.axes or (arms.space.axes and are_both_stated):
         return in_space(arms, space)
     known = {place: listed.position(name) for place, name in enumerate(arms.names) if name in listed}
     alike = len(arms.space.axes) == len(space.axes) and bool(arms.groups) == bool(listed.groups)
     if alike and all(arms.values[place] == listed.values[other] for place, other in known.items()):
         return in_space(arms, space)
-    return subset(listed, list(known.values()), arms.payoff[list(known)]) if known else None
+    if not known:
+        return None
+    return subset(listed, list(known.values()), arms.payoff[list(known)])
 
 
 def is_among(arms: Arms, listed: Arms) -> bool:

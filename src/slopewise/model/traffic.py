@@ -1,6 +1,6 @@
 """Whether each period's trials fell as was planned. If not, some went unlogged, and the counts cannot be trusted.
 
-The test is a Bayes factor against "as planned", which asking every day does not wear down. It is an average over
+The test is a Bayes factor against "as planned", so it stays valid however often it is checked. It is an average over
 faults: any one arm logs more or less than it should, in one period or from some period on.
 """
 
@@ -172,8 +172,15 @@ class Traffic:
             )
             for key, own in self.periods.items()
         }
-        lists = map(list, (self.accepted, self.left_out, self.raised, self.in_parts, self.ordinary))
-        return Traffic(periods, self.intended and placed(self.intended), *lists)
+        return Traffic(
+            periods=periods,
+            intended=self.intended and placed(self.intended),
+            accepted=list(self.accepted),
+            left_out=list(self.left_out),
+            raised=list(self.raised),
+            in_parts=list(self.in_parts),
+            ordinary=list(self.ordinary),
+        )
 
 
 def _was_followed(switchback: Planned) -> bool:

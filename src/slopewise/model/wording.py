@@ -18,7 +18,9 @@ def counted(count: float, noun: str, plural: str = "") -> str:
     >>> counted(1, "test"), counted(2000, "test")
     ('1 test', '2,000 tests')
     """
-    return f"{count:,.0f} {noun if count == 1 else plural or noun + 's'}"
+    if count != 1:
+        noun = plural or noun + "s"
+    return f"{count:,.0f} {noun}"
 
 
 def decimals_for(values: Iterable[float], widths: Iterable[float] = ()) -> int:
@@ -33,7 +35,8 @@ def decimals_for(values: Iterable[float], widths: Iterable[float] = ()) -> int:
     pairs = [(low, high) for low, high in pairwise(ordered) if high - low > ALIKE * narrowest]
     for digits in range(USUAL_DIGITS, MOST_DIGITS):
         decimals = _decimals(largest, digits)
-        if not 0 < narrowest < 2 * 10.0**-decimals and all(round(a, decimals) != round(b, decimals) for a, b in pairs):
+        hides_an_interval = 0 < narrowest < 2 * 10.0**-decimals
+        if not hides_an_interval and all(round(low, decimals) != round(high, decimals) for low, high in pairs):
             return decimals
     return _decimals(largest, MOST_DIGITS)
 

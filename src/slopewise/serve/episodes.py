@@ -22,6 +22,7 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
     router = APIRouter(prefix="/v1/episodes")
 
     async def apply(name: Any, given: dict[str, Any], is_new: bool) -> Any:
+        """Create, change or close an episode as a request's body says, and return its outline."""
         state = given.pop("state", None)
         keep = given.pop("keep", None)
         if (keep is not None and state != "closed") or (state == "closed" and (given or is_new)):
@@ -54,14 +55,14 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
     async def create_episode(request: Request) -> Response:
         """With the study's arms, or its own. Returns its settings, with its key and type as a flag."""
         given = parsed(CREATION, await body_of(request))
-        return answer(await apply(given.pop("episode"), given, True), 201)
+        return answer(await apply(given.pop("episode"), given, is_new=True), 201)
 
     @router.patch("/{episode:path}", openapi_extra=documented(CHANGE, key="episode"))
     async def change_episode(request: Request) -> Response:
         """What is left out stays as it was. `state` pauses it, opens it again, or closes it, on the arm to `keep`."""
-        return answer(
-            await apply(key_for(request.path_params["episode"]), parsed(CHANGE, await body_of(request)), False)
-        )
+        key = key_for(request.path_params["episode"])
+        given = parsed(CHANGE, await body_of(request))
+        return answer(await apply(key, given, is_new=False))
 
     @router.get("/{episode:path}", openapi_extra=documented(key="episode"))
     async def explain_episode(request: Request) -> Response:

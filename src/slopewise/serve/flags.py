@@ -37,7 +37,10 @@ def not_found(flag: str) -> Refusal:
 
 
 class Flags:
-    """`quick` waits only briefly for a lock. `patient` waits longer, and is used by the `writer` alone."""
+    """The evaluator of flags, which looks visitors up and assigns new ones.
+
+    `quick` waits only briefly for a lock. `patient` waits longer, and is used by the `writer` alone.
+    """
 
     def __init__(
         self, settings: Settings, quick: Service, patient: Visitors, writer: Executor, slow: jobs.Jobs
@@ -55,9 +58,11 @@ class Flags:
         self, flags: Sequence[str], visitor: str, is_gone: Callable[[], bool], starts: bool = True
     ) -> list[dict[str, Any] | Refusal]:
         """Return the visitor's arm for each flag. With `starts=False`, a flag that would start a trial is not found."""
-        end = time.monotonic() + ANSWER_SECONDS
+        deadline = time.monotonic() + ANSWER_SECONDS
         self._loop = asyncio.get_running_loop()
-        visits = [Visit(key_for(flag), visitor, lambda: time.monotonic() < end and not is_gone()) for flag in flags]
+        visits = [
+            Visit(key_for(flag), visitor, lambda: time.monotonic() < deadline and not is_gone()) for flag in flags
+        ]
         answers = list(await self._look_up(visits))
         new = [place for place, answer in enumerate(answers) if answer in UNASSIGNED and starts]
         if new:
@@ -84,12 +89,12 @@ class Flags:
             return Refusal(400, "GENERAL", "every arm is retired, or has no payoff", flag)
         if isinstance(answer, Lacking):
             return not_found(flag)
-        own = answer.assignment
+        assignment = answer.assignment
         name = answer.arms.names[answer.arm]
         kind = flag_type(answer.arms, self._floats)
         metadata: dict[str, Any] = {"counted": False}
-        if own:
-            metadata = {"counted": True, "period": own.period, "probability": own.probability}
+        if assignment:
+            metadata = {"counted": True, "period": assignment.period, "probability": assignment.probability}
         value = TYPES[kind](name)
-        reason = "SPLIT" if own else "STATIC"
+        reason = "SPLIT" if assignment else "STATIC"
         return {"key": flag, "value": value, "variant": text_of(name), "reason": reason, "metadata": metadata}

@@ -11,7 +11,7 @@ LARGEST_GROUP = 256  # requests
 
 
 class Grouped(Generic[T, R]):
-    """While a thread does `work` on one group of items, the next group gathers."""
+    """A batcher of calls: while a thread does `work` on one group of items, the next group gathers."""
 
     def __init__(self, work: Callable[[list[T]], Sequence[R]]) -> None:
         self._work = work
@@ -21,7 +21,8 @@ class Grouped(Generic[T, R]):
 
     def __call__(self, items: Sequence[T]) -> asyncio.Future[Sequence[R]]:
         loop = asyncio.get_running_loop()
-        self._waiting.append((items, future := loop.create_future()))
+        future: asyncio.Future[Sequence[R]] = loop.create_future()
+        self._waiting.append((items, future))
         self._task = self._task or loop.create_task(self._drain())
         return future
 

@@ -75,7 +75,7 @@ def log_failure(done: Any) -> None:
         log.warning("%s", error)
 
 
-def _begin() -> None:
+def _prepare_worker() -> None:
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends its workers
     if hasattr(os, "nice"):
@@ -83,6 +83,8 @@ def _begin() -> None:
 
 
 class Jobs:
+    """A pool of worker processes. A job is a function of the settings and of hashable arguments."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pool = self._new_pool()
@@ -94,7 +96,8 @@ class Jobs:
         """Start a job without waiting for it. One that has failed is not tried again for a while."""
         key = (job, *arguments)
         if key not in self._started:
-            self._started[key] = task = asyncio.create_task(self.run(job, *arguments))
+            task = asyncio.create_task(self.run(job, *arguments))
+            self._started[key] = task
             task.add_done_callback(log_failure)
             task.add_done_callback(lambda _: task.get_loop().call_later(POLL_SECONDS, self._started.pop, key))
 
@@ -114,6 +117,7 @@ class Jobs:
         return result
 
     async def keep_planning(self, study: Study, planned: Callable[[int], object], failed: Callable[[], object]) -> None:
+        """Plan episodes as they fall due, and erase expired visitors, until cancelled."""
         schedule = self._settings.schedule
         expired = -math.inf
 
@@ -136,10 +140,10 @@ class Jobs:
             await asyncio.sleep(min(POLL_SECONDS, schedule.seconds - time.time() % schedule.seconds + 0.01))
 
     def close(self) -> None:
-        """A plan is stored whole or not at all, so one that is under way can be cut short."""
+        """End the workers at once. That is safe, since a plan is stored whole or not at all."""
         for worker in multiprocessing.active_children():
             worker.terminate()
         self._pool.shutdown(cancel_futures=True)
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _begin)
+        return ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _prepare_worker)

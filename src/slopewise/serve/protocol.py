@@ -16,12 +16,15 @@ _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
 class Limited(HttpToolsProtocol):
-    """A request has to come whole and soon. An offer of another protocol is passed over, so that the body is read."""
+    """uvicorn's HTTP protocol, with limits on a request's size and on the time that it takes to arrive.
+
+    An Upgrade header is dropped, since the parser would otherwise skip the request's body.
+    """
 
     _head = b""
     _head_bytes = 0
     _bytes = 0
-    _is_between = True
+    _is_between_requests = True
     _is_in_head = False
     _most_bytes = MOST_REQUEST_BYTES
     _deadline: asyncio.TimerHandle | None = None
@@ -35,13 +38,16 @@ class Limited(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        """An offer may come in one piece with the end of the request before it."""
-        for piece in _REQUEST.split(data, MOST_PIECES) if b"upgrade:" in data.lower() else (data,):
+        pieces = [data]
+        if b"upgrade:" in data.lower():  # its request may come in one packet with the end of the request before it
+            pieces = _REQUEST.split(data, MOST_PIECES)
+        for piece in pieces:
             if piece and not self.transport.is_closing():
                 self._take(piece)
 
     def _take(self, data: bytes) -> None:
-        if self._is_between:
+        """Pass data on to the parser, or refuse a request that has grown too large."""
+        if self._is_between_requests:
             self._unset_keepalive_if_required()
             head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
             self._head_bytes = len(head)
@@ -65,11 +71,11 @@ class Limited(HttpToolsProtocol):
             return
         if data:
             super().data_received(data)
-        self._expect_more(not data or not self._is_between)
+        self._expect_more(not data or not self._is_between_requests)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self._is_between = False
+        self._is_between_requests = False
         self._is_in_head = True
         self.scope["state"] |= {"is_gone": self.transport.is_closing, "allow": self._allow}
 
@@ -86,12 +92,13 @@ class Limited(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._is_between = True
+        self._is_between_requests = True
         self._most_bytes = MOST_REQUEST_BYTES
         self._expect_more(False)
         super().on_message_complete()
 
     def _expect_more(self, expects: bool) -> None:
+        """Start the request's deadline, unless it is running; or cancel it, if no more data is expected."""
         if expects and self._deadline is None:
             self._deadline = self.loop.call_later(REQUEST_SECONDS, self.transport.abort)
         elif not expects and self._deadline is not None:

@@ -13,14 +13,14 @@ from slopewise.model.errors import InputError
 
 
 def token_path(label: str) -> Path:
-    """Beside a SQLite file, and else in the user's own folder."""
+    """Return the default token file: beside a SQLite file, and else in the user's own folder."""
     if Path(label).is_file():
         return Path(f"{label}.token")
     return platformdirs.user_state_path("slopewise") / f"{hashlib.sha256(label.encode()).hexdigest()[:16]}.token"
 
 
 def token_in(path: Path) -> str:
-    """It is made, for its owner's eyes only, if there is none. Servers that start at once agree on it."""
+    """Return the token in a file. A missing one is made, private to its owner; servers that start at once share it."""
     try:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -40,12 +40,15 @@ def take_snapshot(settings: Settings) -> tuple[Snapshot, float]:
 
 
 def results_now(settings: Settings, key: str, stamp: Stamp) -> Results:
-    """The `stamp` keeps a request from sharing the answer to one that came before a change."""
+    """Return an episode's current results. `stamp` only keeps this job from sharing one that began before a change."""
     return study_of(settings).reports([key])[0]
 
 
 class Latest:
-    """After a change to an episode or to the whole study, such as an import, the episode's own page is made anew."""
+    """The latest snapshot of the study's results, which is refreshed in the background.
+
+    After a change to an episode or to the whole study, such as an import, the episode's own page is made anew.
+    """
 
     def __init__(self, study: Study, run: Callable[..., Awaitable[Any]], is_warm: Callable[[], bool]) -> None:
         self._study = study
@@ -61,7 +64,8 @@ class Latest:
 
     async def keep_fresh(self) -> None:
         while True:
-            least, multiple = WATCHED_REST if time.monotonic() < self._watched + WATCHED_SECONDS else IDLE_REST
+            is_watched = time.monotonic() < self._watched + WATCHED_SECONDS
+            least, multiple = WATCHED_REST if is_watched else IDLE_REST
             if self._is_warm() and time.monotonic() > self._ended + max(least, multiple * self._took):
                 with suppress(InputError):  # the database is down, which planning reports
                     if self._is_outdated(await asyncio.to_thread(self._study.service.stamp)):
@@ -79,16 +83,14 @@ class Latest:
     async def results(self, key: str, now: bool = False) -> tuple[Results, float, bool]:
         """Return an episode's results, their Unix time, and whether newer ones are to come."""
         stamp, snapshot = await self._caught_up()
-        is_kept = snapshot is not None and key in snapshot.results and not now
-        if (
-            snapshot
-            and is_kept
-            and {key, None}.isdisjoint(await asyncio.to_thread(self._study.service.changed_since, snapshot.stamp))
-        ):
-            return pickle.loads(snapshot.results[key]), snapshot.programme.made, snapshot.stamp != stamp
+        if snapshot and key in snapshot.results and not now:
+            changed = await asyncio.to_thread(self._study.service.changed_since, snapshot.stamp)
+            if {key, None}.isdisjoint(changed):  # None stands for the whole study
+                return pickle.loads(snapshot.results[key]), snapshot.programme.made, snapshot.stamp != stamp
         return await self._run(results_now, key, stamp), time.time(), False
 
     async def _caught_up(self) -> tuple[Stamp, Snapshot | None]:
+        """Return the study's stamp and the snapshot, after waiting for a refresh if refreshes are quick."""
         asked = time.monotonic()
         stamp = await asyncio.to_thread(self._study.service.stamp)
         self._watched = asked
@@ -120,6 +122,7 @@ class Latest:
         return self._refreshing
 
     def _with_changes(self, snapshot: Snapshot | None) -> Programme:
+        """Return the snapshot's programme, with new lines for the episodes that have changed since."""
         if snapshot is None:
             return unjudged(self._study)
         changed = filter(None, self._study.service.changed_since(snapshot.stamp))

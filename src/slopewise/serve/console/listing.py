@@ -19,9 +19,11 @@ class Listing:
         self.find = query.get("find", "")[:200]
         sort = query.get("sort", "")
         words = folded(query.get("find", "")).split()
-        self.column = sort.removeprefix("-") if sort.removeprefix("-") in COLUMNS else "status"
+        column = sort.removeprefix("-")
+        self.column = column if column in COLUMNS else "status"
         self.descending = sort.startswith("-")
-        self.status = query.get("status", "") if query.get("status") in STATUSES else ""
+        status = query.get("status", "")
+        self.status = status if status in STATUSES else ""
         found = programme.sorted(self.column, self.descending)
         if words or self.status:
             found = [

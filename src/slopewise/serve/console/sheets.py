@@ -6,7 +6,7 @@ import secrets
 import shutil
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -95,7 +95,7 @@ def undo(settings: Settings, user: str, number: int) -> None:
 
 
 def review(settings: Settings, user: str, form: Form) -> Review:
-    """Give the account of a sheet. Store it if the form says so, and that account is the one that was shown."""
+    """Return what storing a sheet would do. Store it if the form says so, and the user was shown just that."""
     from slopewise.reading.sources import headings_in
 
     study = study_of(settings).acting_as(user)
@@ -118,11 +118,13 @@ def review(settings: Settings, user: str, form: Form) -> Review:
                 form = _guessed(study, settings, form, headings, known)
             warnings.simplefilter("always")
             spelt = Form(tuple((key, known.get((key, header_key(value)), value)) for key, value in form.fields))
-            read = _results if form["kind"] == RESULTS else partial(_products, settings.schedule)
-            found = _with_unread(read(study, path, spelt, True), form, headings)
+            read: Callable[..., Review] = _results
+            if form["kind"] != RESULTS:
+                read = partial(_products, settings.schedule)
+            found = _with_unread(read(study, path, spelt, dry_run=True), form, headings)
             if _is_agreed(form, found):
                 caught.clear()
-                found = _with_unread(read(study, path, spelt, False), form, headings)._replace(is_stored=True)
+                found = _with_unread(read(study, path, spelt, dry_run=False), form, headings)._replace(is_stored=True)
                 discard(settings, form["upload"])
         except InputError as error:
             return Review(form, headings, error=without_folder(error))
@@ -137,6 +139,7 @@ def _is_agreed(form: Form, found: Review) -> bool:
 
 
 def _with_unread(found: Review, form: Form, headings: list[str]) -> Review:
+    """Return the review with its form and headings, and a sentence on any columns that were not read."""
     used = {form[name] for name in COLUMNS[form["kind"]]} | {*form.every("features"), *form.every("metrics")}
     unread = [heading for heading in headings if heading not in used]
     account = list(found.account)
@@ -153,6 +156,7 @@ def _known_columns(study: Study) -> dict[tuple[str, str], str]:
 def _guessed(
     study: Study, settings: Settings, form: Form, headings: list[str], known: Iterable[tuple[str, str]]
 ) -> Form:
+    """Return the form with the columns that the sheet's headings suggest."""
     keyed = {header_key(heading): heading for heading in headings}
     fields = []
     for name, (_, usual) in COLUMNS[form["kind"]].items():
@@ -170,6 +174,7 @@ def _guessed(
 
 
 def _columns(form: Form, *needed: str) -> dict[str, Any]:
+    """Return the reader's options that the form gives. The `needed` columns must have been chosen."""
     for name in needed:
         if not form[name]:
             raise InputError(f"choose the column for {COLUMNS[form['kind']][name][0]!r}")
@@ -178,6 +183,7 @@ def _columns(form: Form, *needed: str) -> dict[str, Any]:
 
 
 def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
+    """Import a sheet of results, and return the account of it."""
     from slopewise.reading.assembly import placed_apart
     from slopewise.reading.logs import read_history
 
@@ -213,6 +219,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
 
 
 def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> Review:
+    """Plan the tests in a sheet of products, and return the account of it."""
     from slopewise.reading.catalogue import Ladder, read_catalogue
     from slopewise.serve.console.safeguards import safeguard
 
@@ -221,9 +228,11 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
         needed += ["low", "high"]
     given = _columns(form, *needed)
     ends = [given.pop(name, None) for name in ("low", "high", "cost")]
-    steps = {
-        name: value for name in ("rungs", "step", "ending") if (value := form.number(name, f"`{name}`")) is not None
-    }
+    steps = {}
+    for option in ("rungs", "step", "ending"):
+        value = form.number(option, f"`{option}`")
+        if value is not None:
+            steps[option] = value
     given["ladder"] = Ladder(*ends, **steps) if ends[0] else None  # type: ignore[arg-type]
     given["coords"] = [form["coords"]] if form["coords"] else []
     episode = given.pop("episode")
