@@ -39,11 +39,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**given, **built)
 
-    flattened = [
-        part.replace(kind=part.KEYWORD_ONLY)
-        for name, parameter in parameters.items()
-        for part in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
-    ]
+    flattened: list[inspect.Parameter] = []
+    for name, parameter in parameters.items():
+        parts = [parameter]
+        if name in groups:
+            parts = list(inspect.signature(groups[name]).parameters.values())
+        flattened += [part.replace(kind=part.KEYWORD_ONLY) for part in parts]
     vars(run)["__signature__"] = inspect.Signature(flattened)
     run.__annotations__ = {part.name: part.annotation for part in flattened}
     return run
@@ -67,7 +68,7 @@ class Problem:
 
 @dataclass
 class Format:
-    """What cannot be told from a file."""
+    """The options for a file's layout, where that cannot be detected."""
 
     wide: Annotated[bool, Option("--wide", help="Each column that is not named is an arm.")] = False
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
@@ -159,7 +160,9 @@ class Columns(Format):
 
 def split_of(texts: list[str] | None) -> Any:
     """Return what --split gives: "even", each arm's share, or None."""
-    return "even" if texts == ["even"] else figures(items(texts), "--split") or None
+    if texts == ["even"]:
+        return "even"
+    return figures(items(texts), "--split") or None
 
 
 def figures(texts: list[str] | None, option: str) -> dict[str, float]:
@@ -170,4 +173,6 @@ def own_code(name: str | None) -> Any:
     """A policy or learner of the user's own, if `name` is `module:attribute`; else the name."""
     from slopewise.lab.choice import Choice
 
-    return Choice(name, {}, str(Path.cwd())).own() if name and ":" in name else name
+    if name and ":" in name:
+        return Choice(name, {}, str(Path.cwd())).own()
+    return name

@@ -38,6 +38,11 @@ def reproduce(
     records = [(name, c.text, c.measure, *c.measured, c.needs, c.held, c.verdict) for name, c in claims]
     write_table(out / f"claims-{figure}.csv", fields, records)
     rows = [(name, c.text, c.measure, c.measured.text(".4g"), c.needs, c.verdict) for name, c in claims]
+    summary = f"{sum(claim.held for _, claim in claims)} of {len(claims)} claims held"
+    if quick:
+        summary += ", at reduced size"
+    if printed:
+        summary += ", with the cap as printed"
     emit(
         as_json,
         {
@@ -47,6 +52,5 @@ def reproduce(
             "claims": [dict(zip(fields, r, strict=True)) for r in records],
         },
         [("figure", "claim", "measure", "value (95% interval)", "needs", "verdict"), *rows],
-        f"{sum(c.held for _, c in claims)} of {len(claims)} claims held{', at reduced size' * quick}"
-        f"{', with the cap as printed' * printed}. The figures are in {out}.",
+        f"{summary}. The figures are in {out}.",
     )

@@ -28,9 +28,10 @@ def sweep(
     cells = read_grid(grid)
     for reason in cells.skipped:
         warnings.warn(f"skipping {reason}", stacklevel=1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if workers is None:
+        workers = _cores()
     with progress("Sweeping") as step:
-        results = run_sweep(cells, out.expanduser(), cores if workers is None else workers, scheduler, step)
+        results = run_sweep(cells, out.expanduser(), workers, scheduler, step)
     save_panels(results.panels, out / "regret.png")
     summary = results.summary.to_dicts()
     rows = [
@@ -58,3 +59,10 @@ def sweep(
         ],
         f"Ran {counted(results.ran, 'cell')} and reused {results.reused}. The results are in {out}.",
     )
+
+
+def _cores() -> int:
+    """Return how many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -35,7 +35,8 @@ class Limit:
 
     def __post_init__(self) -> None:
         for end in ("low", "high"):
-            if (value := getattr(self, end)) is not None:
+            value = getattr(self, end)
+            if value is not None:
                 object.__setattr__(self, end, checks.number(value, f"a limit's `{end}`"))
         is_empty = self.low is None and self.high is None
         is_reversed = self.low is not None and self.high is not None and self.low >= self.high
@@ -67,9 +68,8 @@ class Metrics(dict[tuple[str, str, int], Sums]):
 
     def add(self, key: str, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         for name, total in totals.items():
-            self[name, key, arm] = self.get((name, key, arm), Sums()).plus(
-                Sums(trials, total, 0.0, float(trials > 0), 0.0 if trials else total**2)
-            )
+            record = Sums(trials, total, records=float(trials > 0), late=0.0 if trials else total**2)
+            self[name, key, arm] = self.get((name, key, arm), Sums()).plus(record)
 
     def names(self) -> list[str]:
         return sorted({name for name, _, _ in self} - {FAILED})
@@ -103,8 +103,11 @@ def checked_metrics(given: object, limited: Collection[str] = ()) -> dict[str, f
         for name, total in _named(given, "metrics")
     }
     for name in totals.keys() - limited:
-        for other in (other for other in limited if loose_key(other) == loose_key(name)):
-            raise InputError(f"the metric {name!r} differs only in case or spaces from {other!r}, which has a limit")
+        for other in limited:
+            if loose_key(other) == loose_key(name):
+                raise InputError(
+                    f"the metric {name!r} differs only in case or spaces from {other!r}, which has a limit"
+                )
     return totals
 
 

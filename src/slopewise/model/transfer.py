@@ -168,7 +168,8 @@ class Transfer:
 
     def __str__(self) -> str:
         slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
-        if self.space and math.isfinite(self.lipschitz) and (length := axis_length(self.space)) not in (None, 1):
+        length = axis_length(self.space) if self.space else None
+        if math.isfinite(self.lipschitz) and length not in (None, 1):
             slope += f" over the whole axis, which is {self.lipschitz_per_unit:.4g} for each of its {length:g} units"
         return "\n".join([f"Transfer by {self.method}. Lipschitz constant: {slope}.", *self.notes])
 
@@ -272,14 +273,21 @@ def has_bounds(transfer: Transfer) -> bool:
     return bool(transfer.parts.keys() & {Bounds, OnlineSlope})
 
 
-def _units(space: Space) -> object:
-    return [
-        (a.scale, a.scale in ("linear", "log") and (a.low, a.high)) if isinstance(a, Axis) else a
-        for a in space.axes.values()
-    ]
+def _units(space: Space) -> list[object]:
+    """Return what sets the unit of distance on each axis, to compare with another space's."""
+    units: list[object] = []
+    for axis in space.axes.values():
+        if not isinstance(axis, Axis):
+            units.append(axis)
+        elif axis.scale in ("linear", "log"):
+            units.append((axis.scale, axis.low, axis.high))
+        else:
+            units.append(axis.scale)
+    return units
 
 
 def check_fits(transfer: Transfer, arms: Arms) -> None:
+    """Raise an InputError if the transfer's units, reward family or rise bounds do not suit these arms."""
     space = transfer.space or (transfer.arms and transfer.arms.space)
     checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
     if space and transfer.lipschitz < math.inf and _units(space) != _units(arms.space):
