@@ -19,9 +19,9 @@ from slopewise.model.names import called, text_of
 from slopewise.model.transfer import NOTHING, has_bounds
 from slopewise.model.wording import counted
 
-NOTABLE_DISPERSION = 1.5  # from which a sentence is spent on it
-NOTABLE_EFFECT_STD = 0.1
-RULED_OUT = 3.0  # nats of evidence against an arm
+NOTABLE_DISPERSION = 1.5  # from which a caveat mentions it
+NOTABLE_EFFECT_STD = 0.1  # of the periods' effects, from which a caveat mentions them
+RULED_OUT_NATS = 3.0  # nats of evidence against an arm
 
 
 class Finding(NamedTuple):
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     more_trials: int | None
     among: list[bool]  # the arms that could be kept, but for the limits
     is_tried: list[bool]
-    breaking: list[float]
+    breaking: list[float]  # the chance of breaking a limit
     merits: list[float]  # estimated values, signed so that more is better
     chances: list[float]  # of being the best
     is_withdrawn: list[bool]  # by `max_loss`
@@ -44,14 +44,14 @@ class Finding(NamedTuple):
 
 def worded(experiment: Experiment, kept: int | None, sentences: list[str]) -> tuple[str, str]:
     """Return the verdict's first sentence, and the whole of it. `kept` is the arm of a closed episode's visitors."""
-    sentences = [_ending(experiment, kept), *sentences]
+    sentences = [_closed_or_paused(experiment, kept), *sentences]
     if experiment.arms.goal == "min":
         sentences.append("Lower is better.")
-    said = [sentence for sentence in sentences if sentence]
-    return said[0], " ".join(said)
+    nonempty = [sentence for sentence in sentences if sentence]
+    return nonempty[0], " ".join(nonempty)
 
 
-def _ending(experiment: Experiment, kept: int | None) -> str:
+def _closed_or_paused(experiment: Experiment, kept: int | None) -> str:
     """Return what takes the place of any instruction, in an episode that is closed or paused."""
     if experiment.terms.closed and kept is not None:
         return f"The test is closed, and {_name(experiment, kept)} is kept."
@@ -70,16 +70,22 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
     if finding.waits_for == Waits.ALARM:
         return _alarm(experiment)
     if finding.waits_for == Waits.NO_DATA:
-        results = "randomised results" if Design.ORDINARY in experiment.state.log.period_designs() else "results"
-        return [f"{opening}: there are no {results}." if terms.closed else f"{opening}: there are no {results} yet."]
+        has_sales = Design.ORDINARY in experiment.state.log.period_designs()
+        results = "randomised results" if has_sales else "results"
+        if terms.closed:
+            return [f"{opening}: there are no {results}."]
+        return [f"{opening}: there are no {results} yet."]
 
     name = _name(experiment, finding.best)
-    subject = name if name == text_of(experiment.arms.names[finding.best]) else f"The {name}"
-    over = [arm for arm, chance in enumerate(finding.breaking) if finding.among[arm] and chance >= PROBABLY]
-    barred = " ".join(filter(None, [_barred(experiment, over), _withdrawn(experiment, finding)]))
+    is_bare_name = name == text_of(experiment.arms.names[finding.best])
+    subject = name if is_bare_name else f"The {name}"
+    barred_arms = [arm for arm, chance in enumerate(finding.breaking) if finding.among[arm] and chance >= PROBABLY]
+    barred = " ".join(filter(None, [_barred(experiment, barred_arms), _withdrawn(experiment, finding)]))
     if finding.outcome == WINS:
-        return [f"By the results, {name} wins." if has_ended else f"{subject} wins: the test is settled.", barred]
-    if finding.waits_for == Waits.LIMIT and len(over) == sum(finding.among):
+        if has_ended:
+            return [f"By the results, {name} wins.", barred]
+        return [f"{subject} wins: the test is settled.", barred]
+    if finding.waits_for == Waits.LIMIT and len(barred_arms) == sum(finding.among):
         return [f"{opening}: no arm can be kept, since every one {_causes_of_barring(experiment)}."]
     if finding.waits_for == Waits.LIMIT:
         doubt = f"{name} looks best, but is not known to keep within the limits on {some(terms.limits)}"
@@ -90,36 +96,38 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
         only = "has been tried" if sum(finding.is_tried) == 1 else "is on offer"
         return [f"There is nothing to compare: only {name} {only}."]
 
-    risk = _risk(finding)
+    risk = _risk_clause(finding)
     if has_ended:
         return ["There is no winner.", f"{subject} looks best; keeping it is {risk}.", barred]
     rest = [_runner_up(experiment, finding), barred]
     if finding.outcome == STOP:
         return [f"You can stop, and keep {name}.", f"Little is left to gain: stopping is {risk}.", *rest]
     so_far = f"{subject} looks best so far; stopping with it now is {risk}."
-    return [f"Go on, {_until(experiment, finding)}: the winner is not settled.", so_far, *rest]
+    return [f"Go on, {_how_long_clause(experiment, finding)}: the winner is not settled.", so_far, *rest]
 
 
 def _name(experiment: Experiment, arm: int) -> str:
     return called(experiment.arms.names[arm], experiment.terms.arm_name)
 
 
-def _risk(finding: Finding) -> str:
-    expected = f"expected to give up {_share(finding.expected_loss)} of the best value"
+def _risk_clause(finding: Finding) -> str:
+    """Return what keeping the best arm now may cost, on average and at worst."""
+    expected = f"expected to give up {_percentage(finding.expected_loss)} of the best value"
     if finding.risk >= 1:
         return f"{expected}, and one time in 20 all"
     if finding.risk >= 0.001:
-        return f"{expected}, and one time in 20 over {_share(finding.risk)}"
+        return f"{expected}, and one time in 20 over {_percentage(finding.risk)}"
     return f"{expected}, and 19 times in 20 next to nothing"
 
 
-def _share(loss: float) -> str:
+def _percentage(loss: float) -> str:
     if loss < 0.001:
         return "under 0.1%"
     return f"{loss:.1%}" if loss < 1 else "all"
 
 
-def _until(experiment: Experiment, finding: Finding) -> str:
+def _how_long_clause(experiment: Experiment, finding: Finding) -> str:
+    """Return the words that follow "Go on": until what, or for how long."""
     if finding.waits_for == Waits.UNTRIED:
         names = experiment.arms.names
         untried = [names[arm] for arm, is_tried in enumerate(finding.is_tried) if finding.among[arm] and not is_tried]
@@ -136,23 +144,26 @@ def _until(experiment: Experiment, finding: Finding) -> str:
 
 
 def _withdrawn(experiment: Experiment, finding: Finding) -> str:
+    """Return a sentence on the arms that `max_loss` withdrew; empty if there are none."""
     names = list(compress(experiment.arms.names, finding.is_withdrawn))
     if not names:
         return ""
     return f"Withdrawn, as likely to earn too much less than the control: {some(names)}."
 
 
-def _barred(experiment: Experiment, over: list[int]) -> str:
-    if not over:
+def _barred(experiment: Experiment, barred_arms: list[int]) -> str:
+    """Return a sentence on the arms that cannot be kept; empty if there are none."""
+    if not barred_arms:
         return ""
-    names = some(experiment.arms.names[arm] for arm in over)
-    pronoun = "it" if len(over) == 1 else "each"
+    names = some(experiment.arms.names[arm] for arm in barred_arms)
+    pronoun = "it" if len(barred_arms) == 1 else "each"
     return f"{names} cannot be kept: {pronoun} {_causes_of_barring(experiment)}."
 
 
 def _causes_of_barring(experiment: Experiment) -> str:
     causes = []
-    if limits := ", ".join(f"{metric} {limit}" for metric, limit in experiment.terms.limits.items()):
+    limits = ", ".join(f"{metric} {limit}" for metric, limit in experiment.terms.limits.items())
+    if limits:
         causes.append(f"probably breaks a limit ({limits})")
     if any(metric == FAILED for metric, _, _ in experiment.state.log.metrics):
         causes.append("only fails")
@@ -175,6 +186,7 @@ def _runner_up(experiment: Experiment, finding: Finding) -> str:
 
 
 def _alarm(experiment: Experiment) -> list[str]:
+    """Return the advice for traffic that does not match the planned split."""
     traffic = experiment.state.log.traffic
     faulty = traffic.faulty()
     seen, planned = traffic.shares(faulty, len(experiment.arms))
@@ -193,11 +205,13 @@ def caveats(experiment: Experiment, details: Mapping[str, Any]) -> list[str]:
     sentences = []
     designs = log.period_designs()
     has_several_periods = np.count_nonzero(~log.is_disregarded(designs) & (designs == int(Design.SPLIT))) > 2
-    if switchbacks := np.count_nonzero(designs == int(Design.SWITCHBACK)):
+    switchbacks = np.count_nonzero(designs == int(Design.SWITCHBACK))
+    if switchbacks:
         sentences.append(
             f"In {counted(int(switchbacks), 'period')} all trials had one arm, and each counts as one result."
         )
-    if ordinary := np.count_nonzero(designs == int(Design.ORDINARY)):
+    ordinary = np.count_nonzero(designs == int(Design.ORDINARY))
+    if ordinary:
         sentences.append(f"The ordinary sales of {counted(int(ordinary), 'period')} count in no verdict or lift.")
     if has_several_periods and details["period_spread"] > NOTABLE_EFFECT_STD and experiment.arms.family != "gaussian":
         sentences.append(f"Periods differ by about {details['period_spread']:.0%}, so arms are compared within them.")
@@ -205,7 +219,8 @@ def caveats(experiment: Experiment, details: Mapping[str, Any]) -> list[str]:
         sentences.append(
             f"The intervals allow for {details['dispersion']:.1f} times the variation of independent trials."
         )
-    if unconfirmed := [experiment.arms.names[arm] for arm in experiment.terms.unconfirmed]:
+    unconfirmed = [experiment.arms.names[arm] for arm in experiment.terms.unconfirmed]
+    if unconfirmed:
         sentences.append(f"Not tried until you confirm it, as it lies far from the other prices: {some(unconfirmed)}.")
     if log.traffic.left_out:
         sentences.append(f"The trials of {some(log.traffic.left_out)} are left out.")
@@ -225,8 +240,8 @@ def contribution(experiment: Experiment, panel: Panel, row: int) -> str:
         return f"{notes} The estimates rest on them alone."
     if has_bounds(transfer) and has_trials:
         counts = belief.trials[row], np.nan_to_num(belief.means[row]), float(belief.variance[row])
-        helped = np.count_nonzero(evidence(experiment.arms, transfer, *counts) > RULED_OUT)
-        unhelped = np.count_nonzero(evidence(experiment.arms, NOTHING, *counts) > RULED_OUT)
-        bounds = f"With its bounds the count of arms that look ruled out is {helped}; without, {unhelped}."
+        with_bounds = np.count_nonzero(evidence(experiment.arms, transfer, *counts) > RULED_OUT_NATS)
+        without_bounds = np.count_nonzero(evidence(experiment.arms, NOTHING, *counts) > RULED_OUT_NATS)
+        bounds = f"With its bounds the count of arms that look ruled out is {with_bounds}; without, {without_bounds}."
         return f"{notes} {bounds}".lstrip()
     return notes or "Nothing was carried over from history."

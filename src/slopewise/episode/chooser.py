@@ -16,11 +16,11 @@ from slopewise.episode.splitting import split_all
 from slopewise.model import checks
 from slopewise.model.transfer import Mixture
 
-SURPRISING = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
+SURPRISING_MISFIT = 3.0  # nats of misfit that call for a new fit at once: less adapts sooner, and fits more often
 
 
 class Chooser(Holder):
-    """Asks of one episode what a `Cohort` asks of many, through a panel that has only this one."""
+    """One episode's splits and explanations. It uses the code that a `Cohort` does, with a panel of one episode."""
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
         """Return a split of `n` trials. Nothing is pending until the state is told to `expect` it."""
@@ -47,17 +47,25 @@ class Chooser(Holder):
 
     def is_surprising(self) -> bool:
         """Return whether the transfer failed this episode so badly that it should be learned again at once."""
-        return Mixture in self.transfer.parts and bool(self.panel().belief.misfit[0] > SURPRISING)
+        return Mixture in self.transfer.parts and bool(self.panel().belief.misfit[0] > SURPRISING_MISFIT)
 
     def new_contradiction(self, now: bool = False) -> str | None:
-        """Return how the counts conflict with the transfer, once an episode. Looks at doublings, or `now`."""
+        """Return a sentence on how the counts conflict with the transfer, at most once an episode; or None.
+
+        The counts are checked each time that the trials have doubled, or at once with `now`.
+        """
         state = self.state
         if (self.recorded < state.next_check and not now) or state.next_check == math.inf or self.fades:
             return None
-        misfit = None if now or self.by_period else self.player.running_misfit()
+        misfit = None
+        if not (now or self.by_period):
+            misfit = self.player.running_misfit()
         if misfit is None:
             (conflict,) = contradictions(self.panel(), self.policy)
         else:  # a belief would take as long as thousands of single choices
             conflict = running_contradiction(self.player, misfit)
-        state.next_check = math.inf if conflict else max(2 * self.recorded, state.next_check)
+        if conflict:
+            state.next_check = math.inf
+        else:
+            state.next_check = max(2 * self.recorded, state.next_check)
         return conflict

@@ -16,37 +16,38 @@ from slopewise.policies.base import Policy
 from slopewise.policies.player import Player
 
 # Lower values warn sooner, and more often without cause.
-DECISIVE = 12.0  # nats of misfit
-ERRORS = 3.5  # standard errors on each side of a broken bound
+DECISIVE_MISFIT = 12.0  # nats of misfit
+INTERVAL_ERRORS = 3.5  # standard errors on each side of a broken bound
 UNLIKE = "this episode is unlike the past ones, so their prior is being set aside"
 
 
 def contradictions(panel: Panel, policy: Policy) -> list[str | None]:
     """Return, for each episode, a sentence on how its counts conflict with its transfer or trend; or None."""
     belief = panel.belief
-    found = [UNLIKE if is_unlike else None for is_unlike in (belief.misfit > DECISIVE).tolist()]
+    conflicts = [UNLIKE if is_unlike else None for is_unlike in (belief.misfit > DECISIVE_MISFIT).tolist()]
     if not _has_structure(panel.lists[0], panel.transfers[0], policy):
-        return found
-    lows, highs = own_interval(panel.lists[0], belief.trials, belief.totals, belief.variance[:, None], ERRORS)
-    are_apart = np.fmax.reduce(lows, axis=1) > np.fmin.reduce(highs, axis=1)  # which any conflict takes
+        return conflicts
+    lows, highs = own_interval(panel.lists[0], belief.trials, belief.totals, belief.variance[:, None], INTERVAL_ERRORS)
+    # A conflict needs two intervals that do not overlap.
+    are_apart = np.fmax.reduce(lows, axis=1) > np.fmin.reduce(highs, axis=1)
     for row in np.flatnonzero(are_apart).tolist():
-        found[row] = found[row] or _broken_structure(
-            panel.lists[row], panel.transfers[row], policy, lows[row], highs[row]
-        )
-    return found
+        if not conflicts[row]:
+            conflicts[row] = _broken_structure(panel.lists[row], panel.transfers[row], policy, lows[row], highs[row])
+    return conflicts
 
 
 def running_contradiction(player: Player, misfit: float) -> str | None:
-    """Return the same for one episode, from the counts that its policy plays on and that policy's own misfit."""
-    if misfit > DECISIVE:
+    """Return one episode's conflict or None, from the counts that its policy plays on and that policy's misfit."""
+    if misfit > DECISIVE_MISFIT:
         return UNLIKE
     if not _has_structure(player.arms, player.transfer, player.policy):
         return None
-    lows, highs = own_interval(player.arms, player.counts[0], player.counts[1], player.variance(), ERRORS)
+    lows, highs = own_interval(player.arms, player.counts[0], player.counts[1], player.variance(), INTERVAL_ERRORS)
     return _broken_structure(player.arms, player.transfer, player.policy, lows, highs)
 
 
 def _has_structure(arms: Arms, transfer: Transfer, policy: Policy) -> bool:
+    """Return whether the policy relies on rise bounds or a trend, which the counts could contradict."""
     return _plays_by_bounds(transfer, policy) or (arms.trend is not None and policy.uses_bounds)
 
 
@@ -56,8 +57,11 @@ def _plays_by_bounds(transfer: Transfer, policy: Policy) -> bool:
 
 
 def _broken_structure(arms: Arms, transfer: Transfer, policy: Policy, lows: Floats, highs: Floats) -> str | None:
-    if arms.trend is not None and policy.uses_bounds and (conflict := _broken_trend(arms, lows, highs)):
-        return conflict
+    """Return a sentence on a trend or bound that the means' `(K,)` intervals break; or None."""
+    if arms.trend is not None and policy.uses_bounds:
+        conflict = _broken_trend(arms, lows, highs)
+        if conflict:
+            return conflict
     if _plays_by_bounds(transfer, policy):
         return _broken_bound(arms, transfer, lows, highs)
     return None
@@ -75,7 +79,10 @@ def _broken_trend(arms: Arms, lows: Floats, highs: Floats) -> str | None:
 def _broken_bound(arms: Arms, transfer: Transfer, lows: Floats, highs: Floats) -> str | None:
     tried = np.flatnonzero(~np.isnan(lows))
     pairs = np.ix_(tried, tried)
-    allowed = np.full((len(tried), len(tried)), math.inf) if transfer.rise is None else transfer.rise[pairs]
+    if transfer.rise is None:
+        allowed: Floats = np.full((len(tried), len(tried)), math.inf)
+    else:
+        allowed = transfer.rise[pairs]
     if transfer.lipschitz < math.inf:
         allowed = np.minimum(allowed, transfer.lipschitz * arms.distances[pairs])
     broken = np.argwhere(lows[tried] - highs[tried, None] > allowed)
@@ -86,6 +93,6 @@ def _broken_bound(arms: Arms, transfer: Transfer, lows: Floats, highs: Floats) -
 
 
 def warn_of(conflict: str | None) -> None:
-    """For a driver's public method to call, so that the warning points at its caller."""
+    """Warn of a conflict, if there is one. Call this from a public method, so the warning points at its caller."""
     if conflict:
         warnings.warn(f"slopewise: {conflict}", TransferWarning, stacklevel=3)

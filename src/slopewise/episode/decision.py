@@ -13,8 +13,18 @@ from slopewise.model.designs import Design
 from slopewise.model.names import Name
 
 # Reasons beyond a policy's own.
-PASSED_OVER, FLOOR, CAPPED, NOT_OFFERED, HOLDOUT, WITHDRAWN, OVER_LIMIT, ADDED, MODEST, DRAWN, NOT_DRAWN = range(4, 15)
-KEPT_OUT = NOT_OFFERED, WITHDRAWN, OVER_LIMIT
+PASSED_OVER = 4  # other arms were more worth trying
+FLOOR = 5  # it has only the trials that every arm on offer gets
+CAPPED = 6  # it has the most trials that it may get
+NOT_OFFERED = 7  # it is not on offer, or was not allowed
+HOLDOUT = 8  # it is the control, and has its holdout
+WITHDRAWN = 9  # it is likely to earn too much less than the control
+OVER_LIMIT = 10  # it cannot be kept
+ADDED = 11  # it was added after the decision
+MODEST = 12  # its share is held down until it has been tried more
+DRAWN = 13  # it was drawn for a switchback's whole period
+NOT_DRAWN = 14  # another arm was drawn for that period
+KEPT_OUT = NOT_OFFERED, WITHDRAWN, OVER_LIMIT  # the reasons for which an arm can get no trials
 
 # For a control with no stated holdout, since a period in which it has no chance adds nothing to the gain.
 USUAL_HOLDOUT = 0.05
@@ -41,12 +51,12 @@ class Decision:
     floor: int = 0  # the least trials of an arm on offer
     favourite: int | None = None  # the arm that looked best at the time
     guards: Guards | None = None  # None for a single choice
-    caps: list[list[int]] | None = None  # arms and their most trials; None if the traffic is not to be held against it
+    caps: list[list[int]] | None = None  # arms and their most trials; None if the split alarm is not to check it
     chances: Floats | None = None  # with which each arm was drawn, if it is a switchback
 
     @property
     def is_checked(self) -> bool:
-        """Whether the split alarm holds the traffic against it."""
+        """Whether the split alarm compares the traffic with this decision."""
         return self.caps is not None and bool(self.trials.any())
 
     @property
@@ -54,17 +64,21 @@ class Decision:
         return Design.SPLIT if self.chances is None else Design.SWITCHBACK
 
     def over(self, arms: int) -> "Decision":
-        """With the arms that were added since."""
+        """Return the decision padded to this many arms. Those that were added since have no trials."""
         more = (0, arms - len(self.trials))
         reasons = np.pad(self.reasons, more, constant_values=ADDED)
         wider = replace(self, trials=np.pad(self.trials, more), reasons=reasons, excluded=np.pad(self.excluded, more))
-        return wider if self.chances is None else replace(wider, chances=np.pad(self.chances, more))
+        if self.chances is None:
+            return wider
+        return replace(wider, chances=np.pad(self.chances, more))
 
 
 def reasons_of(picked: Ints, offered: Bools, capped: Bools, floor: Ints | int) -> Ints:
-    """`picked` is the policy's last reason for each arm, or −1 where it never chose it."""
+    """Return each arm's reason. `picked` is the policy's last reason for each, or −1 where it never chose it."""
     unpicked = np.where(floor, FLOOR, PASSED_OVER)
-    return np.where(offered, np.where(capped, CAPPED, np.where(picked < 0, unpicked, picked)), NOT_OFFERED)
+    reasons = np.where(picked < 0, unpicked, picked)
+    reasons = np.where(capped, CAPPED, reasons)
+    return np.where(offered, reasons, NOT_OFFERED)
 
 
 class Request(NamedTuple):
@@ -79,19 +93,22 @@ class Request(NamedTuple):
 
 
 def guards_of(request: Request, standing: Guards) -> Guards:
-    """An infinite `max_loss` is none."""
-    given: dict[str, Any] = {
-        name: checks.number(value, name, 0, math.inf if name == "max_loss" else 1, finite=False)
-        for name in ("min_share", "max_share", "holdout", "max_loss")
-        if (value := getattr(request, name)) is not None
-    }
+    """Return the standing safeguards, updated by those of the request. An infinite `max_loss` lifts that one."""
+    given: dict[str, Any] = {}
+    for name, most in (("min_share", 1), ("max_share", 1), ("holdout", 1), ("max_loss", math.inf)):
+        value = getattr(request, name)
+        if value is not None:
+            given[name] = checks.number(value, name, 0, most, finite=False)
     if request.switchback is not None:
         given["switchback"] = bool(checks.one_of(request.switchback, "switchback", (True, False)))
     guards = standing._replace(**given)
-    return guards._replace(max_loss=None) if guards.max_loss == math.inf else guards
+    if guards.max_loss == math.inf:
+        return guards._replace(max_loss=None)
+    return guards
 
 
 def holdout_in_force(guards: Guards, has_control: bool) -> float:
+    """Return the control's holdout: the stated one, or else the usual one."""
     if guards.holdout is not None:
         return guards.holdout
     if not has_control:

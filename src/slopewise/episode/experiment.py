@@ -19,7 +19,7 @@ from slopewise.model.traffic import Traffic
 from slopewise.model.transfer import Transfer
 from slopewise.policies.base import Policy
 
-HOPELESS = 3  # failures of an arm that has never worked, after which it gets no more trials
+HOPELESS_FAILURES = 3  # failures of an arm that has never worked, after which it gets no more trials
 
 
 class Experiment:
@@ -28,7 +28,7 @@ class Experiment:
     Attributes:
         arms: at the episode's payoffs.
         transfer: placed at those arms.
-        seed: of all its chance.
+        seed: of all its random draws.
         offered: `(K,)` the arms that are not retired or barred.
     """
 
@@ -56,19 +56,24 @@ class Experiment:
 
     def grounds(self) -> tuple[Floats, Transfer]:
         """Return the `(3, K)` counts and the transfer that the belief rests on. Any periods divide those counts."""
-        return self.state.counts if self.state.log.count else self.plain_counts(), self.transfer
+        if self.state.log.count:
+            return self.state.counts, self.transfer
+        return self.plain_counts(), self.transfer
 
     def without_doubted(self) -> "Experiment":
-        """Return it as if the periods that raised its alarm were left out. No split may follow their counts."""
+        """Return the experiment without the periods that raised its alarm, since no split may follow their counts."""
         log = self.state.log
-        if not (faulty := log.traffic.faulty()):
+        faulty = log.traffic.faulty()
+        if not faulty:
             return self
         log = replace(log, traffic=Traffic(intended=log.traffic.intended, left_out=[*log.traffic.left_out, *faulty]))
         state = replace(self.state, log=log, pending=np.zeros_like(self.state.pending))  # lost visits look pending
         if not log.count:
             state.counts = np.zeros_like(state.counts)
             log.metrics = Metrics()
-        return Experiment(self.arms, self.policy, self.transfer, state, self.seed, self.offered, self.terms)
+        return Experiment(
+            self.arms, self.policy, self.transfer, state, seed=self.seed, offered=self.offered, terms=self.terms
+        )
 
     def is_disregarded(self) -> Bools:
         """Return the periods whose trials are no evidence."""
@@ -87,9 +92,10 @@ class Experiment:
 
     def among_as_decided(self, allowed: Bools | None, decision: Decision | None) -> Bools:
         """Return `among`, by default for the arms that a decision was allowed."""
-        was_restricted = decision is not None and np.count_nonzero(decision.excluded)
-        if allowed is None and decision is not None and was_restricted and (self.offered & ~decision.excluded).any():
-            allowed = ~decision.excluded
+        if allowed is None and decision is not None:
+            was_restricted = np.count_nonzero(decision.excluded)
+            if was_restricted and (self.offered & ~decision.excluded).any():
+                allowed = ~decision.excluded
         return self.among(allowed)
 
     @property
@@ -121,7 +127,7 @@ class Experiment:
         if self.terms.limits:
             chances = breaking_scores(self.metrics(), self.terms.limits, len(self.arms))
         if self.state.log.metrics:
-            chances[(self.failures() >= HOPELESS) & (self.state.counts[0] == 0)] = 1.0
+            chances[(self.failures() >= HOPELESS_FAILURES) & (self.state.counts[0] == 0)] = 1.0
         return chances
 
     def marks(self, places: Iterable[int], kept: int | None) -> dict[int, tuple[str, ...]]:
@@ -134,8 +140,10 @@ class Experiment:
                 special.append((arm, RETIRED))
             elif arm in terms.unconfirmed:
                 special.append((arm, UNCONFIRMED))
+            elif arm in terms.unpaid:
+                special.append((arm, UNPAID))
             else:
-                special.append((arm, UNPAID if arm in terms.unpaid else UNOFFERED))
+                special.append((arm, UNOFFERED))
         for place, mark in special:
             if place is not None and place in marks:
                 marks[place] += (mark,)

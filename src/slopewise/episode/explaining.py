@@ -1,7 +1,7 @@
 """Estimates, intervals and verdicts for many episodes at once, as their Explanations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,12 @@ from slopewise.episode.keeping import arms_to_keep, best_of, is_keep_undecided
 from slopewise.episode.panel import Panel
 from slopewise.episode.safeguards import PROBABLY, breaking_of, control_mask, losers_of, over_limit
 from slopewise.inference.metrics import Measured
-from slopewise.inference.verdict import WINS, Contest, judge, quantiles
+from slopewise.inference.verdict import WINS, Contest, Verdicts, judge, quantiles
 from slopewise.model.designs import Design
 
 TAIL = 0.025  # on each side of an interval
 MOST_RIVALS = 5  # arms that a best one is thought to have been picked from
-UNBOUNDED = 1e6  # a lift
+UNBOUNDED_LIFT = 1e6  # beyond which the end of a lift's interval is given as infinite
 LATEST_PERIODS = 32  # whose effects an explanation gives
 
 
@@ -42,22 +42,7 @@ def explain_all(
     kept = _kept_arms(experiments, panel)
     warnings = contradictions(panel, experiments[0].policy)
     is_informed = (belief.has_history | (among & (belief.trials > 0)).any(axis=1)) & (contest.breaking < PROBABLY)
-    findings = map(
-        Finding,
-        contest.best.tolist(),
-        verdicts.outcomes(),
-        verdicts.waits_for.tolist(),
-        verdicts.expected_loss.tolist(),
-        verdicts.risk.tolist(),
-        map(_two_digits, verdicts.more_trials.tolist()),
-        among.tolist(),
-        (belief.trials > 0).tolist(),
-        breaking.tolist(),
-        (panel.gains * belief.means).tolist(),
-        verdicts.chances.tolist(),
-        losers.tolist(),
-        likelihood.switchbacks.tolist(),
-    )
+    findings = _findings_of(panel, verdicts, contest, among, breaking)
 
     explanations = []
     for row, (experiment, finding) in enumerate(zip(experiments, findings, strict=True)):
@@ -91,6 +76,26 @@ def explain_all(
         )
         explanations.append(explanation)
     return explanations
+
+
+def _findings_of(panel: Panel, verdicts: Verdicts, contest: Contest, among: Bools, breaking: Floats) -> list[Finding]:
+    """Return each episode's verdict as plain values."""
+    columns: dict[str, Iterable[Any]] = {
+        "best": contest.best.tolist(),
+        "outcome": verdicts.outcomes(),
+        "waits_for": verdicts.waits_for.tolist(),
+        "expected_loss": verdicts.expected_loss.tolist(),
+        "risk": verdicts.risk.tolist(),
+        "more_trials": map(_two_digits, verdicts.more_trials.tolist()),
+        "among": among.tolist(),
+        "is_tried": (panel.belief.trials > 0).tolist(),
+        "breaking": breaking.tolist(),
+        "merits": (panel.gains * panel.belief.means).tolist(),
+        "chances": verdicts.chances.tolist(),
+        "is_withdrawn": contest.withdrawn.tolist(),
+        "switchbacks": panel.likelihood.switchbacks.tolist(),
+    }
+    return list(map(Finding, *(columns[field] for field in Finding._fields)))
 
 
 def arm_rows(
@@ -127,15 +132,16 @@ def arm_rows(
             failures=int(failures[arm]),
             marks=marks[arm],
             ordinary=ordinary[arm],
-            **dict(zip(FIGURES, own, strict=True)),
+            **dict(zip(FIGURES, arm_figures, strict=True)),
         )
-        for arm, own in figures.items()
+        for arm, arm_figures in figures.items()
     )
 
 
 def _contest_of(
     experiments: Sequence[Experiment], panel: Panel, among: Bools, losers: Bools, breaking: Floats
 ) -> Contest:
+    """Return each episode's best arm and its rivals, with whatever else can hold up a verdict."""
     best = best_of(experiments, panel, among, breaking)
     return Contest(
         gains=panel.gains,
@@ -144,8 +150,8 @@ def _contest_of(
         has_barred=np.asarray(over_limit(breaking, among).any(axis=1)),
         best=best,
         breaking=breaking[np.arange(len(best)), best],
-        is_alarmed=np.array([bool(own.state.log.traffic.faulty()) for own in experiments]),
-        is_too_soon=np.array([own.state.log.days() < own.terms.min_days for own in experiments]),
+        is_alarmed=np.array([bool(experiment.state.log.traffic.faulty()) for experiment in experiments]),
+        is_too_soon=np.array([experiment.state.log.days() < experiment.terms.min_days for experiment in experiments]),
     )
 
 
@@ -154,7 +160,7 @@ def _kept_arms(experiments: Sequence[Experiment], panel: Panel) -> list[int | No
     kept = [experiment.terms.kept for experiment in experiments]
     undecided = [row for row, experiment in enumerate(experiments) if is_keep_undecided(experiment)]
     if undecided:
-        among = np.array([own.among_as_decided(None, own.state.latest) for own in experiments])
+        among = np.array([experiment.among_as_decided(None, experiment.state.latest) for experiment in experiments])
         found = arms_to_keep(experiments, panel, among)
         for row in undecided:
             kept[row] = found[row]
@@ -162,6 +168,7 @@ def _kept_arms(experiments: Sequence[Experiment], panel: Panel) -> list[int | No
 
 
 def _details_of(experiment: Experiment, panel: Panel, row: int) -> dict[str, Any]:
+    """Return the `details` of the explanation of the experiment that is at this row of the panel."""
     periods = experiment.state.log.count
     details = {**experiment.transfer.details, "periods": periods}
     details["dispersion"] = float(panel.likelihood.dispersion[row])
@@ -193,7 +200,8 @@ def _figures_of(experiments: Sequence[Experiment], panel: Panel, best: Ints, dra
     tail = TAIL / min(values.shape[1], MOST_RIVALS)
     drawn_values -= drawn_values[episodes, best, None]
     figures["difference_low"], figures["difference_high"] = quantiles(drawn_values, tail, 1 - tail)
-    figures["low"], figures["high"] = quantiles(belief.draws() if belief.has_history else draws, TAIL, 1 - TAIL)
+    informed_draws = belief.draws() if belief.has_history else draws
+    figures["low"], figures["high"] = quantiles(informed_draws, TAIL, 1 - TAIL)
     if not belief.has_history:  # beside ordinary sales, a prior that knows nothing would look like a finding
         has_only_sales = ~is_tried.any(axis=1, keepdims=True) & panel.whole[:, 0].any(axis=1, keepdims=True)
         for name in ("estimate", "value", "low", "high"):
@@ -210,11 +218,12 @@ def _lifts(is_control: Bools, values: Floats, drawn_values: Floats) -> dict[str,
     drawn_base = drawn_values[rows, controls, None]
     drawn_lifts = (drawn_values[rows] - drawn_base) / np.maximum(np.abs(drawn_base), 1e-100)
     for name, end in zip(("lift_low", "lift_high"), quantiles(drawn_lifts, TAIL, 1 - TAIL), strict=True):
-        lifts[name][rows] = np.where(np.abs(end) > UNBOUNDED, np.copysign(math.inf, end), end)
+        lifts[name][rows] = np.where(np.abs(end) > UNBOUNDED_LIFT, np.copysign(math.inf, end), end)
     return lifts
 
 
 def _two_digits(trials: float) -> int | None:
+    """Return the trials rounded to two significant digits, and at least 1; None for NaN."""
     if math.isnan(trials):
         return None
     return round(float(f"{max(trials, 1.0):.1e}"))

@@ -1,4 +1,4 @@
-"""Single choices, and the records that answer them. A choice is *held* for several rounds, which is what is quick."""
+"""Single choices, and the records that answer them. For speed, a choice is *held* for several rounds."""
 
 import math
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ class Hold:
 
     name: AnyName = None
     arm: int = 0
-    choices: float = 0.0  # what the two counts were when the chooser last took stock
+    choices: float = 0.0  # what the two counts were at the last `flush`
     records: float = 0.0
     choices_left: float = 0.0
     records_left: float = 0.0
@@ -61,17 +61,25 @@ class Holder(Experiment):
         self.hold = Hold()
         self.by_period = self.state.log.count > 0
         self.recorded = sum(self.state.counts[0].tolist())  # trials
-        self.fitted = 0.0  # the latest period's trials when the policy last saw a fit...
-        self.unfitted = math.inf  # ...and those since
-        self._adds_up = self.arms.family == "bernoulli" and not self.fades  # a hold's outcomes can wait in one sum
+        self.fitted = 0.0  # the latest period's trials when the policy last saw a fit
+        self.unfitted = math.inf  # the trials recorded since then; infinite to force a new fit
+        self._sums_outcomes = self.arms.family == "bernoulli" and not self.fades  # in the hold, until a flush
         self._may_be_waiting = True  # False only when it is known that nothing is pending
         self._panel: Panel | None = None
 
     @cached_property
     def player(self) -> Player:
-        """Without periods it plays on the counts themselves; with them, on the likelihood's effective counts."""
+        """The running policy. It plays on the counts or, with periods, on the likelihood's effective counts."""
         counts = np.zeros_like(self.state.counts) if self.by_period else self.plain_counts()
-        return Player(self.arms, self.policy, self.transfer, self.seed, counts, self.state.pending, self.fades)
+        return Player(
+            self.arms,
+            self.policy,
+            self.transfer,
+            self.seed,
+            counts=counts,
+            pending=self.state.pending,
+            fading=self.fades,
+        )
 
     def panel(self) -> Panel:
         """Return a panel of this episode alone, as it stands. Looking never disturbs the policy."""
@@ -84,7 +92,7 @@ class Holder(Experiment):
         self._panel = None
 
     def choose(self, allowed: Bools | None) -> AnyName:
-        """Start a hold. A mask may not outlast its call, so with one the hold is of one round."""
+        """Start a hold, and return its arm's name. `allowed` is for this call only, so with it a hold is one round."""
         self.end_hold()
         hold = self.hold
         guards = self.state.guards
@@ -100,7 +108,8 @@ class Holder(Experiment):
         hold.allowed = allowed
         hold.choices = float(rounds)
         hold.choices_left = rounds - 1.0
-        hold.records = hold.records_left = hold.choices if self._adds_up else 0.0
+        hold.records = hold.choices if self._sums_outcomes else 0.0
+        hold.records_left = hold.records
         return hold.name
 
     def single(self, allowed: Bools | None) -> Decision:
@@ -108,7 +117,10 @@ class Holder(Experiment):
         self.player.reseed(derived(self.seed, self.state.decisions))
         self.choose(self.among(allowed))
         self.hold.choices = 0.0
-        self.hold.allowed = None if allowed is None else padded(allowed, len(self.arms), 1) > 0
+        if allowed is None:
+            self.hold.allowed = None
+        else:
+            self.hold.allowed = padded(allowed, len(self.arms), 1) > 0
         latest = self.current_state().latest
         assert latest is not None
         return latest
@@ -122,7 +134,8 @@ class Holder(Experiment):
         if self.terms.aim == FIND and not self._lacks_variance():
             trials = self.state.counts[0]
             arm = self.pick_from_split(allowed, derived(self.seed, int(trials.sum() + self.state.pending.sum())))
-            return arm, usual_hold(trials[arm]) if allowed is None else 1, PROMISING
+            rounds = usual_hold(trials[arm]) if allowed is None else 1
+            return arm, rounds, PROMISING
         if allowed is None:
             return self.player.decide()
         self.player.tally.allowed[:] = allowed
@@ -144,7 +157,7 @@ class Holder(Experiment):
         return self.arms.family == "gaussian" and math.isnan(self.panel().belief.variance[0])
 
     def _pick_within_safeguards(self, among: Bools) -> Pick:
-        """The holdout is then a share of all the episode's trials."""
+        """Return a pick that keeps to the holdout, `max_loss` and limits. The holdout is a share of all trials."""
         state = self.state
         control = self.terms.control
         pulls = state.counts[0] + state.pending
@@ -166,12 +179,13 @@ class Holder(Experiment):
         return self.pick(room.most[0] > 0)
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
+        """Add an outcome of this arm, and end the hold unless it expected that outcome."""
         hold = self.hold
         self.flush()
         periods = self.state.log.count
         self._take(arm, outcome, period)
         # A hold was decided without this news, unless it is one of the outcomes that the hold expects.
-        is_expected = arm == hold.arm and outcome[0] == 1 and (hold.records_left or not self._adds_up)
+        is_expected = arm == hold.arm and outcome[0] == 1 and (hold.records_left or not self._sums_outcomes)
         if is_expected and self.state.log.count == periods:
             hold.records = hold.records_left = max(hold.records_left - 1, 0.0)
         else:
@@ -235,6 +249,7 @@ class Holder(Experiment):
         self._may_be_waiting = True
 
     def _take(self, arm: int, outcome: Outcome, period: AnyName) -> None:
+        """Add an outcome to the state and, with periods, to the policy's counts or else call for a new fit."""
         log = self.state.log
         periods = log.count
         trials = outcome[0]
@@ -252,7 +267,7 @@ class Holder(Experiment):
             self.unfitted = math.inf
 
     def _notice_periods(self) -> None:
-        """The periods have changed. With the first, the policy stops playing on the counts themselves."""
+        """Drop what rests on the old periods. With the first period, the policy moves to effective counts."""
         self.forget_panel()
         if self.state.log.count and not self.by_period:
             self.by_period = True

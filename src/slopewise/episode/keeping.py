@@ -12,7 +12,7 @@ from slopewise.episode.safeguards import PROBABLY, breaking_of, over_limit
 from slopewise.inference.belief import best_arms
 from slopewise.inference.counts import rows_of
 
-CLEARLY = 0.05  # the chance of being as good as another, under which an arm is clearly worse
+CLEARLY_WORSE = 0.05  # the chance of being as good as another, under which an arm is clearly worse
 
 
 def keepable(among: Bools, breaking: Floats) -> Bools:
@@ -36,7 +36,14 @@ def arms_to_keep(experiments: Sequence[Experiment], panel: Panel, among: Bools) 
     best = best_of(experiments, panel, among, breaking).tolist()
     best_tried = best_of(experiments, panel, is_tried, breaking).tolist()
     return [
-        arm_to_keep(experiment, among[row], breaking[row], best[row], best_tried[row], may_match(panel, row))
+        arm_to_keep(
+            experiment,
+            among=among[row],
+            breaking=breaking[row],
+            best=best[row],
+            best_tried=best_tried[row],
+            is_a_match=may_match(panel, row),
+        )
         for row, experiment in enumerate(experiments)
     ]
 
@@ -46,7 +53,7 @@ def may_match(panel: Panel, row: int) -> Callable[[int, int], bool]:
 
     def test(arm: int, other: int) -> bool:
         values = panel.gains[row, :, None] * rows_of(panel.own_belief, slice(row, row + 1)).draws()[0]
-        return bool((values[arm] >= values[other]).mean() > CLEARLY)
+        return bool((values[arm] >= values[other]).mean() > CLEARLY_WORSE)
 
     return test
 
@@ -78,7 +85,7 @@ def arm_to_keep(
 
 
 def is_keep_undecided(experiment: Experiment) -> bool:
-    """Return whether it is closed, and the arm that its visitors get has to be worked out from its results."""
+    """Return whether the episode is closed, and the arm to keep has to be worked out from its results."""
     terms = experiment.terms
     if not terms.closed or terms.kept is not None:
         return False

@@ -73,19 +73,21 @@ class Panel:
         sales = [transfer.part(SalesPrior) for transfer in self.transfers]
         if self._read_sales is None or sales[0] is None:
             return prior
-        placed = Mixture(*map(np.array, zip(*(own.placed for own in sales if own and own.placed), strict=True)))
-        return shifted(self.family, prior, sales[0].weight * hints_of(self.space, placed, self._read_sales()))
+        sales_priors = [part.placed for part in sales if part and part.placed]
+        stacked = Mixture(*map(np.array, zip(*sales_priors, strict=True)))
+        hints = hints_of(self.space, stacked, self._read_sales())
+        return shifted(self.family, prior, sales[0].weight * hints)
 
     @cached_property
     def belief(self) -> Belief:
-        """From the counts and what the episodes inherited. Pending trials do not count."""
+        """The posterior from the counts and what the episodes inherited. Pending trials do not count."""
         past_variances = np.array([typical.variance for typical in self.typical])
         variances = reward_variances(self.space, self.likelihood, past_variances)
         return infer(self.family, self.prior, self.likelihood, variances)
 
     @cached_property
     def own_belief(self) -> Belief:
-        """From each episode's own randomised trials, with no history. Verdicts, lifts and withdrawals rest on this."""
+        """The posterior from own randomised trials, with no history. Verdicts, lifts and withdrawals rest on it."""
         if not self.belief.has_history and not self.likelihood.extra_stds.any():
             return self.belief
         variances = reward_variances(self.space, self.likelihood, np.zeros(len(self.lists)))
@@ -98,7 +100,7 @@ class Panel:
 
     @cached_property
     def own_moments(self) -> tuple[Floats, Floats]:
-        """`(E, K)` their means and standard deviations."""
+        """`(E, K)` the means and standard deviations of `own_values`."""
         return self.own_values.mean(axis=2), self.own_values.std(axis=2)
 
     def expecting(self, pending: Floats) -> Belief:
@@ -137,6 +139,7 @@ def alike(experiments: Sequence[Experiment]) -> Iterator[list[int]]:
 
 
 def _shape_of(experiment: Experiment) -> tuple[Hashable, int]:
+    """Return what experiments must have in common to share a panel, and the size of this one's arrays."""
     arms = len(experiment.arms)
     periods = padded_length(experiment.state.log.count)
     prior = experiment.transfer.part(Mixture)

@@ -58,7 +58,8 @@ class Rehearsal:
         self._splits += 1
         trials = sharing.trials
         if self._request.switchback:
-            trials = sizes[:, None] * (np.arange(trials.shape[1]) == drawn_arms(trials / LOTS, seeds)[:, None])
+            drawn = drawn_arms(trials / LOTS, seeds)
+            trials = sizes[:, None] * (np.arange(trials.shape[1]) == drawn[:, None])
         self._pending = self._pending + trials
         self._patience = np.maximum(self._patience, BATCHES_OF_PATIENCE * sizes[:, None])
         return trials
@@ -66,7 +67,8 @@ class Rehearsal:
     def report(self, counts: Floats, is_last: bool = False) -> None:
         """Take the `(E, 3, K)` outcomes of the latest split. They count after the delay, or at once after the last."""
         self._waiting.append(counts)
-        while len(self._waiting) > (0 if is_last else self._delay):
+        delay = 0 if is_last else self._delay
+        while len(self._waiting) > delay:
             arrived = self._waiting.popleft()
             self.whole[:, 2] += between(self.whole[:, 0], self.whole[:, 1], arrived[:, 0], arrived[:, 1])
             self.whole += arrived
@@ -82,11 +84,11 @@ class Rehearsal:
         never = np.zeros(len(offered), np.bool_)
         best = best_of(self.runs, panel, offered, no_limits)
         contest = Contest(
-            panel.gains,
-            offered,
-            np.zeros_like(offered),
-            best,
-            no_limits[:, 0],
+            gains=panel.gains,
+            rivals=offered,
+            withdrawn=np.zeros_like(offered),
+            best=best,
+            breaking=no_limits[:, 0],
             has_barred=never,
             is_alarmed=never,
             is_too_soon=never,
@@ -94,7 +96,7 @@ class Rehearsal:
         return judge(panel.own_belief, panel.likelihood, contest, panel.own_belief.draws()), best
 
     def keep(self, goes_on: Bools) -> None:
-        """Drop the other runs."""
+        """Keep the runs where `goes_on` is true, and drop the others."""
         if goes_on.all():
             return
         self.runs = [run for run, is_kept in zip(self.runs, goes_on.tolist(), strict=True) if is_kept]
@@ -109,7 +111,8 @@ class Rehearsal:
         """Return each run's periods."""
         names = [unnamed(plan) for plan in range(1, self._periods.shape[3] + 1)]
         logs = [log_of(names, counts.copy()) for counts in self._periods.transpose(1, 3, 0, 2)]
-        designs = dict.fromkeys(names, Design.SWITCHBACK if self._request.switchback else Design.SPLIT)
+        design = Design.SWITCHBACK if self._request.switchback else Design.SPLIT
+        designs = dict.fromkeys(names, design)
         return [replace(log, designs=designs) for log in logs]
 
     def panel(self) -> Panel:
@@ -124,7 +127,15 @@ class Rehearsal:
             return plain_counts(self.whole)
         weights = np.ones((len(trials), trials.shape[2]))
         is_switchback = np.full(weights.shape, bool(self._request.switchback))
-        return Counts(trials, totals, scatter, weights, np.zeros_like(weights), is_switchback, has_periods=True)
+        return Counts(
+            trials,
+            totals,
+            scatter,
+            weights=weights,
+            shared_effects=np.zeros_like(weights),
+            is_switchback=is_switchback,
+            has_periods=True,
+        )
 
 
 def random_counts(family: str, trials: Ints, means: Floats, variance: float, rng: np.random.Generator) -> Floats:

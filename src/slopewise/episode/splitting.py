@@ -49,8 +49,9 @@ def split_all(
 
 
 def sharing_of(experiments: Sequence[Experiment], room: Room) -> Sharing:
+    """Return the splits that are to be filled, each with its bounds, its pending trials and its seed."""
     pending = np.array([experiment.state.pending for experiment in experiments])
-    seeds = np.array([derived(own.seed, own.state.decisions) for own in experiments], np.uint64)
+    seeds = np.array([derived(experiment.seed, experiment.state.decisions) for experiment in experiments], np.uint64)
     return Sharing(room.sizes, room.least, room.most, pending, seeds)
 
 
@@ -67,7 +68,7 @@ def decisions_of(
     reasons = np.where((room.withdrawn < 0) | is_within_room, reasons, room.withdrawn)
     excluded = np.zeros(trials.shape[1], np.bool_) if allowed is None else ~allowed
     return [
-        Decision(own_trials, own_reasons, excluded, own_floor, favourite, guards, caps)
+        Decision(own_trials, own_reasons, excluded, floor=own_floor, favourite=favourite, guards=guards, caps=caps)
         for own_trials, own_reasons, own_floor, favourite, guards in zip(
             trials, reasons, room.floor.tolist(), favourites, room.guards, strict=True
         )
@@ -85,7 +86,10 @@ def share_out(panel: Panel, policy: Policy, aim: str, sharing: Sharing) -> None:
 
 
 def _share_to_find(panel: Panel, sharing: Sharing) -> None:
-    """History says where to begin. Once every arm has been tried, the trials go where the verdict needs them."""
+    """Fill splits whose aim is to find the best arm, by top-two sampling.
+
+    History says where to begin. Once every arm has been tried, the trials go where the verdict needs them.
+    """
     belief = panel.belief
     is_known = (belief.known | (sharing.most == 0)).all(axis=1)
     sharing.fill_evenly(~is_known, belief.trials, np.ones_like(panel.gains), UNTRIED)
@@ -103,6 +107,7 @@ def _share_to_find(panel: Panel, sharing: Sharing) -> None:
 
 
 def _share_to_earn(panel: Panel, sharing: Sharing) -> None:
+    """Fill splits whose aim is to earn: first the trials owed to checks, and the rest by probability matching."""
     belief = panel.belief
     gains = panel.gains
     is_variance_estimated = panel.space.family == "gaussian" and not panel.space.variance
@@ -120,10 +125,12 @@ def _share_to_earn(panel: Panel, sharing: Sharing) -> None:
     own = None
     is_steered = np.full(len(gains), belief.has_history or trend is not None)
     # In a switchback one bad period would otherwise be the last that an arm gets.
-    if (needs_evidence := is_steered | (panel.likelihood.switchbacks > 0)).any():
+    needs_evidence = is_steered | (panel.likelihood.switchbacks > 0)
+    if needs_evidence.any():
         own = own_evidence(panel, sharing.sizes, sharing.most > 0)
         own = OwnEvidence(own.values, needs_evidence * own.shares, np.where(is_steered[:, None], own.support, 1.0))
-    match_chances(belief, panel.expecting(sharing.pending), gains, trend, own, sharing, ~is_blind)
+    expecting = panel.expecting(sharing.pending)
+    match_chances(belief, expecting, gains, trend=trend, own=own, sharing=sharing, episodes=~is_blind)
 
 
 def _has_nothing_to_go_by(panel: Panel) -> Bools:
@@ -152,5 +159,5 @@ def _share_by_picks(panel: Panel, policy: Policy, sharing: Sharing) -> None:
         counts = independent_counts(panel.space, panel.likelihood)
     for row, (arms, transfer) in enumerate(zip(panel.lists, panel.transfers, strict=True)):
         seed = int(sharing.seeds[row])
-        player = Player(arms, policy, transfer, seed, counts[row].copy(), sharing.pending[row].copy())
+        player = Player(arms, policy, transfer, seed, counts=counts[row].copy(), pending=sharing.pending[row].copy())
         sharing.reasons[row] = player.split(sharing.trials[row], sharing.most[row], int(sharing.sizes[row]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.compiled.types import Bools, Floats
 from slopewise.model import checks
+from slopewise.model.arms import Arms
 from slopewise.model.history import MOST_CELLS, History, distinct_arms
 from slopewise.model.payoffs import gains, sign_of
 from slopewise.model.transfer import Bounds, CurvePrior, Transfer, noting
@@ -18,16 +19,19 @@ from slopewise.transfer.denoised import denoised_slopes
 from slopewise.transfer.features import featured_prior
 from slopewise.transfer.pairwise import ERRORS, pairwise_rise, rise_quantiles
 from slopewise.transfer.prior import inherited, typical_of
-from slopewise.transfer.trial import trial_of
+from slopewise.transfer.trial import Trial, trial_of
 from slopewise.transfer.windows import information
 
 # Holding out more judges a transfer more surely, and leaves less to fit it to.
-EVERY = 4  # one episode in so many is held out, counting back from the latest
-MOST_HELD = 24  # episodes
+HOLD_OUT_ONE_IN = 4  # one episode in so many is held out, counting back from the latest
+MOST_HELD_OUT = 24  # episodes
 FEWEST_TO_JUDGE = 4  # held-out episodes
-BETAS = (0.05, 0.1, 0.2, 0.3)
-MISSES = 0.15  # the share of held-out episodes that a bound may fail: more gives tighter, riskier bounds
-FORMS = {"smooth": "the usual curve, with smooth departures", "joint": "the usual curve, and how arms move together"}
+BETAS = (0.05, 0.1, 0.2, 0.3)  # the quantiles that are tried for a bound
+ALLOWED_MISS_RATE = 0.15  # the share of held-out episodes that a bound may fail: more gives tighter, riskier bounds
+FORM_DESCRIPTIONS = {
+    "smooth": "the usual curve, with smooth departures",
+    "joint": "the usual curve, and how arms move together",
+}
 
 
 @dataclass(frozen=True)
@@ -50,93 +54,134 @@ class AutoTransfer(Learner):
     def _learn(self, history: History) -> Transfer:
         if len({site for arms in distinct_arms(history) for site in arms.sites}) == 1:
             return _declined(history, "there is only one arm", {})
-        held = np.zeros(len(history), np.bool_)
-        whole = np.flatnonzero(information(history.lengths) == 1)
-        if len(whole) >= EVERY:
-            # One of each stretch, by lot: a fixed stride would hold out one kind alone where kinds come in a cycle.
-            ends = np.arange(len(whole))[::-EVERY][: MOST_HELD * (4 if history.features else 1)]
-            held[whole[np.maximum(ends - np.random.default_rng(0).integers(EVERY, size=len(ends)), 0)]] = True
-        trial = trial_of(history, held) if held.sum() >= FEWEST_TO_JUDGE else None
-        figures = {"gain": None} if trial is None else trial.figures
-        if trial is not None and trial.fault:
-            return _declined(history, trial.fault, figures)
-        form = "joint" if trial is None else trial.form
-        fit = CurveFit(history).free() if form == "joint" else CurveFit(history)
-        featured = featured_prior(history, fit) if trial is not None and trial.features else None
-        parts = [*(featured[1:] if featured else ()), fit.gaussian()]
-        transfer = inherited(self.method, history, fit, parts, trial.unlike if trial else 0.0)
-        notes = [f"Learned from {counted(len(history), 'past episode')}: {FORMS[form]}."]
-        if trial is None:
-            notes.append("It is held loosely, since too few episodes could be held out to judge it.")
-        else:
-            notes.append(f"It predicted {held.sum()} episodes that were held out better than starting afresh did.")
-        if featured and trial:
-            notes.append(
-                f"Episodes with like features count for more. The features that helped: {', '.join(trial.features)}."
-            )
-        elif history.features:
-            notes.append("Features are not used, since held-out episodes have not shown that they help.")
-        if history.space.trend:
-            notes.append(f"The stated {history.space.trend} trend is applied as well.")
-        details = {"chosen": "prior", "form": form, **figures}
+        held_out = _choose_held_out(history)
+        trial = None
+        figures: Mapping[str, float | str | None] = {"gain": None}
+        form = "joint"
+        unlike = 0.0
+        if held_out.sum() >= FEWEST_TO_JUDGE:
+            trial = trial_of(history, held_out)
+            if trial.fault:
+                return _declined(history, trial.fault, trial.figures)
+            figures = trial.figures
+            form = trial.form
+            unlike = trial.unlike
+
+        fit = CurveFit(history)
+        if form == "joint":
+            fit.free()
+        forests = []
+        components = []
+        if trial is not None and trial.features:
+            featured = featured_prior(history, fit)
+            if featured:
+                forest, component = featured
+                forests.append(forest)
+                components.append(component)
+        components.append(fit.gaussian())
+
+        transfer = inherited(self.method, history, fit, components, unlike)
         transfer = replace(
             transfer,
-            notes=tuple(notes),
-            details=details,
-            learned=(*transfer.learned, *(featured[:1] if featured else ())),
+            notes=_notes_on_prior(history, form, trial, int(held_out.sum()), uses_features=bool(forests)),
+            details={"chosen": "prior", "form": form, **figures},
+            learned=(*transfer.learned, *forests),
         )
-        return _with_bounds(transfer, history, fit, held) if self.bounds else transfer
+        return _with_bounds(transfer, history, fit, held_out) if self.bounds else transfer
+
+
+def _choose_held_out(history: History) -> Bools:
+    """Return a mask of the episodes to hold out, which are all of at least half the usual length."""
+    held_out = np.zeros(len(history), np.bool_)
+    whole = np.flatnonzero(information(history.lengths) == 1)
+    if len(whole) >= HOLD_OUT_ONE_IN:
+        most = 4 * MOST_HELD_OUT if history.features else MOST_HELD_OUT
+        # One of each stretch, by lot: a fixed stride would hold out one kind alone where kinds come in a cycle.
+        stretch_ends = np.arange(len(whole))[::-HOLD_OUT_ONE_IN][:most]
+        steps_back = np.random.default_rng(0).integers(HOLD_OUT_ONE_IN, size=len(stretch_ends))
+        held_out[whole[np.maximum(stretch_ends - steps_back, 0)]] = True
+    return held_out
+
+
+def _notes_on_prior(
+    history: History, form: str, trial: Trial | None, held_out_count: int, uses_features: bool
+) -> tuple[str, ...]:
+    """Return the sentences that tell the user what was learned, and how it was checked."""
+    notes = [f"Learned from {counted(len(history), 'past episode')}: {FORM_DESCRIPTIONS[form]}."]
+    if trial is None:
+        notes.append("It is held loosely, since too few episodes could be held out to judge it.")
+    else:
+        notes.append(f"It predicted {held_out_count} episodes that were held out better than starting afresh did.")
+    if uses_features and trial:
+        notes.append(
+            f"Episodes with like features count for more. The features that helped: {', '.join(trial.features)}."
+        )
+    elif history.features:
+        notes.append("Features are not used, since held-out episodes have not shown that they help.")
+    if history.space.trend:
+        notes.append(f"The stated {history.space.trend} trend is applied as well.")
+    return tuple(notes)
 
 
 def _declined(history: History, reason: str, figures: Mapping[str, float | str | None]) -> Transfer:
+    """Return a transfer that carries over only the usual horizon and noise, and says why."""
     notes = (f"Chosen: no transfer, because {reason}.",)
     return Transfer("auto", notes=notes, details={"chosen": "none", **figures}, learned=(typical_of(history),))
 
 
-def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held: Bools) -> Transfer:
+def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held_out: Bools) -> Transfer:
+    """Return the transfer with rise bounds and a slope added, each calibrated on the held-out episodes."""
     arms = history.listed
     details = dict(transfer.details)
     rise = None
     slope = math.inf
-    given = []
-    telling = np.isin(np.arange(len(history)), comparable_rows(history))
-    kept = telling & ~held
-    held = telling & held
-    if not (kept.any() and held.any()):
+    descriptions = []
+    is_comparable = np.isin(np.arange(len(history)), comparable_rows(history))
+    training = is_comparable & ~held_out
+    held = is_comparable & held_out
+    if not (training.any() and held.any()):
         return transfer
     if arms is not None and len(history) * len(arms) <= MOST_CELLS:
-        sites = fit.sites.of(arms)
-        lows, highs, curves = (fit.curves(errors, sites[sites >= 0]) for errors in (-ERRORS, ERRORS, 0))
-        lows = lows[kept]
-        highs = highs[kept]
-        curves = curves[held]
-        # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
-        winners = (gains(arms)[sites >= 0] * curves).argmax(axis=1)
-        if sign_of(arms) < 0:
-            lows, highs, curves = -highs, -lows, -curves
-        climbs = curves[np.arange(len(curves)), winners][:, None] - curves
-        beta, margin = _calibrated(lambda beta: rise_quantiles(lows, highs[:, winners], beta).T, climbs)
+        beta, margin = _calibrate_rise(arms, fit, training, held)
         rise = pairwise_rise(history, fit, beta, margin)
         details |= {"rise_beta": beta, "rise_margin": margin}
-        given.append(f"pairwise rise bounds (β = {beta:g}, margin {margin:.3g})")
+        descriptions.append(f"pairwise rise bounds (β = {beta:g}, margin {margin:.3g})")
     if history.space.axes:
         slopes = denoised_slopes(history, fit)
-        beta, margin = _calibrated(lambda beta: np.array(upper_quantile(slopes[kept], beta)), slopes[held, None])
-        slope = upper_quantile(slopes[telling], beta) + margin
+        beta, margin = _calibrated(lambda beta: np.array(upper_quantile(slopes[training], beta)), slopes[held, None])
+        slope = upper_quantile(slopes[is_comparable], beta) + margin
         details |= {"beta": beta, "margin": margin}
-        given.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
-    note = f"Evidence policies get {' and '.join(given)}: the tightest that held in {1 - MISSES:.0%} of "
+        descriptions.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
+    note = (
+        f"Evidence policies get {' and '.join(descriptions)}: the tightest that held in {1 - ALLOWED_MISS_RATE:.0%} of "
+    )
     note += f"{counted(int(held.sum()), 'held-out episode')}."
     transfer = replace(transfer, lipschitz=slope, rise=rise, details=details)
-    return noting(transfer, note) if given else transfer
+    return noting(transfer, note) if descriptions else transfer
+
+
+def _calibrate_rise(arms: Arms, fit: CurveFit, training: Bools, held_out: Bools) -> tuple[float, float]:
+    """Return the (beta, margin) at which the training episodes' rise bounds hold in most held-out episodes."""
+    sites = fit.sites.of(arms)
+    is_tried = sites >= 0
+    lows = fit.curves(-ERRORS, sites[is_tried])[training]
+    highs = fit.curves(ERRORS, sites[is_tried])[training]
+    curves = fit.curves(0, sites[is_tried])[held_out]
+    # A bound does harm only by hiding the best arm, so only the bounds toward that arm are tested.
+    winners = (gains(arms)[is_tried] * curves).argmax(axis=1)
+    if sign_of(arms) < 0:
+        lows, highs = -highs, -lows
+        curves = -curves
+    rises_to_winner = curves[np.arange(len(curves)), winners][:, None] - curves
+    return _calibrated(lambda beta: rise_quantiles(lows, highs[:, winners], beta).T, rises_to_winner)
 
 
 def _calibrated(bounds_at: Callable[[float], Floats], seen: Floats) -> tuple[float, float]:
-    """The (beta, margin) of the tightest bounds that most rows of `seen` keep to."""
+    """Return the (beta, margin) of the tightest bounds that most rows of `seen` keep to."""
     candidates = []
     for beta in BETAS:
         bounds = bounds_at(beta)
-        margin = max(upper_quantile((seen - bounds).max(axis=1), MISSES), 0.0)
+        margin = max(upper_quantile((seen - bounds).max(axis=1), ALLOWED_MISS_RATE), 0.0)
         candidates.append((float(f"{bounds.mean() + margin:.9g}"), margin, beta))
     _, margin, beta = min(candidates)
     return beta, margin

@@ -28,8 +28,8 @@ class Learner(metaclass=Configured):
     method: ClassVar[str]
     gives: ClassVar[Set[type]] = frozenset({Bounds})  # the parts that it may learn
     needs_coords: ClassVar[bool] = False
-    guides: ClassVar[bool] = False  # whether it also gives a search what that learns from
-    fitted: ClassVar[bool] = True  # it reads a window, and is applied again on a schedule
+    guides: ClassVar[bool] = False  # whether it also learns the past surfaces that guide a search
+    fitted: ClassVar[bool] = True  # whether it reads a window of episodes, and is refitted on a schedule
 
     def __call__(self, history: History) -> Transfer:
         """Learn from past episodes, leaving out those whose traffic is in doubt.
@@ -43,25 +43,29 @@ class Learner(metaclass=Configured):
         Raises:
             InputError: the method needs coordinates, and the arms have only names.
         """
-        everyone = len(checked_history(history))
+        episode_count = len(checked_history(history))
         history = trusted(history)
         space = history.space
         lengths = history.lengths
         if self.needs_coords and not space.axes:
             raise InputError(f"the {self.method!r} method learns a slope, which needs coordinates; try 'pairwise'")
-        doubted = []
-        if len(history) < everyone:
-            doubted.append(f"This leaves out {counted(everyone - len(history), 'episode')} whose traffic is in doubt.")
+        doubt_notes = []
+        if len(history) < episode_count:
+            doubt_notes.append(
+                f"This leaves out {counted(episode_count - len(history), 'episode')} whose traffic is in doubt."
+            )
         if not lengths.any():
             return Transfer(
-                self.method, notes=("There is no history to learn from yet.", *doubted), arms=history.listed
+                self.method, notes=("There is no history to learn from yet.", *doubt_notes), arms=history.listed
             )
         may_be_searched = space.family == "gaussian" and bool(space.axes or space.variance == 0)
         may_be_searched |= space.family == "bernoulli" and len(space.axes) > 1
-        surfaces = [surfaces_of(history)] if self.guides and may_be_searched else []
+        surfaces = []
+        if self.guides and may_be_searched:
+            surfaces.append(surfaces_of(history))
         if surfaces and (space.variance == 0 or widest(history) > MOST_COMPARED):
             note = f"Learned from {counted(len(surfaces[0].episodes), 'past episode')}: where their best arms lay."
-            return Transfer(self.method, notes=(note, *doubted), learned=tuple(surfaces), space=space)
+            return Transfer(self.method, notes=(note, *doubt_notes), learned=tuple(surfaces), space=space)
         if self.method != "none":
             playable(max(distinct_arms(history), key=len))
         with one_thread():
@@ -70,27 +74,41 @@ class Learner(metaclass=Configured):
         if frame is not None:
             transfer = replace(transfer, details={**transfer.details, "prices_relative_to": frame})
         learned = (*transfer.learned, *surfaces)
-        return noting(replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubted)
+        return noting(
+            replace(transfer, arms=transfer.arms or history.listed, space=space, learned=learned), *doubt_notes
+        )
 
     def _learn_from_periods(self, recorded: History) -> Transfer:
         """Learn from the randomised trials. A prior also learns what periods were like, and what sales are worth."""
         tests = randomised_part(recorded)
-        sales = ordinary_part(recorded) if tests is not recorded else recorded[:0]
-        rows = window(widest(tests), tests.lengths) if self.fitted else np.flatnonzero(tests.lengths)
-        dated = np.union1d(rows, window(widest(recorded), recorded.lengths)) if len(sales) else rows
-        effects = shared_effects(recorded if len(dated) == len(recorded) else recorded[dated])
+        sales = recorded[:0] if tests is recorded else ordinary_part(recorded)
+        if self.fitted:
+            rows = window(widest(tests), tests.lengths)
+        else:
+            rows = np.flatnonzero(tests.lengths)
+        effect_rows = rows
+        if len(sales):
+            effect_rows = np.union1d(rows, window(widest(recorded), recorded.lengths))
+        effects = shared_effects(_subset(recorded, effect_rows))
         is_prior = CurvePrior in self.gives
-        parts: list[Part] = [PeriodEffects(effects)] if effects and is_prior else []
+        parts: list[Part] = []
+        if effects and is_prior:
+            parts.append(PeriodEffects(effects))
         if not len(rows):
             note = "There are no randomised trials to learn from yet; ordinary sales alone prove nothing."
             return Transfer(self.method, notes=(note,), learned=tuple(parts))
-        level = levelled(tests if len(rows) == len(tests) else tests[rows], effects)
-        transfer = self._learn_beside_sales(level, sales, effects) if is_prior else self._learn(level)
-        if len(rows) < (count := np.count_nonzero(tests.lengths)):
+        levelled_tests = levelled(_subset(tests, rows), effects)
+        if is_prior:
+            transfer = self._learn_beside_sales(levelled_tests, sales, effects)
+        else:
+            transfer = self._learn(levelled_tests)
+        count = np.count_nonzero(tests.lengths)
+        if len(rows) < count:
             transfer = noting(transfer, f"It rests on the latest {len(rows):,} of {count:,} episodes that tell most.")
         return replace(transfer, learned=(*transfer.learned, *parts))
 
     def _learn_beside_sales(self, tests: History, sales: History, effects: Mapping[str, float]) -> Transfer:
+        """Learn what ordinary sales are worth, and then a prior from what they do not explain."""
         tests, sales_prior = learn_from_sales(tests, sales, effects)
         transfer = self._learn(tests)
         if sales_prior is None or CurvePrior not in transfer.parts:
@@ -102,8 +120,13 @@ class Learner(metaclass=Configured):
         return noting(replace(transfer, learned=(*transfer.learned, sales_prior), details=details), note)
 
     def _learn(self, history: History) -> Transfer:
-        """`history` has at least one episode, none that is empty, and no periods' effects."""
+        """Learn from a history of one episode or more, none of them empty, with the periods' effects removed."""
         raise NotImplementedError
+
+
+def _subset(history: History, rows: Ints) -> History:
+    """Return the episodes at these sorted, distinct rows; the same object if that is all of them."""
+    return history if len(rows) == len(history) else history[rows]
 
 
 def rank_from_top(beta: float, count: int) -> int:
@@ -113,13 +136,17 @@ def rank_from_top(beta: float, count: int) -> int:
 
 def upper_quantile(values: Floats, beta: float) -> float:
     """The ⌈β M⌉-th largest of M values; infinite if there are none."""
-    return float(np.sort(values)[-rank_from_top(beta, len(values))]) if len(values) else math.inf
+    if not len(values):
+        return math.inf
+    return float(np.sort(values)[-rank_from_top(beta, len(values))])
 
 
 def comparable_rows(history: History) -> Ints:
     """The positions of the episodes that tried two arms or more."""
     counts, starts = history.cells
-    return np.flatnonzero(np.diff(np.append(0, np.cumsum(counts[0] > 0))[starts]) > 1)
+    tried_before = np.append(0, np.cumsum(counts[0] > 0))
+    arms_tried = np.diff(tried_before[starts])
+    return np.flatnonzero(arms_tried > 1)
 
 
 def comparable(history: History) -> History:
@@ -128,7 +155,7 @@ def comparable(history: History) -> History:
 
 
 def runs_of_arms(history: History) -> Iterator[tuple[Arms, slice]]:
-    """Each stretch of episodes that have the same arms."""
+    """Yield the arms and the rows of each run of consecutive episodes that have the same arms."""
     first = 0
     for last, past in enumerate(history.pasts, 1):
         if last == len(history) or history.pasts[last].arms is not past.arms:

@@ -29,12 +29,12 @@ JOINT_PASSES = 4
 # More costs pulls in the episodes that are like the past.
 WIDENING = 0.3
 SHAPES_PER_ARM = 2  # of the widest episode: a few points each cannot teach how many shapes move together
-FIRST_NUGGET = 0.1 * BROAD_NUGGET
+FIRST_NUGGET = 0.1 * BROAD_NUGGET  # the prior guess at the variance that is a site's own, at a scale of 1
 
 
 def units_of(history: History, sites: Sites) -> tuple[float, float]:
-    """Where latent means lie, and on what scale; 1 is that of Bernoulli means around a half."""
-    (trials, totals, _) = sites.counts
+    """Return the centre and scale of the latent means. Bernoulli means around a half have a scale of 1."""
+    trials, totals, _ = sites.counts
     family = history.space.family
     means = totals / trials
     weights = information(history.lengths)[sites.owners]
@@ -64,8 +64,10 @@ class CurveFit:
     """The smooth fit to a history with no empty episode; `free()` carries it on to the joint fit."""
 
     def __init__(self, history: History, sites: Sites | None = None, shifts: Floats | None = None) -> None:
-        """`shifts` has how far each episode is already known to lie from the usual curve, at the kept sites."""
-        self.sites = sites = Sites(history) if sites is None else sites
+        """Fit the smooth model. `shifts` is `(episodes, kept sites)`: known departures from the usual curve."""
+        if sites is None:
+            sites = Sites(history)
+        self.sites = sites
         self.family = family_code(history.space)
         self.centre, self.scale = units_of(history, sites)
         self.noise = latent_noise(self.family, noise_variance(history))
@@ -85,6 +87,7 @@ class CurveFit:
             self.model.improve(joint=False)
 
     def free(self) -> "CurveFit":
+        """Carry the smooth fit on to the joint fit, in place, and return it."""
         if self.sites.by_name and self.sites.recurs.sum() > 1:
             self._adopt_shapes_from_data()
         for _ in range(JOINT_PASSES):
@@ -97,16 +100,20 @@ class CurveFit:
         widening = WIDENING if widened else 0.0
         kept = slice(self.sites.kept)
         covariance = model.root @ model.root.T + model.usual_covariance + widening * np.diag(model.band_variances)
-        more = widening * model.nuggets.mean()
+        extra_nugget = widening * model.nuggets.mean()
         return Gaussian(
             centres=model.usual[kept].copy(),
             factors=model.shapes[kept] @ np.linalg.cholesky(covariance),
-            nuggets=(model.nuggets + model.offset_errors + more)[kept],
-            spare=model.offset_variance + model.common_nugget + more,
+            nuggets=(model.nuggets + model.offset_errors + extra_nugget)[kept],
+            spare=model.offset_variance + model.common_nugget + extra_nugget,
         )
 
     def prior(self, parts: Sequence[Gaussian], weights: Sequence[float]) -> CurvePrior:
-        """Return their mixture. The last weight is for an episode unlike the others: of any shape, near their level."""
+        """Return the mixture of these components and a broad one.
+
+        `weights` has one more entry than `parts`. The last is for the broad component: an episode unlike the others,
+        of any shape but near their level.
+        """
         sites = self.sites
         singles = [Mixture(np.zeros((1, 1)), *(np.array([[field]]) for field in part[:3])) for part in parts]
         return CurvePrior(
@@ -122,7 +129,8 @@ class CurveFit:
     def curves(self, errors: float = 0.0, sites: Ints | None = None, episodes: slice = slice(None)) -> Floats:
         """Return `(episodes, sites)` fitted means, moved by this many standard errors; by default at the kept sites."""
         model = self.model
-        sites = np.arange(self.sites.kept) if sites is None else sites
+        if sites is None:
+            sites = np.arange(self.sites.kept)
         shapes = model.shapes[sites]
         nuggets = model.nuggets[sites]
         shared = model.usual[sites] + model.weights[episodes] @ shapes.T
@@ -162,11 +170,15 @@ class CurveFit:
 
         totals = tabled(sites.counts[1])
         level = (totals.sum(axis=1) + from_latent(self.family, self.centre)) / (history.lengths + 1)
+        if self._shifts is None:
+            shifts: Floats = np.zeros(shape)
+        else:
+            shifts = tabled(sites.at_cells(self._shifts))
         return Cells(
             sites=tabled(sites.of_cells),
             trials=tabled(sites.counts[0]),
             totals=totals,
-            shifts=np.zeros(shape) if self._shifts is None else tabled(sites.at_cells(self._shifts)),
+            shifts=shifts,
             expected=to_latent(self.family, level)[:, None],
             variances=np.full(shape, 0.05 * self.scale**2),
             readings=np.zeros(shape),

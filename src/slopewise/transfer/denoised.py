@@ -60,4 +60,5 @@ class Denoised(Learner):
             f"{slopes.max():.3g}. About {self.beta:.0%} of them are steeper than the constant."
         )
         constant = upper_quantile(slopes, self.beta) + self.margin
-        return Transfer(self.method, constant, None, None, (note,), {"beta": self.beta, "margin": self.margin})
+        details = {"beta": self.beta, "margin": self.margin}
+        return Transfer(self.method, lipschitz=constant, notes=(note,), details=details)

@@ -12,18 +12,22 @@ from slopewise.transfer.curves import CurveFit, Gaussian
 from slopewise.transfer.forest import encoded, grow
 from slopewise.transfer.windows import information
 
-NOTABLE = 0.15  # of the most useful feature's effect, that another must have to be named
+NOTABLE_SHARE = 0.15  # of the most useful feature's effect, that another must have to be named
+SHUFFLES = 4  # of each feature, over which its effect is averaged
 
 
 def featured_prior(history: History, fit: CurveFit) -> tuple[Forest, Gaussian] | None:
-    """The forest, and the prior of an episode about what it predicts. None if the features cannot be used."""
+    """Return a forest, and the prior of an episode's departure from its prediction; None if no feature varies."""
     curves = to_latent(fit.family, fit.curves())
     grown = grow(history.features, curves - curves.mean(axis=0), information(history.lengths))
-    return grown and (grown[0], CurveFit(history, fit.sites, grown[1]).free().gaussian(widened=False))
+    if grown is None:
+        return None
+    forest, predictions = grown
+    return forest, CurveFit(history, fit.sites, shifts=predictions).free().gaussian(widened=False)
 
 
 def useful_features(forest: Forest, held: History, error_with: Callable[[Floats], float]) -> list[str]:
-    """Return those whose shuffling spoils the predictions of held-out episodes, the most useful first.
+    """Return the features whose shuffling spoils the predictions of held-out episodes, the most useful first.
 
     `error_with` gives the error of the predictions from a table of those episodes' features.
     """
@@ -31,9 +35,9 @@ def useful_features(forest: Forest, held: History, error_with: Callable[[Floats]
     names = np.array([name for name, _ in forest.columns])
     rng = np.random.default_rng(0)
     losses = {}
-    least = error_with(table)
+    unshuffled_error = error_with(table)
     for name in dict.fromkeys(names.tolist()):
-        shuffled = (np.where(names == name, rng.permutation(table), table) for _ in range(4))
-        losses[name] = np.mean(list(map(error_with, shuffled))) - least
+        shuffled = (np.where(names == name, rng.permutation(table), table) for _ in range(SHUFFLES))
+        losses[name] = np.mean(list(map(error_with, shuffled))) - unshuffled_error
     ranked = sorted(losses, key=lambda name: -losses[name])
-    return [name for name in ranked if name == ranked[0] or losses[name] > NOTABLE * abs(losses[ranked[0]])]
+    return [name for name in ranked if name == ranked[0] or losses[name] > NOTABLE_SHARE * abs(losses[ranked[0]])]

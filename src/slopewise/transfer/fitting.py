@@ -25,14 +25,14 @@ FIRST_GUESS = 0.7  # the share of the broad prior's variance that each starts at
 
 @dataclass
 class Cells:
-    """The counts, and how they were last read. Arrays are `(M, C)`."""
+    """The counts of the tried arms, and their latest Gaussian approximation. Arrays are `(M, C)`."""
 
     sites: Ints
     trials: Floats
     totals: Floats
     shifts: Floats  # how far its episode is already known to lie from the usual curve
-    expected: Floats  # what the other arms of its episode say of it, to read its counts against...
-    variances: Floats  # ...and how surely
+    expected: Floats  # its latent mean as predicted by its episode's other arms; its counts are read against this
+    variances: Floats  # of that prediction
     readings: Floats  # its counts, as a Gaussian observation
 
     def by_site(self, values: Floats, sites: int) -> Floats:
@@ -41,7 +41,7 @@ class Cells:
 
 
 class _Weighing(NamedTuple):
-    """How surely one pass's readings fix the episodes' weights."""
+    """The terms of the posterior of each episode's weights, in one pass."""
 
     shapes: Floats  # (M, C, R) at the cells
     precisions: Floats  # (M, C) of the readings
@@ -94,26 +94,26 @@ class CurveModel:
         cells = self.cells
         precision = np.linalg.inv(self.root @ self.root.T)
         weighing = self._weigh(precision)
-        self._move_usual_curve(precision, weighing, self._explain(weighing))
+        self._update_usual_curve(precision, weighing, self._fit_weights(weighing))
         site_precisions = cells.by_site(weighing.precisions, len(self.usual))
-        self._move_offsets(weighing, self._explain(weighing), site_precisions)
-        residuals = self._explain(weighing)
+        self._update_offsets(weighing, self._fit_weights(weighing), site_precisions)
+        residuals = self._fit_weights(weighing)
 
         # The usual curve was fitted to these episodes, and took one episode's share of their variance.
         episodes = len(self.weights)
-        kept = max(episodes - 1, 0.5) / episodes
+        free_share = max(episodes - 1, 0.5) / episodes
         if joint:
-            self._move_root(kept)
+            self._update_root(free_share)
         else:
-            determined = (episodes - np.einsum("mrr->r", self.covariances) / self.band_variances) * kept
+            determined = (episodes - np.einsum("mrr->r", self.covariances) / self.band_variances) * free_share
             self.band_variances = self._pooled_by_band(np.square(self.weights).sum(axis=0), determined)
             self.root = np.diag(np.sqrt(self.band_variances))
-        self._move_nuggets(joint, weighing, residuals, site_precisions)
+        self._update_nuggets(joint, weighing, residuals, site_precisions)
         cells.expected = cells.readings - residuals / weighing.freedom
         cells.variances += self.nuggets[cells.sites]
 
     def _weigh(self, precision: Floats) -> _Weighing:
-        """Read the counts, and find how surely they fix each episode's weights. `precision` is the inverse of W."""
+        """Approximate the counts as Gaussian, and find the weights' posterior covariances. `precision` is W⁻¹."""
         cells = self.cells
         prior_trials = self._noise / cells.variances
         cells.readings = reading_of(self._family, cells.expected, prior_trials, cells.trials, cells.totals)
@@ -126,29 +126,31 @@ class CurveModel:
         cells.variances = shared_variances / freedom
         return _Weighing(shapes, precisions, gains, freedom)
 
-    def _explain(self, weighing: _Weighing) -> Floats:
+    def _fit_weights(self, weighing: _Weighing) -> Floats:
         """Fit each episode's weights about the usual curve as it stands, and return the `(M, C)` residuals."""
         cells = self.cells
         departures = cells.readings - self.usual[cells.sites] - cells.shifts
         self.weights = np.einsum("mcr,mc->mr", weighing.gains, weighing.precisions * departures)
         return np.asarray(departures - np.einsum("mcr,mr->mc", weighing.shapes, self.weights))
 
-    def _move_usual_curve(self, precision: Floats, weighing: _Weighing, residuals: Floats) -> None:
+    def _update_usual_curve(self, precision: Floats, weighing: _Weighing, residuals: Floats) -> None:
+        """Take a Newton step in the usual curve's weights, and re-estimate their prior variances."""
         information = len(self.weights) * precision - precision @ self.covariances.sum(axis=0) @ precision
         self.usual_covariance = np.linalg.inv(information + np.diag(1 / self._usual_variances))
-        pulls = self.cells.by_site(weighing.precisions * residuals, len(self.usual))
-        move = self.usual_covariance @ (pulls @ self.shapes - self.usual_weights / self._usual_variances)
+        scores = self.cells.by_site(weighing.precisions * residuals, len(self.usual))
+        move = self.usual_covariance @ (scores @ self.shapes - self.usual_weights / self._usual_variances)
         self.usual_weights += move
         self.usual += self.shapes @ move
         determined = 1 - np.diag(self.usual_covariance) / self._usual_variances
         self._usual_variances = self._pooled_by_band(np.square(self.usual_weights), determined)
         self._usual_variances[0] = self._broad_variances[0]  # the level stays free
 
-    def _move_offsets(self, weighing: _Weighing, residuals: Floats, site_precisions: Floats) -> None:
+    def _update_offsets(self, weighing: _Weighing, residuals: Floats, site_precisions: Floats) -> None:
+        """Update each site's offset from the shapes, and the offsets' prior variance."""
         sites = len(self.usual)
         prior_precision = 1 / self.offset_variance
-        pulls = self.cells.by_site(weighing.precisions * residuals, sites)
-        move = (pulls - prior_precision * self.offsets) / (site_precisions + prior_precision)
+        scores = self.cells.by_site(weighing.precisions * residuals, sites)
+        move = (scores - prior_precision * self.offsets) / (site_precisions + prior_precision)
         self.offsets += move
         self.usual += move
         # Where the shapes span a site they claim its mean first, and leave the offset nothing to know.
@@ -158,15 +160,16 @@ class CurveModel:
         determined = (outside - prior_precision * self.offset_errors).sum()
         self.offset_variance = (self._first_nugget + self.offsets @ self.offsets) / (1 + determined)
 
-    def _move_root(self, kept: float) -> None:
+    def _update_root(self, free_share: float) -> None:
         """Scale W by MacKay's ratio of squared weights to well-determined weights, through triangular roots."""
         prior_covariance = self.root @ self.root.T
-        determined = (len(self.weights) * kept + SHRINK_EPISODES) * prior_covariance
-        determined -= kept * self.covariances.sum(axis=0)
+        determined = (len(self.weights) * free_share + SHRINK_EPISODES) * prior_covariance
+        determined -= free_share * self.covariances.sum(axis=0)
         scatter = self.weights.T @ self.weights + SHRINK_EPISODES * np.diag(self.band_variances)
         self.root = self.root @ np.linalg.solve(np.linalg.cholesky(determined), np.linalg.cholesky(scatter))
 
-    def _move_nuggets(self, joint: bool, weighing: _Weighing, residuals: Floats, site_precisions: Floats) -> None:
+    def _update_nuggets(self, joint: bool, weighing: _Weighing, residuals: Floats, site_precisions: Floats) -> None:
+        """Re-estimate the nuggets: one for all sites or, if `joint`, one each, shrunk toward the common one."""
         cells = self.cells
         own_shares = self.nuggets[cells.sites] * weighing.precisions
         # The site's usual mean was fitted to each cell, among others, and took a part of its residual.

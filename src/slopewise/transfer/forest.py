@@ -4,10 +4,11 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Floats, Ints
 from slopewise.model.features import Feature
 from slopewise.model.transfer import Forest
 
@@ -16,20 +17,15 @@ TREES = 100  # steadiness against time
 LEAST_LEAF = 1  # episodes
 MOST_LEAVES = 100  # of one tree
 MOST_TEXTS = 50  # of one feature; the rarer ones count as never seen
-RANK = 32
+RANK = 32  # principal components of the curves that the trees predict
 LEVEL_WEIGHT = 0.3  # of a curve's level beside its shape, when trees split: only the shape says which arm is best
 
 
 def grow(features: Mapping[str, Sequence[Feature]], curves: Floats, weights: Floats) -> tuple[Forest, Floats] | None:
-    """The forest, and what the trees that never saw each episode predict of it. None if no feature varies."""
+    """Return a forest, and its out-of-bag prediction of each episode's curve; None if no feature varies."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    columns: list[tuple[str, str | None]] = []
-    for name, values in features.items():
-        texts = Counter(value for value in values if isinstance(value, str))
-        if len(set(values)) > 1:
-            columns += [(name, None)] * any(isinstance(value, float) for value in values)
-            columns += [(name, text) for text, count in texts.most_common(MOST_TEXTS) if count > 1]
+    columns = _columns_of(features)
     if not columns:
         return None
     level = curves.mean(axis=1, keepdims=True)
@@ -48,31 +44,52 @@ def grow(features: Mapping[str, Sequence[Feature]], curves: Floats, weights: Flo
         model.fit(table, scores, weights)
     trees = [estimator.tree_ for estimator in model.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees)])
-    tests = []
-    for root, tree in zip(roots, trees, strict=False):
-        low, high = (
-            np.where(child < 0, np.arange(len(child)), child) + root
-            for child in (tree.children_left, tree.children_right)
-        )
-        tests.append(
-            np.column_stack([np.maximum(tree.feature, 0), low, high, np.where(tree.missing_go_to_left, low, high)])
-        )
+    tests = [_node_tests(tree, root) for root, tree in zip(roots, trees, strict=False)]
     thresholds = np.concatenate([tree.threshold for tree in trees]).clip(-1e300, 1e300)
     values = np.concatenate([tree.value[:, :, 0] for tree in trees]) * unit
     ranges = np.column_stack([np.nanmin(table, axis=0), np.nanmax(table, axis=0), model.feature_importances_])
     forest = Forest(
-        tuple(columns), ranges, roots[:-1], np.concatenate(tests).astype(np.int64), thresholds, values, shapes
+        columns=tuple(columns),
+        ranges=ranges,
+        roots=roots[:-1],
+        tests=np.concatenate(tests).astype(np.int64),
+        thresholds=thresholds,
+        values=values,
+        shapes=shapes,
     )
     return forest, model.oob_prediction_.reshape(len(curves), -1) * unit @ shapes
 
 
+def _columns_of(features: Mapping[str, Sequence[Feature]]) -> list[tuple[str, str | None]]:
+    """Return the columns of the features that vary: (name, None) for numbers, and (name, text) for a recurring text."""
+    columns: list[tuple[str, str | None]] = []
+    for name, values in features.items():
+        texts = Counter(value for value in values if isinstance(value, str))
+        if len(set(values)) > 1:
+            if any(isinstance(value, float) for value in values):
+                columns.append((name, None))
+            columns += [(name, text) for text, count in texts.most_common(MOST_TEXTS) if count > 1]
+    return columns
+
+
+def _node_tests(tree: Any, root: int) -> Ints:
+    """Return the rows of `Forest.tests` for a scikit-learn tree whose nodes are numbered from `root`."""
+    nodes = np.arange(len(tree.children_left))
+    low = np.where(tree.children_left < 0, nodes, tree.children_left) + root  # a leaf leads to itself
+    high = np.where(tree.children_right < 0, nodes, tree.children_right) + root
+    unknown = np.where(tree.missing_go_to_left, low, high)
+    return np.column_stack([np.maximum(tree.feature, 0), low, high, unknown])
+
+
 def encoded(columns: Sequence[tuple[str, str | None]], features: Mapping[str, Sequence[Feature]], count: int) -> Floats:
-    """`(count, columns)`, NaN for unknown. The trees compare numbers in single precision."""
+    """Return the `(count, columns)` feature table, NaN for unknown, rounded to the single precision of the trees."""
 
     def code(value: Feature, text: str | None) -> float:
-        if text is None:
-            return min(max(value, -1e38), 1e38) if isinstance(value, float) else math.nan
-        return math.nan if value is None else float(value == text)
+        if text is not None:
+            return math.nan if value is None else float(value == text)
+        if isinstance(value, float):
+            return min(max(value, -1e38), 1e38)
+        return math.nan
 
     table = [[code(value, text) for value in features.get(name) or [None] * count] for name, text in columns]
     return np.array(table, np.float32).T.astype(np.float64)

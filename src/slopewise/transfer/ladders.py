@@ -16,7 +16,7 @@ from slopewise.model.placing import with_reference
 
 BY_CONTROL = "control"
 BY_HIGHEST = "highest price"
-NEAR = 0.02  # on the log scale, within which two rungs are the same but for rounding
+RUNG_TOLERANCE = 0.02  # on the log scale, within which two rungs are the same but for rounding
 WORTH_MOVING = 0.5  # further rungs that must meet, for a ladder to leave its own frame
 
 
@@ -32,11 +32,11 @@ def in_one_frame(history: History) -> tuple[History, str | None]:
     if not any(history.space.relative_axes):
         return history, None
     frames = {id(arms): frame_of(arms) for arms in distinct_arms(history)}
-    own = [frames[id(past.arms)] for past in history.pasts]
-    frame = max((BY_CONTROL, BY_HIGHEST), key=own.count)
-    if frame not in own:
+    episode_frames = [frames[id(past.arms)] for past in history.pasts]
+    frame = max((BY_CONTROL, BY_HIGHEST), key=episode_frames.count)
+    if frame not in episode_frames:
         return history, None
-    if own.count(BY_CONTROL) == 0 or own.count(BY_HIGHEST) == 0:
+    if episode_frames.count(BY_CONTROL) == 0 or episode_frames.count(BY_HIGHEST) == 0:
         return history, frame
     rungs = rungs_among(site for arms in distinct_arms(history) if frames[id(arms)] == frame for site in arms.sites)
     moved = {id(arms): in_frame(arms, frame, rungs) for arms in distinct_arms(history)}
@@ -59,7 +59,7 @@ def in_frame(arms: Arms, frame: str, rungs: Floats) -> Arms:
     references = np.append(arms.reference, arms.coords[:, 0])
     places = np.log(arms.coords[:, 0] / references[:, None])
     above = np.searchsorted(rungs, places).clip(max=len(rungs) - 1)
-    apart = np.minimum(np.abs(rungs[above] - places), np.abs(rungs[(above - 1).clip(min=0)] - places))
-    meeting = np.exp(-np.square(apart / NEAR) / 2).sum(axis=1)
-    meeting[0] += WORTH_MOVING
-    return with_reference(arms, references[[meeting.argmax()]])
+    distances = np.minimum(np.abs(rungs[above] - places), np.abs(rungs[(above - 1).clip(min=0)] - places))
+    matches = np.exp(-np.square(distances / RUNG_TOLERANCE) / 2).sum(axis=1)
+    matches[0] += WORTH_MOVING
+    return with_reference(arms, references[[matches.argmax()]])

@@ -53,19 +53,25 @@ def shared_effects(history: History) -> dict[str, float]:
     Arms' means and periods' effects are fitted in turn (proportional fitting). Ordinary sales count here: they prove
     nothing of a price, but they do tell what a day was like.
     """
-    family = history.space.family
-    alike: dict[tuple[tuple[str, ...], int], list[Floats]] = defaultdict(list)
+    blocks, numbers, sharers = _blocks_of(history)
+    effects = _fit_effects(history.space.family, blocks, len(numbers))
+    return {key: float(effects[number]) for key, number in numbers.items() if sharers[key] >= FEWEST_SHARERS}
+
+
+def _blocks_of(history: History) -> tuple[list[_Block], dict[str, int], Counter[str]]:
+    """Return the counts of the named periods in blocks, each period's number, and how many episodes have it."""
+    tables_by_shape: dict[tuple[tuple[str, ...], int], list[Floats]] = defaultdict(list)
     for past in history.pasts:
         log = past.log
         if log.count > 1:
             counts = log.counts
             if log.traffic.left_out:
                 counts = counts * ~log.is_among(log.traffic.left_out)[:, None, None]
-            alike[log.keys, len(past.arms)].append(counts)
+            tables_by_shape[log.keys, len(past.arms)].append(counts)
     numbers: dict[str, int] = {}
     sharers: Counter[str] = Counter()
     blocks = []
-    for (keys, _), tables in alike.items():
+    for (keys, _), tables in tables_by_shape.items():
         named = [place for place, key in enumerate(keys) if not is_own(key)]
         if named:
             sharers.update({keys[place]: len(tables) for place in named})
@@ -73,10 +79,14 @@ def shared_effects(history: History) -> dict[str, float]:
             trials = np.concatenate([table[:, 0] for table in tables], axis=1)
             totals = np.concatenate([table[:, 1] for table in tables], axis=1)
             blocks.append(_Block(periods, trials[named], totals[named]))
+    return blocks, numbers, sharers
 
-    effects = np.zeros(len(numbers))
+
+def _fit_effects(family: str, blocks: Sequence[_Block], period_count: int) -> Floats:
+    """Return each period's effect on the link scale, shrunk toward none."""
+    effects = np.zeros(period_count)
     for _ in range(PASSES):
-        sums = np.zeros((2, len(numbers)))
+        sums = np.zeros((2, period_count))
         for block in blocks:
             sums[:, block.periods] += _seen_and_expected(family, block, effects[block.periods])
         seen, expected = sums
@@ -84,7 +94,7 @@ def shared_effects(history: History) -> dict[str, float]:
             effects = seen / (expected + SHRINKAGE)
         else:
             effects = np.log((seen + SHRINKAGE) / (expected + SHRINKAGE))
-    return {key: float(effects[number]) for key, number in numbers.items() if sharers[key] >= FEWEST_SHARERS}
+    return effects
 
 
 def _seen_and_expected(family: str, block: _Block, effects: Floats) -> tuple[Floats, Floats]:

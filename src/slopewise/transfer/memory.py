@@ -23,7 +23,15 @@ SPAN = 200  # whole episodes that such a fit reads
 
 
 class Memory:
-    """With `keep`, only that many of the latest episodes stay."""
+    """Finished episodes by name, and the transfer that was last learned from them.
+
+    Args:
+        history: the episodes to start from.
+        source: a fixed transfer, or a learner of one.
+        transfer: what was already learned from `history`; by default it is learned now.
+        keep: how many of the latest episodes stay; by default all.
+        longest_wait: the most episodes that may be added between two fits.
+    """
 
     def __init__(
         self,
@@ -45,7 +53,9 @@ class Memory:
         self.transfer = apply(source, history) if transfer is None else transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
-        names = list(self.rows) if names is None else names
+        """Return these episodes as a History; by default all that are kept."""
+        if names is None:
+            names = list(self.rows)
         return history_of(self.space, names, [self.rows[name] for name in names], self.listed)
 
     def next_name(self) -> int:
@@ -62,19 +72,22 @@ class Memory:
             length = float(past.counts[0].sum())
             self.rows[name] = past
             self._lengths[name] = length
-            self.listed = self.listed if past.arms == self.listed else None
+            if past.arms != self.listed:
+                self.listed = None
             self.finished += 1
             if length > 0:
                 self.unlearned += 1
         try:
-            self._renew(urgent)
+            self._refit_if_due(urgent)
         except BaseException:
             self.finished, self.unlearned, self.listed = before
             for _ in episodes:
                 del self._lengths[self.rows.popitem()[0]]
             raise
-        for name in list(islice(self.rows, max(len(self.rows) - (self.keep or len(self.rows)), 0))):
-            del self.rows[name], self._lengths[name]
+        if self.keep:
+            excess = max(len(self.rows) - self.keep, 0)
+            for name in list(islice(self.rows, excess)):
+                del self.rows[name], self._lengths[name]
 
     def past(self, name: Name) -> Past:
         try:
@@ -88,21 +101,28 @@ class Memory:
         """Add an outcome to a finished episode, whose `arms` may have grown. It is learned from at the next fit."""
         old = self.rows[name]  # which a History may share
         past = old.over(arms, [*range(len(old.arms)), *[-1] * (len(arms) - len(old.arms))])
-        add_outcome(arms, past.counts, past.log, arm, outcome, period)
+        add_outcome(arms, past.counts, past.log, arm=arm, outcome=outcome, period=period)
         past.log.see(past.log.open if period is None else period, arm, outcome[0], live=True)
         past.log.measure(period, arm, outcome[0], metrics)
         self.rows[name] = past
         self._lengths[name] += outcome[0]
-        self.listed = self.listed if arms is old.arms else None
+        if arms is not old.arms:
+            self.listed = None
         self.unlearned += max(outcome[0], 1) / max(self._lengths[name], 1.0)
 
-    def _renew(self, urgent: Callable[[], bool]) -> None:
+    def _refit_if_due(self, urgent: Callable[[], bool]) -> None:
+        """Learn again if enough has changed since the last fit, or if anything has and that is `urgent`."""
+        if isinstance(self.source, Transfer):
+            return
         fitted = isinstance(self.source, Learner) and self.source.fitted
-        wait = min(REFIT_GROWTH * self.finished, self.longest_wait) if fitted else 0
-        if self.unlearned > 0 and not isinstance(self.source, Transfer) and (self.unlearned >= wait or urgent()):
+        wait = 0.0
+        if fitted:
+            wait = min(REFIT_GROWTH * self.finished, self.longest_wait)
+        if self.unlearned > 0 and (self.unlearned >= wait or urgent()):
             names = list(self.rows)
             if fitted:
                 lengths = np.fromiter(self._lengths.values(), float)
-                names = [names[row] for row in window(len(self.rows[names[-1]].arms), lengths, SPAN)]
+                arm_count = len(self.rows[names[-1]].arms)
+                names = [names[row] for row in window(arm_count, lengths, SPAN)]
             self.transfer = apply(self.source, self.history(names))
             self.unlearned = 0.0

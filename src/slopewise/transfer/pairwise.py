@@ -15,18 +15,18 @@ from slopewise.transfer.curves import CurveFit
 from slopewise.transfer.sites import Sites
 
 ERRORS = 0.7  # standard errors that widen a bound: fewer gain more, but rule an untried arm out ever more firmly
-FEWEST_EPISODES = 3
+FEWEST_EPISODES = 3  # that tried two arms or more, for there to be any bounds
 
 
 def rise_quantiles(lows: Floats, highs: Floats, beta: float) -> Floats:
-    """[i, j]: the upper quantile over episodes (rows) of highs[j] − lows[i], and never below 0."""
+    """Return a matrix whose [i, j] is the upper quantile over episodes (rows) of highs[j] − lows[i], at least 0."""
     place = len(lows) - rank_from_top(beta, len(lows))
     highs = np.array(highs.T, order="C")
     return np.maximum([np.partition(highs - low, place, axis=1)[:, place] for low in lows.T], 0)
 
 
 def pairwise_rise(history: History, fit: CurveFit, beta: float, margin: float) -> Floats:
-    """Between the arms of `history.arms`. One that no episode compared with another has no bounds."""
+    """Return `(K, K)` rise bounds between `history.arms`; infinite for an arm that no episode compared."""
     rows = comparable_rows(history)
     sites = fit.sites.of(history.arms)
     seen = np.flatnonzero(history.trials[rows].any(axis=0))
@@ -63,11 +63,11 @@ class Pairwise(Learner):
             rise = np.where(np.eye(len(arms)) > 0, 0, math.inf)
             note = f"Bounds need {FEWEST_EPISODES} episodes that tried two arms or more; there are {len(history)}."
         else:
-            rise = pairwise_rise(
-                history, CurveFit(history, Sites(history, by_name=True)).free(), self.beta, self.margin
-            )
+            fit = CurveFit(history, Sites(history, by_name=True)).free()
+            rise = pairwise_rise(history, fit, self.beta, self.margin)
             note = (
                 f"Rise bounds between all pairs of arms, from {counted(len(history), 'episode')}; the median is "
                 f"{np.median(rise[~np.eye(len(arms), dtype=bool)]):.3g}. About {self.beta:.0%} of episodes exceed each."
             )
-        return Transfer(self.method, math.inf, rise, arms, (note,), {"beta": self.beta, "margin": self.margin})
+        details = {"beta": self.beta, "margin": self.margin}
+        return Transfer(self.method, rise=rise, arms=arms, notes=(note,), details=details)

@@ -1,4 +1,4 @@
-"""A transfer, asked at one episode's arms and features."""
+"""Placing a transfer: evaluating what was learned at one episode's arms and features."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ STILL_UNLIKE = 0.05  # what is left of the chance that the episode is unlike all
 
 
 def placed(transfer: Transfer, arms: Arms, features: Features = NO_FEATURES) -> Transfer:
-    """What an episode with these arms and features inherits. It can be placed again."""
+    """Return what an episode with these arms and features inherits. The result can be placed again."""
     return placed_all(transfer, [arms], [features])[0]
 
 
@@ -49,7 +49,7 @@ def placed_all(transfer: Transfer, lists: Sequence[Arms], episodes: Sequence[Fea
 
 
 def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | None) -> list[Transfer]:
-    """`features` has a row for each episode, in the columns of the transfer's forest."""
+    """Return the transfer placed at each list of arms. `features` has a row for each, in the forest's columns."""
     transfers = [_fitted_to(transfer, arms) for arms in lists]
     prior = transfer.part(CurvePrior)
     forest = transfer.part(Forest)
@@ -69,15 +69,16 @@ def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | Non
             _follow_features(mixtures, placing, forest, features[places])
         jumps = map(Jumps, placing.own(prior.jumps))
         for place, mixture, own_jumps in zip(places, map(Mixture, *mixtures), jumps, strict=True):
-            transfers[place] = _with(transfers[place], mixture, own_jumps)
-        if sales := transfer.part(SalesPrior):
+            transfers[place] = _with_parts(transfers[place], mixture, own_jumps)
+        sales = transfer.part(SalesPrior)
+        if sales:
             for place, mixture in zip(places, map(Mixture, *Placing(sales.curves, as_learned).mixture()), strict=True):
-                transfers[place] = _with(transfers[place], sales._replace(placed=mixture))
+                transfers[place] = _with_parts(transfers[place], sales._replace(placed=mixture))
     return transfers
 
 
 def _follow_features(mixtures: Mixture, placing: Placing, forest: Forest, features: Floats) -> None:
-    """Move the first part to where the forest expects each episode, and give it weight as far as features are known."""
+    """Move the first component to the forest's prediction, and weight it by how familiar the features are."""
     known = 1 - (1 - familiarity(forest, features)) ** 2  # one strange value among many matters little
     rows = np.flatnonzero(known)
     known = known[rows]
@@ -114,16 +115,24 @@ def _fitted_to(transfer: Transfer, arms: Arms) -> Transfer:
 def _as_learned(transfer: Transfer, arms: Arms) -> Arms:
     """The arms in the space that the transfer was learned over."""
     assert transfer.space is not None
-    there = in_space(arms, transfer.space) if transfer.arms is None else beside(arms, transfer.arms)
-    if there is None or len(there) < len(arms):
+    if transfer.arms is None:
+        located: Arms | None = in_space(arms, transfer.space)
+    else:
+        located = beside(arms, transfer.arms)
+    if located is None or len(located) < len(arms):
+        learned_on = transfer.arms.names if transfer.arms else ()
+        missing = (name for name in arms.names if not (located and name in located))
         raise InputError(
-            f"this transfer was learned on other arms ({some(transfer.arms.names if transfer.arms else ())}), and says "
-            f"nothing of {some(name for name in arms.names if not (there and name in there))}. Pass the history instead"
+            f"this transfer was learned on other arms ({some(learned_on)}), and says "
+            f"nothing of {some(missing)}. Pass the history instead"
         )
-    return there
+    return located
 
 
-def _with(transfer: Transfer, *parts: Part) -> Transfer:
-    """A Lipschitz has no learned parts, so this is only ever a plain Transfer."""
+def _with_parts(transfer: Transfer, *parts: Part) -> Transfer:
+    """Return the transfer with these parts in place of any of the same types.
+
+    A Lipschitz has no learned parts, so this is only ever given a plain Transfer.
+    """
     kinds = tuple(map(type, parts))
     return replace(transfer, learned=(*(part for part in transfer.learned if not isinstance(part, kinds)), *parts))

@@ -73,12 +73,13 @@ class Quantile(Learner):
         )
 
     def _against_theorem(self, history: History) -> tuple[str, dict[str, float]]:
+        """Return a sentence on whether the history is as long as Theorem 3 asks, and its figures."""
         alpha = min(2 * self.beta, 1) if self.alpha is None else self.alpha
         epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
         lists = [history.listed] if history.listed else distinct_arms(history)
-        whole = all(len(past.arms) == len(history.listed or past.arms) for past in history.pasts)
+        has_every_arm = all(len(past.arms) == len(history.listed or past.arms) for past in history.pasts)
         horizon = int(np.median(history.lengths))
-        fewest = int(history.cells[0][0].min()) * whole
+        fewest = int(history.cells[0][0].min()) if has_every_arm else 0
         try:
             settings = {"alpha": alpha, "epsilon": epsilon, "beta": self.beta, "margin": self.margin}
             needs = [required_history(arms, horizon, **settings) for arms in lists if len(arms) > 1]

@@ -68,6 +68,8 @@ LEARNERS: dict[str, type[Learner]] = {
 # What "auto" means for a policy: the learner of the first of these parts that it can use.
 AUTO: dict[type, Source] = {CurvePrior: AutoTransfer(bounds=False), Bounds: AutoTransfer()}
 PART_NAMES = {CurvePrior: "a prior", ChainPrior: '"auto" or "none"', Bounds: "rise bounds"}
+# Parts that only accompany another, and so do not decide whether a policy can use a transfer.
+AUXILIARY_PARTS = frozenset({Typical, Forest, Mixture, Jumps, PeriodEffects, SalesPrior, Surfaces})
 
 
 def learn(history: History, method: str | Callable[[History], Transfer] = "auto", **options: object) -> Transfer:
@@ -97,40 +99,42 @@ def learn(history: History, method: str | Callable[[History], Transfer] = "auto"
 
 
 def source_for(transfer: object, policy: Policy, space: Space, believed: bool = False) -> Source:
-    """What a `transfer=` argument means for this policy. Refuses one that the policy would ignore.
+    """Return the source that a `transfer=` argument means for this policy. Refuse one that the policy would ignore.
 
     With `believed`, "auto" also learns the prior of the episode's belief, whether or not the policy uses it.
     """
     usable = policy.usable_parts
     if isinstance(transfer, str):
-        if checks.one_of(transfer, "transfer", (*LEARNERS, "online")) in ("auto", "none"):
-            return _automatic(policy, believed) if transfer == "auto" else NOTHING
+        checks.one_of(transfer, "transfer", (*LEARNERS, "online"))
+        if transfer == "auto":
+            return _automatic(policy, believed)
+        if transfer == "none":
+            return NOTHING
         transfer = ONLINE if transfer == "online" else LEARNERS[transfer]()
     if isinstance(transfer, Lipschitz):
         _warn_of_units(transfer, space)
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
-        gives: Set[type] = transfer.parts.keys() - {
-            Typical,
-            Forest,
-            Mixture,
-            Jumps,
-            PeriodEffects,
-            SalesPrior,
-            Surfaces,
-        }
-        sloped = OnlineSlope in gives or transfer.lipschitz < math.inf
+        gives: Set[type] = transfer.parts.keys() - AUXILIARY_PARTS
+        is_slope = OnlineSlope in gives or transfer.lipschitz < math.inf
     elif isinstance(transfer, Learner):
         gives = transfer.gives
-        sloped = transfer.needs_coords
+        is_slope = transfer.needs_coords
     elif callable(transfer) and not isinstance(transfer, type):
         gives = {Bounds, CurvePrior}
-        sloped = False
+        is_slope = False
     else:
         raise InputError(
             f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"
         )
+    _check_usable(transfer, policy, space, gives, is_slope)
+    return transfer
+
+
+def _check_usable(transfer: object, policy: Policy, space: Space, gives: Set[type], is_slope: bool) -> None:
+    """Raise InputError if the policy or the space cannot use a source that `gives` these parts."""
+    usable = policy.usable_parts
     name = getattr(transfer, "method", "given")
     if space.variance == 0 and gives and not getattr(transfer, "guides", False) and name != "given":
         raise InputError(
@@ -142,12 +146,12 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
         if OnlineSlope in gives and not isinstance(policy, Compiled):
             only = ", which works with built-in policies only"
         raise InputError(f"the policy {policy.name!r} cannot use the {name!r} transfer{only}: it takes {takes}")
-    if sloped and not space.axes:
+    if is_slope and not space.axes:
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
-    return transfer
 
 
 def _warn_of_units(slope: Lipschitz, space: Space) -> None:
+    """Warn of a slope that does not state its units, where the choice of units changes it."""
     length = axis_length(space)
     if not slope.states_units and 0 < slope.lipschitz < math.inf and length not in (None, 1):
         warnings.warn(
@@ -158,16 +162,23 @@ def _warn_of_units(slope: Lipschitz, space: Space) -> None:
 
 
 def _automatic(policy: Policy, believed: bool) -> Source:
-    if isinstance(own := policy.learner, Learner):
+    """Return the source that "auto" means for this policy."""
+    own = policy.learner
+    if isinstance(own, Learner):
         return BesidePrior(own) if believed else own
-    usable = {*policy.usable_parts}
-    return next((source for part, source in AUTO.items() if part in usable), AUTO[CurvePrior] if believed else NOTHING)
+    for part, source in AUTO.items():
+        if part in policy.usable_parts:
+            return source
+    return AUTO[CurvePrior] if believed else NOTHING
 
 
 def apply(source: Source, history: History) -> Transfer:
+    """Return a fixed transfer as it is, or what a learner learns from the history."""
     if isinstance(source, Transfer):
         return source
-    transfer = source(history if isinstance(source, Learner) else randomised_part(trusted(history)))
+    if not isinstance(source, Learner):  # a Learner selects these trials itself
+        history = randomised_part(trusted(history))
+    transfer = source(history)
     if not isinstance(transfer, Transfer):
         raise InputError(f"a learner must return a transfer, such as Lipschitz(2), not {transfer!r}")
     return transfer

@@ -23,11 +23,11 @@ from slopewise.transfer.levelling import by_shape, levelled
 
 FEWEST_EPISODES = 3  # with sales at two prices or more, from which a catalogue's usual sales curve can be told
 MOST_EPISODES = 1000  # that it is fitted to
-BROAD_WEIGHT = 0.05
-FIRST_WEIGHT = 0.3  # of a hint, before any randomised trial...
-FIRST_WEIGHT_STD = 0.5  # ...and how unsure that is
-MOST_WEIGHT = 1.25
-PROBES = (0.0, 0.5, 1.0)  # the weights at which the randomised trials' evidence is worked out
+BROAD_WEIGHT = 0.05  # the mixture weight of an episode unlike the others
+FIRST_WEIGHT = 0.3  # the prior mean of a hint's weight
+FIRST_WEIGHT_STD = 0.5  # its prior standard deviation
+MOST_WEIGHT = 1.25  # of a hint
+PROBED_WEIGHTS = (0.0, 0.5, 1.0)  # the weights at which the randomised trials' evidence is worked out
 
 
 class _Batch(NamedTuple):
@@ -52,10 +52,10 @@ def learn_from_sales(tests: History, sales: History, effects: Mapping[str, float
         return tests, None
     sales_prior = _prior_of(CurveFit(levelled(sales[varied[-MOST_EPISODES:]], effects)).free())
     batches = _batches(tests, sales[varied], sales_prior, effects)
-    weight = _weight_of(tests, batches)
+    weight = _hint_weight(tests, batches)
     pasts = list(tests.pasts)
     for batch in batches:
-        for row, counts in zip(batch.rows, _without(tests, batch.counts, weight * batch.hints), strict=True):
+        for row, counts in zip(batch.rows, _without_shifts(tests, batch.counts, weight * batch.hints), strict=True):
             pasts[row] = pasts[row]._replace(counts=counts)
     return history_of(tests.space, tests.episodes, pasts, tests.listed), SalesPrior(sales_prior, weight)
 
@@ -65,6 +65,7 @@ def _prior_of(fit: CurveFit) -> CurvePrior:
 
 
 def _batches(tests: History, sales: History, sales_prior: CurvePrior, effects: Mapping[str, float]) -> list[_Batch]:
+    """Return the episodes that have both tests and sales, in batches, with the hints that their sales give."""
     by_name: dict[object, Past] = dict(zip(sales.episodes, sales.pasts, strict=True))
     rows = [row for row, name in enumerate(tests.episodes) if name in by_name]
     if not rows:
@@ -81,22 +82,22 @@ def _batches(tests: History, sales: History, sales_prior: CurvePrior, effects: M
     return batches
 
 
-def _weight_of(tests: History, batches: list[_Batch]) -> float:
-    """Return the most probable weight. The log of the randomised trials' evidence is about a parabola in it."""
+def _hint_weight(tests: History, batches: list[_Batch]) -> float:
+    """Return the posterior mode of a hint's weight. The tests' log evidence is about a parabola in it."""
     family = family_code(tests.space)
-    evidence = np.zeros(len(PROBES))
+    evidence = np.zeros(len(PROBED_WEIGHTS))
     for batch in batches:
         likelihood = likelihood_of_independent(batch.counts)
         variances = np.full(len(batch.rows), noise_variance(tests))
-        for place, weight in enumerate(PROBES):
+        for place, weight in enumerate(PROBED_WEIGHTS):
             belief = infer(family, shifted(family, batch.prior, weight * batch.hints), likelihood, variances)
             evidence[place] += np.logaddexp.reduce(batch.prior.log_weights + belief.log_evidence, axis=1).sum()
-    curvature, slope, _ = np.polyfit(PROBES, evidence, 2)
+    curvature, slope, _ = np.polyfit(PROBED_WEIGHTS, evidence, 2)
     precision = max(-2 * curvature, 0) + FIRST_WEIGHT_STD**-2
     return float(np.clip((slope + FIRST_WEIGHT / FIRST_WEIGHT_STD**2) / precision, 0, MOST_WEIGHT))
 
 
-def _without(tests: History, counts: Floats, shifts: Floats) -> Floats:
+def _without_shifts(tests: History, counts: Floats, shifts: Floats) -> Floats:
     """Return `(E, 3, K)` counts as they would have been without these shifts on the link scale."""
     family = tests.space.family
     trials, totals, scatter = counts.swapaxes(0, 1)

@@ -13,9 +13,24 @@ MOST_ANCHORS = 128  # more follow a list of many arms more closely, and make a f
 
 
 class Sites:
-    """They are numbered: first the anchors, then the others that recur, and last the rest.
+    """A numbering of a history's sites: first the anchors, then the others that recur, and last the rest.
 
-    The first `kept` go into a prior's table. With `by_name`, coordinates are passed over.
+    The anchors are the sites from which values at the others are interpolated. A *cell* is one tried arm of one
+    episode.
+
+    Args:
+        history: the past episodes.
+        by_name: tell sites apart by name, even if they have coordinates.
+
+    Attributes:
+        counts: `(3, cells)` the cells' counts, one episode after another.
+        starts: where each episode's cells begin, and where the last one's end.
+        owners: each cell's episode.
+        of_cells: each cell's site.
+        recurs: whether each site has more than one cell.
+        kept: how many of the first sites go into a prior's table.
+        numbers: each site's number, by its coordinates or name.
+        between: the interpolation from the anchors.
     """
 
     def __init__(self, history: History, by_name: bool = False) -> None:
@@ -30,18 +45,12 @@ class Sites:
         cells = np.concatenate([numbers[id(past.arms)] for past in history.pasts])[tried]
         keys = list(found)
         visits = np.bincount(cells, minlength=len(found))
-        used = np.flatnonzero(visits)
         points = np.zeros((len(keys), 0)) if self.by_name else np.array(keys)
-        ranked = used[np.argsort(-visits[used], kind="stable")]
-        if len(used) <= MOST_ANCHORS:
-            anchors = used
-        else:
-            anchors = ranked[:MOST_ANCHORS] if self.by_name else used[farthest_points(points[used], MOST_ANCHORS)]
-        order = np.append(anchors, ranked[~np.isin(ranked, anchors)]) if len(anchors) < len(used) else anchors
+        anchors, order = _anchors_and_order(visits, points, self.by_name)
         renumbered = np.zeros(len(keys), np.int64)
         renumbered[order] = np.arange(len(order))
 
-        self.counts: Floats = counts[:, tried]  # of the tried cells, an episode's after another's
+        self.counts: Floats = counts[:, tried]
         self.starts: Ints = np.append(0, tried.cumsum())[starts]
         self.owners: Ints = np.arange(len(history)).repeat(np.diff(self.starts))
         self.of_cells: Ints = renumbered[cells]
@@ -62,7 +71,7 @@ class Sites:
         return np.array([self.numbers.get(key, -1) for key in self.keys_of(arms)])
 
     def extended(self, values: Floats) -> Floats:
-        """Rows for all sites, from those of the first ones."""
+        """Return a row of values for every site, by interpolating beyond the rows that are given."""
         anchors = len(self.between.anchors)
         return np.concatenate([values, self._weights[len(values) - anchors :] @ values[:anchors]])
 
@@ -71,7 +80,19 @@ class Sites:
         anchors = len(self.between.anchors)
         others = np.flatnonzero(self.of_cells >= self.kept)
         values: Floats = table[self.owners, np.minimum(self.of_cells, self.kept - 1)]
-        values[others] = (self._weights[self.of_cells[others] - anchors] * table[self.owners[others], :anchors]).sum(
-            axis=1
-        )
+        weights = self._weights[self.of_cells[others] - anchors]
+        values[others] = (weights * table[self.owners[others], :anchors]).sum(axis=1)
         return values
+
+
+def _anchors_and_order(visits: Ints, points: Floats, by_name: bool) -> tuple[Ints, Ints]:
+    """Return the anchors among the visited sites, and all visited sites: the anchors, then the most visited first."""
+    used = np.flatnonzero(visits)
+    if len(used) <= MOST_ANCHORS:
+        return used, used
+    ranked = used[np.argsort(-visits[used], kind="stable")]
+    if by_name:
+        anchors = ranked[:MOST_ANCHORS]
+    else:
+        anchors = used[farthest_points(points[used], MOST_ANCHORS)]
+    return anchors, np.append(anchors, ranked[~np.isin(ranked, anchors)])

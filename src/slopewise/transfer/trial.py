@@ -31,16 +31,19 @@ from slopewise.transfer.windows import widest
 
 FORMS = ("smooth", "joint")
 # More replays tell a smaller harm from chance, and make every fit slower.
-REPLAY_WORK = 20_000
-MOST_REPLAYS = 24
-MOST_ROUNDS = 20_000
+REPLAY_WORK = 20_000  # the budget of all replays, each of which costs its arms × its shapes
+MOST_REPLAYS = 24  # episodes
+FEWEST_REPLAYS = 4  # episodes, below which none is replayed
+MOST_ROUNDS = 20_000  # of one replay
 BATCH_ENDS = (0.05, 0.25, 1.0)  # as shares of a replay; short at first, since that is when most is learned
-HARM = 1.5  # standard errors by which replays must show a loss: fewer give up more priors that would have helped
+HARM_ERRORS = 1.5  # standard errors by which replays must show a loss: fewer give up more priors that would have helped
 FEATURE_PROOF = 1.0  # standard errors by which features must improve predictions
 
 
 class Trial(NamedTuple):
-    form: str
+    """The result of testing a prior on held-out episodes."""
+
+    form: str  # the one of FORMS that predicted them better
     unlike: float  # the share of held-out episodes that it fails
     features: list[str]  # those that helped; empty if they did not
     fault: str | None  # why nothing should carry over
@@ -77,6 +80,7 @@ class _HeldOut:
 
 
 def trial_of(history: History, held_out: Bools) -> Trial:
+    """Fit a prior to the episodes that are not held out, and test it on those that are."""
     past = history[np.flatnonzero(~held_out)]
     variance = noise_variance(past)
     fit = CurveFit(past)
@@ -87,16 +91,11 @@ def trial_of(history: History, held_out: Bools) -> Trial:
     narrow.append(fit.gaussian(widened=False))
     held = _HeldOut(history[np.flatnonzero(held_out)], fit, variance)
 
-    # The parts are the two forms, and two priors without history: one whose arms are unrelated, and the broad one.
-    scores = held.log_evidence(_at_even_odds(_with_unrelated(placing.parts())) for placing in held.placings(narrow))
-    unlearned = 2 + int(scores[:, 2:].sum(axis=0).argmax())
-    gains = _hedged(scores[:, :2] - scores[:, [unlearned]])
-    best = int(gains.sum(axis=0).argmax())
-    gain, error = _average(gains[:, best])
-    unlike = float((scores[:, 3] > scores[:, best] + 2).sum() / (len(scores) + 1))
+    best, gain, error, unlike = _compare_forms(held, narrow)
     figures: dict[str, float | str | None] = {"gain": gain, "gain_error": error}
 
-    if featured := past.features and featured_prior(past, fit):
+    featured = featured_prior(past, fit) if past.features else None
+    if featured:
         forest, part = featured
         features, figures["feature_gain"] = _helpful_features(held, forest, [part, playable[best], narrow[1]])
         figures["features"] = ", ".join(features) or None
@@ -104,9 +103,29 @@ def trial_of(history: History, held_out: Bools) -> Trial:
             return Trial(FORMS[best], unlike, features, None, figures)
     if gain <= error:
         return Trial(FORMS[best], unlike, [], "past episodes do not predict one another", figures)
-    saved, doubt = _replayed(held, inherited("auto", past, fit, [playable[best]], unlike), fit, variance)
-    fault = "replays of held-out episodes lost more with it than without" if saved < -HARM * doubt else None
-    return Trial(FORMS[best], unlike, [], fault, figures | {"saved": saved, "saved_error": doubt})
+    transfer = inherited("auto", past, fit, [playable[best]], unlike)
+    saved, saved_error = _regret_saved(held, transfer, fit, variance)
+    fault = None
+    if saved < -HARM_ERRORS * saved_error:
+        fault = "replays of held-out episodes lost more with it than without"
+    return Trial(FORMS[best], unlike, [], fault, figures | {"saved": saved, "saved_error": saved_error})
+
+
+def _compare_forms(held: _HeldOut, forms: Sequence[Gaussian]) -> tuple[int, float, float, float]:
+    """Score the two forms' priors against priors without history.
+
+    Returns:
+        The position of the better form; the nats that it gains on an episode; their standard error; and the share of
+        episodes that the broad prior predicts clearly better.
+    """
+    # The columns are the two forms, and two priors without history: one whose arms are unrelated, and the broad one.
+    scores = held.log_evidence(_at_even_odds(_with_unrelated(placing.parts())) for placing in held.placings(forms))
+    baseline = 2 + int(scores[:, 2:].sum(axis=0).argmax())
+    gains = _hedged(scores[:, :2] - scores[:, [baseline]])
+    best = int(gains.sum(axis=0).argmax())
+    gain, error = _mean_and_error(gains[:, best])
+    unlike = float((scores[:, 3] > scores[:, best] + 2).sum() / (len(scores) + 1))
+    return best, gain, error, unlike
 
 
 def _helpful_features(held: _HeldOut, forest: Forest, parts: Sequence[Gaussian]) -> tuple[list[str], float]:
@@ -126,7 +145,7 @@ def _helpful_features(held: _HeldOut, forest: Forest, parts: Sequence[Gaussian])
     for prior, shift in zip(shifted, shifts(table), strict=True):
         prior.centres[:, 0] += shift
     scores = held.log_evidence(shifted)
-    gain, error = min(_average(_hedged(scores[:, 0] - scores[:, rival])) for rival in (1, 2))
+    gain, error = min(_mean_and_error(_hedged(scores[:, 0] - scores[:, rival])) for rival in (1, 2))
     if gain <= FEATURE_PROOF * error:
         return [], gain
 
@@ -147,29 +166,32 @@ def _at_even_odds(parts: Sequence[Mixture]) -> Mixture:
 
 
 def _with_unrelated(parts: list[Mixture]) -> list[Mixture]:
-    """Put before the broad part one as wide, in which arms say nothing of one another."""
+    """Return the components with one more before the broad one: about as wide, but with independent arms."""
     broad = parts[-1]
     variances = broad.nuggets + np.square(broad.factors).sum(axis=3)
     return [*parts[:-1], broad._replace(factors=np.zeros_like(broad.factors), nuggets=variances * 0.65), broad]
 
 
 def _hedged(gains: Floats) -> Floats:
-    """The policy hedges a prior with a broader one, so one strange episode costs it only so many nats."""
+    """Return the gains in log evidence of a prior that is mixed with its baseline.
+
+    The policy hedges a prior with a broader one, so one strange episode costs it only so many nats.
+    """
     return np.asarray(np.logaddexp(gains + math.log(0.9), math.log(0.1)))
 
 
-def _average(values: Floats) -> tuple[float, float]:
+def _mean_and_error(values: Floats) -> tuple[float, float]:
     return float(values.mean()), float(values.std() / math.sqrt(len(values)))
 
 
-def _replayed(held: _HeldOut, transfer: Transfer, fit: CurveFit, variance: float) -> tuple[float, float]:
+def _regret_saved(held: _HeldOut, transfer: Transfer, fit: CurveFit, variance: float) -> tuple[float, float]:
     """Return the share of regret that the transfer saves at the usual horizon, and its standard error.
 
     Each replay takes what the episode's own counts say for the truth, and offers only the arms that it tried.
     """
     width = widest(held.history)
     count = min(REPLAY_WORK // (width * min(width, RANK)), MOST_REPLAYS, len(held.history))
-    if count < 4:
+    if count < FEWEST_REPLAYS:
         return 0.0, 0.0
     typical = transfer.part(Typical) or Typical()
     rounds = math.ceil(min(typical.horizon, MOST_ROUNDS))
@@ -185,11 +207,11 @@ def _replayed(held: _HeldOut, transfer: Transfer, fit: CurveFit, variance: float
             aided = placed_all(transfer, [past.arms for past in pasts], [NO_FEATURES] * len(pasts))
             aided_regret += _regrets(pasts, aided, truth.means[rows], rounds, variance)
             unaided_regret += _regrets(pasts, [unaided] * len(pasts), truth.means[rows], rounds, variance)
-    saved, error = _average(np.subtract(unaided_regret, aided_regret))
-    # A few replays tell their own spread badly, so the error is widened as Student's t would have it.
-    error *= math.sqrt(count / (count - 1)) * stdtrit(count - 1, ndtr(HARM)) / HARM
-    whole = float(np.mean(unaided_regret)) or 1.0
-    return saved / whole, error / whole
+    saved, error = _mean_and_error(np.subtract(unaided_regret, aided_regret))
+    # A few replays estimate their own variance badly, so the error is widened as Student's t would have it.
+    error *= math.sqrt(count / (count - 1)) * stdtrit(count - 1, ndtr(HARM_ERRORS)) / HARM_ERRORS
+    usual_regret = float(np.mean(unaided_regret)) or 1.0
+    return saved / usual_regret, error / usual_regret
 
 
 def _regrets(
@@ -198,7 +220,12 @@ def _regrets(
     """Return the regret of each episode, played again for so many rounds against these `(E, K)` means."""
     runs = [
         Experiment(
-            paid(past.arms, past.payoff), Auto(), transfer, fresh_state(len(past.arms)), seed, past.counts[0] > 0
+            arms=paid(past.arms, past.payoff),
+            policy=Auto(),
+            transfer=transfer,
+            state=fresh_state(len(past.arms)),
+            seed=seed,
+            offered=past.counts[0] > 0,
         )
         for seed, (past, transfer) in enumerate(zip(pasts, transfers, strict=True))
     ]

@@ -21,7 +21,7 @@ def usual_length(lengths: Ints | Floats) -> float:
 
 
 def information(lengths: Ints | Floats) -> Floats:
-    """How much each episode tells, from 0 to 1, which half of the usual length reaches."""
+    """Return each episode's weight: its length over half of the usual length, and at most 1."""
     return np.minimum(lengths / max(usual_length(lengths) / 2, 1), 1)
 
 
@@ -31,11 +31,13 @@ def widest(history: History) -> int:
 
 
 def window(arms: int, lengths: Ints | Floats, span: float = math.inf) -> Ints:
-    """The rows to fit: the latest that tell as much as `span` whole episodes, thinned to what a fit can hold."""
+    """Return the rows to fit: the latest episodes whose weights add up to `span`, thinned to what a fit can hold."""
     rank = min(arms, RANK)
     room = max(LEAST_ROOM, WORK // (rank * (rank + arms)))
     if len(lengths) <= min(span, room):
         return np.flatnonzero(lengths)
-    told = information(lengths)
-    rows = np.flatnonzero((told > 0) & (told[::-1].cumsum()[::-1] <= min(span, room)))
-    return np.sort(rows[np.argsort(told[rows], kind="stable")[-room:]])
+    weights = information(lengths)
+    weight_since = weights[::-1].cumsum()[::-1]  # of each episode and all later ones
+    rows = np.flatnonzero((weights > 0) & (weight_since <= min(span, room)))
+    heaviest = np.argsort(weights[rows], kind="stable")[-room:]
+    return np.sort(rows[heaviest])
