@@ -22,7 +22,7 @@ LONGEST_USER = 80
 
 
 class Access:
-    """`policy`, `transfer` and `seed`, where given, stand in for the stored ones."""
+    """One study's database and strategy. `policy`, `transfer` and `seed`, where given, override the stored ones."""
 
     def __init__(
         self,
@@ -53,6 +53,7 @@ class Access:
         )
 
     def acting_as(self, user: str) -> "Access":
+        """Return a shallow copy whose changes are logged under another user's name."""
         other = object.__new__(Access)
         vars(other).update(vars(self), user=checked_user(user))
         return other
@@ -79,7 +80,7 @@ class Access:
         return policy, source_for(transfer, policy, space, believed=True)
 
     def learns_as_stored(self, space: Space) -> bool:
-        """Whether what it learns is what any process would that opened the study with no options."""
+        """Return whether this object learns what a process would that opened the study with no options."""
         try:
             stored = decode_transfer(self._stored["transfer"]), decode_policy(self._stored["policy"])
         except InputError:

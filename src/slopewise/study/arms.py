@@ -27,16 +27,20 @@ from slopewise.study.flags import check_same_type
 
 
 def frozen(arms: Arms) -> Arms:
-    """A list as a study keeps it, with room on every axis."""
+    """Return a list of arms as a study stores it: with its names checked, and no axis of zero width."""
     if checked_names(arms).bounds is None or not arms.imply_space:
         return arms
-    return revised(
-        arms, bounds=[[low, high if high > low else low + max(abs(low), 1)] for low, high in arms.arguments()["bounds"]]
-    )
+    bounds = []
+    for low, high in arms.arguments()["bounds"]:
+        if high > low:
+            bounds.append([low, high])
+        else:
+            bounds.append([low, low + max(abs(low), 1)])
+    return revised(arms, bounds=bounds)
 
 
 def checked_names(arms: Arms) -> Arms:
-    """Arms whose names can be stored, and differ as text."""
+    """Return the arms, or raise InputError if their names cannot be stored or do not differ as text."""
     texts: dict[str, Name] = {}
     for name in arms.names:
         encode_name(name)
@@ -50,7 +54,7 @@ def checked_names(arms: Arms) -> Arms:
 
 
 def differences(stored: Arms, given: Arms) -> list[str]:
-    """How `given` differs from a study's arms. Order does not count, nor do bounds that were left to default."""
+    """Return how `given` differs from a study's arms, in words. Order and default bounds do not count."""
     found = []
     if missing := [name for name in stored.names if name not in given.names]:
         found.append(f"the study also has {some(missing)}")
@@ -78,6 +82,7 @@ def differences(stored: Arms, given: Arms) -> list[str]:
 
 
 def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: AnyName = None) -> Arms:
+    """Return the list with one more arm, which needs a payoff, coordinates and a group if the others have them."""
     values = arms.arguments()
     refuse_lookalike(arms, name)
     if payoff is None and (arms.payoff != 1).any():
@@ -102,7 +107,7 @@ def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: A
 
 
 def find_arm(arms: Arms, name: Name) -> int | None:
-    """The position of an arm given by its name, by its text, or by another spelling of its number."""
+    """Return the position of an arm given by its name, its text or another spelling of its number; or None."""
     if plain(name) in arms:
         return arms.position(plain(name))
     texts = [text_of(known) for known in arms.names]
@@ -119,7 +124,8 @@ def find_arm(arms: Arms, name: Name) -> int | None:
     if isinstance(name, str) and re.search(r"\d", name) and not isinstance(arms.names[0], str):  # 10%, or 4,99 €
         from slopewise.reading.numbers import numbers_in
 
-        if len(found := {arms.position(number) for number in numbers_in(name) if number in arms}) == 1:
+        found = {arms.position(number) for number in numbers_in(name) if number in arms}
+        if len(found) == 1:
             return found.pop()
     return None
 
@@ -141,7 +147,7 @@ def refuse_lookalike(arms: Arms, name: Name) -> None:
 
 
 def extend_list(transaction: Transaction, arms: Arms) -> None:
-    """`arms` are the study's list and one more."""
+    """Store `arms`, which are the study's list with one arm appended, as its list."""
     if "visitors" in transaction.settings:
         check_same_type(listed_arms(transaction), arms)
     transaction.set_listed(arms, np.append(transaction.active, True))
@@ -207,7 +213,7 @@ def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms
 
 
 def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
-    """As was stated, or else the name of the one axis whose values the arms are."""
+    """Return what the arms are amounts of: as was stated, or else the name of their one axis, or else empty."""
     if stated := transaction.settings.get("arm_name"):
         return str(stated)
     space = transaction.space
@@ -217,7 +223,7 @@ def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
 
 
 def ensure_arms(transaction: Transaction, row: EpisodeRow) -> None:
-    """A new episode that has been given no arms, in a study without a list, may try any point of the space."""
+    """Give the whole space to a new episode that has no arms, or raise InputError if it needs a list."""
     if not row.origin:
         if transaction.space.is_implied or not transaction.space.axes:
             raise InputError(
@@ -239,7 +245,7 @@ def roams(transaction: Transaction, arms: Arms) -> bool:
 
 
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
-    """For an episode with no trial and no decision."""
+    """Replace the arms of an episode with no trial and no decision, and clear the settings that refer to them."""
     guards = row.state.guards
     row.arms = arms
     row.origin = origin
@@ -265,7 +271,8 @@ def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:
             raise InputError(f"arm {given.names[own]!r} lies at {list(row.arms.values[place])}, and cannot move")
     if fresh := [own for own, place in enumerate(found) if place is None]:
         row.extend(checked_names(joined_arms(row.arms, subset(unpaid, fresh))))
-    row.origin = origin if origin == STATED or row.origin == LISTED else row.origin
+    if origin == STATED or row.origin == LISTED:
+        row.origin = origin
     return [row.arms.position(name) if place is None else place for name, place in zip(given.names, found, strict=True)]
 
 
@@ -277,7 +284,7 @@ def _same_point(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
 
 
 def position_in(row: EpisodeRow, arm: Name) -> int:
-    """An episode over a whole space takes any point of it."""
+    """Return an arm's position in the episode. An episode over a whole space gains the point if it is new."""
     if row.origin != RANGED:
         return row.arms.position(arm)
     arms, place = with_point(row.arms, arm)
@@ -286,11 +293,13 @@ def position_in(row: EpisodeRow, arm: Name) -> int:
 
 
 def in_study(transaction: Transaction, arms: Arms, has_coords: bool = False) -> Arms:
-    """Arms from a file, in the study's space: as in its list if they are there, and else by their coordinates."""
+    """Return a file's arms in the study's space: as in its list if all are there, and else by their coordinates."""
     space = transaction.space
     listed = transaction.listed
-    if listed and None not in (places := [find_arm(listed, name) for name in arms.names]):
-        return with_reference(subset(listed, list(dict.fromkeys(cast(list[int], places)))), arms.reference)
+    if listed:
+        places = [find_arm(listed, name) for name in arms.names]
+        if None not in places:
+            return with_reference(subset(listed, list(dict.fromkeys(cast(list[int], places)))), arms.reference)
     if arms.space != space and space.axes:
         by_column = space.is_implied and "x1" not in space.axes  # the study's arms were placed by a column
         if not arms.values or (by_column and is_self_placed(arms) and not has_coords):
@@ -317,16 +326,16 @@ def own_arms(transaction: Transaction, names: Sequence[AnyName], points: Sequenc
 
 
 def is_paid(row: EpisodeRow) -> bool:
-    """Whether payoffs were given for it, or for the study."""
+    """Return whether payoffs were given for the episode, or for the study's arms."""
     return row.traits.payoff is not None or has_payoffs(row.arms)
 
 
 def lacks_payoffs(transaction: Transaction, row: EpisodeRow, others_have: bool = False) -> bool:
-    """Where episodes have payoffs of their own, one without cannot be planned as if every arm paid 1."""
+    """Return whether the episode has no payoffs while others have, so that a payoff of 1 cannot be assumed."""
     return not is_paid(row) and row.origin != RANGED and (others_have or transaction.has_own_payoffs())
 
 
 def refuse_too_many(transaction: Transaction, row: EpisodeRow) -> None:
-    """An episode that could be neither played nor searched would keep the others from learning."""
+    """Refuse an episode with too many arms to play or search: it would keep the others from learning."""
     if len(row.arms) > MOST_COMPARED and transaction.space.family != "gaussian":
         playable(row.arms)

@@ -27,7 +27,7 @@ def settings_for(
     on_refusal: OnRefusal,
     add_arms: bool,
 ) -> dict[AnyName, Settings]:
-    """See `Study.settings_for`."""
+    """Return the settings that a sheet gives each product. `Study.settings_for` describes the arguments."""
     rows = {row.key: row for row in bare_episodes(transaction, list(map(episode_key, products)))}
     listed = transaction.listed
     described = {}
@@ -82,7 +82,7 @@ def _settings(product: "Product", arms: Arms | None, control: AnyName) -> Settin
 def write_splits(
     path: object, header: Sequence[str], splits: Iterable[tuple[AnyName, AnyName, Mapping[AnyName, int]]]
 ) -> None:
-    """Of episodes, each with its period and split. `header` names the episode's columns, and then the arm's."""
+    """Write (episode, period, split) triples as a table. `header` names the episode's columns, then the arm's."""
     rows = (
         [
             *map(cell_of, episode if len(header) > 2 else [episode]),

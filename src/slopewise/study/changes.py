@@ -24,7 +24,14 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, row: EpisodeRow) -> "Snapshot":
-        return cls(row.status, row.arms, row.origin, row.traits, row.state.guards, row.state.log.traffic.intended)
+        return cls(
+            status=row.status,
+            arms=row.arms,
+            origin=row.origin,
+            traits=row.traits,
+            guards=row.state.guards,
+            intended=row.state.log.traffic.intended,
+        )
 
     def is_like(self, row: EpisodeRow) -> bool:
         """Return whether the row has these very settings."""
@@ -50,14 +57,16 @@ def difference(before: Snapshot | None, after: Snapshot) -> str:
     if before is None:
         return "Created with " + "; ".join(f"{name} {_listed(texts)}" for name, texts in new.items() if texts)
     sentences = []
-    if after.status == "paused" != before.status:
+    if after.status == "paused" and before.status != "paused":
         sentences.append("Paused")
     elif after.status != before.status:
         sentences.append("Resumed" if before.status == "paused" else "Opened")
     parts = []
     for name, old in _in_words(before).items():
         if old != new[name]:
-            same = set(old) & set(new[name]) if max(len(old), len(new[name])) > MOST_LISTED else set()
+            same: set[str] = set()
+            if max(len(old), len(new[name])) > MOST_LISTED:  # too many to list, so name only those that differ
+                same = set(old) & set(new[name])
             parts.append(f"{name} from {_listed(old, same)} to {_listed(new[name], same)}")
     if parts:
         sentences.append(f"Changed {'; '.join(parts)}")
@@ -90,10 +99,12 @@ def _in_words(settings: Snapshot) -> dict[str, list[str]]:
 
 
 def _unless(default: object, value: object, form: str) -> list[str]:
+    """Return the formatted value in a list, or an empty list if it is the default."""
     return [] if value == default else [format(value, form)]
 
 
 def _listed(texts: list[str], but: Collection[str] = ()) -> str:
+    """Return up to MOST_LISTED texts that are not in `but`, joined by commas, and the number of the rest."""
     shown = [text for text in texts if text not in but][:MOST_LISTED]
     parts = [", ".join(shown)] if shown else []
     if rest := len(texts) - len(shown):

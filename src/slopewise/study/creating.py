@@ -14,7 +14,10 @@ from slopewise.study.study import Study
 def create(
     name: str, given: Export | Arms | Space, storage: str, distinct: bool = False, **options: Any
 ) -> tuple[Study, Account | None]:
-    """A log's episodes keep to their own arms. If they share a list, new episodes get it. `options` are a Study's."""
+    """Return a study made from arms, a space or a file, with the account of the file's import if there was one.
+
+    A log's episodes keep to their own arms. If they share a list, new episodes get it. `options` are a Study's.
+    """
     if not isinstance(given, Export):
         return Study(name, given, storage=storage, **options), None
     history = given.history

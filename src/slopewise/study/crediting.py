@@ -172,7 +172,7 @@ class _Ledger:
         self._transaction.count_recorded(1)
 
     def _pass_over_what_files_had(self) -> None:
-        """An order or a refund may have come in a file first, and must not count again; see `imports.serving`."""
+        """Leave out orders and refunds that a file brought first, so that they count once; see `imports.serving`."""
         memos = memos_of(self._transaction, {episode for episode, _, _ in self._added}, [AHEAD])
         used = []
         for place, added in self._added.items():
@@ -185,7 +185,7 @@ class _Ledger:
         put_memos(self._transaction, used)
 
     def _refuse_impossible(self) -> None:
-        """A file may have corrected a period's outcomes, and these must still fit its trials."""
+        """Refuse outcomes that no longer fit their period's trials, as can happen after a file corrected it."""
         held: dict[tuple[int, str, int], Cell] = {}
         episodes = {episode for episode, _, _ in self._added}
         for row in as_rows(counts_in(self._transaction, episodes, {key for _, key, _ in self._added})):
@@ -203,6 +203,7 @@ class _Ledger:
 
 
 def _new_total(family: str, who: str, before: float, reward: float) -> float:
+    """Return a visitor's total after this reward, or raise InputError if it leaves the family's range."""
     low, high = mean_range(family)
     if not low - ROUNDING <= before + reward <= high + ROUNDING:
         hint = "; a sale is 1, whatever its price, and several purchases need the poisson family" if reward > 0 else ""

@@ -63,14 +63,16 @@ class Export(NamedTuple):
 
 
 def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
-    """One row per episode, period and arm. The last column holds what else the study needs to come back."""
+    """Write one row per episode, period and arm. JSON notes in the last column hold the rest of the study."""
     if not episodes:
         raise InputError("the study has no episodes to export")
     space = transaction.space
     listed = transaction.listed
     plans = standing(plans_of(transaction, episodes))
     dated = any(row.state.log.count for row in episodes)
-    measures = 2 + (space.family != "bernoulli")
+    measures = ["trials", "reward"]
+    if space.family != "bernoulli":
+        measures.append("squares")
     period_column = ["period"] if dated else []
     header = ["episode", *period_column, "arm", *AXES[1 : len(space.axes) + 1], "payoff"]
     first = {"version": VERSION, "space": encode_space(space), "list": listed and encode_arms(listed)}
@@ -84,12 +86,12 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
         for row in episodes:
             notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
             notes |= {"traits": _encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
-            notes |= encode_beside(row.state.log) | (
-                {} if row.state.guards == Guards() else {"guards": row.state.guards._asdict()}
-            )
+            notes |= encode_beside(row.state.log)
+            if row.state.guards != Guards():
+                notes["guards"] = row.state.guards._asdict()
             for period in row.past.periods():
                 payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
-                figures = np.array([*period.counts[:2], squares_of(period.counts)])[:measures].T.tolist()
+                figures = np.array([*period.counts[:2], squares_of(period.counts)])[: len(measures)].T.tolist()
                 for arm, (trials, *sums) in enumerate(figures):
                     period_cell = [cell_of(period.name)] if dated else []
                     names = [cell_of(row.name), *period_cell, cell_of(row.arms.names[arm])]
@@ -97,11 +99,11 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
                     yield [*names, *point, payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
                     notes = {}
 
-    write_table(path, [*header, *["trials", "reward", "squares"][:measures], NOTES], lines())
+    write_table(path, [*header, *measures, NOTES], lines())
 
 
 def read_export(path: object, **options: Any) -> Export:
-    """A file with the columns that `write_export` writes; any but episode, arm and reward may be missing.
+    """Return the study in a file with the columns of `write_export`. Only episode, arm and reward are needed.
 
     `options` are `read_history`'s, and outrank the file's own.
     """
@@ -124,13 +126,18 @@ def read_export(path: object, **options: Any) -> Export:
         "labels": bool(version),
         "cumulative": False if version else None,
     }
-    found |= {"totals": "keep", "rate": False} if version else {}
-    found |= ({"family": "gaussian"} if "squares" in present else {}) | ({"missing_values": []} if notes else {})
+    if version:
+        found |= {"totals": "keep", "rate": False}
+    if "squares" in present:
+        found["family"] = "gaussian"
+    if notes:
+        found["missing_values"] = []
     found |= {"episode": "episode", "arm": "arm", "reward": "reward"} | stated
     if version > 2:  # the notes say where the arms lie
         found |= {"coords": None, "family": first["space"]["family"], "variance": first["space"]["variance"]}
         options = {name: value for name, value in options.items() if name not in ("scale", "bounds", "trend")}
-    if dated := bool(version) and "period" in present:  # as part of the episode's name, a period's is kept as it is
+    dated = bool(version) and "period" in present
+    if dated:  # a period's name is kept as it is spelt if it is read as part of the episode's name
         found |= {"episode": ["episode", "period"], "period": None}
     read = read_history(path, **found | options)
     with parsing(path, "export"):
@@ -138,68 +145,52 @@ def read_export(path: object, **options: Any) -> Export:
 
 
 def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dict[str, Any]]) -> Export:
-    """Names come back in the types that they had, and episodes with what they had of their own."""
-    if first["version"] > 2:
-        listed = first["list"] and decode_arms(first["list"])
-        space = decode_space(first["space"])
-        retired = [listed.names[place] for place in first["retired"]]
-    else:  # each arm of the one list had a note
-        arms = {decode_name(note["arm"]): note for note in notes if "arm" in note}
-        typed = Arms(names=list(arms))
-        spelt = {find_name(typed, text): place for place, text in enumerate(read.arms.names)}
-        places = [spelt[name] for name in arms]
-        payoff = [
-            note.get("payoff", read.arms.payoff[place]) for note, place in zip(arms.values(), places, strict=True)
-        ]
-        coords = None if read.arms.coords is None else read.arms.coords[places]
-        listed = revised(read.arms, coords=coords, names=list(arms), payoff=payoff)
-        space = listed.space
-        retired = [name for name, note in arms.items() if note.get("retired")]
-    episodes = {key_of(name := decode_name(note["episode"])): (name, note) for note in notes if "episode" in note}
+    """Return the study that an export describes, with names in their original types and each episode's settings.
+
+    Args:
+        read: the file's counts. If it is `dated`, each (episode, period) pair was read as an episode of its own.
+        dated: whether the file has a column of periods.
+        first: the note about the whole study.
+        notes: all the notes of the file's last column.
+    """
+    space, listed, retired = _study_arms(read, first, notes)
+    episodes = {}
+    for note in notes:
+        if "episode" in note:
+            name = decode_name(note["episode"])
+            episodes[key_of(name)] = name, note
+
     kept: dict[AnyName, AnyName] = {}
-    pasts = dict[AnyName, Past]()
-    options = dict[AnyName, dict[str, Any]]()
-    rows = {}
-    for m, (title, part) in enumerate(zip(read.episodes, read.pasts, strict=True)):
+    pasts: dict[AnyName, Past] = {}
+    options: dict[AnyName, dict[str, Any]] = {}
+    file_rows = {}
+    for index, (title, period_read) in enumerate(zip(read.episodes, read.pasts, strict=True)):
         title, period = cast(Any, title) if dated else (title, START)
         name, note = episodes.get(key_of(title), (title, {}))
         if name not in pasts:
-            own, origin = decode_own(note.get("arms", ""), space, listed)
-            traits = _decode_traits(note.get("traits", {}), len(own))
-            pasts[name] = Past(own, np.zeros((3, len(own))), PeriodLog(), traits.features, traits.payoff)
-            decode_beside(note, pasts[name].log, len(own))
-            options[name] = {"open": bool(note) and not note.get("imported"), "distinct": True}
-            options[name] |= {"arms": space if origin == RANGED else own if origin == STATED else None}
-            kept[name] = None if traits.kept is None else own.names[traits.kept]
-            options[name] |= _stated(traits_by_name(traits, own.names)) | note.get("guards", {})
-            if first["version"] < 4 and options[name].get("holdout") == 0:  # which also stood for none that was stated
-                del options[name]["holdout"]
-            if traits.unconfirmed:  # such a price has to be offered again, and is then doubted again
-                allowed = set(traits.allowed or range(len(own))) - set(traits.unconfirmed)
-                options[name]["allowed"] = [own.names[arm] for arm in sorted(allowed)]
-        own = pasts[name].arms
-        counts = np.zeros_like(pasts[name].counts)
-        columns = [own.position(find_name(own, arm)) for arm in part.arms.names]
-        payoffs = np.full(len(own), np.nan)
-        counts[:, columns] = part.counts
-        payoffs[columns] = paid(part.arms, part.payoff).payoff
-        moved = (np.abs(payoffs - paid(own, pasts[name].payoff).payoff) > 0).any()
-        pasts[name].log.begin(period, counts, payoffs if moved else None)
+            arms, origin = decode_own(note.get("arms", ""), space, listed)
+            traits = _decode_traits(note.get("traits", {}), len(arms))
+            pasts[name] = Past(arms, np.zeros((3, len(arms))), PeriodLog(), traits.features, traits.payoff)
+            decode_beside(note, pasts[name].log, len(arms))
+            kept[name] = None if traits.kept is None else arms.names[traits.kept]
+            options[name] = _episode_options(
+                note=note, traits=traits, arms=arms, origin=origin, space=space, version=first["version"]
+            )
+        columns = _add_period(pasts[name], period, period_read)
         if read.rows:
-            rows_read = np.zeros(len(own), np.int64)
-            rows_read[columns] = read.rows.kept[m, START]
-            rows[name, period_key(period)] = rows_read
-    for name, past in pasts.items():
-        whole = pooled(np.stack([period.counts for period in past.log], axis=1), np.zeros(past.log.count, np.int64))
-        pasts[name] = past._replace(counts=whole[:, 0].copy(), log=_completed(past.log))
-    within = listed and all(past.arms is listed for past in pasts.values())
-    history = history_of(space, list(pasts), list(pasts.values()), listed if within else None)
-    numbers = dict(zip(pasts, itertools.count()))
+            rows_by_arm = np.zeros(len(pasts[name].arms), np.int64)
+            rows_by_arm[columns] = read.rows.kept[index, START]
+            file_rows[name, period_key(period)] = rows_by_arm
+    pasts = {name: _with_totals(past) for name, past in pasts.items()}
+
+    all_use_list = listed and all(past.arms is listed for past in pasts.values())
+    history = history_of(space, list(pasts), list(pasts.values()), listed if all_use_list else None)
+    positions = dict(zip(pasts, itertools.count()))
     history.rows = read.rows and Rows(
-        {(numbers[name], key): own for (name, key), own in rows.items()}, read.rows.left_out
+        {(positions[name], key): by_arm for (name, key), by_arm in file_rows.items()}, read.rows.left_out
     )
     if listed:
-        listed.is_pooled = bool(first.get("own_arms")) or not within
+        listed.is_pooled = bool(first.get("own_arms")) or not all_use_list
     return Export(
         history=history,
         problem=listed or space,
@@ -212,8 +203,68 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
     )
 
 
+def _study_arms(
+    read: History, first: dict[str, Any], notes: list[dict[str, Any]]
+) -> tuple[Space, Arms | None, list[AnyName]]:
+    """Return the exported study's space, its list of arms if it had one, and the names of the retired arms."""
+    if first["version"] > 2:
+        listed = first["list"] and decode_arms(first["list"])
+        space = decode_space(first["space"])
+        return space, listed, [listed.names[place] for place in first["retired"]]
+
+    # Up to format 2 a study had one list, and each of its arms had a note.
+    arm_notes = {decode_name(note["arm"]): note for note in notes if "arm" in note}
+    typed = Arms(names=list(arm_notes))
+    place_in_file = {find_name(typed, text): place for place, text in enumerate(read.arms.names)}
+    places = [place_in_file[name] for name in arm_notes]
+    payoff = [
+        note.get("payoff", read.arms.payoff[place]) for note, place in zip(arm_notes.values(), places, strict=True)
+    ]
+    coords = None if read.arms.coords is None else read.arms.coords[places]
+    arms = revised(read.arms, coords=coords, names=list(arm_notes), payoff=payoff)
+    return arms.space, arms, [name for name, note in arm_notes.items() if note.get("retired")]
+
+
+def _episode_options(
+    note: dict[str, Any], traits: Traits, arms: Arms, origin: str, space: Space, version: int
+) -> dict[str, Any]:
+    """Return the options for `Study.describe` that give an episode the settings in its note."""
+    options: dict[str, Any] = {"open": bool(note) and not note.get("imported"), "distinct": True, "arms": None}
+    if origin == RANGED:
+        options["arms"] = space
+    elif origin == STATED:
+        options["arms"] = arms
+    options |= _stated(traits_by_name(traits, arms.names)) | note.get("guards", {})
+    if version < 4 and options.get("holdout") == 0:  # in those formats, 0 also meant that none was stated
+        del options["holdout"]
+    if traits.unconfirmed:  # such a price has to be offered again, and is then doubted again
+        allowed = set(traits.allowed or range(len(arms))) - set(traits.unconfirmed)
+        options["allowed"] = [arms.names[arm] for arm in sorted(allowed)]
+    return options
+
+
+def _add_period(past: Past, period: AnyName, read: Past) -> list[int]:
+    """Append the counts that were `read` to an episode's log, and return their arms' positions in the episode."""
+    arms = past.arms
+    counts = np.zeros_like(past.counts)
+    columns = [arms.position(find_name(arms, arm)) for arm in read.arms.names]
+    payoffs = np.full(len(arms), np.nan)
+    counts[:, columns] = read.counts
+    payoffs[columns] = paid(read.arms, read.payoff).payoff
+    has_other_payoffs = (np.abs(payoffs - paid(arms, past.payoff).payoff) > 0).any()
+    past.log.begin(period, counts, payoffs if has_other_payoffs else None)
+    return columns
+
+
+def _with_totals(past: Past) -> Past:
+    """Return the episode with its counts pooled over its periods, and its log completed."""
+    by_period = np.stack([period.counts for period in past.log], axis=1)
+    totals = pooled(by_period, np.zeros(past.log.count, np.int64))
+    return past._replace(counts=totals[:, 0].copy(), log=_completed(past.log))
+
+
 def _completed(log: PeriodLog) -> PeriodLog:
-    """Return the log with its last period open."""
+    """Return the log with its last period open, or without periods if the episode had used none."""
     if log.keys == (START,) and not log.keeps_lone_start:
         return PeriodLog(traffic=log.traffic, metrics=log.metrics, designs=log.designs)
     log.open = log.names[-1]
@@ -235,5 +286,5 @@ def _decode_traits(stored: dict[str, Any], arms: int) -> Traits:
 
 
 def _stated(settings: Mapping[str, object]) -> dict[str, object]:
-    """Return the settings that say something."""
+    """Return the settings that are not None, False or an empty dict."""
     return {name: value for name, value in settings.items() if value is not None and value is not False and value != {}}

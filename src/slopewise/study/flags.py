@@ -13,13 +13,13 @@ TYPES: dict[str, Any] = {"boolean": bool, "integer": int, "float": float, "strin
 
 
 def flag_key(key: str) -> str:
-    """An episode's key, with ~ and two hex digits for each byte that a provider might not escape."""
+    """Return an episode's key with ~ and two hex digits for each byte that a provider might not escape."""
     unsafe = "." if not key.strip(".") else r"[^A-Za-z0-9_.\-]"
     return re.sub(unsafe, lambda found: "".join(f"~{byte:02X}" for byte in found[0].encode()), key)
 
 
 def name_in(flag: str) -> str:
-    """The inverse of `flag_key`. Any other text is taken for the name itself."""
+    """Return the episode's key that `flag_key` turned into `flag`. Any other text is returned as it is."""
     if "~" not in flag:
         return flag
     name = unquote(flag.replace("~", "%"))

@@ -82,17 +82,8 @@ class Gain:
 
 
 def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str], Plan]) -> Gain:
-    """Each row has a control, and has been loaded whole. `plans` are by episode and period."""
-    dated = [row for row in rows if row.state.log.count and row.state.log.designs]
-    noises: dict[int, tuple[float, Floats]] = {}
-    for places in by_shape([row.past for row in dated]):
-        space = dated[0].arms.space
-        cells = counts_by_period([dated[place].state.log for place in places], {})
-        likelihood = likelihood_of(space, cells)
-        weights, pooled = trial_weights(space, cells)
-        variances = np.where(pooled > 0, pooled, reward_variances(space, likelihood, np.zeros(len(places))))
-        for place, dispersion, own in zip(places, likelihood.dispersion, variances[:, None] / weights, strict=True):
-            noises[dated[place].id] = dispersion, np.nan_to_num(own)
+    """Return the gain of episodes that have a control and are loaded whole. `plans` are by episode and period."""
+    noises = _noise_by_episode(rows)
     by_episode = {}
     by_period: dict[str, Floats] = {}
     whole = np.zeros(4)
@@ -132,6 +123,21 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
     )
 
 
+def _noise_by_episode(rows: Sequence[EpisodeRow]) -> dict[int, tuple[float, Floats]]:
+    """Return the dispersion and each arm's reward variance, by id, for the episodes that have periods and designs."""
+    dated = [row for row in rows if row.state.log.count and row.state.log.designs]
+    noises: dict[int, tuple[float, Floats]] = {}
+    for places in by_shape([row.past for row in dated]):
+        space = dated[0].arms.space
+        cells = counts_by_period([dated[place].state.log for place in places], {})
+        likelihood = likelihood_of(space, cells)
+        weights, pooled = trial_weights(space, cells)
+        variances = np.where(pooled > 0, pooled, reward_variances(space, likelihood, np.zeros(len(places))))
+        for place, dispersion, own in zip(places, likelihood.dispersion, variances[:, None] / weights, strict=True):
+            noises[dated[place].id] = dispersion, np.nan_to_num(own)
+    return noises
+
+
 def standings_in_gain(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> dict[str, str]:
     """Return, by each period's key, whether it counts in the gain of an episode that has a control, or why not."""
     log = row.state.log
@@ -162,7 +168,9 @@ def _figures_of(
     payoffs = np.array([payoff_in(row, period, plan) for period, plan in zip(periods, plans, strict=True)])
     table = np.array([period.counts for period in periods])
     controls = [control_in(row, plan) or 0 for plan in plans]
-    figures = _of_splits(row.arms, table.sum(axis=0), table, payoffs, controls, variances)
+    figures = _of_splits(
+        arms=row.arms, whole=table.sum(axis=0), periods=table, payoffs=payoffs, controls=controls, variance=variances
+    )
     figures[:, 1] *= dispersion * VARIANCE_INFLATION
     draws = [plan.draw(len(row.arms)) for plan in plans]
     if places := [place for place, draw in enumerate(draws) if draw]:
@@ -179,10 +187,10 @@ def _of_switchbacks(arms: Arms, periods: Floats, payoffs: Floats, controls: list
     earlier = periods[:, :2].cumsum(axis=0) - periods[:, :2]
     of_control = earlier[control[0], :, controls]
     earlier_trials, earlier_totals = np.where(of_control[:, :1] > 0, of_control, earlier.sum(axis=2)).T
-    foretold = trials * payoffs[control] * earlier_totals / np.maximum(earlier_trials, 1)
-    surprise = np.where(earlier_trials > 0, earned - foretold, 0.0)
+    forecast = trials * payoffs[control] * earlier_totals / np.maximum(earlier_trials, 1)
+    surprise = np.where(earlier_trials > 0, earned - forecast, 0.0)
     inverse_chances = np.divide(1, chances, out=np.ones(len(chances)), where=chances > 0)
-    baseline = foretold + (periods[:, 0].argmax(axis=1) == controls) * surprise * inverse_chances
+    baseline = forecast + (periods[:, 0].argmax(axis=1) == controls) * surprise * inverse_chances
     # The control may not have been drawn yet, so every period's surprise stands for how large its own could be.
     per_trial = np.square(surprise).sum() / max(np.square(trials[earlier_trials > 0]).sum(), 1)
     variances = per_trial * np.square(trials) * (inverse_chances - 1)

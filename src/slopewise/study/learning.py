@@ -117,6 +117,7 @@ class Lesson:
         return kind(row.paid, self._policy, transfer, row.state, seed, offered_in(self._transaction, row), terms)
 
     def _standing_transfers(self, is_closing: bool) -> dict[str, Transfer]:
+        """Return the transfer of each fold that needs no new fit."""
         if isinstance(self._source, Transfer):
             return dict.fromkeys(self._folds, self._source)
         if self._are_changed:
@@ -141,7 +142,8 @@ class Lesson:
             return revision == transaction.revision and transaction.recorded - recorded <= STALE * trials
 
         kept = self._access.fits.get(fold)
-        if self._is_shared and (stamp := stamp_of(transaction, fold)) and is_fresh(*stamp):
+        stamp = stamp_of(transaction, fold) if self._is_shared else None
+        if stamp and is_fresh(*stamp):
             if kept is None or kept[:3] != stamp:
                 kept = self._access.fits[fold] = Fit(*stamp, stored_transfer(transaction, fold))
             return kept.transfer
@@ -158,6 +160,7 @@ class Lesson:
         return [(row, fold_of(row, self._size)) for row in everyone if np.count_nonzero(row.state.counts[0])]
 
     def _fit_for(self, fold: str) -> Fit:
+        """Return a new fit to all the episodes outside this fold."""
         transaction = self._transaction
         history = history_of_rows(transaction, [row for row, own in self._teachers if own != fold])
         return Fit(

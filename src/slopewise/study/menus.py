@@ -32,7 +32,10 @@ class Menu(NamedTuple):
 
     @property
     def counts_visitors(self) -> bool:
-        """False for a switchback whose trials are days, as a plan of so few shows. Its results come by file."""
+        """Whether each visitor counts as a trial.
+
+        False for a switchback whose trials are days, as a plan of so few trials shows. Its results come by file.
+        """
         return not (self.is_switchback and self.arms.family != "bernoulli" and 0 < sum(self.planned) <= WEEK)
 
     def is_current(self) -> bool:

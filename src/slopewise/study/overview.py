@@ -22,20 +22,33 @@ from slopewise.study.settings import Revision, Settings, distinct_among, revise_
 
 
 class Standing(NamedTuple):
-    """The facts about one episode that need no fit, as `Study.standings` returns them."""
+    """The facts about one episode that need no fit, as `Study.standings` returns them.
+
+    Attributes:
+        key: its name as the text that identifies it in the study.
+        name: its name, in the type in which it was given.
+        state: "open", "paused", "closed" or "imported".
+        trials: the number of its trials, over all arms and periods.
+        has_alarm: whether the traffic of any of its periods has raised an alarm.
+        kept: the arm that its visitors get, if it is closed and that is settled; otherwise None.
+        arm_name: what its arms are amounts of, such as "discount"; empty if that is not known.
+        is_paid: whether payoffs were given for it, or for the study's arms.
+        features: the numbers and texts that are known of it, by name.
+    """
 
     key: str
     name: AnyName
     state: str
     trials: int
     has_alarm: bool
-    kept: AnyName  # the arm that its visitors get, if it is closed and that is settled
+    kept: AnyName
     arm_name: str
     is_paid: bool
     features: Features
 
 
 def standings(transaction: Transaction, keys: Collection[str] | None) -> list[Standing]:
+    """Return the standing of each episode with one of these keys, or of all for None."""
     rows = with_counts(transaction, bare_episodes(transaction, keys))
     return [
         Standing(
@@ -73,6 +86,7 @@ def splits(transaction: Transaction) -> list[tuple[AnyName, str, dict[AnyName, i
 
 
 def revisions(transaction: Transaction, changes: Mapping[AnyName, Settings]) -> list[Revision]:
+    """Return what these changes would make of each episode, without storing them."""
     by_key = {episode_key(name): own for name, own in changes.items()}
     rows = with_counts(transaction, bare_or_new(transaction, list(changes), distinct_among(by_key)))
     revise_all(transaction, rows, by_key)
@@ -106,5 +120,6 @@ def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim:
 
 
 def alarms(transaction: Transaction, keys: Collection[str] | None) -> dict[AnyName, list[str]]:
+    """Return the periods that raised an alarm, for each of these episodes that has any and is not closed."""
     rows = with_counts(transaction, [row for row in bare_episodes(transaction, keys) if not row.closed])
     return {row.name: list(faulty) for row in rows if (faulty := row.state.log.traffic.faulty())}

@@ -265,7 +265,10 @@ def _read_again(
 
 
 def _catch_up(transaction: Transaction, row: EpisodeRow, earlier: EpisodeRow, chooser: Chooser) -> None:
-    """Give a row what deciding did to its earlier copy. Outcomes that came meanwhile do no harm; other arms would."""
+    """Apply to a freshly read row what deciding did to its earlier copy.
+
+    Outcomes that came meanwhile do no harm, but other arms or settings would, so those raise _Changed.
+    """
     offered = offered_in(transaction, row)
     if settings_columns(row) != settings_columns(earlier) or (offered != chooser.offered[: len(offered)]).any():
         raise _Changed
@@ -294,6 +297,7 @@ def _expect(row: EpisodeRow, decision: Decision, request: PlanRequest) -> None:
 
 
 def _refuse_revaluing(row: EpisodeRow, plan: Plan, name: AnyName) -> None:
+    """Refuse to plan a period again at new payoffs if it has outcomes at the earlier plan's."""
     period = row.state.log.find(name)
     if period and (np.abs(plan.payoff(len(row.arms)) - row.paid.payoff)[period.counts[0] > 0] > 0).any():
         raise InputError(
@@ -303,7 +307,7 @@ def _refuse_revaluing(row: EpisodeRow, plan: Plan, name: AnyName) -> None:
 
 
 def _withdraw_earlier(row: EpisodeRow, plan: Plan, name: AnyName) -> bool:
-    """What is still unreported of an earlier plan of this period will not come. Returns whether most has been."""
+    """Stop waiting for the unreported trials of the period's earlier plan. Returns whether most were reported."""
     arms = len(row.arms)
     period = row.state.log.find(name)
     had = period.counts[0] if period else np.zeros(arms)

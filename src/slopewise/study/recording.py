@@ -54,7 +54,7 @@ class Recorder:
             old = self._stored(RECORDED, period_key(period))
             self._count(EMPTY, cell, period, is_live=True)
             put_counts(self._transaction, *self._as_row(RECORDED, old.plus(cell), period))
-        else:
+        else:  # a late outcome of trials that were counted before
             self._count(EMPTY, cell, period, is_live=True)
             source = RECORDED_LATE if math.isnan(cell.scatter) else RECORDED_SQUARES
             if cell.total:
@@ -121,6 +121,7 @@ class Recorder:
     def _refuse_other_figures(
         self, batch: AnyName, old: Cell, new: Cell, measured: Mapping[str, Cell], metrics: Mapping[str, float]
     ) -> None:
+        """Refuse a record whose batch is stored already with other outcomes or metrics."""
         arm = self._row.arms.names[self._arm]
         already = f"batch {text_of(batch)!r} of episode {self._row.name!r} already has"
         for name, total in metrics.items():
@@ -159,7 +160,7 @@ class Recorder:
         return columns_of([CountRow(self._row.id, key, self._arm, source, cell)]), {key: period}
 
     def _count(self, old: Cell, new: Cell, period: AnyName, is_live: bool) -> None:
-        """Change the episode as it is held here, by the rules of a Bandit, which refuse what cannot be."""
+        """Replace `old` by `new` in the episode in memory. A Bandit's rules apply, and refuse impossible outcomes."""
         encode_name(period)
         row = self._row
         gained = new.trials - old.trials

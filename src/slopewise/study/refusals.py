@@ -11,7 +11,7 @@ OnRefusal = Callable[[AnyName, str], object] | None
 
 
 class Refused(InputError):
-    """Its message is the first episode's."""
+    """The refusal of some episodes, with each one's reason. The message gives the first."""
 
     def __init__(self, reasons: dict[AnyName, str]) -> None:
         name, reason = next(iter(reasons.items()))
@@ -22,7 +22,7 @@ class Refused(InputError):
         return Refused, (self.reasons,)
 
     def report_to(self, on_refusal: OnRefusal) -> None:
-        """Tell that function of each episode; without one, raise this."""
+        """Call `on_refusal` with each episode and its reason, or raise this error if it is None."""
         if on_refusal is None:
             raise self from None
         for name, reason in self.reasons.items():

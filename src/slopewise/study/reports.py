@@ -34,6 +34,8 @@ MOST_DAYS = 120
 
 
 class Split(NamedTuple):
+    """Each arm's trials in a plan, and the reason for them."""
+
     trials: list[int]
     reasons: list[str]
     period: str = ""  # these three for a stored plan
@@ -53,26 +55,49 @@ class Days(NamedTuple):
 
 @dataclass(frozen=True)
 class Results:
-    """The data of one episode's report page. Lists are in the order of the explanation's arms."""
+    """The data of one episode's report page. Lists are in the order of the explanation's arms.
+
+    Attributes:
+        key: the episode's name as the text that identifies it in the study.
+        name: its name, in the type in which it was given.
+        state: "open", "paused", "closed" or "imported".
+        explanation: its verdict, and the estimates for its arms.
+        to_keep: the arm that it would keep if it were closed now.
+        shown: the arm that every visitor gets while it is paused; otherwise None.
+        family: the family of its rewards, such as "bernoulli".
+        is_paid: whether payoffs were given for it, or for the study's arms.
+        payoffs: what a unit of reward is worth, for each arm.
+        axis: the name of the one axis that its arms lie on; empty if there is no such axis.
+        places: each arm's value on that axis, or None.
+        days: the counts of its latest periods.
+        plan: the plan in force, if it is open and has one.
+        coming: the first plan for a later date, if it is open and has one.
+        next: the split that it would be given now, if it is open and has no plan that is up to date. It is not stored.
+        aim: "earn" or "find".
+        guards: its safeguards, as they were set.
+        holdout: the control's least share as it is in force, which is the default if none was set.
+        limits: the limit on each other metric, by the metric's name.
+        features: the numbers and texts that are known of it, by name.
+    """
 
     key: str
     name: AnyName
     state: str
     explanation: Explanation
-    to_keep: AnyName  # if it were closed now
-    shown: AnyName  # what every visitor gets while it is paused; else None
+    to_keep: AnyName
+    shown: AnyName
     family: str
     is_paid: bool
     payoffs: list[float]
-    axis: str  # the name of the one that its arms lie on
-    places: list[float] | None  # on that axis
+    axis: str
+    places: list[float] | None
     days: Days
-    plan: Split | None  # the one in force, while it is open
-    coming: Split | None  # the next, if there is one for a later date
-    next: Split | None  # if that plan is out of date, or there is none
+    plan: Split | None
+    coming: Split | None
+    next: Split | None
     aim: str
     guards: Guards
-    holdout: float  # as it is in force
+    holdout: float
     limits: Mapping[str, Limit]
     features: Features
 
@@ -80,7 +105,7 @@ class Results:
 def results_of(
     access: Access, episodes: Sequence[AnyName], trials: int, progress: Callable[[float], object] | None
 ) -> list[Results]:
-    """See `Study.reports`."""
+    """Return the data of each episode's report page. `Study.reports` describes the arguments."""
     rows, choosers, _ = load_read_only(access, episodes)
     with access.reading() as transaction:
         plans = timetables(transaction, [row.id for row in rows if row.status == "open"])
@@ -120,7 +145,7 @@ def is_current(plan: Plan, chooser: Chooser) -> bool:
 
 
 def size_of_next_split(chooser: Chooser, trials: int) -> int:
-    """A search shows only its next trial."""
+    """Return the number of trials in the next split that a report shows: one for a search."""
     return 1 if isinstance(chooser, Search) else trials
 
 
@@ -155,13 +180,16 @@ def _results(
 
     fresh = None if split is None else Split(split.trials[shown].tolist(), reasons_of(split))
     axis, places = _axis(arms, explanation.arm_name)
+    arm_while_paused = None
+    if row.status == "paused":
+        arm_while_paused = arms.names[to_keep if stand_in is None else stand_in]
     return Results(
         key=row.key,
         name=row.name,
         state=row.status,
         explanation=explanation,
         to_keep=arms.names[to_keep],
-        shown=arms.names[to_keep if stand_in is None else stand_in] if row.status == "paused" else None,
+        shown=arm_while_paused,
         family=arms.family,
         is_paid=is_paid(row),
         payoffs=arms.payoff[shown].tolist(),
@@ -180,17 +208,25 @@ def _results(
 
 
 def _axis(arms: Arms, arm_name: str) -> tuple[str, Floats | None]:
-    if arms.coords is None or arms.groups or len(axes := arms.space.axes) != 1:
+    """Return the name of the one axis that the arms lie on and their values on it, or else `("", None)`."""
+    if arms.coords is None or arms.groups or len(arms.space.axes) != 1:
         return "", None
-    ((name, axis),) = axes.items()
+    ((name, axis),) = arms.space.axes.items()
     if all(type(arm) in (int, float) for arm in arms.names):
-        return arm_name or (name if is_self_placed(arms) and not arms.space.is_implied else "option"), np.array(
-            arms.names, float
-        )
-    return (name, arms.coords[:, 0]) if isinstance(axis, Axis) else ("", None)
+        if arm_name:
+            label = arm_name
+        elif is_self_placed(arms) and not arms.space.is_implied:
+            label = name
+        else:
+            label = "option"
+        return label, np.array(arms.names, float)
+    if isinstance(axis, Axis):
+        return name, arms.coords[:, 0]
+    return "", None
 
 
 def _days(log: PeriodLog, arms: list[int]) -> Days:
+    """Return these arms' counts in the latest MOST_DAYS periods that have trials or rewards."""
     if not log.count:
         return Days([], np.zeros((0, 2, len(arms))), 0, list(log.traffic.left_out))
     places = np.flatnonzero(log.counts[:, :2].any(axis=(1, 2))).tolist()

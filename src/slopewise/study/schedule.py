@@ -31,7 +31,10 @@ MAX_SUM_OF_MIN_SHARES = 0.2  # with many arms, that default shrinks so that they
 
 @dataclass(frozen=True)
 class Schedule:
-    """`holdout` and `max_loss` apply to the episodes that have a control. Unless given, an episode's own stay."""
+    """The length of a period in seconds, and the safeguards that scheduled plans apply.
+
+    `holdout` and `max_loss` apply to the episodes that have a control. Unless given, an episode's own stay.
+    """
 
     seconds: float = DAY
     min_share: float | None = None
@@ -45,6 +48,7 @@ class Schedule:
         checks.number(self.max_loss or 0, "max_loss", 0)
 
     def share(self, arms: int) -> float:
+        """Return the least share of each of so many arms. Raises InputError if the shares and holdout exceed 1."""
         if self.min_share is None:
             return min(USUAL_MIN_SHARE, MAX_SUM_OF_MIN_SHARES / arms)
         if checks.number(self.min_share, "min_share", 0) * arms + self.holdout > 1:
@@ -54,13 +58,18 @@ class Schedule:
         return self.min_share
 
     def guards(self, own: Guards, arms: int, has_control: bool) -> Guards:
-        """What the schedule does not state stays as the episode has it, and so does a larger holdout."""
-        share = self.share(arms) if self.min_share is None else self.min_share  # it gives way where it must
-        guards = own if self.min_share is None and own.min_share else own._replace(min_share=share)
+        """Return an episode's safeguards, overridden by those that the schedule states. A larger holdout stays."""
+        share = self.share(arms) if self.min_share is None else self.min_share  # a stated one gives way where it must
+        if self.min_share is None and own.min_share:
+            guards = own
+        else:
+            guards = own._replace(min_share=share)
+        guards = guards._replace(switchback=self.switchback or own.switchback)
+        if not has_control:
+            return guards
         max_loss = own.max_loss if self.max_loss is None else self.max_loss
         holdout = max(self.holdout, own.holdout or 0) if self.holdout else own.holdout
-        guards = guards._replace(switchback=self.switchback or own.switchback)
-        return guards._replace(holdout=holdout, max_loss=max_loss) if has_control else guards
+        return guards._replace(holdout=holdout, max_loss=max_loss)
 
     def safeguards_for(self, revision: Revision) -> Settings:
         """Return the change that gives an episode, as it is about to be, the schedule's safeguards."""
@@ -76,7 +85,7 @@ class Schedule:
         return Cohort(choosers).split(sizes, Request())
 
     def period(self, now: float) -> str:
-        """Its start in UTC, or the date for whole days."""
+        """Return the name of the period at the Unix time `now`: its start in UTC, or only the date at midnight."""
         start = datetime.datetime.fromtimestamp(now // self.seconds * self.seconds, datetime.UTC)
         return f"{start:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
@@ -115,7 +124,10 @@ def _size_of_plan(row: EpisodeRow, schedule: Schedule) -> int:
 
 
 def _lease(access: Access, until: float) -> bool:
-    """It only saves work: storing is what keeps a period from being planned twice."""
+    """Claim the planning until this Unix time, or release it with 0. Returns False if it is claimed already.
+
+    The lease only saves work: storing is what keeps a period from being planned twice.
+    """
     with access.writing() as transaction:
         if until and transaction.settings.get("lease", 0) > time.time():
             return False

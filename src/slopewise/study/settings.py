@@ -133,7 +133,7 @@ def traits_by_name(traits: Traits, names: Sequence[AnyName]) -> Settings:
 
 
 def distinct_among(changes: Mapping[str, Settings]) -> set[str]:
-    """Return the keys of the episodes that are said to be no other's misspelling."""
+    """Return the keys of the episodes marked `distinct`, whose names may resemble another's."""
     return {key for key, own in changes.items() if isinstance(own, Mapping) and own.get("distinct")}
 
 
@@ -207,7 +207,7 @@ def _change_arms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, 
 
 
 def _take_arms(transaction: Transaction, row: EpisodeRow, given: Any) -> None:
-    """They are the arms on offer from now on. Others that it has had keep their counts."""
+    """Make `given` the episode's arms on offer. Any others that it has had keep their counts."""
     if isinstance(given, Space):
         if given != transaction.space or has_payoffs(row.paid):
             raise InputError("a whole space must be the study's own, and takes no payoffs")
@@ -238,7 +238,7 @@ def _take_arms(transaction: Transaction, row: EpisodeRow, given: Any) -> None:
 
 
 def _carry_payoffs_over(row: EpisodeRow, before: Arms, names: Sequence[Name], stated: object) -> None:
-    """Arms that come as bare names keep the payoffs that they had. A new one must be given its own."""
+    """Give arms that come as bare names the payoffs that they had, and refuse a new one that has none."""
     payoff = np.full(len(row.arms), math.nan)
     for place, name in enumerate(row.arms.names):
         if (old_place := find_arm(before, name)) is not None:
@@ -279,7 +279,7 @@ def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
 
 
 def _hold_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
-    """A price that is new, untried and far from the others waits for the user's word."""
+    """Mark as unconfirmed each price that is new, untried and far from the others, unless it is in `confirm`."""
     is_known = np.array([name in offered_before for name in row.arms.names]) | (row.state.counts[0] > 0)
     confirmed = [find_arm(row.arms, name) for name in listed_names(confirm, "confirmed price")]
     if is_known.all() or row.origin == RANGED:
@@ -293,6 +293,7 @@ def _hold_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: 
 
 
 def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    """Change the features, aim, limits, least days, safeguards and intended split."""
     traits = row.traits
     if "features" in given:
         traits = traits._replace(features={**traits.features, **checked_features(given["features"])})
@@ -320,6 +321,7 @@ def _merged_limits(old: Mapping[str, Limit], new: object) -> dict[str, Limit]:
 
 
 def _change_state(row: EpisodeRow, given: Mapping[str, Any]) -> None:
+    """Open, pause or resume the episode."""
     if given.get("open"):
         row.dormant = False
         row.closed = False
@@ -360,7 +362,7 @@ def overlaid(old: Floats | None, new: Floats | None) -> Floats:
 
 
 def _fix_past_payoffs(transaction: Transaction, repriced: Sequence[tuple[EpisodeRow, Floats]]) -> None:
-    """What was earned before a payoff changed keeps its worth, and what comes after goes into another period."""
+    """Store the old payoffs with past periods, so that they keep their worth; later trials go to a new period."""
     rows = with_payoffs(transaction, [row for row, _ in repriced])
     for row in rows:
         log = row.state.log

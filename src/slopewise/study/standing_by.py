@@ -47,7 +47,7 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
 
 
 def _excuse(access: Access, keys: Collection[str], period: str) -> None:
-    """These episodes get one arm in this period, so its traffic must not be held against an earlier plan for it."""
+    """Exempt a period from the traffic alarm: these episodes get one arm in it, whatever an earlier plan said."""
     with access.writing() as transaction:
         rows = bare_episodes(transaction, keys)
         planned = {number for number, _ in standing(plans_of(transaction, rows, {period}))}

@@ -117,31 +117,33 @@ class Study:
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name = name
         entropy = checks.entropy(seed)
-        chosen = as_policy("auto" if policy is None else policy)
-        asked = "auto" if transfer is None else transfer
-        kept = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
-        checked_aim(aim or EARN, chosen)
-        if kept is not None:  # refuse what is wrong before any file is made
-            space = kept if isinstance(kept, Space) else kept.space
+        chosen_policy = as_policy("auto" if policy is None else policy)
+        chosen_transfer = "auto" if transfer is None else transfer
+        stored_arms = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
+        checked_aim(aim or EARN, chosen_policy)
+        if stored_arms is not None:  # refuse what is wrong before any file is made
+            space = stored_arms if isinstance(stored_arms, Space) else stored_arms.space
             encode_space(space)
-            source = source_for(asked, chosen, space)
-            if isinstance(source, Transfer) and isinstance(kept, Arms):
-                placed(source, kept)
-        database = Database(storage, create=kept is not None, lock_wait=lock_wait)
-        if kept is not None and (database.is_empty or name not in _names_in(database)):
-            first = {
-                "policy": settings.encode_policy(chosen),
-                "transfer": settings.encode_transfer(asked),
-                "seed": str(entropy),
-                "aim": aim or EARN,
-                "own_arms": isinstance(arms, Arms) and arms.is_pooled,  # imported episodes keep to their own arms
-                # Beyond that, a new episode does not get the whole list.
-                "unshared": isinstance(arms, Arms) and not arms.is_shared,
-            }
+            source = source_for(chosen_transfer, chosen_policy, space)  # called here, so its warning names the caller
+            if isinstance(source, Transfer) and isinstance(stored_arms, Arms):
+                placed(source, stored_arms)
+
+        database = Database(storage, create=stored_arms is not None, lock_wait=lock_wait)
+        if stored_arms is not None and (database.is_empty or name not in _names_in(database)):
+            initial = _initial_settings(arms, chosen_policy, chosen_transfer, entropy, aim or EARN)
             with database.writing(name) as connection:
                 if name not in study_names(connection):
-                    create_study(connection, name, kept, first)
+                    create_study(connection, name, stored_arms, initial)
+
         self._access = Access(database=database, name=name, policy=policy, transfer=transfer, seed=seed, user=user)
+        self._check_matches_stored(arms, aim)
+        if arm_name is not None and arm_name != self.arm_name:
+            with self._access.writing() as transaction:
+                transaction.change_settings(arm_name=arm_name)
+
+    def _check_matches_stored(self, arms: Arms | Space | None, aim: str | None) -> None:
+        """Raise InputError if the constructor was given other arms, or another aim, than the stored study has."""
+        name = self.name
         if aim not in (None, self._access.aim):
             raise InputError(f"the study {name!r} has the aim {self._access.aim!r}; give another `aim` to an episode")
         if isinstance(arms, Space) and arms != self.space:
@@ -151,9 +153,6 @@ class Study:
             found = differences(listed, arms) if listed else ["it has a space, and no list"]
             if found:
                 raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
-        if arm_name is not None and arm_name != self.arm_name:
-            with self._access.writing() as transaction:
-                transaction.change_settings(arm_name=arm_name)
 
     def __contains__(self, episode: Name) -> bool:
         """Return whether the study has an episode of this name."""
@@ -823,6 +822,21 @@ def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
 def studies_in(storage: str | os.PathLike[str]) -> list[str]:
     """Return the names of the studies in a database that exists."""
     return _names_in(Database(storage, create=False))
+
+
+def _initial_settings(
+    arms: Arms | Space | None, policy: Policy, transfer: str | Source, seed: int, aim: str
+) -> dict[str, Any]:
+    """Return the settings that are stored with a new study. `arms` are as the user gave them."""
+    return {
+        "policy": settings.encode_policy(policy),
+        "transfer": settings.encode_transfer(transfer),
+        "seed": str(seed),
+        "aim": aim,
+        "own_arms": isinstance(arms, Arms) and arms.is_pooled,  # imported episodes keep to their own arms
+        # Beyond that, a new episode does not get the whole list.
+        "unshared": isinstance(arms, Arms) and not arms.is_shared,
+    }
 
 
 def _names_in(database: Database) -> list[str]:

@@ -122,7 +122,7 @@ class Visitors:
                 mark_moved(transaction, marks)
 
     def elect(self, *episodes: AnyName) -> None:
-        """Store each one's best arm, for visitors who cannot have their own. Whoever stores it first has the say."""
+        """Store each episode's best arm, for visitors who cannot have their own. The first one stored stands."""
         with self._access.reading() as transaction:
             menus = _read_menus(transaction, list(map(episode_key, episodes)))
         due = {key: menu for key, menu in menus.items() if menu.stand_in is None}
@@ -185,7 +185,7 @@ class Visitors:
             return [] if secret is None else episodes_met(transaction, digest(secret, visitor), most)
 
     def _menus_of(self, transaction: Transaction, keys: Collection[str]) -> dict[str, Menu]:
-        """Return those of the episodes that exist. Threads may share this, each with a transaction of its own."""
+        """Return the menus of those episodes that exist. Threads may share the cache, each with its own transaction."""
         edits, known = self._menus
         if edits != transaction.edits or len(known) > MOST_MENUS:
             known = {}
@@ -207,6 +207,7 @@ class Visitors:
         ]
 
     def _answer(self, menu: Menu, own: Assignment | None) -> Answer | Lacking:
+        """Return the arm for a visitor whose stored assignment is `own`, or what has to happen first."""
         awaits_draw = self._schedule is not None and self._schedule.switchback and menu.offer.plan is None
         if (menu.is_switchback or awaits_draw) and not menu.has_ended and any(menu.usable):
             if not menu.counts_visitors:
@@ -248,7 +249,7 @@ def _read_menus(transaction: Transaction, keys: Collection[str]) -> dict[str, Me
 def _after_earlier_visits(
     transaction: Transaction, made: dict[tuple[str, str], Assignment], menus: dict[str, Menu]
 ) -> dict[tuple[str, str], Assignment]:
-    """A switchback's new assignment replaces the visitor's last. It keeps what they bought then, for any refund."""
+    """Return the new assignments. One that replaces a switchback's last keeps its purchases, for any refund."""
     again = {visit: own for visit, own in made.items() if menus[visit[0]].is_switchback}
     if not again:
         return made

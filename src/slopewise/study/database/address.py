@@ -36,7 +36,7 @@ def url_of(storage: object) -> sa.URL:
 
 
 def label_of(url: sa.URL) -> str:
-    """For messages."""
+    """Return a database's name for messages: a SQLite file's path, or the URL without password and query."""
     if url.get_backend_name() == "sqlite":
         return str(url.database)
     return url.set(query={}).render_as_string()

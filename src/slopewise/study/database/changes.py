@@ -20,7 +20,7 @@ class Change(NamedTuple):
 def changes_of(
     transaction: Transaction, episode: str | None = None, most: int | None = None, skip: int = 0
 ) -> list[Change]:
-    """The latest first: all, or those of the episode with that key."""
+    """Return the logged changes, latest first: all, or those of the episode with that key."""
     query = sa.select(changes.c.made, changes.c.who, episodes.c.key, changes.c.what)
     query = query.select_from(changes.outerjoin(episodes, episodes.c.id == changes.c.episode))
     query = query.where(changes.c.study == transaction.id, sa.true() if episode is None else episodes.c.key == episode)
@@ -29,12 +29,12 @@ def changes_of(
 
 
 def latest_change(transaction: Transaction) -> int:
-    """A number that rises with each."""
+    """Return the id of the study's latest logged change, or 0. It rises with each change."""
     query = sa.select(changes.c.id).where(changes.c.study == transaction.id).order_by(changes.c.id.desc()).limit(1)
     return transaction.connection.scalar(query) or 0
 
 
 def changed_since(transaction: Transaction, change: int) -> list[str | None]:
-    """The keys of the episodes that have had a later one, and None if the whole study has."""
+    """Return the keys of the episodes changed after the change with this id; None stands for the whole study."""
     query = sa.select(episodes.c.key).select_from(changes.outerjoin(episodes)).distinct()
     return list(transaction.connection.scalars(query.where(changes.c.study == transaction.id, changes.c.id > change)))

@@ -147,13 +147,13 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """An older database is shown as it would be after its upgrade, and stays as it is."""
+        """Yield a connection for reading. An older database is shown as if upgraded, and stays as it is."""
         with self._upgraded_view(None) if self._is_outdated() else self._transaction(self._looking()) as connection:
             yield connection
 
     @contextmanager
     def writing(self, study: str, commit: bool = True) -> Iterator[sa.Connection]:
-        """All of it is stored, or none. Without `commit` it is only tried, and not even an upgrade is kept."""
+        """Yield a connection whose writes are all stored, or none. Without `commit`, not even an upgrade is kept."""
         if commit:
             self.upgrade()
         with (
@@ -183,7 +183,10 @@ class Database:
 
     @contextmanager
     def _upgraded_view(self, study: str | None) -> Iterator[sa.Connection]:
-        """A SQLite file is copied, as it may be read-only. PostgreSQL upgrades in a transaction that is undone."""
+        """Yield a connection to an upgraded view of an older database, which itself stays as it is.
+
+        A SQLite file is copied, as it may be read-only. PostgreSQL upgrades in a transaction that is rolled back.
+        """
         if not self._sqlite:
             with self._transaction(self._locking(None), commit=False) as connection:
                 with _migrating:
@@ -231,7 +234,7 @@ class Database:
             raise StorageError(f"every connection to {self.label} stayed busy for {self._wait:g} s") from None
 
     def _checked_version(self, connection: sa.Connection) -> str | None:
-        """The schema's version, or None for a database with nothing of ours in it. It only reads."""
+        """Return the schema's version, or None for a database with nothing of ours in it, without writing."""
         tables = sa.inspect(connection).get_table_names()
         if (version := self._version(connection)) is None:
             if self._sqlite and tables:

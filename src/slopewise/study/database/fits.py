@@ -34,7 +34,7 @@ def _release() -> str:
 
 
 def stamp_of(transaction: Transaction, fold: str) -> tuple[int, float, float] | None:
-    """The first three figures of the stored fit, if this release learned it."""
+    """Return the stored fit's `revision`, `recorded` and `trials`; None unless this release learned one."""
     found = transaction.connection.execute(
         _STAMP, {"study": transaction.id, "fold": fold, "release": _release()}
     ).first()

@@ -45,7 +45,9 @@ def offers_for(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[s
         occasion = f"{plan and plan.number} {row.version} {active}"
         earlier = stored[row.id].arm if row.id in stored else None
         winner = earlier if row.id in stored and stored[row.id].occasion == occasion else None
-        offers[row.key] = Offer(row, plan, next_period, occasion, winner, earlier)
+        offers[row.key] = Offer(
+            row=row, plan=plan, next_period=next_period, occasion=occasion, winner=winner, earlier=earlier
+        )
     return offers
 
 
@@ -55,6 +57,6 @@ def store_winner(transaction: Transaction, offer: Offer, arm: int) -> None:
 
 
 def forget_winner(transaction: Transaction, episode: int) -> None:
-    """Have it sought again."""
+    """Mark the episode's stored winner as outdated, so that it is chosen again."""
     transaction.connection.execute(winners.update().where(winners.c.episode == episode), {"occasion": ""})
     transaction.count_edit()

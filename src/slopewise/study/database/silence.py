@@ -46,7 +46,7 @@ class _Watchdog:
 
 @cache
 def _watchdog_of(process: int) -> _Watchdog:
-    """One for each process, since a thread does not survive a fork."""
+    """Return this process's watchdog. Each has its own, since a thread does not survive a fork."""
     return _Watchdog()
 
 

@@ -79,7 +79,7 @@ def _from_arrays(table: sa.Table) -> str:
 
 @cache
 def _upsert_sql(table: sa.Table, rows: str, adding: tuple[str, ...], keeping: tuple[str, ...]) -> str:
-    """The text is made here, since binding each row through SQLAlchemy takes several times as long as storing it."""
+    """Return an upsert's SQL. Binding each row through SQLAlchemy would take several times as long as storing it."""
     changes = []
     for column in table.columns:
         if column.name in adding:

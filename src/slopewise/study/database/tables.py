@@ -98,8 +98,8 @@ def _from_packs(transaction: Transaction, shelf: int, known: Sequence[Any]) -> T
     return Table(slots, cells, list(revisions), [period.name for period in known])
 
 
-def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None) -> Table:
-    """Return the table of the episodes with these ids, in these periods or in all. Slots are in order of period."""
+def _queries(among: Any, keys: Sequence[str] | None) -> tuple[Any, Any, Any]:
+    """Return the queries for these episodes' counts, checked plans and designs, in these periods or in all."""
     counted = sa.select(*COUNT_COLUMNS, counts.c.arrival).where(counts.c.episode.in_(among))
     planned = sa.select(*plans.c["episode", "period", "arm", "number", "trials"])
     planned = planned.where(plans.c.episode.in_(among), plans.c.is_checked)
@@ -109,7 +109,13 @@ def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None)
         counted = counted.where(counts.c.period.in_(keys))
         planned = planned.where(plans.c.period.in_(keys))
     has_any = (counts.c.trials != 0) | (counts.c.total != 0)  # a period that was emptied is no period
-    count_rows = transaction.connection.execute(counted.where(has_any | (counts.c.scatter != 0))).all()
+    return counted.where(has_any | (counts.c.scatter != 0)), planned, designed
+
+
+def _from_rows(transaction: Transaction, among: Any, keys: Sequence[str] | None) -> Table:
+    """Return the table of the episodes with these ids, in these periods or in all. Slots are in order of period."""
+    counted, planned, designed = _queries(among, keys)
+    count_rows = transaction.connection.execute(counted).all()
     plan_columns = list(zip(*transaction.connection.execute(planned).all(), strict=True)) or [()] * 5
     found = as_columns(count_rows)
     plan_episodes, plan_arms, numbers, plan_trials = np.array([plan_columns[0], *plan_columns[2:]], np.int64)

@@ -98,15 +98,15 @@ class Transaction:
         upsert(self.connection, table, rows, keeping=keeping)
 
     def invalidate_fits(self) -> None:
-        """Say that the episodes now teach something else."""
+        """Mark all stored fits as invalid, because what the episodes teach has changed."""
         self.revision += 1
 
     def count_recorded(self, trials: float) -> None:
-        """Say that the episodes teach something else by so many trials."""
+        """Count trials that were recorded. A fit is learned again once it lags by enough of them."""
         self.recorded += float(trials)
 
     def count_edit(self) -> None:
-        """Say that what an episode offers its visitors may have changed."""
+        """Count a change to what an episode may offer its visitors, so that cached menus are read again."""
         self.edits += 1
 
     def touch_periods(self, names: Mapping[str, AnyName]) -> dict[str, int]:
@@ -141,7 +141,7 @@ class Transaction:
         return np.array([name not in listed or self.active[listed.position(name)] for name in arms.names])
 
     def has_own_payoffs(self) -> bool:
-        """Return whether any episode has."""
+        """Return whether any episode has payoffs of its own."""
         return bool(self.settings.get("paid"))
 
     def size(self) -> int:

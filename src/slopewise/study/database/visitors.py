@@ -50,7 +50,7 @@ class Assignment(NamedTuple):
 
 
 def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
-    """The key of the hashes: a random one of the study's, and with it a secret that is kept outside, if one is set."""
+    """Return the key that hashes visitors: the study's random salt, mixed with any secret in the environment."""
     if "visitors" not in transaction.settings and not create:
         return None
     stored = transaction.settings.get("visitors") or {"salt": secrets.token_hex(32)}
@@ -69,7 +69,7 @@ def digest(key: bytes, text: str) -> bytes:
 def assigned(
     transaction: Transaction, visitors: Collection[bytes], among: Collection[int]
 ) -> dict[tuple[bytes, int], Assignment]:
-    """These visitors' assignments in the episodes with those ids."""
+    """Return these visitors' assignments in the episodes with those ids."""
     # With a list of episodes as well, the database would try every pair.
     query = _of_visitors if len(among) > 4 else _ASSIGNED
     values = {"visitors": list(visitors), "episodes": list(among)}
@@ -77,13 +77,13 @@ def assigned(
 
 
 def episodes_met(transaction: Transaction, visitor: bytes, most: int) -> list[str]:
-    """The keys of the latest that a visitor was assigned in."""
+    """Return the keys of the latest episodes that a visitor was assigned in."""
     query = sa.select(episodes.c.key).join(assignments).where(assignments.c.visitor == visitor)
     return list(transaction.connection.scalars(query.order_by(assignments.c.made.desc()).limit(most)))
 
 
 def all_assignments(transaction: Transaction) -> Iterator[Any]:
-    """A page at a time, as there may be millions."""
+    """Yield every assignment. They are read a page at a time, as there may be millions."""
     order = assignments.c["visitor", "episode"]
     after = (b"", 0)
     query = sa.select(assignments).order_by(*order).limit(10_000)
@@ -121,7 +121,7 @@ def mark_moved(transaction: Transaction, marks: Iterable[tuple[Assignment, bool]
 def receipts_of(
     transaction: Transaction, among: Collection[int], ids: Collection[bytes]
 ) -> dict[tuple[int, bytes], bytes]:
-    """What came with each of these outcomes' ids, in the episodes with those ids."""
+    """Return the digest of what was sent under each of these outcome ids, by episode and id."""
     query = sa.select(receipts).where(receipts.c.episode.in_(among))
     return {
         (episode, own): content
@@ -134,15 +134,12 @@ def store_receipts(transaction: Transaction, fresh: Iterable[tuple[int, bytes, b
 
 
 def days_served(transaction: Transaction, among: Collection[int]) -> dict[int, set[tuple[str, str]]]:
-    """For each of these episodes, the periods in which visitors were assigned, each with the days, in UTC."""
+    """Return, for each of these episodes, the (period, UTC date) pairs on which visitors were assigned."""
     served = defaultdict(set)
     if "visitors" in transaction.settings:
-        day = sa.cast(
-            assignments.c.made / 86_400 - (0.5 if transaction.connection.dialect.name != "sqlite" else 0), sa.Integer
-        )
-        query = sa.select(
-            assignments.c.episode, assignments.c.period, day
-        ).distinct()  # PostgreSQL rounds, and SQLite cuts
+        shift = 0 if transaction.connection.dialect.name == "sqlite" else 0.5  # PostgreSQL rounds, and SQLite cuts
+        day = sa.cast(assignments.c.made / 86_400 - shift, sa.Integer)
+        query = sa.select(assignments.c.episode, assignments.c.period, day).distinct()
         for episode, period, number in select_among(transaction.connection, query, assignments.c.episode, among):
             served[episode].add((period, str(datetime.date(1970, 1, 1) + datetime.timedelta(number))))
     return served

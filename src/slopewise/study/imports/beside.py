@@ -45,7 +45,7 @@ def take_beside(transaction: Transaction, episodes: Sequence[Imported], options:
 
 
 def _take_traffic(episode: Imported) -> None:
-    """What the study has decided stands; the file adds to it."""
+    """Add the file's record of traffic to the episode's. What the study has already decided stands."""
     row, past, places = episode
     ours = row.state.log.traffic
     theirs = past.log.traffic.moved(dict(enumerate(places)), len(row.arms))

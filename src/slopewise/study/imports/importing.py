@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,15 @@ from slopewise.study.settings import Settings, revise_all
 LEFT_OUT = {Fate.STALE: "older than what the study has", Fate.NO_TRIALS: "no trials and no reward"}
 
 
+class _Written(NamedTuple):
+    """The ids of the episodes that an import wrote to, by what it did to them."""
+
+    saved: set[int]  # their row of the table of episodes was written
+    changed: set[int]  # their fits and winners are outdated
+    redesigned: set[int]  # the import says anew whether their periods were randomised
+    remeasured: set[int]  # it changed their other metrics, or their intended split
+
+
 def store_history(transaction: Transaction, history: History, options: ImportOptions) -> Account:
     """Store the history's counts and all that comes with them, and return the account of its rows."""
     if history.space.family != transaction.space.family:
@@ -76,41 +86,79 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     payoffs = _confirmed(account, payoffs, options)
     revised |= _revise(transaction, episodes, payoffs, options)
 
-    # Write it. An intended split goes in before the trials, which are held against it.
+    written = _write(
+        transaction=transaction,
+        episodes=episodes,
+        is_older=is_older,
+        writes=writes,
+        payoffs=payoffs,
+        revised=revised,
+        account=account,
+        options=options,
+    )
+
+    _report_changes(account, rows, as_read, is_stored, written)
+    account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
+    if written.changed:
+        for row in rows:
+            if row.closed and row.id in written.changed:
+                forget_winner(transaction, row.id)
+        transaction.invalidate_fits()
+    if written.changed and not options.dry_run:
+        what = f"{_described(history, options)}. {account.text()}"
+        account.id = journal.store(sorted(written.saved), what)
+        transaction.note(f"Import {account.id}: {what}")
+    return account
+
+
+def _write(
+    transaction: Transaction,
+    episodes: Sequence[Imported],
+    is_older: Bools,
+    writes: Writes,
+    payoffs: list[PeriodPayoffs],
+    revised: set[int],
+    account: Account,
+    options: ImportOptions,
+) -> _Written:
+    """Store an import that has passed its checks, and set `account.ordinary`.
+
+    `revised` has the ids of the episodes that are new or whose settings changed. `is_older` marks those whose file is
+    older than what the study has.
+    """
+    rows = [episode.row for episode in episodes]
+
+    # An intended split goes in before the trials, which are held against it.
     beside = [episode for episode, old in zip(episodes, is_older, strict=True) if has_beside(episode.past) and not old]
     with_traffic(transaction, [episode.row for episode in beside])
     changed = take_intended(beside)
     redesigned = take_designs(transaction, episodes, options.batch)
     account.ordinary = ordinary_trials(episodes, options.batch)
-    unsaved = writes.store(transaction, rows)
+    to_save = writes.store(transaction, rows)
     changed |= writes.episodes()
     remeasured = take_beside(transaction, beside, options)
     woken = _wake(rows, changed | remeasured, options)
     payoffs = [own for own in payoffs if writes.leaves_period(own.row, own.key)]
     put_payoffs(transaction, [(own.row.id, own.key, own.payoff) for own in payoffs])
 
-    # The `unsaved` need their row of the table of episodes written. The `changed` outdate fits and winners.
-    unsaved |= revised | redesigned | woken | {episode.row.id for episode in beside}
-    save(transaction, [row for row in rows if row.id in unsaved])
+    to_save |= revised | redesigned | woken | {episode.row.id for episode in beside}
+    save(transaction, [row for row in rows if row.id in to_save])
     changed |= revised | redesigned | remeasured | woken | {own.row.id for own in payoffs}
+    return _Written(saved=to_save, changed=changed, redesigned=redesigned, remeasured=remeasured)
 
+
+def _report_changes(
+    account: Account, rows: list[EpisodeRow], as_read: list[Snapshot], is_stored: list[bool], written: _Written
+) -> None:
+    """Put into the account which episodes are new, and what changed in those that were stored before the import."""
     account.new_episodes = [row.name for row, was_stored in zip(rows, is_stored, strict=True) if not was_stored]
+    old_rows = list(compress(rows, is_stored))
+    old_pairs = zip(old_rows, compress(as_read, is_stored), strict=True)
     account.changes = [
-        *_changes_of([pair for pair in compress(zip(rows, as_read, strict=True), is_stored) if pair[0].id in unsaved]),
-        *_for_episodes("It says anew whether periods were randomised", redesigned, compress(rows, is_stored)),
-        *_for_episodes("It changes other metrics, or the intended split", remeasured, compress(rows, is_stored)),
+        *_changes_of([(row, before) for row, before in old_pairs if row.id in written.saved]),
+        *_for_episodes("It says anew whether periods were randomised", written.redesigned, old_rows),
+        *_for_episodes("It changes other metrics, or the intended split", written.remeasured, old_rows),
     ]
-    account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
-    if changed:
-        for row in rows:
-            if row.closed and row.id in changed:
-                forget_winner(transaction, row.id)
-        transaction.invalidate_fits()
-    if changed and not options.dry_run:
-        what = f"{_described(history, options)}. {account.text()}"
-        account.id = journal.store(sorted(unsaved), what)
-        transaction.note(f"Import {account.id}: {what}")
-    return account
 
 
 def _confirmed(account: Account, payoffs: list[PeriodPayoffs], options: ImportOptions) -> list[PeriodPayoffs]:
@@ -141,11 +189,16 @@ def _revise(
 
 
 def _changes_of(pairs: list[tuple[EpisodeRow, Snapshot]]) -> list[str]:
-    changed = (pair for pair in pairs if not pair[1]._replace(status=pair[0].status).is_like(pair[0]))
-    return [f"{text_of(row.name)}: {difference(before, Snapshot.of(row))}." for row, before in changed]
+    """Return a line for each row whose settings, apart from its status, differ from its earlier snapshot."""
+    return [
+        f"{text_of(row.name)}: {difference(before, Snapshot.of(row))}."
+        for row, before in pairs
+        if not before._replace(status=row.status).is_like(row)
+    ]
 
 
 def _for_episodes(change: str, ids: set[int], rows: Iterable[EpisodeRow]) -> list[str]:
+    """Return a line that names the rows with these ids after `change`; no line if there are none."""
     names = [row.name for row in rows if row.id in ids]
     return [f"{change}, for {some(names)}."] if names else []
 
@@ -154,7 +207,8 @@ def _described(history: History, options: ImportOptions) -> str:
     """Return the file, its periods and its episodes, for the log."""
     source = history.rows.source if history.rows else "A history"
     keys = sorted({key for own in {past.log.keys for past in history.pasts} for key in own})
-    keys = keys or ([] if options.batch is None else [period_key(options.batch)])
+    if not keys and options.batch is not None:
+        keys = [period_key(options.batch)]
     when = f", {keys[0]}" if keys else ""
     if len(keys) > 1:
         when += f" to {keys[-1]}"
@@ -177,8 +231,9 @@ def _placed(
     names = {name for own in {past.log.names for past in history.pasts} for name in own}
     if options.batch is not None and not names:
         check_period(transaction, rows, options.batch)
-    for name in () if options.is_restoring else names - {options.batch}:
-        check_period(transaction, rows, name)
+    if not options.is_restoring:
+        for name in names - {options.batch}:
+            check_period(transaction, rows, name)
     revised = {
         row.id
         for row, (old_id, old_arms, old_traits) in zip(rows, as_read, strict=True)
@@ -199,14 +254,7 @@ def _merge_counts(
     writes = Writes(incoming.names)
 
     ids = [episode.row.id for episode in episodes]
-    totals = defaultdict(list)
-    for total in counts_from(transaction, ids, [TOTALS]):
-        totals[total.episode].append(total)
-    for episode, old in zip(episodes, is_older.tolist(), strict=True):
-        earlier = totals.get(episode.row.id)
-        if earlier and episode.past.log.count and not old and takes_over_totals(episode, earlier, options):
-            for total in totals.pop(episode.row.id):
-                writes.replace(total._replace(cell=EMPTY), total.cell)
+    totals = _remaining_totals(transaction, episodes, is_older, writes, options)
     found = _with_totals(counts_in(transaction, ids, incoming.names), totals)
     stored = joined(incoming, episodes, found, options)
     is_cumulative = history.rows is None or history.rows.cumulative
@@ -219,17 +267,7 @@ def _merge_counts(
         is_older=is_older,
         is_cumulative=is_cumulative,
     ).merged()
-    is_corrected = merged.fates == Fate.CORRECTED
-    after = Cell(*np.add(stored.all_sources, is_corrected * np.subtract(merged.wanted, stored.same_source)))
-    is_past = ~np.array([*map(is_ahead, incoming.names), False])[incoming.periods]  # one to come was a wrong date
-    losses = losses_of(
-        episodes=episodes,
-        incoming=incoming,
-        before=stored.all_sources,
-        after=after,
-        is_checked=is_corrected & is_past,
-        family=history.space.family,
-    )
+    losses = _losses_from_corrections(episodes, incoming, stored, merged, history.space.family)
     if options.replace and not options.extra:
         merged = over_other_sources(
             transaction=transaction, writes=writes, episodes=episodes, incoming=incoming, found=found, merged=merged
@@ -249,8 +287,40 @@ def _merge_counts(
     return writes, account
 
 
+def _remaining_totals(
+    transaction: Transaction, episodes: Sequence[Imported], is_older: Bools, writes: Writes, options: ImportOptions
+) -> dict[int, list[CountRow]]:
+    """Return the stored totals without periods, by episode. Those that the file replaces are emptied in `writes`."""
+    totals = defaultdict(list)
+    for total in counts_from(transaction, [episode.row.id for episode in episodes], [TOTALS]):
+        totals[total.episode].append(total)
+    for episode, old in zip(episodes, is_older.tolist(), strict=True):
+        earlier = totals.get(episode.row.id)
+        if earlier and episode.past.log.count and not old and takes_over_totals(episode, earlier, options):
+            for total in totals.pop(episode.row.id):
+                writes.replace(total._replace(cell=EMPTY), total.cell)
+    return totals
+
+
+def _losses_from_corrections(
+    episodes: Sequence[Imported], incoming: Incoming, stored: Stored, merged: Merged, family: str
+) -> list[str]:
+    """Return the losses of stored results that the file's corrections would cause, for the user to confirm."""
+    is_corrected = merged.fates == Fate.CORRECTED
+    after = Cell(*np.add(stored.all_sources, is_corrected * np.subtract(merged.wanted, stored.same_source)))
+    is_past = ~np.array([*map(is_ahead, incoming.names), False])[incoming.periods]  # one to come was a wrong date
+    return losses_of(
+        episodes=episodes,
+        incoming=incoming,
+        before=stored.all_sources,
+        after=after,
+        is_checked=is_corrected & is_past,
+        family=family,
+    )
+
+
 def _with_totals(rows: CountRows, totals: dict[int, list[CountRow]]) -> CountRows:
-    """Return the rows with these in place of any of TOTALS."""
+    """Return the rows, with `totals` in place of those whose source is TOTALS."""
     kept = [place for place, source in enumerate(rows.sources) if source != TOTALS]
     if len(kept) == len(rows.sources) and not totals:
         return rows
@@ -268,6 +338,7 @@ def _periods_with(cells: Bools, episodes: Sequence[Imported], incoming: Incoming
 def _add_rows(
     writes: Writes, ids: Ints, incoming: Incoming, stored: Stored, merged: Merged, options: ImportOptions
 ) -> None:
+    """Add to `writes` the new and corrected cells that have a period."""
     places = np.flatnonzero(merged.is_written & (incoming.periods != SO_FAR))
     keys = list(incoming.names)
     source_of_late = late_source(options)
@@ -284,6 +355,7 @@ def _add_rows(
 def _add_totals(
     writes: Writes, episodes: Sequence[Imported], incoming: Incoming, merged: Merged, totals: dict[int, list[CountRow]]
 ) -> None:
+    """Add to `writes` the new and corrected cells that are totals so far, shared out over periods."""
     for place in np.flatnonzero(merged.is_written & (incoming.periods == SO_FAR)).tolist():
         row = episodes[incoming.owners[place]].row
         arm = int(incoming.arms[place])
@@ -298,6 +370,7 @@ def _add_totals(
 def _account_of(
     episodes: Sequence[Imported], incoming: Incoming, fates: Ints, left_out: Counter[str], writes: Writes
 ) -> Account:
+    """Return the account of how many of the file's rows were new, known, corrected or left out."""
     fates = fates.copy()
     for owner, (row, past, places) in enumerate(episodes):
         for name, _, arm in past.log.metrics:
@@ -321,7 +394,7 @@ def _account_of(
 
 
 def _wake(rows: Sequence[EpisodeRow], changed: set[int], options: ImportOptions) -> set[int]:
-    """Make running ones of the imported episodes that go on, and return their ids."""
+    """Mark as running the dormant episodes that this import continues, and return their ids."""
     woken = set()
     for row in rows:
         if row.dormant:

@@ -111,7 +111,7 @@ class Merger:
         self._keys = list(incoming.names)
         self._is_late = is_late(incoming)
         self._from_files = stored.same_source.plus(stored.late)
-        self._recorded_or_served = stored.all_sources.minus(self._from_files)  # what was recorded or served
+        self._recorded_or_served = stored.all_sources.minus(self._from_files)
         self._compared = self._from_files if options.extra else stored.all_sources
 
     def merged(self) -> Merged:
@@ -156,7 +156,7 @@ class Merger:
         return np.select([own.is_empty, own.same(self._incoming.cells)], [Fate.NEW, Fate.ALREADY], otherwise)
 
     def _refuse_second_late(self, differs: Bools) -> None:
-        """A second row of late outcomes could be more of them, or all so far. So it has to have a name, or replace."""
+        """Refuse a second, different row of late outcomes: it could be more of them, or all so far."""
         for place in np.flatnonzero(differs).tolist():
             raise InputError(
                 f"{self._where(place)}: late outcomes of {self._stored.same_source.total[place]:g} were imported "
@@ -165,7 +165,7 @@ class Merger:
             )
 
     def _refuse_overlap(self, is_corrected: Bools) -> None:
-        """Trials that were recorded or served may or may not be among the file's."""
+        """Refuse a correction if it is unclear whether the file includes trials that were recorded or served."""
         could_include = self._incoming.cells.trials >= self._recorded_or_served.trials
         could_include |= self._incoming.periods != SO_FAR  # a period's row may also correct them
         is_unclear = is_corrected & ~self._recorded_or_served.is_empty & ~(could_include & self._options.replace)
@@ -200,7 +200,8 @@ class Merger:
         # A second file without periods could as well be another day's, unless it is said to have running totals.
         may_grow = (self._options.batch is None) & ((incoming.periods[places] != SO_FAR) | self._is_cumulative)
         is_growth = could_grow & (after.trials > peak_trials) & may_grow
-        for place in () if self._options.replace else places[~is_growth]:
+        if not self._options.replace and not is_growth.all():
+            place = places[~is_growth][0]
             ways = "If the file corrects the study, as after a refund, ask to `replace`"
             ways += "; if it is the older, say that it is `stale`"
             if incoming.periods[place] == SO_FAR:
@@ -212,7 +213,7 @@ class Merger:
         return [CountRow(*cells[row], before.at(row)) for row in np.flatnonzero(is_peak).tolist()]
 
     def _refuse_impossible(self, merged: Merged) -> None:
-        """A period's outcomes must still fit its trials."""
+        """Refuse a cell whose period's total reward would no longer fit its trials."""
         all_sources, own, _ = self._stored
         trials = all_sources.trials + merged.wanted.trials - own.trials
         change = merged.wanted.total - own.total
@@ -230,7 +231,7 @@ class Merger:
                 raise InputError(f"episode {row.name!r}: {error}") from None
 
     def _refuse_impossible_totals(self, merged: Merged) -> None:
-        """Totals so far say nothing of which period changed, so they cannot correct what came by period or record."""
+        """Refuse totals so far that would correct what came by period or record: they do not say which period."""
         trials, total, _ = merged.wanted
         low, high = mean_range(self._transaction.space.family)
         slack = ROUNDING * np.abs(self._incoming.cells.total)

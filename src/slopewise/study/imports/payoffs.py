@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.types import Floats
+from slopewise.compiled.types import Bools, Floats
 from slopewise.model.errors import InputError
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs, paid
@@ -31,54 +31,75 @@ class PeriodPayoffs(NamedTuple):
     revaluing: list[str]  # a line for each arm whose stored trials would have another worth
 
 
+class _DifferingPayoffs(NamedTuple):
+    """One period's payoffs in the file and in the study, by the episode's arms. NaN marks an arm without one."""
+
+    row: EpisodeRow
+    key: str
+    in_file: Floats
+    stored: Floats | None
+
+
 def period_payoffs(
     transaction: Transaction, episodes: Sequence[Imported], options: ImportOptions
 ) -> list[PeriodPayoffs]:
     """Return the payoffs that the file would change or add. If it is `stale`, none of them revalues anything."""
+    differing = _differing_payoffs(transaction, episodes)
+
+    # Trials whose period has no stored payoffs are valued as they were planned, or else as now.
+    unpriced = [(row, key) for row, key, _, stored in differing if stored is None and key in row.state.log.places]
+    plans = standing(plans_of(transaction, {row.id: row for row, _ in unpriced}.values(), {key for _, key in unpriced}))
+    changes = []
+    for row, key, payoff, stored in differing:
+        period = row.state.log.find(key)
+        if period is None:
+            changes.append(PeriodPayoffs(row, key, payoff, _unit_warnings(row, key, payoff)))
+            continue
+        worth = stored
+        if worth is None and is_paid(row):
+            plan = plans.get((row.id, key))
+            worth = overlaid(row.paid.payoff, plan and plan.payoff(len(row.arms)))
+        lines: list[str] = []
+        if worth is not None:
+            is_revalued = (np.abs(payoff - worth) > 1e-9 * np.abs(worth)) & (period.counts[0] > 0)
+            if options.stale:
+                payoff = np.where(is_revalued, math.nan, payoff)
+            else:
+                lines = _revaluing_lines(row, key, worth, payoff, is_revalued)
+        payoff = overlaid(stored, payoff)
+        if stored is None or not np.array_equal(stored, payoff, equal_nan=True):
+            changes.append(PeriodPayoffs(row, key, payoff, lines))
+    return changes
+
+
+def _differing_payoffs(transaction: Transaction, episodes: Sequence[Imported]) -> list[_DifferingPayoffs]:
+    """Return each period for which the file gives payoffs, unless the study has stored exactly those."""
     paying = [episode for episode in episodes if episode.past.log.payoffs is not None]
     keys = list({key for own in {episode.past.log.keys for episode in paying} for key in own})
-    stored = payoffs_in(transaction, [episode.row.id for episode in paying], keys)
-    news = []
+    contents = payoffs_in(transaction, [episode.row.id for episode in paying], keys)
+    differing = []
     for row, past, places in paying:
         assert past.log.payoffs is not None
         table = _by_place(past.log.payoffs, places, len(row.arms))
         is_given = (np.count_nonzero(~np.isnan(table), axis=1) > 0).tolist()
         for key, payoff, has_any in zip(past.log.keys, table, is_given, strict=True):
-            content = stored.get((row.id, key))
+            content = contents.get((row.id, key))
             if has_any and (content is None or content != packed(payoff)):
-                news.append((row, key, payoff, None if content is None else unpacked_payoff(content, len(row.arms))))
-
-    # Trials whose period has no stored payoffs are valued as they were planned, or else as now.
-    unpriced = [(row, key) for row, key, _, old in news if old is None and key in row.state.log.places]
-    plans = standing(plans_of(transaction, {row.id: row for row, _ in unpriced}.values(), {key for _, key in unpriced}))
-    changes = []
-    for row, key, payoff, old in news:
-        period = row.state.log.find(key)
-        if period is None:
-            changes.append(PeriodPayoffs(row, key, payoff, _leaps(row, key, payoff)))
-            continue
-        worth = old
-        if worth is None and is_paid(row):
-            plan = plans.get((row.id, key))
-            worth = overlaid(row.paid.payoff, plan and plan.payoff(len(row.arms)))
-        differs = np.zeros(len(payoff), np.bool_)
-        if worth is not None:
-            differs = (np.abs(payoff - worth) > 1e-9 * np.abs(worth)) & (period.counts[0] > 0)
-        if options.stale:
-            payoff = np.where(differs, math.nan, payoff)
-        lines = [
-            f"episode {row.name!r}, period {key!r}, arm {row.arms.names[arm]!r}: "
-            f"a payoff of {worth[arm]:.10g} would become {payoff[arm]:.10g}"
-            for arm in np.flatnonzero(differs).tolist()
-            if worth is not None and not options.stale
-        ]
-        payoff = overlaid(old, payoff)
-        if old is None or not np.array_equal(old, payoff, equal_nan=True):
-            changes.append(PeriodPayoffs(row, key, payoff, lines))
-    return changes
+                stored = None if content is None else unpacked_payoff(content, len(row.arms))
+                differing.append(_DifferingPayoffs(row, key, payoff, stored))
+    return differing
 
 
-def _leaps(row: EpisodeRow, key: str, payoff: Floats) -> list[str]:
+def _revaluing_lines(row: EpisodeRow, key: str, old: Floats, new: Floats, is_revalued: Bools) -> list[str]:
+    """Return a line for each arm whose stored trials in this period would get another payoff."""
+    return [
+        f"episode {row.name!r}, period {key!r}, arm {row.arms.names[arm]!r}: "
+        f"a payoff of {old[arm]:.10g} would become {new[arm]:.10g}"
+        for arm in np.flatnonzero(is_revalued).tolist()
+    ]
+
+
+def _unit_warnings(row: EpisodeRow, key: str, payoff: Floats) -> list[str]:
     """Return a line if a new period's payoffs look like another unit, such as cents."""
     given = ~np.isnan(payoff)
     ours = float(np.abs(row.paid.payoff[given]).sum())

@@ -4,7 +4,7 @@ from typing import cast
 
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
-from slopewise.model.history import History
+from slopewise.model.history import History, Past
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import subset
 from slopewise.study.arms import (
@@ -25,11 +25,12 @@ from slopewise.study.refusals import check_each
 
 def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow], add_arms: bool) -> list[list[int]]:
     """Return where each episode's arms stand among those that it has in the study, which grow if need be."""
-    keeps_own = transaction.listed is None or transaction.settings.get("own_arms")
+    keeps_own = bool(transaction.listed is None or transaction.settings.get("own_arms"))
     found: dict[tuple[int, int], tuple[Arms, list[int | None]]] = {}
 
     def lookup(theirs: Arms, ours: Arms) -> list[int | None]:
-        if (key := (id(theirs), id(ours))) not in found:
+        key = id(theirs), id(ours)
+        if key not in found:
             places: list[int | None] = list(range(len(ours)))
             if theirs.names != ours.names:
                 places = [find_arm(ours, name) for name in theirs.names]
@@ -37,43 +38,60 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
         return found[key][1]
 
     for row, past in zip(rows, history.pasts, strict=True):
-        theirs = past.arms
-        places = lookup(theirs, row.arms) if row.origin else [None]
+        places = lookup(past.arms, row.arms) if row.origin else [None]
         try:
-            if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
-                own = in_study(transaction, theirs)
-                add_own(row, own, RANGED if past.payoff is None and roams(transaction, own) else SEEN)
-                if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
-                    row.traits = row.traits._replace(payoff=own.payoff)
-            elif None not in places or row.origin == RANGED:
-                continue
-            elif not add_arms and row.origin != SEEN:
-                lacking = theirs.names[places.index(None)]
-                whose = "the study" if row.origin == LISTED else "its arms"
-                raise InputError(f"arm {lacking!r} is not in {whose}; add it first, or import with `add_arms`")
-            elif row.origin == LISTED:
-                _extend_list(transaction, theirs)
-            else:
-                add_own(
-                    row, in_study(transaction, subset(theirs, [k for k, p in enumerate(places) if p is None])), SEEN
-                )
+            _add_missing_arms(transaction, row, past, places, keeps_own=keeps_own, add_arms=add_arms)
         except InputError as error:
             raise InputError(f"episode {row.name!r}: {error}") from None
     check_each(((row.name, row) for row in rows), lambda row: refuse_too_many(transaction, row))
     for row in rows:
         if row.origin == LISTED:
             row.extend(listed_arms(transaction))
-    return [
-        [position_in(row, p[0] if len(p) == 1 else p) for p in in_study(transaction, past.arms).values]
-        if row.origin == RANGED
-        else cast(list[int], lookup(past.arms, row.arms))
-        for row, past in zip(rows, history.pasts, strict=True)
-    ]
+    by_episode = []
+    for row, past in zip(rows, history.pasts, strict=True):
+        if row.origin == RANGED:
+            points = in_study(transaction, past.arms).values
+            by_episode.append([position_in(row, point[0] if len(point) == 1 else point) for point in points])
+        else:
+            by_episode.append(cast(list[int], lookup(past.arms, row.arms)))
+    return by_episode
+
+
+def _add_missing_arms(
+    transaction: Transaction, row: EpisodeRow, past: Past, places: list[int | None], *, keeps_own: bool, add_arms: bool
+) -> None:
+    """Give the episode, or the study's list, the imported arms that it lacks; or raise InputError if that is barred.
+
+    Args:
+        places: each imported arm's position among the row's arms, or None if the row lacks it.
+        keeps_own: whether a new episode gets arms of its own when they are not the study's whole list.
+        add_arms: whether the user allows additions to the study's list, or to arms that were stated.
+    """
+    theirs = past.arms
+    if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
+        own = in_study(transaction, theirs)
+        add_own(row, own, RANGED if past.payoff is None and roams(transaction, own) else SEEN)
+        if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
+            row.traits = row.traits._replace(payoff=own.payoff)
+        return
+    if None not in places or row.origin == RANGED:
+        return
+    if not add_arms and row.origin != SEEN:
+        lacking = theirs.names[places.index(None)]
+        whose = "the study" if row.origin == LISTED else "its arms"
+        raise InputError(f"arm {lacking!r} is not in {whose}; add it first, or import with `add_arms`")
+    if row.origin == LISTED:
+        _extend_list(transaction, theirs)
+    else:
+        missing = [arm for arm, place in enumerate(places) if place is None]
+        add_own(row, in_study(transaction, subset(theirs, missing)), SEEN)
 
 
 def _extend_list(transaction: Transaction, theirs: Arms) -> None:
+    """Add to the study's list each of these arms that it lacks."""
     for place, name in enumerate(theirs.names):
-        if find_arm(listed := listed_arms(transaction), name) is None:
+        listed = listed_arms(transaction)
+        if find_arm(listed, name) is None:
             coords = theirs.values[place] if theirs.values and listed.values else None
             payoff = theirs.payoff[place] if has_payoffs(theirs) and has_payoffs(listed) else None
             arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])

@@ -15,7 +15,7 @@ from slopewise.study.imports.incoming import Imported, ImportOptions
 
 
 def period_of_growth(row: EpisodeRow, earlier: Sequence[CountRow]) -> AnyName:
-    """Return the period that an episode's totals grow in, given its `earlier` rows of totals."""
+    """Return the period that takes the growth of an episode's totals, given its `earlier` rows of totals."""
     log = row.state.log
     return grown(log.count) if earlier and is_unplanned(log.open) else log.open
 
