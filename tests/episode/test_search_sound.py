@@ -1,5 +1,6 @@
 """Searches on noisy objectives, in stored studies and on other tuners' results."""
 
+import json
 import math
 import pickle
 from collections import Counter
@@ -228,3 +229,8 @@ def test_a_studys_failures_keep_their_place_among_its_trials(tmp_path):
     job = sw.Study("s", EXACT, storage=tmp_path / "s.db", aim="find", seed=0).episode("e")
     results = iter([3, 2, None, 4, None, 1])
     assert search(job, lambda point: next(results), 6) == job.explain().search.settings
+
+
+def test_a_setting_is_a_list_in_json(run):
+    sw.Study("s", EXACT, storage="s.db", seed=0).episode("e").record((0.5, 0.25), 1.0)
+    assert json.loads(run("study", "show", "s.db", "e", "--json"))["best"] == [0.5, 0.25]

@@ -71,7 +71,7 @@ class SlopewiseSampler(BaseSampler):
 
         Without a grid they are those of the best trial that keeps to the constraints; if values are noisy, of the
         one with the best estimated mean. With a grid they are the point that is estimated to be best, which is a
-        guess, with a warning, if no trial has completed with a value.
+        guess, with a warning, if no trial of this study or an earlier one has completed with a value.
 
         Args:
             study: the study to judge.

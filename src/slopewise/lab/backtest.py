@@ -95,7 +95,7 @@ def backtest(
     random search, for the methods "random", "none" and "auto".
 
     Args:
-        history: Past episodes. Only randomised trials are used, and at most 200 episodes (20 searches) are replayed.
+        history: Past episodes. At most 200 are replayed, from their randomised trials; or 20 searches.
         methods: Any of "auto", "prior", "pairwise", "denoised", "quantile", "max" and "thompson". By default, all
             that suit the arms. The baseline "none" is always included.
         horizon: The rounds in each replay: by default as many as the episode had, up to 20,000. For searches, the

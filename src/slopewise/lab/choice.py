@@ -39,7 +39,7 @@ class Choice(NamedTuple):
         if self.name == "lipschitz":
             if list(self.options) != ["constant"]:
                 raise InputError("the learner 'lipschitz' takes one option, `constant`")
-            return Lipschitz(self.options["constant"])
+            return Lipschitz(self.options["constant"], scaled=True)
         checks.one_of(self.name, "learner", (*LEARNERS, "online", "lipschitz"))
         if self.options:
             return checks.build("learner", self.name, LEARNERS, self.options)

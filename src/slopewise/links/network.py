@@ -40,7 +40,7 @@ class Links(NamedTuple):
     hold: Floats  # trials left on the held arm
     rng: Words  # each link's random state
     changes: Ints
-    unprobed: Floats  # trials since the last probe, with those that are left on the held arm
+    unprobed: Floats  # records since the last probe, with the trials left on the held arm
     pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 
@@ -114,7 +114,7 @@ def _decide_calmly(rates: Rates, links: Links, link: int, allowed: Bools, masked
     arm, hold = light_choice(rates, trials, totals, pulls, allowed, links.rng[link])
     cells = links.cells[link]
     if detect and rates.sign > 0:
-        wait = wait_for_probe(cells, arm)
+        wait = wait_for_probe(cells, arm, link)
         other = risen(rates, cells, links.pending[link], arm, allowed)
         if other == arm and links.unprobed[link] >= wait:
             other = probe(rates, cells, arm, allowed, links.rng[link])
@@ -228,6 +228,9 @@ def _answer(
     """Count a record against the link's hold. One for another rate ends the hold, and shows that feedback is late.
 
     As many trials have then gone out on the held rate meanwhile. So pending trials are known without counting choices.
+
+    The whole hold was added to `unprobed` in advance, one for each trial. A record of n trials gives back n − 1, and a
+    hold that ends early gives back the rest, so that `unprobed` comes to count records.
     """
     row = np.uint64(link)
     if arm == held[row]:

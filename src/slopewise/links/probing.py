@@ -9,6 +9,7 @@ from slopewise.links.light import Rates
 
 PROBE_EVERY = 250.0  # packets between the probes of a link that delivers all of them: fewer cost a calm link more
 SOONEST = 0.04  # the share of that for a link that delivers none, and so has nothing to lose
+GOLDEN = 0.6180339887  # its multiples fill the range from 0 to 1 evenly
 FEW_PENDING = 4.0  # trials of a rate that are out, from which it waits for them
 LEAST_WEIGHT = 0.02  # of a fast rate in the draw, beside the slowest's 1
 NEAREST = 0.6  # the chance of stopping at each rate on the way up
@@ -21,9 +22,10 @@ def _delivery(cells: Floats, arm: int) -> float:
 
 
 @vector_inner
-def wait_for_probe(cells: Floats, arm: int) -> float:
+def wait_for_probe(cells: Floats, arm: int, link: int) -> float:
     """Return the packets between probes, for a link with these cells that would choose `arm`."""
-    return PROBE_EVERY * max(_delivery(cells, arm), SOONEST)
+    stagger = 0.75 + 0.5 * ((0.5 + GOLDEN * link) % 1)  # so that links which began together do not all probe at once
+    return stagger * PROBE_EVERY * max(_delivery(cells, arm), SOONEST)
 
 
 @vector_inner

@@ -5,11 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from slopewise.model.settings import Setting
+
 
 def jsonable(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif hasattr(value, "_asdict"):
+    elif hasattr(value, "_asdict") and not isinstance(value, Setting):  # an arm's name is a list
         value = value._asdict()
     elif hasattr(value, "tolist"):
         value = value.tolist()

@@ -143,10 +143,10 @@ class Transfer:
 
     Attributes:
         method: the learner's name.
-        lipschitz: a bound on the slope of the means, or `math.inf`. It is scaled: the change over the whole of an axis.
+        lipschitz: a bound on the slope of the means, or `math.inf`. On a linear or log scale it is over the whole axis.
         rise: learned `(K, K)` bounds, `mean[j] ≤ mean[i] + rise[i, j]`, or None.
         arms: the list of arms that it was learned on, if there was one.
-        space: the space that it was learned over, or None if it was stated by hand.
+        space: the space that it was learned over or stated for, if any.
         notes: the lines of its explanation.
         details: the figures behind them.
         learned: its parts, other than the bounds above.
@@ -175,7 +175,7 @@ class Transfer:
 
     @property
     def lipschitz_per_unit(self) -> float | None:
-        """The slope for one unit of the arms, such as one euro; None unless it was learned on one linear axis."""
+        """The slope for one unit of the arms, such as one euro; None unless its space is one linear axis."""
         length = self.space and axis_length(self.space)
         return self.lipschitz / length if length else None
 
@@ -291,9 +291,8 @@ def check_fits(transfer: Transfer, arms: Arms) -> None:
     space = transfer.space or (transfer.arms and transfer.arms.space)
     checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
     if space and transfer.lipschitz < math.inf and _units(space) != _units(arms.space):
-        raise InputError(
-            "this slope was learned on arms of another scale or bounds, which set its units. Pass the history instead"
-        )
+        remedy = "Give these arms as `per_unit_of`" if transfer.method == "stated" else "Pass the history instead"
+        raise InputError(f"this slope is for arms of another scale or bounds, which set its units. {remedy}")
     if space and transfer.learned and space.family != arms.family:
         raise InputError(f"this transfer was learned on {space.family} rewards, but the arms have {arms.family}")
     count = len(transfer.arms or arms)

@@ -114,7 +114,7 @@ def read_history(
             `missing_values` lists its spellings.
         header: False if there is none; columns then go by number, from 1.
         wide: every column that is not named is an arm. Its cells are sums, or with `rate=True` rates.
-        dayfirst: whether 03/04 is the third of April, where the file's dates do not settle it.
+        dayfirst: whether 03/04 is the third of April. By default the file's dates have to show that.
         decimal, separator, encoding: the decimal mark, the delimiter and the text encoding. By default they are
             inferred from the file.
         sheet: the name of the workbook's sheet to read, or "*" for every sheet.

@@ -22,7 +22,7 @@ UNASSIGNED = Lacking.ASSIGNMENT, Lacking.PLAN
 
 
 def key_for(flag: str) -> str:
-    """Return the key of a flag's episode. If no episode can have that name, return "", which is no episode's key."""
+    """Return the key of a flag's episode. That is "" if none can have the name; one that is too long is refused."""
     name = name_in(flag)
     if len(name) > LONGEST_NAME:
         raise Refusal(400, "GENERAL", f"an episode's name can have at most {LONGEST_NAME:,} characters", flag[:50])

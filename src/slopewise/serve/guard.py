@@ -128,7 +128,7 @@ class Guard:
         return Refusal(403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken")
 
     def _is_local(self, headers: dict[bytes, bytes]) -> bool:
-        """Return whether a request is addressed to loopback, and comes from no page or from an allowed origin."""
+        """Return whether it is to loopback, and from no page, its own or one of an allowed origin."""
         origin = headers.get(b"origin", b"").decode("latin-1")
         host = headers.get(b"host", b"localhost").decode("latin-1")
         try:

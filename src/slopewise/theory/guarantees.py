@@ -43,7 +43,7 @@ def required_history(
         alpha: α, the share of episodes whose steepest slope is within `epsilon` of L. In (0, 1].
         epsilon: ε_α, how far below L a slope may be and still count as near it. At least 0.
         beta: β, the upper quantile of past slopes that the estimator takes. Between 0 and `alpha`, exclusive.
-        margin: ε_β, what the estimator adds to that quantile. Greater than `epsilon`.
+        margin: ε_β, what the estimator adds to its quantile of past slopes. Greater than `epsilon`.
 
     Returns:
         The pulls τ of every arm in each episode, and the number of episodes M, both rounded up.

@@ -38,7 +38,7 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
         return found[key][1]
 
     for row, past in zip(rows, history.pasts, strict=True):
-        places = lookup(past.arms, row.arms) if row.origin else [None]
+        places: list[int | None] = lookup(past.arms, row.arms) if row.origin else [None]
         try:
             _add_missing_arms(transaction, row, past, places, keeps_own=keeps_own, add_arms=add_arms)
         except InputError as error:
