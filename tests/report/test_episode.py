@@ -162,4 +162,4 @@ def test_a_search_has_a_page(shown, page):
     for _ in range(5):
         mug.record(point := mug.choose(), point[0])
     assert "is the best of the 5 tried" in shown()[0]
-    assert len(rows_under(page, "The best settings")) == 5
+    assert page.locator(".scrolls tbody tr").count() == 5
