@@ -470,7 +470,7 @@ class Bandit:
             self._chooser.state.guards = chooser.state.guards
         if isinstance(chooser, Follower) and task.arms.names == old.arms.names:
             watch = self._following().watch
-            watch.hints = chooser.watch.hints
+            watch.tracks.margins.line[0] = chooser.watch.tracks.margins.line[0]
             if same_link:
                 watch.tracks = chooser.watch.tracks
 
@@ -478,7 +478,7 @@ class Bandit:
         memory = self._memory
         count = len(task.arms)
         seed = derived(self._seed, memory.finished)
-        watch = fresh_watch(count) if self._follows else None
+        watch = fresh_watch(task.arms) if self._follows else None
         self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), seed, watch)
         self._task = task
         self._episode = memory.next_name()

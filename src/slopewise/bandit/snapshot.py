@@ -35,8 +35,9 @@ from slopewise.formats.progress import (
 )
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
-from slopewise.links.following import Follower, Watch
-from slopewise.links.tracks import decode_tracks, encode_tracks
+from slopewise.links.following import Follower, Watch, link_rates
+from slopewise.links.stored import encode_tracks, restore_tracks
+from slopewise.links.tracking import fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
@@ -99,7 +100,7 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     if isinstance(chooser, Follower):
         header["unforgotten"] = chooser.watch.unforgotten
         watch = chooser.watch
-        arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks, watch.hints)
+        arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks)
     arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
     write_snapshot(path, "bandit", header, arrays)
 
@@ -181,7 +182,7 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
             memory.transfer,
             state=_state(saved, now),
             seed=derived(seed, len(pasts)),
-            watch=_watch(saved, now.arms),
+            watch=_watch(saved, now.arms, memory.transfer),
         )
         _restore_play(chooser, saved, now.arms)
     return SavedBandit(policy=policy, asked=asked, seed=seed, memory=memory, chooser=chooser, task=task)
@@ -224,14 +225,16 @@ def _state(saved: Snapshot, now: Past) -> EpisodeState:
     return state
 
 
-def _watch(saved: Snapshot, arms: Arms) -> Watch | None:
+def _watch(saved: Snapshot, arms: Arms, transfer: Transfer) -> Watch | None:
     if "faded" not in saved.arrays:
         return None
     faded = saved.counts("faded", arms)
     sums = saved.array("cusums", len(arms), 2, least=0)
     unforgotten = checks.number(saved.header["unforgotten"], "unforgotten", 0)
     aged = checks.whole(saved.header["fading"]["aged"], "aged")
-    return Watch(faded, sums, *decode_tracks(saved, 1, len(arms)), unforgotten, aged)
+    tracks = fresh_tracks(arms, 1, detect=True)
+    restore_tracks(saved, link_rates(arms, transfer), tracks)
+    return Watch(faded, sums, tracks, unforgotten, aged)
 
 
 def _from_version_2(saved: Snapshot) -> None:

@@ -6,7 +6,6 @@ import os
 import sys
 import tempfile
 import threading
-import types
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -111,14 +110,6 @@ def vector_call(function: F) -> F:
 def exact_call(function: F) -> F:
     """Called too, but with its sums in order. A tight loop of its own keeps its arrays in registers."""
     return cast(F, _jitable(fastmath=False, **_OPTIONS | {"forceinline": False})(function))
-
-
-def twin_of(function: F) -> F:
-    """Return another kernel of the same code, for other types of arguments, so that each can be `unchecked`."""
-    code: Any = getattr(function, "py_func", function)  # a plain one if compiling is turned off
-    copy = types.FunctionType(code.__code__, code.__globals__, f"{code.__name__}_twin", code.__defaults__)
-    copy.__qualname__ = copy.__name__
-    return cast(F, kernel(copy))
 
 
 def unchecked(function: F) -> F:

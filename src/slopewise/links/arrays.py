@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slopewise.compiled.jit import kernel
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.following import LARGEST
-from slopewise.links.network import first_outside
+from slopewise.links.network import entry_at
 from slopewise.model.errors import InputError
 
 _NONE = np.zeros(0)
@@ -92,3 +93,32 @@ def mask_rows(allowed: ArrayLike, links: Ints, count: int) -> Bools:
         where = f" for link {links[has_arm.argmin()]}" if mask.ndim == 2 else ""
         raise InputError(f"allowed allows nothing{where}")
     return rows
+
+
+@kernel
+def first_outside(values: Ints, limit: int) -> int:
+    """Return the place of the first value outside 0 to limit − 1, or −1."""
+    faults = 0  # counted first, since a loop that cannot end early runs in vector registers
+    for place in range(len(values)):
+        faults += not 0 <= values[place] < limit
+    if faults:
+        for place in range(len(values)):
+            if not 0 <= values[place] < limit:
+                return place
+    return -1
+
+
+@kernel
+def first_impossible(rewards: Floats, trials: Floats) -> int:
+    """Return the place of the first reward that its trials cannot have given, or −1."""
+    if len(trials) == 1 and trials[0] == 1:  # the usual case is checked as in `first_outside`
+        faults = 0
+        for place in range(len(rewards)):
+            faults += not 0 <= rewards[place] <= 1
+        if not faults:
+            return -1
+    for place in range(len(rewards)):
+        sent = entry_at(trials, place)
+        if not (0 <= rewards[place] <= sent <= 2.0**53 and sent == int(sent)):
+            return place
+    return -1

@@ -1,172 +1,157 @@
-"""Holding each link to a share of losses. A loss has a price, which rises with the losses that the link is over."""
+"""Holding each link to a share of losses. A loss has a price, which rises with the losses that the link is over.
 
-import math
-from typing import NamedTuple
+Whichever model chooses for the link takes that price off each rate's throughput, for each loss that it expects.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.jit import exact_call, inner
-from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.links.ladder import ESTIMATES, fill_chain
-from slopewise.links.light import Rates
-from slopewise.links.margins import (
-    CEILING,
-    CHOICES,
-    LAGS,
-    OPTIMISM,
-    SIZE,
-    UNRELATED_OPTIMISM,
-    Ladders,
-    Margins,
-    begin,
-    drift,
-    foretell,
-    fresh_margins,
-    ladders_of,
-    learn,
-    read,
-)
-from slopewise.links.tracking import Tracks, burstiness, idle_for
+from slopewise.compiled.jit import inner
+from slopewise.compiled.records import Records, zeroed
+from slopewise.compiled.types import Bools, Ints
 from slopewise.model import checks
 from slopewise.model.errors import InputError
 
 AIM = 0.98  # of the limit, so that a link's losses end up under it and not around it
 DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
-# In doublings: where losses are free, where being past help ends, and where losses are written off.
-LEAST = -5.0
-SAFEST = 7.0
-MOST = 10.0
-DISTRUSTED = 9.0  # the debt from which a link uses its safest rate, whatever its model says
-FIRST_PRICE = 0.1  # the scale of a loss's price, in usual payoffs, times the limit
+# Debts, in doublings.
+LEAST = -5.0  # losses are free here
+STRAINED = 0.0  #! over this, a link is tracked, since it has to know which losses a slower rate would spare it
+DEAREST = 3.2  #! the price rises no further, since it would give up most throughput to spare hardly any losses
+RECOVERED = 7.0  # under this, a link is no longer past help
+DISTRUSTED = 9.0  # over this, it uses its safest rate, whatever its model says
+MOST = 10.0  # further losses are written off
+FIRST_PRICE = 0.15  # the scale of a loss's price, in usual payoffs, times the limit
 USUAL_MEMORY = 200.0  # records that an account's averages look back
-# Losses that have nothing to do with the rate can pass for a wide cliff, and only a bolder rate tells them apart.
-PROBE_WIDTHS = 2.0  # widths of the cliff by which a probe is bolder
-LOSSES_PER_PROBE = 3.15  # allowed losses from one probe to the next
-RELIEVED = 8.0  # records that were expected to be lost and were not, after which a link is no longer past help
+RELIEVED = 8.0  # records that were expected to be lost and were not, after which an outage is over
 RARE = 10_000.0  # records without another, for an outage to count as an exception
 MOST_OUT = 300.0  # choices without an answer, past which the earliest are given up
-# The columns of a link's account.
-DEBT = 0  # its losses over the limit, in doublings of the price
-PAYOFF = 1  # the usual one of its picks
-SENT = 2  # the usual trials of a record
-LOSS = 3  # its recent share of losses
-RELIEF = 4  # see RELIEVED
-WARY = 5  # records for which another outage would not be forgiven
-WRITTEN_OFF = 6  # the debt that it has run up past MOST, at its safest rate
-OUT = 7  # choices whose feedback has not come
-AT_RISK = 8  # the losses over the limit that are expected of those
-SAFE_RUN = 9  # records since it went to its safest rate
-COLUMNS = 10
+
+
+class Account:
+    """One link's losses."""
+
+    debt: float  # its losses over the limit, in doublings of the price
+    payoff: float  # the usual one of its picks
+    sent: float  # the usual trials of a record
+    loss: float  # its recent share of losses
+    relief: float  # see RELIEVED
+    wary: float  # records for which another outage would not be forgiven
+    written_off: float  # the debt that it has run up past MOST, at its safest rate
+    out: float  # choices whose feedback has not come
+    at_risk: float  # the losses over the limit that are expected of those
+    safe_run: float  # records since it went to its safest rate
 
 
 class Budget(NamedTuple):
-    limit: float
-    ladders: Ladders
-    margins: Margins
-    accounts: Floats  # (links, COLUMNS)
-    cross_covariance: Floats  # (SIZE,) scratch, for the signal's covariance with a filter's state
+    limit: float  # the share of its trials that a link may lose; 1 if there is no limit
+    accounts: Records[Account]
 
 
-def fresh_budget(rates: Rates, links: int, limit: object) -> Budget:
-    if not 0 < (share := checks.number(limit, "max_failure")) < 1:
-        raise InputError(f"max_failure must be a share between 0 and 1, such as 0.1, not {limit!r}")
-    if rates.sign < 0:
-        raise InputError("max_failure is for arms whose goal is 'max'")
-    return Budget(
-        share,
-        ladders_of(rates, share),
-        fresh_margins(links, len(rates.order)),
-        np.zeros((links, COLUMNS)),
-        np.zeros(SIZE),
-    )
+def fresh_budget(links: int, limit: object, goal: str) -> Budget:
+    """Return links' empty accounts, for a user's `max_failure`."""
+    share = 1.0
+    if limit is not None:
+        share = checks.number(limit, "max_failure")
+        if not 0 < share < 1:
+            raise InputError(f"max_failure must be a share between 0 and 1, such as 0.1, not {limit!r}")
+        if goal != "max":
+            raise InputError("max_failure is for arms whose goal is 'max'")
+    return Budget(share, zeroed(Account, links))
 
 
-@inner
-def _debt_with_pending(account: Floats) -> float:
-    """Choices that are still out count as they are expected to turn out, or late feedback would make it overshoot."""
-    return float(min(max(account[DEBT] + account[AT_RISK] / DOUBLING, LEAST), MOST))
+def past_help(budget: Budget, links: Ints | slice) -> Bools:
+    """Return which of these links lose too much even at their safest rate."""
+    accounts: Any = budget.accounts
+    return np.asarray(accounts["written_off"][links] > 0)
 
 
 @inner
-def _answer_one(account: Floats) -> None:
+def is_limited(budget: Budget) -> bool:
+    return budget.limit < 1
+
+
+@inner
+def price_of(budget: Budget, link: int) -> float:
+    """Return what a loss costs a link, in units of payoff.
+
+    Choices that are still out count as they are expected to turn out, or late feedback would make a link overshoot.
+    """
+    if not is_limited(budget):
+        return 0.0
+    account = budget.accounts[link]
+    debt = min(max(account.debt + account.at_risk / DOUBLING, LEAST), DEAREST)
+    return float(account.payoff * FIRST_PRICE / budget.limit * (2**debt - 2**LEAST))
+
+
+@inner
+def is_strained(account: Account) -> bool:
+    """Whether the price is high enough that a link has to know which of its losses a slower rate would spare it."""
+    return account.debt > STRAINED
+
+
+@inner
+def wants_safest(account: Account) -> bool:
+    """Whether the link has lost so much that its model has evidently misled it, or no rate will do."""
+    return account.written_off > 0 or account.debt > DISTRUSTED
+
+
+@inner
+def _answer_one(account: Account) -> None:
     """One of the choices that are out has been answered, or is given up."""
-    if account[OUT] > 0:
-        account[AT_RISK] -= account[AT_RISK] / account[OUT]
-        account[OUT] -= 1
+    if account.out > 0:
+        account.at_risk -= account.at_risk / account.out
+        account.out -= 1
 
 
-@exact_call
-def choose_within(
-    rates: Rates, tracks: Tracks, budget: Budget, link: int, allowed: Bools, now: float, hint: float, chain: Ints
-) -> None:
-    """Fill `chain` with the rate of most throughput less the price of its losses, and then those to retry at."""
-    ladders = budget.ladders
-    margins = budget.margins
+@inner
+def reserve(budget: Budget, link: int, chance: float) -> None:
+    """Count a choice that has this chance of arriving, until its feedback comes."""
     account = budget.accounts[link]
-    if not margins.state[link, CEILING]:
-        begin(rates, ladders, margins, link)
-    idle = idle_for(tracks, link, now, False)
-    if idle > 0:
-        drift(ladders, margins, link, idle)
-    read(margins, link, hint)
-
-    price = account[PAYOFF] * FIRST_PRICE / budget.limit * (2 ** _debt_with_pending(account) - 2**LEAST)
-    wants_safest = account[WRITTEN_OFF] > 0 or account[DEBT] > DISTRUSTED
-    is_probe = not wants_safest and margins.state[link, CHOICES] % math.ceil(LOSSES_PER_PROBE / budget.limit) == 0
-    optimism = OPTIMISM if rates.trended else UNRELATED_OPTIMISM
-    chances = rates.scratch[ESTIMATES]
-    foretell(ladders, margins, link, optimism, PROBE_WIDTHS if is_probe else 0.0, budget.cross_covariance, chances)
-    chosen = -1
-    best = -math.inf
-    for place in range(len(chances)):
-        value = chances[place] * (rates.gains[rates.order[place]] + price)
-        if wants_safest:  # the trend has the say, since the model has been wrong
-            value = chances[place] + ladders.feet[place] - place
-        if allowed[rates.order[place]] and (chosen < 0 or value > best):
-            chosen = place
-            best = value
-
-    margins.sent[link, int(margins.state[link, CHOICES]) % LAGS, 0] = chosen
-    if account[OUT] >= MOST_OUT:
+    if account.out >= MOST_OUT:
         _answer_one(account)
-    account[OUT] += 1
-    account[AT_RISK] += 1 - chances[chosen] - AIM * budget.limit
-    chain[0] = rates.order[chosen]
-    if len(chain) > 1:
-        fill_chain(rates, allowed, chain, price)
+    account.out += 1
+    account.at_risk += 1 - chance - AIM * budget.limit
 
 
-@exact_call
-def record_within(rates: Rates, tracks: Tracks, budget: Budget, link: int, arm: int, sent: float, won: float) -> None:
-    """Take a record into the link's margins and its account."""
-    ladders = budget.ladders
-    margins = budget.margins
+@inner
+def _usual(usual: float, latest: float) -> float:
+    return usual + (latest - usual) / USUAL_MEMORY if usual else latest
+
+
+@inner
+def charge(budget: Budget, link: int, payoff: float, sent: float, won: float) -> None:
+    """Take in a record, at a rate with this payoff."""
     account = budget.accounts[link]
-    if not margins.state[link, CEILING]:
-        begin(rates, ladders, margins, link)
-    worth = sent / (1 + (sent - 1) * burstiness(tracks.state[link]))
-    drift(ladders, margins, link, 1.0)
-    learn(ladders, margins, link, ladders.places[arm], worth, won / sent, budget.cross_covariance)
-
+    limit = budget.limit
     _answer_one(account)
-    for column, value in ((PAYOFF, rates.gains[arm]), (SENT, sent)):
-        account[column] += (value - account[column]) / USUAL_MEMORY if account[column] else value
-    debt = account[DEBT] + (sent - won - AIM * budget.limit * sent) / (account[SENT] * DOUBLING)
-    # Only a loss at what the link took for its safest rate shows that it is past help.
-    if account[SAFE_RUN] < account[OUT]:
+    account.payoff = _usual(account.payoff, payoff)
+    account.sent = _usual(account.sent, sent)
+    debt = account.debt + (sent - won - AIM * limit * sent) / (account.sent * DOUBLING)
+    if account.safe_run < account.out:  # only a loss at its safest rate shows that a link is past help
         debt = min(debt, MOST)
-    account[SAFE_RUN] = account[SAFE_RUN] + 1 if account[WRITTEN_OFF] > 0 or account[DEBT] > DISTRUSTED else 0.0
-    account[DEBT] = min(max(debt, LEAST), MOST)
+    if wants_safest(account):
+        account.safe_run += 1
+    else:
+        account.safe_run = 0.0
+    account.debt = min(max(debt, LEAST), MOST)
+    _forgive_rare_outage(account, limit, 1 - won / sent, debt > MOST)
+    if account.debt > RECOVERED:
+        account.written_off += max(debt - MOST, 0.0)
+    else:
+        account.written_off = 0.0
 
-    lost = 1 - won / sent
-    account[LOSS] += (lost - account[LOSS]) / USUAL_MEMORY
-    account[RELIEF] = min(max(account[RELIEF] + max(account[LOSS], budget.limit) - 3 * lost, 0.0), RELIEVED)
-    account[WARY] = RARE if account[WARY] and debt > MOST else max(account[WARY] - 1, 0.0)
-    if account[WRITTEN_OFF] and account[RELIEF] == RELIEVED and not account[WARY]:  # a rare outage is forgiven
-        account[DEBT] = 0.0
-        account[WARY] = RARE
-    if account[DEBT] > SAFEST:
-        account[WRITTEN_OFF] += max(debt - MOST, 0.0)
-    elif account[WRITTEN_OFF]:
-        account[WRITTEN_OFF] = 0.0
-        begin(rates, ladders, margins, link)  # what it learned meanwhile no longer holds
+
+@inner
+def _forgive_rare_outage(account: Account, limit: float, lost: float, is_past_help: bool) -> None:
+    """Clear the debt once packets arrive again, unless that was done not long ago. `lost` is a record's share."""
+    account.loss += (lost - account.loss) / USUAL_MEMORY
+    account.relief = min(max(account.relief + max(account.loss, limit) - 3 * lost, 0.0), RELIEVED)
+    if account.wary and is_past_help:
+        account.wary = RARE
+    else:
+        account.wary = max(account.wary - 1, 0.0)
+    if account.written_off and account.relief == RELIEVED and not account.wary:
+        account.debt = 0.0
+        account.wary = RARE

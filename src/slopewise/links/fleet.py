@@ -12,30 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slopewise.compiled.jit import ENTRIES, unchecked
+from slopewise.compiled.records import clear
 from slopewise.compiled.threads import thread_count
 from slopewise.compiled.types import Bools, Floats, Ints
-from slopewise.links.arrays import as_array, indices, mask_rows, numbers, only, readings
-from slopewise.links.budget import WRITTEN_OFF, fresh_budget
+from slopewise.links.arrays import as_array, first_impossible, indices, mask_rows, numbers, only, readings
+from slopewise.links.budget import fresh_budget, is_limited, past_help
+from slopewise.links.choosing import choose_link, choose_links
 from slopewise.links.following import LARGEST
-from slopewise.links.hints import WIDTH, no_hints
 from slopewise.links.learning import Chain
 from slopewise.links.light import rates_of
-from slopewise.links.network import (
-    Closed,
-    Network,
-    choose_limited_links,
-    choose_link,
-    choose_links,
-    counts_in,
-    first_impossible,
-    fresh_links,
-    record_calmly,
-    record_limited_links,
-    record_link,
-    record_links,
-)
+from slopewise.links.network import Network, counts_in, fresh_links
+from slopewise.links.recording import Closed, record_calmly, record_link, record_links
 from slopewise.links.snapshot import SavedFleet, read_fleet, write_fleet
-from slopewise.links.tracking import fresh_tracks
+from slopewise.links.tracking import fresh_tracks, has_hints
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
 from slopewise.model.errors import InputError
@@ -97,18 +86,15 @@ class Fleet:
         self._share = checks.one_of(share, "share", (True, False))
         seeds: Any = checks.seed_sequence(seed).generate_state(size, np.uint64)
         self._links = fresh_links(seeds, count)
-        self._tracks = fresh_tracks(size, count)
-        self._hints = no_hints(count)
+        self._tracks = fresh_tracks(arms, size, bool(self._detect))
+        self._budget = fresh_budget(size, max_failure, arms.goal)
         self._size = size
         self._count = count
         self._closed: list[Closed] = []
         self._picks = list(np.arange(count)[:, None])
         self._ended = np.zeros((3, count))
         self._remember(matched(history, arms, listed_only=True), None)
-        self._budget = None if max_failure is None else fresh_budget(self._network.rates, size, max_failure)
         self._has_warned = False
-        # Links numbered under this may take the single-link fast paths, which know nothing of a failure limit.
-        self._direct = size if max_failure is None else 0
 
     def __len__(self) -> int:
         """Return the number of links."""
@@ -130,7 +116,7 @@ class Fleet:
     @property
     def max_failure(self) -> float | None:
         """The share of its trials that a link may lose, or None if there is no limit."""
-        return None if self._budget is None else self._budget.limit
+        return self._budget.limit if self._is_limited else None
 
     @property
     def over_limit(self) -> Bools:
@@ -138,9 +124,7 @@ class Fleet:
 
         Such a link keeps to its safest rate until it recovers. Without a limit, all are False.
         """
-        if self._budget is None:
-            return np.zeros(self._size, np.bool_)
-        return self._budget.accounts[:, WRITTEN_OFF] > 0
+        return past_help(self._budget, slice(None))
 
     def choose(
         self,
@@ -169,8 +153,9 @@ class Fleet:
         """
         given: Any = ids
         link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
-        if type(link) is int and 0 <= link < self._direct and allowed is None:  # as a simulator calls
-            if now is None and hints is None and (links := self._links).hold.item(link) > 0:
+        if type(link) is int and 0 <= link < self._size and allowed is None:  # as a simulator calls
+            links = self._links
+            if now is None and hints is None and links.hold.item(link) > 0 and self._tracks.left.item(link) <= 0:
                 return self._picks[links.held.item(link)].copy()  # type: ignore[no-any-return]
             time = NAN if now is None else only(now)
             hint = NAN if hints is None else only(hints)
@@ -215,17 +200,15 @@ class Fleet:
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
         if len(hint_values) and not self._maximises:
             raise InputError("hints are for arms whose goal is 'max'")
-        choose = unchecked(choose_links if self._budget is None else choose_limited_links)
+        choose = unchecked(choose_links)
 
         def work(thread: int, low: int, high: int) -> None:
             network = self._network
             if thread:
                 network = network._replace(rates=network.rates._replace(scratch=np.empty_like(network.rates.scratch)))
-            choose(network, self._budget, links, mask, allowed is not None, times, hint_values, picks, low, high)
+            choose(network, links, mask, allowed is not None, times, hint_values, picks, low, high)
 
-        # With hints, links share what they learn; with a limit, they share their scratch.
-        is_serial = len(hint_values) or self._budget is not None
-        _run_in_threads(work, links, 1 if is_serial else _threads_for(links))
+        _run_in_threads(work, links, _threads_for(links))
         return picks
 
     def record(
@@ -257,7 +240,7 @@ class Fleet:
         """
         given: Any = ids
         link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
-        if type(link) is int and 0 <= link < self._direct:
+        if type(link) is int and 0 <= link < self._size and not self._is_limited:
             arm = only(picks)
             won = only(rewards)
             sent = trials if type(trials) is int else only(trials)
@@ -294,16 +277,15 @@ class Fleet:
         if (place := first_impossible(won, sent)) >= 0:
             count = checks.whole(sent[place % len(sent)], f"trials[{place}]")
             checks.number(won[place], f"rewards[{place}], out of {counted(count, 'trial')},", 0, count)
-        is_serial = self._hints.scale[WIDTH] or self._budget is not None
-        threads = 1 if is_serial else _threads_for(links)
+        threads = self._threads_to_record(links)
         while len(self._closed) < threads:
             self._closed.append(
                 Closed(np.zeros((SHARED_EPISODES, 3, self._count)), np.zeros(SHARED_EPISODES, np.int64))
             )
 
         def work(thread: int, low: int, high: int) -> int:
-            return unchecked(record_links if self._budget is None else record_limited_links)(
-                self._network, self._budget, links, arms, won, sent, times, self._closed[thread], low, high
+            return unchecked(record_links)(
+                self._network, links, arms, won, sent, times, self._closed[thread], low, high
             )
 
         closed = _run_in_threads(work, links, threads)
@@ -311,8 +293,15 @@ class Fleet:
             parts = [(ring.counts[:n], ring.places[:n]) for ring, n in zip(self._closed, closed, strict=False)]
             counts, places = map(np.concatenate, zip(*parts, strict=True))
             self._learn(counts[places.argsort()])
-        if self._budget is not None and not self._has_warned and self._budget.accounts[links, WRITTEN_OFF].any():
+        if self._is_limited and not self._has_warned and past_help(self._budget, links).any():
             self._warn_once(self._budget.limit)
+
+    def _threads_to_record(self, links: Ints) -> int:
+        """Links that have had hints write to the line that they share, and so go one by one."""
+        threads = _threads_for(links)
+        if threads > 1 and has_hints(self._tracks):
+            return 1
+        return threads
 
     def _warn_once(self, limit: float) -> None:
         self._has_warned = True
@@ -337,14 +326,9 @@ class Fleet:
         finished = counts_in(links.cells[chosen[has_trials][-SHARED_EPISODES:]])
         for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
             values[chosen] = 0
-        tracks = self._tracks
-        fresh = fresh_tracks(1, self._count)
-        tracks.left[chosen] = fresh.left
-        tracks.recent[chosen] = fresh.recent
-        tracks.state[chosen] = fresh.state
-        if self._budget is not None:
-            for values in (*self._budget.margins, self._budget.accounts):
-                values[chosen] = 0
+        self._tracks.left[chosen] = 0
+        clear(self._tracks.state, chosen)
+        clear(self._budget.accounts, chosen)
         if self._share:
             self._learn(finished)
 
@@ -365,7 +349,6 @@ class Fleet:
                 share=self._share,
                 links=self._links,
                 tracks=self._tracks,
-                hints=self._hints,
                 memory=self._memory,
                 budget=self._budget,
             ),
@@ -392,13 +375,11 @@ class Fleet:
     def _resume(self, saved: SavedFleet) -> None:
         self._links = saved.links
         self._tracks = saved.tracks
-        self._hints = saved.hints
+        self._budget = saved.budget
         kept = saved.memory
         self._remember(kept.history(), kept.transfer)
         self._memory.finished = kept.finished
         self._memory.unlearned = kept.unlearned
-        self._budget = saved.budget
-        self._direct = self._size if saved.budget is None else 0
 
     def _remember(self, past: History, transfer: Transfer | None) -> None:
         """Start the memory of episodes from `past`, and build the network that the kernels are given."""
@@ -406,8 +387,9 @@ class Fleet:
         everything = np.ones((1, self._count), np.bool_)
         self._memory = Memory(past, source, transfer, SHARED_EPISODES, max(SHARED_EPISODES, self._size // 2))
         rates = rates_of(self._arms, self._memory.transfer)
+        self._is_limited = is_limited(self._budget)
         self._maximises = self._arms.goal == "max"
-        self._network = Network(rates, self._links, self._tracks, self._hints, everything, bool(self._detect))
+        self._network = Network(rates, self._links, self._tracks, self._budget, everything)
 
     def _learn(self, episodes: Floats) -> None:
         """Add finished episodes' `(n, 3, K)` counts to the memory, and adopt the prior if it is fitted anew."""

@@ -1,7 +1,6 @@
 """An episode that follows changes, as one link does: a chooser with the rules of a Fleet's links."""
 
 import math
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +12,9 @@ from slopewise.episode.safeguards import room_of
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
 from slopewise.links.changes import MEMORY, changed, forget
-from slopewise.links.hints import LATEST, READINGS, Hints, no_hints
-from slopewise.links.ladder import ESTIMATES, TRIALS
-from slopewise.links.light import Light, rates_of
-from slopewise.links.network import climbing_choice, count_change, prepare, time_record, weigh
-from slopewise.links.tracking import LAYER_WEIGHT, Tracks, fresh_tracks
+from slopewise.links.light import CHANCES, Light, Rates, rates_of
+from slopewise.links.lone import count_change, moving_chances, moving_choice, prepare, time_call, worth_of
+from slopewise.links.tracking import Tracks, fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms, family_code, mean_range
 from slopewise.model.counts import add_outcomes_quickly
@@ -32,6 +29,7 @@ from slopewise.policies.picks import PROMISING, Pick
 
 NEEDS_FOLLOWING = "`now` and `hint` need `detect_changes`, and an episode without periods"
 LARGEST = 1e100  # of a time or a reading, so that squares stay finite
+RECENT_TRIALS = 40.0  # the most that an explanation credits a moving link's estimate with
 # Among periods. Faster fading finds an arm that has improved sooner, and keeps trying worse ones.
 FADING = 1 / 8  # the most that one period ages the earlier ones by
 JUMP_STDS = 4.0  # standard deviations that make a period a break with the past
@@ -45,14 +43,18 @@ class Watch:
 
     faded: Floats  # (3, K) the counts that the policy goes by
     sums: Floats  # (K, 2) the CUSUMs
-    tracks: Tracks  # these two outlast an episode that a change ends
-    hints: Hints
+    tracks: Tracks  # these outlast an episode that a change ends
     unforgotten: float = 0.0
     aged: int = 0  # the periods that the log's clock has taken in
 
 
-def fresh_watch(arms: int) -> Watch:
-    return Watch(np.zeros((3, arms)), np.zeros((arms, 2)), fresh_tracks(1, arms), no_hints(arms))
+def fresh_watch(arms: Arms) -> Watch:
+    return Watch(np.zeros((3, len(arms))), np.zeros((len(arms), 2)), fresh_tracks(arms, 1, detect=True))
+
+
+def link_rates(arms: Arms, transfer: Transfer) -> Rates | None:
+    """Return the arms as a link's rates, or None if their rewards do not lie in [0, 1]."""
+    return rates_of(arms, transfer) if arms.family == "bernoulli" else None
 
 
 class Follower(Chooser):
@@ -68,8 +70,8 @@ class Follower(Chooser):
     ) -> None:
         super().__init__(arms, policy, transfer, state, seed, terms=terms)
         self.watch = watch
-        self._rates = rates_of(arms, transfer) if arms.family == "bernoulli" else None
-        self._climbs = type(policy) in (Auto, Light)  # any other policy was asked for as it is
+        self._rates = link_rates(arms, transfer)
+        self._may_use_margins = type(policy) in (Auto, Light)  # any other policy was asked for as it is
 
     def plain_counts(self) -> Floats:
         return self.watch.faded
@@ -86,16 +88,16 @@ class Follower(Chooser):
         if not math.isnan(reading) and (self._rates is None or self.arms.goal != "max"):
             raise InputError("a hint is for rewards in [0, 1] whose goal is 'max'")
         if self._rates is not None:
-            prepare(self._rates, watch.tracks, watch.hints, 0, watch.faded, time, reading)
+            prepare(self._rates, watch.tracks, watch.faded, time, reading)
         elif now is not None:
-            time_record(watch.tracks, watch.faded, time, False)
+            time_call(watch.tracks.state, watch.faded, time, False)
 
     def pick(self, allowed: Bools | None) -> Pick:
         watch = self.watch
         mask = self.offered if allowed is None else allowed
-        tracked = self._climbs and not self.by_period and watch.tracks.left[0] > 0
+        tracked = self._may_use_margins and not self.by_period and watch.tracks.left[0] > 0
         if tracked and self._rates:
-            arm = climbing_choice(self._rates, watch.tracks, watch.hints, mask)
+            arm = moving_choice(self._rates, watch.tracks, watch.faded, mask)
             if arm >= 0:
                 return arm, 1, PROMISING
         return super().pick(allowed)
@@ -118,10 +120,10 @@ class Follower(Chooser):
         if not trials or self._has_periods(period):
             return outcome, False
         variance = self.player.variance()
-        if now is not None:
-            time_record(watch.tracks, watch.faded, time, True)
-        if self._rates is not None and (trials > 1 or watch.tracks.left[0] > 0):
-            share = weigh(self._rates, watch.tracks, watch.hints, 0, watch.faded, arm, trials, total) / trials
+        if now is not None and self._rates is None:
+            time_call(watch.tracks.state, watch.faded, time, True)
+        if self._rates is not None and (trials > 1 or now is not None or watch.tracks.left[0] > 0):
+            share = worth_of(self._rates, watch.tracks, watch.faded, arm, trials, total, time) / trials
             trials = share * trials
             total = share * total
             scatter = share * scatter
@@ -144,31 +146,28 @@ class Follower(Chooser):
             _add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
 
     def grounds(self) -> tuple[Floats, Transfer]:
-        if self._climbs and not self.by_period:
+        if self._may_use_margins and not self.by_period:
             recent = self._recent_counts()
             if recent is not None:
-                return recent, NOTHING  # the ladder takes nothing from history
+                return recent, NOTHING  # history has had its say in the margins
         return super().grounds()
 
     def _recent_counts(self) -> Floats | None:
-        """`(3, K)` counts that stand for the ladder's estimates at the latest reading; None if it does not choose.
+        """Return `(3, K)` counts that stand for the margins' estimates at the latest hint, or None if they do not choose.
 
-        It leaves a failing rate before a change can be detected, so the episode's own counts may be out of date.
-        Its guesses at rates that were never sent are left out.
+        They leave a failing rate before a change can be detected, so the episode's own counts may be out of date.
+        Their guesses at rates that the episode has not sent are left out.
         """
-        if self._rates is None or self.watch.tracks.left[0] <= 0:
-            return None
         rates = self._rates
-        watch = deepcopy(self.watch)
-        counts = np.zeros_like(self.watch.faded)
-        reading = watch.tracks.state[0, LATEST] if watch.tracks.state[0, READINGS] else math.nan
-        prepare(rates, watch.tracks, watch.hints, 0, watch.faded, math.nan, reading)
-        if climbing_choice(rates, watch.tracks, watch.hints, np.ones(len(self.arms), np.bool_)) < 0:
+        watch = self.watch
+        if rates is None or watch.tracks.left[0] <= 0 or not watch.faded[0].any():
             return None
-        trials = rates.scratch[TRIALS] + LAYER_WEIGHT
-        counts[:2, rates.order] = trials, trials * np.minimum(rates.scratch[ESTIMATES], 1)
-        sent = watch.tracks.recent[0, 0, 0] > 0
-        return counts * sent if sent.any() else None
+        if not moving_chances(rates, watch.tracks, watch.faded):
+            return None
+        counts = np.zeros_like(watch.faded)
+        counts[0] = np.minimum(watch.faded[0], RECENT_TRIALS)
+        counts[1, rates.order] = counts[0, rates.order] * rates.scratch[CHANCES]
+        return counts
 
     def _has_periods(self, period: AnyName) -> bool:
         return bool(self.state.log.count or self.state.log.open != START or period is not None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.jit import inner, vector_inner
+from slopewise.compiled.jit import inner, vector_call, vector_inner
 from slopewise.compiled.rng import STRIDE, uniform_at
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.angles import angle_of, chance_of
@@ -27,7 +27,14 @@ GUARD_START = 5.5  # log pulls after which the prior alone can rule no arm out
 UNFORGETTING = 8.8  # log pulls that forgetting never reaches; without it, the guard alone must bring arms back
 UNLEARNED_WIDTH = 0.6  # the share of that width which the unlearned chain gets
 REFUTING = 3.0  # standard errors between a link's own packets and what it borrowed, at which it goes by its own
-PULLS = 4  # the row of scratch that a caller may fill
+# The rows of scratch. All but the last go by place in the chain.
+MEANS = 0  # of arcsin √p, smoothed
+VARIANCES = 1
+OWN = 2  # arcsin √p of the link's own counts
+BOUNDS = 3
+CHANCES = BOUNDS  # of delivery, once the choice is made
+PULLS = 4  # by arm, for a caller to fill
+PRICED_OPTIMISM = 0.19  #!
 HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
 
 
@@ -84,15 +91,15 @@ def light_step(structure: Structure, rates: Rates, tally: Tally, variance: float
     if not rates.learned and nothing_to_go_by(structure, tally, rates.trended, rounds):
         return spread_evenly(structure, tally)
     tally.rng[0] += STRIDE
-    arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0])
+    arm, hold = light_choice(rates, tally.trials, tally.totals, tally.pulls, tally.allowed, tally.rng[0], 0.0)
     return arm, hold, PROMISING
 
 
 @inner
 def light_choice(
-    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, seed: np.uint64
+    rates: Rates, trials: Floats, totals: Floats, pulls: Floats, allowed: Bools, seed: np.uint64, price: float
 ) -> tuple[int, int]:
-    """The arm and its hold. `pulls` is trials + pending, and `seed` breaks ties."""
+    """Return the arm and its hold. `pulls` is trials + pending, `seed` breaks ties, and a loss costs `price`."""
     log_t = math.log(1 + _read(rates, trials, totals, pulls))
     width = WIDTH * math.sqrt(1 + log_t)
     guard = math.sqrt(NOISE * (WIDTH**2 * max(log_t - GUARD_START, 0.0) + 4 * max(log_t - UNFORGETTING, 0.0)))
@@ -100,9 +107,9 @@ def light_choice(
         arm = rates.order[place]
         upper = -math.inf
         if guard > 0:
-            own = rates.scratch[2, place] if trials[arm] > 0 else math.pi / 4
+            own = rates.scratch[OWN, place] if trials[arm] > 0 else math.pi / 4
             upper = rates.sign * own + guard / math.sqrt(pulls[arm] + 1e-9)
-        rates.scratch[3, place] = upper
+        rates.scratch[BOUNDS, place] = upper
     _smooth(rates, rates.chains[0], trials, pulls)
     is_refuted = rates.learned and _is_refuted(rates, trials)
     if not is_refuted:
@@ -116,28 +123,40 @@ def light_choice(
         arm = rates.order[place]
         if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
             continue
-        upper = rates.sign * rates.scratch[3, place]
+        upper = rates.sign * rates.scratch[BOUNDS, place]
         value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(seed, arm) - 1))
+        if price:  # on the expected losses: on a bound, a high price would pay for trying every slow rate
+            mean = rates.scratch[MEANS, place]
+            value -= price * (1 - chance_of(mean + PRICED_OPTIMISM * (upper - mean)))
         if chosen < 0 or value > best:
             chosen = arm
             best = value
     return chosen, 1 + int(pulls[chosen] * HOLD_SHARE)
 
 
+@vector_call
+def estimate(rates: Rates, trials: Floats, totals: Floats) -> None:
+    """Fill the row CHANCES with each place's estimated delivery, from a link's own counts alone."""
+    _read(rates, trials, totals, trials)
+    _smooth(rates, rates.chains[1], trials, trials)
+    for place in range(len(trials)):
+        rates.scratch[CHANCES, place] = chance_of(rates.scratch[MEANS, place])
+
+
 @inner
 def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
-    """Fill the third row of scratch with each place's own arcsin √p, and return all pulls."""
+    """Fill the row OWN with each place's own arcsin √p, and return all pulls."""
     total = 0.0
     for place in range(len(trials)):
         arm = rates.order[place]
-        rates.scratch[2, place] = angle_of(min(totals[arm] / trials[arm], 1.0)) if trials[arm] > 0 else 0.0
+        rates.scratch[OWN, place] = angle_of(min(totals[arm] / trials[arm], 1.0)) if trials[arm] > 0 else 0.0
         total += pulls[arm]
     return total
 
 
 @vector_inner
 def _smooth(rates: Rates, chain: Floats, trials: Floats, pulls: Floats) -> None:
-    """Fill the first two rows of scratch with each place's mean and variance under `chain`."""
+    """Fill the rows MEANS and VARIANCES under `chain`."""
     scratch = rates.scratch
     mean = 0.0
     variance = 0.0
@@ -145,18 +164,18 @@ def _smooth(rates: Rates, chain: Floats, trials: Floats, pulls: Floats) -> None:
         arm = rates.order[place]
         mean = chain[0, place] + chain[1, place] * mean
         variance = chain[2, place] + chain[1, place] ** 2 * variance
-        mean += (scratch[2, place] - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
+        mean += (scratch[OWN, place] - mean) * variance * trials[arm] / (variance * trials[arm] + NOISE)
         variance *= NOISE / (variance * pulls[arm] + NOISE)
-        scratch[0, place] = mean
-        scratch[1, place] = variance
+        scratch[MEANS, place] = mean
+        scratch[VARIANCES, place] = variance
     for place in range(len(trials) - 1, 0, -1):  # Rauch, Tung and Striebel's smoother
-        mean = scratch[0, place - 1]
-        variance = scratch[1, place - 1]
+        mean = scratch[MEANS, place - 1]
+        variance = scratch[VARIANCES, place - 1]
         slope = chain[1, place]
         ahead = chain[2, place] + slope**2 * variance
         gain = slope * variance / ahead
-        scratch[0, place - 1] += gain * (scratch[0, place] - chain[0, place] - slope * mean)
-        scratch[1, place - 1] += gain**2 * (scratch[1, place] - ahead)
+        scratch[MEANS, place - 1] += gain * (scratch[MEANS, place] - chain[0, place] - slope * mean)
+        scratch[VARIANCES, place - 1] += gain**2 * (scratch[VARIANCES, place] - ahead)
 
 
 @vector_inner
@@ -164,14 +183,16 @@ def _is_refuted(rates: Rates, trials: Floats) -> bool:
     """Return whether any smoothed mean lies further from the link's own packets than chance would put it."""
     misfit = 0.0
     for place in range(len(trials)):
-        misfit = max(misfit, trials[rates.order[place]] * (rates.scratch[0, place] - rates.scratch[2, place]) ** 2)
+        misfit = max(
+            misfit, trials[rates.order[place]] * (rates.scratch[MEANS, place] - rates.scratch[OWN, place]) ** 2
+        )
     return bool(misfit > REFUTING**2 * NOISE)
 
 
 @vector_inner
 def _raise_bounds(rates: Rates, width: float) -> None:
-    """Raise the last row of scratch to each place's bound, from the smoothed means and variances."""
+    """Raise the row BOUNDS to each place's bound, from the smoothed means and variances."""
     scratch = rates.scratch
     for place in range(len(rates.order)):
-        bound = rates.sign * scratch[0, place] + width * math.sqrt(max(scratch[1, place], 0.0))
-        scratch[3, place] = max(scratch[3, place], bound)
+        bound = rates.sign * scratch[MEANS, place] + width * math.sqrt(max(scratch[VARIANCES, place], 0.0))
+        scratch[BOUNDS, place] = max(scratch[BOUNDS, place], bound)

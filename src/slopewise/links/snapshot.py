@@ -7,19 +7,16 @@ import numpy as np
 from slopewise.formats.encoding import decode_arms, encode_arms
 from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_snapshot
 from slopewise.formats.transfers import decode_learned, encode_learned
-from slopewise.links.budget import COLUMNS, OUT, Budget, fresh_budget
-from slopewise.links.hints import Hints
-from slopewise.links.light import Rates, rates_of
+from slopewise.links.budget import Budget, fresh_budget, is_limited
+from slopewise.links.light import rates_of
 from slopewise.links.network import Links, counts_in, fresh_links
-from slopewise.links.tracking import Tracks
-from slopewise.links.tracks import decode_tracks, encode_tracks
+from slopewise.links.older import restore_older_accounts
+from slopewise.links.stored import encode_records, encode_tracks, restore_records, restore_tracks
+from slopewise.links.tracking import Tracks, fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms
 from slopewise.model.history import from_counts
 from slopewise.transfer.memory import Memory
-
-# The arrays of a Fleet with a limit, and the fields that they hold.
-MARGINS = {f"margins_{field}": field for field in ("means", "covariances", "offsets", "sent", "lateness", "state")}
 
 
 class SavedFleet(NamedTuple):
@@ -28,9 +25,8 @@ class SavedFleet(NamedTuple):
     share: bool
     links: Links
     tracks: Tracks
-    hints: Hints
     memory: Memory
-    budget: Budget | None
+    budget: Budget
 
 
 def write_fleet(path: object, fleet: SavedFleet) -> None:
@@ -47,11 +43,10 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     arrays |= {"held": links.held, "hold": links.hold, "words": links.rng, "changes": links.changes}
     arrays["unprobed"] = links.unprobed
     arrays["pending"] = links.pending
-    arrays |= encode_tracks(fleet.tracks, fleet.hints)
-    if (budget := fleet.budget) is not None:
-        header["max_failure"] = budget.limit
-        arrays["accounts"] = budget.accounts
-        arrays |= {name: getattr(budget.margins, field) for name, field in MARGINS.items()}
+    arrays |= encode_tracks(fleet.tracks)
+    if is_limited(fleet.budget):
+        header["max_failure"] = fleet.budget.limit
+        arrays |= encode_records("accounts", fleet.budget.accounts)
     write_snapshot(path, "fleet", header, arrays | {"history": memory.history().counts})
 
 
@@ -81,27 +76,25 @@ def read_fleet(path: object) -> SavedFleet:
         memory.unlearned = float(header["unlearned"])
         detect_changes = bool(header["detect_changes"])
         share = bool(header["share"])
-        tracks, hints = decode_tracks(saved, size, len(arms))
+        tracks = fresh_tracks(arms, size, detect_changes)
+        restore_tracks(saved, rates_of(arms, transfer), tracks)
         return SavedFleet(
             arms=arms,
             detect_changes=detect_changes,
             share=share,
             links=links,
             tracks=tracks,
-            hints=hints,
             memory=memory,
-            budget=_budget(saved, rates_of(arms, transfer), size),
+            budget=_budget(saved, arms, size),
         )
 
 
-def _budget(saved: Snapshot, rates: Rates, size: int) -> Budget | None:
-    if "max_failure" not in saved.header:
-        return None
-    budget = fresh_budget(rates, size, saved.header["max_failure"])
-    columns = COLUMNS if saved.version > 3 else OUT  # earlier versions did not count the choices that were out
-    budget.accounts[:, :columns] = saved.array("accounts", size, columns)
-    for name, field in MARGINS.items():
-        getattr(budget.margins, field)[:] = saved.array(name, *getattr(budget.margins, field).shape)
+def _budget(saved: Snapshot, arms: Arms, size: int) -> Budget:
+    budget = fresh_budget(size, saved.header.get("max_failure"), arms.goal)
+    if is_limited(budget) and saved.version < 4:
+        restore_older_accounts(saved, budget.accounts)
+    elif is_limited(budget):
+        restore_records(saved, "accounts", budget.accounts)
     return budget
 
 
