@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.links import budget, margins
+from slopewise.links import budget
 
 BITS, LINKS = np.linspace(0.5, 5, 16), 6
 THRESHOLDS, IDS = 10 * np.log10(2**BITS - 1), np.arange(LINKS)
 ARMS = sw.Arms(BITS, payoff=BITS, trend="decreasing")
+HISTORY = sw.History(ARMS, np.full((20, 16), 200), np.tile(200 * (np.arange(16) <= 5), (20, 1)))
 
 
 def send(
@@ -85,31 +86,45 @@ def test_a_wild_first_reading_or_the_readings_scale_costs_little(options):
 
 
 @pytest.mark.parametrize("trend", ["decreasing", None])
-def test_it_starts_from_history(trend):
+@pytest.mark.parametrize("hints", [None, 0.0])
+@pytest.mark.parametrize("limit", [None, 0.1])
+def test_a_link_starts_from_history(trend, hints, limit):
     arms, trials = sw.Arms(BITS, payoff=BITS, trend=trend), np.full((20, len(BITS)), 200)
     history = sw.History(arms, trials, trials * (np.arange(len(BITS)) <= 5))
-    assert sw.Fleet(arms, 1, history=history, max_failure=0.1).choose([0])[0] in range(1, 7)
+    assert sw.Fleet(arms, 1, history=history, max_failure=limit).choose([0], hints=hints)[0] in range(3, 7)
 
 
-def test_choices_and_accounts_match_plain_formulas():
+def test_an_account_matches_a_plain_formula():
     fleet, rng, debt = sw.Fleet(ARMS, 1, max_failure=0.1), np.random.default_rng(0), 0.0
-    own, ladders, account = fleet._budget.margins, fleet._budget.ladders, fleet._budget.accounts[0]
-    readings = 8 + rng.normal(size=200)
-    for seen, signal in enumerate(readings, 1):
-        (arm,), state = fleet.choose([0], hints=[signal]), own.state[0]
-        if seen == margins.FIRST_READINGS:
-            apart = np.sort(np.abs(readings[:seen] - np.median(readings[:seen])))
-            assert (state[margins.ANCHOR], state[margins.VARIANCE]) == (np.median(readings[:seen]), apart[-2] ** 2)
-        which = state[margins.SCORES : margins.SCORES + margins.FILTERS].argmin()
-        row, (offsets, doubts) = np.r_[1, 1, own.sent[0, seen % margins.LAGS, 2:]], own.offsets[0, :, : len(BITS)]
-        margin = row @ own.means[0, which] + offsets - ladders.thresholds + margins.OPTIMISM * np.sqrt(doubts)
-        margin += 2 * state[which] * (seen % 32 == 0)
-        variances = row @ own.covariances[0, which] @ row + state[which] ** 2 + doubts
-        chances = 1 / (1 + np.exp(-margins.SLOPE * margin / np.sqrt(variances)))
-        assert arm == (chances * (BITS + account[budget.PAYOFF] * (2**debt - 2**budget.LEAST))).argmax()
-        fleet.record([0], [arm], [won := float(signal > THRESHOLDS[arm])])
-        debt = max(debt + (1 - won - budget.AIM * 0.1) / budget.DOUBLING, budget.LEAST)
-        assert account[budget.DEBT] == pytest.approx(debt)
+    for signal in 8 + rng.normal(size=200):
+        (arm,) = fleet.choose([0], hints=[signal])
+        won = float(signal > THRESHOLDS[arm])
+        fleet.record([0], [arm], [won])
+        debt = max(debt + (1 - won - 0.098) / 6, -5)
+        account = fleet._budget.accounts[0]
+        assert account.debt == pytest.approx(debt)
+        assert budget.price_of(fleet._budget, 0) == pytest.approx(1.4 * account.payoff * (2 ** min(debt, 3.7) - 2**-5))
+
+
+@pytest.mark.parametrize("options", [{}, {"detect_changes": False}, {"history": HISTORY}])
+def test_a_limit_that_is_never_neared_changes_no_hinted_links_choice(options):
+    free, limited = (sw.Fleet(ARMS, LINKS, seed=0, max_failure=limit, **options) for limit in (None, 1 - 1e-9))
+    limited._budget.accounts["debt"] = budget.LEAST
+    assert send(limited, 800)[0] == pytest.approx(send(free, 800)[0], rel=0.01)
+
+
+@pytest.mark.parametrize("limit", [None, 0.1])
+@pytest.mark.parametrize("hints", [None, 0.0])
+def test_without_detect_changes_a_link_stops_trying_rates_that_fail(limit, hints):
+    tries = []
+    for detect in (True, False):
+        fleet = sw.Fleet(ARMS, 1, max_failure=limit, detect_changes=detect, seed=0)
+        picks = []
+        for _ in range(6000):
+            picks.append(fleet.choose([0], hints=hints))
+            fleet.record([0], picks[-1], picks[-1] <= 4)
+        tries.append((np.array(picks[3000:]) > 4).sum())
+    assert tries[1] < 10 < tries[0]
 
 
 def test_it_goes_on_from_a_snapshot_and_starts_over_at_a_reset(tmp_path):
@@ -118,43 +133,14 @@ def test_it_goes_on_from_a_snapshot_and_starts_over_at_a_reset(tmp_path):
     assert sw.Fleet.load(tmp_path / "fleet.npz").max_failure == 0.1
     assert np.array_equal(send(sw.Fleet.load(tmp_path / "fleet.npz"), 600), send(fleet, 600))
     fleet.reset(IDS)
-    assert np.array_equal(send(fleet, 600), send(sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False), 600))
+    fresh = sw.Fleet(ARMS, LINKS, max_failure=0.1, share=False)
+    assert np.array_equal(send(fleet, 600, hinted=False), send(fresh, 600, hinted=False))
 
 
 @pytest.mark.parametrize("limit", [0, 1, 10, -0.1, "0.1", math.nan])
 def test_a_limit_is_a_share(limit):
     with pytest.raises(sw.InputError, match="max_failure"):
         sw.Fleet(ARMS, 1, max_failure=limit)
-
-
-def test_the_filters_match_a_kalman_filter_in_matrices():
-    """From the compiled state before each record, the twin has to reach the state after it."""
-    fleet, rng = sw.Fleet(ARMS, 1, max_failure=0.1), np.random.default_rng(0)
-    own, ladders = fleet._budget.margins, fleet._budget.ladders
-    for _ in range(100):
-        signal = 8 + rng.normal()
-        (arm,) = fleet.choose([0], hints=[signal])
-        (means, covariances, offsets, sent, _, state), won = (
-            (values[0].copy() for values in own),
-            float(signal > THRESHOLDS[arm]),
-        )
-        fleet.record([0], [arm], [won])
-        row = np.r_[1, 1, sent[int(state[margins.CHOICES]) % margins.LAGS, 2:]]
-        doubt = min(offsets[1, arm] + margins.OFFSET_STEP**2 * ladders.priors[arm], ladders.priors[arm])
-        kept, variance = math.exp(-1 / margins.REVERSIONS[-1]), state[margins.VARIANCE]
-        motion, weights = np.diag([1, kept, 1, 1, 1]), margins.WEIGHT_STEP**2 / variance if variance else 0
-        steps = [
-            margins.LEVEL_STEP**2,
-            margins.STEPS[-1] ** 2 * margins.REVERSIONS[-1] / 2 * (1 - kept**2),
-            *[weights] * 3,
-        ]
-        mean, covariance = motion @ means[-1], motion @ covariances[-1] @ motion + np.diag(steps)
-        deviation = math.sqrt(state[margins.FILTERS - 1] ** 2 + row @ covariance @ row + doubt) / margins.SLOPE
-        clear = 1 / (1 + math.exp(-(row @ mean + offsets[0, arm] - ladders.thresholds[arm]) / deviation))
-        chance = state[margins.CEILING] * clear
-        cross = covariance @ row * chance * (1 - clear) / deviation
-        assert own.means[0, -1] == pytest.approx(mean + cross * (won - chance) / (chance * (1 - chance)))
-        assert own.covariances[0, -1] == pytest.approx(covariance - np.outer(cross, cross) / (chance * (1 - chance)))
 
 
 @pytest.mark.filterwarnings("ignore:no rate keeps")

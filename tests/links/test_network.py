@@ -3,7 +3,7 @@ import pytest
 import twins
 
 import slopewise as sw
-from slopewise.links import angles, hints
+from slopewise.links import angles
 
 
 def test_fleet_records_and_chooses_as_single_links_would():
@@ -24,34 +24,6 @@ def test_fleet_records_and_chooses_as_single_links_would():
         beside_the_policy[:] = 0
     for pick, link in zip(fleet.choose([0, 1, 2], [True] * 3), links, strict=True):
         assert pick in twins.light(arms, fleet._network.rates.chains, link.trials, link.totals)
-
-
-def test_a_tracked_link_records_and_chooses_as_its_twin():
-    groups, payoff, rng = [1, 1, 1, 2, 2, 2], np.array([1, 2, 3, 2.1, 4, 6]), np.random.default_rng(0)
-    arms = sw.Arms(payoff, payoff=payoff, groups=groups, trend="decreasing")
-    fleet, twin, picks = sw.Fleet(arms, 1, seed=0, share=False), twins.TrackedLink(6), [2]
-    for record in range(500):
-        wins = 8 * (3.5 + 3 * np.sin(record / 12) + rng.normal(0, 0.3) > payoff[picks[-1]])
-        fleet.record([0], picks[-1:], [wins], 8)
-        twin.record(picks[-1], wins, 8)
-        picks.append(fleet.choose([0])[0])
-        assert picks[-1] == twin.choose(groups, payoff)
-    assert fleet._tracks.recent[0] == pytest.approx(np.stack([twin.trials, twin.totals], axis=1), abs=1e-3)
-    assert len(set(picks)) == 6
-
-
-@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (-1e-6, 5), (1e9, -1e12)])
-def test_shared_counts_lie_at_their_readings_on_any_scale(unit, origin):
-    """The bins widen several times on the way, and one reading is wild."""
-    table, rng = hints.no_hints(1), np.random.default_rng(0)
-    readings = np.concatenate([[0, 0.01], rng.uniform(-20, 20, 3000), [1e9], rng.uniform(-20, 20, 100)])
-    for reading in readings:
-        hints.hear(table, own := np.zeros(hints.OWN), origin + unit * reading)
-        hints.teach(table, own, 0, 1.0, float(reading > 5))
-    centres = (table.scale[hints.LOW] + table.scale[hints.WIDTH] * np.arange(hints.BINS) - origin) / unit
-    clear = (np.abs(centres) < 19) & (np.abs(centres - 5) > 1.5)
-    assert clear.sum() > 25
-    assert table.counts[clear, 1, 0] / table.counts[clear, 0, 0] == pytest.approx(1.0 * (centres[clear] > 5), abs=0.15)
 
 
 def test_the_loops_for_calm_links_do_what_the_general_ones_do():

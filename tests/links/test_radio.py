@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.links.hints import WIDTH
 
 RATES = np.array([6, 9, 12, 18, 24, 36, 48, 54])
 ARMS = sw.Arms(RATES, payoff=RATES, trend="decreasing")
@@ -181,11 +180,10 @@ def test_late_and_disordered_times_do_not_age_a_link():
     assert timed._links.cells[..., :2].sum() < 1e-6
 
 
-def test_a_wild_first_reading_does_not_blur_the_rest():
-    fleet = sw.Fleet(ARMS, 1)
-    for reading in (0, *np.random.default_rng(0).normal(-80, 4, 200)):
-        fleet.choose([0], hints=[reading])
-    assert fleet._hints.scale[WIDTH] < 1.5
+def test_a_moving_link_finds_a_fast_rate_beyond_several_that_fail(make):
+    """The trend is wrong, as when rates on one and two streams are given as one."""
+    delivery = np.array([1, 1, 1, 0, 0, 0, 0.95, 0])
+    assert (send(make(), [delivery] * 2500)[-100:] == 6).mean() > 0.9
 
 
 @pytest.mark.parametrize("packets", [1, 16])

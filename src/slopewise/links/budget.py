@@ -17,12 +17,12 @@ AIM = 0.98  # of the limit, so that a link's losses end up under it and not arou
 DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold it more tightly, and cost throughput
 # Debts, in doublings.
 LEAST = -5.0  # losses are free here
-STRAINED = 0.0  #! over this, a link is tracked, since it has to know which losses a slower rate would spare it
-DEAREST = 3.2  #! the price rises no further, since it would give up most throughput to spare hardly any losses
+STRAINED = 0.0  # over this, a link is tracked
+DEAREST = 3.7  # the price rises no further, since it would give up most throughput to spare hardly any losses
 RECOVERED = 7.0  # under this, a link is no longer past help
 DISTRUSTED = 9.0  # over this, it uses its safest rate, whatever its model says
 MOST = 10.0  # further losses are written off
-FIRST_PRICE = 0.15  # the scale of a loss's price, in usual payoffs, times the limit
+FIRST_PRICE = 0.14  # the scale of a loss's price, in usual payoffs, times the limit
 USUAL_MEMORY = 200.0  # records that an account's averages look back
 RELIEVED = 8.0  # records that were expected to be lost and were not, after which an outage is over
 RARE = 10_000.0  # records without another, for an outage to count as an exception

@@ -10,7 +10,7 @@ from slopewise.links.light import CHANCES, PULLS, estimate, light_choice
 from slopewise.links.margins import note_choice
 from slopewise.links.network import RISING, TOTALS, TRIALS, Links, Network, entry_at
 from slopewise.links.picking import best_rate, fill_chain, safest_rate
-from slopewise.links.probing import or_probe
+from slopewise.links.probing import or_calm_probe, or_moving_probe
 from slopewise.links.tracking import forecast, hear, is_moving, tick
 
 
@@ -88,14 +88,15 @@ def _decide(network: Network, link: int, allowed: Bools, may_hold: bool) -> None
     budget = network.budget
     price = price_of(budget, link)
     if is_moving(network.rates, network.tracks, link):
-        arm, hold = _moving_choice(network, link, allowed, price)
+        arm = _moving_choice(network, link, allowed, price)
+        hold = 0
     else:
         arm, hold = _calm_choice(network, link, allowed, price)
     if is_limited(budget):
         _estimate(network, link)
         if wants_safest(budget.accounts[link]):
             arm = safest_rate(network.rates, allowed)
-        reserve(budget, link, network.rates.scratch[CHANCES, network.tracks.margins.places[arm]])
+        reserve(budget, link, network.rates.scratch[CHANCES, network.tracks.margins.ladders.places[arm]])
         hold = 0  # the price moves with every record
     if not may_hold:
         hold = 0
@@ -113,15 +114,14 @@ def _calm_choice(network: Network, link: int, allowed: Bools, price: float) -> t
     for arm in range(len(trials)):
         pulls[arm] = trials[arm] + links.pending[link, arm]
     arm, hold = light_choice(network.rates, trials, totals, pulls, allowed, links.rng[link], price)
-    return or_probe(network, link, arm, hold, allowed, False)
+    return or_calm_probe(network, link, arm, hold, allowed)
 
 
 @inner
-def _moving_choice(network: Network, link: int, allowed: Bools, price: float) -> tuple[int, int]:
-    """Return the margins' rate or a probe, and a hold of 0."""
-    network.links.rng[link] += STRIDE
+def _moving_choice(network: Network, link: int, allowed: Bools, price: float) -> int:
+    """Return the margins' rate, or a probe."""
     forecast(network.rates, network.tracks, link, network.links.cells[link].T[:RISING], 1.0)
-    return or_probe(network, link, best_rate(network.rates, allowed, price), 0, allowed, True)
+    return or_moving_probe(network, link, best_rate(network.rates, allowed, price), allowed)
 
 
 @inner

@@ -25,29 +25,29 @@ SLOPE = 1.7  # the logistic's, to match a Gaussian
 # Standard deviations at first, and of a record's step. A weight's are per standard deviation of the readings.
 FIRST_LEVEL = 8.3
 LEVEL_STEP = 0.0018
-FIRST_WEIGHT = 1.4
-WEIGHT_STEP = 0.0017
+FIRST_WEIGHT = 0.89
+WEIGHT_STEP = 0.0036
 LARGEST_WEIGHT = 24.0
 # The ceiling, in log odds.
-USUAL_CEILING = 3.8
-CEILING_STD = 2.2
-CEILING_REVERSION = 3500.0  # records
-LOWEST_CEILING = 0.32  #!
+USUAL_CEILING = 4.3
+CEILING_STD = 1.3
+CEILING_REVERSION = 2700.0  # records
+LOWEST_CEILING = 0.32  # a chance of 58%; if any were believed, an outage would pass for collisions
 HIGHEST_CEILING = 9.0
 # The width of the cliff, in signal.
-FIRST_WIDTH = 1.7
-NARROWEST = 0.75
+FIRST_WIDTH = 1.5
+NARROWEST = 0.66
 WIDEST = 12.0
-WIDTH_RATE = 0.0043
-SHARPNESS = 0.79
-SURPRISE = 0.00099  # the least chance that a score gives any outcome
-SCORE_MEMORY = 500.0  # records that a score looks back
+WIDTH_RATE = 0.0031  # the step of its logarithm, along the gradient of the likelihood
+SHARPNESS = 0.5  # the correlation of a record's trials, where the cliff is a step at an unknown place
+SURPRISE = 0.001  # the least chance that a score gives any outcome
+SCORE_MEMORY = 690.0  # records that a score looks back
 
 
 class Filter:
     """One filter of one link."""
 
-    mean: Annotated[Floats, SIZE]
+    state: Annotated[Floats, SIZE]  # its mean
     covariance: Annotated[Floats, SIZE, SIZE]
     width: float
     score: float  # its recent log loss
@@ -70,11 +70,11 @@ def scored(score: float, chance: float, arrived: float) -> float:
 def start_filter(kalman: Filter, level: float) -> None:
     """Forget all, and expect the signal to be near `level`."""
     for i in range(SIZE):
-        kalman.mean[i] = 0.0
+        kalman.state[i] = 0.0
         for j in range(SIZE):
             kalman.covariance[i, j] = 0.0
-    kalman.mean[LEVEL] = level
-    kalman.mean[CEILING] = USUAL_CEILING
+    kalman.state[LEVEL] = level
+    kalman.state[CEILING] = USUAL_CEILING
     kalman.covariance[CEILING, CEILING] = CEILING_STD**2
     kalman.width = FIRST_WIDTH
     kalman.score = 0.0
@@ -87,10 +87,10 @@ def signal_of(kalman: Filter, readings: Floats) -> tuple[float, float]:
         kalman.cross[i] = kalman.covariance[i, LEVEL] + kalman.covariance[i, FADE]
         for speed in range(SPEEDS):
             kalman.cross[i] += kalman.covariance[i, WEIGHTS + speed] * readings[speed]
-    mean = kalman.mean[LEVEL] + kalman.mean[FADE]
+    mean = kalman.state[LEVEL] + kalman.state[FADE]
     variance = kalman.cross[LEVEL] + kalman.cross[FADE]
     for speed in range(SPEEDS):
-        mean += kalman.mean[WEIGHTS + speed] * readings[speed]
+        mean += kalman.state[WEIGHTS + speed] * readings[speed]
         variance += kalman.cross[WEIGHTS + speed] * readings[speed]
     return mean, max(variance, 0.0)
 
@@ -98,7 +98,7 @@ def signal_of(kalman: Filter, readings: Floats) -> tuple[float, float]:
 @inner
 def _revert(kalman: Filter, entry: int, usual: float, variance: float, kept: float) -> None:
     """Keep a share of an entry's distance from what is usual. In the long run it then has this variance."""
-    kalman.mean[entry] = usual + kept * (kalman.mean[entry] - usual)
+    kalman.state[entry] = usual + kept * (kalman.state[entry] - usual)
     for other in range(SIZE):
         kalman.covariance[entry, other] *= kept
         kalman.covariance[other, entry] *= kept
@@ -132,7 +132,7 @@ def open_weights(kalman: Filter, reading_variance: float) -> None:
 def bound_weights(kalman: Filter, reading_variance: float) -> None:
     """Shrink weights that were sized for readings which varied far less than they now do."""
     for entry in range(WEIGHTS, SIZE):
-        size = (kalman.mean[entry] ** 2 + kalman.covariance[entry, entry]) * reading_variance
+        size = (kalman.state[entry] ** 2 + kalman.covariance[entry, entry]) * reading_variance
         if size > LARGEST_WEIGHT**2:
             _revert(kalman, entry, 0.0, 0.0, FIRST_WEIGHT / math.sqrt(size))
 
@@ -151,7 +151,7 @@ def update_filter(
     total_variance = kalman.width**2 + unknown
     odds = SLOPE * (signal + margin) / math.sqrt(total_variance)
     clear = logistic(odds)
-    ceiling = logistic(kalman.mean[CEILING])
+    ceiling = logistic(kalman.state[CEILING])
     chance = ceiling * clear
 
     by_signal = chance * (1 - clear) * SLOPE / math.sqrt(total_variance)  # the chance's two derivatives
@@ -170,10 +170,10 @@ def update_filter(
         kalman.cross[i] = by_signal * kalman.cross[i] + by_ceiling * kalman.covariance[i, CEILING]
     surprise = (arrived - chance) / outcome_variance
     for i in range(SIZE):
-        kalman.mean[i] += kalman.cross[i] * surprise
+        kalman.state[i] += kalman.cross[i] * surprise
         for j in range(SIZE):
             kalman.covariance[i, j] -= kalman.cross[i] * kalman.cross[j] / outcome_variance
-    kalman.mean[CEILING] = min(max(kalman.mean[CEILING], LOWEST_CEILING), HIGHEST_CEILING)
+    kalman.state[CEILING] = min(max(kalman.state[CEILING], LOWEST_CEILING), HIGHEST_CEILING)
 
     kalman.score = scored(kalman.score, chance, arrived)
     gradient = (arrived - chance) * (1 - clear) / (1 - chance) * odds * kalman.width**2 / total_variance
@@ -184,7 +184,7 @@ def update_filter(
 @inner
 def settle_fade(kalman: Filter) -> None:
     """Count the present fade as part of the level, so that it no longer reverts."""
-    kalman.mean[LEVEL] += kalman.mean[FADE]
+    kalman.state[LEVEL] += kalman.state[FADE]
     for other in range(SIZE):
         kalman.covariance[LEVEL, other] += kalman.covariance[FADE, other]
     for other in range(SIZE):

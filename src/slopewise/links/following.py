@@ -153,7 +153,7 @@ class Follower(Chooser):
         return super().grounds()
 
     def _recent_counts(self) -> Floats | None:
-        """Return `(3, K)` counts that stand for the margins' estimates at the latest hint, or None if they do not choose.
+        """Return `(3, K)` counts that stand for the margins' estimates, or None if margins do not choose.
 
         They leave a failing rate before a change can be detected, so the episode's own counts may be out of date.
         Their guesses at rates that the episode has not sent are left out.

@@ -26,7 +26,7 @@ class Readings:
     latest: float  # as it was given
     firsts: Annotated[Floats, FIRST_READINGS]
     anchor: float  # the median of the first readings
-    mean: float
+    usual: float  # their mean
     variance: float  # 0 until they have a scale
     smoothed: Annotated[Floats, SPEEDS]
 
@@ -40,6 +40,14 @@ class Line:
     reading_variance: float
     signal_variance: float
     covariance: float
+
+
+@inner
+def clear_readings(readings: Readings) -> None:
+    readings.count = 0.0
+    readings.usual = 0.0
+    readings.variance = 0.0
+    readings.smoothed[:] = 0.0
 
 
 @inner
@@ -59,10 +67,10 @@ def take_reading(readings: Readings, reading: float) -> None:
             _scale_by_firsts(readings)
         return
     readings.count = min(readings.count + 1, READING_MEMORY)
-    deviation = _clipped(reading - readings.anchor - readings.mean, readings.variance)
-    tamed = readings.mean + deviation
-    readings.mean += deviation / readings.count
-    readings.variance += (deviation * (tamed - readings.mean) - readings.variance) / readings.count
+    deviation = _clipped(reading - readings.anchor - readings.usual, readings.variance)
+    tamed = readings.usual + deviation
+    readings.usual += deviation / readings.count
+    readings.variance += (deviation * (tamed - readings.usual) - readings.variance) / readings.count
     for speed in range(SPEEDS):
         readings.smoothed[speed] += SMOOTHING[speed] * (tamed - readings.smoothed[speed])
 

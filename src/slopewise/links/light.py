@@ -34,7 +34,6 @@ OWN = 2  # arcsin √p of the link's own counts
 BOUNDS = 3
 CHANCES = BOUNDS  # of delivery, once the choice is made
 PULLS = 4  # by arm, for a caller to fill
-PRICED_OPTIMISM = 0.19  #!
 HOLD_SHARE = 1 / 30  # of a rate's pulls, for which it is held: more is faster, and reacts later
 
 
@@ -126,8 +125,7 @@ def light_choice(
         upper = rates.sign * rates.scratch[BOUNDS, place]
         value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(seed, arm) - 1))
         if price:  # on the expected losses: on a bound, a high price would pay for trying every slow rate
-            mean = rates.scratch[MEANS, place]
-            value -= price * (1 - chance_of(mean + PRICED_OPTIMISM * (upper - mean)))
+            value -= price * (1 - chance_of(rates.scratch[MEANS, place]))
         if chosen < 0 or value > best:
             chosen = arm
             best = value

@@ -1,15 +1,12 @@
 """Kernels for a lone link in a Bandit. Its counts and its calm policy are its episode's, and its number is 0."""
 
-import numpy as np
-
 from slopewise.compiled.jit import kernel
 from slopewise.compiled.records import Records
-from slopewise.compiled.rng import STRIDE
 from slopewise.compiled.types import Bools, Floats
 from slopewise.links.light import CHANCES, Rates
 from slopewise.links.margins import note_choice
 from slopewise.links.picking import best_rate
-from slopewise.links.probing import PROBE_EVERY, probe
+from slopewise.links.probing import moving_wait, or_upset, probe
 from slopewise.links.tracking import Track, Tracks, age, forecast, hear, idle_for, is_moving, note_change, tick, weigh
 
 
@@ -33,14 +30,15 @@ def moving_choice(rates: Rates, tracks: Tracks, counts: Floats, allowed: Bools) 
     """Return the margins' rate or, now and then, a probe. Returns −1 if the calm policy is to choose."""
     if not is_moving(rates, tracks, 0):
         return -1
-    margins = tracks.margins
     forecast(rates, tracks, 0, counts, 1.0)
     arm = best_rate(rates, allowed, 0.0)
-    records = margins.choices[0].records
-    if (records + 1) % PROBE_EVERY == 0:
-        delivery = rates.scratch[CHANCES, margins.places[arm]]
-        return probe(rates, arm, delivery, allowed, np.uint64(records) * STRIDE)
-    return arm
+    delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
+    state = tracks.state[0]
+    state.unprobed += 1
+    if state.unprobed < moving_wait(rates, tracks, 0, counts, arm, delivery, allowed):
+        return or_upset(rates, state, arm, allowed)
+    state.unprobed = 0.0
+    return probe(rates, state, counts[0], arm, delivery, allowed)
 
 
 @kernel

@@ -1,23 +1,20 @@
 """The model of a moving link: how far its signal is above each rate's cliff, so that one record speaks for all rates.
 
-Rates stand on a scale of signal that is about one of decibels. Each trend is a ladder of thresholds. A link learns where that is wrong, as an offset for each rate and one for each ladder. It follows its signal with one
-filter for each speed of fading, and goes by the one that has lately foretold its outcomes best.
+A rate's *margin* is the link's signal less the rate's threshold, as the link's offsets correct it. A link follows its
+signal with one filter for each speed of fading, and goes by the one that has lately foretold its outcomes best.
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.compiled.jit import inner, kernel, vector_call
 from slopewise.compiled.records import Records, zeroed
-from slopewise.compiled.types import Floats, Ints
-from slopewise.links.chain import chain_order, chain_starts
+from slopewise.compiled.types import Floats
 from slopewise.links.filters import (
     CEILING,
     FADE,
-    FIRST_LEVEL,
-    FIRST_WIDTH,
     LEVEL,
     SLOPE,
     WEIGHTS,
@@ -33,10 +30,10 @@ from slopewise.links.filters import (
     update_filter,
 )
 from slopewise.links.hints import (
-    SPEEDS,
     Line,
     Readings,
     add_point,
+    clear_readings,
     is_known,
     is_news,
     scale_by_line,
@@ -45,188 +42,91 @@ from slopewise.links.hints import (
     slope_of,
     take_reading,
 )
+from slopewise.links.ladders import LEAST_DOUBT, Ladders, adopt_prior, ladders_of, prior_std
+from slopewise.links.lateness import NO_PLACE, Choices, add_choice, answer, clear_choices, usual_lag
 from slopewise.links.light import CHANCES, Rates
 from slopewise.model.arms import Arms
 
-SPAN = 24.0  # the signal from a ladder's lowest threshold to its highest
-# Thresholds are spaced partly evenly, and partly as the square roots of the payoffs are, which fits Shannon's limit.
-BY_PAYOFF = 0.7  # the second part's share
 # For each filter: how far the fade moves in one record, and the records in which it reverts.
-STEPS = (0.082, 0.16, 0.36, 0.95)
-REVERSIONS = (280.0, 3900.0, 530.0, 14.0)
+STEPS = (0.05, 0.14, 0.37, 1.3)
+REVERSIONS = (240.0, 4100.0, 490.0, 13.0)
 FILTERS = len(STEPS)
-HANDICAP = 0.02  # nats against each slower filter
-OUTDATED = 9.3  # nats behind a quicker filter at which one takes over its state
-PROBATION = 2.4  # nats behind that it is then set to
-# Standard deviations of offsets at first, and the share of them that they move by in one record.
-FIRST_OFFSET = 0.19  # of a rate on a trend, in rungs
-FIRST_LADDER = 1.0
-UNRELATED_OFFSET = 3.0  # of a rate without a trend
-OFFSET_STEP = 0.008
-OFFSET_MEMORY = 16000.0  # records over which an offset falls by a factor e
-LEAST_DOUBT = 2.0  # the standard deviation of a new link's signal, beyond how other links have varied
-TAIL = 0.047  #! makes the logistic's tails as thin as a Gaussian's, or a high price would be paid to avoid them
-CEILING_LOST = 0.31  #!
-OFFSET_LOST = 0.037  #!
-JUMP = 0.7  # the standard deviation of the signal's move at a detected change
+OUTDATED = 6.4  # nats behind a quicker filter at which one takes over its state
+PROBATION = 4.0  # nats behind that it is then set to
+OFFSET_STEP = 0.0062  # the share of its first standard deviation that an offset may move by in one record
+# At a detected change.
+JUMP = 0.54  # the standard deviation of the signal's move
+CEILING_KEPT = 0.74  # the share of the ceiling's distance from the usual one that is kept
+OFFSET_KEPT = 0.95  # the same, of a rate's offset
 # Standard deviations that a rate is credited with. More tries faster rates sooner, and loses more packets.
-OFFSET_OPTIMISM = 0.14
-SIGNAL_OPTIMISM = 0.63
+SIGNAL_OPTIMISM = 0.58
+OFFSET_OPTIMISM = 0.47
 UNRELATED_OPTIMISM = 2.0  # of the offset of a rate without a trend
-MOST_RECALLED = 20.0  # trials that a rate's earlier counts weigh, when a link begins to move
+THINNING = 0.07  # of the logistic's tails to a Gaussian's, or a link would pay a high price to stay out of them
+MOST_RECALLED = 20.0  # trials that a rate's earlier counts weigh, when a link begins to be tracked
+FEWEST_RECALLED = 0.1  # trials under which they are passed over
 SETTLED = 20  # records after which a link's signal goes into the shared line
-LAGS = 32  # the choices that feedback may be late by
-LAG_MEMORY = 100.0  # the records that show how late it is
-
-
-class Choices:
-    """A ring of one link's latest choices, so that a late outcome can be matched with the readings of its own time."""
-
-    count: float
-    records: float  # the number taken in
-    places: Annotated[Floats, LAGS]
-    readings: Annotated[Floats, LAGS, SPEEDS]
-    lateness: Annotated[Floats, LAGS]  # how often a record has been for the rate that was chosen so long before
+LINE_SPEED = 1  # the smoothed reading whose weight a new link takes from that line
+# The rows of a link's offsets.
+MEANS = 0
+VARIANCES = 1
 
 
 class Margins(NamedTuple):
-    """The first four have a row for each link, which `begin` sets up. The rest are shared."""
+    """The first four have a row for each link, which `begin` sets up. The last two are shared."""
 
     filters: Any  # (links, FILTERS) of Filter
-    offsets: Floats  # (links, 2, 2 K) means and variances: each place's, and then that of the ladder that starts there
+    offsets: Floats  # (links, 2, 2 K)
     readings: Records[Readings]
     choices: Records[Choices]
     line: Records[Line]  # (1,)
-    thresholds: Floats  # (K,) by place in the chain
-    feet: Ints  # (K,) the place at which each place's ladder starts
-    places: Ints  # (K,) by arm
-    rung: float  # the mean distance from one threshold to the next
+    ladders: Ladders
 
 
 def fresh_margins(arms: Arms, links: int) -> Margins:
-    count = len(arms)
-    starts = chain_starts(arms)
-    feet = np.flatnonzero(starts)[np.cumsum(starts) - 1]
-    order = chain_order(arms)
-    rung = SPAN / max((np.arange(count) - feet).max(), 7)
-    ladders = np.split(arms.payoff[order], np.flatnonzero(starts)[1:])
     return Margins(
         filters=zeroed(Filter, links, FILTERS),
-        offsets=np.zeros((links, 2, 2 * count)),
+        offsets=np.zeros((links, 2, 2 * len(arms))),
         readings=zeroed(Readings, links),
         choices=zeroed(Choices, links),
         line=zeroed(Line, 1),
-        thresholds=np.concatenate([_foot(payoffs, ladders[0], arms) + rung * _heights(payoffs) for payoffs in ladders]),
-        feet=feet,
-        places=np.argsort(order),
-        rung=float(rung),
+        ladders=ladders_of(arms),
     )
 
 
-def _foot(payoffs: Floats, first_payoffs: Floats, arms: Arms) -> float:
-    """Return a ladder's lowest threshold. Twice the streams or bandwidth of the first ladder take about 3 dB more."""
-    if arms.trend is None or min(payoffs[0], first_payoffs[0]) <= 0:
-        return 0.0
-    return 10 * math.log10(payoffs[0] / first_payoffs[0])
-
-
-def _heights(payoffs: Floats) -> Floats:
-    """Return how many mean rungs each rate of a ladder is above its foot."""
-    gaps = np.abs(np.diff(np.sqrt(np.abs(payoffs))))
-    rungs = np.ones(len(gaps))
-    if gaps.any():
-        rungs += BY_PAYOFF * (gaps / gaps.mean() - 1)
-    return np.append(0.0, rungs.cumsum())
-
-
 @inner
-def _first_variance(rates: Rates, margins: Margins, entry: int) -> float:
-    """Return the variance of one of a link's offsets before it has learned anything."""
-    count = len(rates.order)
-    if entry >= count:
-        has_ladders = rates.trended and margins.feet[count - 1] > 0
-        return FIRST_LADDER**2 if has_ladders else 0.0
-    if rates.trended:
-        return (FIRST_OFFSET * margins.rung) ** 2
-    return UNRELATED_OFFSET**2
+def _ladder_entry(margins: Margins, place: int) -> int:
+    """Return which of a link's offsets is that of a place's ladder."""
+    return int(len(margins.ladders.feet) + margins.ladders.feet[place])
 
 
 @inner
 def _margin(margins: Margins, link: int, place: int) -> tuple[float, float]:
-    """Return the mean and variance of how far a signal of 0 is above a rate's cliff."""
+    """Return the mean and variance of a rate's margin at a signal of 0."""
     offsets = margins.offsets[link]
-    ladder = len(margins.feet) + margins.feet[place]
-    return offsets[0, place] + offsets[0, ladder] - margins.thresholds[place], offsets[1, place] + offsets[1, ladder]
+    ladder = _ladder_entry(margins, place)
+    mean = offsets[MEANS, place] + offsets[MEANS, ladder] - margins.ladders.thresholds[place]
+    return mean, offsets[VARIANCES, place] + offsets[VARIANCES, ladder]
 
 
 @kernel
 def begin(rates: Rates, margins: Margins, link: int, counts: Floats) -> None:
-    """Start a link from the common prior, and then from its own `(2, K)` trials and totals."""
-    level = _adopt_prior(rates, margins, link)
+    """Start a link from the chain prior, and then from its own `(2, K)` trials and totals."""
+    ladders = margins.ladders
+    level = adopt_prior(rates, ladders, margins.offsets[link, MEANS])
+    for entry in range(len(ladders.variances)):
+        margins.offsets[link, VARIANCES, entry] = ladders.variances[entry]
     for kalman in margins.filters[link]:
         start_filter(kalman, level)
-    add_doubt(rates, margins, link, _prior_std(rates, margins))
-    readings = margins.readings[link]
-    readings.count = 0.0
-    readings.mean = 0.0
-    readings.variance = 0.0
-    readings.smoothed[:] = 0.0
-    choices = margins.choices[link]
-    choices.count = 0.0
-    choices.records = 0.0
-    choices.places[:] = -1.0
-    choices.readings[:] = 0.0
-    choices.lateness[:] = 0.0
+    add_doubt(rates, margins, link, prior_std(rates, ladders))
+    clear_readings(margins.readings[link])
+    clear_choices(margins.choices[link])
     for arm in rates.order:
-        if counts[0, arm] > 0.1:
-            learn(margins, link, arm, min(counts[0, arm], MOST_RECALLED), min(counts[1, arm] / counts[0, arm], 1.0))
+        trials = counts[0, arm]
+        if trials > FEWEST_RECALLED:
+            learn(margins, link, arm, min(max(trials, 1.0), MOST_RECALLED), min(counts[1, arm] / trials, 1.0))
     for kalman in margins.filters[link]:
         kalman.score = 0.0
-
-
-@inner
-def _adopt_prior(rates: Rates, margins: Margins, link: int) -> float:
-    """Set a link's offsets, and return the signal, at which each ladder's cliff is where the common prior has it."""
-    offsets = margins.offsets[link]
-    count = len(rates.order)
-    for entry in range(2 * count):
-        offsets[0, entry] = 0.0
-        offsets[1, entry] = _first_variance(rates, margins, entry)
-    level = 0.0
-    angle = 0.0  # arcsin √p of the prior's delivery
-    for place in range(count):
-        angle = rates.chains[0, 0, place] + rates.chains[0, 1, place] * angle
-        mostly_arrives = angle > math.pi / 4
-        foot = margins.feet[place]
-        if not rates.trended:
-            odds = math.tan(min(max(angle, 0.1), math.pi / 2 - 0.1)) ** 2
-            offsets[0, place] = math.log(odds) / SLOPE * math.hypot(FIRST_WIDTH, UNRELATED_OFFSET)
-        elif foot == 0 and mostly_arrives:
-            level = margins.thresholds[place]
-        elif foot > 0 and rates.learned and (mostly_arrives or place == foot):
-            offsets[0, count + foot] = margins.thresholds[place] - level
-    return level
-
-
-@inner
-def _prior_std(rates: Rates, margins: Margins) -> float:
-    """Return the standard deviation of a new link's signal: how far the first ladder's cliff varies in the prior.
-
-    If a Gaussian signal passes each threshold with the chance p, then p (1 − p) integrates to its deviation over √π.
-    """
-    if not rates.learned:
-        return FIRST_LEVEL
-    angle = 0.0
-    variance = 0.0
-    integral = 0.0
-    for place in range(len(rates.order)):
-        offset, slope, noise = rates.chains[0, :, place]
-        angle = offset + slope * angle
-        variance = noise + slope**2 * variance
-        if margins.feet[place] == 0:
-            passes = logistic(SLOPE * (angle - math.pi / 4) / math.sqrt(variance))
-            integral += passes * (1 - passes) * margins.rung
-    return min(math.hypot(math.sqrt(math.pi) * integral, LEAST_DOUBT), FIRST_LEVEL)
 
 
 @inner
@@ -242,23 +142,20 @@ def allow_for_jump(rates: Rates, margins: Margins, link: int) -> None:
     """A change has been detected, so trust less what was learned before it."""
     add_doubt(rates, margins, link, JUMP)
     for kalman in margins.filters[link]:
-        revert_ceiling(kalman, math.exp(-CEILING_LOST))
+        revert_ceiling(kalman, CEILING_KEPT)
     for place in range(len(rates.order)):
-        margins.offsets[link, 0, place] *= math.exp(-OFFSET_LOST)
+        margins.offsets[link, MEANS, place] *= OFFSET_KEPT
 
 
 @vector_call
-def drift(rates: Rates, margins: Margins, link: int, records: float) -> None:
+def drift(margins: Margins, link: int, records: float) -> None:
     """Grow as unsure as this many records make a link."""
     for which in range(FILTERS):
         kalman = margins.filters[link, which]
         drift_filter(kalman, STEPS[which], REVERSIONS[which], margins.readings[link].variance, records)
-    kept = math.exp(-records / OFFSET_MEMORY)
-    for place in range(len(rates.order) if rates.trended else 0):
-        margins.offsets[link, 0, place] *= kept
-    variances = margins.offsets[link, 1]
+    variances = margins.offsets[link, VARIANCES]
     for entry in range(len(variances)):
-        first = _first_variance(rates, margins, entry)
+        first = margins.ladders.variances[entry]
         variances[entry] = min(variances[entry] + records * OFFSET_STEP**2 * first, first)
 
 
@@ -273,9 +170,9 @@ def read(margins: Margins, link: int, reading: float) -> None:
     if not readings.count and is_known(line):
         scale_by_line(readings, line, reading)
         for kalman in margins.filters[link]:
-            kalman.mean[WEIGHTS + 1] = slope_of(line)
+            kalman.state[WEIGHTS + LINE_SPEED] = slope_of(line)
             if not margins.choices[link].records:
-                kalman.mean[LEVEL] = signal_at(line, readings.anchor)
+                kalman.state[LEVEL] = signal_at(line, readings.anchor)
                 kalman.covariance[LEVEL, LEVEL] = scatter_about(line) + LEAST_DOUBT**2
     else:
         take_reading(readings, reading)
@@ -288,37 +185,17 @@ def read(margins: Margins, link: int, reading: float) -> None:
 
 @inner
 def note_choice(margins: Margins, link: int, arm: int) -> None:
-    """Put a choice in the ring, with the present readings."""
-    choices = margins.choices[link]
-    choices.count += 1
-    slot = int(choices.count) % LAGS
-    choices.places[slot] = margins.places[arm]
-    for speed in range(SPEEDS):
-        choices.readings[slot, speed] = margins.readings[link].smoothed[speed]
-
-
-@inner
-def _lag(choices: Choices, place: int) -> int:
-    """Return the usual lateness of feedback. For a place other than −1, it is one at which that was chosen, if any."""
-    usual = 0
-    best = -1.0
-    for lag in range(LAGS):
-        fit = choices.lateness[lag]
-        if place >= 0 and choices.places[(int(choices.count) - lag) % LAGS] == place:
-            fit += 1
-        if fit > best:
-            usual = lag
-            best = fit
-    return usual
+    """Remember a choice, and the readings at its time."""
+    add_choice(margins.choices[link], margins.ladders.places[arm], margins.readings[link].smoothed)
 
 
 @inner
 def leader_of(margins: Margins, link: int) -> int:
-    """Return the filter with the least recent log loss."""
+    """Return the filter with the least recent log loss, and the quickest of those that tie."""
     filters = margins.filters[link]
     leader = 0
     for which in range(FILTERS):
-        if filters[which].score - HANDICAP * which < filters[leader].score - HANDICAP * leader:
+        if filters[which].score <= filters[leader].score:
             leader = which
     return leader
 
@@ -328,26 +205,26 @@ def foretell(rates: Rates, margins: Margins, link: int, optimism: float) -> None
     """Fill the row CHANCES of scratch with each place's chance of arriving now. `optimism` is from 0 to 1."""
     which = leader_of(margins, link)
     kalman = margins.filters[link, which]
-    lag = _lag(margins.choices[link], -1)
+    lag = usual_lag(margins.choices[link], NO_PLACE)  # so many records have passed since the latest that it knows of
     signal, signal_variance = signal_of(kalman, margins.readings[link].smoothed)
-    signal -= kalman.mean[FADE] * min(lag / REVERSIONS[which], 1.0)
+    signal -= kalman.state[FADE] * min(lag / REVERSIONS[which], 1.0)
     signal += optimism * SIGNAL_OPTIMISM * math.sqrt(signal_variance)
     signal_variance += lag * STEPS[which] ** 2
-    ceiling = logistic(kalman.mean[CEILING])
+    ceiling = logistic(kalman.state[CEILING])
     credit = optimism * (OFFSET_OPTIMISM if rates.trended else UNRELATED_OPTIMISM)
     for place in range(len(rates.order)):
         margin, margin_variance = _margin(margins, link, place)
-        above = signal + margin + credit * math.sqrt(margin_variance)
         std = math.sqrt(kalman.width**2 + signal_variance + margin_variance)
-        rates.scratch[CHANCES, place] = ceiling * logistic(SLOPE * above / std + TAIL * (above / std) ** 3)
+        above = (signal + margin + credit * math.sqrt(margin_variance)) / std
+        rates.scratch[CHANCES, place] = ceiling * logistic(SLOPE * above + THINNING * above**3)
 
 
 @vector_call
 def learn(margins: Margins, link: int, arm: int, trials: float, arrived: float) -> float:
     """Take in that the share `arrived` of so many independent trials got through. Returns what had been foretold."""
-    place = margins.places[arm]
+    place = margins.ladders.places[arm]
     choices = margins.choices[link]
-    readings = choices.readings[_slot_answered(choices, place)]
+    readings = choices.readings[answer(choices, place)]
     margin, margin_variance = _margin(margins, link, place)
     offsets = margins.offsets[link]
     leader = leader_of(margins, link)
@@ -357,24 +234,12 @@ def learn(margins: Margins, link: int, arm: int, trials: float, arrived: float) 
         chance, step, narrowing = update_filter(kalman, readings, margin, margin_variance, trials, arrived)
         if which == leader:
             foretold = chance
-            for entry in (place, len(margins.feet) + margins.feet[place]):
-                offsets[0, entry] += offsets[1, entry] * step
-                offsets[1, entry] -= offsets[1, entry] ** 2 * narrowing
+            for entry in (place, _ladder_entry(margins, place)):
+                offsets[MEANS, entry] += offsets[VARIANCES, entry] * step
+                offsets[VARIANCES, entry] -= offsets[VARIANCES, entry] ** 2 * narrowing
     _catch_up(margins, link)
     _share_reading(margins, link)
     return foretold
-
-
-@inner
-def _slot_answered(choices: Choices, place: int) -> int:
-    """Return the slot of the choice that a record most likely answers, and learn how late records are."""
-    latest = int(choices.count)
-    slot = (latest - _lag(choices, place)) % LAGS
-    for lag in range(LAGS):
-        fits = choices.places[(latest - lag) % LAGS] == place
-        choices.lateness[lag] += (fits - choices.lateness[lag]) / LAG_MEMORY
-    choices.records += 1
-    return slot
 
 
 @inner

@@ -1,7 +1,7 @@
 """Tracked links in snapshots of versions 2 and 3, turned into today's margins.
 
 Those versions kept recent counts at four speeds of forgetting, and a shared table of counts by reading. Links with a
-limit on losses had filters like today's, but with the ceiling outside them. Each link's numbers were one row of columns.
+limit on losses had filters like today's, but with the ceiling outside them.
 """
 
 from typing import Any
@@ -12,8 +12,9 @@ from slopewise.compiled.types import Floats
 from slopewise.formats.snapshot import Snapshot
 from slopewise.links.filters import CEILING, CEILING_STD, LEVEL, SIZE
 from slopewise.links.hints import FIRST_READINGS, LINE_MEMORY
+from slopewise.links.lateness import LAGS
 from slopewise.links.light import Rates
-from slopewise.links.margins import FILTERS, LAGS, Margins, begin, leader_of
+from slopewise.links.margins import FILTERS, Margins, begin, leader_of
 from slopewise.links.tracking import TRACKED, Tracks
 
 # The columns of "tracks_state".
@@ -31,7 +32,7 @@ READING_FIELDS = {
     "count": 10,
     "latest": 11,
     "anchor": 12,
-    "mean": 14,
+    "usual": 14,
     "variance": 15,
     "smoothed": [13, 16, 17],
     "firsts": slice(18, 18 + FIRST_READINGS),
@@ -57,8 +58,9 @@ def restore_older_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -
     tracks.left[:] = saved.array("tracks_left", links)
     recent = saved.array("tracks_recent", links, 4, 2, len(rates.order), least=0)
     for link in np.flatnonzero(tracks.left > 0).tolist():
-        best_speed = columns[link, MEMORY_SCORES].argmin()
-        begin(rates, tracks.margins, link, recent[link, best_speed])
+        best = recent[link, columns[link, MEMORY_SCORES].argmin()]
+        longest = recent[link, 0]  # this still knows of rates that were last tried long ago
+        begin(rates, tracks.margins, link, np.where(best[0] >= 1, best, longest))
 
 
 def _fit_line(saved: Snapshot, rates: Rates, margins: Margins) -> None:
@@ -83,7 +85,7 @@ def _fit_line(saved: Snapshot, rates: Rates, margins: Margins) -> None:
 
 def _signal_for(rates: Rates, margins: Margins, counts: Floats) -> float:
     begin(rates, margins, 0, counts)
-    return float(margins.filters[0, leader_of(margins, 0)].mean[LEVEL])
+    return float(margins.filters[0, leader_of(margins, 0)].state[LEVEL])
 
 
 def _restore_filters(saved: Snapshot, tracks: Tracks) -> None:
@@ -94,14 +96,15 @@ def _restore_filters(saved: Snapshot, tracks: Tracks) -> None:
     ceilings = columns[:, CEILING_CHANCE, None].clip(0.01, 0.9999)
     tracks.left[columns[:, CEILING_CHANCE] > 0] = TRACKED
     margins.offsets[:] = saved.array("margins_offsets", *margins.offsets.shape)
-    count = len(margins.feet)
-    even_thresholds = margins.rung * (np.arange(count) - margins.feet)  # which the offsets were measured from
-    margins.offsets[:, 0, :count] += margins.thresholds - even_thresholds
+    ladders = margins.ladders
+    count = len(ladders.feet)
+    even_thresholds = ladders.rung * (np.arange(count) - ladders.feet)  # which the offsets were measured from
+    margins.offsets[:, 0, :count] += ladders.thresholds - even_thresholds
 
     filters = margins.filters
     means = saved.array("margins_means", links, FILTERS, SIZE - 1)
     covariances = saved.array("margins_covariances", links, FILTERS, SIZE - 1, SIZE - 1)
-    filters["mean"] = np.insert(means, CEILING, np.log(ceilings / (1 - ceilings)), axis=2)
+    filters["state"] = np.insert(means, CEILING, np.log(ceilings / (1 - ceilings)), axis=2)
     filters["covariance"] = np.insert(np.insert(covariances, CEILING, 0.0, axis=2), CEILING, 0.0, axis=3)
     filters["covariance"][..., CEILING, CEILING] = CEILING_STD**2
     filters["width"] = columns[:, WIDTHS]

@@ -1,21 +1,125 @@
-"""Making sure that a link tries every rate that could be better, whatever its model believes."""
+"""Making sure that a link tries every rate that could be better, whatever its model believes.
 
-import numpy as np
+A rate *could be better* if it would beat the link's choice by delivering all. Most probes go to the next such rate up,
+which is the first to show that the channel has improved. The rest go round all of them, in case the trend is wrong.
+"""
 
-from slopewise.compiled.jit import vector_inner
-from slopewise.compiled.rng import uniform_at
+from slopewise.compiled.jit import inner, vector_inner
 from slopewise.compiled.types import Bools, Floats
-from slopewise.links.light import Rates
+from slopewise.links.light import CHANCES, Rates
 from slopewise.links.network import RISING, TOTALS, TRIALS, Network
+from slopewise.links.tracking import Track, Tracks
 
-PROBE_EVERY = 250.0  # records between the probes of a link that delivers all of them: fewer cost a calm link more
-SOONEST = 0.04  # the share of that for a link that delivers none, and so has nothing to lose
+ROUND_EVERY = 3  # probes, of which one goes round
+LOSSES_PER_PROBE = 3.7  # that a limit has to allow from one probe to the next, since most probes are lost
 GOLDEN = 0.6180339887  # its multiples fill the range from 0 to 1 evenly
-FEW_PENDING = 4.0  # trials of a rate that are out, from which it waits for them
-LEAST_WEIGHT = 0.02  # of a fast rate in the draw, beside the slowest's 1
-NEAREST = 0.6  # the chance of stopping at each rate on the way up
-LOSSES_PER_PROBE = 3.4  # that a limit has to allow from one probe to the next, since most probes are lost
-RISEN = 2.0  # the rising CUSUM from which a rate is tried again at once
+# A calm link. Shorter waits find a better channel sooner, and cost a steady one more.
+CALM_WAIT = 250.0  # records between its probes, if it delivers all
+SOONEST = 0.04  # the share of that if it delivers none, and so has nothing to lose
+RISEN = 2.0  # the rising CUSUM from which a rate that used to fail is tried again at once
+FEW_PENDING = 4.0  # trials of that rate that are out, from which it waits for them
+# A moving link waits the longer, the more often the next rate up has failed.
+FIRST_WAIT = 15.0  # records
+WAIT_PER_FAILURE = 15.0
+LONGEST_WAIT = 75.0
+# It waits longer still if it has other ways to learn of a better channel.
+HINTED_PATIENCE = 3.6  # times as long, with hints
+SWITCHING_PATIENCE = 23.0  # times as long again, if its model changes rate at every choice
+SWITCHING_MEMORY = 50.0  # choices over which those changes are counted
+
+
+@vector_inner
+def or_calm_probe(network: Network, link: int, arm: int, hold: int, allowed: Bools) -> tuple[int, int]:
+    """Return the light policy's rate, with a hold that ends by the next probe; or else that probe, if it is due."""
+    rates = network.rates
+    links = network.links
+    if not network.tracks.detect or rates.sign < 0:
+        return arm, hold
+    cells = links.cells[link]
+    delivery = _delivery(cells, arm)
+    wait = _paced(network, link, CALM_WAIT * max(delivery, SOONEST))
+    other = _risen(rates, cells, links.pending[link], arm, allowed)
+    if other == arm and links.unprobed[link] >= wait:
+        other = probe(rates, network.tracks.state[link], cells[:, TRIALS], arm, delivery, allowed)
+        links.unprobed[link] = 0.0
+    if other == arm:
+        return arm, min(hold, int(wait))
+    return other, 1
+
+
+@inner
+def or_moving_probe(network: Network, link: int, arm: int, allowed: Bools) -> int:
+    """Return the margins' rate, or else a probe if one is due. The row CHANCES of scratch holds the link's forecast."""
+    rates = network.rates
+    tracks = network.tracks
+    if not tracks.detect:
+        return arm
+    counts = network.links.cells[link].T[:RISING]
+    delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
+    wait = moving_wait(rates, tracks, link, counts, arm, delivery, allowed)
+    if network.links.unprobed[link] < _paced(network, link, wait):
+        return or_upset(rates, tracks.state[link], arm, allowed)
+    network.links.unprobed[link] = 0.0
+    return probe(rates, tracks.state[link], counts[TRIALS], arm, delivery, allowed)
+
+
+@inner
+def moving_wait(
+    rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, delivery: float, allowed: Bools
+) -> float:
+    """Take in that margins have chosen `arm`, and return the records that a moving link waits between probes."""
+    state = tracks.state[link]
+    state.switching += ((arm != state.chosen) - state.switching) / SWITCHING_MEMORY
+    state.chosen = arm
+    other = _next_up(rates, counts[TRIALS], arm, delivery, allowed)
+    failures = counts[TRIALS, other] - counts[TOTALS, other]
+    wait = min(FIRST_WAIT + WAIT_PER_FAILURE * failures, LONGEST_WAIT) * (1 + SWITCHING_PATIENCE * state.switching)
+    if tracks.margins.readings[link].variance:
+        wait *= HINTED_PATIENCE
+    return float(wait)
+
+
+@vector_inner
+def _paced(network: Network, link: int, wait: float) -> float:
+    """Return a wait between probes as it holds for one link, within its limit on losses."""
+    stagger = 0.75 + 0.5 * ((0.5 + GOLDEN * link) % 1)  # so that links which began together do not all probe at once
+    return max(stagger * wait, LOSSES_PER_PROBE / network.budget.limit)
+
+
+@vector_inner
+def probe(rates: Rates, state: Track, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
+    """Return the rate to probe, for a link whose choice `arm` delivers this share; or `arm`, if none could be better."""
+    state.probes += 1
+    if state.probes % ROUND_EVERY:
+        return _next_up(rates, trials, arm, delivery, allowed)
+    count = len(rates.order)
+    for step in range(1, count + 1):
+        place = (int(state.round_place) + step) % count
+        if _could_be_better(rates, rates.order[place], arm, delivery, allowed):
+            state.round_place = place
+            return int(rates.order[place])
+    return arm
+
+
+@vector_inner
+def _could_be_better(rates: Rates, other: int, arm: int, delivery: float, allowed: Bools) -> bool:
+    return bool(allowed[other] and other != arm and rates.gains[other] > rates.gains[arm] * delivery)
+
+
+@vector_inner
+def _next_up(rates: Rates, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
+    """Take the first rate of each ladder that could be better, and return the least tried of them; or else `arm`."""
+    chosen = arm
+    is_first = True
+    for place in range(len(rates.order)):
+        other = rates.order[place]
+        if rates.starts[place]:
+            is_first = True
+        if is_first and _could_be_better(rates, other, arm, delivery, allowed):
+            is_first = False
+            if chosen == arm or trials[other] < trials[chosen]:
+                chosen = other
+    return chosen
 
 
 @vector_inner
@@ -25,54 +129,21 @@ def _delivery(cells: Floats, arm: int) -> float:
 
 
 @vector_inner
-def or_probe(network: Network, link: int, arm: int, hold: int, allowed: Bools, is_moving: bool) -> tuple[int, int]:
-    """Return a model's rate, with a hold that ends by the next probe; or else that probe, if it is due."""
-    rates = network.rates
-    links = network.links
-    if not network.tracks.detect or rates.sign < 0:
-        return arm, hold
-    cells = links.cells[link]
-    delivery = _delivery(cells, arm)
-    stagger = 0.75 + 0.5 * ((0.5 + GOLDEN * link) % 1)  # so that links which began together do not all probe at once
-    wait = stagger * PROBE_EVERY * max(delivery, SOONEST)
-    other = arm
-    if not is_moving:  # margins answer to a rate that gets through of their own accord
-        other = _risen(rates, cells, links.pending[link], arm, allowed)
-    wait = max(wait, LOSSES_PER_PROBE / network.budget.limit)
-    if other == arm and links.unprobed[link] >= wait:
-        other = probe(rates, arm, delivery, allowed, links.rng[link])
-        links.unprobed[link] = 0.0
-    if other == arm:
-        return arm, min(hold, int(wait))
-    return other, min(hold, 1)
-
-
-@vector_inner
-def probe(rates: Rates, arm: int, delivery: float, allowed: Bools, seed: np.uint64) -> int:
-    """Return a rate that would beat `arm` if it delivered all, or else `arm`. With a trend, the slower are likelier."""
-    value = rates.gains[arm] * delivery
-    chosen = arm
-    best = 0.0
-    chance = 1.0
-    for place in range(len(rates.order)):
-        other = rates.order[place]
-        if rates.starts[place]:
-            chance = 1.0
-        if allowed[other] and other != arm and rates.gains[other] > value:
-            lot = uniform_at(seed, len(rates.order) + place) ** (1 / chance)  # the largest is a weighted draw
-            if lot >= best:
-                chosen = other
-                best = lot
-            chance = max(chance * (1 - NEAREST), LEAST_WEIGHT)
-    return chosen
-
-
-@vector_inner
 def _risen(rates: Rates, cells: Floats, pending: Floats, arm: int, allowed: Bools) -> int:
-    """Return a rate that has lately done far better than it used to, and could beat `arm`; or else `arm`."""
+    """Return a rate that has lately done far better than it used to, and could be better; or else `arm`."""
     for other in range(len(cells)):
-        if cells[other, RISING] > RISEN and allowed[other] and pending[other] < FEW_PENDING:
+        if cells[other, RISING] > RISEN and pending[other] < FEW_PENDING:
             was_failing = _delivery(cells, other) < 0.5
-            if was_failing and rates.gains[other] > rates.gains[arm] * _delivery(cells, arm):
+            if was_failing and _could_be_better(rates, other, arm, _delivery(cells, arm), allowed):
                 return other
+    return arm
+
+
+@inner
+def or_upset(rates: Rates, state: Track, arm: int, allowed: Bools) -> int:
+    """Return a faster rate that has just got through against the margins' odds, to try it once more; or else `arm`."""
+    upset = int(state.upset) - 1
+    state.upset = 0.0
+    if 0 <= upset < len(allowed) and allowed[upset] and rates.gains[upset] > rates.gains[arm]:
+        return upset
     return arm

@@ -41,7 +41,7 @@ def record_links(
     low: int,
     high: int,
 ) -> int:
-    """Take in a record for each id, and return how many episodes they closed. For `trials` and `now`, see `entry_at`."""
+    """Take in a record for each id, and return how many episodes closed. For `trials` and `now`, see `entry_at`."""
     are_single = len(trials) == 1 and trials[0] == 1
     is_plain = are_single and network.tracks.detect and not (len(now) or is_limited(network.budget))
     count = 0

@@ -1,7 +1,8 @@
 """Following one link: its clock, how far its losses come together, and which of the two models is to choose for it.
 
 Every link keeps counts, which are all that the light policy needs. A link is *tracked* for a while after it has had an
-aggregate, a hint or many changes. It then keeps margins too, and both are scored on how well they foretell its records.
+aggregate, a hint, many changes or more losses than its limit allows. It then keeps margins too, and both are scored on
+how well they foretell its records. A tracked link is *moving* while margins choose for it; any other link is *calm*.
 """
 
 import math
@@ -28,12 +29,13 @@ from slopewise.links.margins import (
 from slopewise.model.arms import Arms
 
 TRACKED = 1000.0  # records for which a reason to track holds
-RESTLESS = 2.5  # more recent changes than this mean fading
+RESTLESS = 4.0  # more recent changes than this mean fading
 CALMING = 1000.0  # packets over which the count of recent changes falls by a factor e
 # Nats by which margins foretell better than counts.
-PROVEN = 4.1  # from here, they choose for any link, and it stays tracked
-REFUTED = 1.1  # this far behind, they are overruled
-GUESS_WEIGHT = 3.6  # trials that the margins' forecast weighs in that of the counts, for a rate that has few
+PROVEN = 3.9  # from here, they choose for any link, and it stays tracked
+REFUTED = 0.96  # this far behind, they are overruled
+GUESS_WEIGHT = 4.7  # trials that the margins' forecast weighs in that of the counts, for a rate that has few
+UPSET = 0.42  # the share by which a record has to beat the margins' forecast for its rate to be tried again
 # Burstiness is the correlation of losses within a record.
 BURST_MEMORY = 31.0  # records that its estimate looks back
 FIRST_BURSTINESS = 0.85  # the estimate before any record
@@ -59,6 +61,12 @@ class Track:
     unrest: float  # a fading count of changes
     margins_score: float  # recent log losses
     counts_score: float
+    upset: float  # one more than the rate that last got through against the odds, until it is tried again; else 0
+    chosen: float  # the rate that margins last chose
+    switching: float  # the recent share of their choices that differed from the one before
+    probes: float  # the number made
+    round_place: float  # the place in the chain that the round of probes has reached
+    unprobed: float  # for a link in a Bandit, its choices since the last probe
 
 
 class Tracks(NamedTuple):
@@ -123,7 +131,7 @@ def tick(rates: Rates, tracks: Tracks, link: int, counts: Floats, now: float, re
         return False
     kept = age(counts, idle)
     if tracks.left[link] > 0:
-        drift(rates, tracks.margins, link, idle)
+        drift(tracks.margins, link, idle)
         add_doubt(rates, tracks.margins, link, FIRST_LEVEL * (1 - kept))
     return True
 
@@ -202,11 +210,14 @@ def _observe(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, 
     arrived = won / sent
     worth = sent / (1 + (sent - 1) * _burstiness(state))
     if tracks.detect:
-        drift(rates, tracks.margins, link, 1.0)
+        drift(tracks.margins, link, 1.0)
     by_margins = learn(tracks.margins, link, arm, worth, arrived)
     by_counts = _corrected(by_margins, counts, arm)
     state.margins_score = scored(state.margins_score, by_margins, arrived)
     state.counts_score = scored(state.counts_score, by_counts, arrived)
+
+    if arrived - by_margins > UPSET:
+        state.upset = arm + 1
 
     kept = 1 - 1 / BURST_MEMORY
     state.aggregates *= kept
@@ -235,7 +246,7 @@ def is_moving(rates: Rates, tracks: Tracks, link: int) -> bool:
 
 @vector_call
 def forecast(rates: Rates, tracks: Tracks, link: int, counts: Floats, optimism: float) -> None:
-    """Fill the row CHANCES of scratch for a moving link. While its own counts foretell better, they overrule margins."""
+    """Fill the row CHANCES of scratch for a moving link. Its counts overrule margins while they foretell better."""
     foretell(rates, tracks.margins, link, optimism)
     if _lead(tracks.state[link]) < -REFUTED:
         chances = rates.scratch[CHANCES]
