@@ -102,4 +102,4 @@ def test_an_audit_export_keeps_the_columns_of_format_2(tmp_path):
 
 def test_a_fleet_of_format_3_keeps_its_limit():
     fleet = sw.Fleet.load(FIXTURES / "fleet-3-limit.npz")
-    assert (fleet.max_failure, fleet.choose(np.arange(2)).tolist()) == (0.1, [2, 2])
+    assert (fleet.max_failure, fleet.choose(np.arange(2)).tolist()) == (0.1, [1, 2])

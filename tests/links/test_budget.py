@@ -103,7 +103,7 @@ def test_an_account_matches_a_plain_formula():
         debt = max(debt + (1 - won - 0.098) / 6, -5)
         account = fleet._budget.accounts[0]
         assert account.debt == pytest.approx(debt)
-        assert budget.price_of(fleet._budget, 0) == pytest.approx(1.4 * account.payoff * (2 ** min(debt, 3.7) - 2**-5))
+        assert budget.price_of(fleet._budget, 0) == pytest.approx(2 * account.payoff * (2 ** min(debt, 4) - 2**-5))
 
 
 @pytest.mark.parametrize("options", [{}, {"detect_changes": False}, {"history": HISTORY}])
@@ -164,3 +164,21 @@ def test_losses_that_no_rate_avoids_do_not_strand_a_link_on_a_slow_one():
         send(sw.Fleet(ARMS, LINKS, max_failure=0.1), 5000, 0, hinted=0, floor=floor)[0] for floor in (0, 0.07)
     )
     assert (hit / clean).mean() > 0.85
+
+
+@pytest.mark.parametrize("late", [0, 30])
+def test_a_chain_answers_one_choice_however_many_of_its_rates_were_tried(late):
+    fleet = sw.Fleet(ARMS, 1, max_failure=0.5, seed=0)
+    waiting = []
+    for _ in range(200):
+        waiting.append(fleet.chain([0], 3))
+        if len(waiting) > late:
+            fleet.record([0], waiting.pop(0), [[0, 1, 0]], [[1, 1, 0]])
+    assert fleet._budget.accounts[0].out == late
+    assert fleet._links.pending.any() == (late > 0)
+
+
+def test_a_choice_that_was_never_sent_is_no_longer_awaited():
+    fleet = sw.Fleet(ARMS, 1, max_failure=0.1)
+    fleet.record([0], fleet.choose([0]), [0], trials=0)
+    assert fleet._budget.accounts[0].out == 0

@@ -82,7 +82,7 @@ def test_a_filter_matches_an_extended_kalman_filter(packets):
 
 def test_a_choice_matches_a_plain_formula():
     checked = 0
-    for tracks, arm, _, _ in steps(1):
+    for tracks, arm, _, _ in steps(16):
         if tracks.state["counts_score"][0] < tracks.state["margins_score"][0] - tracking.REFUTED:
             continue  # its counts have the say
         scores = tracks.margins.filters["score"][0]
@@ -130,3 +130,10 @@ def test_a_ladder_with_twice_the_payoff_starts_three_decibels_up():
     first, second = ladders.ladders_of(arms).thresholds.reshape(2, 8)
     assert first[[0, -1]] == pytest.approx([0, 24])
     assert second - first == pytest.approx(10 * math.log10(2))
+
+
+def test_a_reading_that_stays_the_same_is_believed_in_the_end():
+    fleet = sw.Fleet(ARMS, 1)
+    for reading in [18, 22, 19, 21, 20] + [23] * 600:
+        fleet.choose([0], hints=[reading])
+    assert fleet._tracks.margins.readings[0].smoothed == pytest.approx([3, 3, 3], abs=0.1)

@@ -60,3 +60,61 @@ def test_a_calm_link_probes_the_next_rate_up_within_a_bounded_time():
     probes = np.flatnonzero(np.array(picks) > 1)
     assert np.diff(probes).max() <= 500
     assert len(probes) < 120
+
+
+RATES = np.array([6.0, 9, 12, 18, 24, 36, 48, 54])
+TREND = sw.Arms(RATES, payoff=RATES, trend="decreasing")
+
+
+def curves(width=1.0, lowest=8):
+    """Return the delivery of each rate on links of many strengths, whose cliffs are so many decibels wide."""
+    thresholds = np.array([2, 4, 6, 9, 12, 16, 20, 22])
+    return 1 / (1 + np.exp((thresholds - np.linspace(lowest, 26, LINKS)[:, None]) / width))
+
+
+def steady(fleet, delivery, packets=1, hints=lambda rng: None):
+    """Return each link's share of its best throughput, and its losses, in the last 1,000 of 3,000 records."""
+    rng = np.random.default_rng(0)
+    ids = np.arange(LINKS)
+    picks = []
+    for _ in range(3000):
+        picks.append(fleet.choose(ids, hints=hints(rng)))
+        fleet.record(ids, picks[-1], rng.binomial(packets, delivery[ids, picks[-1]]), packets)
+    throughput = delivery * fleet.arms.payoff
+    late = picks[-1000:]
+    return throughput[ids, late].mean(axis=0) / throughput.max(axis=1), 1 - delivery[ids, late].mean(axis=0)
+
+
+@pytest.mark.parametrize("packets", [1, 16])
+def test_a_limit_is_kept_without_a_trend(packets):
+    fleet = sw.Fleet(sw.Arms(RATES, payoff=RATES), LINKS, max_failure=0.05, seed=0)
+    _, losses = steady(fleet, curves(), packets)
+    assert losses.max() < 0.08
+
+
+@pytest.mark.filterwarnings("ignore:no rate keeps")
+def test_a_limit_is_kept_where_the_first_group_is_the_weaker():
+    arms = sw.Arms(RATES, payoff=np.tile(RATES[::2], 2), groups=[1] * 4 + [2] * 4, trend="decreasing")
+    delivery = np.hstack([curves(lowest=0)[:, ::2], curves()[:, ::2]])
+    _, losses = steady(sw.Fleet(arms, LINKS, max_failure=0.05, seed=0), delivery)
+    assert losses.max() < 0.08
+
+
+@pytest.mark.parametrize("detect_changes", [True, False])
+@pytest.mark.parametrize("packets", [1, 16])
+def test_a_gloomy_history_holds_no_hinted_link_on_a_slow_rate(detect_changes, packets):
+    history = sw.History(TREND, np.full((50, 8), 500), np.tile([500, 400, 50, 0, 0, 0, 0, 0], (50, 1)))
+    fleet = sw.Fleet(TREND, LINKS, history=history, detect_changes=detect_changes, seed=0)
+    shares, _ = steady(fleet, curves(), packets, hints=lambda rng: np.linspace(8, 26, LINKS) + rng.normal(size=LINKS))
+    assert shares.min() > 0.8
+
+
+def test_a_useless_hint_holds_no_link_on_a_slow_rate_where_there_is_no_cliff():
+    shares, _ = steady(sw.Fleet(TREND, LINKS, seed=0), curves(width=8), hints=lambda rng: rng.normal(size=LINKS))
+    assert shares.min() > 0.8
+
+
+def test_a_trend_that_is_the_wrong_way_round_strands_no_link():
+    fleet = sw.Fleet(sw.Arms(RATES, payoff=RATES, trend="increasing"), LINKS, seed=0)
+    shares, _ = steady(fleet, curves(), packets=32)
+    assert shares.min() > 0.8

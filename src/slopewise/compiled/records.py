@@ -23,7 +23,8 @@ class Records(Protocol[R]):
 def zeroed(kind: type, *shape: int) -> Any:
     """Return an array of records that have the fields of a class, all 0.
 
-    A field is a `float`, or an array of floats whose shape is given as in `Annotated[Floats, 2, 3]`.
+    The class only names the fields, and has no instances. A field is a `float`, even if it holds a count or an index,
+    or an array of floats whose shape is given as in `Annotated[Floats, 2, 3]`.
     """
     hints = get_type_hints(kind, include_extras=True)
     fields = [(name, np.float64, get_args(hint)[1:]) for name, hint in hints.items()]

@@ -71,10 +71,10 @@ def readings(given: ArrayLike | None, what: str, count: int, gaps: bool = False)
         raise InputError(f"there are {count} ids but {len(values)} values of {what}")
     if gaps:
         bad = np.abs(values) > LARGEST
-        wanted = "finite, or NaN"
+        wanted = f"finite and at most {LARGEST:g} in size, or NaN"
     else:
         bad = ~(np.abs(values) <= LARGEST)
-        wanted = "finite"
+        wanted = f"finite and at most {LARGEST:g} in size"
     if bad.any():
         raise InputError(f"{what}[{bad.argmax()}] is {values[bad.argmax()]}, but must be {wanted}")
     return values

@@ -18,13 +18,14 @@ DOUBLING = 6.0  # lost records over the limit that double the price: fewer hold 
 # Debts, in doublings.
 LEAST = -5.0  # losses are free here
 STRAINED = 0.0  # over this, a link is tracked
-DEAREST = 3.7  # the price rises no further, since it would give up most throughput to spare hardly any losses
+DEAREST = 4.0  # the price rises no further, since it would give up most throughput to spare hardly any losses
 RECOVERED = 7.0  # under this, a link is no longer past help
 DISTRUSTED = 9.0  # over this, it uses its safest rate, whatever its model says
 MOST = 10.0  # further losses are written off
-FIRST_PRICE = 0.14  # the scale of a loss's price, in usual payoffs, times the limit
+FIRST_PRICE = 0.2  # the scale of a loss's price, in usual payoffs, times the limit
 USUAL_MEMORY = 200.0  # records that an account's averages look back
 RELIEVED = 8.0  # records that were expected to be lost and were not, after which an outage is over
+RELAPSE = 3.0  # of those, that each loss takes away
 RARE = 10_000.0  # records without another, for an outage to count as an exception
 MOST_OUT = 300.0  # choices without an answer, past which the earliest are given up
 
@@ -98,7 +99,7 @@ def wants_safest(account: Account) -> bool:
 
 
 @inner
-def _answer_one(account: Account) -> None:
+def release(account: Account) -> None:
     """One of the choices that are out has been answered, or is given up."""
     if account.out > 0:
         account.at_risk -= account.at_risk / account.out
@@ -110,7 +111,7 @@ def reserve(budget: Budget, link: int, chance: float) -> None:
     """Count a choice that has this chance of arriving, until its feedback comes."""
     account = budget.accounts[link]
     if account.out >= MOST_OUT:
-        _answer_one(account)
+        release(account)
     account.out += 1
     account.at_risk += 1 - chance - AIM * budget.limit
 
@@ -125,11 +126,11 @@ def charge(budget: Budget, link: int, payoff: float, sent: float, won: float) ->
     """Take in a record, at a rate with this payoff."""
     account = budget.accounts[link]
     limit = budget.limit
-    _answer_one(account)
     account.payoff = _usual(account.payoff, payoff)
     account.sent = _usual(account.sent, sent)
     debt = account.debt + (sent - won - AIM * limit * sent) / (account.sent * DOUBLING)
-    if account.safe_run < account.out:  # only a loss at its safest rate shows that a link is past help
+    # A late record may answer a choice from before the link went to its safest rate, and then proves nothing of that.
+    if account.safe_run < account.out:
         debt = min(debt, MOST)
     if wants_safest(account):
         account.safe_run += 1
@@ -144,11 +145,11 @@ def charge(budget: Budget, link: int, payoff: float, sent: float, won: float) ->
 
 
 @inner
-def _forgive_rare_outage(account: Account, limit: float, lost: float, is_past_help: bool) -> None:
+def _forgive_rare_outage(account: Account, limit: float, lost: float, is_writing_off: bool) -> None:
     """Clear the debt once packets arrive again, unless that was done not long ago. `lost` is a record's share."""
     account.loss += (lost - account.loss) / USUAL_MEMORY
-    account.relief = min(max(account.relief + max(account.loss, limit) - 3 * lost, 0.0), RELIEVED)
-    if account.wary and is_past_help:
+    account.relief = min(max(account.relief + max(account.loss, limit) - RELAPSE * lost, 0.0), RELIEVED)
+    if account.wary and is_writing_off:
         account.wary = RARE
     else:
         account.wary = max(account.wary - 1, 0.0)

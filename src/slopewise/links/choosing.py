@@ -93,9 +93,9 @@ def _decide(network: Network, link: int, allowed: Bools, may_hold: bool) -> None
     else:
         arm, hold = _calm_choice(network, link, allowed, price)
     if is_limited(budget):
-        _estimate(network, link)
+        _estimate(network, link)  # the choice was made on hopeful chances, and the account needs plain ones
         if wants_safest(budget.accounts[link]):
-            arm = safest_rate(network.rates, allowed)
+            arm = safest_rate(network.rates, network.links.cells[link].T[:RISING], allowed)
         reserve(budget, link, network.rates.scratch[CHANCES, network.tracks.margins.ladders.places[arm]])
         hold = 0  # the price moves with every record
     if not may_hold:
@@ -128,7 +128,6 @@ def _moving_choice(network: Network, link: int, allowed: Bools, price: float) ->
 def _hold(links: Links, link: int, arm: int, hold: int) -> None:
     links.held[link] = arm
     links.hold[link] = hold
-    links.unprobed[link] += max(hold, 1)
 
 
 @inner

@@ -21,7 +21,7 @@ from slopewise.links.choosing import choose_link, choose_links
 from slopewise.links.following import LARGEST
 from slopewise.links.learning import Chain
 from slopewise.links.light import rates_of
-from slopewise.links.network import Network, counts_in, fresh_links
+from slopewise.links.network import TRIALS, Network, counts_in, fresh_links
 from slopewise.links.recording import Closed, record_calmly, record_link, record_links
 from slopewise.links.snapshot import SavedFleet, read_fleet, write_fleet
 from slopewise.links.tracking import fresh_tracks, has_hints
@@ -258,17 +258,20 @@ class Fleet:
                 return
         links = indices(ids, "ids", self._size)
         times = self._times(now, len(links))
-        if (chains := as_array(picks, "picks")).ndim == 2:
+        chains = as_array(picks, "picks")
+        attempts = 1
+        if chains.ndim == 2:
+            attempts = chains.shape[1]
             if not as_array(rewards, "rewards").shape == as_array(trials, "trials").shape == chains.shape:
                 raise InputError(f"for a chain, rewards and trials need its shape, {chains.shape}: each rate's own")
-            links = links.repeat(chains.shape[1])
-            times = times.repeat(chains.shape[1] if len(times) > 1 else 1)
+            links = links.repeat(attempts)
+            times = times.repeat(attempts if len(times) > 1 else 1)
             chains = chains.ravel()
             rewards = np.ravel(rewards)
             trials = np.ravel(trials)
-        self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times)
+        self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times, attempts)
 
-    def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats) -> None:
+    def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats, attempts: int) -> None:
         """Check a batch of records against each other, take them in, and learn from the episodes that they end."""
         sent = numbers(trials, "trials")
         for what, values in (("picks", arms), ("rewards", won), ("trials", sent if np.ndim(trials) else won)):
@@ -285,7 +288,7 @@ class Fleet:
 
         def work(thread: int, low: int, high: int) -> int:
             return unchecked(record_links)(
-                self._network, links, arms, won, sent, times, self._closed[thread], low, high
+                self._network, links, arms, won, sent, times, attempts, self._closed[thread], low, high
             )
 
         closed = _run_in_threads(work, links, threads)
@@ -322,7 +325,7 @@ class Fleet:
         """
         chosen = np.unique(indices(ids, "ids", self._size))
         links = self._links
-        has_trials = links.cells[chosen, :, 0].any(axis=1)
+        has_trials = links.cells[chosen, :, TRIALS].any(axis=1)
         finished = counts_in(links.cells[chosen[has_trials][-SHARED_EPISODES:]])
         for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
             values[chosen] = 0

@@ -13,6 +13,7 @@ from slopewise.compiled.types import Floats
 SMOOTHING = (1.0, 0.4, 0.08)  # a new reading's weight in each smoothed one
 SPEEDS = len(SMOOTHING)
 FIRST_READINGS = 5  # from which their level and scale are taken, so that one of them may be wild
+REPEATS = 12  # of one reading, that count as a new one
 READING_MEMORY = 500.0  # readings that their mean and variance look back
 WILD = 5.0  # standard deviations from that mean at which a reading is clipped
 LINE_MEMORY = 5000.0  # records that the shared line looks back
@@ -24,6 +25,7 @@ class Readings:
 
     count: float  # the number taken in, up to READING_MEMORY
     latest: float  # as it was given
+    repeats: float  # the times that it has been given again
     firsts: Annotated[Floats, FIRST_READINGS]
     anchor: float  # the median of the first readings
     usual: float  # their mean
@@ -45,21 +47,31 @@ class Line:
 @inner
 def clear_readings(readings: Readings) -> None:
     readings.count = 0.0
+    readings.repeats = 0.0
     readings.usual = 0.0
     readings.variance = 0.0
     readings.smoothed[:] = 0.0
 
 
 @inner
-def is_news(readings: Readings, reading: float) -> bool:
-    """A reading that is NaN, or the same as the last, tells nothing."""
-    return not math.isnan(reading) and (reading != readings.latest or not readings.count)
+def take_repeat(readings: Readings) -> None:
+    """Take in that the latest reading was given again. It may be stale, so only a run of those counts as a new one."""
+    readings.repeats += 1
+    if readings.repeats % REPEATS == 0:
+        _smooth(readings, readings.smoothed[0])
+
+
+@inner
+def _smooth(readings: Readings, reading: float) -> None:
+    for speed in range(SPEEDS):
+        readings.smoothed[speed] += SMOOTHING[speed] * (reading - readings.smoothed[speed])
 
 
 @inner
 def take_reading(readings: Readings, reading: float) -> None:
     """Take in a new reading. The first few only set the scale."""
     readings.latest = reading
+    readings.repeats = 0.0
     if readings.count < FIRST_READINGS:
         readings.firsts[int(readings.count)] = reading
         readings.count += 1
@@ -71,8 +83,7 @@ def take_reading(readings: Readings, reading: float) -> None:
     tamed = readings.usual + deviation
     readings.usual += deviation / readings.count
     readings.variance += (deviation * (tamed - readings.usual) - readings.variance) / readings.count
-    for speed in range(SPEEDS):
-        readings.smoothed[speed] += SMOOTHING[speed] * (tamed - readings.smoothed[speed])
+    _smooth(readings, tamed)
 
 
 @inner

@@ -53,7 +53,7 @@ def usual_lag(choices: Choices, place: int) -> int:
     for lag in range(LAGS):
         fit = choices.lateness[lag]
         if place != NO_PLACE and choices.places[_slot(choices, lag)] == place:
-            fit += 1
+            fit += 1  # more than any lateness
         if fit > best:
             usual = lag
             best = fit

@@ -120,12 +120,11 @@ def light_choice(
     best = -math.inf
     for place in range(len(trials) - 1, -1, -1):
         arm = rates.order[place]
-        if not allowed[arm] or max(rates.gains[arm], 0.0) < best:
+        gain = rates.gains[arm] + price
+        if not allowed[arm] or max(gain, 0.0) < best:
             continue
         upper = rates.sign * rates.scratch[BOUNDS, place]
-        value = rates.gains[arm] * (chance_of(upper) + 1e-9 * (uniform_at(seed, arm) - 1))
-        if price:  # on the expected losses: on a bound, a high price would pay for trying every slow rate
-            value -= price * (1 - chance_of(rates.scratch[MEANS, place]))
+        value = gain * (chance_of(upper) + 1e-9 * (uniform_at(seed, arm) - 1))
         if chosen < 0 or value > best:
             chosen = arm
             best = value

@@ -3,11 +3,22 @@
 from slopewise.compiled.jit import kernel
 from slopewise.compiled.records import Records
 from slopewise.compiled.types import Bools, Floats
-from slopewise.links.light import CHANCES, Rates
+from slopewise.links.light import Rates
 from slopewise.links.margins import note_choice
 from slopewise.links.picking import best_rate
-from slopewise.links.probing import moving_wait, or_upset, probe
-from slopewise.links.tracking import Track, Tracks, age, forecast, hear, idle_for, is_moving, note_change, tick, weigh
+from slopewise.links.probing import moving_rate, moving_wait
+from slopewise.links.tracking import (
+    Track,
+    Tracks,
+    age,
+    forecast,
+    hear,
+    idle_for,
+    is_moving,
+    note_change,
+    take_record,
+    tick,
+)
 
 
 @kernel
@@ -32,13 +43,12 @@ def moving_choice(rates: Rates, tracks: Tracks, counts: Floats, allowed: Bools) 
         return -1
     forecast(rates, tracks, 0, counts, 1.0)
     arm = best_rate(rates, allowed, 0.0)
-    delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
     state = tracks.state[0]
     state.unprobed += 1
-    if state.unprobed < moving_wait(rates, tracks, 0, counts, arm, delivery, allowed):
-        return or_upset(rates, state, arm, allowed)
-    state.unprobed = 0.0
-    return probe(rates, state, counts[0], arm, delivery, allowed)
+    is_due = state.unprobed >= moving_wait(rates, tracks, 0, counts, arm, allowed)
+    if is_due:
+        state.unprobed = 0.0
+    return moving_rate(rates, tracks, 0, counts, arm, allowed, is_due)
 
 
 @kernel
@@ -56,7 +66,7 @@ def worth_of(rates: Rates, tracks: Tracks, counts: Floats, arm: int, sent: float
     tick(rates, tracks, 0, counts, now, True)
     if tracks.left[0] > 0:  # a Bandit's policy may choose without these kernels, so a record stands for its choice
         note_choice(tracks.margins, 0, arm)
-    return weigh(rates, tracks, 0, counts, arm, sent, won)
+    return take_record(rates, tracks, 0, counts, arm, sent, won)
 
 
 @kernel

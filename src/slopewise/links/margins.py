@@ -35,12 +35,12 @@ from slopewise.links.hints import (
     add_point,
     clear_readings,
     is_known,
-    is_news,
     scale_by_line,
     scatter_about,
     signal_at,
     slope_of,
     take_reading,
+    take_repeat,
 )
 from slopewise.links.ladders import LEAST_DOUBT, Ladders, adopt_prior, ladders_of, prior_std
 from slopewise.links.lateness import NO_PLACE, Choices, add_choice, answer, clear_choices, usual_lag
@@ -63,8 +63,8 @@ SIGNAL_OPTIMISM = 0.58
 OFFSET_OPTIMISM = 0.47
 UNRELATED_OPTIMISM = 2.0  # of the offset of a rate without a trend
 THINNING = 0.07  # of the logistic's tails to a Gaussian's, or a link would pay a high price to stay out of them
-MOST_RECALLED = 20.0  # trials that a rate's earlier counts weigh, when a link begins to be tracked
-FEWEST_RECALLED = 0.1  # trials under which they are passed over
+MOST_RECALLED = 20  # of a rate's earlier trials, when a link begins to be tracked
+FEWEST_RECALLED = 0.1  # the share of a trial that counts as one
 SETTLED = 20  # records after which a link's signal goes into the shared line
 LINE_SPEED = 1  # the smoothed reading whose weight a new link takes from that line
 # The rows of a link's offsets.
@@ -121,17 +121,17 @@ def begin(rates: Rates, margins: Margins, link: int, counts: Floats) -> None:
     add_doubt(rates, margins, link, prior_std(rates, ladders))
     clear_readings(margins.readings[link])
     clear_choices(margins.choices[link])
-    for arm in rates.order:
-        trials = counts[0, arm]
-        if trials > FEWEST_RECALLED:
-            learn(margins, link, arm, min(max(trials, 1.0), MOST_RECALLED), min(counts[1, arm] / trials, 1.0))
+    for trial in range(MOST_RECALLED):  # one at a time, since a filter takes in much at once only roughly
+        for arm in rates.order:
+            if counts[0, arm] > trial + FEWEST_RECALLED:
+                learn(margins, link, arm, 1.0, min(counts[1, arm] / counts[0, arm], 1.0))
     for kalman in margins.filters[link]:
         kalman.score = 0.0
 
 
 @inner
 def add_doubt(rates: Rates, margins: Margins, link: int, std: float) -> None:
-    """Allow for a move of the signal with this standard deviation. Rates without a trend share no signal."""
+    """Allow for a move of the signal with this standard deviation. Without a trend, rates move one by one."""
     if rates.trended:
         for kalman in margins.filters[link]:
             kalman.covariance[LEVEL, LEVEL] += std**2
@@ -160,11 +160,12 @@ def drift(margins: Margins, link: int, records: float) -> None:
 
 
 @vector_call
-def read(margins: Margins, link: int, reading: float) -> None:
+def take_hint(margins: Margins, link: int, reading: float) -> None:
     """Take in a hint. A link's first is read by the shared line, if there is one."""
     readings = margins.readings[link]
     line = margins.line[0]
-    if not is_news(readings, reading):
+    if readings.count and reading == readings.latest:
+        take_repeat(readings)
         return
     had_scale = readings.variance > 0
     if not readings.count and is_known(line):
@@ -201,7 +202,7 @@ def leader_of(margins: Margins, link: int) -> int:
 
 
 @vector_call
-def foretell(rates: Rates, margins: Margins, link: int, optimism: float) -> None:
+def fill_chances(rates: Rates, margins: Margins, link: int, optimism: float) -> None:
     """Fill the row CHANCES of scratch with each place's chance of arriving now. `optimism` is from 0 to 1."""
     which = leader_of(margins, link)
     kalman = margins.filters[link, which]

@@ -29,7 +29,7 @@ class Links(NamedTuple):
     hold: Floats  # trials left on that rate, before it decides again
     rng: Words  # its random state
     changes: Ints  # the number that it has detected
-    unprobed: Floats  # records since the last probe, with the trials left on the held rate
+    unprobed: Floats  # records since the last probe
     pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 

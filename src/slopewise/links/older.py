@@ -15,7 +15,7 @@ from slopewise.links.hints import FIRST_READINGS, LINE_MEMORY
 from slopewise.links.lateness import LAGS
 from slopewise.links.light import Rates
 from slopewise.links.margins import FILTERS, Margins, begin, leader_of
-from slopewise.links.tracking import TRACKED, Tracks
+from slopewise.links.tracking import REFUTED, TRACKED, Tracks
 
 # The columns of "tracks_state".
 TRACK_COLUMNS = 29
@@ -51,6 +51,7 @@ def restore_older_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -
         state[field] = columns[:, column]
     if rates is None:
         return
+    state["favoured"] = TRACKED
     _fit_line(saved, rates, tracks.margins)
     if "margins_state" in saved.arrays:
         _restore_filters(saved, tracks)
@@ -59,8 +60,10 @@ def restore_older_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -
     recent = saved.array("tracks_recent", links, 4, 2, len(rates.order), least=0)
     for link in np.flatnonzero(tracks.left > 0).tolist():
         best = recent[link, columns[link, MEMORY_SCORES].argmin()]
-        longest = recent[link, 0]  # this still knows of rates that were last tried long ago
-        begin(rates, tracks.margins, link, np.where(best[0] >= 1, best, longest))
+        longest = recent[link, 0]
+        one_trial = longest / np.maximum(longest[0], 1e-9)  # for a rate that was last tried long ago
+        begin(rates, tracks.margins, link, np.where(best[0] >= 1, best, one_trial))
+        tracks.state[link].margins_score = 2 * REFUTED  # it goes by its counts, as it did, until margins catch up
 
 
 def _fit_line(saved: Snapshot, rates: Rates, margins: Margins) -> None:
@@ -112,7 +115,6 @@ def _restore_filters(saved: Snapshot, tracks: Tracks) -> None:
 
     for field, column in READING_FIELDS.items():
         margins.readings[field] = columns[:, column]
-    margins.readings["count"] = margins.readings["count"].clip(min=0)
 
     sent = saved.array("margins_sent", links, LAGS, 5)  # the place, a column that was not used, and the readings
     margins.choices["count"] = columns[:, CHOICES]

@@ -3,37 +3,47 @@
 import math
 
 from slopewise.compiled.jit import inner
-from slopewise.compiled.types import Bools, Ints
+from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.light import CHANCES, Rates
+
+
+@inner
+def _worth(rates: Rates, place: int, price: float) -> float:
+    """Return a rate's throughput less `price` for each loss, but for a constant."""
+    return float((rates.gains[rates.order[place]] + price) * rates.scratch[CHANCES, place])
+
+
+@inner
+def _safety(rates: Rates, place: int, chance: float) -> float:
+    """Return a score that puts the earlier rates of a trend first and, among equals, the likelier to arrive."""
+    rung = 0
+    while not rates.starts[place - rung]:
+        rung += 1
+    return rates.sign * chance - 3 * rung
 
 
 @inner
 def best_rate(rates: Rates, allowed: Bools, price: float) -> int:
     """Return the allowed rate with the most throughput, less `price` for each loss."""
-    chosen = -1
-    best = -math.inf
+    best = -1
     for place in range(len(rates.order)):
-        arm = rates.order[place]
-        value = (rates.gains[arm] + price) * rates.scratch[CHANCES, place]
-        if allowed[arm] and value > best:
-            chosen = arm
-            best = value
-    return chosen
+        if allowed[rates.order[place]] and (best < 0 or _worth(rates, place, price) > _worth(rates, best, price)):
+            best = place
+    return int(rates.order[best])
 
 
 @inner
-def safest_rate(rates: Rates, allowed: Bools) -> int:
-    """Return the allowed rate that is earliest in its trend and, among several such, the likeliest to arrive."""
+def safest_rate(rates: Rates, counts: Floats, allowed: Bools) -> int:
+    """Return the allowed rate that is least likely to be lost, for a link whose model has misled it.
+
+    So it goes by the trend and by the link's own `(2, K)` counts, and hopes the best of a rate that has few.
+    """
     safest = -1
     best = -math.inf
-    rung = 0
     for place in range(len(rates.order)):
         arm = rates.order[place]
-        if rates.starts[place]:
-            rung = 0
-        else:
-            rung += 1
-        safety = rates.sign * rates.scratch[CHANCES, place] - rung
+        trials = counts[0, arm] + 1
+        safety = _safety(rates, place, (counts[1, arm] + 1) / trials + 1 / math.sqrt(trials))
         if allowed[arm] and safety > best:
             safest = arm
             best = safety
@@ -55,7 +65,6 @@ def fill_chain(rates: Rates, allowed: Bools, chain: Ints, price: float) -> None:
 
     A loss costs `price`, in units of payoff.
     """
-    chances = rates.scratch[CHANCES]
     for slot in range(1, len(chain)):
         is_last_resort = 1 < slot == len(chain) - 1
         chain[slot] = chain[slot - 1]
@@ -63,11 +72,9 @@ def fill_chain(rates: Rates, allowed: Bools, chain: Ints, price: float) -> None:
         for place in range(len(rates.order)):
             arm = rates.order[place]
             if is_last_resort:
-                value = rates.sign * chances[place]
-                if rates.trended and rates.starts[place]:
-                    value += 1
+                value = _safety(rates, place, rates.scratch[CHANCES, place])
             else:
-                value = (rates.gains[arm] + price) * chances[place]
+                value = _worth(rates, place, price)
             if allowed[arm] and value > best and _may_follow(rates, chain, slot, arm):
                 chain[slot] = arm
                 best = value

@@ -1,7 +1,7 @@
 """Making sure that a link tries every rate that could be better, whatever its model believes.
 
-A rate *could be better* if it would beat the link's choice by delivering all. Most probes go to the next such rate up,
-which is the first to show that the channel has improved. The rest go round all of them, in case the trend is wrong.
+A rate *could be better* if it would beat the link's choice by delivering all. Most probes go to the next rate up,
+which is the first to show that the channel has improved. The rest go round all such rates, in case the trend is wrong.
 """
 
 from slopewise.compiled.jit import inner, vector_inner
@@ -13,9 +13,9 @@ from slopewise.links.tracking import Track, Tracks
 ROUND_EVERY = 3  # probes, of which one goes round
 LOSSES_PER_PROBE = 3.7  # that a limit has to allow from one probe to the next, since most probes are lost
 GOLDEN = 0.6180339887  # its multiples fill the range from 0 to 1 evenly
+SOONEST = 0.04  # the share of its wait for a link that delivers nothing, and so has nothing to lose
 # A calm link. Shorter waits find a better channel sooner, and cost a steady one more.
-CALM_WAIT = 250.0  # records between its probes, if it delivers all
-SOONEST = 0.04  # the share of that if it delivers none, and so has nothing to lose
+CALM_WAIT = 350.0  # records between its probes, if it delivers all
 RISEN = 2.0  # the rising CUSUM from which a rate that used to fail is tried again at once
 FEW_PENDING = 4.0  # trials of that rate that are out, from which it waits for them
 # A moving link waits the longer, the more often the next rate up has failed.
@@ -25,6 +25,7 @@ LONGEST_WAIT = 75.0
 # It waits longer still if it has other ways to learn of a better channel.
 HINTED_PATIENCE = 3.6  # times as long, with hints
 SWITCHING_PATIENCE = 23.0  # times as long again, if its model changes rate at every choice
+MOST_PATIENT = 500.0  # records that it waits at most
 SWITCHING_MEMORY = 50.0  # choices over which those changes are counted
 
 
@@ -40,10 +41,10 @@ def or_calm_probe(network: Network, link: int, arm: int, hold: int, allowed: Boo
     wait = _paced(network, link, CALM_WAIT * max(delivery, SOONEST))
     other = _risen(rates, cells, links.pending[link], arm, allowed)
     if other == arm and links.unprobed[link] >= wait:
-        other = probe(rates, network.tracks.state[link], cells[:, TRIALS], arm, delivery, allowed)
+        other = _probe(rates, network.tracks.state[link], cells[:, TRIALS], arm, delivery, allowed)
         links.unprobed[link] = 0.0
     if other == arm:
-        return arm, min(hold, int(wait))
+        return arm, min(hold, int(wait - links.unprobed[link]) + 1)
     return other, 1
 
 
@@ -52,31 +53,43 @@ def or_moving_probe(network: Network, link: int, arm: int, allowed: Bools) -> in
     """Return the margins' rate, or else a probe if one is due. The row CHANCES of scratch holds the link's forecast."""
     rates = network.rates
     tracks = network.tracks
-    if not tracks.detect:
-        return arm
     counts = network.links.cells[link].T[:RISING]
-    delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
-    wait = moving_wait(rates, tracks, link, counts, arm, delivery, allowed)
-    if network.links.unprobed[link] < _paced(network, link, wait):
-        return or_upset(rates, tracks.state[link], arm, allowed)
-    network.links.unprobed[link] = 0.0
-    return probe(rates, tracks.state[link], counts[TRIALS], arm, delivery, allowed)
+    wait = _paced(network, link, moving_wait(rates, tracks, link, counts, arm, allowed))
+    is_due = network.links.unprobed[link] >= wait
+    if is_due:
+        network.links.unprobed[link] = 0.0
+    return moving_rate(rates, tracks, link, counts, arm, allowed, is_due)
 
 
 @inner
-def moving_wait(
-    rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, delivery: float, allowed: Bools
-) -> float:
-    """Take in that margins have chosen `arm`, and return the records that a moving link waits between probes."""
+def moving_wait(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, allowed: Bools) -> float:
+    """Return the records that a moving link waits between probes, if margins choose `arm`."""
+    other = _next_up(rates, counts[TRIALS], arm, allowed)
+    failures = counts[TRIALS, other] - counts[TOTALS, other]
+    wait = min(FIRST_WAIT + WAIT_PER_FAILURE * failures, LONGEST_WAIT)
+    wait *= 1 + SWITCHING_PATIENCE * tracks.state[link].switching
+    if tracks.margins.readings[link].variance:
+        wait *= HINTED_PATIENCE
+    return float(min(wait, MOST_PATIENT) * max(_delivery(counts.T, arm), SOONEST))
+
+
+@inner
+def moving_rate(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, allowed: Bools, is_due: bool) -> int:
+    """Take in that margins have chosen `arm`, and return the rate to send at.
+
+    That is a probe if one is due, or a faster rate that has just got through against the odds, or else `arm`.
+    """
     state = tracks.state[link]
     state.switching += ((arm != state.chosen) - state.switching) / SWITCHING_MEMORY
     state.chosen = arm
-    other = _next_up(rates, counts[TRIALS], arm, delivery, allowed)
-    failures = counts[TRIALS, other] - counts[TOTALS, other]
-    wait = min(FIRST_WAIT + WAIT_PER_FAILURE * failures, LONGEST_WAIT) * (1 + SWITCHING_PATIENCE * state.switching)
-    if tracks.margins.readings[link].variance:
-        wait *= HINTED_PATIENCE
-    return float(wait)
+    if is_due:
+        delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
+        return _probe(rates, state, counts[TRIALS], arm, delivery, allowed)
+    upset = int(state.upset) - 1
+    state.upset = 0.0
+    if 0 <= upset < len(allowed) and allowed[upset] and rates.gains[upset] > rates.gains[arm]:
+        return upset
+    return arm
 
 
 @vector_inner
@@ -87,11 +100,13 @@ def _paced(network: Network, link: int, wait: float) -> float:
 
 
 @vector_inner
-def probe(rates: Rates, state: Track, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
-    """Return the rate to probe, for a link whose choice `arm` delivers this share; or `arm`, if none could be better."""
+def _probe(rates: Rates, state: Track, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
+    """Return the rate to probe, for a link whose choice `arm` delivers this share; `arm` if none could be better."""
     state.probes += 1
     if state.probes % ROUND_EVERY:
-        return _next_up(rates, trials, arm, delivery, allowed)
+        other = _next_up(rates, trials, arm, allowed)
+        if other != arm:
+            return other
     count = len(rates.order)
     for step in range(1, count + 1):
         place = (int(state.round_place) + step) % count
@@ -107,15 +122,15 @@ def _could_be_better(rates: Rates, other: int, arm: int, delivery: float, allowe
 
 
 @vector_inner
-def _next_up(rates: Rates, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
-    """Take the first rate of each ladder that could be better, and return the least tried of them; or else `arm`."""
+def _next_up(rates: Rates, trials: Floats, arm: int, allowed: Bools) -> int:
+    """Take the first rate of each ladder that pays more than `arm`, and return the least tried; or else `arm`."""
     chosen = arm
     is_first = True
     for place in range(len(rates.order)):
         other = rates.order[place]
         if rates.starts[place]:
             is_first = True
-        if is_first and _could_be_better(rates, other, arm, delivery, allowed):
+        if is_first and allowed[other] and rates.gains[other] > rates.gains[arm]:
             is_first = False
             if chosen == arm or trials[other] < trials[chosen]:
                 chosen = other
@@ -136,14 +151,4 @@ def _risen(rates: Rates, cells: Floats, pending: Floats, arm: int, allowed: Bool
             was_failing = _delivery(cells, other) < 0.5
             if was_failing and _could_be_better(rates, other, arm, _delivery(cells, arm), allowed):
                 return other
-    return arm
-
-
-@inner
-def or_upset(rates: Rates, state: Track, arm: int, allowed: Bools) -> int:
-    """Return a faster rate that has just got through against the margins' odds, to try it once more; or else `arm`."""
-    upset = int(state.upset) - 1
-    state.upset = 0.0
-    if 0 <= upset < len(allowed) and allowed[upset] and rates.gains[upset] > rates.gains[arm]:
-        return upset
     return arm

@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 from slopewise.compiled.jit import exact_call, inner, kernel
 from slopewise.compiled.types import Floats, Ints
-from slopewise.links.budget import charge, is_limited, is_strained
+from slopewise.links.budget import charge, is_limited, is_strained, release
 from slopewise.links.changes import THRESHOLD, changed, forget, summed
 from slopewise.links.network import FALLING, RISING, TOTALS, TRIALS, Links, Network, entry_at
-from slopewise.links.tracking import is_moving, note_change, tick, track, weigh
+from slopewise.links.tracking import is_moving, note_change, take_record, tick, track
 from slopewise.model.arms import BERNOULLI
 
 MOST_PENDING = 100.0  # of one rate
+# With more trials out than this, a link is tracked from its first change on. Counts alone would have to try each rate
+# anew, and send that many packets at it before learning that it is dead.
+LATE = 10.0
 
 
 class Closed(NamedTuple):
@@ -25,7 +28,8 @@ class Closed(NamedTuple):
 
 @kernel
 def record_link(network: Network, link: int, arm: int, sent: float, won: float, now: float, ended: Floats) -> bool:
-    """Do `_record` for one link. The time may be NaN."""
+    """Take in one link's record, as `_record` does. The time may be NaN."""
+    _answer(network, link, arm, sent)
     return _record(network, link, arm, sent, won, now, ended)
 
 
@@ -37,12 +41,16 @@ def record_links(
     rewards: Floats,
     trials: Floats,
     now: Floats,
+    attempts: int,
     closed: Closed,
     low: int,
     high: int,
 ) -> int:
-    """Take in a record for each id, and return how many episodes closed. For `trials` and `now`, see `entry_at`."""
-    are_single = len(trials) == 1 and trials[0] == 1
+    """Take in a record for each id, and return how many episodes closed.
+
+    Each choice has `attempts` records in a row, as its retry chain has rates. For `trials` and `now`, see `entry_at`.
+    """
+    are_single = attempts == 1 and len(trials) == 1 and trials[0] == 1
     is_plain = are_single and network.tracks.detect and not (len(now) or is_limited(network.budget))
     count = 0
     place = 0
@@ -51,7 +59,10 @@ def record_links(
             place = _record_calm(network.links, network.tracks.left, ids, picks, rewards, place, low, high)
         link = ids[place]
         sent = entry_at(trials, place)
-        if low <= link < high and sent > 0:
+        is_mine = low <= link < high
+        if is_mine and place % attempts == 0:  # the others are retries, which answer no choice
+            _answer(network, link, picks[place], sent)
+        if is_mine and sent > 0:
             slot = count % len(closed.places)
             if _record(network, link, picks[place], sent, rewards[place], entry_at(now, place), closed.counts[slot]):
                 closed.places[slot] = place
@@ -67,13 +78,12 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     links = network.links
     tracks = network.tracks
     counts = links.cells[link].T[:RISING]
-    _answer(links.held, links.hold, links.unprobed, links.pending, link, arm, sent)
     if is_limited(network.budget):
         charge(network.budget, link, rates.gains[arm], sent, won)
         if is_strained(network.budget.accounts[link]):
             track(rates, tracks, link, counts)
     tick(rates, tracks, link, counts, now, True)
-    worth = weigh(rates, tracks, link, counts, arm, sent, won)
+    worth = take_record(rates, tracks, link, counts, arm, sent, won)
     total = won * (worth / sent)
     if is_moving(rates, tracks, link):
         links.hold[link] = 0.0
@@ -81,6 +91,8 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     over = False
     if tracks.detect:
         over = changed(BERNOULLI, 1.0, cell[TRIALS], cell[TOTALS], cell[RISING:], worth, total)
+        if rates.trended and (over or tracks.left[link] > 0) and links.pending[link].sum() > LATE:
+            track(rates, tracks, link, counts)
         if over:
             note_change(rates, tracks, link, counts)
             _end_episode(links, link, ended)
@@ -103,23 +115,29 @@ def _end_episode(links: Links, link: int, ended: Floats) -> None:
 
 
 @inner
-def _answer(
+def _answer(network: Network, link: int, arm: int, sent: float) -> None:
+    """Note that the feedback for one of a link's choices has come."""
+    links = network.links
+    if sent > 0:
+        _count_down(links.held, links.hold, links.unprobed, links.pending, link, arm, sent)
+    if is_limited(network.budget):
+        release(network.budget.accounts[link])
+
+
+@inner
+def _count_down(
     held: NDArray[np.int32], hold: Floats, unprobed: Floats, pending: Floats, link: int, arm: int, sent: float
 ) -> None:
-    """Count a record against the link's hold. One for another rate ends the hold, and shows that feedback is late.
+    """Count the record of a choice against the link's hold, and toward its next probe.
 
-    As many trials have then gone out on the held rate meanwhile. So pending trials are known without counting choices.
-
-    The whole hold was added to `unprobed` in advance, one for each trial. A record of n trials gives back n − 1, and a
-    hold that ends early gives back the rest, so that `unprobed` comes to count records.
+    One for another rate ends the hold, and shows that feedback is late: a trial has gone out on the held rate
+    meanwhile. So pending trials are known without counting choices.
     """
     row = np.uint64(link)
+    unprobed[row] += 1
     if arm == held[row]:
-        if sent > 1:  # a probe costs a whole record, so each counts once
-            unprobed[row] -= max(min(sent, hold[row]) - 1, 0.0)
         hold[row] -= sent
         return
-    unprobed[row] -= max(hold[row] - 1, 0.0)
     hold[row] = 0.0
     pending[row, held[row]] = min(pending[row, held[row]] + 1, MOST_PENDING)
     pending[row, arm] = max(pending[row, arm] - 1, 0.0)
@@ -137,7 +155,7 @@ def record_calmly(
     arm: int,
     won: float,
 ) -> bool:
-    """Do what `_record` does with one packet of a link that is not tracked, and return True.
+    """Do what `record_link` does with one packet of a link that is not tracked, and return True.
 
     If the packet shows a change, write nothing and return False.
     """
@@ -146,7 +164,7 @@ def record_calmly(
     rising, falling = summed(BERNOULLI, 1.0, cell[TRIALS], cell[TOTALS], cell[RISING:], 1.0, won)
     if max(rising, falling) > THRESHOLD:
         return False
-    _answer(held, hold, unprobed, pending, link, arm, 1.0)
+    _count_down(held, hold, unprobed, pending, link, arm, 1.0)
     unforgotten[row] = forget(cells[row].T[:RISING], unforgotten[row], 1.0)
     cell[TRIALS] += 1
     cell[TOTALS] += won

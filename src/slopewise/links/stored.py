@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.formats.snapshot import Snapshot
 from slopewise.links.light import Rates
+from slopewise.links.margins import VARIANCES
 from slopewise.links.older import restore_older_tracks
 from slopewise.links.tracking import Tracks
 
@@ -38,7 +39,12 @@ def restore_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -> None
     """Fill fresh `tracks` from a snapshot. `rates` is None for rewards that have no margins."""
     if saved.version < 4:
         restore_older_tracks(saved, rates, tracks)
-        return
+    else:
+        _restore_latest(saved, tracks)
+    _check(tracks.margins)
+
+
+def _restore_latest(saved: Snapshot, tracks: Tracks) -> None:
     margins = tracks.margins
     tracks.left[:] = saved.array("tracks_left", len(tracks.left))
     tracked = tracks.left > 0
@@ -48,5 +54,10 @@ def restore_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -> None
     restore_records(saved, "readings", margins.readings, tracked)
     restore_records(saved, "choices", margins.choices, tracked)
     restore_records(saved, "line", margins.line)
-    if (saved.arrays["readings_count"] < 0).any():  # it serves as an index
-        raise ValueError("a link has taken fewer than no readings")
+
+
+def _check(margins: Any) -> None:
+    """Refuse numbers that kernels take a root of, or use as an index, if they are negative."""
+    parts = (margins.offsets[:, VARIANCES], margins.readings["count"], margins.readings["variance"])
+    if any((part < 0).any() for part in parts):
+        raise ValueError("a count or a variance is negative")

@@ -1,8 +1,9 @@
 """Following one link: its clock, how far its losses come together, and which of the two models is to choose for it.
 
 Every link keeps counts, which are all that the light policy needs. A link is *tracked* for a while after it has had an
-aggregate, a hint, many changes or more losses than its limit allows. It then keeps margins too, and both are scored on
-how well they foretell its records. A tracked link is *moving* while margins choose for it; any other link is *calm*.
+aggregate, a hint, many changes, a change with late feedback, or more losses than its limit allows. It then keeps
+margins too, and both are scored on how well they foretell its records. A tracked link is *moving* while margins choose
+for it; any other link is *calm*.
 """
 
 import math
@@ -21,10 +22,10 @@ from slopewise.links.margins import (
     allow_for_jump,
     begin,
     drift,
-    foretell,
+    fill_chances,
     fresh_margins,
     learn,
-    read,
+    take_hint,
 )
 from slopewise.model.arms import Arms
 
@@ -59,6 +60,7 @@ class Track:
     whole: float  # the same, of their variance about the forecast
     aggregates: float  # a fading count of the records of several packets
     unrest: float  # a fading count of changes
+    favoured: float  # records for which margins choose without having foretold better than counts
     margins_score: float  # recent log losses
     counts_score: float
     upset: float  # one more than the rate that last got through against the odds, until it is tried again; else 0
@@ -137,7 +139,7 @@ def tick(rates: Rates, tracks: Tracks, link: int, counts: Floats, now: float, re
 
 
 @inner
-def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+def _keep_margins(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
     """Track a link for the next TRACKED records. If it was not tracked, its margins begin from its `counts`."""
     if tracks.left[link] <= 0:
         begin(rates, tracks.margins, link, counts)
@@ -147,11 +149,18 @@ def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
 
 
 @inner
+def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+    """Track a link for a reason that counts are known to cope badly with, so that margins need not prove themselves."""
+    _keep_margins(rates, tracks, link, counts)
+    tracks.state[link].favoured = TRACKED
+
+
+@inner
 def hear(rates: Rates, tracks: Tracks, link: int, counts: Floats, hint: float) -> None:
     """Take in a hint, unless it is NaN."""
     if not math.isnan(hint):
-        track(rates, tracks, link, counts)
-        read(tracks.margins, link, hint)
+        _keep_margins(rates, tracks, link, counts)
+        take_hint(tracks.margins, link, hint)
 
 
 @inner
@@ -194,8 +203,8 @@ def _lead(state: Track) -> float:
 
 
 @inner
-def weigh(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, sent: float, won: float) -> float:
-    """Return how many independent trials a record is worth. A link that is tracked, or now has to be, takes it in."""
+def take_record(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, sent: float, won: float) -> float:
+    """Take in a record, if a link is tracked or now has to be, and return how many independent trials it is worth."""
     if sent > 1 and tracks.detect:
         track(rates, tracks, link, counts)
     if tracks.left[link] > 0:
@@ -227,6 +236,7 @@ def _observe(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, 
         state.whole = state.whole * kept + arrived * (1 - arrived) + (arrived - by_counts) ** 2
 
     tracks.left[link] -= 1
+    state.favoured = max(state.favoured - 1, 0.0)
     if _lead(state) > PROVEN:
         tracks.left[link] = TRACKED
     return sent if _is_gradual(state) else worth
@@ -236,18 +246,20 @@ def _observe(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, 
 def is_moving(rates: Rates, tracks: Tracks, link: int) -> bool:
     """Whether margins are to choose for this link, in place of the light policy.
 
-    Where a cliff is likely, they do at once. Elsewhere they first have to foretell clearly better than counts.
+    Where a moving cliff is likely, they do at once. Elsewhere, as when the link only has hints, they first have to
+    foretell clearly better than counts.
     """
     if tracks.left[link] <= 0 or rates.sign < 0:
         return False
     state = tracks.state[link]
-    return (rates.trended and not _is_gradual(state)) or _lead(state) > PROVEN
+    has_cliff = rates.trended and tracks.detect and state.favoured > 0 and not _is_gradual(state)
+    return has_cliff or _lead(state) > PROVEN
 
 
 @vector_call
 def forecast(rates: Rates, tracks: Tracks, link: int, counts: Floats, optimism: float) -> None:
     """Fill the row CHANCES of scratch for a moving link. Its counts overrule margins while they foretell better."""
-    foretell(rates, tracks.margins, link, optimism)
+    fill_chances(rates, tracks.margins, link, optimism)
     if _lead(tracks.state[link]) < -REFUTED:
         chances = rates.scratch[CHANCES]
         for place in range(len(rates.order)):
