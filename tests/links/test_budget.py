@@ -107,10 +107,10 @@ def test_an_account_matches_a_plain_formula():
 
 
 @pytest.mark.parametrize("options", [{}, {"detect_changes": False}, {"history": HISTORY}])
-def test_a_limit_that_is_never_neared_changes_no_hinted_links_choice(options):
+def test_a_limit_that_is_never_neared_costs_nothing(options):
     free, limited = (sw.Fleet(ARMS, LINKS, seed=0, max_failure=limit, **options) for limit in (None, 1 - 1e-9))
     limited._budget.accounts["debt"] = budget.LEAST
-    assert send(limited, 800)[0] == pytest.approx(send(free, 800)[0], rel=0.01)
+    assert send(limited)[0] == pytest.approx(send(free)[0], rel=0.01)
 
 
 @pytest.mark.parametrize("limit", [None, 0.1])

@@ -55,7 +55,7 @@ def test_threads_do_not_change_results(monkeypatch):
         results.append(
             [
                 send(fleet, means, 20, frames=50)
-                for means in ([0.9] * 4, [0.5, 0.3, 0, 0], [0.9, 0.9, 0.5, 0], [0.2, 0, 0, 0])
+                for means in ([0.9] * 4, [0.5, 0.3, 0, 0], [0.9, 0.9, 0.5, 0], [0.2, 0, 0, 0], [0.9] * 4, [0.1] * 4)
             ]
         )
     assert np.array_equal(*results)

@@ -82,7 +82,7 @@ def test_a_filter_matches_an_extended_kalman_filter(packets):
 
 def test_a_choice_matches_a_plain_formula():
     checked = 0
-    for tracks, arm, _, _ in steps(16):
+    for tracks, _, _, _ in list(steps(16))[1:]:
         if tracks.state["counts_score"][0] < tracks.state["margins_score"][0] - tracking.REFUTED:
             continue  # its counts have the say
         scores = tracks.margins.filters["score"][0]
@@ -99,7 +99,7 @@ def test_a_choice_matches_a_plain_formula():
         above = (hoped - tracks.margins.ladders.thresholds) / np.sqrt(
             kalman["width"] ** 2 + variance + offset_variances
         )
-        assert arm == (BITS * expit(1.7 * above + margins.THINNING * above**3)).argmax()
+        assert tracks.state["chosen"][0] == (BITS * expit(1.7 * above + margins.THINNING * above**3)).argmax()
         checked += 1
     assert checked > 50
 

@@ -138,6 +138,12 @@ def scatter_about(line: Line) -> float:
 
 
 @inner
+def is_telling(line: Line) -> bool:
+    """Whether readings account for most of how signals have differed."""
+    return is_known(line) and scatter_about(line) < line.signal_variance / 2
+
+
+@inner
 def add_point(line: Line, reading: float, signal: float) -> None:
     """Move the line toward a link's reading, and the signal that the link believes in."""
     line.count = min(line.count + 1, LINE_MEMORY)

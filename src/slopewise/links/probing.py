@@ -1,7 +1,10 @@
 """Making sure that a link tries every rate that could be better, whatever its model believes.
 
-A rate *could be better* if it would beat the link's choice by delivering all. Most probes go to the next rate up,
-which is the first to show that the channel has improved. The rest go round all such rates, in case the trend is wrong.
+A rate *could be better* if it would beat the link's choice by delivering all. Probes take turns among three kinds:
+
+- the next rate up, which is the likeliest to have become the best;
+- the next one up that has been failing, where a single packet that arrives shows a change;
+- all rates that could be better, in a round, in case the trend is wrong.
 """
 
 from slopewise.compiled.jit import inner, vector_inner
@@ -10,7 +13,7 @@ from slopewise.links.light import CHANCES, Rates
 from slopewise.links.network import RISING, TOTALS, TRIALS, Network
 from slopewise.links.tracking import Track, Tracks
 
-ROUND_EVERY = 3  # probes, of which one goes round
+FAILING = 0.3  # the delivery under which a rate counts as failing
 LOSSES_PER_PROBE = 3.7  # that a limit has to allow from one probe to the next, since most probes are lost
 GOLDEN = 0.6180339887  # its multiples fill the range from 0 to 1 evenly
 SOONEST = 0.04  # the share of its wait for a link that delivers nothing, and so has nothing to lose
@@ -41,7 +44,7 @@ def or_calm_probe(network: Network, link: int, arm: int, hold: int, allowed: Boo
     wait = _paced(network, link, CALM_WAIT * max(delivery, SOONEST))
     other = _risen(rates, cells, links.pending[link], arm, allowed)
     if other == arm and links.unprobed[link] >= wait:
-        other = _probe(rates, network.tracks.state[link], cells[:, TRIALS], arm, delivery, allowed)
+        other = _probe(rates, network.tracks.state[link], cells.T[:RISING], arm, delivery, allowed)
         links.unprobed[link] = 0.0
     if other == arm:
         return arm, min(hold, int(wait - links.unprobed[link]) + 1)
@@ -64,7 +67,7 @@ def or_moving_probe(network: Network, link: int, arm: int, allowed: Bools) -> in
 @inner
 def moving_wait(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, allowed: Bools) -> float:
     """Return the records that a moving link waits between probes, if margins choose `arm`."""
-    other = _next_up(rates, counts[TRIALS], arm, allowed)
+    other = _next_up(rates, counts, arm, allowed, FAILING)
     failures = counts[TRIALS, other] - counts[TOTALS, other]
     wait = min(FIRST_WAIT + WAIT_PER_FAILURE * failures, LONGEST_WAIT)
     wait *= 1 + SWITCHING_PATIENCE * tracks.state[link].switching
@@ -84,7 +87,7 @@ def moving_rate(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: in
     state.chosen = arm
     if is_due:
         delivery = rates.scratch[CHANCES, tracks.margins.ladders.places[arm]]
-        return _probe(rates, state, counts[TRIALS], arm, delivery, allowed)
+        return _probe(rates, state, counts, arm, delivery, allowed)
     upset = int(state.upset) - 1
     state.upset = 0.0
     if 0 <= upset < len(allowed) and allowed[upset] and rates.gains[upset] > rates.gains[arm]:
@@ -100,11 +103,12 @@ def _paced(network: Network, link: int, wait: float) -> float:
 
 
 @vector_inner
-def _probe(rates: Rates, state: Track, trials: Floats, arm: int, delivery: float, allowed: Bools) -> int:
+def _probe(rates: Rates, state: Track, counts: Floats, arm: int, delivery: float, allowed: Bools) -> int:
     """Return the rate to probe, for a link whose choice `arm` delivers this share; `arm` if none could be better."""
     state.probes += 1
-    if state.probes % ROUND_EVERY:
-        other = _next_up(rates, trials, arm, allowed)
+    turn = state.probes % 3
+    if turn > 0:
+        other = _next_up(rates, counts, arm, allowed, 1.0 if turn == 1 else FAILING)
         if other != arm:
             return other
     count = len(rates.order)
@@ -122,17 +126,21 @@ def _could_be_better(rates: Rates, other: int, arm: int, delivery: float, allowe
 
 
 @vector_inner
-def _next_up(rates: Rates, trials: Floats, arm: int, allowed: Bools) -> int:
-    """Take the first rate of each ladder that pays more than `arm`, and return the least tried; or else `arm`."""
+def _next_up(rates: Rates, counts: Floats, arm: int, allowed: Bools, most_delivery: float) -> int:
+    """Take each ladder's first rate that pays more than `arm` and has delivered no more than `most_delivery`.
+
+    Returns the least tried of those, or else `arm`.
+    """
     chosen = arm
     is_first = True
     for place in range(len(rates.order)):
         other = rates.order[place]
         if rates.starts[place]:
             is_first = True
-        if is_first and allowed[other] and rates.gains[other] > rates.gains[arm]:
+        fits = counts[TOTALS, other] <= most_delivery * counts[TRIALS, other]  # as an untried one does
+        if is_first and fits and allowed[other] and rates.gains[other] > rates.gains[arm]:
             is_first = False
-            if chosen == arm or trials[other] < trials[chosen]:
+            if chosen == arm or counts[TRIALS, other] < counts[TRIALS, chosen]:
                 chosen = other
     return chosen
 

@@ -17,6 +17,8 @@ MOST_PENDING = 100.0  # of one rate
 # With more trials out than this, a link is tracked from its first change on. Counts alone would have to try each rate
 # anew, and send that many packets at it before learning that it is dead.
 LATE = 10.0
+OUTAGE = 60.0  # trials in an episode, of which none arrived
+NOTHING_ARRIVED = 0.5  # the faded total under which that is so
 
 
 class Closed(NamedTuple):
@@ -91,6 +93,7 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     over = False
     if tracks.detect:
         over = changed(BERNOULLI, 1.0, cell[TRIALS], cell[TOTALS], cell[RISING:], worth, total)
+        over = over or (won > 0 and rates.trended and _was_out(counts))
         if rates.trended and (over or tracks.left[link] > 0) and links.pending[link].sum() > LATE:
             track(rates, tracks, link, counts)
         if over:
@@ -100,6 +103,12 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     cell[TRIALS] += worth
     cell[TOTALS] += total
     return over
+
+
+@inner
+def _was_out(counts: Floats) -> bool:
+    """Whether these counts are those of an outage. Its end is a change, or its failures would hold the link back."""
+    return bool(counts[TOTALS].sum() < NOTHING_ARRIVED and counts[TRIALS].sum() > OUTAGE)
 
 
 @inner
@@ -157,12 +166,13 @@ def record_calmly(
 ) -> bool:
     """Do what `record_link` does with one packet of a link that is not tracked, and return True.
 
-    If the packet shows a change, write nothing and return False.
+    If the packet may show a change, write nothing and return False.
     """
     row = np.uint64(link)
     cell = cells[row, np.uint64(arm)]
     rising, falling = summed(BERNOULLI, 1.0, cell[TRIALS], cell[TOTALS], cell[RISING:], 1.0, won)
-    if max(rising, falling) > THRESHOLD:
+    may_end_outage = cell[TOTALS] < NOTHING_ARRIVED and won > 0
+    if max(rising, falling) > THRESHOLD or may_end_outage:
         return False
     _count_down(held, hold, unprobed, pending, link, arm, 1.0)
     unforgotten[row] = forget(cells[row].T[:RISING], unforgotten[row], 1.0)

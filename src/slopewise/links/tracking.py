@@ -15,6 +15,7 @@ from slopewise.compiled.jit import inner, vector_call
 from slopewise.compiled.records import Records, zeroed
 from slopewise.compiled.types import Floats
 from slopewise.links.filters import FIRST_LEVEL, scored
+from slopewise.links.hints import is_telling
 from slopewise.links.light import CHANCES, Rates
 from slopewise.links.margins import (
     Margins,
@@ -158,9 +159,12 @@ def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
 @inner
 def hear(rates: Rates, tracks: Tracks, link: int, counts: Floats, hint: float) -> None:
     """Take in a hint, unless it is NaN."""
-    if not math.isnan(hint):
-        _keep_margins(rates, tracks, link, counts)
-        take_hint(tracks.margins, link, hint)
+    if math.isnan(hint):
+        return
+    if tracks.left[link] <= 0 and is_telling(tracks.margins.line[0]):  # hints have proved themselves to other links
+        track(rates, tracks, link, counts)
+    _keep_margins(rates, tracks, link, counts)
+    take_hint(tracks.margins, link, hint)
 
 
 @inner
