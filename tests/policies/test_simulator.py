@@ -5,13 +5,13 @@ import twins
 
 import slopewise as sw
 from slopewise.bandit.policies import as_policy
-from slopewise.lab.simulation import run_words
+from slopewise.lab.simulation import run_seeds
 from slopewise.policies.player import Player
 
 
 @pytest.mark.parametrize("policy", ["auto", "del", "imed", "thompson", "light"])
 def test_the_simulator_loop_is_step_then_pull(policy):
-    arms, means, word = sw.Arms([0, 1, 2]), [0.2, 0.5, 0.45], int(run_words(3, 1, 1)[0, 0])
+    arms, means, word = sw.Arms([0, 1, 2]), [0.2, 0.5, 0.45], int(run_seeds(3, 1, 1)[0, 0])
     player, left = Player(arms, as_policy(policy), sw.Lipschitz(math.inf), word), 1000
     while left:
         arm, hold, _ = player.decide()

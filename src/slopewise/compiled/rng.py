@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.compiled.jit import inner
-from slopewise.compiled.types import Floats, Words
+from slopewise.compiled.types import Floats, Seeds
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
@@ -34,14 +34,14 @@ def uniform_at(stream: np.uint64, place: int) -> float:
     return (float(np.int64(scramble(stream + np.uint64(place) * STRIDE) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
-def uniforms(seeds: Words, count: int) -> Floats:
+def uniforms(seeds: Seeds, count: int) -> Floats:
     """Return `(len(seeds), count)` numbers, as `uniform_at` gives the first of each seed's stream."""
     words: Any = seeds[:, None] + np.arange(count, dtype=np.uint64) * STRIDE
     return np.asarray(((scramble(words) >> np.uint64(12)) + 0.5) * 2.0**-52)
 
 
 @inner
-def uniform(rng: Words) -> float:
+def uniform(rng: Seeds) -> float:
     rng[0] += STRIDE
     return uniform_at(rng[0], 0)
 
@@ -53,12 +53,12 @@ def normal_from(radius: float, angle: float) -> float:
 
 
 @inner
-def normal(rng: Words) -> float:
+def normal(rng: Seeds) -> float:
     return normal_from(uniform(rng), uniform(rng))
 
 
 @inner
-def gamma(rng: Words, shape: float) -> float:
+def gamma(rng: Seeds, shape: float) -> float:
     """A gamma variate of unit scale, for shape ≥ 1 (Marsaglia and Tsang)."""
     centre = shape - 1 / 3
     width = 1 / math.sqrt(9 * centre)
@@ -73,6 +73,6 @@ def gamma(rng: Words, shape: float) -> float:
 
 
 @inner
-def takes_tie(rng: Words, ties: int) -> bool:
+def takes_tie(rng: Seeds, ties: int) -> bool:
     """Whether the latest of `ties` equal candidates replaces the one held, so that all are equally likely."""
     return ties == 1 or uniform(rng) * ties < 1

@@ -8,5 +8,5 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
-Words: TypeAlias = NDArray[np.uint64]
+Seeds: TypeAlias = NDArray[np.uint64]
 Reals: TypeAlias = Any  # one float inside a kernel, and a float or an array of them in NumPy

@@ -37,7 +37,7 @@ from slopewise.search.process import geometry_of
 from slopewise.search.proposing import proposal, starts_of
 from slopewise.search.scores import results_of
 from slopewise.search.summary import Summary, importance_of
-from slopewise.search.surface import Spots, Surface, spots_of
+from slopewise.search.surface import Candidates, Surface, candidates_of
 
 MANY = 128  # noisy arms, beyond which the best is searched for and no longer proved
 PLENTY = 3  # trials for each arm, from which it is proved all the same
@@ -79,12 +79,12 @@ class Search(Chooser):
             return guide_of(geometry_of(self.arms.space), self.transfer.part(Surfaces))
 
     @cached_property
-    def spots(self) -> Spots:
+    def candidates(self) -> Candidates:
         arms = self.arms
         if arms.points is None:
             keys = [text_of(name) for name in arms.names]
-            return spots_of(geometry_of(arms.space), self.guide, np.zeros((len(arms), 0)), keys)
-        return spots_of(geometry_of(arms.space), self.guide, arms.points)
+            return candidates_of(geometry_of(arms.space), self.guide, np.zeros((len(arms), 0)), keys)
+        return candidates_of(geometry_of(arms.space), self.guide, arms.points)
 
     @cached_property
     def weights(self) -> Floats:
@@ -111,7 +111,7 @@ class Search(Chooser):
         tried, values = results_of(self.arms, self.state.counts, self.state.log)
         barred = self.breaking()[tried] > 0.5
         within_limits = np.where(barred, math.nan, values)
-        given = geometry_of(self.arms.space), self.guide, self.weights, self.spots.at(tried)
+        given = geometry_of(self.arms.space), self.guide, self.weights, self.candidates.at(tried)
         trials = None if self._is_exact(tried) else self.state.counts[0, tried]
         if trials is None or barred.all():
             return Surface(*given, within_limits, trials), tried, within_limits
@@ -228,7 +228,7 @@ class Search(Chooser):
             if not fresh.any():
                 break
             if given < WEIGHED:
-                promise = surface.promise(self.spots, self.spots.at(waiting))
+                promise = surface.promise(self.candidates, self.candidates.at(waiting))
                 promise += 1e-9 * np.abs(promise).max() * tie_breaks
             trials[np.where(fresh, promise, -math.inf).argmax()] += 1
 
@@ -259,9 +259,11 @@ class Search(Chooser):
                 if within.any():
                     sound = sound[within]
                 measured = values[np.searchsorted(tried, sound)]
-                ranks[sound] = measured if surface.is_exact else surface.estimates(self.spots.at(sound))[0]
+                ranks[sound] = measured if surface.is_exact else surface.estimates(self.candidates.at(sound))[0]
             else:
-                ranks[among] = surface.estimates(self.spots.at(among))[0] - 1e9 * np.isin(np.flatnonzero(among), tried)
+                ranks[among] = surface.estimates(self.candidates.at(among))[0] - 1e9 * np.isin(
+                    np.flatnonzero(among), tried
+                )
         return int(ranks.argmax())
 
     def is_surprising(self) -> bool:
@@ -289,7 +291,7 @@ class Search(Chooser):
         best = self.best(among)
         with one_thread():
             surface, tried, values = self.surface()
-            means, stds = surface.estimates(self.spots)
+            means, stds = surface.estimates(self.candidates)
         sound = ~np.isnan(values)
         figures = self._estimate_columns(surface, tried, values, means, stds)
         figures |= self._comparison_columns(figures, best)
@@ -392,9 +394,9 @@ class Search(Chooser):
             importance=importance,
         )
 
-    def _spots_at(self, coords: Floats) -> Spots:
+    def _spots_at(self, coords: Floats) -> Candidates:
         space = self.arms.space
-        return spots_of(geometry_of(space), self.guide, space.positions(coords, None, self.arms.reference))
+        return candidates_of(geometry_of(space), self.guide, space.positions(coords, None, self.arms.reference))
 
     def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
         opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
@@ -426,7 +428,7 @@ class Search(Chooser):
         space = self.arms.space
         rng = np.random.default_rng(self._next_seed())
         assert self.arms.coords is not None
-        sites = sites_of(self.spots.points)
+        sites = sites_of(self.candidates.points)
         places = {site: place for place, site in enumerate(sites)}
         proposed = []
         found: list[tuple[AnyName, ...]] = []
@@ -434,7 +436,7 @@ class Search(Chooser):
             surface, tried, _ = self.surface()
             starts = starts_of(self.guide, surface, self.arms.coords[tried])
             waiting = np.flatnonzero(self.state.pending > 0)
-            pending = self.spots.at(waiting)
+            pending = self.candidates.at(waiting)
             taken = {sites[arm] for arm in (*tried, *waiting, *np.flatnonzero(~self.offered))}
             for _ in range(count):
                 coords = proposal(space, surface, starts, pending, taken, self._spots_at, rng)
@@ -446,7 +448,7 @@ class Search(Chooser):
                     places[site] = len(self.arms) + len(found)
                     pairs = zip(space.axes.values(), coords.tolist(), strict=True)
                     found.append(tuple(axis.value(coordinate) for axis, coordinate in pairs))
-                    self.spots = self.spots.followed_by(spot)
+                    self.candidates = self.candidates.followed_by(spot)
                 proposed.append(places[site])
                 pending = pending.followed_by(spot)
                 taken.add(site)

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.compiled.rng import derived, uniforms
-from slopewise.compiled.types import Floats, Ints, Words
+from slopewise.compiled.types import Floats, Ints, Seeds
 from slopewise.episode.decision import DRAWN, KEPT_OUT, NOT_DRAWN, Decision
 from slopewise.episode.experiment import Experiment
 
 LOTS = 1000  # that are shared out in place of the period's trials; one of them is then drawn
 
 
-def drawn_arms(chances: Floats, seeds: Words) -> Ints:
+def drawn_arms(chances: Floats, seeds: Seeds) -> Ints:
     """Return `(E,)` one arm for each episode, by these `(E, K)` chances."""
     luck = uniforms(np.array([derived(seed, LOTS) for seed in seeds.tolist()], np.uint64), 1)
     ends = chances.cumsum(axis=1)
@@ -21,7 +21,7 @@ def drawn_arms(chances: Floats, seeds: Words) -> Ints:
 
 
 def as_switchbacks(
-    experiments: Sequence[Experiment], splits: Sequence[Decision], sizes: Ints, seeds: Words
+    experiments: Sequence[Experiment], splits: Sequence[Decision], sizes: Ints, seeds: Seeds
 ) -> list[Decision]:
     """Return the decisions, with each switchback's split of lots turned into all its `sizes` trials of one arm."""
     decisions = list(splits)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.compiled.types import Bools, Floats, Ints, Reals, Words
+from slopewise.compiled.types import Bools, Floats, Ints, Reals, Seeds
 from slopewise.inference.dispersion import normalised
 from slopewise.inference.likelihood import Likelihood
 from slopewise.inference.link import link_information
@@ -223,7 +223,7 @@ def _compact(roots: Floats, own_std: Floats) -> tuple[Floats, Floats]:
     return triangle * signs[:, :, None, :], own_std[..., :0]
 
 
-def best_arms(belief: Belief, gains: Floats, allowed: Bools, seeds: Words) -> Ints:
+def best_arms(belief: Belief, gains: Floats, allowed: Bools, seeds: Seeds) -> Ints:
     """Return `(E,)` the allowed arm of best estimated value. `gains` are the signed payoffs; the seeds break ties.
 
     Only history can speak for an arm that was not tried. Without it, an arm's own trials must bear its estimate out,

@@ -28,7 +28,7 @@ from slopewise.search.guide import Guide, sites_of
 from slopewise.search.past import MOST_EPISODES, scored
 from slopewise.search.process import geometry_of
 from slopewise.search.proposing import proposal, starts_of
-from slopewise.search.surface import Spots, Surface, spots_of
+from slopewise.search.surface import Candidates, Surface, candidates_of
 
 NOISE_CHECKS = range(32, 2**63, 32)  # the trials that repeat the best so far, until one repeat has completed
 BRANCH_TURN = 3  # one trial in so many may go to a neglected branch
@@ -99,7 +99,7 @@ class _Tried(NamedTuple):
     parameters: Parameters
     numbers: list[int]
     coords: Floats
-    spots: Spots
+    candidates: Candidates
 
 
 class Searching:
@@ -157,7 +157,7 @@ class Searching:
         with one_thread():
             parameters, guide, surface, _ = self._believe(own)
             points = parameters.points(parameters.coordinates([trial.params for trial in sound]))
-            estimates, _ = surface.estimates(spots_of(surface.geometry, guide, points))
+            estimates, _ = surface.estimates(candidates_of(surface.geometry, guide, points))
         return dict(sound[int(estimates.argmax())].params)
 
     def _is_noisy(self, own: Seen) -> bool:
@@ -213,7 +213,7 @@ class Searching:
         trials = np.ones(len(finished)) if self._is_noisy(own) else None
         geometry = geometry_of(parameters.space)
         values = values_of(finished, own.sign)
-        surface = Surface(geometry, guide, weights, tried=tried.spots, values=values, trials=trials)
+        surface = Surface(geometry, guide, weights, tried=tried.candidates, values=values, trials=trials)
         return parameters, guide, surface, tried.coords
 
     def _learn(self, own: Seen) -> _Learned:
@@ -236,11 +236,11 @@ class Searching:
         known = self._tried
         if known is None or known.parameters is not parameters or known.numbers != numbers[: len(known.numbers)]:
             nothing = parameters.coordinates([])
-            known = _Tried(parameters, [], nothing, spots_of(geometry, guide, parameters.points(nothing)))
+            known = _Tried(parameters, [], nothing, candidates_of(geometry, guide, parameters.points(nothing)))
         fresh = parameters.coordinates([trial.params for trial in finished[len(known.numbers) :]])
         coords = np.vstack([known.coords, fresh])
-        spots = known.spots.followed_by(spots_of(geometry, guide, parameters.points(fresh)))
-        self._tried = _Tried(parameters, numbers, coords, spots)
+        candidates = known.candidates.followed_by(candidates_of(geometry, guide, parameters.points(fresh)))
+        self._tried = _Tried(parameters, numbers, coords, candidates)
         return self._tried
 
     def _fixed(self, own: Seen, trial: FrozenTrial, parameters: Parameters, column: int, started: Floats) -> Floats:
@@ -261,7 +261,7 @@ class Searching:
             geometry = geometry_of(parameters.space)
             running = parameters.coordinates(own.running_params(except_for=trial))
             if len(running):
-                pending = spots_of(geometry, guide, parameters.points(running))
+                pending = candidates_of(geometry, guide, parameters.points(running))
             else:
                 pending = surface.tried.at(slice(0))
             started = np.vstack([coords, running])
@@ -275,15 +275,19 @@ class Searching:
                 unused[:, column] = False
                 return np.where(unused, math.nan, candidates)
 
-            def spots_at(candidates: Floats) -> Spots:
-                return spots_of(geometry, guide, parameters.points(as_asked(candidates)))
+            def candidates_at(candidates: Floats) -> Candidates:
+                return candidates_of(geometry, guide, parameters.points(as_asked(candidates)))
 
             rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode()), len(self._studies)])
             taken = set(sites_of(parameters.points(started)))
             starts = starts_of(guide, surface, coords)
-            found = proposal(parameters.space, surface, starts, pending, taken=taken, spots_at=spots_at, rng=rng)
+            found = proposal(
+                parameters.space, surface, starts, pending, taken=taken, candidates_at=candidates_at, rng=rng
+            )
             if found is None:  # every point has been tried
-                found = proposal(parameters.space, surface, starts, pending, taken=(), spots_at=spots_at, rng=rng)
+                found = proposal(
+                    parameters.space, surface, starts, pending, taken=(), candidates_at=candidates_at, rng=rng
+                )
         assert found is not None
         return parameters.params(as_asked(found[None])[0]) | trial.params, parameters.distributions
 

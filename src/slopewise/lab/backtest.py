@@ -11,7 +11,7 @@ from slopewise.compiled.types import Floats, Ints
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.playing import SINGLE, Pace, checked_pace, play_at
 from slopewise.lab.searches import evaluations_needed
-from slopewise.lab.simulation import run_words
+from slopewise.lab.simulation import run_seeds
 from slopewise.model import checks
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.errors import InputError
@@ -186,7 +186,7 @@ def backtest_of(
         rounds = lengths.clip(max=MOST_ROUNDS)
     else:
         rounds = np.full(len(history), checks.whole(horizon, "horizon", 1))
-    seeds = run_words(seed, len(rows), runs)
+    seeds = run_seeds(seed, len(rows), runs)
     variance = noise_variance(level)
     regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
     folds = min(len(rows), MOST_FITS)

@@ -51,14 +51,14 @@ def play_at(
 
     Regret is counted at the means of an average period.
     """
-    logs = [PeriodLog() for _ in world.words]
+    logs = [PeriodLog() for _ in world.seeds]
     if pace == SINGLE:
         return play(arms, policy, transfer, world, threads), logs
-    shape = len(world.words), len(world.checkpoints)
-    played = Played(np.zeros((len(world.words), 3, len(arms))), np.zeros(shape), np.zeros(shape))
+    shape = len(world.seeds), len(world.checkpoints)
+    played = Played(np.zeros((len(world.seeds), 3, len(arms))), np.zeros(shape), np.zeros(shape))
     runs = [
         Chooser(playable(arms), policy, transfer, fresh_state(len(arms)), seed, world.allowed)
-        for seed in world.words.tolist()
+        for seed in world.seeds.tolist()
     ]
     if not pace.batch:
         for run, chooser in enumerate(runs):
@@ -96,7 +96,7 @@ def _choose_with_delay(chooser: Chooser, world: World, run: int, delay: int) -> 
 def _play_batches(rehearsal: Rehearsal, world: World, runs: list[int], pace: Pace) -> Floats:
     """Return these runs' regret at the checkpoints."""
     horizon = int(world.checkpoints[-1])
-    rngs = [np.random.default_rng(world.words[run]) for run in runs]
+    rngs = [np.random.default_rng(world.seeds[run]) for run in runs]
     pulls = np.zeros((len(runs), world.means.shape[1]), np.int64)
     rounds = [0]
     regret = [np.zeros(len(runs))]

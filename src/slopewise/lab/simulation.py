@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit.policies import as_policy
 from slopewise.compiled.threads import in_threads, thread_count
-from slopewise.compiled.types import Floats, Ints, Words
+from slopewise.compiled.types import Floats, Ints, Seeds
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.state import EpisodeState
 from slopewise.lab.playing import checked_pace, play_at
@@ -128,7 +128,7 @@ def simulate(
         raise InputError('history is of no use with transfer="none", which is the default here; pass transfer="auto"')
     inherited = placed(apply(source, matched(history, arms)), arms)
     rounds = np.unique(np.ceil(np.arange(1, CHECKPOINTS + 1) * horizon / CHECKPOINTS)).astype(np.int64)
-    world = world_of(arms, truth, run_words(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
+    world = world_of(arms, truth, run_seeds(seed, runs, 1)[:, 0], rounds, _true_variance(arms, variance))
     pace = checked_pace(batch, delay, swing)
     outcome, _ = play_at(pace, arms, chosen, inherited, world, threads=_threads(threads))
     slopes = outcome.slopes
@@ -197,9 +197,9 @@ def replay(
     first = apply(source, past)
     true_variance = _true_variance(arms, variance)
     pace = checked_pace(batch, delay, swing)
-    seeds = run_words(seed, checks.whole(runs, "runs", 1), len(table))
+    seeds = run_seeds(seed, checks.whole(runs, "runs", 1), len(table))
 
-    def run(episode_seeds: Words) -> tuple[list[Played], list[float]]:
+    def run(episode_seeds: Seeds) -> tuple[list[Played], list[float]]:
         memory = Memory(past, source, first)
         outcomes = []
         slopes = []
@@ -231,7 +231,7 @@ def replay(
     )
 
 
-def run_words(seed: int | None, runs: int, episodes: int) -> Words:
+def run_seeds(seed: int | None, runs: int, episodes: int) -> Seeds:
     """A seed for each run and episode. More runs leave the earlier ones as they were."""
     seeds = checks.seed_sequence(seed).generate_state(runs * episodes, np.uint64)
     return np.asarray(seeds, np.uint64).reshape(runs, episodes)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.compiled.jit import inner
-from slopewise.compiled.types import Bools, Floats, Ints, Words
+from slopewise.compiled.types import Bools, Floats, Ints, Seeds
 from slopewise.links.budget import Budget
 from slopewise.links.light import Rates
 from slopewise.links.tracking import Tracks
@@ -27,13 +27,13 @@ class Links(NamedTuple):
     unforgotten: Floats  # trials since its counts last faded
     held: NDArray[np.int32]  # the rate that it last chose
     hold: Floats  # trials left on that rate, before it decides again
-    rng: Words  # its random state
+    rng: Seeds  # its random state
     changes: Ints  # the number that it has detected
     unprobed: Floats  # records since the last probe
     pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 
-def fresh_links(seeds: Words, arms: int) -> Links:
+def fresh_links(seeds: Seeds, arms: int) -> Links:
     size = len(seeds)
     return Links(
         cells=_aligned_cells(size, arms),

@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.compiled.jit import kernel, kernel_for
 from slopewise.compiled.rng import scramble, uniform_at
 from slopewise.compiled.threads import checkpoint, in_threads
-from slopewise.compiled.types import Bools, Floats, Ints, Words
+from slopewise.compiled.types import Bools, Floats, Ints, Seeds
 from slopewise.model.arms import BERNOULLI, Arms, family_code
 from slopewise.model.counts import add_outcomes
 from slopewise.model.families import draw
@@ -31,7 +31,7 @@ class World(NamedTuple):
     means: Floats  # (runs, K)
     gaps: Floats  # (runs, K)
     allowed: Bools  # (K,) the arms on offer
-    words: Words  # (runs,) each run's seed
+    seeds: Seeds  # (runs,) each run's seed
     checkpoints: Ints  # rising rounds; the last is the horizon
 
 
@@ -42,7 +42,7 @@ class Played(NamedTuple):
 
 
 def world_of(
-    arms: Arms, means: Floats, seeds: Words, checkpoints: Ints, variance: float, allowed: Bools | None = None
+    arms: Arms, means: Floats, seeds: Seeds, checkpoints: Ints, variance: float, allowed: Bools | None = None
 ) -> World:
     means = np.array(np.broadcast_to(means, (len(seeds), len(arms))), order="C")
     allowed = np.ones(len(arms), np.bool_) if allowed is None else np.array(allowed)
@@ -54,14 +54,14 @@ def world_of(
         means=means,
         gaps=gaps,
         allowed=allowed,
-        words=np.array(seeds),
+        seeds=np.array(seeds),
         checkpoints=np.array(checkpoints),
     )
 
 
 def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: int = 1) -> Played:
     """Play every run of `world`. A run's result depends on its seed alone, not on its thread."""
-    runs = len(world.words)
+    runs = len(world.seeds)
     marks = len(world.checkpoints)
     outcome = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
     share = -(-runs // (4 * threads)) if threads > 1 else runs
@@ -80,7 +80,7 @@ def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: 
         in_threads(play_share, range(0, runs, share), threads)
     else:
         for run in range(runs):
-            _play_in_python(Player(arms, policy, transfer, int(world.words[run])), world, outcome, run)
+            _play_in_python(Player(arms, policy, transfer, int(world.seeds[run])), world, outcome, run)
     return outcome
 
 
@@ -100,7 +100,7 @@ def _loop_for(step: Step, restart: Callable[[Any], None]) -> Callable[..., None]
         while run < stop and budget > 0:
             if played == 0:
                 restart(work.own)
-                tally.rng[0] = world.words[run]
+                tally.rng[0] = world.seeds[run]
                 hold = 0
                 for each in range(arms):
                     counts[0, each] = counts[1, each] = counts[2, each] = 0.0
@@ -151,7 +151,7 @@ def _play_in_python(player: Player, world: World, outcome: Played, run: int) -> 
 @kernel
 def pull(world: World, counts: Floats, run: int, arm: int, first: int, count: int) -> None:
     """Add an arm's rewards from pull number `first` on. They depend on that and on the run, not on the policy."""
-    stream = scramble(scramble(world.words[run]) + np.uint64(arm))
+    stream = scramble(scramble(world.seeds[run]) + np.uint64(arm))
     mean = world.means[run, arm]
     if world.family == BERNOULLI:
         wins = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.rng import takes_tie
-from slopewise.compiled.types import Bools, Floats, Words
+from slopewise.compiled.types import Bools, Floats, Seeds
 from slopewise.inference.variances import FEWEST_FREEDOM, freedom_of, padded_variance
 from slopewise.model.arms import GAUSSIAN
 from slopewise.model.evidence import Structure
@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     scatter: Floats  # Gaussian sums of squares about each mean
     pending: Floats
     allowed: Bools
-    rng: Words
+    rng: Seeds
     pulls: Floats  # trials + pending
     means: Floats
     scores: Floats  # what `highest_score` picks by

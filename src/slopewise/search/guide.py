@@ -39,7 +39,7 @@ class Guide:
         self.episodes = episodes
         pairs = [(own, thinned(own.scores, FIT_POINTS, 0)) for own in episodes]
         samples = [Sample(geometry, geometry.places(own.points[rows]), own.scores[rows]) for own, rows in pairs]
-        self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.doubts, FIT_STEPS)
+        self.settings = fitted(samples[-FIT_EPISODES:], geometry.usual, geometry.prior_stds, FIT_STEPS)
         self._smoothed = list(map(self._smooth, episodes, samples))
 
     def scores(self, points: Floats, places: Places, keys: Sequence[str] = ()) -> Any:
@@ -88,7 +88,7 @@ class Guide:
     def _smooth(self, own: Scored, sample: Sample) -> Smoothed:
         geometry = self.geometry
         forest = None
-        settings = fitted([sample], self.settings, OWN_DOUBT * geometry.doubts, FIT_STEPS // 2)
+        settings = fitted([sample], self.settings, OWN_DOUBT * geometry.prior_stds, FIT_STEPS // 2)
         places = geometry.places(own.points)
         rows = thinned(own.scores, SMOOTHED_POINTS, BEST_POINTS)
         varies = np.bincount(geometry.owners, np.ptp(places.points, axis=0), geometry.count) > 0

@@ -58,7 +58,7 @@ class Geometry:
         self.owners = np.arange(self.count).repeat(np.add(self._widths, self._listed).astype(int))  # each column's axis
         usual = np.full(self.count, -math.log(max(self.count, 1) / 6))
         self.usual = np.array([*usual, *np.log([1 - ADDITIVE, ADDITIVE, NUGGET if self.count else 1.0])])
-        self.doubts = np.array([*[1.6] * self.count, 0.7, 1.0, 1.5])  # the settings' prior standard deviations
+        self.prior_stds = np.array([*[1.6] * self.count, 0.7, 1.0, 1.5])  # the settings' prior standard deviations
 
     def places(self, points: Floats) -> Places:
         """NaN, for an axis that was not used, is its middle."""
@@ -144,7 +144,7 @@ def _likeliest_warp(warps: Warps, root: Floats) -> int:
 
 
 def fitted(
-    samples: Sequence[Sample], usual: Floats, doubts: Floats, steps: int, centres: Any = 0.0, shared: Any = 0.0
+    samples: Sequence[Sample], usual: Floats, prior_stds: Floats, steps: int, centres: Any = 0.0, shared: Any = 0.0
 ) -> Floats:
     """The likeliest settings, near the `usual` ones (resilient steps along the gradient).
 
@@ -154,7 +154,7 @@ def fitted(
     lengths = np.full(len(usual), FIRST_STEP)
     last = np.zeros(len(usual))
     for _ in range(steps):
-        gradient = (usual - settings) / doubts**2
+        gradient = (usual - settings) / prior_stds**2
         sizes = np.exp(settings)
         for sample in samples:
             count = len(sample.scores)

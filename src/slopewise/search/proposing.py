@@ -9,7 +9,7 @@ from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.axes import Axis
 from slopewise.search.guide import Guide, sites_of
-from slopewise.search.surface import Spots, Surface
+from slopewise.search.surface import Candidates, Surface
 
 FAR_CANDIDATES = 110  # drawn from anywhere
 NEAR_CANDIDATES = 200  # drawn near the best results
@@ -34,9 +34,9 @@ def proposal(
     space: Space,
     surface: Surface,
     starts: Floats,
-    pending: Spots,
+    pending: Candidates,
     taken: Collection[bytes],
-    spots_at: Callable[[Floats], Spots],
+    candidates_at: Callable[[Floats], Candidates],
     rng: np.random.Generator,
 ) -> Floats | None:
     """Return the next point's coordinates, or None if every candidate is `taken` (keys from `sites_of`)."""
@@ -60,15 +60,15 @@ def proposal(
         moved = np.where(ordered, 1 - np.abs(1 - np.abs(moved)), anew)  # turned back at the ends
         shares = np.vstack([shares, np.where(moves, moved, near).clip(0, 1)])
     coords = np.column_stack([axis.spread(column) for axis, column in zip(axes, shares.T, strict=True)])
-    spots = spots_at(coords)
-    promise = surface.promise(spots, pending)
+    candidates = candidates_at(coords)
+    promise = surface.promise(candidates, pending)
     known = np.vstack([surface.tried.places.points, pending.places.points])
     if len(known) and ranges.any():
         if radius := _radius(surface, int(ranges.sum())):
-            promise *= -np.expm1(-((cdist(spots.places.points, known).min(axis=1) / radius) ** 4))
+            promise *= -np.expm1(-((cdist(candidates.places.points, known).min(axis=1) / radius) ** 4))
         promise *= np.exp(-EDGE * ((2 * shares[:, ranges] - 1) ** 4).sum(axis=1))
     order = np.argsort(-promise, kind="stable")
-    return next((coords[row] for row in order if sites_of(spots.points[row : row + 1])[0] not in taken), None)
+    return next((coords[row] for row in order if sites_of(candidates.points[row : row + 1])[0] not in taken), None)
 
 
 def _radius(surface: Surface, ranges: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Space
 from slopewise.model.names import AnyName
-from slopewise.search.surface import Spots, Surface
+from slopewise.search.surface import Candidates, Surface
 
 FEWEST_RESULTS = 8  # before which nothing is said of which axes matter
 PROBES = 64  # points at which each axis is varied
@@ -35,7 +35,7 @@ class Summary(NamedTuple):
 
 
 def importance_of(
-    space: Space, surface: Surface, tried: Floats, spots_at: Callable[[Floats], Spots]
+    space: Space, surface: Surface, tried: Floats, candidates_at: Callable[[Floats], Candidates]
 ) -> dict[str, float]:
     """Return each axis's total effect: how much the estimate changes when only that axis is drawn anew (Jansen, 1999).
 
@@ -47,7 +47,7 @@ def importance_of(
     rng = np.random.default_rng(0)
     first, second = tried[rng.integers(count, size=(2, PROBES, width)), np.arange(width)]
     varied = [np.where(np.arange(width) == axis, second, first) for axis in range(width)]
-    estimates = surface.estimates(spots_at(np.vstack([first, *varied])))[0].reshape(width + 1, PROBES)
+    estimates = surface.estimates(candidates_at(np.vstack([first, *varied])))[0].reshape(width + 1, PROBES)
     effects = ((estimates[1:] - estimates[0]) ** 2).mean(axis=1)
     if not effects.any():
         return {}

@@ -36,31 +36,31 @@ WARPED_STEPS = 8  # of a fit that also chooses how values become scores
 NOISY_STEPS = 12  # of such a fit under noise, where axes that do not matter take longer to tell
 
 
-class Spots(NamedTuple):
+class Candidates(NamedTuple):
     """Points, and what the past says of them."""
 
     points: Floats  # (n, width)
     places: Places
     past: Floats  # (n, episodes)
 
-    def at(self, rows: Any) -> "Spots":
-        return Spots(self.points[rows], self.places.at(rows), self.past[rows])
+    def at(self, rows: Any) -> "Candidates":
+        return Candidates(self.points[rows], self.places.at(rows), self.past[rows])
 
-    def followed_by(self, other: "Spots") -> "Spots":
+    def followed_by(self, other: "Candidates") -> "Candidates":
         points = np.vstack([self.points, other.points])
         past = np.vstack([self.past, other.past])
-        return Spots(points, self.places.followed_by(other.places), past)
+        return Candidates(points, self.places.followed_by(other.places), past)
 
 
-def spots_of(geometry: Geometry, guide: Guide | None, points: Floats, keys: Sequence[str] = ()) -> Spots:
+def candidates_of(geometry: Geometry, guide: Guide | None, points: Floats, keys: Sequence[str] = ()) -> Candidates:
     places = geometry.places(points)
     if guide is None:
-        return Spots(points, places, np.zeros((len(points), 0), np.float32))
-    return Spots(points, places, guide.scores(points, places, keys))
+        return Candidates(points, places, np.zeros((len(points), 0), np.float32))
+    return Candidates(points, places, guide.scores(points, places, keys))
 
 
-def _without_past(spots: Spots) -> Spots:
-    return spots._replace(past=spots.past[:, :0])
+def _without_past(candidates: Candidates) -> Candidates:
+    return candidates._replace(past=candidates.past[:, :0])
 
 
 class Component(NamedTuple):
@@ -70,16 +70,16 @@ class Component(NamedTuple):
     sign: float  # of the past's average in its centre
     variances: tuple[float, float]  # of following the past's average, and of leaning to single past episodes
     unit: float = 1.0  # what scores are multiplied by
-    root: Floats = np.zeros(0)  # the inverse Cholesky factor of the covariance at the tried spots
+    root: Floats = np.zeros(0)  # the inverse Cholesky factor of the covariance at the tried candidates
     whitened: Floats = np.zeros(0)  # the scores' departures from the centre
 
 
 class Surface:
     """The posterior of the scores over a space, given an episode's results.
 
-    `values` at the `tried` spots are the higher the better, and NaN for a failure. Each is of `trials`, if given.
+    `values` at the `tried` candidates are the higher the better, and NaN for a failure. Each is of `trials`, if given.
 
-    Spots that are `barred`, as by a limit, still show the shape of the values. A second surface learns where they lie.
+    Candidates that are `barred`, as by a limit, still show the shape of the values. A second surface learns where they lie.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class Surface:
         geometry: Geometry,
         guide: Guide | None,
         weights: Floats,
-        tried: Spots,
+        tried: Candidates,
         values: Floats,
         trials: Floats | None = None,
         barred: Bools | None = None,
@@ -169,30 +169,30 @@ class Surface:
         """How each past episode's scores go with this one's, at the points that it has tried."""
         return [correlation(self.scores, column) for column in self.tried.past.T] if len(self.scores) > 2 else []
 
-    def estimates(self, spots: Spots) -> tuple[Floats, Floats]:
+    def estimates(self, candidates: Candidates) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each score."""
-        means = np.zeros(len(spots.points))
-        squares = np.zeros(len(spots.points))
+        means = np.zeros(len(candidates.points))
+        squares = np.zeros(len(candidates.points))
         whole = 0.0
-        for chance, component, centres, variances in self._predictions(spots, None):
+        for chance, component, centres, variances in self._predictions(candidates, None):
             means = means + chance * centres / component.unit
             whole = whole + chance
             squares += chance * (variances + centres**2) / component.unit**2
         return means / whole, np.sqrt(np.maximum(squares / whole - (means / whole) ** 2, 0))
 
-    def promise(self, spots: Spots, pending: Spots) -> Floats:
-        """The expected improvement on the best so far. `pending` spots are taken to turn out as expected."""
+    def promise(self, candidates: Candidates, pending: Candidates) -> Floats:
+        """The expected improvement on the best so far. `pending` candidates are taken to turn out as expected."""
         from scipy.special import ndtr
 
-        count = len(spots.points)
-        total = np.zeros(len(spots.points))
+        count = len(candidates.points)
+        total = np.zeros(len(candidates.points))
         begun = len(self.scores) + len(pending.points)
         opening_trials = 2 if len(self.components) > 1 else 1
         if begun < opening_trials:
-            return self._opening(spots, -CONTRARY if begun else 1.0)
+            return self._opening(candidates, -CONTRARY if begun else 1.0)
         known = pending.followed_by(self.tried)
         counts_as_best = np.append(np.ones(len(pending.points), np.bool_), self._is_open | (self._openness is None))
-        for chance, component, centres, variances in self._predictions(spots.followed_by(known), pending):
+        for chance, component, centres, variances in self._predictions(candidates.followed_by(known), pending):
             best = centres[count:][counts_as_best].max()
             stds = (GUIDED_BOLDNESS if component.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
             leads = (centres[:count] - best) / stds
@@ -202,42 +202,44 @@ class Surface:
             worth = 1 - np.sqrt(noise / (noise + variances[:count]))
             total += chance * worth * improvement / component.unit
         if self._openness:
-            means, stds = self._openness.estimates(_without_past(spots))
+            means, stds = self._openness.estimates(_without_past(candidates))
             border = (self._openness.scores.min() + self._openness.scores.max()) / 2
             total *= ndtr((means - border) / stds)
         return total
 
     def leaders(self) -> Ints:
-        """Return the places of the tried spots, the best first and the barred last."""
+        """Return the places of the tried candidates, the best first and the barred last."""
         return np.lexsort((-self.all_scores, self._barred))
 
-    def _opening(self, spots: Spots, faith: float) -> Floats:
+    def _opening(self, candidates: Candidates, faith: float) -> Floats:
         """One result has no scale. So the first goes where the past did well, and the second where it did less so.
 
         Both keep near the middle, since the worst settings tend to lie at the ends.
         """
-        middle = self.geometry.places(np.full((1, spots.points.shape[1]), np.nan)).points
-        apart = ((spots.places.points - middle) ** 2).sum(axis=1)
-        return np.asarray(np.exp(faith * (spots.past @ self._weights) - apart / (apart.mean() or 1.0)), np.float64)
+        middle = self.geometry.places(np.full((1, candidates.points.shape[1]), np.nan)).points
+        apart = ((candidates.places.points - middle) ** 2).sum(axis=1)
+        return np.asarray(np.exp(faith * (candidates.past @ self._weights) - apart / (apart.mean() or 1.0)), np.float64)
 
-    def _predictions(self, spots: Spots, pending: Spots | None) -> Iterator[tuple[float, Component, Floats, Floats]]:
-        """For each component that matters: its chance, and the spots' means and variances in its units."""
+    def _predictions(
+        self, candidates: Candidates, pending: Candidates | None
+    ) -> Iterator[tuple[float, Component, Floats, Floats]]:
+        """For each component that matters: its chance, and the candidates' means and variances in its units."""
         known = self.tried.followed_by(pending.at(slice(-MOST_POINTS, None))) if pending else self.tried
         count = len(self.scores)
         for chance, component in zip(self.chances.tolist(), self.components, strict=True):
             if chance < NEGLIGIBLE:
                 continue
             root = component.root
-            centres = self._centres(component, spots)
-            factors = self._factors(component, spots)
-            effects = spots.places.effects
+            centres = self._centres(component, candidates)
+            factors = self._factors(component, candidates)
+            effects = candidates.places.effects
             variances = np.einsum("ij,ij->i", effects, effects) * math.exp(component.settings[-2])
             variances += np.einsum("ij,ij->i", factors, factors) + (math.exp(component.settings[-3]) + LEVEL)
             if len(known.points) > count:
                 nugget = (math.exp(component.settings[-1]) + 1e-4) * np.eye(len(known.points))
                 root = inverse_root(self._covariance(component, known, known, np.float64) + nugget)
             if len(known.points):
-                cross = self._covariance(component, spots, known)
+                cross = self._covariance(component, candidates, known)
                 centres = centres + cross[:, :count] @ (component.whitened @ component.root if count else np.zeros(0))
                 cross = cross @ root.T.astype(np.float32)
                 variances -= np.einsum("ij,ij->i", cross, cross)
@@ -255,7 +257,7 @@ class Surface:
         settings = fitted(
             [sample],
             usual=component.settings,
-            doubts=std_factor * self.geometry.doubts,
+            prior_stds=std_factor * self.geometry.prior_stds,
             steps=self._steps(sample),
             centres=centres,
             shared=factors @ factors.T,
@@ -267,17 +269,19 @@ class Surface:
             return STEPS
         return WARPED_STEPS if self.is_exact else NOISY_STEPS
 
-    def _centres(self, component: Component, spots: Spots) -> Floats:
-        return np.asarray(component.sign * (spots.past @ self._weights))
+    def _centres(self, component: Component, candidates: Candidates) -> Floats:
+        return np.asarray(component.sign * (candidates.past @ self._weights))
 
-    def _factors(self, component: Component, spots: Spots) -> Floats:
+    def _factors(self, component: Component, candidates: Candidates) -> Floats:
         following, leaning = map(math.sqrt, component.variances)
-        average = (spots.past @ self._weights)[:, None]
+        average = (candidates.past @ self._weights)[:, None]
         if not leaning:
             return np.asarray(following * average)
-        return np.hstack([following * average, (spots.past - average) * (leaning * np.sqrt(self._weights))])
+        return np.hstack([following * average, (candidates.past - average) * (leaning * np.sqrt(self._weights))])
 
-    def _covariance(self, component: Component, ours: Spots, theirs: Spots, kind: type = np.float32) -> Floats:
+    def _covariance(
+        self, component: Component, ours: Candidates, theirs: Candidates, kind: type = np.float32
+    ) -> Floats:
         covariance = self.geometry.kernel(component.settings, ours.places, theirs.places, kind)
         if len(self._weights):
             covariance += self._factors(component, ours) @ self._factors(component, theirs).T.astype(kind)

@@ -54,14 +54,14 @@ def load_read_only(access: Access, names: Sequence[AnyName], is_closing: bool = 
         rows = with_decisions(transaction, with_counts(transaction, bare_or_new(transaction, names)))
         for row in rows:
             ensure_arms(transaction, row)
-        lesson = Lesson(access, transaction, rows, is_closing=is_closing)
+        refit = Refit(access, transaction, rows, is_closing=is_closing)
         if transaction.space.variance == 0 or len(transaction.space.axes) > 1:  # it may have searches
             for row in rows:
                 row.state.order = arms_by_arrival(transaction, row.id)
-    return lesson.learned()
+    return refit.learned()
 
 
-class Lesson:
+class Refit:
     """All that some episodes learn from. It is read in one go, and `learned` does the fitting after the transaction.
 
     By then the transaction can run no query, but it still tells what the study was like.

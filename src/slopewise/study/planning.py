@@ -32,12 +32,12 @@ from slopewise.study.database.plans import Plan, add_plans, plans_of
 from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow, settings_columns
 from slopewise.study.database.saving import insert_new, save, save_progress
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.learning import Lesson, LoadedEpisodes
+from slopewise.study.learning import LoadedEpisodes, Refit
 from slopewise.study.naming import episode_key
 from slopewise.study.prices import too_far
 from slopewise.study.recording import check_period
 from slopewise.study.refusals import OnRefusal, Refused, check_each
-from slopewise.study.settings import Settings, any_teaches, distinct_among, revise_all
+from slopewise.study.settings import Settings, any_has_trials, distinct_among, revise_all
 
 EPISODES_PER_PART = 100  # episodes whose scheduled plans are stored in one transaction
 PAUSE_SECONDS = 0.05  # seconds between two such, in which waiting writers get the lock
@@ -154,8 +154,8 @@ def _compute(access: Access, request: PlanRequest) -> _Computed:
     with access.reading() as transaction:
         rows = with_counts(transaction, bare_or_new(transaction, request.names, distinct_among(request.settings)))
         prepared = _prepare(transaction, request, rows)
-        lesson = Lesson(access, transaction, rows, prepared.invalidates_fits)
-    loaded = lesson.learned()
+        refit = Refit(access, transaction, rows, prepared.invalidates_fits)
+    loaded = refit.learned()
     try:
         return _Computed(loaded, prepared, request.compute(loaded), transaction)
     except Unsplittable as error:
@@ -197,7 +197,7 @@ def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeR
     )
     mostly_reported = [row.name for row in replanned if _withdraw_earlier(row, latest[row.id], request.period)]
     touched = {row.key for row in (*revised, *woken, *replanned)}
-    return _Prepared(touched, bool(woken) or any_teaches(revised), mostly_reported)
+    return _Prepared(touched, bool(woken) or any_has_trials(revised), mostly_reported)
 
 
 def _store(transaction: Transaction, request: PlanRequest, computed: _Computed) -> None:

@@ -160,7 +160,7 @@ def revise_all(
     return revised
 
 
-def any_teaches(rows: Iterable[EpisodeRow]) -> bool:
+def any_has_trials(rows: Iterable[EpisodeRow]) -> bool:
     """Return whether other episodes learn from any of these."""
     return any(row.state.counts[0].any() for row in rows)
 

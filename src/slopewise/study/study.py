@@ -52,7 +52,7 @@ from slopewise.study.prices import far_prices, refuse_negative, too_far
 from slopewise.study.reports import Results, results_of
 from slopewise.study.schedule import FEWEST_TRIALS
 from slopewise.study.service import Service
-from slopewise.study.settings import Revision, Settings, any_teaches, distinct_among, revise_all
+from slopewise.study.settings import Revision, Settings, any_has_trials, distinct_among, revise_all
 from slopewise.study.standing_by import plan_many, single_arms
 from slopewise.study.visitors import Visitors
 from slopewise.transfer.placing import placed
@@ -371,7 +371,7 @@ class Study:
             rows = with_counts(transaction, bare_or_new(transaction, list(episodes), distinct_among(changes)))
             revised = revise_all(transaction, rows, changes)
             save(transaction, revised)
-            if any_teaches(revised):
+            if any_has_trials(revised):
                 transaction.invalidate_fits()
         return [row.name for row in rows]
 

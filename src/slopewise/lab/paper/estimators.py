@@ -12,7 +12,7 @@ from slopewise.lab.intervals import Estimate, average, ratio
 from slopewise.lab.panels import Panel, Series, histogram
 from slopewise.lab.paper.claims import Claim, Figure
 from slopewise.lab.scenarios import random_walks
-from slopewise.lab.simulation import replay, run_words
+from slopewise.lab.simulation import replay, run_seeds
 from slopewise.model.slopes import steepest_slopes
 from slopewise.model.transfer import Lipschitz
 from slopewise.policies.directed import DEL
@@ -96,7 +96,7 @@ class Walks:
         return self.regret(name, shown, "Beside Thompson sampling and the default")
 
     def _play(self, constants: Floats) -> list[Played]:
-        seeds = run_words(self.seed, 1, len(self.means))[0]
+        seeds = run_seeds(self.seed, 1, len(self.means))[0]
         ends = np.array([self.horizon])
 
         def episode(m: int) -> Played:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from slopewise.compiled.rng import uniforms
-from slopewise.compiled.types import Bools, Floats, Ints, Words
+from slopewise.compiled.types import Bools, Floats, Ints, Seeds
 
 
 class Sharing:
@@ -18,7 +18,7 @@ class Sharing:
         rounding_luck, checking_luck, drawing_luck: `(E,)` uniform numbers from each episode's seed.
     """
 
-    def __init__(self, sizes: Ints, least: Ints, most: Ints, pending: Floats, seeds: Words) -> None:
+    def __init__(self, sizes: Ints, least: Ints, most: Ints, pending: Floats, seeds: Seeds) -> None:
         self.sizes = sizes
         self.trials = least.copy()
         self.most = most
