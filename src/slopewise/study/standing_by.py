@@ -47,13 +47,18 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
 
 
 def _excuse(access: Access, keys: Collection[str], period: str) -> None:
-    """Exempt a period from the traffic alarm: these episodes get one arm in it, whatever an earlier plan said."""
+    """Exempt a period from the traffic alarm: these episodes get one arm in it, whatever an earlier plan said.
+
+    A period that the user has left out stays left out.
+    """
     with access.writing() as transaction:
         rows = bare_episodes(transaction, keys)
         planned = {number for number, _ in standing(plans_of(transaction, rows, {period}))}
         rows = with_traffic(transaction, [row for row in rows if row.id in planned])
         for row in rows:
-            row.state.log.traffic.decide([period], trusted=True)
+            traffic = row.state.log.traffic
+            if period not in traffic.left_out:
+                traffic.decide([period], trusted=True)
         save(transaction, rows)
 
 
