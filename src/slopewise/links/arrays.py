@@ -30,7 +30,9 @@ def only(given: Any) -> Any:
         kind = type(given := given.item())
     if kind is int or kind is float or kind is bool:
         return given
-    return _PLAIN[kind](given) if kind in _PLAIN else math.nan
+    if kind in _PLAIN:
+        return _PLAIN[kind](given)
+    return math.nan
 
 
 def as_array(given: ArrayLike, what: str) -> Any:
@@ -47,7 +49,9 @@ def _flat(given: ArrayLike, what: str, kinds: str, dtype: type, wanted: str) -> 
     flags = values.flags
     # Any other layout would be a new signature, and be compiled anew.
     fits = values.ndim == 1 and values.dtype == dtype and flags.c_contiguous and flags.writeable and flags.aligned
-    return values if fits else np.array(values, dtype, ndmin=1)
+    if fits:
+        return values
+    return np.array(values, dtype, ndmin=1)
 
 
 def numbers(given: ArrayLike, what: str) -> Floats:

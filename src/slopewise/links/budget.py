@@ -118,7 +118,10 @@ def reserve(budget: Budget, link: int, chance: float) -> None:
 
 @inner
 def _usual(usual: float, latest: float) -> float:
-    return usual + (latest - usual) / USUAL_MEMORY if usual else latest
+    """Return a fading average, which starts at its first value."""
+    if not usual:
+        return latest
+    return usual + (latest - usual) / USUAL_MEMORY
 
 
 @inner

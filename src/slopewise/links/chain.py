@@ -26,7 +26,9 @@ NOISE = 0.25  # one trial's variance on the scale arcsin √p
 def chain_order(arms: Arms) -> Ints:
     if arms.trend is not None:
         return falling_order(arms)
-    return np.arange(len(arms)) if arms.points is None else np.lexsort(arms.points.T[::-1])
+    if arms.points is None:
+        return np.arange(len(arms))
+    return np.lexsort(arms.points.T[::-1])
 
 
 def chain_starts(arms: Arms) -> Bools:

@@ -151,8 +151,7 @@ class Fleet:
             InputError: if an argument has the wrong shape or is out of range, `allowed` leaves a link no arm,
                 or there are hints and the arms' goal is not "max".
         """
-        given: Any = ids
-        link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
+        link = only(ids)
         if type(link) is int and 0 <= link < self._size and allowed is None:  # as a simulator calls
             links = self._links
             if now is None and hints is None and links.hold.item(link) > 0 and self._tracks.left.item(link) <= 0:
@@ -238,24 +237,8 @@ class Fleet:
         Warns:
             UserWarning: the first time that a link is found to exceed `max_failure` even at its safest rate.
         """
-        given: Any = ids
-        link = given[0] if type(given) is list and len(given) == 1 and type(given[0]) is int else only(ids)
-        if type(link) is int and 0 <= link < self._size and not self._is_limited:
-            arm = only(picks)
-            won = only(rewards)
-            sent = trials if type(trials) is int else only(trials)
-            fits = type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent
-            if fits and sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
-                cells, unforgotten, held, hold, _, _, unprobed, pending = self._links
-                if ENTRIES[record_calmly](cells, unforgotten, held, hold, unprobed, pending, link, arm, float(won)):
-                    return
-            time = NAN if now is None else only(now)
-            if fits and 0 < sent < 2**53 and (now is None or abs(time) < LARGEST):
-                entry = ENTRIES[record_link]
-                time = float(time) if self._detect else NAN
-                if entry(self._network, link, arm, float(sent), float(won), time, self._ended) and self._share:
-                    self._learn(self._ended[None])
-                return
+        if self._record_one(ids, picks, rewards, trials, now):
+            return
         links = indices(ids, "ids", self._size)
         times = self._times(now, len(links))
         chains = as_array(picks, "picks")
@@ -265,11 +248,35 @@ class Fleet:
             if not as_array(rewards, "rewards").shape == as_array(trials, "trials").shape == chains.shape:
                 raise InputError(f"for a chain, rewards and trials need its shape, {chains.shape}: each rate's own")
             links = links.repeat(attempts)
-            times = times.repeat(attempts if len(times) > 1 else 1)
+            if len(times) > 1:
+                times = times.repeat(attempts)
             chains = chains.ravel()
             rewards = np.ravel(rewards)
             trials = np.ravel(trials)
         self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times, attempts)
+
+    def _record_one(self, ids: Any, picks: Any, rewards: Any, trials: Any, now: Any) -> bool:
+        """Take in one link's sound record without making arrays, as a simulator needs; for all else, return False."""
+        link = only(ids)
+        if type(link) is not int or not 0 <= link < self._size or self._is_limited:
+            return False
+        arm = only(picks)
+        won = only(rewards)
+        sent = trials if type(trials) is int else only(trials)
+        if not (type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent):
+            return False
+        if sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
+            cells, unforgotten, held, hold, _, _, unprobed, pending = self._links
+            if ENTRIES[record_calmly](cells, unforgotten, held, hold, unprobed, pending, link, arm, float(won)):
+                return True
+        time = NAN if now is None else only(now)
+        if not (0 < sent < 2**53 and (now is None or abs(time) < LARGEST)):
+            return False
+        time = float(time) if self._detect else NAN
+        has_ended = ENTRIES[record_link](self._network, link, arm, float(sent), float(won), time, self._ended)
+        if has_ended and self._share:
+            self._learn(self._ended[None])
+        return True
 
     def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats, attempts: int) -> None:
         """Check a batch of records against each other, take them in, and learn from the episodes that they end."""

@@ -54,7 +54,9 @@ def fresh_watch(arms: Arms) -> Watch:
 
 def link_rates(arms: Arms, transfer: Transfer) -> Rates | None:
     """Return the arms as a link's rates, or None if their rewards do not lie in [0, 1]."""
-    return rates_of(arms, transfer) if arms.family == "bernoulli" else None
+    if arms.family != "bernoulli":
+        return None
+    return rates_of(arms, transfer)
 
 
 class Follower(Chooser):
@@ -204,4 +206,6 @@ def _add_faded(arms: Arms, faded: Floats, whole: Floats, arm: int, outcome: Outc
 
 
 def _checked_time(now: object) -> float:
-    return math.nan if now is None else checks.number(now, "now", -LARGEST, LARGEST)
+    if now is None:
+        return math.nan
+    return checks.number(now, "now", -LARGEST, LARGEST)

@@ -17,7 +17,7 @@ FEWEST_EPISODES = 4
 FIRST_WEIGHT = 3.0  # episodes that the unlearned chain's variance counts as
 FIRST_LINK = (0.1, 0.85, 0.03)
 PASSES = 20
-LEAST_SPREAD = 0.002
+LEAST_VARIANCE = 0.002
 
 
 def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
@@ -30,12 +30,12 @@ def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
     precisions = trials.T[order] / NOISE
     chain = first.copy()
     chain.T[1:] = FIRST_LINK
-    offsets, slopes, spreads = chain
+    offsets, slopes, noises = chain
     means, variances, ahead_means, ahead_variances, lagged = np.zeros((5, *readings.shape))
     for _ in range(PASSES):
         for k in range(len(order)):  # the first slope is 0, so k − 1 may wrap
             ahead_means[k] = offsets[k] + slopes[k] * means[k - 1]
-            ahead_variances[k] = spreads[k] + slopes[k] ** 2 * variances[k - 1]
+            ahead_variances[k] = noises[k] + slopes[k] ** 2 * variances[k - 1]
             variances[k] = 1 / (1 / ahead_variances[k] + precisions[k])
             means[k] = variances[k] * (ahead_means[k] / ahead_variances[k] + precisions[k] * readings[k])
         for k in range(len(order) - 1, 0, -1):
@@ -49,8 +49,8 @@ def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
         covariance = (apart[1:] * apart[:-1] + lagged[1:]).mean(axis=1)
         slopes[1:] = covariance / variance[:-1]
         offsets[:] = centres - slopes * np.roll(centres, 1)
-        spreads[:] = np.maximum(variance - slopes * np.append(0, covariance), LEAST_SPREAD)
-    spreads[:] = (len(trials) * spreads + FIRST_WEIGHT * np.maximum(first[2], spreads)) / (len(trials) + FIRST_WEIGHT)
+        noises[:] = np.maximum(variance - slopes * np.append(0, covariance), LEAST_VARIANCE)
+    noises[:] = (len(trials) * noises + FIRST_WEIGHT * np.maximum(first[2], noises)) / (len(trials) + FIRST_WEIGHT)
     return chain
 
 

@@ -243,7 +243,9 @@ def _observe(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, 
     state.favoured = max(state.favoured - 1, 0.0)
     if _lead(state) > PROVEN:
         tracks.left[link] = TRACKED
-    return sent if _is_gradual(state) else worth
+    if _is_gradual(state):
+        return sent
+    return worth
 
 
 @inner
