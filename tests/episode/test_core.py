@@ -15,17 +15,45 @@ def test_unanswered_choices_fade():
     assert sum(row.pending for row in bandit.explain().arms) < 1
 
 
-def test_allocate_keeps_to_its_limits():
+def allocated():
+    """A bandit whose arm 2 is clearly best, and its split under a minimum share and a cap on that arm."""
     bandit = sw.Bandit(ARMS, seed=0)
     for arm, wins in enumerate([10, 20, 90, 30]):
         bandit.record(arm, wins, trials=100)
     split = bandit.allocate(1001, min_share=0.05, caps={2: 700})
-    assert (sum(split.values()), min(split.values()), split[2]) == (1001, 51, 700)
+    return bandit, split
+
+
+def test_allocate_keeps_to_its_limits():
+    _, split = allocated()
+    assert sum(split.values()) == 1001
+    assert min(split.values()) == 51
+    assert split[2] == 700
+
+
+def test_an_explanation_gives_the_split_and_the_limits_that_shaped_it():
+    bandit, split = allocated()
     explanation = bandit.explain()
     assert [row.planned for row in explanation.arms] == list(split.values())
-    assert (explanation.arms[0].reason, explanation.arms[2].reason) == ("the minimum share", "held to its cap")
-    assert (explanation.best, explanation.settled) == (2, True)
-    assert all(row.low < row.total / row.trials < row.high for row in explanation.arms)
+    assert explanation.arms[0].reason == "the minimum share"
+    assert explanation.arms[2].reason == "held to its cap"
+
+
+def test_a_clear_lead_settles_the_best_arm():
+    bandit, _ = allocated()
+    explanation = bandit.explain()
+    assert explanation.best == 2
+    assert explanation.settled is True
+
+
+def test_each_interval_holds_the_observed_mean():
+    bandit, _ = allocated()
+    for row in bandit.explain().arms:
+        assert row.low < row.total / row.trials < row.high
+
+
+def test_allocate_gives_out_a_trillion_trials_exactly():
+    bandit, _ = allocated()
     assert sum(bandit.allocate(10**12).values()) == 10**12
 
 

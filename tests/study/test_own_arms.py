@@ -32,20 +32,43 @@ def shop(run):
     return sw.Study("study", storage="s.db")
 
 
-def test_each_product_keeps_to_its_own_prices(run, shop):
-    assert json.loads(run("study", "plan", "s.db", "gum", "-n", 1000, "--json"))["split"] == {"0.44": 0, "0.79": 1000}
-    assert shop["ham"].arms.points.ravel().tolist() == [0.5, 1]
-    assert "give it --arms" in run("study", "plan", "s.db", "new", "-n", 10, status=2)
+def plan_new_prices(run):
+    """Ham drops one price and gains another, and tea is a new product."""
     Path("now.csv").write_text("product,price,margin\nham,20,9\nham,15,6\ntea,2,1\ntea,3,2\n")
     run("study", "plan", "s.db", "now.csv", "--all", *COLUMNS, "-n", 100)
+
+
+def test_each_product_keeps_to_its_own_prices(run, shop):
+    plan = json.loads(run("study", "plan", "s.db", "gum", "-n", 1000, "--json"))
+    assert plan["split"] == {"0.44": 0, "0.79": 1000}
+
+
+def test_a_products_prices_are_placed_as_shares_of_its_highest(shop):
+    assert shop["ham"].arms.points.ravel().tolist() == [0.5, 1]
+
+
+def test_a_new_product_needs_prices_of_its_own(run, shop):
+    assert "give it --arms" in run("study", "plan", "s.db", "new", "-n", 10, status=2)
+
+
+def test_a_file_of_prices_sets_what_each_product_offers(run, shop):
+    run("study", "plan", "s.db", "gum", "-n", 1000)
+    plan_new_prices(run)
     assert {name: set(split) for name, split in splits().items()} == {"ham": {15, 20}, "tea": {2, 3}}
     assert shop["ham"].counts.trials.tolist() == [[5000, 5000, 0]]
     assert shop["tea"].assign("ann") in (2, 3)
     run("study", "report", "s.db", "tea")
+
+
+def test_each_products_prices_go_through_the_export(run, shop):
+    run("study", "plan", "s.db", "gum", "-n", 1000)
+    plan_new_prices(run)
+    shop["tea"].assign("ann")
     run("study", "export", "s.db")
     run("study", "new", "copy.db", "--from", "export.csv")
     copy = sw.Study("study", storage="copy.db")
-    assert [(copy[n].arms, copy[n].allowed) for n in copy] == [(shop[n].arms, shop[n].allowed) for n in shop]
+    assert [copy[name].arms for name in copy] == [shop[name].arms for name in shop]
+    assert [copy[name].allowed for name in copy] == [shop[name].allowed for name in shop]
     assert "0 new" in run("study", "import", "s.db", "export.csv")
 
 

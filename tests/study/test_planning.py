@@ -89,7 +89,9 @@ def test_one_seed_gives_one_plan(tmp_path):
     assert plans[0] == plans[1] != plans[2]
 
 
-def test_the_gain_sets_each_period_against_its_own_control(study):
+@pytest.fixture
+def off_plan(study):
+    """The study, after one unplanned period and three whose traffic did not follow their plans."""
     study.describe({"mug": {"payoff": [10, 8, 5], "control": 0}})
     trials = [[1000, 1000, 0], [500, 0, 2000], [0, 70, 0], [50, 50, 50]]
     sales = [[100, 150, 0], [100, 0, 1000], [0, 9, 0], [1, 2, 3]]
@@ -97,16 +99,37 @@ def test_the_gain_sets_each_period_against_its_own_control(study):
     for day in (1, 2, 3):
         study.plan({"mug": 100}, batch=day)
     study.import_history(sw.History(ARMS, trials, sales, episodes=["mug"] * 3 + ["jug"], periods=[1, 2, 3, 1]))
-    assert (study.gain().value, study.gain().doubted) == (0, 4570)
-    study["mug"].accept([1, 2, 3])
-    gain = study.gain()
-    assert (gain.value, gain.baseline, gain.trials, gain.uncounted, gain.unplanned) == pytest.approx(
-        (1200, 7000, 4500, 70, 270)
-    )
-    assert ({day: value for day, (value, _) in gain.periods.items()}, list(gain.episodes)) == (
-        {"1": 200, "2": 1000},
-        ["mug"],
-    )
+    return study
+
+
+def test_periods_in_doubt_add_to_the_gain_only_once_they_are_accepted(off_plan):
+    gain = off_plan.gain()
+    assert gain.value == 0
+    assert gain.doubted == 4570
+    off_plan["mug"].accept([1, 2, 3])
+    assert off_plan.gain().value == pytest.approx(1200)
+
+
+def test_the_gain_sets_each_period_against_its_own_control(off_plan):
+    off_plan["mug"].accept([1, 2, 3])
+    gain = off_plan.gain()
+    assert gain.value == pytest.approx(1200)
+    assert gain.baseline == pytest.approx(7000)
+    assert {day: value for day, (value, _) in gain.periods.items()} == {"1": 200, "2": 1000}
+
+
+def test_the_gain_says_which_trials_and_episodes_it_counts(off_plan):
+    off_plan["mug"].accept([1, 2, 3])
+    gain = off_plan.gain()
+    assert gain.trials == pytest.approx(4500)
+    assert gain.uncounted == pytest.approx(70)
+    assert gain.unplanned == pytest.approx(270)
+    assert list(gain.episodes) == ["mug"]
+
+
+def test_the_gains_interval_follows_from_the_variance_of_each_cell(off_plan):
+    off_plan["mug"].accept([1, 2, 3])
+    gain = off_plan.gain()
     variance = 100 * 90 + 64 * 127.5 + 1600 * 80 + 25 * 500  # of each binomial cell, by its weight squared
     assert (gain.high - gain.low) / 2 == pytest.approx(1.96 * variance**0.5, rel=0.25)
 

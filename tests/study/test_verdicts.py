@@ -86,24 +86,54 @@ def test_an_alarmed_episode_adds_nothing_to_the_gain_or_to_others(storage):
     assert (study.gain().value, study.episode("jug").explain().best) == (pytest.approx(3500 - 0.05 * 49_635), "B")
 
 
-def test_an_imported_test_is_held_against_its_stated_split(run):
+def write_two_tests():
+    """Test x was split 9 to 1, and test y evenly."""
     Path("t.csv").write_text(
         "test,day,arm,visitors,orders\nx,1,A,9000,450\nx,1,B,1000,90\ny,1,A,5000,250\ny,1,B,5000,260\n"
     )
-    for split, trusted in (("even", "y"), ({"A": 9, "B": 1}, "x")):
-        history = sw.read_history("t.csv", **COLUMNS, split=split)
-        assert [name for name, past in zip("xy", history.pasts, strict=True) if past.is_trusted] == [trusted]
-        assert "1 episode whose traffic is in doubt" in str(sw.learn(history))
-    run(
-        "study", "new", "s.db", "--from", "t.csv", *(f"--{key}={name}" for key, name in COLUMNS.items()), "--split=even"
-    )
-    assert [json.loads(run("study", "show", "s.db", name, "--json"))["alarms"] for name in "xy"] == [["split"], []]
-    run("study", "export", "s.db"), run("study", "new", "copy.db", "--from", "export.csv")
+
+
+@pytest.fixture
+def imported_as_even(run):
+    """Makes the study s.db of the two tests, and says that both were split evenly."""
+    write_two_tests()
+    columns = [f"--{key}={name}" for key, name in COLUMNS.items()]
+    run("study", "new", "s.db", "--from", "t.csv", *columns, "--split=even")
+
+
+def copy_through_the_export(run):
+    run("study", "export", "s.db")
+    run("study", "new", "copy.db", "--from", "export.csv")
+
+
+@pytest.mark.parametrize(("split", "trusted"), [("even", "y"), ({"A": 9, "B": 1}, "x")])
+def test_an_imported_test_is_held_against_its_stated_split(split, trusted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_two_tests()
+    history = sw.read_history("t.csv", **COLUMNS, split=split)
+    assert [name for name, past in zip("xy", history.pasts, strict=True) if past.is_trusted] == [trusted]
+    assert "1 episode whose traffic is in doubt" in str(sw.learn(history))
+
+
+def test_only_the_imported_test_that_misses_its_split_has_an_alarm(run, imported_as_even):
+    assert json.loads(run("study", "show", "s.db", "x", "--json"))["alarms"] == ["split"]
+    assert json.loads(run("study", "show", "s.db", "y", "--json"))["alarms"] == []
+
+
+def test_doubt_about_an_imported_split_goes_through_the_export(run, imported_as_even):
+    copy_through_the_export(run)
     assert "No verdict" in run("study", "show", "copy.db", "x")
     run("study", "report", "copy.db", "x")
     assert "cannot be trusted" in Path("report.html").read_text()
+
+
+def test_an_imported_period_that_misses_its_split_can_be_left_out(run, imported_as_even):
+    copy_through_the_export(run)
     assert "Left out: 1." in run("study", "periods", "copy.db", "x", "--leave-out")
     assert "there are no results" in run("study", "show", "copy.db", "x")
+
+
+def test_stating_the_true_split_gives_an_imported_test_its_verdict(run, imported_as_even):
     run("study", "episode", "s.db", "x", "--split", "A=9,B=1")
     assert "B wins" in run("study", "show", "s.db", "x")
 

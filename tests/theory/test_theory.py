@@ -67,18 +67,35 @@ def test_arms_that_need_no_exploring():
     assert sw.lower_bound(sw.Arms([0]), [0.4], 1).constant == 0
 
 
-def test_guarantees_have_the_papers_values():
+def test_required_history_has_the_papers_value():
     need = sw.required_history(PAPER, 10_000, **SETTINGS)
-    assert (need.pulls, need.episodes) == (3_723_674, 28)  # 640,000 × (ln 12 + 1 / 0.3); Z = 1.3414
-    assert sw.failure_chance(PAPER, 4_000_000, 10, **SETTINGS) == pytest.approx(80 * math.exp(-18.75))
-    assert sw.necessary_samples(PAPER, 10_000, alpha=0.5, epsilon=0.1, accuracy=0.3) == pytest.approx(
-        math.log(1e4) / 5e-5
-    )
+    assert need.pulls == 3_723_674  # 640,000 × (ln 12 + 1 / 0.3)
+    assert need.episodes == 28  # Z = 1.3414
+
+
+def test_failure_chance_has_the_papers_value():
+    chance = sw.failure_chance(PAPER, 4_000_000, 10, **SETTINGS)
+    assert chance == pytest.approx(80 * math.exp(-18.75))
+
+
+def test_necessary_samples_have_the_papers_value():
+    samples = sw.necessary_samples(PAPER, 10_000, alpha=0.5, epsilon=0.1, accuracy=0.3)
+    assert samples == pytest.approx(math.log(1e4) / 5e-5)
+
+
+def test_suggested_settings_have_the_papers_values():
     assert sw.suggested_settings(alpha=0.6, epsilon=0.05) == (0.3, 0.1)
+
+
+def test_the_regret_constant_follows_from_the_lower_bound():
     means = sw.scenario("steep", 1, 0)[1][0]
     expected = 1.1 * sw.lower_bound(PAPER, means, 5.15).constant
     assert sw.regret_constant(PAPER, means, 5, epsilon=0.05, margin=0.1) == pytest.approx(expected)
-    assert sw.learnability(sw.Arms([0, 1]), [[0, 0.5], [0, 0.45], [0, 0.3], [0, 0]], 0.5, epsilon=0.05) == 0.5
+
+
+def test_learnability_is_the_share_of_episodes_near_the_steepest_slope():
+    means = [[0, 0.5], [0, 0.45], [0, 0.3], [0, 0]]
+    assert sw.learnability(sw.Arms([0, 1]), means, 0.5, epsilon=0.05) == 0.5
 
 
 def test_lemma_1_by_monte_carlo():
