@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.bandit.policies import as_policy
-from slopewise.compiled.types import Floats, Ints
+from slopewise.compiled.types import Floats, Ints, Seeds
 from slopewise.lab.intervals import Estimate, average, saving
 from slopewise.lab.playing import SINGLE, Pace, checked_pace, play_at
 from slopewise.lab.searches import evaluations_needed
@@ -18,7 +19,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.frames import html_table
 from slopewise.model.history import History, checked_history, noise_variance, ordinary_part, randomised_part
 from slopewise.model.payoffs import paid
-from slopewise.model.transfer import NOTHING
+from slopewise.model.transfer import NOTHING, Transfer
 from slopewise.model.wording import counted
 from slopewise.policies.base import Policy
 from slopewise.policies.simulator import world_of
@@ -145,7 +146,9 @@ def _default_methods(history: History) -> list[str]:
 def _backtest_searches(
     history: History, horizon: int | None, runs: int, seed: int | None, progress: Callable[[float], object] | None
 ) -> Backtest:
-    budget = None if horizon is None else checks.whole(horizon, "horizon", 1)
+    budget = None
+    if horizon is not None:
+        budget = checks.whole(horizon, "horizon", 1)
     needed, caveats = evaluations_needed(history, budget, checks.whole(runs, "runs", 1), checks.entropy(seed), progress)
     savings = {name: saving(values, needed["none"]) for name, values in needed.items()}
     return Backtest(
@@ -173,13 +176,7 @@ def backtest_of(
     level = levelled(history, effects)
     usable = comparable_rows(history)
     runs = checks.whole(runs, "runs", 1)
-    if len(usable) < 2 and len(sales):
-        raise InputError(
-            f"a backtest needs two episodes that each tried two arms at random, and there are {len(usable)}. Ordinary "
-            "sales do not show what another price would have earned, so no saving can be told from them"
-        )
-    if len(usable) < 2:
-        raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {len(usable)}")
+    _check_enough_episodes(len(usable), has_sales=len(sales) > 0)
     rows = usable[np.linspace(0, len(usable) - 1, min(len(usable), MOST_EPISODES)).astype(int)]
     lengths = np.ceil(history.lengths).astype(np.int64)
     if horizon is None:
@@ -187,29 +184,8 @@ def backtest_of(
     else:
         rounds = np.full(len(history), checks.whole(horizon, "horizon", 1))
     seeds = run_seeds(seed, len(rows), runs)
-    variance = noise_variance(level)
-    regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
-    folds = min(len(rows), MOST_FITS)
-    for fold in range(folds):
-        others = history[np.setdiff1d(np.arange(len(history)), rows[fold::folds])]
-        for name, (policy, source) in strategies.items():
-            transfer = apply(source, others)
-            for place in range(fold, len(rows), folds):
-                row = rows[place]
-                past = level.pasts[row]
-                periods = np.count_nonzero(history.pasts[row].log.counts[:, 0].any(axis=1))
-                arms = paid(past.arms, past.payoff)
-                trials, totals, _ = past.counts
-                means = totals / np.maximum(trials, 1e-300)
-                world = world_of(arms, means, seeds[place], rounds[row : row + 1], variance, allowed=trials > 0)
-                batch = pace.batch
-                if not batch and periods > 1:
-                    batch = math.ceil(max(lengths[row] / periods, rounds[row] / MOST_BATCHES))
-                inherited = placed(transfer, past.arms, past.features)
-                played, _ = play_at(pace._replace(batch=batch), arms, policy, inherited, world)
-                regrets[name][place] = played.regret.mean()
-        if progress:
-            progress((fold + 1) / folds)
+    replays = _Replays(history, level, lengths, rounds, noise_variance(level), pace)
+    regrets = _cross_validate(replays, strategies, rows, seeds, progress)
     capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())
     return Backtest(
         {name: average(values) for name, values in regrets.items()},
@@ -217,6 +193,70 @@ def backtest_of(
         len(rows),
         (*_caveats(history, len(usable), rows, capped), *_on_sales(sales)),
     )
+
+
+def _check_enough_episodes(usable: int, has_sales: bool) -> None:
+    """Raise InputError unless one episode can be replayed while another is learned from."""
+    if usable >= 2:
+        return
+    if has_sales:
+        raise InputError(
+            f"a backtest needs two episodes that each tried two arms at random, and there are {usable}. Ordinary "
+            "sales do not show what another price would have earned, so no saving can be told from them"
+        )
+    raise InputError(f"a backtest needs two episodes that each tried two arms or more, and there are {usable}")
+
+
+class _Replays(NamedTuple):
+    """The episodes of a backtest, and the settings with which each is replayed."""
+
+    history: History  # the randomised trials
+    level: History  # the same, with the periods' effects removed
+    lengths: Ints  # the rounds that each episode had
+    rounds: Ints  # the rounds that each is replayed for
+    variance: float  # of a reward
+    pace: Pace
+
+    def mean_regret(self, row: int, policy: Policy, transfer: Transfer, seeds: Seeds) -> float:
+        """Return the mean regret of one replay per seed, with the episode's observed means as the truth."""
+        past = self.level.pasts[row]
+        arms = paid(past.arms, past.payoff)
+        trials, totals, _ = past.counts
+        means = totals / np.maximum(trials, 1e-300)
+        world = world_of(arms, means, seeds, self.rounds[row : row + 1], self.variance, allowed=trials > 0)
+        inherited = placed(transfer, past.arms, past.features)
+        played, _ = play_at(self._pace_of(row), arms, policy, inherited, world)
+        return float(played.regret.mean())
+
+    def _pace_of(self, row: int) -> Pace:
+        """Return an episode's pace. Unless a batch was given, one that had periods is replayed in batches."""
+        periods = np.count_nonzero(self.history.pasts[row].log.counts[:, 0].any(axis=1))
+        if self.pace.batch or periods <= 1:
+            return self.pace
+        batch = math.ceil(max(self.lengths[row] / periods, self.rounds[row] / MOST_BATCHES))
+        return self.pace._replace(batch=batch)
+
+
+def _cross_validate(
+    replays: _Replays,
+    strategies: dict[str, tuple[Policy, Source]],
+    rows: Ints,
+    seeds: Seeds,
+    progress: Callable[[float], object] | None,
+) -> dict[str, Floats]:
+    """Return each strategy's regret in the episodes at `rows`, having learned from those outside each one's fold."""
+    history = replays.history
+    regrets: dict[str, Floats] = {name: np.zeros(len(rows)) for name in strategies}
+    folds = min(len(rows), MOST_FITS)
+    for fold in range(folds):
+        others = history[np.setdiff1d(np.arange(len(history)), rows[fold::folds])]
+        for name, (policy, source) in strategies.items():
+            transfer = apply(source, others)
+            for place in range(fold, len(rows), folds):
+                regrets[name][place] = replays.mean_regret(rows[place], policy, transfer, seeds[place])
+        if progress:
+            progress((fold + 1) / folds)
+    return regrets
 
 
 def _on_sales(sales: History) -> list[str]:

@@ -25,8 +25,10 @@ class Choice(NamedTuple):
 
     @property
     def label(self) -> str:
+        if not self.options:
+            return self.name
         settings = ", ".join(f"{key}={value}" for key, value in self.options.items())
-        return f"{self.name}({settings})" if settings else self.name
+        return f"{self.name}({settings})"
 
     def policy(self) -> Policy:
         if ":" in self.name:

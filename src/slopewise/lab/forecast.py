@@ -80,13 +80,14 @@ class Forecast:
             text += f", and periods that differ by {self.swing:.2g} beyond what other episodes show"
         unit = "period" if self.periods == 1 else "periods"
         text += f":\nA winner takes {self._periods_text(self.periods)} {unit} in the median test"
+        end = "the horizon"
         if self.periods < math.inf:
+            end = "a winner"
             low = self._periods_text(self.low)
             high = self._periods_text(self.high)
             text += f", or {self.trials:,.0f} trials. Three tests in five take from {low} to {high}"
         if self.aim == EARN and not self.high < math.inf:
             text += ". Earning starves the runner-up; the aim 'find', or a least share, proves a winner sooner"
-        end = "a winner" if self.periods < math.inf else "the horizon"
         return (
             f"{text}.\nStopping, with or without a winner, takes {self._periods_text(self.stop)}; "
             "dated periods also wait for a week.\n"
@@ -152,7 +153,9 @@ def forecast(
     runs = checks.whole(runs, "runs", 1, 10_000)
     seed = checks.entropy(seed)
     aim = checked_aim(aim)
-    control_position = None if control is None else arms.position(control)
+    control_position = None
+    if control is not None:
+        control_position = arms.position(control)
     terms = Terms(aim, control_position)
     arms = placed_by_control(arms, terms.control)
     history = matched(history, arms)
@@ -169,7 +172,9 @@ def forecast(
     truths = _truths(tests[0], means, runs, rng)
     request = Request(min_share=min_share, holdout=holdout, switchback=switchback)
     if swing is None:
-        swing = _usual_swing(history, truths) if switchback else 0.0
+        swing = 0.0
+        if switchback:
+            swing = _usual_swing(history, truths)
     world = _World(truths, variance, checks.number(swing, "swing", 0), switchback)
     endings = _Endings(runs)
     groups = list(alike(tests))
@@ -202,8 +207,14 @@ class _World(NamedTuple):
     is_switchback: bool
 
     def play(self, rehearsal: Rehearsal, runs: Ints, periods: int, batch: int, rng: np.random.Generator) -> Ints:
-        """Play some periods, and return each run's trials. They are played as one unless each is an observation."""
-        sizes = [batch] * periods if self.is_switchback else [batch * periods]
+        """Play some periods, and return each run's trials.
+
+        The periods are merged into one batch, except in a switchback, where each is one observation.
+        """
+        if self.is_switchback:
+            sizes = [batch] * periods
+        else:
+            sizes = [batch * periods]
         splits = [rehearsal.split(np.full(len(runs), size)) for size in sizes]
         arms = rehearsal.runs[0].arms
         for trials in splits:

@@ -34,11 +34,10 @@ SINGLE = Pace()
 
 
 def checked_pace(batch: object, delay: object, swing: object) -> Pace:
-    pace = Pace(
-        0 if batch is None else checks.whole(batch, "batch", 1),
-        checks.whole(delay, "delay"),
-        checks.number(swing, "swing", 0),
-    )
+    size = 0
+    if batch is not None:
+        size = checks.whole(batch, "batch", 1)
+    pace = Pace(size, checks.whole(delay, "delay"), checks.number(swing, "swing", 0))
     if pace.swing and not pace.batch:
         raise InputError("a `swing` is between periods, so it needs a `batch`")
     return pace
@@ -88,7 +87,8 @@ def _choose_with_delay(chooser: Chooser, world: World, run: int, delay: int) -> 
         pulls[arm] += 1
         chosen.append(arm)
         waiting.append((arm, (1.0, float(drawn[1, arm]), 0.0)))
-        while len(waiting) > (delay if done < horizon else 0):
+        most_waiting = delay if done < horizon else 0  # at the end, every outcome comes in
+        while len(waiting) > most_waiting:
             chooser.record(*waiting.popleft())
     return np.asarray(world.gaps[run, chosen].cumsum()[world.checkpoints - 1])
 

@@ -217,7 +217,10 @@ def replay(
                 progress()
         return outcomes, slopes
 
-    workers = _threads(threads) if isinstance(chosen, Compiled) else 1
+    if isinstance(chosen, Compiled):
+        workers = _threads(threads)
+    else:
+        workers = 1
     results = in_threads(run, list(seeds), workers)
     regret = np.array([[outcome.regret[0, 0] for outcome in outcomes] for outcomes, _ in results])
     counts = np.array([[outcome.counts[0] for outcome in outcomes] for outcomes, _ in results])
@@ -238,7 +241,9 @@ def run_seeds(seed: int | None, runs: int, episodes: int) -> Seeds:
 
 
 def _threads(threads: int | None) -> int:
-    return thread_count() if threads is None else checks.whole(threads, "threads", 1)
+    if threads is None:
+        return thread_count()
+    return checks.whole(threads, "threads", 1)
 
 
 def _true_variance(arms: Arms, variance: float | None) -> float:

@@ -45,12 +45,18 @@ def digests_under(module: str, folder: Path, read: Callable[[Path], bytes] = Pat
             path = Path(spec.origin or "")
             places = list(spec.submodule_search_locations or ())
             if INSTALLED & set(path.parts):
-                installed |= set(path.parent.rglob("*.py")) if places else {path}
+                if places:
+                    installed.update(path.parent.rglob("*.py"))
+                else:
+                    installed.add(path)
                 break
             if dotted in sys.stdlib_module_names and (not spec.has_location or path.is_relative_to(sys.base_prefix)):
                 break
             if spec.has_location:
-                package = dotted if places else dotted.rpartition(".")[0]
+                if places:
+                    package = dotted
+                else:
+                    package = dotted.rpartition(".")[0]
                 follow([path], package)
             if name == f"{dotted}.*":
                 waiting += [f"{dotted}.{inner.name}" for inner in pkgutil.iter_modules(places)]

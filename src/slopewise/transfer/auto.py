@@ -87,7 +87,9 @@ class AutoTransfer(Learner):
             details={"chosen": "prior", "form": form, **figures},
             learned=(*transfer.learned, *forests),
         )
-        return _with_bounds(transfer, history, fit, held_out) if self.bounds else transfer
+        if self.bounds:
+            return _with_bounds(transfer, history, fit, held_out)
+        return transfer
 
 
 def _choose_held_out(history: History) -> Bools:
@@ -152,12 +154,14 @@ def _with_bounds(transfer: Transfer, history: History, fit: CurveFit, held_out: 
         slope = upper_quantile(slopes[is_comparable], beta) + margin
         details |= {"beta": beta, "margin": margin}
         descriptions.append(f"the slope (β = {beta:g}, margin {margin:.3g})")
+    transfer = replace(transfer, lipschitz=slope, rise=rise, details=details)
+    if not descriptions:
+        return transfer
     note = (
         f"Evidence policies get {' and '.join(descriptions)}: the tightest that held in {1 - ALLOWED_MISS_RATE:.0%} of "
+        f"{counted(int(held.sum()), 'held-out episode')}."
     )
-    note += f"{counted(int(held.sum()), 'held-out episode')}."
-    transfer = replace(transfer, lipschitz=slope, rise=rise, details=details)
-    return noting(transfer, note) if descriptions else transfer
+    return noting(transfer, note)
 
 
 def _calibrate_rise(arms: Arms, fit: CurveFit, training: Bools, held_out: Bools) -> tuple[float, float]:

@@ -81,7 +81,10 @@ class Learner(metaclass=Configured):
     def _learn_from_periods(self, recorded: History) -> Transfer:
         """Learn from the randomised trials. A prior also learns what periods were like, and what sales are worth."""
         tests = randomised_part(recorded)
-        sales = recorded[:0] if tests is recorded else ordinary_part(recorded)
+        if tests is recorded:
+            sales = recorded[:0]
+        else:
+            sales = ordinary_part(recorded)
         if self.fitted:
             rows = window(widest(tests), tests.lengths)
         else:
@@ -126,7 +129,9 @@ class Learner(metaclass=Configured):
 
 def _subset(history: History, rows: Ints) -> History:
     """Return the episodes at these sorted, distinct rows; the same object if that is all of them."""
-    return history if len(rows) == len(history) else history[rows]
+    if len(rows) == len(history):
+        return history
+    return history[rows]
 
 
 def rank_from_top(beta: float, count: int) -> int:

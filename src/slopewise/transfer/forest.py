@@ -85,8 +85,10 @@ def encoded(columns: Sequence[tuple[str, str | None]], features: Mapping[str, Se
     """Return the `(count, columns)` feature table, NaN for unknown, rounded to the single precision of the trees."""
 
     def code(value: Feature, text: str | None) -> float:
+        if value is None:
+            return math.nan
         if text is not None:
-            return math.nan if value is None else float(value == text)
+            return float(value == text)
         if isinstance(value, float):
             return min(max(value, -1e38), 1e38)
         return math.nan

@@ -24,7 +24,9 @@ def frame_of(arms: Arms) -> str | None:
     """Return what the arms are shares of; None unless they are prices on one relative axis."""
     if arms.reference is None or arms.coords is None or arms.coords.shape[1] > 1 or arms.coords.min() <= 0:
         return None
-    return BY_CONTROL if arms.is_placed_by_control else BY_HIGHEST
+    if arms.is_placed_by_control:
+        return BY_CONTROL
+    return BY_HIGHEST
 
 
 def in_one_frame(history: History) -> tuple[History, str | None]:

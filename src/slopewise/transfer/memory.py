@@ -50,7 +50,9 @@ class Memory:
         self._lengths: dict[AnyName, float] = dict(zip(self.rows, history.lengths.tolist(), strict=True))
         self.finished = len(history)  # episodes ever added
         self.unlearned = 0.0  # episodes changed since the last fit
-        self.transfer = apply(source, history) if transfer is None else transfer
+        if transfer is None:
+            transfer = apply(source, history)
+        self.transfer = transfer
 
     def history(self, names: list[AnyName] | None = None) -> History:
         """Return these episodes as a History; by default all that are kept."""
@@ -102,7 +104,8 @@ class Memory:
         old = self.rows[name]  # which a History may share
         past = old.over(arms, [*range(len(old.arms)), *[-1] * (len(arms) - len(old.arms))])
         add_outcome(arms, past.counts, past.log, arm=arm, outcome=outcome, period=period)
-        past.log.see(past.log.open if period is None else period, arm, outcome[0], live=True)
+        seen_in = past.log.open if period is None else period
+        past.log.see(seen_in, arm, outcome[0], live=True)
         past.log.measure(period, arm, outcome[0], metrics)
         self.rows[name] = past
         self._lengths[name] += outcome[0]

@@ -12,6 +12,7 @@ from slopewise.inference.prior import Placing
 from slopewise.model.arms import MOST_COMPARED, Arms
 from slopewise.model.errors import InputError, some
 from slopewise.model.features import NO_FEATURES, Features, columns_of
+from slopewise.model.names import Name
 from slopewise.model.placing import beside, in_space
 from slopewise.model.transfer import (
     ChainPrior,
@@ -56,7 +57,9 @@ def _placed_at(transfer: Transfer, lists: Sequence[Arms], features: Floats | Non
     if prior is None:
         return transfers
     frame = transfer.details.get("prices_relative_to")
-    rungs = rungs_among(prior.sites) if frame else None
+    rungs = None
+    if frame:
+        rungs = rungs_among(prior.sites)
     for places in batches((len(arms), len(arms) * len(prior.anchors)) for arms in lists):
         if len(lists[places[0]]) > MOST_COMPARED:  # they can only be searched
             continue
@@ -106,10 +109,17 @@ def _fitted_to(transfer: Transfer, arms: Arms) -> Transfer:
         return transfer
     rise = None
     if transfer.rise is not None:
-        rows = np.array([listed.position(name) if name in listed else -1 for name in arms.names])
+        rows = np.array([_position_in(listed, name) for name in arms.names])
         rise = np.where(np.minimum.outer(rows, rows) < 0, math.inf, transfer.rise[np.ix_(rows, rows)])
     learned = tuple(part for part in transfer.learned if not isinstance(part, ChainPrior))
     return replace(transfer, rise=rise, arms=arms, learned=learned)
+
+
+def _position_in(arms: Arms, name: Name) -> int:
+    """Return the position of the arm of this name, or −1 if there is none."""
+    if name in arms:
+        return arms.position(name)
+    return -1
 
 
 def _as_learned(transfer: Transfer, arms: Arms) -> Arms:

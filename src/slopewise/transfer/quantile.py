@@ -74,12 +74,24 @@ class Quantile(Learner):
 
     def _against_theorem(self, history: History) -> tuple[str, dict[str, float]]:
         """Return a sentence on whether the history is as long as Theorem 3 asks, and its figures."""
-        alpha = min(2 * self.beta, 1) if self.alpha is None else self.alpha
-        epsilon = self.margin / 2 if self.epsilon is None else self.epsilon
-        lists = [history.listed] if history.listed else distinct_arms(history)
+        if self.alpha is None:
+            alpha = min(2 * self.beta, 1)
+        else:
+            alpha = self.alpha
+        if self.epsilon is None:
+            epsilon = self.margin / 2
+        else:
+            epsilon = self.epsilon
+        if history.listed:
+            lists = [history.listed]
+        else:
+            lists = distinct_arms(history)
         has_every_arm = all(len(past.arms) == len(history.listed or past.arms) for past in history.pasts)
         horizon = int(np.median(history.lengths))
-        fewest = int(history.cells[0][0].min()) if has_every_arm else 0
+        if has_every_arm:
+            fewest = int(history.cells[0][0].min())
+        else:
+            fewest = 0
         try:
             settings = {"alpha": alpha, "epsilon": epsilon, "beta": self.beta, "margin": self.margin}
             needs = [required_history(arms, horizon, **settings) for arms in lists if len(arms) > 1]
@@ -87,8 +99,9 @@ class Quantile(Learner):
         except InputError as error:
             return f"Theorem 3 does not apply: {error}.", {"meets_theorem3": False}
         met = fewest >= need.pulls and len(history) >= need.episodes
+        relation = "meets" if met else "falls short of"
         verdict = (
-            f"The history {'meets' if met else 'falls short of'} Theorem 3, which for α = {alpha:g} and "
+            f"The history {relation} Theorem 3, which for α = {alpha:g} and "
             f"ε_α = {epsilon:g} asks for {need.pulls:,} pulls of every arm in each of {need.episodes:,} episodes. "
             f"It has {len(history):,} episodes, and its fewest pulls are {fewest:,}."
         )

@@ -110,7 +110,10 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
             return _automatic(policy, believed)
         if transfer == "none":
             return NOTHING
-        transfer = ONLINE if transfer == "online" else LEARNERS[transfer]()
+        if transfer == "online":
+            transfer = ONLINE
+        else:
+            transfer = LEARNERS[transfer]()
     if isinstance(transfer, Lipschitz):
         _warn_of_units(transfer, space)
     if isinstance(transfer, Transfer):
@@ -165,11 +168,15 @@ def _automatic(policy: Policy, believed: bool) -> Source:
     """Return the source that "auto" means for this policy."""
     own = policy.learner
     if isinstance(own, Learner):
-        return BesidePrior(own) if believed else own
+        if believed:
+            return BesidePrior(own)
+        return own
     for part, source in AUTO.items():
         if part in policy.usable_parts:
             return source
-    return AUTO[CurvePrior] if believed else NOTHING
+    if believed:
+        return AUTO[CurvePrior]
+    return NOTHING
 
 
 def apply(source: Source, history: History) -> Transfer:

@@ -45,7 +45,10 @@ class Sites:
         cells = np.concatenate([numbers[id(past.arms)] for past in history.pasts])[tried]
         keys = list(found)
         visits = np.bincount(cells, minlength=len(found))
-        points = np.zeros((len(keys), 0)) if self.by_name else np.array(keys)
+        if self.by_name:
+            points = np.zeros((len(keys), 0))
+        else:
+            points = np.array(keys)
         anchors, order = _anchors_and_order(visits, points, self.by_name)
         renumbered = np.zeros(len(keys), np.int64)
         renumbered[order] = np.arange(len(order))
@@ -64,7 +67,9 @@ class Sites:
         return len(self.numbers)
 
     def keys_of(self, arms: Arms) -> Sequence[Hashable]:
-        return arms.names if self.by_name else arms.sites
+        if self.by_name:
+            return arms.names
+        return arms.sites
 
     def of(self, arms: Arms) -> Ints:
         """Each arm's number, or −1 if no episode tried it."""

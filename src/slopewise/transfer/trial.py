@@ -94,7 +94,9 @@ def trial_of(history: History, held_out: Bools) -> Trial:
     best, gain, error, unlike = _compare_forms(held, narrow)
     figures: dict[str, float | str | None] = {"gain": gain, "gain_error": error}
 
-    featured = featured_prior(past, fit) if past.features else None
+    featured = None
+    if past.features:
+        featured = featured_prior(past, fit)
     if featured:
         forest, part = featured
         features, figures["feature_gain"] = _helpful_features(held, forest, [part, playable[best], narrow[1]])

@@ -9,7 +9,7 @@ from slopewise.lab.panels import Panel
 
 @dataclass(frozen=True)
 class Claim:
-    """It holds only if the whole interval lies between `least` and `most`; one inside the noise fails."""
+    """A claim, which holds only if its whole interval lies between `least` and `most`. One within noise fails."""
 
     text: str
     measure: str
@@ -28,8 +28,9 @@ class Claim:
     def verdict(self) -> str:
         if self.held:
             return "held"
-        unclear = not self.exact and self.measured.high >= self.least and self.measured.low <= self.most
-        return "failed: within noise" if unclear else "failed"
+        if not self.exact and self.measured.high >= self.least and self.measured.low <= self.most:
+            return "failed: within noise"
+        return "failed"
 
     @property
     def needs(self) -> str:

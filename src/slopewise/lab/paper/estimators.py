@@ -53,7 +53,7 @@ class Walks:
 
     @cached_property
     def estimates(self) -> dict[str, Floats]:
-        """For each episode, from the ones before it."""
+        """Each estimator's slope for each episode, from the episodes before it."""
         return {
             label: np.array([estimate(label, self.slopes[:m]) for m in range(len(self.means))]) for label in ESTIMATORS
         }
@@ -200,7 +200,7 @@ def figure6(gentle: Walks, steep: Walks) -> Figure:
 
 def _stability(walks: Walks) -> list[Claim]:
     def drift(slopes: Floats) -> float:
-        """Of the estimate after 30 episodes from the final one; the median over the three β."""
+        """Return how far the estimate after 30 episodes is from the final one, as the median over the three β."""
         return float(
             np.median(
                 [abs(estimate(b, slopes[:SETTLED_AFTER]) / estimate(b, slopes) - 1) for b in list(ESTIMATORS)[:3]]

@@ -18,7 +18,7 @@ from slopewise.model.errors import InputError
 
 @dataclass(frozen=True)
 class Cell:
-    """It carries its own means, so that workers need no shared files."""
+    """One run of a sweep. It carries its own means, so that workers need no shared files."""
 
     scenario: str
     arms: Arms

@@ -58,26 +58,11 @@ def read_grid(path: Path) -> Grid:
 
 def _grid(top: dict[str, Any], folder: Path) -> Grid:
     _check_keys(top, "key", ("scenarios", "policies", "learners", "seeds", "horizon", "episodes", "baseline"))
-    given = top.get("seeds", DEFAULT_SEEDS)
-    seeds: Sequence[int]
-    if isinstance(given, list):
-        seeds = [checks.whole(seed, "a seed") for seed in given]
-    else:
-        seeds = range(checks.whole(given, "seeds", 1))
-    if not seeds:
-        raise InputError("seeds is empty")
+    seeds = _seeds(top)
     policies = _choices(_entries(top, "policies", ("name", "options")), folder)
     learners = _choices(_entries({"learners": ["auto"]} | top, "learners", ("name", "options")), folder)
     scenarios = _entries(top, "scenarios", ("name", "table", "horizon", "episodes", *ARM_OPTIONS))
-    size = len(policies) * len(learners) * len(seeds)
-    if size * len(scenarios) > MOST_CELLS:
-        raise InputError(
-            f"{len(seeds):,} seeds make {size * len(scenarios):,} cells, over the limit of {MOST_CELLS:,}. "
-            "A number says how many seeds; for particular ones give a list, such as seeds = [7]"
-        )
-    lengths = [checks.whole(e.get("episodes", top.get("episodes", DEFAULT_EPISODES)), "episodes", 1) for e in scenarios]
-    if size * sum(n for n, entry in zip(lengths, scenarios, strict=True) if "table" not in entry) > MOST_EPISODES:
-        raise InputError(f"the cells have more than {MOST_EPISODES:,} episodes in all; ask for fewer episodes or seeds")
+    _check_size(top, scenarios, contenders=len(policies) * len(learners), seeds=len(seeds))
     names = [str(entry.get("name") or Path(str(entry.get("table"))).stem) for entry in scenarios]
     for what, labels in (
         ("seed", seeds),
@@ -102,12 +87,40 @@ def _grid(top: dict[str, Any], folder: Path) -> Grid:
             ]
     if not cells:
         raise InputError(f"the grid has no cell that can run. {' '.join(skipped[:1])}")
+    return Grid(cells, _baseline(top, cells), skipped)
+
+
+def _seeds(top: dict[str, Any]) -> Sequence[int]:
+    """Return the grid's seeds, which it gives as a list or as a count."""
+    given = top.get("seeds", DEFAULT_SEEDS)
+    if not isinstance(given, list):
+        return range(checks.whole(given, "seeds", 1))
+    if not given:
+        raise InputError("seeds is empty")
+    return [checks.whole(seed, "a seed") for seed in given]
+
+
+def _check_size(top: dict[str, Any], scenarios: list[dict[str, Any]], contenders: int, seeds: int) -> None:
+    """Raise InputError if the grid has too many cells or episodes."""
+    size = contenders * seeds
+    if size * len(scenarios) > MOST_CELLS:
+        raise InputError(
+            f"{seeds:,} seeds make {size * len(scenarios):,} cells, over the limit of {MOST_CELLS:,}. "
+            "A number says how many seeds; for particular ones give a list, such as seeds = [7]"
+        )
+    lengths = [checks.whole(e.get("episodes", top.get("episodes", DEFAULT_EPISODES)), "episodes", 1) for e in scenarios]
+    if size * sum(n for n, entry in zip(lengths, scenarios, strict=True) if "table" not in entry) > MOST_EPISODES:
+        raise InputError(f"the cells have more than {MOST_EPISODES:,} episodes in all; ask for fewer episodes or seeds")
+
+
+def _baseline(top: dict[str, Any], cells: list[Cell]) -> tuple[str, str]:
+    """Return the labels of the baseline's policy and learner; by default those of the first cell."""
     pairs = list(dict.fromkeys((cell.policy.label, cell.learner.label) for cell in cells))
     wanted = top.get("baseline", pairs[0][0])
-    baseline = next((pair for pair in pairs if wanted in (pair[0], " + ".join(pair))), None)
-    if baseline is None:
-        raise unknown("baseline", wanted, map(" + ".join, pairs))
-    return Grid(cells, baseline, skipped)
+    for pair in pairs:
+        if wanted in (pair[0], " + ".join(pair)):
+            return pair
+    raise unknown("baseline", wanted, map(" + ".join, pairs))
 
 
 def _check_keys(table: dict[str, Any], what: str, known: Sequence[str]) -> None:
@@ -121,7 +134,7 @@ def _entries(top: dict[str, Any], section: str, known: Sequence[str]) -> list[di
     given = top.get(section)
     if not isinstance(given, list) or not given or not all(isinstance(entry, str | dict) for entry in given):
         raise InputError(f"{section} must be a list of names or tables, and not empty")
-    entries = [{"name": entry} if isinstance(entry, str) else entry for entry in given]
+    entries = [_as_table(entry) for entry in given]
     for entry in entries:
         _check_keys(entry, f"key in {section}", known)
         if not isinstance(entry.get("name", entry.get("table")), str):
@@ -129,8 +142,20 @@ def _entries(top: dict[str, Any], section: str, known: Sequence[str]) -> list[di
     return entries
 
 
+def _as_table(entry: str | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(entry, str):
+        return {"name": entry}
+    return entry
+
+
+def _as_list(values: object) -> list[Any]:
+    if isinstance(values, list):
+        return values
+    return [values]
+
+
 def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
-    """An option that is a list gives one choice per value."""
+    """Return the entries' choices. An option that is a list gives one choice per value."""
     choices: list[Choice] = []
     for entry in entries:
         options = entry.get("options", {})
@@ -138,7 +163,7 @@ def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
             raise InputError(
                 f"the options of {entry['name']!r} must be a table of values, or of lists that are not empty"
             )
-        axes = [values if isinstance(values, list) else [values] for values in options.values()]
+        axes = [_as_list(values) for values in options.values()]
         if len(choices) + math.prod(map(len, axes)) > MOST_CELLS:
             raise InputError(f"the options of {entry['name']!r} make more than the limit of {MOST_CELLS:,} cells")
         choices += [
@@ -148,9 +173,11 @@ def _choices(entries: list[dict[str, Any]], folder: Path) -> list[Choice]:
 
 
 def _worlds(entry: dict[str, Any], episodes: Any, seeds: Sequence[int], folder: Path) -> Iterator[tuple[Arms, Floats]]:
-    """For each seed: fresh synthetic episodes, or a table's in a fresh order."""
+    """Yield arms and means for each seed: fresh synthetic episodes, or a table's in a fresh order."""
     options = {key: entry[key] for key in ARM_OPTIONS if key in entry}
-    count = None if episodes is None else checks.whole(episodes, "episodes", 1)
+    count = None
+    if episodes is not None:
+        count = checks.whole(episodes, "episodes", 1)
     if "table" in entry:
         arms, means = read_means(folder / str(entry["table"]), **options)
         yield from ((arms, np.random.default_rng(seed).permutation(means)[:count]) for seed in seeds)

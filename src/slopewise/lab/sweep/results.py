@@ -33,7 +33,7 @@ class Results:
 def run_sweep(
     grid: Grid, out: Path, workers: int, scheduler: str | None, progress: Callable[[float], object] | None = None
 ) -> Results:
-    """Each cell is stored as it finishes, under its key. Writes results.parquet and summary.parquet."""
+    """Run the cells that `out` lacks, storing each as it finishes. Write results.parquet and summary.parquet."""
     digests = cache(code_digests)
     workers = checks.whole(workers, "workers", 1)
     folder = make_folder(out / "cells")
@@ -46,7 +46,10 @@ def run_sweep(
     missing = {key: cell for key, cell in zip(keys, grid.cells, strict=True) if key not in regrets}
     reused = len(regrets)
     if missing:
-        finished = on_local_cores(missing, workers) if scheduler is None else on_dask(missing, scheduler)
+        if scheduler is None:
+            finished = on_local_cores(missing, workers)
+        else:
+            finished = on_dask(missing, scheduler)
         for key, values in finished:
             _write(pl.DataFrame({"regret": values}), folder / f"{key}.parquet")
             regrets[key] = np.array(values)
@@ -75,7 +78,10 @@ def _summary(runs: dict[str, dict[tuple[str, str], list[Floats]]], baseline: tup
     for name, pairs in runs.items():
         for pair, regrets in pairs.items():
             own = np.mean(regrets, axis=1)
-            theirs = np.mean(pairs[baseline], axis=1) if baseline in pairs else own * np.nan
+            if baseline in pairs:
+                theirs = np.mean(pairs[baseline], axis=1)
+            else:
+                theirs = own * np.nan
             rows.append(
                 (
                     name,
@@ -96,7 +102,7 @@ def _write(frame: pl.DataFrame, path: Path) -> None:
 
 
 def _stored(path: Path) -> Floats | None:
-    """A cell that is missing or damaged is simply run again."""
+    """Return a stored cell's regrets; None if it is missing or damaged, so that it is run again."""
     try:
         return pl.read_parquet(path.read_bytes())["regret"].to_numpy()
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
