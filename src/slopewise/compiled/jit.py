@@ -93,7 +93,7 @@ def kernel_for(callee: Callable[..., Any]) -> Callable[[F], F]:
 
 
 def inner(function: F) -> F:
-    """Compiled into the kernels that call it, and plain Python otherwise, which saves compiling a wrapper."""
+    """Mark a function to be inlined in kernels. Elsewhere it is plain Python, which saves compiling a wrapper."""
     return cast(F, _jitable(fastmath=False, **_OPTIONS)(function))
 
 
@@ -103,12 +103,12 @@ def vector_inner(function: F) -> F:
 
 
 def vector_call(function: F) -> F:
-    """The same, compiled once and called, since each inlined copy of a large function takes time to compile."""
+    """Like `vector_inner`, but not inlined, since each copy of a large function takes time to compile."""
     return cast(F, _jitable(fastmath={"reassoc", "contract"}, **_OPTIONS | {"forceinline": False})(function))
 
 
 def exact_call(function: F) -> F:
-    """Called too, but with its sums in order. A tight loop of its own keeps its arrays in registers."""
+    """Like `vector_call`, but with sums in order. A tight loop in its own function keeps its arrays in registers."""
     return cast(F, _jitable(fastmath=False, **_OPTIONS | {"forceinline": False})(function))
 
 
@@ -119,7 +119,9 @@ def unchecked(function: F) -> F:
     the compiled versions, so with one version there is nothing to pick.
     """
     versions = getattr(function, "overloads", {})
-    return cast(F, _only_version(function)) if len(versions) == 1 else function
+    if len(versions) == 1:
+        return cast(F, _only_version(function))
+    return function
 
 
 @cache
@@ -158,11 +160,10 @@ class _Compiling(event.Listener):
         self.depth += 1
         if not self.has_said:
             self.has_said = True
-            later = (
-                "later runs reuse them"
-                if cache_folder()
-                else "no cache folder is writable, so set NUMBA_CACHE_DIR to keep them"
-            )
+            if cache_folder():
+                later = "later runs reuse them"
+            else:
+                later = "no cache folder is writable, so set NUMBA_CACHE_DIR to keep them"
             print(f"slopewise: compiling kernels, under a minute; {later}.", file=sys.stderr)
 
     def on_end(self, event: Any) -> None:

@@ -1,6 +1,6 @@
 """Random numbers for kernels.
 
-The generator is SplitMix64. Its whole state is one word, which is cheap to pass and to save, and its
+The generator is SplitMix64. Its whole state is one 64-bit integer, which is cheap to pass and to save, and its
 n-th output can be had directly, which is how compared policies face the same rewards.
 """
 
@@ -17,15 +17,16 @@ STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inner
-def scramble(word: np.uint64) -> np.uint64:
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))
+def scramble(state: np.uint64) -> np.uint64:
+    """Return SplitMix64's output for a state: its bits, mixed."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
 
 
-def derived(word: int, number: int) -> int:
-    """A word for the `number`-th thing that `word` seeds."""
-    return int.from_bytes(hashlib.blake2b(f"{word} {number}".encode(), digest_size=8).digest())
+def derived(seed: int, number: int) -> int:
+    """Return the seed of the `number`-th stream that is derived from `seed`."""
+    return int.from_bytes(hashlib.blake2b(f"{seed} {number}".encode(), digest_size=8).digest())
 
 
 @inner
@@ -36,8 +37,8 @@ def uniform_at(stream: np.uint64, place: int) -> float:
 
 def uniforms(seeds: Seeds, count: int) -> Floats:
     """Return `(len(seeds), count)` numbers, as `uniform_at` gives the first of each seed's stream."""
-    words: Any = seeds[:, None] + np.arange(count, dtype=np.uint64) * STRIDE
-    return np.asarray(((scramble(words) >> np.uint64(12)) + 0.5) * 2.0**-52)
+    states: Any = seeds[:, None] + np.arange(count, dtype=np.uint64) * STRIDE
+    return np.asarray(((scramble(states) >> np.uint64(12)) + 0.5) * 2.0**-52)
 
 
 @inner

@@ -25,7 +25,7 @@ def thread_count() -> int:
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """`work` on each item. After an error or Ctrl-C, the threads end at their next `checkpoint`."""
+    """Return `work` of each item. After an error or Ctrl-C, the threads end at their next `checkpoint`."""
     if threads == 1 or len(items) <= 1:
         return list(map(work, items))
     stop = threading.Event()

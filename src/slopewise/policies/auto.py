@@ -123,7 +123,10 @@ def _upper_bounds(posterior: Posterior, rounds: float, noise: float, bounds: Flo
         is_first = is_first and posterior.seen[0, arm] + posterior.seen[2, arm] == 0
     for part in range(len(log_weights)):
         odds = top - log_weights[part]
-        least = math.inf if is_first and odds > 0 else math.expm1(min(odds, 700.0))
+        if is_first and odds > 0:
+            least = math.inf
+        else:
+            least = math.expm1(min(odds, 700.0))
         for arm in range(len(bounds)):
             centre, variance = marginal(posterior, part, arm)
             stake = rounds * min(variance * precision, MOST_VARIANCE_RATIO)

@@ -77,7 +77,9 @@ class Policy(metaclass=Configured):
     @property
     def usable_parts(self) -> Set[type]:
         """The types of a transfer's parts that the policy can use: rise bounds if `uses_bounds`, else none."""
-        return {Bounds} if self.uses_bounds else set()
+        if self.uses_bounds:
+            return {Bounds}
+        return set()
 
     def choose(self, view: View) -> int | tuple[int, int]:
         """Return the arm to pull next.
@@ -111,7 +113,7 @@ Step: TypeAlias = Callable[[Structure, Any, Tally, float, float], Pick]  # also 
 
 @inner
 def stateless(own: Any) -> None:
-    """Nothing is kept from one run to the next."""
+    """The restart of a policy that keeps nothing from one run to the next."""
 
 
 class Routine(NamedTuple):

@@ -41,10 +41,11 @@ class Prospects(NamedTuple):
 
 def prospects_of(transfer: Transfer, fading: bool) -> Prospects:
     jumps = transfer.part(Jumps)
-    horizon = (transfer.part(Typical) or Typical()).horizon or UNKNOWN_HORIZON
-    return Prospects(
-        horizon=0.0 if fading else horizon, learned=jumps is not None, chances=jump_chances(jumps), luck=np.zeros(1)
-    )
+    if fading:
+        horizon = 0.0
+    else:
+        horizon = (transfer.part(Typical) or Typical()).horizon or UNKNOWN_HORIZON
+    return Prospects(horizon=horizon, learned=jumps is not None, chances=jump_chances(jumps), luck=np.zeros(1))
 
 
 def jump_chances(jumps: Jumps | None) -> Floats:

@@ -131,7 +131,8 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
     sign = structure.sign
     mean = tally.means[leader]
     best = structure.gains[leader] * mean
-    fall = abs(structure.gains[leader]) * (mean if sign > 0 else 1 - mean) / tally.trials[leader] + TINY  # a round
+    room_to_worsen = mean if sign > 0 else 1 - mean
+    fall = abs(structure.gains[leader]) * room_to_worsen / tally.trials[leader] + TINY  # a round
     sure = tally.trials[leader]
     for rival in range(len(tally.pulls)):
         if rival == leader or not tally.allowed[rival]:
@@ -143,7 +144,9 @@ def _sure_rounds(structure: Structure, tally: Tally, planner: Planner, leader: i
         for arm in range(len(tally.pulls)):
             rate = planner.divergences[arm, rival]
             if rate > 0 and arm != leader and tally.pulls[arm] > 0:
-                reach = planner.needed[rival] - (sign * structure.slack[rival, arm] if arm != rival else 0.0)
+                reach = planner.needed[rival]
+                if arm != rival:
+                    reach -= sign * structure.slack[rival, arm]
                 if rate == math.inf:
                     beyond = max(beyond, reach - 1, -reach)
                 else:

@@ -44,7 +44,10 @@ def neglected_arm(structure: Structure, tally: Tally, variance: float) -> int:
         rate = shortfall(structure, arm, tally.means[arm], needed_mean(structure, arm, best), variance)
         if structure.family == GAUSSIAN and tally.stated_variance == 0:
             rate = min(rate, MOST_PER_PULL)
-        own = rate * tally.pulls[arm] if tally.pulls[arm] > 0 or rate < math.inf else math.inf
+        if tally.pulls[arm] > 0 or rate < math.inf:
+            own = rate * tally.pulls[arm]
+        else:
+            own = math.inf
         if own < floor:
             own += math.log1p(tally.pulls[arm] / NEAR_TIE)
             if own < floor:

@@ -52,4 +52,5 @@ def imed_step(structure: Structure, own: None, tally: Tally, variance: float, ro
         least = min(least, index)
     tally.scores[leader] = -math.log(max(tally.pulls[leader], 1.0))
     chosen = highest_score(tally)
-    return chosen, usual_hold(tally.pulls[chosen]), BEST if chosen == leader else PROMISING
+    reason = BEST if chosen == leader else PROMISING
+    return chosen, usual_hold(tally.pulls[chosen]), reason

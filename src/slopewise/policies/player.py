@@ -11,7 +11,7 @@ from slopewise.compiled.types import Floats, Ints
 from slopewise.model.arms import Arms, family_code
 from slopewise.model.errors import InputError
 from slopewise.model.transfer import Transfer, Typical
-from slopewise.policies.base import Compiled, Policy, View
+from slopewise.policies.base import Compiled, Policy, Routine, View
 from slopewise.policies.picks import PROMISING, Pick
 from slopewise.policies.stepping import Split, Workspace, entry_for, grant, open_split, split_for
 from slopewise.policies.tally import Tally, variance_now
@@ -37,8 +37,11 @@ class Player:
         self.arms = arms
         self.policy = policy
         self.transfer = transfer
-        self.counts = np.zeros((3, len(arms))) if counts is None else counts
-        pending = np.zeros(len(arms)) if pending is None else pending
+        if counts is None:
+            counts = np.zeros((3, len(arms)))
+        if pending is None:
+            pending = np.zeros(len(arms))
+        self.counts = counts
         pulls, means, scores = np.zeros((3, len(arms)))
         allowed = np.ones(len(arms), np.bool_)
         rng = np.array([seed], np.uint64)
@@ -57,13 +60,19 @@ class Player:
             stated_variance=arms.variance or 0.0,
             past_variance=past_variance,
         )
-        routine = policy.routine(arms, transfer, fading) if isinstance(policy, Compiled) else None
-        self.routine = routine
-        self.generator = np.random.Generator(np.random.PCG64(seed)) if routine is None else None
+        self.routine: Routine | None = None  # of a compiled policy
+        self.generator: np.random.Generator | None = None  # of a policy written in Python
         self._entry: Callable[[Workspace], Pick] | None = None  # found at the first decision
-        if routine is not None:
-            distances = np.array(arms.distances) if routine.structure.online else np.zeros((0, 0))
+        if isinstance(policy, Compiled):
+            routine = policy.routine(arms, transfer, fading)
+            if routine.structure.online:
+                distances = np.array(arms.distances)
+            else:
+                distances = np.zeros((0, 0))
+            self.routine = routine
             self.work = Workspace(routine.structure, routine.own, self.tally, distances, np.zeros(1))
+        else:
+            self.generator = np.random.Generator(np.random.PCG64(seed))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_entry": None}  # machine code cannot be copied or sent to another process
@@ -103,7 +112,9 @@ class Player:
         if posterior is None:
             return None
         *learned, broad = (posterior.log_weights - posterior.prior.log_weights).tolist()
-        return broad - max(learned) if learned and posterior.variance[0] else 0.0
+        if learned and posterior.variance[0]:
+            return broad - max(learned)
+        return 0.0
 
     def variance(self) -> float:
         return reward_variance_of(self.arms, self.transfer, self.counts)
@@ -133,7 +144,10 @@ class Player:
         )
         answer = self.policy.choose(view)
         name = self.policy.name
-        arm, hold = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, 1)
+        arm: object = answer
+        hold: object = 1
+        if isinstance(answer, tuple) and len(answer) == 2:
+            arm, hold = answer
         if not (isinstance(arm, numbers.Integral) and 0 <= int(arm) < len(self.arms) and tally.allowed[int(arm)]):
             raise InputError(f"the policy {name} chose {arm!r}, which is not the position of an allowed arm")
         if not (isinstance(hold, numbers.Integral) and int(hold) >= 1):

@@ -25,7 +25,7 @@ RESTRETCH = 3.0  # the factor by which a stretch may fall short before a rebuild
 
 
 class Posterior(NamedTuple):
-    """Arrays are `(parts, K)` unless marked."""
+    """The running posterior, with one Gaussian for each part of the prior. Arrays are `(parts, K)` unless marked."""
 
     family: int
     sign: float
@@ -33,8 +33,8 @@ class Posterior(NamedTuple):
     floating: bool  # whether its centre and scale are taken from the counts
     stretch: Floats  # (parts,) what the factors' variances, and the nuggets, are multiplied by
     log_weights: Floats  # (parts,)
-    centres: Floats  # mean and variance of the share of each arm that the factors explain
-    spreads: Floats
+    centres: Floats  # the mean of the share of each arm that the factors explain
+    spreads: Floats  # the variance of that share; saved state has it under this name
     precisions: Floats  # each arm's counts, as one Gaussian reading of that share
     readings: Floats
     covariance: Floats  # (parts, rank, rank), of the factors' weights
@@ -71,7 +71,7 @@ def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
 
 @kernel
 def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Floats, variance: float) -> None:
-    """Take in whatever has changed in these counts."""
+    """Update the posterior for the arms whose counts have changed, or rebuild it if its scales no longer fit."""
     seen = posterior.seen
     rebuild = not posterior.variance[0] / NOISE_DRIFT < variance < posterior.variance[0] * NOISE_DRIFT
     if posterior.floating:
@@ -85,7 +85,8 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
     for arm in range(len(trials)):
         if not (rebuild or posterior.floating) and (trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm]):
             needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
-            rebuild = needed > posterior.stretch[-1] * (RESTRETCH if posterior.stretch[-1] > 1 else 1.0)
+            tolerance = RESTRETCH if posterior.stretch[-1] > 1 else 1.0
+            rebuild = needed > posterior.stretch[-1] * tolerance
     if rebuild:
         posterior.variance[0] = variance
         if not posterior.floating:
@@ -95,7 +96,8 @@ def refresh(posterior: Posterior, trials: Floats, totals: Floats, pending: Float
                 needed = _stretch_for(posterior, arm, trials[arm], totals[arm], variance)
                 posterior.stretch[-1] = max(posterior.stretch[-1], needed)
         _start(posterior)
-    for sweep in range(2 if rebuild else 1):  # a second sweep reads the first arms in the light of the last
+    sweeps = 2 if rebuild else 1  # a second sweep reads the first arms in the light of the last
+    for sweep in range(sweeps):
         for arm in range(len(trials)):
             if trials[arm] != seen[0, arm] or totals[arm] != seen[1, arm] or (sweep and trials[arm]):
                 for part in range(len(posterior.log_weights)):
@@ -245,7 +247,7 @@ def _rank_one_update(posterior: Posterior, part: int, arm: int, shift: float, sh
     covariance = posterior.covariance[part]
     direction = posterior.direction
     centres = posterior.centres[part]
-    spreads = posterior.spreads[part]
+    variances = posterior.spreads[part]
     arms, rank = factors.shape
     for k in range(rank):
         pull = 0.0
@@ -261,4 +263,4 @@ def _rank_one_update(posterior: Posterior, part: int, arm: int, shift: float, sh
         for k in range(rank):
             link += factors[j, k] * direction[k]
         centres[j] += shift * link
-        spreads[j] = max(spreads[j] - shrink * link * link, 0.0)
+        variances[j] = max(variances[j] - shrink * link * link, 0.0)

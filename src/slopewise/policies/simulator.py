@@ -45,7 +45,10 @@ def world_of(
     arms: Arms, means: Floats, seeds: Seeds, checkpoints: Ints, variance: float, allowed: Bools | None = None
 ) -> World:
     means = np.array(np.broadcast_to(means, (len(seeds), len(arms))), order="C")
-    allowed = np.ones(len(arms), np.bool_) if allowed is None else np.array(allowed)
+    if allowed is None:
+        allowed = np.ones(len(arms), np.bool_)
+    else:
+        allowed = np.array(allowed)
     values = gains(arms) * means
     gaps = values[:, allowed].max(axis=1, keepdims=True) - values
     return World(
@@ -64,7 +67,9 @@ def play(arms: Arms, policy: Policy, transfer: Transfer, world: World, threads: 
     runs = len(world.seeds)
     marks = len(world.checkpoints)
     outcome = Played(np.zeros((runs, 3, len(arms))), np.zeros((runs, marks)), np.zeros((runs, marks)))
-    share = -(-runs // (4 * threads)) if threads > 1 else runs
+    share = runs
+    if threads > 1:
+        share = math.ceil(runs / (4 * threads))
 
     def play_share(start: int) -> None:
         player = Player(arms, policy, transfer, 0)

@@ -117,10 +117,19 @@ def _follow_own_slope(slack: Floats, distances: Floats, tally: Tally) -> float:
     tried = tally.scores
     count = 0
     for arm in range(len(tried)):
-        tried[arm] = tally.means[arm] if tally.trials[arm] > 0 else math.nan
-        count += tally.trials[arm] > 0
-    slope = steepest(tried, tried, distances) if count > 1 else math.inf
+        if tally.trials[arm] > 0:
+            tried[arm] = tally.means[arm]
+            count += 1
+        else:
+            tried[arm] = math.nan
+    if count > 1:
+        slope = steepest(tried, tried, distances)
+    else:
+        slope = math.inf
     for j in range(len(tried)):
         for i in range(len(tried)):
-            slack[j, i] = slope * distances[i, j] if i != j else 0.0
+            if i != j:
+                slack[j, i] = slope * distances[i, j]
+            else:
+                slack[j, i] = 0.0
     return slope

@@ -56,7 +56,7 @@ def summarise(tally: Tally) -> float:
 
 @kernel
 def variance_now(family: int, stated: float, past: float, trials: Floats, scatter: Floats) -> float:
-    """The variance of a Gaussian reward, padded while it is uncertain; NaN until it can be told."""
+    """The variance of a Gaussian reward, padded while it is uncertain; NaN until it can be estimated."""
     if family != GAUSSIAN:
         return 1.0
     if stated > 0:
@@ -78,7 +78,10 @@ def least_pulled(tally: Tally) -> int:
     least = math.inf
     for arm in range(len(tally.pulls)):
         if tally.allowed[arm] and tally.pulls[arm] <= least:
-            ties = ties + 1 if tally.pulls[arm] == least else 1
+            if tally.pulls[arm] == least:
+                ties = ties + 1
+            else:
+                ties = 1
             least = tally.pulls[arm]
             if takes_tie(tally.rng, ties):
                 chosen = arm
@@ -109,8 +112,10 @@ def highest_score(tally: Tally) -> int:
 def find_leader(structure: Structure, tally: Tally) -> int:
     """The least pulled of the empirically best allowed arms. Leaves the values in `scores`."""
     for arm in range(len(tally.means)):
-        known = tally.trials[arm] > 0 or structure.gains[arm] == 0
-        tally.scores[arm] = structure.gains[arm] * tally.means[arm] if known else -math.inf
+        if tally.trials[arm] > 0 or structure.gains[arm] == 0:
+            tally.scores[arm] = structure.gains[arm] * tally.means[arm]
+        else:
+            tally.scores[arm] = -math.inf
         if structure.gains[arm] == 0 and structure.sign > 0:
             tally.scores[arm] = -1e-300  # it cannot pay, so it loses a tie with an arm that has not yet
     return highest_score(tally)
@@ -148,4 +153,6 @@ def usual_hold(pulls: float) -> int:
 @inner
 def log_floor(value: float) -> float:
     """max(1, log), which keeps log t and log log t positive in the first rounds."""
-    return math.log(value) if value > math.e else 1.0
+    if value > math.e:
+        return math.log(value)
+    return 1.0

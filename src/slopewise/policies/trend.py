@@ -17,10 +17,11 @@ def best_value(structure: Structure, tally: Tally) -> int:
     alike = structure.gains[0] != 0
     for gain in structure.gains:
         alike &= gain == structure.gains[0]
-    for arm in range(0 if alike else len(tally.scores)):  # at equal payoffs, the scores are in order as they are
-        latent = structure.sign * tally.scores[arm]
-        # The second term orders arms that all lie past the end of the reward's range.
-        tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, latent) + 1e-9 * latent)
+    if not alike:  # at equal payoffs, the scores are in order as they are
+        for arm in range(len(tally.scores)):
+            latent = structure.sign * tally.scores[arm]
+            # The second term orders arms that all lie past the end of the reward's range.
+            tally.scores[arm] = structure.gains[arm] * (from_latent(structure.family, latent) + 1e-9 * latent)
     return highest_score(tally)
 
 
@@ -33,7 +34,10 @@ def follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float) 
     bounds = tally.scores
     group = -1
     for place in range(count):
-        arm = order[place if sign > 0 else count - 1 - place]
+        if sign > 0:
+            arm = order[place]
+        else:
+            arm = order[count - 1 - place]
         if bounds[arm] > ceiling and structure.groups[arm] == group:
             capped = ceiling - 1e-6 * (bounds[arm] - ceiling) / (place + 1)  # a tie goes to the arm that set the cap
             if tally.trials[arm] > 0:

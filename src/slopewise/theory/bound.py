@@ -50,7 +50,10 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
     4.966
     """
     means = checked_means(checked_arms(arms), means, 1)
-    transfer = lipschitz if isinstance(lipschitz, Lipschitz) else Lipschitz(lipschitz)
+    if isinstance(lipschitz, Lipschitz):
+        transfer = lipschitz
+    else:
+        transfer = Lipschitz(lipschitz)
     if arms.family == "gaussian" and arms.variance is None:
         raise InputError("the bound for Gaussian rewards needs the variance: Arms(..., variance=...)")
     check_structure(arms, means, transfer.lipschitz)

@@ -98,8 +98,14 @@ def exploration_rates(gains: Floats, allowed: Bools, planner: Planner, rates: Fl
             rates[arm] = math.inf
             roles[arm] = 0
         else:
-            rates[arm] = 1 / own if own > 0 else 0.0
-            roles[arm] = WORSE | OPEN if own < math.inf else WORSE
+            if own > 0:
+                rates[arm] = 1 / own
+            else:
+                rates[arm] = 0.0
+            if own < math.inf:
+                roles[arm] = WORSE | OPEN
+            else:
+                roles[arm] = WORSE
             constant += gap * rates[arm]
     if not coupled:
         return constant

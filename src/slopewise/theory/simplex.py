@@ -57,7 +57,10 @@ def solve(program: Program, constraints: int, variables: int) -> float:
         row = _leaving(tableau, labels, variables, constraints, column)
         if row < 0:
             break
-        stalls = stalls + 1 if tableau[row, constraints] <= LEAST_PIVOT else 0
+        if tableau[row, constraints] <= LEAST_PIVOT:
+            stalls = stalls + 1
+        else:
+            stalls = 0
         _pivot(tableau, variables, constraints, row, column)
         labels[0, row], labels[1, column] = labels[1, column], labels[0, row]
     for column in range(constraints):

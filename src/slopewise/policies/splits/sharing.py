@@ -57,7 +57,7 @@ class Sharing:
             self.give(wanted, np.minimum(wanted.sum(axis=1), self.left).astype(np.int64), reason)
 
     def fill(self, episodes: Bools, weigh: Callable[[Bools], Floats], reason: int) -> None:
-        """Give out all that these episodes have left. `weigh` is told which arms have room, until all is placed."""
+        """Give out all that these episodes have left. `weigh` is given the arms that have room, until all is placed."""
         while (left := self.left * episodes).any():
             has_room = self.has_room
             weights = np.where(has_room, weigh(has_room), 0.0)
