@@ -54,6 +54,7 @@ class Journal:
         self._transaction = transaction
         self._episodes = rows_at(transaction, episodes, [(number,) for number in ids])
         self._listed = len(transaction.listed or ())
+        self._undone_arms = transaction.undone_arms()
         self._edits: dict[str, dict[Values, Edit]] = defaultdict(dict)
         transaction.before_writing = self._note
 
@@ -76,9 +77,9 @@ class Journal:
         ours = imports.c.study == transaction.id
         number = 1 + (transaction.connection.scalar(sa.select(sa.func.max(imports.c.number)).where(ours)) or 0)
         values = {"study": transaction.id, "number": number, "made": time.time(), "who": transaction.user, "what": what}
-        transaction.connection.execute(
-            imports.insert(), values | {"edits": _packed({"tables": tables, "listed": listed})}
-        )
+        offered_again = [arm for arm in self._undone_arms if transaction.active[arm]]
+        content = _packed({"tables": tables, "listed": listed, "offered_again": offered_again})
+        transaction.connection.execute(imports.insert(), values | {"edits": content})
         too_old = imports.c.number == number - KEPT_IMPORTS
         transaction.connection.execute(imports.update().where(ours, too_old).values(edits=None))
         return number
@@ -93,8 +94,8 @@ def imports_of(transaction: Transaction) -> list[Import]:
     return list(map(Import._make, found))
 
 
-def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, list[Edit]], range]:
-    """Return an import's edits by table, and the positions that it added to the study's list. They are then gone."""
+def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, list[Edit]], list[int]]:
+    """Return an import's edits by table, and the positions of the listed arms that it brought. They are then gone."""
     own = imports.c.study == transaction.id, imports.c.number == number
     found = transaction.connection.execute(sa.select(imports.c.edits).where(*own)).first()
     if found is None:
@@ -109,7 +110,7 @@ def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, li
             table: [Edit(before and _decoded(table, before), _decoded(table, after)) for before, after in own_edits]
             for table, own_edits in tables.items()
         }
-    return edits, range(*stored["listed"])
+    return edits, [*stored.get("offered_again", ()), *range(*stored["listed"])]
 
 
 def forget_episodes(transaction: Transaction, ids: Collection[int]) -> None:

@@ -128,8 +128,15 @@ class Transaction:
         self.listed = arms
         self.space = arms.space
         self.active = active
+        undone = self.undone_arms()
+        if active[undone].any():
+            self.change_settings(undone_arms=[arm for arm in undone if not active[arm]])
         self.invalidate_fits()
         self.count_edit()
+
+    def undone_arms(self) -> list[int]:
+        """Return the positions of the listed arms that are retired only because their import was undone."""
+        return list(self.settings.get("undone_arms", ()))
 
     def active_among(self, arms: Arms) -> Bools:
         """Return which of these arms are not retired."""

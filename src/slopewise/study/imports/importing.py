@@ -42,7 +42,7 @@ from slopewise.study.imports.merging import Fate, Merged, Merger, Stored, is_lat
 from slopewise.study.imports.notices import notices_of, on_confirming
 from slopewise.study.imports.overlaps import older_running_totals, refuse_overlaps
 from slopewise.study.imports.payoffs import PeriodPayoffs, period_payoffs, present_payoffs
-from slopewise.study.imports.placing import places_of
+from slopewise.study.imports.placing import offer_undone_arms, places_of
 from slopewise.study.imports.serving import over_other_sources
 from slopewise.study.imports.totals import period_of_growth, spread_over_periods, takes_over_totals
 from slopewise.study.imports.writing import Writes
@@ -96,6 +96,8 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         account=account,
         options=options,
     )
+    if options.add_arms:
+        offer_undone_arms(transaction, [episode for episode in episodes if episode.row.id in written.changed])
 
     _report_changes(account, rows, as_read, is_stored, written)
     account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]

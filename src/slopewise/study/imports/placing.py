@@ -1,5 +1,6 @@
 """Finding a history's arms among the study's, and adding those that it may add."""
 
+from collections.abc import Iterable
 from typing import cast
 
 from slopewise.model.arms import Arms
@@ -20,6 +21,7 @@ from slopewise.study.arms import (
 )
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.transaction import Transaction
+from slopewise.study.imports.incoming import Imported
 from slopewise.study.refusals import check_each
 
 
@@ -55,6 +57,21 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
         else:
             by_episode.append(cast(list[int], lookup(past.arms, row.arms)))
     return by_episode
+
+
+def offer_undone_arms(transaction: Transaction, episodes: Iterable[Imported]) -> None:
+    """Offer again the arms that went with an undone import, if these episodes bring trials for them."""
+    undone = transaction.undone_arms()
+    if not undone:
+        return
+    tried: set[int] = set()
+    for row, past, places in episodes:
+        if row.origin == LISTED:
+            tried.update(place for place, trials in zip(places, past.counts[0], strict=True) if trials)
+    if returning := [arm for arm in undone if arm in tried]:
+        active = transaction.active.copy()
+        active[returning] = True
+        transaction.set_listed(listed_arms(transaction), active)
 
 
 def _add_missing_arms(

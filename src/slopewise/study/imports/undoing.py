@@ -51,12 +51,21 @@ def undo_import(transaction: Transaction, number: int) -> None:
         if row.closed:
             forget_winner(transaction, row.id)
     _undo_settings(transaction, of_episodes, as_found, _repriced_later(transaction, edits.get(schema.payoffs, [])))
-    if added_arms and transaction.listed is not None:  # a study's list only grows
-        unused = set(added_arms).difference(listed_arms_with_counts(transaction, added_arms))
-        is_added = np.isin(np.arange(len(transaction.listed)), list(unused))
-        transaction.set_listed(transaction.listed, transaction.active & ~is_added)
+    _retire_unused(transaction, added_arms)
     transaction.invalidate_fits()
     transaction.note(f"Took import {number} back")
+
+
+def _retire_unused(transaction: Transaction, added_arms: list[int]) -> None:
+    """Retire the import's arms that have no counts left. They cannot be deleted, as a study's list only grows."""
+    if not added_arms or transaction.listed is None:
+        return
+    used = listed_arms_with_counts(transaction, added_arms)
+    unused = [arm for arm in added_arms if transaction.active[arm] and arm not in used]
+    active = transaction.active.copy()
+    active[unused] = False
+    transaction.set_listed(transaction.listed, active)
+    transaction.change_settings(undone_arms=[*transaction.undone_arms(), *unused])
 
 
 def _undo_counts(
