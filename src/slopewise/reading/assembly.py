@@ -83,7 +83,9 @@ class Assembly:
             space = whole.space
             whole.is_shared = shared
         elif space is None:
-            coords = None if points is None else np.array(points, float)
+            coords = None
+            if points is not None:
+                coords = np.array(points, float)
             rest = dict(options)
             found = implied_axes(coords, rest.pop("scale", "linear"), rest.pop("bounds", None), rest.pop("trend", None))
             space = Space(dict(zip(axes or found, found.values(), strict=True)), **rest)
@@ -123,14 +125,21 @@ class Assembly:
         if points is not None and len(points[0]) == 1 and isinstance(points[0][0], int | float):
             line = np.array(points)[:, 0]
             spans = np.maximum.reduceat(line, self.starts[:-1]) - np.minimum.reduceat(line, self.starts[:-1])
-            median_span = np.median(spans[self.widths > 1]) if self.widths.max() > 1 else 0.0
+            median_span = 0.0
+            if self.widths.max() > 1:
+                median_span = float(np.median(spans[self.widths > 1]))
             if 2 * median_span < np.ptp(line):
                 return False
         return len(self.pair_arms) >= 2 * len(self.cells.arms)
 
     def counts(self, table: pl.DataFrame, by_slot: bool, has_scatter: bool) -> Floats:
         """Return COUNTS of shape `(3, pairs)`, or if `by_slot` with a column for each slot's arms in turn."""
-        places, size = (self.positions, self.slot_starts[-1]) if by_slot else (self.pairs, len(self.pair_arms))
+        if by_slot:
+            places = self.positions
+            size = int(self.slot_starts[-1])
+        else:
+            places = self.pairs
+            size = len(self.pair_arms)
         sums = summed(table.with_columns(pl.Series(CELL, places)), [CELL], has_scatter)
         counts = np.zeros((3, size))
         counts[:, sums[CELL]] = sums.select(COUNTS).to_numpy().T
@@ -146,7 +155,9 @@ class Assembly:
             pairwise(first_slots.tolist()), pairwise(self.slot_starts[first_slots].tolist()), strict=True
         ):
             own_counts = counts[:, start:end].reshape(3, last - first, -1).swapaxes(0, 1).copy()
-            own_payoffs = None if payoffs is None else payoffs[start:end].reshape(last - first, -1)
+            own_payoffs = None
+            if payoffs is not None:
+                own_payoffs = payoffs[start:end].reshape(last - first, -1)
             logs.append(log_of(names[first:last], own_counts, own_payoffs))
         return logs
 
@@ -172,7 +183,7 @@ class Assembly:
                 own[name, keys[time], arm] = own.get((name, keys[time], arm), Sums()).plus(sums)
 
     def rows(self) -> dict[tuple[int, str], Ints]:
-        """How many of the file's rows each slot's arms had."""
+        """Return the number of the file's rows for each arm, by episode and period."""
         keys = list(map(period_key, self.cells.periods)) or [START]
         rows = np.bincount(self.positions, self.cells.table[WEIGHT].to_numpy(), self.slot_starts[-1]).astype(np.int64)
         slots = zip(

@@ -184,7 +184,12 @@ class _Sheet:
         rows = self._cells.filter(stated)
         if len(rows):
             names = dict(zip(rows[control], self._arm_names(rows, control), strict=True))
-            texts = [str(names[cell]) if is_stated else None for cell, is_stated in zip(cells, stated, strict=True)]
+            texts: list[str | None] = []
+            for cell, is_stated in zip(cells, stated, strict=True):
+                if is_stated:
+                    texts.append(str(names[cell]))
+                else:
+                    texts.append(None)
             self._controls = self._by_episode(control, pl.Series(texts))
 
     def read_ranges(self, ladder: Ladder) -> None:

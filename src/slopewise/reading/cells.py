@@ -43,7 +43,9 @@ def summed_cells(
     for batch in table.batches():
         batch = batch.with_columns(*(days_of(batch[c]) for c in keys if time_unit(table, c)), pl.lit(1).alias(WEIGHT))
         batch = batch.with_columns(pl.col(ROW).alias(LINE))
-        batch = gaps.with_stand_ins(batch, outcomes.columns).drop([] if STATE in keys else STATE, strict=False)
+        batch = gaps.with_stand_ins(batch, outcomes.columns)
+        if STATE not in keys:
+            batch = batch.drop(STATE, strict=False)
         if answers:  # there are few different ones, so rows that are alike are read as one
             alike = batch.group_by(list(dict.fromkeys([*keys, *outcomes.columns])))
             batch = alike.agg(pl.col(ROW).min(), pl.len().alias(WEIGHT)).sort(ROW)
@@ -98,7 +100,9 @@ def _check_size_so_far(label: str, cells: pl.DataFrame, episodes: list[str], arm
 
 def _as_one(pieces: list[pl.DataFrame], keys: list[str], has_scatter: bool) -> pl.DataFrame:
     """Sum pieces that have each been summed."""
-    return pieces[0] if len(pieces) == 1 else summed(pl.concat(pieces), keys, has_scatter)
+    if len(pieces) == 1:
+        return pieces[0]
+    return summed(pl.concat(pieces), keys, has_scatter)
 
 
 def summed(rows: pl.DataFrame, keys: list[str], has_scatter: bool) -> pl.DataFrame:

@@ -51,7 +51,9 @@ def dated(table: Table, rows: pl.DataFrame, column: str, unit: str, dayfirst: bo
     readings = [pl.Series([_date(text, order) for text in trimmed(rows[column])], dtype=pl.Date) for order in orders]
     days = min(readings, key=pl.Series.null_count)
     other = max(readings[::-1], key=pl.Series.null_count)
-    problem = "{} is not a date" if dayfirst is None else "{} is not a date in that order"
+    problem = "{} is not a date"
+    if dayfirst is not None:
+        problem += " in that order"
     table.refuse(rows, days.is_null() & other.is_null(), column, problem)
     table.refuse(rows, days.is_null(), column, "{} has day and month in another order than other rows")
     short = trimmed(rows[column]).str.extract(r"^(\d\d-\d\d-\d\d)$").str.to_date("%y-%m-%d", strict=False)
@@ -85,7 +87,10 @@ def _date(text: str, dayfirst: bool) -> datetime.date | None:
     if len(year) not in (2, 4):
         return None
     try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        if month.isdigit():
+            number = int(month)
+        else:
+            number = _MONTHS.index(month[:3]) + 1
         century = 0
         if len(year) == 2:
             century = 2000 if int(year) < 69 else 1900

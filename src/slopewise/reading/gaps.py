@@ -74,7 +74,9 @@ class Gaps:
         self.skipped = 0
         self._first_skipped = 2**63
         self.unfinished = 0  # runs that were queued, running or pruned
-        self.spellings = None if spellings is None else [text.strip().lower() for text in texts_of(spellings)]
+        self.spellings: list[str] | None = None
+        if spellings is not None:
+            self.spellings = [text.strip().lower() for text in texts_of(spellings)]
         self._has_plus = cache(lambda column: any((trimmed(b[column].unique()) == "+").any() for b in table.batches()))
 
     def among(self, cells: pl.Series, names: bool = False) -> pl.Series:
@@ -82,7 +84,9 @@ class Gaps:
         distinct = cells.unique()
         texts = trimmed(distinct)
         if self.spellings is None:
-            pattern = _NO_NAME if names else f"{_NO_NAME}|{_NO_VALUE}"
+            pattern = _NO_NAME
+            if not names:
+                pattern += f"|{_NO_VALUE}"
             found = texts.str.contains(f"^(?:{pattern})$")
             has_words = texts.filter(texts != "None").str.contains(r"^\D").any()
             if not (cells.name in self._arms and (has_words or self._none_is_value)):

@@ -28,8 +28,7 @@ class Grid:
         self.skipped = 0
         self.header: Sequence[str] = [str(place) for place in range(1, max(map(len, top)) + 1)]
         if layout.header:
-            scores = [(layout.matches(row), sum(map(bool, row))) for row in top]
-            scores = [(named, min(filled, 2) if named else filled) for named, filled in scores]
+            scores = [_header_score(row, layout) for row in top]
             self.skipped = scores.index(max(scores)) + 1
             self.header = top[self.skipped - 1]
         self.places = layout.locate(label, self.header)
@@ -48,34 +47,56 @@ class Grid:
 
     def framed(self, rows: Sequence[Sequence[str]], first_row: int) -> pl.DataFrame:
         """Return the rows as a batch. Only blank rows, repeats of the header and other tables are passed over."""
-        width = len(self.header)
-        probe = min(self.places.values())
-        kept = []
-        numbers = []
-        named = max((place + 1 for place, name in enumerate(self.header) if name.strip()), default=0)
-        # A stray separator may push nothing but an empty last cell out of the row.
-        inside = width - any(len(row) == width and not row[-1] for row in rows)
-        for number, row in enumerate(rows, first_row):
-            usual = len(row) == width and row[probe] != self.header[probe] and row[probe].strip()
-            if not usual or self._after_gap or self.is_outside:
-                if not self._is_data(row, number, islice(rows, number - first_row, None)):
-                    continue
-                if len(row) > width and "".join(row[inside:]).strip():
-                    raise InputError(
-                        f"{self.label}, row {number}: {len(row)} cells under a header of {width}. "
-                        "Put quotes around any cell that holds the separator"
-                    )
-                if len(row) < named and _filled(row) > 1:
-                    raise InputError(
-                        f"{self.label}, row {number}: only {len(row)} cells under a header of {named}, so there is no "
-                        "telling which is missing. Give it an empty cell for each value that it lacks"
-                    )
-                row = [*row, *[""] * width][:width]
-            kept.append(row)
-            numbers.append(number)
+        kept, numbers = self._data_rows(rows, first_row)
         columns = [pl.Series(name, [row[place] for row in kept], pl.String) for name, place in self.places.items()]
         labels = pl.Series(LABEL, [total_label(row, self._labelled) for row in kept], pl.String)
         return pl.DataFrame([*columns, labels, pl.Series(ROW, numbers, pl.Int64)])
+
+    def _data_rows(self, rows: Sequence[Sequence[str]], first_row: int) -> tuple[list[Sequence[str]], list[int]]:
+        """Return the rows that are this table's data, each as wide as the header, and their row numbers."""
+        width = len(self.header)
+        first_wanted = min(self.places.values())
+        named_width = max((place + 1 for place, name in enumerate(self.header) if name.strip()), default=0)
+        # A stray separator may push nothing but an empty last cell out of the row. So if the last cell is ever empty,
+        # a row that is too long must have nothing in that column either.
+        filled_width = width
+        if any(len(row) == width and not row[-1] for row in rows):
+            filled_width = width - 1
+        kept = []
+        numbers = []
+        for number, row in enumerate(rows, first_row):
+            # Most rows show by their width and one cell that they are neither blank nor a repeat of the header.
+            usual = len(row) == width and row[first_wanted] != self.header[first_wanted] and row[first_wanted].strip()
+            if not usual or self._after_gap or self.is_outside:
+                if not self._is_data(row, number, islice(rows, number - first_row, None)):
+                    continue
+                if len(row) != width:
+                    self._check_width(row, number, named_width=named_width, filled_width=filled_width)
+                    row = [*row, *[""] * width][:width]
+            kept.append(row)
+            numbers.append(number)
+        return kept, numbers
+
+    def _check_width(self, row: Sequence[str], number: int, *, named_width: int, filled_width: int) -> None:
+        """Refuse a row that is so long or so short that its cells may be under the wrong headings.
+
+        Args:
+            row: its cells.
+            number: its row number, for the message.
+            named_width: the number of columns up to the last that has a heading.
+            filled_width: the number of columns beyond which a row that is too long must be empty.
+        """
+        width = len(self.header)
+        if len(row) > width and "".join(row[filled_width:]).strip():
+            raise InputError(
+                f"{self.label}, row {number}: {len(row)} cells under a header of {width}. "
+                "Put quotes around any cell that holds the separator"
+            )
+        if len(row) < named_width and _filled(row) > 1:
+            raise InputError(
+                f"{self.label}, row {number}: only {len(row)} cells under a header of {named_width}, so there is no "
+                "telling which is missing. Give it an empty cell for each value that it lacks"
+            )
 
     def _is_data(self, row: Sequence[str], number: int, onward: Iterator[Sequence[str]]) -> bool:
         """Return whether a row is this table's data, and keep track of where other tables begin and end.
@@ -119,7 +140,7 @@ class Grid:
         return not any(re.fullmatch(LIKE_MISSING, cell.strip()) for cell in row if cell.strip())
 
     def _other_tables(self, above: Sequence[Sequence[str]]) -> int:
-        """How many rows above the header are another table's. Any other that looks like data is refused."""
+        """Count the rows above the header that are another table's. Any other that looks like data is refused."""
         headed = False
         count = 0
         for number, row in enumerate(above, 1):
@@ -138,8 +159,17 @@ class Grid:
         return count
 
 
+def _header_score(row: Sequence[str], layout: Layout) -> tuple[int, int]:
+    """Return how like a header a row is: its number of wanted names, and then of filled cells."""
+    named = layout.matches(row)
+    filled = sum(map(bool, row))
+    if named:  # two cells set it apart from a title, and more should not put a later row first
+        return named, min(filled, 2)
+    return named, filled
+
+
 def _filled(row: Sequence[str]) -> int:
-    """How many cells have anything. A comment counts as one."""
+    """Return the number of cells that are not blank. A row that is a comment counts as one."""
     cells = [cell for cell in row if cell.strip()]
     if cells and cells[0].startswith("# "):
         return 1

@@ -69,7 +69,9 @@ class Layout:
         places = dict[str, int]()
         keys = list(map(header_key, header))
         for name in (*self.wanted, *self.optional):
-            heading = name if header_key(name) in keys else unit_of(name)[0]
+            heading = name
+            if header_key(name) not in keys:
+                heading = unit_of(name)[0]
             found = [place for place, key in enumerate(keys) if key == header_key(heading)]
             found = [place for place in found if header[place].strip() == heading] or found
             if len(found) > 1:

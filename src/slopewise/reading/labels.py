@@ -26,9 +26,18 @@ _NEEDS_MARK = re.compile(rf"^'*[\s=+\-@]|\s$|[\r\n]|^'*(?=.)(?:{LIKE_MISSING}|{T
 _TUPLE = re.compile(r"\(\d+(?:,|(?:, ?\d+)+)\)")  # such as layer sizes, which are no amount in brackets
 
 
+def _blank_if_tuple(text: str) -> str:
+    """Return the text, or none for a tuple such as "(64,32)", which must not be read as a number."""
+    if _TUPLE.fullmatch(text):
+        return ""
+    return text
+
+
 def marked(text: str) -> str:
     """Text that a spreadsheet will not take for a formula, and that `unmarked` gives back whole."""
-    return "'" + text if _NEEDS_MARK.search(text) else text
+    if _NEEDS_MARK.search(text):
+        return "'" + text
+    return text
 
 
 def unmarked(cell: str, plain: str) -> str:
@@ -109,11 +118,19 @@ class Labels:
     def settings(self, rows: pl.DataFrame, column: str) -> list[AnyName]:
         """A tuner's values, which may mix numbers with words and with None."""
         texts = self._texts(rows, column)
-        candidates = pl.Series(column, ["" if _TUPLE.fullmatch(text) else text for text in texts])
+        candidates = pl.Series(column, [_blank_if_tuple(text) for text in texts])
         is_word = self.numbers.attempt(rows.with_columns(candidates), column).is_null().to_list()
-        found = iter([] if all(is_word) else self.arms(rows.filter(~pl.Series(is_word)), column))
-        words = (_literal(text) for text, own in zip(texts, is_word, strict=True) if own)
-        return [next(words if own else found) for own in is_word]
+        numbers: list[AnyName] = []
+        if not all(is_word):
+            numbers = self.arms(rows.filter(~pl.Series(is_word)), column)
+        unused_numbers = iter(numbers)
+        values: list[AnyName] = []
+        for text, is_text in zip(texts, is_word, strict=True):
+            if is_text:
+                values.append(_literal(text))
+            else:
+                values.append(next(unused_numbers))
+        return values
 
     def each(self, owners: Ints, column: str, values: pl.Series, whose: Callable[[int], str]) -> dict[int, Any]:
         """The one value, other than null, that each owner has in a column."""
@@ -181,4 +198,6 @@ def time_unit(table: Table, column: str) -> str | None:
     """The unit of `when:day`, unless a column has that very name."""
     part = table.parts[0]
     literal = column in part.places and header_key(part.header[part.places[column]]) == header_key(column)
-    return None if literal else unit_of(column)[1]
+    if literal:
+        return None
+    return unit_of(column)[1]

@@ -163,12 +163,14 @@ def read_history(
     )
     is_exact = variance == 0
     implies_search = space is None and is_exact and not (columns.coords or labels or wide or columns.arms == [SOURCE])
+    is_rate = None if rate is None else bool(rate)
+    successes = None if success is None else texts_of(success)
     outcomes = OutcomeColumns(
         column=columns.outcome,
-        is_rate=None if rate is None else bool(rate),
+        is_rate=is_rate,
         trials=columns.trials,
         squares=columns.squares,
-        success=None if success is None else texts_of(success),
+        success=successes,
         percent=checks.one_of(percent, "percent", (None, True, False)),
         family=family,
         variance_stated=variance is not None,
@@ -181,9 +183,10 @@ def read_history(
 
     # Read the table, and sum its rows.
     renamed = renaming(rename)
+    optional = [STATE] if missing == "failed" and header else []
     layout = Layout(
         wanted=columns.in_header(outcomes),
-        optional=[STATE] if missing == "failed" and header else [],
+        optional=optional,
         header=header,
         wide=wide,
         separator=separator,
@@ -243,7 +246,8 @@ def read_history(
     state_randomised(pasts, randomised)
     if split is not None:
         _state_split(table, whole, pasts, split)
-    history = history_of(arms.by_episode[0].space, names, pasts, arms.listed if arms.is_shared else None)
+    common_arms = arms.listed if arms.is_shared else None
+    history = history_of(arms.by_episode[0].space, names, pasts, common_arms)
     left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
     history.rows = _row_counts(table, whole, columns.periods, left_out, bool(cumulative))
     history.has_late = has_late
@@ -347,10 +351,13 @@ def _resolve_columns(
     fixed_trials = 0
     if header and isinstance(trials, int | np.integer):  # without a header, a number names a column
         fixed_trials = checks.whole(trials, "trials", 1)
+        trials = None
+    if wide or rate is False:
+        rate = None
     single_options = {
         "reward": reward,
-        "rate": None if wide or rate is False else rate,
-        "trials": None if fixed_trials else trials,
+        "rate": rate,
+        "trials": trials,
         "squares": squares,
         "payoff": payoff,
         "period": period,
@@ -360,10 +367,14 @@ def _resolve_columns(
     }
     episodes = columns_of(episode, "episode", header)
     arms = columns_of(arm, "arm", header)
-    if not arms:
-        arms = [ARM if wide else SOURCE]
-    if not episodes:
-        episodes = [FILE if arms == [SOURCE] else SOURCE]
+    if not arms and wide:
+        arms = [ARM]
+    elif not arms:
+        arms = [SOURCE]
+    if not episodes and arms == [SOURCE]:
+        episodes = [FILE]
+    elif not episodes:
+        episodes = [SOURCE]
     coord_columns = columns_of(coords, "coords", header)
     feature_columns = columns_of(features or None, "features", header)
     on_axes = {}
@@ -374,12 +385,13 @@ def _resolve_columns(
             order = list(space.axes)
             arms = sorted(arms, key=lambda column: order.index(on_axes[column]))
             on_axes = {column: on_axes[column] for column in arms}
+    periods = [single["period"]] if "period" in single else []
     return _Columns(
         episodes=episodes,
         arms=arms,
         coords=coord_columns,
         features=feature_columns,
-        periods=[single["period"]] if "period" in single else [],
+        periods=periods,
         payoff=single.get("payoff"),
         outcome=single.get("reward") or single.get("rate") or CELL,
         trials=single.get("trials", fixed_trials),
@@ -545,7 +557,9 @@ def _build_pasts(
     pasts = []
     episodes = zip(arms.by_episode, logs, pairwise(whole.starts.tolist()), strict=True)
     for episode, (own_arms, log, (first, last)) in enumerate(episodes):
-        payoffs = None if arms.own_payoffs is None else arms.own_payoffs[first:last]
+        payoffs = None
+        if arms.own_payoffs is not None:
+            payoffs = arms.own_payoffs[first:last]
         pasts.append(Past(own_arms, counts[:, first:last].copy(), log, row_of(features, episode), payoffs))
     return pasts, has_late
 
@@ -564,8 +578,10 @@ def _state_split(table: Table, whole: Assembly, pasts: list[Past], split: str | 
 def _row_counts(table: Table, whole: Assembly, periods: list[str], left_out: Counter[str], cumulative: bool) -> Rows:
     """Return the account of the source's rows: how many were read for each arm and period, and how many left out."""
     source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
-    is_weekly = bool(periods) and time_unit(table, periods[0]) == "week"
-    return Rows(whole.rows(), left_out, cumulative, 7 if is_weekly else 1, source_name)
+    days = 1
+    if periods and time_unit(table, periods[0]) == "week":
+        days = 7
+    return Rows(whole.rows(), left_out, cumulative, days, source_name)
 
 
 def _warn_of_left_out(label: str, unfinished: int, in_other_tables: int) -> None:
@@ -581,9 +597,14 @@ def columns_of(given: object, what: str, header: bool, most: int | None = None) 
     """Return the columns that the option `what` names. Without a header, their numbers are returned as text."""
     if given is None:
         return []
-    names = list(given) if isinstance(given, list | tuple) and most is None else [given]
+    if isinstance(given, list | tuple) and most is None:
+        names = list(given)
+    else:
+        names = [given]
     if not names or not all((type(name) is int and not header) or isinstance(name, str) for name in names):
-        expected = "one column's name or a list of them" if most is None else "one column's name"
+        expected = "one column's name"
+        if most is None:
+            expected += " or a list of them"
         raise InputError(f"{what} must be {expected}, not {given!r}")
     return list(map(str, names))
 
@@ -630,12 +651,16 @@ def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
 def _check_sources(table: Table, episodes: list[str], arms: list[str]) -> None:
     """Names that are taken from files or sheets must tell them apart."""
     listed = some(part.name or part.label for part in table.parts)
-    distinct = {(part.file, part.name) if FILE in episodes else part.name for part in table.parts if part.name}
-    if SOURCE in arms and (len(distinct) < 2 or any(part.name is None for part in table.parts)):
+    named = [part for part in table.parts if part.name]
+    if FILE in episodes:
+        distinct = len({(part.file, part.name) for part in named})
+    else:
+        distinct = len({part.name for part in named})
+    if SOURCE in arms and (distinct < 2 or any(part.name is None for part in table.parts)):
         raise InputError(f"name the `arm` column, or give a file or a sheet for each arm, not just {listed}")
     if FILE in episodes and any(part.file is None or part.file == part.name for part in table.parts):
         raise InputError("name the `episode` column or the `arm` column; the files' names can stand for only one")
-    if SOURCE in episodes and len(distinct) < len(table.parts):
+    if SOURCE in episodes and distinct < len(table.parts):
         raise InputError(
             f"name the `episode` column, or give files or sheets that each have a name of their own, not {listed}"
         )

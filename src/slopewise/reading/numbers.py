@@ -63,6 +63,13 @@ def _is_ambiguous(bare: pl.Series) -> pl.Series:
     return (_read(bare, ".") != _read(bare, ",")).fill_null(False)
 
 
+def _bare_digits(cells: pl.Series, words: bool) -> pl.Series:
+    """Return `_bare` of the cells. With `words`, those such as "yes" and "no" first become 1 and 0."""
+    if words:
+        cells = _as_digits(cells)
+    return _bare(cells)
+
+
 class NumberReader:
     """Reads a table's numeric `columns`. Each one's decimal mark is decided once for each file, or else for all."""
 
@@ -82,7 +89,10 @@ class NumberReader:
         self._stated = checks.one_of(decimal, "decimal mark", (None, ".", ","))
         self._undecided = {column: list[pl.DataFrame]() for column in columns if column not in table.numeric}
         self._votes: dict[str, str] = {}
-        self._marks = dict.fromkeys(columns if decimal else (), str(decimal)) | dict.fromkeys(table.numeric, ".")
+        self._marks: dict[str, str] = {}
+        if decimal:
+            self._marks = dict.fromkeys(columns, str(decimal))
+        self._marks |= dict.fromkeys(table.numeric, ".")
         self._currencies: dict[str, str] = {}
         self._files: list[NumberReader] = []  # a reader for each file, if their marks may differ
         if len(table.parts) > 1 and not decimal:
@@ -91,7 +101,8 @@ class NumberReader:
     def plain(self, batch: pl.DataFrame, column: str) -> pl.Series:
         """The column as floats if it holds bare numbers only, which is quick; else as it is."""
         pointed = self._marks.get(column) == "." and (not self._files or column in self.table.numeric)
-        values = batch[column].cast(pl.Float64 if pointed else pl.Int64, strict=False)
+        dtype = pl.Float64 if pointed else pl.Int64
+        values = batch[column].cast(dtype, strict=False)
         if values.has_nulls() or not values.is_finite().all():
             return batch[column]
         return values.cast(pl.Float64)
@@ -107,7 +118,7 @@ class NumberReader:
             return self._by_file(batch, column, marks, words)
         cells = batch[column].fill_null("")
         distinct = cells.unique()
-        bare = _bare(_as_digits(distinct) if words else distinct)
+        bare = _bare_digits(distinct, words)
         mark = self._mark(column, bare)
         if mark == "," and not self._stated and self.table.separator is None:
             # Outside a text file, 1.250 may be a true number among cells typed with commas.
@@ -161,7 +172,11 @@ class NumberReader:
                 break
             for other in self._undecided.keys() - self._votes.keys():
                 self._survey(batch, other)
-        return self._votes.get(column, "." if column in self.table.numeric else None)
+        if column in self._votes:
+            return self._votes[column]
+        if column in self.table.numeric:
+            return "."
+        return None
 
     def _marks_by_file(self, column: str) -> list[str | None]:
         return [file.own_mark(column) for file in self._files]
@@ -169,7 +184,7 @@ class NumberReader:
     def _by_file(self, batch: pl.DataFrame, column: str, marks: list[str | None], words: bool) -> pl.Series:
         """Where files differ in their mark, a cell that could be two numbers goes by its own file's."""
         cells = batch[column].fill_null("")
-        bare = _bare(_as_digits(cells) if words else cells)
+        bare = _bare_digits(cells, words)
         own = pl.Series(marks, dtype=pl.String).gather(batch[ROW] // PART_ROWS)
         self.table.refuse(batch, own.is_null() & _is_ambiguous(bare), column, _AMBIGUOUS)
         return _read(bare, ",").zip_with((own == ",").fill_null(False), _read(bare, "."))

@@ -105,7 +105,8 @@ class OutcomeColumns:
         zeroed = []
         for column in self._outcome_columns:
             cells = batch[column]
-            zeroed.append(cells.set(failed, "0" if cells.dtype == pl.String else 0))
+            zero: str | int = "0" if cells.dtype == pl.String else 0
+            zeroed.append(cells.set(failed, zero))
         return batch.with_columns(zeroed)
 
     def _check_totals(self, batch: pl.DataFrame, table: Table, totals: pl.Series, timely: pl.Series) -> None:
@@ -158,7 +159,9 @@ class OutcomeColumns:
             if len(absent) == len(success) or misspelt:
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
-        heading = part.header[part.places[self.column]] if self.column in part.places else ""
+        heading = ""
+        if self.column in part.places:
+            heading = part.header[part.places[self.column]]
         if self._bare_rates and self.percent is None and re.search("(?i)%|percent|pct", heading):
             raise InputError(
                 f"{label}: the rates under {heading!r} have no % sign. If they are out of 100, say so with `percent`; "
@@ -175,7 +178,10 @@ class OutcomeColumns:
         """Return each row's sum of rewards, whether its cell is an answer, a rate or a sum."""
         column = self.column
         cells = batch[column]
-        distinct = cells.unique() if cells.dtype == pl.String else cells.clear()
+        if cells.dtype == pl.String:
+            distinct = cells.unique()
+        else:
+            distinct = cells.clear()
         answers = _answers(distinct.cast(pl.String))
         if self.success is not None:
             self._answers_seen.update(answers)

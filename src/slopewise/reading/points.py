@@ -1,7 +1,6 @@
 """Where a table's arms lie: by their names, or by columns of coordinates."""
 
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,15 @@ def are_numbers(names: list[Any]) -> bool:
 
 
 def _as_tuple(name: Any) -> tuple[Any, ...]:
-    return name if isinstance(name, tuple) else (name,)
+    if isinstance(name, tuple):
+        return name
+    return (name,)
 
 
 def category_names(space: Space | None) -> list[str]:
-    axes = space.axes.values() if space else ()
+    if not space:
+        return []
+    axes = space.axes.values()
     return [text_of(value) for axis in axes if isinstance(axis, Choices) and not axis.ordered for value in axis.values]
 
 
@@ -85,7 +88,8 @@ def searched_space(columns: list[str], points: list[Any], options: dict[str, Any
             low = min(values)
             high = max(values)
             crowds_low_end = low > 0 and float(np.median(values)) - low < (high - low) / 5
-            scale = options.get("scale", "log" if crowds_low_end else "linear")
+            usual_scale = "log" if crowds_low_end else "linear"
+            scale = options.get("scale", usual_scale)
             axes[name] = Axis(low, high, scale=scale, integer=all(type(value) is int for value in values))
     return Space(axes, **{name: value for name, value in options.items() if name in ("family", "goal", "variance")})
 
@@ -124,10 +128,12 @@ def points_of(
     if not on_axes and (space is not None or not (apart or are_numbers(names))):
         return None
     if apart:
-        reader = partial(axis_values, read, space, on_axes) if space else read.numbers.read
         found = []
         for column in columns:
-            values = list(reader(read.cells, column))
+            if space:
+                values = list(axis_values(read, space, on_axes, read.cells, column))
+            else:
+                values = list(read.numbers.read(read.cells, column))
             read.each(whole.pairs, column, pl.Series(list(map(repr, values))), whole.whose)  # refuses a second one
             found.append(dict(zip(whole.pairs.tolist(), values, strict=True)))
         points = [tuple(axis[pair] for axis in found) for pair in pairs]

@@ -105,7 +105,9 @@ def _batches_of(part: Part) -> Iterator[pl.DataFrame]:
 
 
 def _headings(names: Any, layout: Layout) -> list[str]:
-    return [str(name if layout.header else place) for place, name in enumerate(names, 1)]
+    if layout.header:
+        return [str(name) for name in names]
+    return [str(place) for place, _ in enumerate(names, 1)]
 
 
 def _labels_among(columns: list[pl.Expr]) -> pl.Expr:

@@ -147,9 +147,14 @@ class Table:
                 cell = f"{value:.15g}"
             else:
                 cell = (value or "")[:80]
-            heading = first.get(ARM) if column in (ARM, CELL) else column
+            heading: str | None = column
+            if column in (ARM, CELL):
+                heading = first.get(ARM)
             part = self.parts[first[ROW] // PART_ROWS]
             if ":" in column and column in part.places:
                 heading = part.header[part.places[column]].strip()
-            place = "in its name" if column in (SOURCE, FILE) else f"column {heading!r}"
+            if column in (SOURCE, FILE):
+                place = "in its name"
+            else:
+                place = f"column {heading!r}"
             raise InputError(f"{self.where(first[ROW])}, {place}: {problem.replace('{}', repr(cell))}")

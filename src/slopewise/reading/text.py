@@ -34,7 +34,8 @@ _JSON_OBJECT = re.compile(r"""\s*\{\s*["'}]""")  # a bare brace may open a name,
 def read_text(path: Path, packed: bool, layout: Layout) -> Part:
     label = str(path)
     name = Path(path.name.removesuffix(".gz")).stem
-    opener: Any = partial(gzip.open if packed else open, path)
+    open_file: Any = gzip.open if packed else open
+    opener: Any = partial(open_file, path)
     encoding = layout.encoding or _encoding_of(label, opener)
 
     @contextmanager
@@ -87,7 +88,9 @@ def _split_top(label: str, head: list[str], most_cells: int, layout: Layout) -> 
 
     def merit(mark: str) -> tuple[int, float]:
         top = tops[mark]
-        matches = max(map(layout.matches, top)) if layout.header else 0
+        matches = 0
+        if layout.header:
+            matches = max(map(layout.matches, top))
         cap = 1.5 if mark == " " else most_cells  # a space loses to any other mark that splits the row
         return matches, min(len(top[len(top) // 2]), cap)
 
@@ -170,12 +173,19 @@ def _regular(block: str, separator: str, grid: Grid) -> pl.DataFrame | None:
 def _records(label: str, opened: Any, listed: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each JSON record, flattened, with its number. `listed` is for one array, and not a record to a line."""
     with opened() as file:
-        for number, line in enumerate([file.read()] if listed else file, 1):
+        lines = [file.read()] if listed else file
+        for number, line in enumerate(lines, 1):
             try:
-                found = json.loads(line.lstrip("\ufeff")) if line.strip() else {}
+                found: Any = {}
+                if line.strip():
+                    found = json.loads(line.lstrip("\ufeff"))
                 if line.count("{") + line.count("[") > checks.MOST_NESTING:
                     checks.nesting(found)
-                numbered: Iterable[tuple[int, Any]] = enumerate(found, 1) if listed else [(number, found)]
+                numbered: Iterable[tuple[int, Any]]
+                if listed:
+                    numbered = enumerate(found, 1)
+                else:
+                    numbered = [(number, found)]
                 for place, nested in numbered:
                     record = dict(_flat(nested))
                     if record:
@@ -222,7 +232,10 @@ def _json_part(label: str, name: str, records: Callable[[], Iterator[tuple[int, 
                 value = {keyed(key): record[key] for key in record}.get(keyed(heading))
             if isinstance(value, list):
                 raise InputError(f"{label}, row {number}, column {heading!r}: {value!r:.80} is not a plain value")
-            yield None if value is None else str(value)
+            if value is None:
+                yield None
+            else:
+                yield str(value)
         yield number
         yield total_label(list(record.values()), labelled)
 

@@ -68,7 +68,9 @@ def usual_options(
 def constraints_of(trial: Any) -> list[float]:
     """Return an Optuna trial's constraint values. The trial is feasible if none is above 0."""
     found = getattr(trial, "constraints", None) or trial.system_attrs.get("constraints") or ()
-    return list(found.values() if isinstance(found, dict) else found)
+    if isinstance(found, dict):
+        return list(found.values())
+    return list(found)
 
 
 def _runs_of(source: Any, name: str | None, unnamed: str = "runs") -> Runs | None:
@@ -85,14 +87,22 @@ def _runs_of(source: Any, name: str | None, unnamed: str = "runs") -> Runs | Non
     return None
 
 
+def _feasible_value(trial: Any) -> Any:
+    """Return an Optuna trial's value, or None if it broke a constraint."""
+    if any(excess > 0 for excess in constraints_of(trial)):
+        return None
+    return trial.value
+
+
 def _of_study(study: Any, name: str) -> Runs:
     if len(study.directions) != 1:
         raise InputError(f"the study {name!r} has several objectives, and a search takes one")
     trials = study.get_trials(deepcopy=False)
-    values = [None if any(excess > 0 for excess in constraints_of(trial)) else trial.value for trial in trials]
+    values = [_feasible_value(trial) for trial in trials]
     columns = {"value": values, "state": [trial.state.name for trial in trials]}
     columns |= _parameters([trial.params for trial in trials], "params_")
-    return _of_trials(columns, name, "max" if study.direction.name == "MAXIMIZE" else "min")
+    goal = "max" if study.direction.name == "MAXIMIZE" else "min"
+    return _of_trials(columns, name, goal)
 
 
 def _of_trials(columns: Mapping[str, list[Any]], name: str, goal: str | None) -> Runs:
@@ -123,10 +133,14 @@ def _parameters(settings: Sequence[Mapping[str, Any]], prefix: str) -> dict[str,
             raise InputError(
                 f"{name!r} is {value} in some runs and {float(value)} in others, and one axis cannot hold both"
             )
-    return {
-        prefix + name: [str(plain(setting[name])) if name in setting else math.nan for setting in settings]
-        for name in names
-    }
+    return {prefix + name: [_parameter_cell(setting, name) for setting in settings] for name in names}
+
+
+def _parameter_cell(setting: Mapping[str, Any], name: str) -> str | float:
+    """Return a parameter's value as text, or NaN if the run did not have that parameter."""
+    if name not in setting:
+        return math.nan
+    return str(plain(setting[name]))
 
 
 def _table(columns: Mapping[str, list[Any]]) -> pl.DataFrame:
@@ -134,8 +148,9 @@ def _table(columns: Mapping[str, list[Any]]) -> pl.DataFrame:
 
 
 def _cell(value: Any) -> str | None:
-    is_missing = value is None or (isinstance(value, float | np.floating) and math.isnan(value))
-    return None if is_missing else str(plain(value))
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return None
+    return str(plain(value))
 
 
 def _with_columns(runs: Runs, settings: list[str]) -> Runs:

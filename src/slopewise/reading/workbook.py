@@ -34,20 +34,16 @@ class _Number(str):
 
 
 class _Signed(_Number):
-    """One that is shown with a % sign after it, but not multiplied by 100."""
+    """A number that is shown with a % sign after it, but not multiplied by 100."""
 
 
 def read_workbook(path: Path, layout: Layout) -> list[Part]:
+    """Return a part for each sheet that is read: the one named, the one that fits best, or with "*" all that fit."""
     try:
         kind = _kind(path)
         sheets = {name: iter(rows) for name, rows in kind(path).items()}
-        if layout.sheet not in (None, EVERY_SHEET, *sheets):
-            raise InputError(f"{path}: {unknown('sheet', layout.sheet, sheets)}")
-        tops = {n: layout.top_of(sheets[n], iter) for n in sheets if layout.sheet in (None, EVERY_SHEET, n)}
-        fits = {name: max(map(layout.matches, top)) * layout.header for name, top in tops.items() if any(map(any, top))}
-        if not fits:
-            raise InputError(f"{path} is empty")
-        chosen = [name for name, fit in fits.items() if fit == max(fits.values()) or (fit and layout.sheet)]
+        tops = _top_rows(path, sheets, layout)
+        chosen, others = _choose_sheets(path, tops, layout)
         parts = [_part(f"{path}, sheet {name!r}", tops[name], sheets[name], layout) for name in chosen]
     except (InputError, Warning):
         raise
@@ -55,13 +51,41 @@ def read_workbook(path: Path, layout: Layout) -> list[Part]:
         raise InputError(f"{path} is not a readable xlsx or xls workbook, or has a password ({error!s:.99})") from None
     if len(parts) > 1 and not layout.sheet:
         raise InputError(f"{path}: sheets {some(chosen)} all have these columns; name one as `sheet`, or '*' for all")
-    if layout.sheet and (others := [name for name in fits if name not in chosen]):
+    if layout.sheet and others:
         warnings.warn(f"{path}: sheets {some(others)} have none of these columns, and are not read", stacklevel=2)
     names = chosen if layout.sheet == EVERY_SHEET else [path.stem]
     return [
         part._replace(name=name, file=path.stem, formats=kind is not _other)
         for part, name in zip(parts, names, strict=True)
     ]
+
+
+def _top_rows(path: Path, sheets: dict[str, Iterator[list[str]]], layout: Layout) -> dict[str, list[list[str]]]:
+    """Take the top rows from the sheet that the layout names, or else from every sheet."""
+    if layout.sheet not in (None, EVERY_SHEET, *sheets):
+        raise InputError(f"{path}: {unknown('sheet', layout.sheet, sheets)}")
+    asked_for = [name for name in sheets if layout.sheet in (None, EVERY_SHEET, name)]
+    return {name: layout.top_of(sheets[name], iter) for name in asked_for}
+
+
+def _choose_sheets(path: Path, tops: dict[str, list[list[str]]], layout: Layout) -> tuple[list[str], list[str]]:
+    """Return the names of the sheets to read, and of the others that are not empty.
+
+    Those with the most wanted columns are read. If `sheet` was given, so is each that has any of them.
+    """
+    matches = {}
+    for name, top in tops.items():
+        if not any(map(any, top)):
+            continue
+        matches[name] = 0
+        if layout.header:
+            matches[name] = max(map(layout.matches, top))
+    if not matches:
+        raise InputError(f"{path} is empty")
+    most = max(matches.values())
+    chosen = [name for name, count in matches.items() if count == most or (count and layout.sheet)]
+    others = [name for name in matches if name not in chosen]
+    return chosen, others
 
 
 def _part(label: str, top: list[list[str]], rest: Iterator[list[str]], layout: Layout) -> Part:
@@ -127,7 +151,9 @@ def _kind(path: Path) -> Any:
         if (size := sum(item.file_size for item in archive.infolist())) > MOST_UNPACKED_BYTES:
             limit = f"over the limit of {MOST_UNPACKED_BYTES // 10**6} MB"
             raise InputError(f"{path} unpacks to {size / 1e6:,.0f} MB, {limit}; save it as CSV")
-        return _xlsx if "xl/workbook.xml" in archive.namelist() else _other
+        if "xl/workbook.xml" in archive.namelist():
+            return _xlsx
+        return _other
 
 
 def _mended(path: Path) -> io.BytesIO:
@@ -188,7 +214,9 @@ def _xls(path: Path) -> Sheets:
     }
 
     def text(cell: Any) -> str:
-        value = readers[cell.ctype](cell.value) if cell.ctype in readers else cell.value
+        value = cell.value
+        if cell.ctype in readers:
+            value = readers[cell.ctype](value)
         return _text(value, formats.get(cell.xf_index, ""))
 
     return {sheet.name: (list(map(text, row)) for row in sheet.get_rows()) for sheet in book.sheets()}
