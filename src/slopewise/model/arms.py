@@ -78,7 +78,9 @@ class Space:
         self.goal = checks.one_of(goal, "goal", ("max", "min"))
         if variance is not None and family != "gaussian":
             raise InputError(f"variance applies to the gaussian family only, not to {family}")
-        self.variance = None if variance is None else checks.number(variance, "variance", 0)
+        self.variance: float | None = None
+        if variance is not None:
+            self.variance = checks.number(variance, "variance", 0)
         trends = [axis.trend for axis in self.axes.values() if axis.trend]
         self.trend = next(iter(trends), None)
         if len(trends) > 1:
@@ -143,7 +145,9 @@ class Space:
         if lacking := [name for name in self.axes if name not in values]:
             raise InputError(f"the setting has no value for {some(lacking)}")
         point = plain([values[name] for name in self.axes])
-        return point[0] if len(point) == 1 else point
+        if len(point) == 1:
+            return point[0]
+        return point
 
     def positions(self, coords: Floats, groups: Sequence[AnyName] | None, reference: Floats | None = None) -> Floats:
         """Return scaled points, between which distance is Euclidean.
@@ -158,11 +162,12 @@ class Space:
             group, if there are several.
         """
         if any(self.relative_axes):
-            reference = np.abs(coords).max(axis=0) if reference is None else reference
+            if reference is None:
+                reference = np.abs(coords).max(axis=0)
             coords = coords / np.where(np.logical_and(self.relative_axes, reference), np.abs(reference), 1.0)
         parts = [axis.positions(column) for axis, column in zip(self.axes.values(), coords.T, strict=True)]
         if len(self.groups) > 1:  # a column each, which sets groups as far apart as an axis is long
-            spans = [a.high - a.low if a.scale == "none" else 1.0 for a in self.axes.values() if isinstance(a, Axis)]
+            spans = [_span_of(axis) for axis in self.axes.values() if isinstance(axis, Axis)]
             kinds = Choices(self.groups, False)
             codes = kinds.coordinates(groups or [None] * len(coords), "group")
             parts.append(kinds.positions(codes) * (max(spans) or 1.0))
@@ -221,7 +226,9 @@ class Arms:
         space: Space | None = None,
         reference: ArrayLike | None = None,
     ) -> None:
-        self.groups: tuple[AnyName, ...] | None = None if groups is None else listed_names(groups, "group")
+        self.groups: tuple[AnyName, ...] | None = None
+        if groups is not None:
+            self.groups = listed_names(groups, "group")
         self.imply_space = space is None
         self.is_pooled = False  # whether these are gathered from episodes that each had only some of them
         self.is_placed_by_control = False  # whether their reference is an episode's control
@@ -230,7 +237,8 @@ class Arms:
             self.coords = None if coords is None else _coordinates(coords)
             axes = implied_axes(self.coords, checks.one_of(scale, "scale", SCALES), bounds, trend)
             space = Space(axes, family=family, goal=goal, variance=variance)
-            space.groups = tuple(dict.fromkeys(self.groups or ())) if axes else ()
+            if axes:
+                space.groups = tuple(dict.fromkeys(self.groups or ()))
         elif not isinstance(space, Space):
             raise InputError(f"space must be a Space, not a {type(space).__name__}")
         elif bounds is not None or (scale, trend, family, goal, variance) != ("linear", None, "bernoulli", "max", None):
@@ -247,7 +255,10 @@ class Arms:
         if not self.imply_space and len(space.axes) > 1 and self.names == tuple(self.values):
             self.names = tuple(setting_of(tuple(space.axes), name) for name in self.names)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self.payoff = np.ones(len(self)) if payoff is None else checked_payoff(self.names, payoff)
+        if payoff is None:
+            self.payoff: Floats = np.ones(len(self))
+        else:
+            self.payoff = checked_payoff(self.names, payoff)
         if self.groups is not None and len(self.groups) != len(self):
             raise InputError(f"there are {len(self.groups)} group labels for {len(self)} arms")
         self._place(reference)
@@ -260,9 +271,12 @@ class Arms:
         self.reference: Floats | None = None
         if self.coords is not None and any(self.space.relative_axes):
             self.reference = _reference(self.coords, reference)
-        self.points = None if self.coords is None else self.space.positions(self.coords, self.groups, self.reference)
+        self.points: Floats | None = None
         # What identifies an arm across episodes: its point, or else its name.
-        self.sites = self.names if self.points is None else tuple(map(tuple, self.points.round(12).tolist()))
+        self.sites: tuple[AnyName, ...] = self.names
+        if self.coords is not None:
+            self.points = self.space.positions(self.coords, self.groups, self.reference)
+            self.sites = tuple(map(tuple, self.points.round(12).tolist()))
         if len(set(self.sites)) < len(self):
             self._refuse_shared_points()
 
@@ -304,13 +318,17 @@ class Arms:
     @cached_property
     def values(self) -> list[tuple[Any, ...]]:
         """Each arm's value on each axis, as a tuple per arm; empty if the arms have only names."""
-        return [] if self.coords is None else list(map(tuple, self.coords.tolist()))
+        if self.coords is None:
+            return []
+        return list(map(tuple, self.coords.tolist()))
 
     @property
     def bounds(self) -> Floats | None:
         """The `(D, 2)` ends of each axis; None if there are no axes, or one is a list of values."""
         ends = [(axis.low, axis.high) for axis in self.space.axes.values() if isinstance(axis, Axis)]
-        return np.array(ends) if ends and len(ends) == len(self.space.axes) else None
+        if not ends or len(ends) != len(self.space.axes):
+            return None
+        return np.array(ends)
 
     def arguments(self) -> dict[str, Any]:
         """Return the keyword arguments with which `Arms(**arguments)` equals these arms."""
@@ -325,10 +343,15 @@ class Arms:
             own["reference"] = self.reference.tolist()
         if not self.imply_space:
             return own | {"space": self.space}
-        options = {"scale": self.scale, "bounds": None if self.bounds is None else self.bounds.tolist()}
-        return (
-            own | options | {"trend": self.trend, "family": self.family, "goal": self.goal, "variance": self.variance}
-        )
+        bounds = None if self.bounds is None else self.bounds.tolist()
+        return own | {
+            "scale": self.scale,
+            "bounds": bounds,
+            "trend": self.trend,
+            "family": self.family,
+            "goal": self.goal,
+            "variance": self.variance,
+        }
 
     @cached_property
     def distances(self) -> Floats:
@@ -419,7 +442,10 @@ def checked_means(arms: Arms, means: ArrayLike, dimensions: int) -> Floats:
     """True means: one per arm, or with two dimensions a row of them per episode."""
     result = checks.array(means, "means")
     if result.ndim != dimensions or result.shape[-1] != len(arms) or not result.size:
-        wanted = f"({len(arms)},)" if dimensions == 1 else f"(episodes, {len(arms)})"
+        if dimensions == 1:
+            wanted = f"({len(arms)},)"
+        else:
+            wanted = f"(episodes, {len(arms)})"
         raise InputError(f"means has shape {result.shape}, but these arms need {wanted}")
     low, high = mean_range(arms.family)
     bad = (result < low) | (result > high) | ((result == 0) & (arms.family == "exponential"))
@@ -462,13 +488,29 @@ def _points_in(space: Space, points: Any) -> tuple[Floats | None, list[tuple[Any
     return _read_points(space, points)
 
 
+def _span_of(axis: Axis) -> float:
+    """Return an axis's length between arms' points, which is 1 unless it is unscaled."""
+    if axis.scale == "none":
+        return axis.high - axis.low
+    return 1.0
+
+
+def _as_point(value: Any) -> Any:
+    """Return a value on a single axis as a point: a tuple of one."""
+    if type(value) is tuple and len(value) == 1:
+        return value
+    return (value,)
+
+
 def _read_points(space: Space, given: Any) -> tuple[Floats, list[tuple[Any, ...]]]:
     """Return the `(K, D)` coordinates of the given points, and each point as a tuple of values."""
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"points must be a list, not {given!r:.80}")
-    rows = [plain(row) for row in (given.tolist() if isinstance(given, np.ndarray) else given)]
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
+    rows = [plain(row) for row in given]
     if len(space.axes) == 1:
-        rows = [row if type(row) is tuple and len(row) == 1 else (row,) for row in rows]
+        rows = [_as_point(row) for row in rows]
     if not rows:
         raise InputError("there must be at least one arm")
     for row in rows:
@@ -482,7 +524,10 @@ def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tup
     if given is None:
         if coords is None:
             raise InputError("arms need coords or names")
-        given = raw if isinstance(raw, list | tuple) else np.asarray(raw)
+        if isinstance(raw, list | tuple):
+            given = raw
+        else:
+            given = np.asarray(raw)
     names = distinct_names(given, "arm")
     if not names:
         raise InputError("there must be at least one arm")
@@ -496,7 +541,9 @@ def _names(given: Iterable[Name] | None, raw: Any, coords: Floats | None) -> tup
 def implied_axes(coords: Floats | None, scale: str, bounds: ArrayLike | None, trend: str | None) -> dict[str, Axis]:
     """Return the axes, named x1, x2, …, that `(K, D)` coordinates imply; none if there are no coordinates."""
     checks.one_of(trend, "trend", (None, "increasing", "decreasing"))
-    varies = None if coords is None else np.ptp(coords, axis=0) > 0
+    varies = None
+    if coords is not None:
+        varies = np.ptp(coords, axis=0) > 0
     if trend and (varies is None or varies.sum() > 1):
         raise InputError("a trend needs coordinates that vary along a single axis")
     if coords is None or varies is None:
@@ -511,5 +558,6 @@ def implied_axes(coords: Floats | None, scale: str, bounds: ArrayLike | None, tr
         ends = np.broadcast_to(stated, ends.shape)
         if ((ends[:, 0] == ends[:, 1]) & varies).any() and scale != "none":
             raise InputError(f"bounds must run from low to high, not {ends.tolist()}")
-    trends = [trend if column == varies.argmax() else None for column in range(len(ends))]
+    trends: list[str | None] = [None] * len(ends)
+    trends[int(varies.argmax())] = trend
     return {f"x{k + 1}": extent_of(coords[:, k], ends[k].tolist(), scale, trends[k]) for k in range(len(ends))}

@@ -71,7 +71,9 @@ class Axis:
     @property
     def size(self) -> float:
         """The number of values on the axis; infinite if it is continuous."""
-        return math.floor((self.high - self.low) / self.grain + 1e-9) + 1 if self.grain else math.inf
+        if not self.grain:
+            return math.inf
+        return math.floor((self.high - self.low) / self.grain + 1e-9) + 1
 
     def coordinates(self, values: Sequence[Any], what: str) -> Floats:
         """Return the user's values as `(K,)` floats.
@@ -90,7 +92,9 @@ class Axis:
 
     def value(self, coordinate: float) -> Any:
         """Return the user's value for a coordinate: an `int` on an integer axis, and else the coordinate."""
-        return round(coordinate) if self.integer else coordinate
+        if self.integer:
+            return round(coordinate)
+        return coordinate
 
     def holds(self, coords: Floats) -> Bools:
         """Return a `(K,)` mask of the coordinates that are in range and on a step; all of them on a relative scale."""
@@ -201,7 +205,9 @@ class Choices:
         return np.array([places.get(value, -1) for value in listed_names(values, what)], float)
 
     def value(self, coordinate: float) -> Any:
-        return self.values[self.values.index(coordinate) if self.ordered else int(coordinate)]
+        if self.ordered:
+            return self.values[self.values.index(coordinate)]
+        return self.values[int(coordinate)]
 
     def holds(self, coords: Floats) -> Bools:
         if not self.ordered:
@@ -218,11 +224,15 @@ class Choices:
         return np.asarray(np.interp(coords, values, np.arange(len(values)) / last) + beyond)[:, None]
 
     def spread(self, shares: Floats) -> Floats:
-        places = np.clip(np.floor(shares * len(self.values)), 0, len(self.values) - 1)
-        return np.array(self.values, float)[places.astype(int)] if self.ordered else places
+        places: Floats = np.clip(np.floor(shares * len(self.values)), 0, len(self.values) - 1)
+        if self.ordered:
+            return np.asarray(np.array(self.values, float)[places.astype(int)])
+        return places
 
     def shares(self, coords: Floats) -> Floats:
-        places = np.interp(coords, self.values, np.arange(len(self.values))) if self.ordered else coords
+        places = coords
+        if self.ordered:
+            places = np.interp(coords, self.values, np.arange(len(self.values)))
         return np.asarray((places + 0.5) / len(self.values))
 
 
@@ -250,12 +260,14 @@ def middle_of(axis: AnyAxis) -> Any:
 
 
 def values_of(axis: AnyAxis) -> str:
-    """Its values, for a message."""
+    """Return a description of the axis's values, for a message."""
     if isinstance(axis, Choices):
         return some(axis.values)
-    steps = f" in steps of {axis.step:g}" if axis.step else ""
     kind = "whole numbers" if axis.integer else "numbers"
-    return f"the {kind} from {axis.low:g} to {axis.high:g}{steps}"
+    description = f"the {kind} from {axis.low:g} to {axis.high:g}"
+    if axis.step:
+        description += f" in steps of {axis.step:g}"
+    return description
 
 
 def distances_between(points: Floats, others: Floats) -> Floats:

@@ -24,7 +24,8 @@ def nesting(value: object, room: int = MOST_NESTING) -> None:
     if isinstance(value, dict | list):
         if not room:
             raise InputError(TOO_DEEP)
-        for item in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:
             nesting(item, room - 1)
 
 
@@ -67,16 +68,22 @@ def array(values: object, what: str, gaps: bool = False) -> Floats:
         result = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers, in rows of equal length ({error})") from None
-    bad = np.isinf(result) if gaps else ~np.isfinite(result)
+    if gaps:
+        bad = np.isinf(result)
+    else:
+        bad = ~np.isfinite(result)
     if bad.any():
-        where = np.argwhere(bad)[0].tolist() if result.ndim else []
+        where: list[int] = []
+        if result.ndim:
+            where = np.argwhere(bad)[0].tolist()
         kind = "NaN" if np.isnan(result[tuple(where)]) else "infinite"
         raise InputError(f"{what}{where or ''} is {kind}")
     return result
 
 
 def one_of(value: object, what: str, known: tuple[T, ...]) -> T:
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        value = value.item()
     for option in known:
         if isinstance(value, type(option)) and value == option:
             return option

@@ -25,7 +25,9 @@ def designs_of(known: Mapping[str, Design], keys: Sequence[str], trials: Floats,
     """
     arms_tried = (trials > 0).sum(axis=1)
     suggested = np.where(arms_tried == 1, int(of_one_arm), int(Design.SPLIT))
-    stated = np.fromiter(map(known.get, keys, repeat(0)), np.int64, len(keys)) if known else 0
+    stated: Ints | int = 0
+    if known:
+        stated = np.fromiter(map(known.get, keys, repeat(0)), np.int64, len(keys))
     designs = np.where(stated, stated, suggested)
     is_ordinary = designs == int(Design.ORDINARY)
     if len(keys) > 2 and of_one_arm == Design.ORDINARY and is_ordinary.any():

@@ -22,15 +22,19 @@ def unknown(what: str, given: object, known: Iterable[object]) -> InputError:
     known = list(known)
     spelt = {str(name).casefold(): name for name in known}
     near = difflib.get_close_matches(str(given).casefold(), spelt, n=1)
-    hint = f" Did you mean {spelt[near[0]]!r}?" if near else ""
+    hint = ""
+    if near:
+        hint = f" Did you mean {spelt[near[0]]!r}?"
     return InputError(f"unknown {what} {given!r}.{hint} Choose from: {some(known) or '(there are none)'}")
 
 
 def some(items: Iterable[object], most: int = 12) -> str:
     """The first few items, for a message."""
     items = list(items)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(_quoted, items[:most])) + more
+    text = ", ".join(map(_quoted, items[:most]))
+    if len(items) > most:
+        text += f" and {len(items) - most:,} more"
+    return text
 
 
 def _quoted(item: object) -> str:

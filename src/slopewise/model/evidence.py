@@ -48,14 +48,18 @@ def structure_of(arms: Arms, transfer: Transfer | None) -> Structure:
 @kernel
 def needed_mean(structure: Structure, rival: int, best: float) -> float:
     """The mean at which `rival` would be worth `best`."""
-    gain = structure.gains[rival]
-    return best / gain if gain != 0 else structure.sign * math.inf
+    gain: float = structure.gains[rival]
+    if gain != 0:
+        return best / gain
+    return structure.sign * math.inf
 
 
 @inner
 def direction_of(structure: Structure, arm: int) -> float:
     """1 if the arm is the better for a higher mean, and else −1. A payoff of the other sign goes against `sign`."""
-    return -structure.sign if structure.sign * structure.gains[arm] < 0 else structure.sign
+    if structure.sign * structure.gains[arm] < 0:
+        return -structure.sign
+    return structure.sign
 
 
 @inner
@@ -103,7 +107,9 @@ def evidence_against(
 
 def evidence(arms: Arms, transfer: Transfer, trials: Floats, means: Floats, variance: float = 1.0) -> Floats:
     """The evidence, in nats, against each arm being the best; 0 for the leaders."""
-    structure = structure_of(arms, transfer if Bounds in transfer.parts else NOTHING)
+    if Bounds not in transfer.parts:
+        transfer = NOTHING
+    structure = structure_of(arms, transfer)
     trials = np.array(trials, float)
     means = np.array(means, float)
     result = np.zeros(len(arms))

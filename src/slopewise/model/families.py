@@ -32,10 +32,16 @@ def divergence(family: int, mean: float, other: float, variance: float) -> float
     if family == EXPONENTIAL:
         return _excess(max(mean, TINY) / other, -step / other)
     # Sums of terms that are each positive, so a near tie keeps its digits.
-    result = mean * _excess(other / mean, step / mean) if mean > TINY else other
+    if mean > TINY:
+        result = mean * _excess(other / mean, step / mean)
+    else:
+        result = other
     if family == BERNOULLI:
         rest = 1 - mean
-        result += rest * _excess((1 - other) / rest, -step / rest) if rest > 0 else 1 - other
+        if rest > 0:
+            result += rest * _excess((1 - other) / rest, -step / rest)
+        else:
+            result += 1 - other
     return result
 
 
@@ -108,7 +114,9 @@ def latent_noise(family: int, variance: Reals) -> Reals:
     """Return the variance of one trial on the latent scale."""
     if family == GAUSSIAN:
         return variance
-    return 1.0 if family == EXPONENTIAL else 0.25
+    if family == EXPONENTIAL:
+        return 1.0
+    return 0.25
 
 
 @inner
@@ -157,7 +165,9 @@ def draw(family: int, mean: float, variance: float, stream: np.uint64, place: in
         return 1.0 if u < mean else 0.0
     if family == GAUSSIAN:
         return mean + math.sqrt(variance) * normal_from(u, uniform_at(~stream, place))
-    return _poisson(mean, u) if family == POISSON else -mean * math.log(u)
+    if family == POISSON:
+        return _poisson(mean, u)
+    return -mean * math.log(u)
 
 
 @inner

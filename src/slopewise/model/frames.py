@@ -18,13 +18,32 @@ def frame_of(columns: Mapping[str, Sequence[Any]]) -> "pl.DataFrame":
     return pl.DataFrame([pl.Series(name, _of_one_kind(values), strict=False) for name, values in columns.items()])
 
 
+def _nan_as_none(value: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value
+
+
+def _kind_of(value: object) -> type:
+    """Return a value's type, with NumPy's floats counted as `float`."""
+    if isinstance(value, float):
+        return float
+    return type(value)
+
+
 def _of_one_kind(values: Sequence[Any]) -> list[Any]:
-    known = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
-    kinds = {float if isinstance(value, float) else type(value) for value in known if value is not None}
+    known = [_nan_as_none(value) for value in values]
+    kinds = {_kind_of(value) for value in known if value is not None}
     if kinds <= {int} or kinds == {bool}:
         return known
     convert = float if kinds <= {int, float} else text_of
-    return [None if value is None else convert(value) for value in known]
+
+    def converted(value: Any) -> Any:
+        if value is None:
+            return None
+        return convert(value)
+
+    return list(map(converted, known))
 
 
 def html_table(rows: Sequence[Sequence[str]], remarks: Iterable[str] = ()) -> str:

@@ -58,7 +58,9 @@ class Past(NamedTuple):
             log.counts = taken(old.counts, 0.0)
         if old.payoffs is not None:
             log.payoffs = taken(old.payoffs, math.nan)
-        payoff = None if self.payoff is None else taken(self.payoff, math.nan)
+        payoff = None
+        if self.payoff is not None:
+            payoff = taken(self.payoff, math.nan)
         return Past(arms, taken(self.counts, 0.0), log, self.features, payoff)
 
 
@@ -136,34 +138,24 @@ class History:
         payoffs: ArrayLike | None = None,
         randomised: bool | None = None,
     ) -> None:
-        count = _table(checked_arms(arms), trials, "trials", None)
-        owners = _episode_of_each_row(episodes, len(count), has_periods=periods is not None)
-        if len(owners) != len(count):
-            raise InputError(f"there are {len(owners)} episode names for {len(count)} rows of trials")
-        sums = _table(arms, totals, "totals", count.shape)
-        given = None if squares is None else _table(arms, squares, "squares", count.shape)
-        counts = checked_counts(arms, owners, count, sums, given, late=periods is not None)
+        has_periods = periods is not None
+        owners, counts, has_late = _checked_rows(
+            arms, trials, totals, squares=squares, episodes=episodes, has_periods=has_periods
+        )
         names = tuple(dict.fromkeys(owners))
         if periods is None:
             logs = [PeriodLog() for _ in names]
         else:
             logs, counts = _logged(names, owners, listed_names(periods, "period"), counts)
             refuse_cells(arms, names, counts[0] > checks.MOST_TRIALS, TOO_MANY)
-        columns = checked_columns(features, len(names))
-        own = None if payoffs is None else _table(arms, payoffs, "payoffs", counts[0].shape, gaps=True)
-        pasts = []
-        for episode, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True)):
-            payoff = None
-            if own is not None and not np.isnan(own[episode]).all():
-                payoff = own[episode]
-            pasts.append(Past(arms, row, log, row_of(columns, episode), payoff))
+        pasts = _pasts_of(arms, counts, logs, features, payoffs)
         state_randomised(pasts, randomised)
         self.space = arms.space
         self.episodes = names
         self.pasts = pasts
         self.listed: Arms | None = arms  # the list that all its episodes' arms are from, if there is one
         self.rows: Rows | None = None
-        self.has_late = bool(periods is not None and ((count == 0) & (sums != 0)).any())
+        self.has_late = has_late
         if squares is None:
             self.squares = None
 
@@ -198,7 +190,9 @@ class History:
         if checked_history(other, late=True).space != self.space:
             raise InputError("histories add up only within one space; make their arms with the same `Space`")
         numbered = all(own.episodes == tuple(range(len(own))) for own in (self, other))
-        names = None if numbered else distinct_names([*self.episodes, *other.episodes], "episode")
+        names = None
+        if not numbered:
+            names = distinct_names([*self.episodes, *other.episodes], "episode")
         listed = self.listed if self.listed == other.listed else None
         whole = history_of(self.space, names, [*self.pasts, *other.pasts], listed)
         whole.has_late = self.has_late or other.has_late
@@ -235,7 +229,9 @@ class History:
     def lengths(self) -> Floats:
         """The `(episodes,)` number of trials in each episode."""
         counts, starts = self.cells
-        return np.add.reduceat(counts[0], starts[:-1]) if len(self) else np.zeros(0)
+        if not len(self):
+            return np.zeros(0)
+        return np.asarray(np.add.reduceat(counts[0], starts[:-1]))
 
     @cached_property
     def features(self) -> dict[str, tuple[Feature, ...]]:
@@ -271,7 +267,9 @@ class History:
     @cached_property
     def squares(self) -> Floats | None:
         """The `(episodes, K)` sums of squared rewards; None for Bernoulli rewards, or if the constructor got none."""
-        return None if self.space.family == "bernoulli" else squares_of(self.counts)
+        if self.space.family == "bernoulli":
+            return None
+        return squares_of(self.counts)
 
     @property
     def means(self) -> Floats:
@@ -288,9 +286,13 @@ class History:
             own = past.payoff
             if not usual and has_payoffs(past.arms):
                 own = paid(past.arms, past.payoff).payoff
-            rows.append((past.arms, np.full(len(past.arms), np.nan) if own is None else own))
+            if own is None:
+                own = np.full(len(past.arms), np.nan)
+            rows.append((past.arms, own))
         table: Floats = self._tabled(rows, 1, np.nan)[0]
-        return None if np.isnan(table).all() else table
+        if np.isnan(table).all():
+            return None
+        return table
 
     @cached_property
     def periods(self) -> Periods | None:
@@ -302,7 +304,9 @@ class History:
         return Periods(np.array([m for m, _, _ in rows]), tuple(period.name for _, _, period in rows), *counts)
 
     def _columns(self, arms: Arms) -> slice | list[int]:
-        return slice(None) if arms.names == self.arms.names else list(map(self.arms.position, arms.names))
+        if arms.names == self.arms.names:
+            return slice(None)
+        return list(map(self.arms.position, arms.names))
 
     def _tabled(self, rows: Sequence[tuple[Arms, Floats]], kinds: int, filler: float) -> Floats:
         """Return a `(kinds, rows, K)` table of each row's values, with `filler` for the arms that it lacks."""
@@ -326,7 +330,9 @@ def history_of(
     history.pasts = list(pasts)
     history.rows = None
     history.has_late = False
-    history.episodes = tuple(range(len(pasts)) if names is None else names)
+    if names is None:
+        names = range(len(pasts))
+    history.episodes = tuple(names)
     history.listed = listed
     if not listed and pasts and all(past.arms is pasts[0].arms for past in pasts):
         history.listed = pasts[0].arms
@@ -342,7 +348,9 @@ def checked_split(arms: Arms, given: object, offered: Bools | None = None) -> li
     """Return each arm's share, not normalised, from "even", a mapping by arm name, or a list."""
     if isinstance(given, str):
         checks.one_of(given, "split", ("even",))
-        return [1.0] * len(arms) if offered is None else list(map(float, offered))
+        if offered is None:
+            return [1.0] * len(arms)
+        return list(map(float, offered))
     if isinstance(given, Mapping):
         shares = np.zeros(len(arms))
         for name, share in given.items():
@@ -360,9 +368,11 @@ def intend(past: Past, shares: Sequence[float]) -> None:
 
 
 def trusted(history: History) -> History:
-    """The episodes that others may learn from."""
+    """Return the episodes that others may learn from."""
     rows = [row for row, past in enumerate(history.pasts) if past.is_trusted]
-    return history if len(rows) == len(history) else history[rows]
+    if len(rows) == len(history):
+        return history
+    return history[rows]
 
 
 def distinct_arms(history: History) -> list[Arms]:
@@ -379,14 +389,18 @@ def all_arms(space: Space, lists: Sequence[Arms]) -> Arms:
             payoffs.add(payoff)
     if not 0 < len(found) <= MOST_ARMS:
         raise InputError(f"this history has {len(found):,} arms in all, which make no one list; {_ONE_AT_A_TIME}")
-    names = sorted(found) if all(type(name) in (int, float) for name in found) else list(found)
+    names = list(found)
+    if all(type(name) in (int, float) for name in names):
+        names.sort()
     paid_alike = all(len(payoffs) == 1 for _, payoffs in found.values())
     values = [next(iter(found[name][0])) for name in names]
     worth = [next(iter(found[name][1])) for name in names]
     placed_alike = all(len(points) == 1 for points, _ in found.values())
     if not placed_alike or len(set(values)) < len(values):
         space = Space(family=space.family, goal=space.goal, variance=space.variance)
-    union = Arms(values if space.axes else None, names=names, payoff=worth if paid_alike else None, space=space)
+    coords = values if space.axes else None
+    common_payoffs = worth if paid_alike else None
+    union = Arms(coords, names=names, payoff=common_payoffs, space=space)
     union.is_pooled = any(len(arms) < len(union) for arms in lists)
     union.is_shared = any(len(arms) == len(union) for arms in lists)
     return union
@@ -401,7 +415,9 @@ def noise_variance(history: History) -> float:
     if within:
         return float(within)
     # Without repeats, all variance between the means may be noise. Rewards that never vary still need a positive one.
-    between = float(np.var(totals / trials)) if len(trials) else 0.0
+    between = 0.0
+    if len(trials):
+        between = float(np.var(totals / trials))
     if (trials > 1).any():
         between *= 1e-6
     return between or 1.0
@@ -431,11 +447,63 @@ def _table(arms: Arms, given: ArrayLike, what: str, shape: tuple[int, ...] | Non
     return table
 
 
+def _checked_rows(
+    arms: Arms,
+    trials: ArrayLike,
+    totals: ArrayLike,
+    *,
+    squares: ArrayLike | None,
+    episodes: Iterable[Name] | None,
+    has_periods: bool,
+) -> tuple[tuple[Name, ...], Floats, bool]:
+    """Check the tables that `History` was given.
+
+    Returns:
+        Each row's episode name, the `(3, rows, K)` counts, and whether some period has a reward but no trial.
+    """
+    trial_table = _table(checked_arms(arms), trials, "trials", None)
+    owners = _episode_of_each_row(episodes, len(trial_table), has_periods=has_periods)
+    if len(owners) != len(trial_table):
+        raise InputError(f"there are {len(owners)} episode names for {len(trial_table)} rows of trials")
+    total_table = _table(arms, totals, "totals", trial_table.shape)
+    square_table = None
+    if squares is not None:
+        square_table = _table(arms, squares, "squares", trial_table.shape)
+    counts = checked_counts(arms, owners, trial_table, total_table, square_table, late=has_periods)
+    has_late = bool(has_periods and ((trial_table == 0) & (total_table != 0)).any())
+    return owners, counts, has_late
+
+
+def _pasts_of(
+    arms: Arms,
+    counts: Floats,
+    logs: Sequence[PeriodLog],
+    features: Mapping[str, Iterable[Feature]] | None,
+    payoffs: ArrayLike | None,
+) -> list[Past]:
+    """Check the features and payoffs, and return a Past for each episode of the `(3, episodes, K)` counts."""
+    feature_columns = checked_columns(features, len(logs))
+    payoff_table = None
+    if payoffs is not None:
+        payoff_table = _table(arms, payoffs, "payoffs", counts[0].shape, gaps=True)
+    pasts = []
+    for episode, (row, log) in enumerate(zip(counts.swapaxes(0, 1).copy(), logs, strict=True)):
+        payoff = None
+        if payoff_table is not None and not np.isnan(payoff_table[episode]).all():
+            payoff = payoff_table[episode]
+        pasts.append(Past(arms, row, log, row_of(feature_columns, episode), payoff))
+    return pasts
+
+
 def _episode_of_each_row(episodes: Iterable[Name] | None, rows: int, *, has_periods: bool) -> tuple[Name, ...]:
     """Return the episode names as given, or the default ones. They may repeat only if the rows are periods."""
     if has_periods:
-        return listed_names([0] * rows if episodes is None else episodes, "episode")
-    return distinct_names(range(rows) if episodes is None else episodes, "episode")
+        if episodes is None:
+            episodes = [0] * rows
+        return listed_names(episodes, "episode")
+    if episodes is None:
+        episodes = range(rows)
+    return distinct_names(episodes, "episode")
 
 
 def _logged(

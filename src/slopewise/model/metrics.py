@@ -68,7 +68,8 @@ class Metrics(dict[tuple[str, str, int], Sums]):
 
     def add(self, key: str, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         for name, total in totals.items():
-            record = Sums(trials, total, records=float(trials > 0), late=0.0 if trials else total**2)
+            late = 0.0 if trials else total**2
+            record = Sums(trials, total, records=float(trials > 0), late=late)
             self[name, key, arm] = self.get((name, key, arm), Sums()).plus(record)
 
     def names(self) -> list[str]:
@@ -79,7 +80,10 @@ class Metrics(dict[tuple[str, str, int], Sums]):
         found: dict[int, Sums] = {}
         for (name, key, arm), sums in self.items():
             if name == metric and key not in but:
-                found[arm] = found[arm].plus(sums) if arm in found else sums
+                if arm in found:
+                    found[arm] = found[arm].plus(sums)
+                else:
+                    found[arm] = sums
         table = np.zeros((arms, 5))
         table[list(found)] = np.reshape(list(found.values()), (-1, 5))
         return table.T

@@ -56,7 +56,9 @@ def text_of(name: AnyName) -> str:
     name = plain(name)
     if isinstance(name, tuple):
         return " / ".join(map(text_of, name))
-    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+    if isinstance(name, float) and name.is_integer():
+        return str(int(name))
+    return str(name)
 
 
 def canonical(text: str) -> str:
@@ -65,7 +67,7 @@ def canonical(text: str) -> str:
 
 
 def key_of(name: AnyName) -> str:
-    """What identifies an episode or a batch in a study."""
+    """Return the key that identifies an episode or a batch in a study."""
     text = text_of(name)
     if text.isascii() and text.isalnum():  # most names, and no spelling of a time
         return _key_part(text)
@@ -73,15 +75,17 @@ def key_of(name: AnyName) -> str:
 
 
 def _key_part(text: str) -> str:
-    """Each file format has its own way to write a time or a boolean."""
+    """Return text with a time or a boolean in one spelling, since each file format has its own."""
     if moment := _MOMENT.fullmatch(text):
         day, minute, second, fraction, zone = moment.groups("")
         return f"{day} {minute}{second or ':00'}{fraction}{zone.replace('Z', '+00:00')}"
-    return text.lower() if text.lower() in ("true", "false") else text
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text
 
 
 def loose_key(key: str) -> str:
-    """What is left of a name without its case, spaces and leading zeros, which spreadsheets and people change."""
+    """Return a name without its case, spaces and leading zeros, which spreadsheets and people change."""
     return re.sub(r"\s+", "", re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", key).casefold()))
 
 
@@ -91,12 +95,16 @@ def brief(name: AnyName, digits: int = 4) -> str:
         return ", ".join(f"{axis}={brief(value, digits)}" for axis, value in name._asdict().items())
     if isinstance(name, float) and not name.is_integer():
         return f"{name:.{digits}g}"
-    return str(name) if isinstance(name, tuple) else text_of(name)
+    if isinstance(name, tuple):
+        return str(name)
+    return text_of(name)
 
 
 def shown(name: AnyName) -> str:
     """An arm in a row or a sentence: as it is typed, unless it is a setting."""
-    return brief(name) if isinstance(name, Setting) else text_of(name)
+    if isinstance(name, Setting):
+        return brief(name)
+    return text_of(name)
 
 
 def called(arm: AnyName, arm_name: str) -> str:

@@ -56,6 +56,6 @@ def gains(arms: Arms) -> Floats:
 
 
 def gaps(arms: Arms, means: Floats) -> Floats:
-    """What one pull of each arm loses against the best, along the last axis."""
+    """Return the regret of one pull of each arm: its gap to the best along the last axis."""
     values = gains(arms) * means
     return np.asarray(values.max(axis=-1, keepdims=True) - values)

@@ -78,7 +78,9 @@ class PeriodLog:
 
     def find(self, name: AnyName) -> Period | None:
         place = self.places.get(period_key(name))
-        return None if place is None else self.at(place)
+        if place is None:
+            return None
+        return self.at(place)
 
     def begin(self, name: AnyName, counts: Floats, payoff: Floats | None = None) -> Period:
         """Add a period with these `(3, K)` counts, and return it."""
@@ -139,7 +141,9 @@ class PeriodLog:
     @property
     def design_of_one_arm(self) -> Design:
         """The design of an unplanned period in which one arm was tried. With an intended split, that was chance."""
-        return Design.SPLIT if self.traffic.intended else Design.ORDINARY
+        if self.traffic.intended:
+            return Design.SPLIT
+        return Design.ORDINARY
 
     def period_designs(self) -> Ints:
         """Return each period's Design."""
@@ -153,7 +157,8 @@ class PeriodLog:
 
     def is_disregarded(self, designs: Ints | None = None) -> Bools:
         """Return the periods that are no evidence: ordinary ones, and those that the user has left out."""
-        designs = self.period_designs() if designs is None else designs
+        if designs is None:
+            designs = self.period_designs()
         is_disregarded: Bools = designs == int(Design.ORDINARY)
         if self.traffic.left_out:
             is_disregarded |= self.is_among(self.traffic.left_out)
@@ -206,17 +211,29 @@ class PeriodLog:
 
     def _adopt_plan(self, name: AnyName, key: str, trials: float, live: bool) -> None:
         """Give a period, at its first trials, the plan of another period if that one was in force."""
+        planned = self.traffic.periods
+        has_plan = key in planned
+        unused = [other for other, plan in planned.items() if other.startswith("(plan") and not plan.seen]
+        if live and unused and (not has_plan or key in unused):
+            self._adopt_unnamed_plans(key, unused)
+        elif not has_plan:
+            self._adopt_earlier_plan(name, key, trials, live)
+
+    def _adopt_unnamed_plans(self, key: str, unused: list[str]) -> None:
+        """Check a period against the unnamed plans that have had no trial, and use up the oldest of them."""
+        oldest = unused[0]
+        newest = unused[-1]
+        self.traffic.follow(key, unused)
+        if key not in self.designs and newest in self.designs:
+            self.state_design(key, self.designs[newest])
+        if key != oldest:
+            del self.traffic.periods[oldest]
+
+    def _adopt_earlier_plan(self, name: AnyName, key: str, trials: float, live: bool) -> None:
+        """Check a period that has no plan against an earlier period's, if that one has run on into it."""
         traffic = self.traffic
-        has_plan = key in traffic.periods
-        unnamed = [other for other, one in traffic.periods.items() if other.startswith("(plan") and not one.seen]
         before = self._period_before(name, key, trials, live)
-        if live and unnamed and (not has_plan or key in unnamed):
-            traffic.follow(key, unnamed)
-            if key not in self.designs and unnamed[-1] in self.designs:
-                self.state_design(key, self.designs[unnamed[-1]])
-            if key != unnamed[0]:
-                del traffic.periods[unnamed[0]]
-        elif not has_plan and before is not None and not traffic.periods[before].singles and traffic.intended is None:
+        if before is not None and not traffic.periods[before].singles and traffic.intended is None:
             traffic.follow(key, [before])
 
     def _period_before(self, name: AnyName, key: str, trials: float, live: bool) -> str | None:
@@ -224,7 +241,9 @@ class PeriodLog:
         planned = self.traffic.periods
         if is_date(key) and any(map(is_date, planned)):
             return max((other for other in planned if is_date(other) and other < key), default=None)
-        period = self.find(name) if live else None
+        if not live:
+            return None
+        period = self.find(name)
         if period is not None and period.counts[0].sum() == trials:  # these trials began the period
             return next(reversed(planned))
         return None
@@ -237,7 +256,9 @@ class PeriodLog:
 
     def measure(self, name: AnyName, arm: int, trials: float, totals: Mapping[str, float]) -> None:
         """Add other metrics' totals to a period, by default the open one."""
-        self.metrics.add(period_key(self.open if name is None else name), arm, trials, totals)
+        if name is None:
+            name = self.open
+        self.metrics.add(period_key(name), arm, trials, totals)
 
 
 # A study's episodes mostly have the same periods, so what follows from the keys alone is worked out once.
@@ -251,7 +272,9 @@ def _places_of(keys: tuple[str, ...]) -> dict[str, int]:
 @lru_cache(maxsize=256)
 def _first_and_last_dates(keys: tuple[str, ...]) -> tuple[str, ...]:
     dates = list(filter(is_date, keys))
-    return (min(dates), max(dates)) if dates else ()
+    if not dates:
+        return ()
+    return min(dates), max(dates)
 
 
 @lru_cache(maxsize=256)

@@ -67,10 +67,15 @@ def is_among(arms: Arms, listed: Arms) -> bool:
 
 def subset(arms: Arms, places: Sequence[int], payoff: Floats | None = None) -> Arms:
     """Return some of the arms, which stay where they were."""
+    coords = None
+    if arms.values:
+        coords = [arms.values[place] for place in places]
+    if payoff is None:
+        payoff = arms.payoff[list(places)]
     return Arms(
-        [arms.values[place] for place in places] if arms.values else None,
+        coords,
         names=[arms.names[place] for place in places],
-        payoff=arms.payoff[list(places)] if payoff is None else payoff,
+        payoff=payoff,
         groups=arms.groups and [arms.groups[place] for place in places],
         space=arms.space,
         reference=arms.reference,
@@ -147,7 +152,8 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
             f"the history's trials of {some(unused)} are not used: these arms have no such name", stacklevel=3
         )
     within = listed_only or all(is_among(there, arms) for there, _ in moved.values() if there)
-    return history_of(arms.space, history.episodes, pasts, arms if within else None)
+    listed = arms if within else None
+    return history_of(arms.space, history.episodes, pasts, listed)
 
 
 def _placed_beside(own: Arms, arms: Arms, listed_only: bool) -> tuple[Arms | None, list[int]]:
@@ -155,7 +161,9 @@ def _placed_beside(own: Arms, arms: Arms, listed_only: bool) -> tuple[Arms | Non
     placed = beside(own, arms)
     if placed is not None and listed_only:
         kept = [place for place, name in enumerate(placed.names) if name in arms]
-        placed = subset(placed, kept) if kept else None
+        if not kept:
+            return None, []
+        placed = subset(placed, kept)
     if placed is None:
         return None, []
     if placed == arms:
@@ -199,7 +207,13 @@ def relative_space(**options: Any) -> Space:
 
 def is_self_placed(arms: Arms) -> bool:
     """Return whether the arms' names are their coordinates."""
-    return [name if isinstance(name, tuple) else (name,) for name in arms.names] == arms.values
+    return list(map(_as_tuple, arms.names)) == arms.values
+
+
+def _as_tuple(name: object) -> tuple[object, ...]:
+    if isinstance(name, tuple):
+        return name
+    return (name,)
 
 
 def is_relative(space: Space) -> bool:

@@ -8,7 +8,7 @@ from slopewise.compiled.types import Floats, Ints
 
 
 def between(trials: Any, total: Any, more_trials: Any, more_total: Any) -> Any:
-    """What pooling two samples adds to their scatters (Chan's update). Takes numbers or arrays."""
+    """Return what pooling two samples adds to their scatters (Chan's update). Takes numbers or arrays."""
     difference = total / np.maximum(trials, 1) - more_total / np.maximum(more_trials, 1)
     return difference**2 * trials * more_trials / np.maximum(trials + more_trials, 1)
 

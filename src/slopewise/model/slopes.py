@@ -22,5 +22,8 @@ def steepest_slopes(arms: Arms, lows: Floats, highs: Floats | None = None) -> Fl
     """`steepest` for each row; without `highs`, the rows are exact."""
     distances = np.array(arms.distances)
     lows = np.array(lows, order="C")
-    highs = lows if highs is None else np.array(highs, order="C")
+    if highs is None:
+        highs = lows
+    else:
+        highs = np.array(highs, order="C")
     return np.array([steepest(low, high, distances) for low, high in zip(lows, highs, strict=True)])

@@ -167,7 +167,9 @@ class Transfer:
         return f"<Transfer {self.method}, lipschitz={self.lipschitz:.4g}>"
 
     def __str__(self) -> str:
-        slope = "none" if math.isinf(self.lipschitz) else f"{self.lipschitz:.4g}"
+        slope = "none"
+        if not math.isinf(self.lipschitz):
+            slope = f"{self.lipschitz:.4g}"
         length = axis_length(self.space) if self.space else None
         if math.isfinite(self.lipschitz) and length not in (None, 1):
             slope += f" over the whole axis, which is {self.lipschitz_per_unit:.4g} for each of its {length:g} units"
@@ -177,7 +179,9 @@ class Transfer:
     def lipschitz_per_unit(self) -> float | None:
         """The slope for one unit of the arms, such as one euro; None unless its space is one linear axis."""
         length = self.space and axis_length(self.space)
-        return self.lipschitz / length if length else None
+        if not length:
+            return None
+        return self.lipschitz / length
 
     @cached_property
     def parts(self) -> dict[type, Part]:
@@ -291,7 +295,10 @@ def check_fits(transfer: Transfer, arms: Arms) -> None:
     space = transfer.space or (transfer.arms and transfer.arms.space)
     checks.number(transfer.lipschitz, "the Lipschitz constant", 0, finite=False)
     if space and transfer.lipschitz < math.inf and _units(space) != _units(arms.space):
-        remedy = "Give these arms as `per_unit_of`" if transfer.method == "stated" else "Pass the history instead"
+        if transfer.method == "stated":
+            remedy = "Give these arms as `per_unit_of`"
+        else:
+            remedy = "Pass the history instead"
         raise InputError(f"this slope is for arms of another scale or bounds, which set its units. {remedy}")
     if space and transfer.learned and space.family != arms.family:
         raise InputError(f"this transfer was learned on {space.family} rewards, but the arms have {arms.family}")
@@ -302,7 +309,9 @@ def check_fits(transfer: Transfer, arms: Arms) -> None:
 
 def rise_bounds(arms: Arms, transfer: Transfer) -> Floats | None:
     """The slope, the learned bounds and the arms' trend as one matrix; None if there is no structure."""
-    parts = [] if transfer.rise is None else [transfer.rise]
+    parts = []
+    if transfer.rise is not None:
+        parts.append(transfer.rise)
     if transfer.lipschitz < math.inf:
         parts.append(transfer.lipschitz * arms.distances)
     if arms.trend is not None:
@@ -319,7 +328,9 @@ def slack_of(arms: Arms, transfer: Transfer) -> Floats:
     rise = rise_bounds(arms, transfer)
     if rise is None:
         return np.zeros((0, 0))
-    return np.array(rise.T if sign_of(arms) > 0 else rise, float, order="C")
+    if sign_of(arms) > 0:
+        rise = rise.T
+    return np.array(rise, float, order="C")
 
 
 def known_effects(transfer: Transfer) -> Mapping[str, float]:

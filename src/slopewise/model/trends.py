@@ -25,7 +25,8 @@ def falling_order(arms: Arms) -> Ints:
     """Positions, group by group, from the highest mean that the trend implies to the lowest; empty without a trend."""
     if arms.trend is None or arms.coords is None:
         return np.zeros(0, np.int64)
-    along = arms.coords.sum(axis=1) * (1 if arms.trend == "decreasing" else -1)
+    direction = 1 if arms.trend == "decreasing" else -1
+    along = arms.coords.sum(axis=1) * direction
     return np.lexsort((along, group_codes(arms))).astype(np.int64)
 
 

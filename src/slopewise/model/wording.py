@@ -47,12 +47,17 @@ def figure(value: float, decimals: int | None = None) -> str:
     >>> figure(1199.94, 1), figure(0.00012, 1), figure(2e-9), figure(math.nan)
     ('1,199.9', '0.00012', '2.00e-09', '–')
     """
-    if not math.isfinite(value):
-        return "–" if math.isnan(value) else "any"
-    decimals = decimals_for([value]) if decimals is None else decimals
+    if math.isnan(value):
+        return "–"
+    if math.isinf(value):
+        return "any"
+    if decimals is None:
+        decimals = decimals_for([value])
     if value and not 1e-6 <= abs(value) < 1e15:
         return f"{value:.{max(decimals + math.floor(math.log10(abs(value))), FEWEST_DIGITS)}e}"
-    least_decimals = _decimals(abs(value), FEWEST_DIGITS) if value else 0
+    least_decimals = 0
+    if value:
+        least_decimals = _decimals(abs(value), FEWEST_DIGITS)
     return f"{value:z,.{max(decimals, least_decimals)}f}"
 
 
@@ -70,7 +75,9 @@ def chance(value: float) -> str:
 def typed(text: str) -> int | float | str:
     """The number that was typed, or else the text."""
     with suppress(ValueError):
-        return int(text) if re.fullmatch(r"-?\d+", text) else float(text)
+        if re.fullmatch(r"-?\d+", text):
+            return int(text)
+        return float(text)
     return text
 
 
