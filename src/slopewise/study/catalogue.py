@@ -1,6 +1,6 @@
 """Turning a sheet of products into settings, and writing their splits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from slopewise.formats.sheets import cell_of, write_table
@@ -83,15 +83,14 @@ def write_splits(
     path: object, header: Sequence[str], splits: Iterable[tuple[AnyName, AnyName, Mapping[AnyName, int]]]
 ) -> None:
     """Write (episode, period, split) triples as a table. `header` names the episode's columns, then the arm's."""
-    rows = (
-        [
-            *map(cell_of, episode if len(header) > 2 else [episode]),
-            period,
-            cell_of(arm),
-            n,
-            round(n / max(sum(split.values()), 1), 6),
-        ]
-        for episode, period, split in splits
-        for arm, n in split.items()
-    )
-    write_table(path, [*header[:-1], "period", header[-1], "trials", "share"], rows)
+
+    def rows() -> Iterator[list[object]]:
+        for episode, period, split in splits:
+            episode_parts = episode if len(header) > 2 else [episode]
+            total = max(sum(split.values()), 1)
+            for arm, trials in split.items():
+                # The one arm of a paused or closed episode gets all its visitors, even if none are expected.
+                share = 1.0 if len(split) == 1 else round(trials / total, 6)
+                yield [*map(cell_of, episode_parts), period, cell_of(arm), trials, share]
+
+    write_table(path, [*header[:-1], "period", header[-1], "trials", "share"], rows())

@@ -17,6 +17,8 @@ from slopewise.study.refusals import Refused
 from slopewise.study.settings import revise_all
 from slopewise.study.visitors import Visitors
 
+NO_TRIALS = "0 trials give its arms no shares; give it at least 1, or leave it out of this plan"
+
 
 def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) -> dict[str, dict[AnyName, int]]:
     """Return each episode's split, by key. Those that are paused or closed, and stay so, are given no plan."""
@@ -26,8 +28,10 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
         change = request.settings[key]
         if isinstance(change, Mapping) and (change.get("open") or change.get("paused") is False):
             ended.remove(key)
-    names = dict(zip(sizes, request.names, strict=True))
-    running = replace(request, names=[name for key, name in names.items() if key not in ended])
+    names = {key: name for key, name in zip(sizes, request.names, strict=True) if key not in ended}
+    if empty := {name: NO_TRIALS for key, name in names.items() if sizes[key] == 0}:
+        Refused(empty).report_to(request.on_refusal)
+    running = replace(request, names=[name for key, name in names.items() if sizes[key]])
     changes = {key: request.settings[key] for key in ended if request.settings.get(key)}
     while changes:
         try:

@@ -467,7 +467,7 @@ class Study:
         `switchback`, stay in force for each episode until they are given again.
 
         Args:
-            trials: the number of trials to split, by episode.
+            trials: the number of trials to split, by episode. A running episode is refused if it has 0.
             batch: the name of the period that the plans are for, such as a date; by default one is made up. Planning a
                 batch again replaces its earlier split.
             min_share: the least share of the trials, from 0 to 1, that each allowed arm gets.
