@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.compiled.rng import derived
 from slopewise.episode.chooser import Chooser
-from slopewise.episode.search import chooser_class
+from slopewise.episode.search import chooser_class, is_search
 from slopewise.model.history import History, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.placing import is_among
@@ -55,8 +55,8 @@ def load_read_only(access: Access, names: Sequence[AnyName], is_closing: bool = 
         for row in rows:
             ensure_arms(transaction, row)
         refit = Refit(access, transaction, rows, is_closing=is_closing)
-        if transaction.space.variance == 0 or len(transaction.space.axes) > 1:  # it may have searches
-            for row in rows:
+        if transaction.space.variance == 0 or len(transaction.space.axes) > 1:
+            for row in refit.searches():  # only a search reports the order of its results
                 row.state.order = arms_by_arrival(transaction, row.id)
     return refit.learned()
 
@@ -94,6 +94,11 @@ class Refit:
             self._folds[fold_of(row, self._size)].append(place)
         self._known = self._standing_transfers(is_closing)
         self._teachers = self._read_teachers() if self._folds.keys() - self._known.keys() else []
+
+    def searches(self) -> list[EpisodeRow]:
+        """Return the rows whose chooser will be a Search."""
+        pairs = zip(self._rows, self._terms, strict=True)
+        return [row for row, terms in pairs if is_search(row.arms, self._policy, terms)]
 
     def learned(self) -> LoadedEpisodes:
         """Learn what is not yet known, and return the episodes with their choosers."""

@@ -76,6 +76,7 @@ def single_arms(access: Access, keys: Collection[str]) -> dict[str, AnyName]:
 
 
 def _menus(access: Access, keys: Collection[str]) -> dict[str, Menu]:
+    """Return the menus of these episodes, but for any that are running by now."""
     with access.reading() as transaction:
-        ended = transaction.ended().intersection(keys)
-        return {key: menu_of(transaction, offer) for key, offer in offers_of(transaction, ended).items()}
+        menus = {key: menu_of(transaction, offer) for key, offer in offers_of(transaction, keys).items()}
+    return {key: menu for key, menu in menus.items() if menu.has_ended}
