@@ -71,7 +71,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line on `arguments`, by default the process's own. Bad input exits with status 2."""
     if hasattr(sys.stdout, "reconfigure"):  # a console may lack π or a user's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = _with_rate_value(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        arguments = sys.argv[1:]
+    arguments = _with_rate_value(arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell("Warning", message)
         try:

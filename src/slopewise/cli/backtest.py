@@ -35,10 +35,10 @@ def backtest(
             seed=seed,
             progress=step,
         )
-    rows = [
-        (name, f"{result.regret[name].value:,.4g}", "" if name == "none" else s.text(".0%"))
-        for name, s in result.saving.items()
-    ]
+    rows = []
+    for name, saving in result.saving.items():
+        saved = "" if name == "none" else saving.text(".0%")
+        rows.append((name, f"{result.regret[name].value:,.4g}", saved))
     emit(
         as_json,
         vars(result),

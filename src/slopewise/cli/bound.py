@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -51,7 +52,9 @@ def bound(
     check_plot(plot)
     arms, episodes = _instance(table, means, coords, payoff, problem)
     if lipschitz is None:
-        lipschitz = math.inf if arms.points is None else float(steepest_slopes(arms, episodes).max())
+        lipschitz = math.inf
+        if arms.points is not None:
+            lipschitz = float(steepest_slopes(arms, episodes).max())
     found = lower_bound(arms, episodes[-1], lipschitz)
     unaided = lower_bound(arms, episodes[-1]).constant
     guarantees, rows = _guarantees(arms, episodes, lipschitz, assumptions, has_table=table is not None)
@@ -63,16 +66,19 @@ def bound(
         (text_of(name), f"{mean:.4g}", f"{rate:.4g}")
         for name, mean, rate in zip(arms.names, episodes[-1], found.rates, strict=True)
     ]
-    emit(
-        as_json,
-        {"lipschitz": lipschitz, **vars(found), "unstructured": unaided, **guarantees, "plot": plot},
+    blocks: list[str | Sequence[Sequence[object]]] = [
         f"Theorem 1: at L = {lipschitz:.6g}, regret is at least {found.constant:.6g} × log T in the limit; "
-        f"at L = ∞, {unaided:.6g}.",
-        "" if found.ceiling is None else f"Property 1: that constant is at most {found.ceiling:.6g}.",
-        [("arm", "mean", "pulls / log T"), *rates] if len(rates) <= MOST_ROWS else "",
-        [("result", "says"), *rows] if rows else "",
-        f"The plot is in {plot}." if plot else "",
-    )
+        f"at L = ∞, {unaided:.6g}."
+    ]
+    if found.ceiling is not None:
+        blocks.append(f"Property 1: that constant is at most {found.ceiling:.6g}.")
+    if len(rates) <= MOST_ROWS:
+        blocks.append([("arm", "mean", "pulls / log T"), *rates])
+    if rows:
+        blocks.append([("result", "says"), *rows])
+    if plot:
+        blocks.append(f"The plot is in {plot}.")
+    emit(as_json, {"lipschitz": lipschitz, **vars(found), "unstructured": unaided, **guarantees, "plot": plot}, *blocks)
 
 
 def _instance(
@@ -106,7 +112,9 @@ def _guarantees(
         return {}, []
     if given.alpha is None and not has_table:
         raise InputError("the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on")
-    alpha = sw.learnability(arms, episodes, lipschitz, epsilon=epsilon) if given.alpha is None else given.alpha
+    alpha = given.alpha
+    if alpha is None:
+        alpha = sw.learnability(arms, episodes, lipschitz, epsilon=epsilon)
     if alpha == 0:
         raise InputError(
             f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"

@@ -41,7 +41,8 @@ def forecast(
         raise InputError("a study has its own payoffs, family and goal")
     else:
         study = open_study(storage, name)
-        given = study.prospects(None if episode is None else study[episode].name)
+        episode_name = None if episode is None else study[episode].name
+        given = study.prospects(episode_name)
         arms = given.pop("arms")
     given |= {"aim": aim or given["aim"], "min_share": min_share, "holdout": holdout, "horizon": horizon, "runs": runs}
     given["swing"] = swing

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,10 +47,15 @@ def learn(
     sums = _sums_by_arm(history)
     counts = {"episodes": len(history), "arms": len(sums), "trials": int(history.lengths.sum())}
     per_arm = [{"arm": name, "trials": int(n), "reward": total} for name, (n, total) in sums.items()]
-    rows = [
-        (text_of(a["arm"]), f"{a['trials']:,}", f"{a['reward'] / a['trials']:.4g}" if a["trials"] else "")
-        for a in per_arm
-    ]
+    rows = [("arm", "trials", "mean reward")]
+    for arm in per_arm:
+        mean = f"{arm['reward'] / arm['trials']:.4g}" if arm["trials"] else ""
+        rows.append((text_of(arm["arm"]), f"{arm['trials']:,}", mean))
+    tables: list[Sequence[Sequence[object]]] = []
+    if len(per_arm) <= MOST_ROWS:
+        tables.append(rows)
+    if transfer.slopes:
+        tables.append(_slope_rows(transfer))
     emit(
         as_json,
         {
@@ -63,15 +69,16 @@ def learn(
             "per_arm": per_arm,
         },
         ", ".join(f"{count:,} {what}" for what, count in counts.items()) + ".",
-        [("arm", "trials", "mean reward"), *rows] if len(rows) <= MOST_ROWS else "",
-        _slope_rows(transfer) if transfer.slopes else "",
+        *tables,
         str(transfer),
     )
 
 
 def _sums_by_arm(history: "History") -> dict[Any, Any]:
     """Return each arm's trials and total reward over all episodes, by its name."""
-    sums: dict[Any, Any] = dict.fromkeys(history.listed.names if history.listed else (), 0)
+    sums: dict[Any, Any] = {}
+    if history.listed:
+        sums = dict.fromkeys(history.listed.names, 0)
     for past in history.pasts:
         for name, cell in zip(past.arms.names, past.counts[:2].T, strict=True):
             sums[name] = sums.get(name, 0) + cell
@@ -85,7 +92,9 @@ def _slope_rows(transfer: "Transfer") -> list[tuple[str, ...]]:
 
     length = transfer.space and axis_length(transfer.space)
     named = sorted(((slope, text_of(name)) for name, slope in transfer.slopes.items()), reverse=True)[:MOST_ROWS]
-    rows: list[tuple[str, ...]] = [("episode", "steepest slope", "for one unit" if length else "")]
+    unit_heading = "for one unit" if length else ""
+    rows: list[tuple[str, ...]] = [("episode", "steepest slope", unit_heading)]
     for slope, name in sorted([*named, (transfer.lipschitz, "(the estimate)")], reverse=True):
-        rows.append((name, f"{slope:.3g}", f"{slope / length:.3g}" if length else ""))
+        per_unit = f"{slope / length:.3g}" if length else ""
+        rows.append((name, f"{slope:.3g}", per_unit))
     return rows

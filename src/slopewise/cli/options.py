@@ -26,7 +26,7 @@ Confirm = Annotated[
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Spread each dataclass parameter of a command into one option per field."""
+    """Expand each dataclass parameter of a command into one option per field."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)

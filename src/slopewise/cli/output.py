@@ -46,7 +46,8 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in body:
         table.add_row(*row)
-    Console(width=None if sys.stdout.isatty() else 250).print(table)
+    width = None if sys.stdout.isatty() else 250
+    Console(width=width).print(table)
 
 
 @contextmanager
@@ -89,7 +90,10 @@ def check_writable(path: Path) -> None:
 
 def items(texts: Iterable[str] | str | None) -> list[str]:
     """The values of an option that may be repeated, or given once with commas."""
-    texts = [texts] if isinstance(texts, str) else list(texts or ())
+    if isinstance(texts, str):
+        texts = [texts]
+    else:
+        texts = list(texts or ())
     if len(texts) == 1:
         return [item.strip() for item in texts[0].split(",")]
     return texts

@@ -37,13 +37,15 @@ def replay(
 
     check_plot(plot)
     arms, means = read_means(table, **problem.given())
+    if horizon is None:
+        horizon = 1000 if drift else 5000
     if not drift:
         _compare(
             arms,
             means[:episodes],
             policies=items(policy) or ["auto", "thompson"],
             transfer=transfer,
-            horizon=5000 if horizon is None else horizon,
+            horizon=horizon,
             runs=runs,
             plot=plot,
             seed=seed,
@@ -52,8 +54,7 @@ def replay(
     elif policy or transfer != "auto":
         raise InputError("--drift has its own contenders, and takes no --policy or --transfer")
     else:
-        hold = 1000 if horizon is None else horizon
-        _drift(arms, means[:episodes], hold=hold, links=runs, plot=plot, seed=seed, as_json=as_json)
+        _drift(arms, means[:episodes], hold=horizon, links=runs, plot=plot, seed=seed, as_json=as_json)
 
 
 def _compare(
@@ -72,7 +73,10 @@ def _compare(
 
     chosen = {name: own_code(name) for name in policies}
     takers = [name for name in policies if uses_bounds(chosen[name]) or transfer == "none"] or policies
-    contenders = {name: (chosen[name], own_code(transfer) if name in takers else "auto") for name in policies}
+    contenders = {}
+    for name in policies:
+        learner = own_code(transfer) if name in takers else "auto"
+        contenders[name] = (chosen[name], learner)
     others = [name for name in policies if name not in takers]
     if transfer != "auto" and others:
         warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)
@@ -81,10 +85,10 @@ def _compare(
     save_panels([result.panel("Regret over episodes")], plot)
     baseline = "thompson" if "thompson" in contenders else policies[-1]
     figures = {name: {"regret": result.per_episode(name), "saved": result.saved(name, baseline)} for name in contenders}
-    rows = [
-        (name, f["regret"].text(",.5g"), "" if name == baseline else f["saved"].text(".0%"))
-        for name, f in figures.items()
-    ]
+    rows = []
+    for name, own in figures.items():
+        saved = "" if name == baseline else own["saved"].text(".0%")
+        rows.append((name, own["regret"].text(",.5g"), saved))
     emit(
         as_json,
         {
@@ -110,7 +114,7 @@ def _drift(arms: "Arms", means: "Floats", hold: int, links: int, plot: Path, see
     hold = checks.whole(hold, "horizon", 1)
     links = checks.whole(links, "runs", 1)
     with progress("Sending", len(means)) as step:
-        result = drift(arms, means, hold, links, seed, step)
+        result = drift(arms, means, hold=hold, links=links, seed=seed, progress=step)
     save_panels([result.panel()], plot)
     lost = {label: result.lost(label) for label in result.throughput}
     emit(

@@ -27,7 +27,8 @@ def reproduce(
     figures = paper.reproduce(figure, quick=quick, seed=seed, printed=printed)
     out = make_folder(out)
     claims = []
-    with progress("Simulating", len(paper.FIGURES) if figure == "all" else 1) as step:
+    count = len(paper.FIGURES) if figure == "all" else 1
+    with progress("Simulating", count) as step:
         for made in figures:
             save_panels(made.panels, out / f"{made.name}.png", lettered=True)
             for panel in made.panels:

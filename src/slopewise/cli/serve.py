@@ -88,7 +88,8 @@ def serve(
         notes = []
         if demo:
             notes.append(f"To try an upload, take a .csv file from {scratch}")
-        schedule.share(len(study.arms) if study.arms else 1)  # refuse now what no plan could meet
+        arm_count = len(study.arms) if study.arms else 1
+        schedule.share(arm_count)  # refuse now what no plan could meet
         study.service.visitors().look_up([])
         running.start_logging()
         with _listening(host, port) as listener:
@@ -124,7 +125,7 @@ def serve(
 
 def _checked_tokens(host: str, token_file: Path | None, no_token: bool) -> _Tokens:
     """Return the environment's tokens, unless they conflict with the options or with one another."""
-    from slopewise.serve.guard import is_loopback
+    from slopewise.serve.access import is_loopback
 
     tokens = _Tokens._make(os.environ.get(variable, "").strip() for variable in TOKEN_VARIABLES)
     if no_token and (any(tokens) or token_file or not is_loopback(host)):
@@ -165,8 +166,9 @@ def _url(host: str, listener: socket.socket) -> str:
 
 
 def _listening(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -54,7 +54,9 @@ class Scale:
 
     def __call__(self, value: float) -> float:
         share = min(max((value - self.low) / (self.high - self.low), 0.0), 1.0)
-        return round(100 * (1 - share if self._flipped else share), 2)
+        if self._flipped:
+            share = 1 - share
+        return round(100 * share, 2)
 
     def ticks(self, most: int = 5) -> list[float]:
         """Return round figures along the axis, at most `most` steps from the first to the last."""
@@ -84,8 +86,9 @@ def chart(
     up = Scale(heights, flipped=True)
     marks = [_mark(curve, table, across, up) for curve, table in zip(curves, tables, strict=True)]
     rows = [(up(tick), written(tick)) for tick in up.ticks()]
-    columns = _spaced(tables[-1][:, 0].tolist(), across) if labelled else []
-    return Chart(marks, rows, columns)
+    if not labelled:
+        return Chart(marks, rows, [])
+    return Chart(marks, rows, _spaced(tables[-1][:, 0].tolist(), across))
 
 
 def _table(curve: Curve) -> NDArray[np.float64]:
@@ -105,18 +108,27 @@ def _mark(curve: Curve, table: NDArray[np.float64], across: Scale, up: Scale) ->
     line = ""
     if not is_scatter:
         line = "".join(_path((x, y) for x, y, *_ in run) for run in runs)
-    dotted = points if is_scatter or len(points) <= MOST_DOTS else lone
+    band = ""
+    if curve.low is not None:
+        band = "".join(map(_band, runs))
+    dotted = lone
+    if is_scatter or len(points) <= MOST_DOTS:
+        dotted = points
     return Mark(
         style=curve.style,
         line=line,
-        band="" if curve.low is None else "".join(map(_band, runs)),
+        band=band,
         dots=[(x, y) for x, y, *_ in dotted],
         whiskers=[(x, low, high) for x, _, low, high in lone],
     )
 
 
 def _path(points: Iterable[tuple[float, float]]) -> str:
-    return "".join(f"{'L' if place else 'M'}{x:g} {y:g}" for place, (x, y) in enumerate(points))
+    """Return the SVG path that moves to the first point and draws a line through the others."""
+    pairs = [f"{x:g} {y:g}" for x, y in points]
+    if not pairs:
+        return ""
+    return "M" + "L".join(pairs)
 
 
 def _band(run: Sequence[tuple[float, ...]]) -> str:

@@ -26,7 +26,7 @@ REPLAYS = 20
 
 
 class Row(NamedTuple):
-    told: ArmExplanation
+    explanation: ArmExplanation
     place: int
     value: tuple[float, float, float]  # with its interval; NaN for an arm that cannot be chosen
     is_leading: bool
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     @property
     def broken_limits(self) -> list[str]:
         """The metrics whose limits it probably breaks."""
-        return [name for name, metric in self.told.metrics.items() if metric.chance_over_limit > 0.5]
+        return [name for name, metric in self.explanation.metrics.items() if metric.chance_over_limit > 0.5]
 
 
 class Day(NamedTuple):
@@ -51,47 +51,59 @@ class View:
 
     def __init__(self, results: Results, currency: str, past: Sequence[Sequence[float]] = ()) -> None:
         self.results = results
-        self.told = results.explanation
+        self.explanation = results.explanation
         self._past = past
-        told = self.told
-        places = results.places
-        marked = next((row.arm for row in told.arms if KEPT in row.marks), told.best)
-        leads = told.has_results and not told.alarms
-        leaders = {row.arm for row in told.leaders(MOST_ARMS)} | {told.best, marked, results.shown}
+        explanation = self.explanation
+        marked = next((row.arm for row in explanation.arms if KEPT in row.marks), explanation.best)
+        leads = explanation.has_results and not explanation.alarms
+        leaders = {row.arm for row in explanation.leaders(MOST_ARMS)} | {explanation.best, marked, results.shown}
         self._all = [
             Row(row, place, _valued(row, payoff), leads and row.arm == marked, payoff)
-            for place, (row, payoff) in enumerate(zip(told.arms, results.payoffs, strict=True))
+            for place, (row, payoff) in enumerate(zip(explanation.arms, results.payoffs, strict=True))
         ]
-        self._all.sort(key=lambda row: (not row.told.on_offer, places[row.place] if places else row.place))
-        self.rows = [row for row in self._all if row.told.arm in leaders]
-        self.others = [row for row in self._all if row.told.arm not in leaders]
-        self.heading = told.arm_name[:1].upper() + told.arm_name[1:] or "Option"
+        self._all.sort(key=self._order)
+        self.rows = [row for row in self._all if row.explanation.arm in leaders]
+        self.others = [row for row in self._all if row.explanation.arm not in leaders]
+        self.heading = explanation.arm_name[:1].upper() + explanation.arm_name[1:] or "Option"
         self.is_rate = results.family == "bernoulli"
         money = currency_of(results.family, results.is_paid, currency)
-        if money and told.arm_name.lower() == "price":
+        if money and explanation.arm_name.lower() == "price":
             self.heading += f" ({money})"
         self.mean_name = "Rate" if self.is_rate else "Average"
-        means = [(row.told.estimate, row.told.low, row.told.high) for row in self.rows]
-        self.mean = unit_for(means, "" if results.is_paid else money, self.is_rate)
-        self.value = unit_for([row.value for row in self.rows], money) if results.is_paid else self.mean
+        means = [(row.explanation.estimate, row.explanation.low, row.explanation.high) for row in self.rows]
+        if results.is_paid:
+            self.mean = unit_for(means, "", self.is_rate)
+            self.value = unit_for([row.value for row in self.rows], money)
+        else:
+            self.mean = unit_for(means, money, self.is_rate)
+            self.value = self.mean
         self.scale = Scale(value for row in self.rows for value in row.value)
-        self.is_lifted = any(not math.isnan(row.lift) for row in told.arms)
+        self.is_lifted = any(not math.isnan(row.lift) for row in explanation.arms)
         self.metrics: dict[str, Unit] = {
-            name: unit_for(row.told.metrics[name][:3] for row in self.rows) for name in told.arms[0].metrics
+            name: unit_for(row.explanation.metrics[name][:3] for row in self.rows)
+            for name in explanation.arms[0].metrics
         }
 
         self.payoff = Unit(2, money)
-        self._has_cents = any(with_cents(row.arm, told.arm_name) != row.arm for row in told.arms)
+        self._has_cents = any(with_cents(row.arm, explanation.arm_name) != row.arm for row in explanation.arms)
+
+    def _order(self, row: Row) -> tuple[bool, float]:
+        """Return a row's sort key: the arms on offer come first, along the axis if there is one."""
+        places = self.results.places
+        position = places[row.place] if places else row.place
+        return not row.explanation.on_offer, position
 
     @cached_property
     def search(self) -> SearchView | None:
-        return None if self.told.search is None else SearchView(self.told)
+        if self.explanation.search is None:
+            return None
+        return SearchView(self.explanation)
 
     def label(self, arm: AnyName) -> str:
         """Return an arm's name. If any price has cents, all are shown with theirs."""
         if self._has_cents and type(arm) is int:
             arm = float(arm)
-        return shown(with_cents(arm, self.told.arm_name))
+        return shown(with_cents(arm, self.explanation.arm_name))
 
     @property
     def has_broken_limits(self) -> bool:
@@ -99,7 +111,7 @@ class View:
 
     @property
     def reasons(self) -> str:
-        return self.told.verdict.removeprefix(self.told.headline).strip()
+        return self.explanation.verdict.removeprefix(self.explanation.headline).strip()
 
     @cached_property
     def curve(self) -> Chart | None:
@@ -110,10 +122,10 @@ class View:
             return None
         x = [places[row.place] for row in rows]
         payoffs = self.results.payoffs
-        past = [Curve("past", x, [means[row.place] * payoffs[row.place] for row in rows]) for means in self._past]
-        broken = Curve("broken", x, [row.value[0] if row.broken_limits else math.nan for row in rows])
-        own = Curve("c0", x, *np.array([row.value for row in rows]).T)
-        curves = [*past, broken, own] if self.has_broken_limits else [*past, own]
+        curves = [Curve("past", x, [means[row.place] * payoffs[row.place] for row in rows]) for means in self._past]
+        if self.has_broken_limits:
+            curves.append(Curve("broken", x, [_value_if_broken(row) for row in rows]))
+        curves.append(Curve("c0", x, *np.array([row.value for row in rows]).T))
         return chart(curves, self.value.tick, labelled=True)
 
     @property
@@ -130,7 +142,7 @@ class View:
             colours += 1
         busiest = sorted(tried, key=lambda row: -trials[row.place])[:colours]
         others = [row.place for row in tried if row not in busiest]
-        own = [(self.label(row.told.arm), [row.place]) for row in tried if row in busiest]
+        own = [(self.label(row.explanation.arm), [row.place]) for row in tried if row in busiest]
         if others:
             own.append((counted(len(others), "other"), others))
         return own
@@ -153,32 +165,43 @@ class View:
             shares = [trials[places].sum() / max(whole, 1) for _, places in self.legend]
             kinds = {
                 "left out": days.left_out,
-                "off the plan": self.told.faulty_periods,
+                "off the plan": self.explanation.faulty_periods,
                 "ordinary sales": days.ordinary,
             }
             note = next((note for note, keys in kinds.items() if key in keys), "")
-            found.append(Day(key, whole, totals.sum() / whole if whole else math.nan, shares, note))
+            average = totals.sum() / whole if whole else math.nan
+            found.append(Day(key, whole, average, shares, note))
         return found
 
     def shares(self, split: Split) -> list[tuple[ArmExplanation | str, int, float, str]]:
-        """The control, the arms with the largest, and the rest together: each with its trials, share and reason."""
+        """Return a split's rows of arm, trials, share and reason: the control, the largest shares, and the rest."""
         whole = max(sum(split.trials), 1)
-        rows = [row for row in self._all if row.told.on_offer or split.trials[row.place]]
+        rows = [row for row in self._all if row.explanation.on_offer or split.trials[row.place]]
         largest = sorted(
-            rows, key=lambda row: (CONTROL not in row.told.marks, -split.trials[row.place], row not in self.rows)
+            rows, key=lambda row: (CONTROL not in row.explanation.marks, -split.trials[row.place], row not in self.rows)
         )[:MOST_ARMS]
         largest = [row for row in largest if split.trials[row.place] or len(rows) <= MOST_ARMS]
         own: list[tuple[Any, int, str]] = [
-            (row.told, split.trials[row.place], split.reasons[row.place]) for row in rows if row in largest
+            (row.explanation, split.trials[row.place], split.reasons[row.place]) for row in rows if row in largest
         ]
         if others := len(rows) - len(own):
             own.append((counted(others, "other"), sum(split.trials) - sum(n for _, n, _ in own), ""))
         return [(arm, trials, trials / whole, reason) for arm, trials, reason in own]
 
 
+def _value_if_broken(row: Row) -> float:
+    """Return the value of an arm that probably breaks a limit, and for any other NaN, which a chart leaves out."""
+    if row.broken_limits:
+        return row.value[0]
+    return math.nan
+
+
 def _valued(row: ArmExplanation, payoff: float) -> tuple[float, float, float]:
+    """Return an arm's value with the ends of its interval, or NaNs for an arm that is not on offer."""
+    if not row.on_offer:
+        return math.nan, math.nan, math.nan
     low, high = sorted((payoff * row.low, payoff * row.high))
-    return (row.value, low, high) if row.on_offer else (math.nan,) * 3
+    return row.value, low, high
 
 
 def episode_page(

@@ -32,16 +32,20 @@ def literal(text: str) -> str:
 def save_panels(panels: Sequence[Panel], path: Path, *, lettered: bool = False) -> None:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
-    figure = Figure((8, 4.5) if len(panels) == 1 else (5 * columns, 3.7 * rows), dpi=100, layout="constrained")
+    size: tuple[float, float] = (5 * columns, 3.7 * rows)
+    if len(panels) == 1:
+        size = (8, 4.5)
+    figure = Figure(size, dpi=100, layout="constrained")
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
         bars = [series.label for series in panel.series if series.style == "bars"]
         for series in panel.series:
             _draw(axes, series, bars)
         axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale)
-        axes.set_title(
-            literal(f"({panel.name}) {panel.title}" if lettered and len(panel.name) == 1 else panel.title), fontsize=11
-        )
+        title = panel.title
+        if lettered and len(panel.name) == 1:
+            title = f"({panel.name}) {title}"
+        axes.set_title(literal(title), fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
         if len(panel.series) > 1:
             axes.legend(frameon=False, fontsize=9)
@@ -54,7 +58,10 @@ def save_numbers(panel: Panel, path: Path) -> None:
         for series in panel.series:
             error = math.nan if series.error is None else series.error
             for x, y, half in np.broadcast(series.x, series.y, error):
-                yield [series.label, x, y, *(("", "") if math.isnan(half) else (y - half, y + half))]
+                if math.isnan(half):
+                    yield [series.label, x, y, "", ""]
+                else:
+                    yield [series.label, x, y, y - half, y + half]
 
     write_table(path, ["series", panel.x_label, panel.y_label, "low", "high"], rows())
 
@@ -71,7 +78,9 @@ def _draw(axes: Axes, series: Series, bars: list[str]) -> None:
     elif series.style == "dashed":
         axes.plot(x, y, "--", color="dimgray", linewidth=1, label=label)
     else:
-        (line,) = axes.plot(x, y, "o" if series.style == "points" or len(x) == 1 else "-", label=label)
+        is_points = series.style == "points" or len(x) == 1
+        style = "o" if is_points else "-"
+        (line,) = axes.plot(x, y, style, label=label)
         if series.error is not None:
             error = np.asarray(series.error, float)
             axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.18, linewidth=0)
@@ -87,7 +96,8 @@ def save_slopes(transfer: Transfer, path: Path) -> None:
     axes.axhline(transfer.lipschitz / (length or 1), color="dimgray", linestyle="--", label="the estimate")
     if len(names) <= MOST_NAMED:
         axes.set_xticks(range(len(names)), [literal(text_of(name)) for name in names], rotation=60, ha="right")
-    axes.set(ylim=(0, None), ylabel="change in the mean, for one unit" if length else "scaled slope")
+    y_label = "change in the mean, for one unit" if length else "scaled slope"
+    axes.set(ylim=(0, None), ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     with replacing(path) as file:

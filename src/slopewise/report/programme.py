@@ -39,7 +39,7 @@ DECISIONS = ALARM, WINS, STOP
 class Line(NamedTuple):
     key: str
     name: AnyName
-    folded: str  # the name, as a search compares it
+    normalised_name: str  # as a search compares it
     state: str
     status: str  # one of STATUSES; RUNNING while its verdict is not known
     trials: int
@@ -52,10 +52,12 @@ class Line(NamedTuple):
 
     @property
     def arm_text(self) -> str:
-        return "–" if self.arm is None else called(with_cents(self.arm, self.arm_name), self.arm_name)
+        if self.arm is None:
+            return "–"
+        return called(with_cents(self.arm, self.arm_name), self.arm_name)
 
 
-# What has no accent to take off, and how people type it.
+# Letters that Unicode does not split into a base and an accent, with what people type in their place.
 PLAIN_LETTERS = {
     "ł": "l",
     "ø": "o",
@@ -87,14 +89,23 @@ def folded(text: str) -> str:
 
 def _in_order(text: str) -> list[Any]:
     """Return a key for natural sorting, so that toys-9 comes before toys-10."""
-    return [float(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+(?:\.[0-9]+)?)", text))]
+    parts: list[Any] = re.split(r"([0-9]+(?:\.[0-9]+)?)", text)
+    parts[1::2] = map(float, parts[1::2])  # texts and numbers alternate
+    return parts
+
+
+def _arm_order(line: Line) -> list[Any] | float:
+    """Return the key that sorts a line by its arm, which is NaN if it has none."""
+    if line.arm is None:
+        return math.nan
+    return _in_order(folded(text_of(line.arm)))
 
 
 # By each column's name: its heading, and what it sorts by. NaN comes last either way.
 COLUMNS: dict[str, tuple[str, Callable[[Line], Any]]] = {
-    "name": ("Test", lambda line: _in_order(line.folded)),
+    "name": ("Test", lambda line: _in_order(line.normalised_name)),
     "status": ("Status", lambda line: list(STATUSES).index(line.status)),
-    "arm": ("Best or kept", lambda line: math.nan if line.arm is None else _in_order(folded(text_of(line.arm)))),
+    "arm": ("Best or kept", _arm_order),
     "trials": ("Trials", lambda line: line.trials),
     "loss": ("Risk of stopping", lambda line: line.loss),
     "gain": ("Gain", lambda line: line.gain),
@@ -161,11 +172,10 @@ class Programme:
 def line_of(standing: Standing) -> Line:
     """Return what can be said of an episode without a fit."""
     state = standing.state
-    searched = folded(text_of(standing.name))
     line = Line(
         key=standing.key,
         name=standing.name,
-        folded=searched,
+        normalised_name=folded(text_of(standing.name)),
         state=state,
         status=state,
         trials=standing.trials,
@@ -174,8 +184,9 @@ def line_of(standing: Standing) -> Line:
     )
     if state != "closed" and standing.has_alarm:
         return line._replace(status=ALARM, headline="The traffic does not match the intended split.")
-    status = NO_RESULTS if state == RUNNING and not standing.trials else state
-    return line._replace(status=status, arm=standing.kept)
+    if state == RUNNING and not standing.trials:
+        return line._replace(status=NO_RESULTS, arm=standing.kept)
+    return line._replace(arm=standing.kept)
 
 
 def judged(line: Line, results: Results) -> Line:
@@ -186,7 +197,9 @@ def judged(line: Line, results: Results) -> Line:
     if line.status == ALARM or not explanation.has_results:
         if line.state != RUNNING:
             return line
-        return line._replace(status=ALARM if line.status == ALARM else NO_RESULTS, headline=explanation.headline)
+        if line.status == ALARM:
+            return line._replace(headline=explanation.headline)
+        return line._replace(status=NO_RESULTS, headline=explanation.headline)
     status = explanation.outcome if line.state == RUNNING else line.state
     return line._replace(
         status=status, arm=explanation.best, headline=explanation.headline, loss=explanation.expected_loss

@@ -25,11 +25,18 @@ class Unit(NamedTuple):
     is_percent: bool = False
     is_fixed: bool = False  # whether a small one is rounded like the rest
 
+    @property
+    def _factor(self) -> int:
+        return 100 if self.is_percent else 1
+
     def __call__(self, value: float) -> str:
         if not math.isfinite(value):
             return figure(value)
-        size = abs(value) * (100 if self.is_percent else 1)
-        digits = f"{size:,.{self.decimals}f}" if self.is_fixed else figure(size, self.decimals)
+        size = abs(value) * self._factor
+        if self.is_fixed:
+            digits = f"{size:,.{self.decimals}f}"
+        else:
+            digits = figure(size, self.decimals)
         if self.currency and digits[-2:-1] == ".":  # cents take two digits
             digits += "0"
         sign = "−" if value < 0 and digits.strip("0.") else ""
@@ -42,25 +49,32 @@ class Unit(NamedTuple):
 
     def tick(self, value: float) -> str:
         """A round figure, with no more decimals than it has."""
-        size = f"{abs(value) * (100 if self.is_percent else 1):.12f}".rstrip("0")
+        size = f"{abs(value) * self._factor:.12f}".rstrip("0")
         return self._replace(decimals=len(size.partition(".")[2]), is_fixed=True)(value)
 
 
 def unit_for(rows: Iterable[tuple[float, float, float]], currency: str = "", is_percent: bool = False) -> Unit:
     """Return the unit in which to write estimates, each given with the ends of its interval."""
-    scaled = [[100 * value if is_percent else value for value in row] for row in rows]
+    factor = 100 if is_percent else 1
+    scaled = [[factor * value for value in row] for row in rows]
     decimals = decimals_for((row[0] for row in scaled), (row[2] - row[1] for row in scaled))
-    return Unit(2 if currency and decimals == 1 else decimals, currency, is_percent)
+    if currency and decimals == 1:  # cents take two digits
+        decimals = 2
+    return Unit(decimals, currency, is_percent)
 
 
 def unit_of_totals(values: Iterable[float], currency: str) -> Unit:
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
-    return Unit(0 if largest >= WHOLE_FROM else max(decimals_for([largest]), 2), currency, is_fixed=True)
+    if largest >= WHOLE_FROM:
+        return Unit(0, currency, is_fixed=True)
+    return Unit(max(decimals_for([largest]), 2), currency, is_fixed=True)
 
 
 def currency_of(family: str, is_paid: bool, currency: str) -> str:
     """A value is money if there are payoffs, or if rewards are amounts and not counts."""
-    return currency.strip() if is_paid or family in ("gaussian", "exponential") else ""
+    if is_paid or family in ("gaussian", "exponential"):
+        return currency.strip()
+    return ""
 
 
 def with_cents(arm: AnyName, arm_name: str) -> AnyName:
@@ -81,8 +95,9 @@ def percent(value: float) -> str:
 
 def moment(when: float | str) -> str:
     """Return the date and minute in UTC of a Unix time or an ISO 8601 text."""
-    parsed = datetime.datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(parsed))
+    if isinstance(when, str):
+        when = datetime.datetime.fromisoformat(when).timestamp()
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(when))
 
 
 @cache

@@ -25,11 +25,12 @@ class SearchView:
 
     def __init__(self, explanation: Explanation) -> None:
         assert explanation.search is not None
-        self.told = explanation
+        self.explanation = explanation
         self.summary = summary = explanation.search
         results = np.array(summary.results)
         self.failed = np.flatnonzero(np.isnan(results)).tolist()
-        ranks = np.argsort(-results if explanation.goal == "max" else results, kind="stable")  # NaN comes last
+        losses = -results if explanation.goal == "max" else results
+        ranks = np.argsort(losses, kind="stable")  # NaN comes last
         self.ranked = ranks[: len(results) - len(self.failed)].tolist()
         self.leaders = self.ranked[:MOST_SETTINGS]
         if explanation.best in summary.settings:
@@ -63,8 +64,10 @@ class SearchView:
         if not all(type(value) in (int, float) for value in values):
             places = {value: float(place) for place, value in enumerate(dict.fromkeys(values))}
             return [places[value] for value in values], {place: brief(value) for value, place in places.items()}
-        is_log = axis in self.summary.log_axes and min(values) > 0
-        along = [math.log10(value) if is_log else float(value) for value in values]
+        if axis in self.summary.log_axes and min(values) > 0:
+            along = [math.log10(value) for value in values]
+        else:
+            along = [float(value) for value in values]
         labelled = (min(along), (min(along) + max(along)) / 2, max(along))
         nearest = [int(np.abs(np.subtract(along, place)).argmin()) for place in labelled]
         return along, {along[place]: brief(values[place], 3) for place in nearest}

@@ -21,11 +21,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from slopewise import Study
 from slopewise.model.errors import InputError, StorageError
 from slopewise.serve import jobs
+from slopewise.serve.access import (
+    EVALUATION,
+    LIVENESS,
+    OUTCOME_PATH,
+    READINESS,
+    AccessControl,
+    Refusal,
+    answer,
+    body_of,
+)
 from slopewise.serve.bodies import ERASURE, EVALUATION_BODY, ONE_EVALUATION, OUTCOME, OUTCOMES, documented, parsed
 from slopewise.serve.console.routes import Console, missing_page
 from slopewise.serve.episodes import episode_routes
 from slopewise.serve.flags import LOCK_SECONDS, Flags
-from slopewise.serve.guard import EVALUATION, LIVENESS, OUTCOME_PATH, READINESS, Guard, Refusal, answer, body_of
 from slopewise.serve.settings import API, Settings
 from slopewise.study import Credit, Credited, name_in
 
@@ -80,7 +89,9 @@ def create_app(settings: Settings) -> FastAPI:
 
     for kind in (Refusal, InputError):
         app.add_exception_handler(kind, _refused)
-    app.add_middleware(Guard, settings=settings, pages={route.path for route in console.routes}, missing=missing_page)
+    app.add_middleware(
+        AccessControl, settings=settings, pages={route.path for route in console.routes}, missing=missing_page
+    )
     app.add_middleware(_Timed, registry=instruments.registry)
     if settings.origins:
         app.add_middleware(
@@ -113,6 +124,13 @@ class _Instruments:
         prometheus.ProcessCollector(registry=registry)
 
 
+def _flag_entry(evaluated: object) -> object:
+    """Return a flag's entry in the answer to a bulk evaluation: its value, or the body of its refusal."""
+    if isinstance(evaluated, Refusal):
+        return evaluated.body
+    return evaluated
+
+
 def _add_flag_routes(app: FastAPI, flags: Flags) -> None:
     """Add OFREP's routes, which evaluate one flag or several."""
 
@@ -122,7 +140,9 @@ def _add_flag_routes(app: FastAPI, flags: Flags) -> None:
         flag = request.path_params["episode"]
         context = parsed(ONE_EVALUATION, await body_of(request, flag), flag)["context"]
         (found,) = await flags.evaluate([flag], context["targetingKey"], request.scope["state"].get("is_gone", bool))
-        return found.response() if isinstance(found, Refusal) else answer(found)
+        if isinstance(found, Refusal):
+            return found.response()
+        return answer(found)
 
     # The same route ahead of FastAPI's own, which documents it but spends a third of each request on unused features.
     app.router.routes.insert(0, Route(EVALUATION + "/{episode:path}", evaluate_flag, methods=["POST"]))
@@ -131,19 +151,29 @@ def _add_flag_routes(app: FastAPI, flags: Flags) -> None:
     async def evaluate_flags(request: Request) -> Response:
         """The same for the context's `flags`; without any, for those that the visitor has met."""
         context = parsed(EVALUATION_BODY, await body_of(request))["context"]
-        named = context["flags"] if "flags" in context else await flags.met(context["targetingKey"])
+        if "flags" in context:
+            named = context["flags"]
+        else:
+            named = await flags.met(context["targetingKey"])
         answers = await flags.evaluate(
             list(dict.fromkeys(named)),
             context["targetingKey"],
             request.scope["state"].get("is_gone", bool),
             "flags" in context,
         )
-        response = answer({"flags": [one.body if isinstance(one, Refusal) else one for one in answers]})
+        response = answer({"flags": [_flag_entry(one) for one in answers]})
         tag = f'"{hashlib.blake2b(response.body, digest_size=16).hexdigest()}"'
         if tag in request.headers.get("If-None-Match", ""):
             return Response(status_code=304, headers={"ETag": tag})
         response.headers["ETag"] = tag
         return response
+
+
+def _with_episode_key(credit: Credit) -> Credit:
+    """Return the credit with its episode's own key, in place of the flag's key that a request may give."""
+    if isinstance(credit.episode, str):
+        return credit._replace(episode=name_in(credit.episode))
+    return credit
 
 
 def _add_outcome_routes(app: FastAPI, settings: Settings, study: Study, writer: Executor) -> None:
@@ -152,16 +182,17 @@ def _add_outcome_routes(app: FastAPI, settings: Settings, study: Study, writer: 
     def credit(credits: list[Credit], deadline: float) -> list[Credited]:
         if time.monotonic() > deadline:
             raise StorageError("outcomes waited too long for the database, and were not stored")
-        credits = [
-            one._replace(episode=name_in(one.episode)) if isinstance(one.episode, str) else one for one in credits
-        ]
+        credits = [_with_episode_key(one) for one in credits]
         return study.service.visitors().credit(credits, settings.window)
 
     @app.post(OUTCOME_PATH, openapi_extra=documented(OUTCOME, OUTCOMES))
     async def credit_outcomes(request: Request) -> Response:
         """Store one outcome or a list of them, all or none."""
         body = await body_of(request)
-        outcomes = parsed(OUTCOMES, body) if body.lstrip().startswith(b"[") else [parsed(OUTCOME, body)]
+        if body.lstrip().startswith(b"["):
+            outcomes = parsed(OUTCOMES, body)
+        else:
+            outcomes = [parsed(OUTCOME, body)]
         credits = [Credit(**one) for one in outcomes]
         fates = await asyncio.wrap_future(writer.submit(credit, credits, time.monotonic() + settings.lock_wait))
         stored = sum(fate.is_new for fate in fates)

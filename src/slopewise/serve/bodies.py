@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from slopewise.model.arms import MOST_COMPARED
 from slopewise.model.metrics import MOST_METRICS
-from slopewise.serve.guard import Refusal
+from slopewise.serve.access import Refusal
 from slopewise.study import LONGEST_ID
 
 LONGEST_NAME = 1000
@@ -112,15 +112,19 @@ def _code(error: ErrorDetails, evaluation: bool) -> str:
     if not evaluation:
         return "GENERAL"
     absent = error["type"] in ("missing", "string_too_short") and error["loc"][-1] in ("context", "targetingKey")
-    return "TARGETING_KEY_MISSING" if absent else "INVALID_CONTEXT"
+    if absent:
+        return "TARGETING_KEY_MISSING"
+    return "INVALID_CONTEXT"
 
 
 def documented(*adapters: TypeAdapter[Any], key: str | None = None) -> dict[str, Any]:
     """Return a route's body and path parameter for OpenAPI, since the routes read their requests themselves."""
 
     def inlined(schema: Any, known: dict[str, Any]) -> Any:
+        if isinstance(schema, list):
+            return [inlined(item, known) for item in schema]
         if not isinstance(schema, dict):
-            return [inlined(item, known) for item in schema] if isinstance(schema, list) else schema
+            return schema
         referenced = schema.get("$ref", "").rpartition("/")[2]
         definitions = schema.get("$defs", known)
         schema = known.get(referenced, schema)

@@ -11,11 +11,18 @@ from slopewise.model.errors import InputError
 from slopewise.model.jsonable import jsonable
 from slopewise.model.names import text_of
 from slopewise.serve import jobs
+from slopewise.serve.access import Refusal, answer, body_of
 from slopewise.serve.bodies import CHANGE, CREATION, documented, parsed
 from slopewise.serve.flags import key_for, not_found
-from slopewise.serve.guard import Refusal, answer, body_of
 from slopewise.serve.settings import API
 from slopewise.study import episode_key, flag_key
+
+
+def _limit_of(ends: dict[str, float] | None) -> Limit | None:
+    """Return the limit with these ends, or None for a limit that is lifted."""
+    if ends is None:
+        return None
+    return Limit(**ends)
 
 
 def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool) -> APIRouter:
@@ -34,14 +41,13 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
             if is_new and name in study:
                 raise Refusal(409, "GENERAL", f"the episode {name!r} exists; change it with PATCH")
             if "limits" in given:
-                given["limits"] = {
-                    metric: None if ends is None else Limit(**ends) for metric, ends in given["limits"].items()
-                }
+                given["limits"] = {metric: _limit_of(ends) for metric, ends in given["limits"].items()}
             study.episode(name, **given, open=state == "open", paused=state == "paused" or None)
 
         await asyncio.wrap_future(writer.submit(store))
         if state == "closed":
-            await slow.run(jobs.close, API, name, "" if keep is None else text_of(keep))
+            keep_text = "" if keep is None else text_of(keep)
+            await slow.run(jobs.close, API, name, keep_text)
         return jsonable(await asyncio.to_thread(lambda: study[name].outline(floats)))
 
     @router.get("")
@@ -69,7 +75,11 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
         """Its estimates, verdict and latest plan."""
         name = request.path_params["episode"]
         key = key_for(name)
-        explanation = await slow.run(jobs.explain, key) if key else None
-        return not_found(name).response() if explanation is None else answer(explanation)
+        if not key:
+            return not_found(name).response()
+        explanation = await slow.run(jobs.explain, key)
+        if explanation is None:
+            return not_found(name).response()
+        return answer(explanation)
 
     return router

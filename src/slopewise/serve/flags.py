@@ -10,9 +10,9 @@ from typing import Any
 from slopewise.model.errors import InputError, StorageError
 from slopewise.model.names import text_of
 from slopewise.serve import jobs
+from slopewise.serve.access import Refusal
 from slopewise.serve.bodies import LONGEST_NAME, MOST_FLAGS
 from slopewise.serve.grouping import Grouped
-from slopewise.serve.guard import Refusal
 from slopewise.serve.settings import Settings
 from slopewise.study import TYPES, Answer, Lacking, Service, Visit, Visitors, episode_key, flag_key, flag_type, name_in
 

@@ -53,7 +53,8 @@ def expire(settings: Settings) -> int:
 
 def close(settings: Settings, user: str, episode: str, keep: str) -> None:
     own = study_of(settings).acting_as(user)[episode]
-    own.close(own.find(keep) if keep else None)
+    arm = own.find(keep) if keep else None
+    own.close(arm)
 
 
 def elect(settings: Settings, episode: str) -> None:

@@ -5,7 +5,7 @@ import re
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from slopewise.serve.guard import MOST_BODY_BYTES
+from slopewise.serve.access import MOST_BODY_BYTES
 
 MOST_HEAD_BYTES = 32_768
 REQUEST_SECONDS = 20
@@ -49,17 +49,8 @@ class Limited(HttpToolsProtocol):
         """Pass data on to the parser, or refuse a request that has grown too large."""
         if self._is_between_requests:
             self._unset_keepalive_if_required()
-            head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
-            self._head_bytes = len(head)
             self._bytes = 0
-            if end:
-                self._head = b""
-                if b"upgrade:" in head.lower():
-                    head = _UPGRADE.sub(b"", head)
-                data = head + end + rest
-            else:  # hold the head back until it is whole
-                self._head = head
-                data = b""
+            data = self._with_whole_head(data)
         elif self._is_in_head:  # of a request that came straight after another
             self._head_bytes += len(data.partition(b"\r\n\r\n")[0])
         if self._head_bytes > MOST_HEAD_BYTES:
@@ -72,6 +63,18 @@ class Limited(HttpToolsProtocol):
         if data:
             super().data_received(data)
         self._expect_more(not data or not self._is_between_requests)
+
+    def _with_whole_head(self, data: bytes) -> bytes:
+        """Return a new request's bytes so far, without an Upgrade header; or none, while its head is incomplete."""
+        head, end, rest = (self._head + data).lstrip(b"\r\n").partition(b"\r\n\r\n")
+        self._head_bytes = len(head)
+        if not end:  # hold the head back until it is whole
+            self._head = head
+            return b""
+        self._head = b""
+        if b"upgrade:" in head.lower():
+            head = _UPGRADE.sub(b"", head)
+        return head + end + rest
 
     def on_message_begin(self) -> None:
         super().on_message_begin()

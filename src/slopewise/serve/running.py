@@ -32,7 +32,10 @@ class Unrepeated(logging.Filter):
         line = record.getMessage()
         last, held = self._seen.pop(line, (-QUIET_SECONDS, 0))
         is_due = time.monotonic() - last >= QUIET_SECONDS
-        self._seen[line] = (time.monotonic(), 0) if is_due else (last, held + 1)
+        if is_due:
+            self._seen[line] = (time.monotonic(), 0)
+        else:
+            self._seen[line] = (last, held + 1)
         if len(self._seen) > MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
         if is_due and held:
@@ -57,7 +60,10 @@ def room_for_connections() -> int:
     needed = MOST_CONNECTIONS + OTHER_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < needed:
-        soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        if hard == resource.RLIM_INFINITY:
+            soft = needed
+        else:
+            soft = min(needed, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
         return max(soft - OTHER_FILES, soft // 4)
     return MOST_CONNECTIONS

@@ -1,6 +1,7 @@
 """What a server is started with."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from slopewise.study import Schedule
 
@@ -23,3 +24,7 @@ class Settings:
     retain: float | None = None  # the seconds for which visitors are remembered
     floats: bool = False  # whether whole numbers are sent as floats
     scratch: str = ""  # a folder of the server's own, for files on their way in or out
+
+    def ensure_scratch(self) -> None:
+        """Make the scratch folder again if it is gone, since the system clears old, empty folders away."""
+        Path(self.scratch).mkdir(0o700, exist_ok=True)

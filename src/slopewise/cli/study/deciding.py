@@ -86,18 +86,11 @@ def plan(
 
     The shares, the holdout, --max-loss and --switchback stay in force for an episode until they are given again.
     """
-    count = int(trials) if trials and trials.isdecimal() else None
+    count = None
+    if trials and trials.isdecimal():
+        count = int(trials)
     batch = batch or datetime.date.today().isoformat()
-    has_sheet = bool(every and episode)  # with --all, the argument is a SHEET
-    if count == 0 or (count is None and not has_sheet):
-        raise InputError("--trials takes how many to share out, a whole number from 1")
-    if control and not every:
-        raise InputError("give one episode its control with the command: study episode STUDY EPISODE --control ARM")
-    has_sheet_options = sheet != Sheet(out=sheet.out if every else None)  # --out needs --all, but no SHEET
-    if (not every and episode is None) or (has_sheet_options and not has_sheet):
-        raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
-    if every and cap:
-        raise InputError("--cap is for one episode; with --all, use --max-share")
+    _check_plan_options(sheet, episode, every=every, count=count, control=control, cap=cap)
     study = open_study(storage, name, policy, transfer)
     limits: dict[str, Any] = {
         "min_share": min_share,
@@ -122,6 +115,25 @@ def plan(
         _plan_one(
             study, episode, trials=count or 0, cap=cap, batch=batch, confirm=confirm, limits=limits, as_json=as_json
         )
+
+
+def _check_plan_options(
+    sheet: Sheet, episode: str | None, *, every: bool, count: int | None, control: str | None, cap: list[str] | None
+) -> None:
+    """Refuse options of `plan` that do not go together. `count` is --trials, if that is a whole number."""
+    has_sheet = bool(every and episode)  # with --all, the argument is a SHEET
+    if count == 0 or (count is None and not has_sheet):
+        raise InputError("--trials takes how many to share out, a whole number from 1")
+    if control and not every:
+        raise InputError("give one episode its control with the command: study episode STUDY EPISODE --control ARM")
+    without_sheet = Sheet()
+    if every:  # --out needs --all, but no SHEET
+        without_sheet.out = sheet.out
+    has_sheet_options = sheet != without_sheet
+    if (not every and episode is None) or (has_sheet_options and not has_sheet):
+        raise InputError("give an EPISODE; or --all, with the SHEET that any columns are in")
+    if every and cap:
+        raise InputError("--cap is for one episode; with --all, use --max-share")
 
 
 def _plan_one(
@@ -199,7 +211,8 @@ def _plan_all(
     if reasons and not splits:
         raise InputError(reasons[0])
     alarms = study.alarms(splits)
-    arm_column = sheet.arm or ("arm" if ladder is None else "price")
+    default_column = "arm" if ladder is None else "price"
+    arm_column = sheet.arm or default_column
     write_splits(out, [*columns, arm_column], ((name, batch, split) for name, split in splits.items()))
     total = sum(sum(split.values()) for split in splits.values())
     emit(
@@ -274,14 +287,17 @@ def periods(
     if leave_out == accept:
         raise InputError("say either --leave-out or --accept")
     chosen = open_study(storage, name)[episode]
-    keys = (chosen.accept if accept else chosen.leave_out)(named or None)
-    if not keys:
-        done = "The episode has no alarm."
-    elif accept:
+    if accept:
+        keys = chosen.accept(named or None)
+        field = "accepted"
         done = f"Accepted: {', '.join(keys)}."
     else:
+        keys = chosen.leave_out(named or None)
+        field = "left_out"
         done = f"Left out: {', '.join(keys)}."
-    emit(as_json, {"episode": episode, "accepted" if accept else "left_out": keys}, done)
+    if not keys:
+        done = "The episode has no alarm."
+    emit(as_json, {"episode": episode, field: keys}, done)
 
 
 def close(
@@ -297,7 +313,9 @@ def close(
     from slopewise.model.names import called
 
     study = open_study(storage, name)
-    study[episode].close(None if keep is None else study[episode].find(keep))
+    chosen = study[episode]
+    arm = None if keep is None else chosen.find(keep)
+    chosen.close(arm)
     kept = study[episode].outline()["keep"]
     message = f"The episode {episode!r} is closed."
     if kept is not None:

@@ -90,12 +90,8 @@ def new(
     details = ""
     if account is not None and (account.left_out or account.already or account.ordinary):
         details = account.text()
-    emit(
-        as_json,
-        {"name": name, "arms": count, "episodes": len(study.summary()) if log else 0, "trials": int(account or 0)},
-        message,
-        details,
-    )
+    episodes = len(study.summary()) if log else 0
+    emit(as_json, {"name": name, "arms": count, "episodes": episodes, "trials": int(account or 0)}, message, details)
 
 
 def _own_space(problem: Problem, labels: bool) -> "Space":
@@ -112,7 +108,8 @@ def _listed_arms(arms: list[str] | None, payoffs: str | None, problem: Problem, 
     from slopewise.model.arms import Arms
 
     names = _listed(arms, labels)
-    payoff = numbers(arms if payoffs == "arms" else payoffs, "--payoffs") or None
+    payoff_texts = arms if payoffs == "arms" else payoffs
+    payoff = numbers(payoff_texts, "--payoffs") or None
     coords = None if isinstance(names[0], str) else names
     return Arms(coords, names=names, payoff=payoff, **problem.given())
 
@@ -120,7 +117,9 @@ def _listed_arms(arms: list[str] | None, payoffs: str | None, problem: Problem, 
 def _own_scale(problem: Problem) -> dict[str, Any]:
     if problem.scale not in (None, "relative") and not problem.bounds:
         raise InputError("with --own-arms, that --scale needs --bounds")
-    return {} if problem.bounds else {"scale": "relative", "bounds": [0, 1]}
+    if problem.bounds:
+        return {}
+    return {"scale": "relative", "bounds": [0, 1]}
 
 
 def _listed(arms: list[str] | None, labels: bool) -> list[Any]:
@@ -128,7 +127,9 @@ def _listed(arms: list[str] | None, labels: bool) -> list[Any]:
     if any(";" in arm for arm in arms or ()):
         raise InputError("--arms takes commas between arms, and points in numbers")
     names = list(map(typed, items(arms)))
-    return items(arms) if labels or any(isinstance(name, str) for name in names) else names
+    if labels or any(isinstance(name, str) for name in names):
+        return items(arms)
+    return names
 
 
 @grouped
@@ -165,9 +166,11 @@ def import_log(
         change = "would gain"
     else:
         change = "gained"
-    ending = "Nothing was stored." if dry_run else ""
+    ending = ""
     if account.id is not None:
         ending = f"This is import {account.id}."
+    elif dry_run:
+        ending = "Nothing was stored."
     emit(
         as_json,
         {"episodes": len(history), "trials": read, **account.as_dict(), "alarms": list(alarms), "dry_run": dry_run},
@@ -236,16 +239,20 @@ def arm(
     study = open_study(storage, name)
     if retire:
         study.retire_arm(arm)
+        state = "retired"
     else:
-        labelled = any(isinstance(known, str) for known in (study.arms.names if study.arms else ()))
+        known_names = study.arms.names if study.arms else ()
+        labelled = any(isinstance(known, str) for known in known_names)
+        arm_name = arm if labelled else typed(arm)
         study.add_arm(
-            arm if labelled else typed(arm),
+            arm_name,
             coords=numbers(coords, "--coords") or None,
             payoff=payoff,
             group=group and typed(group),
             confirm=confirm,
         )
-    emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {'retired' if retire else 'on offer'}.")
+        state = "on offer"
+    emit(as_json, {"arm": arm, "retired": retire}, f"The arm {arm} is {state}.")
 
 
 def episode(
@@ -277,14 +284,18 @@ def episode(
     study = open_study(storage, name)
     old_limits = study[episode].limits if episode in study else {}
     limits = _changed_limits(old_limits, at_most, at_least, no_limits)
+    own_arms = _listed(arms, study.has_labels) if arms else None
+    control_arm: Any = control
+    if control is not None and not (study.arms or arms or episode in study):  # no arms to look the text up in
+        control_arm = typed(control)
     study.episode(
         episode,
-        arms=_listed(arms, study.has_labels) if arms else None,
+        arms=own_arms,
         coords=numbers(coords, "--coords") or None,
         payoff=dict(figures(payoff, "--payoff").items()) or None,
         allowed=items(allowed) or None,
-        features={key: typed(text) if text else None for key, text in pairs(feature, "--feature").items()},
-        control=control if control is None or study.arms or arms or episode in study else typed(control),
+        features={key: _feature_value(text) for key, text in pairs(feature, "--feature").items()},
+        control=control_arm,
         split=split_of(split),
         aim=aim,
         limits=limits,
@@ -310,17 +321,27 @@ def episode(
     )
 
 
+def _feature_value(text: str) -> Any:
+    """Return a feature's value as a number or a text, or None if it was left empty."""
+    if not text:
+        return None
+    return typed(text)
+
+
 def _changed_limits(
     old_limits: Mapping[str, "Limit"], at_most: list[str] | None, at_least: list[str] | None, no_limits: bool
 ) -> dict[str, "Limit | None"]:
     """Return the limits that the options change, by metric, with None for one that is lifted."""
     from slopewise import Limit
 
-    limits: dict[str, Limit | None] = dict.fromkeys(old_limits if no_limits else ())
+    limits: dict[str, Limit | None] = {}
+    if no_limits:
+        limits = dict.fromkeys(old_limits)
     for end, given in (("high", figures(at_most, "--at-most")), ("low", figures(at_least, "--at-least"))):
         for metric, mean in given.items():  # each flag gives one end, and the limit keeps its other
             limit = limits.get(metric, old_limits.get(metric))
-            limits[metric] = Limit(**{**(vars(limit) if limit else {}), end: mean})
+            ends = vars(limit) if limit else {}
+            limits[metric] = Limit(**{**ends, end: mean})
     return limits
 
 
@@ -331,7 +352,9 @@ def _payoff_rows(outline: Mapping[str, Any]) -> list[tuple[str, str]]:
     control_name = None if outline["control"] is None else text_of(outline["control"])
     rows = [("arm", "payoff")]
     for arm_name, value in outline["payoff"].items():
-        label = f"{arm_name} (control)" if arm_name == control_name else f"{arm_name}"
+        label = f"{arm_name}"
+        if arm_name == control_name:
+            label += " (control)"
         rows.append((label, f"{value:g}"))
     return rows
 

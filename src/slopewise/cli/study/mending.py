@@ -31,12 +31,11 @@ def undo(
         (own.id, time.strftime("%Y-%m-%d %H:%M", time.localtime(own.made)), own.who, own.what)
         for own in imports[:MOST_LISTED]
     ]
-    emit(
-        as_json,
-        {"imports": imports},
-        [("import", "when", "who", "what"), *rows] if rows else "",
-        "To take one back, give its number." if rows else "There is no import to take back.",
-    )
+    if rows:
+        table = [("import", "when", "who", "what"), *rows]
+        emit(as_json, {"imports": imports}, table, "To take one back, give its number.")
+    else:
+        emit(as_json, {"imports": imports}, "There is no import to take back.")
 
 
 def delete(

@@ -13,7 +13,7 @@ from slopewise.model.errors import InputError
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
-    from slopewise import Explanation
+    from slopewise import Explanation, Study
 
 MOST_ROWS = 200
 MOST_ARMS = 20
@@ -32,13 +32,18 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the episodes, or explain one's estimates and latest plan."""
+    study = open_study(storage, name, policy, transfer)
+    if episode is None:
+        _list_episodes(study, as_json)
+        return
+    explanation = study[episode].explain()
+    emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation, MOST_ARMS))
+
+
+def _list_episodes(study: "Study", as_json: bool) -> None:
+    """Print the study's arms and a table of its episodes, or of the latest ones if there are many."""
     from slopewise.model.names import text_of
 
-    study = open_study(storage, name, policy, transfer)
-    if episode is not None:
-        explanation = study[episode].explain()
-        emit(as_json, {"episode": episode, **vars(explanation)}, *explanation_blocks(explanation, MOST_ARMS))
-        return
     entries = study.summary()
     retired = study.retired
     arms = study.arms.names if study.arms else ()
@@ -49,7 +54,16 @@ def show(
         listed = (still_open or entries)[-MOST_ROWS:]
     rows = [(text_of(e.episode), e.state, f"{e.trials:,}", f"{e.reward:,.10g}") for e in listed]
     episodes = [{**entry._asdict(), "open": entry.state == "open"} for entry in entries]
-    offered = ", ".join(f"{text_of(arm)} (retired)" if arm in retired else text_of(arm) for arm in arms)
+    labels = []
+    for arm in arms:
+        label = text_of(arm)
+        if arm in retired:
+            label += " (retired)"
+        labels.append(label)
+    offered = ", ".join(labels)
+    table: list[tuple[str, ...]] = []
+    if rows:
+        table = [("episode", "state", "trials", "reward"), *rows]
     footnote = ""
     if len(rows) < len(entries):
         states = ", ".join(f"{count:,} {state}" for state, count in Counter(entry.state for entry in entries).items())
@@ -59,7 +73,7 @@ def show(
         {"name": study.name, "arms": arms, "retired": retired, "trials": trials, "episodes": episodes},
         f"The study {study.name!r} has {counted(len(entries), 'episode')} and {counted(trials, 'trial')}. "
         f"Arms: {offered or 'each episode has its own'}.",
-        [("episode", "state", "trials", "reward"), *rows] if rows else "",
+        table,
         footnote,
     )
 

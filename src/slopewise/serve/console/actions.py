@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 from slopewise import Study
 from slopewise.model.errors import InputError
-from slopewise.serve.bodies import LONGEST_NAME
+from slopewise.serve.access import Refusal
 from slopewise.serve.console.forms import Form
-from slopewise.serve.guard import Refusal
 from slopewise.study import Change, episode_key, name_in
 
 
 def version_of(changes: list[Change]) -> str:
     """Return what a page's forms carry, to show which of a test's changes was the latest when it was made."""
-    return repr(changes[0].made) if changes else "none"
+    if changes:
+        return repr(changes[0].made)
+    return "none"
 
 
 def act(study: Study, key: str, form: Form) -> str | None:
@@ -27,7 +28,9 @@ def act(study: Study, key: str, form: Form) -> str | None:
         raise Refusal(409, "GENERAL", "the test has been closed meanwhile, so nothing was changed; see its page")
     latest = study.changes(key, most=1)
     if form["seen"] not in ("", version_of(latest)):
-        change = f" ({latest[0].who}: {latest[0].what})" if latest else ""
+        change = ""
+        if latest:
+            change = f" ({latest[0].who}: {latest[0].what})"
         raise Refusal(409, "GENERAL", f"the test was changed meanwhile{change}, so nothing was done; reload its page")
 
     if action == "delete":
@@ -36,10 +39,9 @@ def act(study: Study, key: str, form: Form) -> str | None:
         study.delete(key)
         return None
     if action == "rename":
-        if not 0 < len(form["name"]) <= LONGEST_NAME:
-            raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
-        study.rename(key, form["name"])
-        return episode_key(form["name"])
+        name = form.checked_name()
+        study.rename(key, name)
+        return episode_key(name)
 
     periods = list(map(name_in, form.every("period")))
     changes: dict[str, Callable[[], object]] = {

@@ -27,5 +27,6 @@ def _write_results(study: Study, path: Path) -> None:
 
 
 def write_download(settings: Settings, name: str, path: Path) -> None:
-    path.parent.mkdir(0o700, exist_ok=True)  # the system clears old, empty folders away
+    """Write the download called `name` to `path`, which lies in the scratch folder."""
+    settings.ensure_scratch()
     WRITERS[name](study_of(settings), settings, path)

@@ -12,7 +12,6 @@ from slopewise.model.names import AnyName, distinct_names, text_of
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.wording import typed
 from slopewise.reading.catalogue import Product
-from slopewise.serve.bodies import LONGEST_NAME
 from slopewise.serve.console.forms import Form, number_in
 from slopewise.serve.console.safeguards import safeguard
 from slopewise.serve.jobs import study_of
@@ -45,15 +44,18 @@ def first_form(study: Study) -> Form:
         for arm, payoff in zip(listed.names, listed.payoff, strict=True):
             if arm in retired:
                 continue
-            fields += [("arm", text_of(arm)), ("payoff", f"{payoff:.15g}" if has_payoffs(listed) else "")]
+            payoff_text = f"{payoff:.15g}" if has_payoffs(listed) else ""
+            fields += [("arm", text_of(arm)), ("payoff", payoff_text)]
     return Form(tuple(fields))
 
 
 def rows_of(form: Form) -> list[tuple[str, ...]]:
     """Each option's name, payoff, guess and place, with empty rows to type in."""
     rows = list(zip_longest(*map(form.every, OPTION_FIELDS), fillvalue=""))
-    added = MORE_ROWS if form["do"] == "more" else 0
-    count = max(len(rows) + added, FEWEST_ROWS)
+    count = len(rows)
+    if form["do"] == "more":
+        count += MORE_ROWS
+    count = max(count, FEWEST_ROWS)
     return rows + [("",) * len(OPTION_FIELDS)] * (min(count, MOST_ROWS) - len(rows))
 
 
@@ -82,9 +84,7 @@ def create(settings: Settings, user: str, form: Form) -> None:
 
 def _read(study: Study, settings: Settings, form: Form) -> _Draft:
     """Check the form, and return the test that it describes."""
-    name = form["name"]
-    if not 0 < len(name) <= LONGEST_NAME:
-        raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
+    name = form.checked_name()
     if name in study:
         raise InputError(f"there is already a test named {name!r}")
     rows = _filled_rows(form)
@@ -162,7 +162,9 @@ def _holdout(form: Form, has_control: bool) -> float | None:
     """Return the share that always gets the control, or None for a test without one."""
     holdout = form.share("holdout", "the holdout")
     if has_control:
-        return FORM_HOLDOUT if holdout is None else holdout
+        if holdout is None:
+            return FORM_HOLDOUT
+        return holdout
     if holdout:
         raise InputError("a holdout needs a control; choose one, or leave the holdout empty")
     return None
@@ -208,4 +210,6 @@ def _arm(study: Study, text: str) -> AnyName:
     numbers = set(numbers_in(text))
     if len(numbers) > 1:
         raise InputError(f"the option {text!r} could be either of two numbers; write it with a point, and no comma")
-    return numbers.pop() if numbers else text
+    if numbers:
+        return numbers.pop()
+    return text

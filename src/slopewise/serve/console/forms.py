@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from slopewise.model.errors import InputError
 from slopewise.model.wording import typed
+from slopewise.serve.bodies import LONGEST_NAME
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,22 @@ class Form:
         )
         return hashlib.sha256(ascii([pair for pair in settings if pair[1]]).encode()).hexdigest()
 
+    def checked_name(self) -> str:
+        """Return the name that the form gives a test, or raise `InputError` if it is empty or too long."""
+        name = self["name"]
+        if not 0 < len(name) <= LONGEST_NAME:
+            raise InputError(f"the test needs a name, of {LONGEST_NAME:,} characters at most")
+        return name
+
     def number(self, name: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:
         return number_in(self[name], label, low, high)
 
     def share(self, name: str, label: str) -> float | None:
         """Return a field that is typed in percent as a share from 0 to 1, or None if it is empty."""
         value = self.number(name, label, 0, 100)
-        return None if value is None else value / 100
+        if value is None:
+            return None
+        return value / 100
 
 
 def number_in(text: str, label: str, low: float = -math.inf, high: float = math.inf) -> float | None:

@@ -99,7 +99,8 @@ class Latest:
                 for _ in range(2):  # the one under way may have begun too early
                     if self._is_warm() and self._took < QUICK_SECONDS and self._is_outdated(stamp):
                         await asyncio.shield(self._refresh())
-                        stamp = max(stamp, self._snapshot.stamp) if self._snapshot else stamp
+                        if self._snapshot:
+                            stamp = max(stamp, self._snapshot.stamp)
         return stamp, self._snapshot
 
     def _is_outdated(self, stamp: Stamp) -> bool:
@@ -112,7 +113,10 @@ class Latest:
                 self._snapshot, self._took = await self._run(take_snapshot)
                 self.failure = ""
             except Exception as error:  # whatever it was, the last results stand, and the next try may work
-                self.failure = str(error) if type(error) is InputError else "the server's log says why"
+                if type(error) is InputError:
+                    self.failure = str(error)
+                else:
+                    self.failure = "the server's log says why"
                 self._took = time.monotonic() - start
                 log.warning("cannot refresh the console: %s", error, exc_info=not isinstance(error, InputError))
             self._ended = time.monotonic()

@@ -11,7 +11,9 @@ EVERY_PAGE = "all"
 
 
 def page_number(text: str) -> int:
-    return max(int(text), 1) if text.isdecimal() and len(text) < 10 else 1
+    if text.isdecimal() and len(text) < 10:
+        return max(int(text), 1)
+    return 1
 
 
 class Listing:
@@ -29,9 +31,12 @@ class Listing:
             found = [
                 line
                 for line in found
-                if self.status in ("", line.status) and all(word in line.folded for word in words)
+                if self.status in ("", line.status) and all(word in line.normalised_name for word in words)
             ]
-        size = len(found) + 1 if query.get("page") == EVERY_PAGE else PAGE_ROWS
+        if query.get("page") == EVERY_PAGE:
+            size = len(found) + 1
+        else:
+            size = PAGE_ROWS
         self.count = len(found)
         self.pages = max(math.ceil(len(found) / size), 1)
         self.page = min(page_number(query.get("page", "")), self.pages)

@@ -24,6 +24,7 @@ from slopewise.report.episode import View
 from slopewise.report.programme import programme_values
 from slopewise.report.rendering import currency_of, render, unit_of_totals
 from slopewise.serve import jobs
+from slopewise.serve.access import MOST_BODY_BYTES, Refusal
 from slopewise.serve.console import drafts, sheets
 from slopewise.serve.console.actions import act, version_of
 from slopewise.serve.console.downloads import WRITERS, write_download
@@ -33,7 +34,6 @@ from slopewise.serve.console.listing import PAGE_ROWS, Listing, page_number
 from slopewise.serve.console.sessions import Session, Sessions
 from slopewise.serve.console.words import reworded
 from slopewise.serve.flags import key_for
-from slopewise.serve.guard import MOST_BODY_BYTES, Refusal
 from slopewise.serve.settings import Settings
 from slopewise.study import Change, episode_key, flag_key, name_in
 
@@ -62,7 +62,9 @@ class Visit(NamedTuple):
 
     @property
     def user(self) -> str:
-        return self.session.user if self.session else ""
+        if self.session is None:
+            return ""
+        return self.session.user
 
 
 def link_to(key: str, page: str = "test") -> str:
@@ -105,7 +107,9 @@ class Console:
             try:
                 visit = Visit(request, await asyncio.to_thread(self._sessions.of, request))
                 if visit.session is None and (method, path) != ("POST", "/sign-in"):
-                    here = f"{path[1:]}?{request.url.query}".rstrip("?") if method == "GET" else ""
+                    here = ""
+                    if method == "GET":
+                        here = f"{path[1:]}?{request.url.query}".rstrip("?")
                     response = await self._page("sign-in.html", visit, 401, next=here, error="")
                 else:
                     if method == "POST":
@@ -188,7 +192,8 @@ class Console:
 
     async def _test_page(self, template: str, visit: Visit, now: bool) -> Response:
         key = await self._key(visit)
-        changes = await asyncio.to_thread(self._read_changes, key, MOST_CHANGES + 1, 0)  # first: the page is no older
+        # Read the changes first, so that the results are at least as new as the version that the page's forms carry.
+        changes = await asyncio.to_thread(self._read_changes, key, MOST_CHANGES + 1, 0)
         results, made, is_stale = await self.latest.results(key, now)
         values = {"view": View(results, self._settings.currency), "made": made, "is_stale": is_stale, "flag": flag_key}
         values |= {
@@ -200,7 +205,9 @@ class Console:
 
     async def _change(self, visit: Visit) -> Response:
         key = await self._write(act, self._study.acting_as(visit.user), await self._key(visit), visit.form)
-        return RedirectResponse("./" if key is None else link_to(key), 303)
+        if key is None:  # the test was deleted
+            return RedirectResponse("./", 303)
+        return RedirectResponse(link_to(key), 303)
 
     async def _undo(self, visit: Visit) -> Response:
         number = visit.form.number("undo", "the import's number", 1)
@@ -211,7 +218,9 @@ class Console:
 
     async def _changes(self, visit: Visit) -> Response:
         query = visit.request.query_params
-        key = await self._key(visit) if "name" in query else None
+        key = None
+        if "name" in query:
+            key = await self._key(visit)
         page = page_number(query.get("page", ""))
         found = await asyncio.to_thread(self._read_changes, key, PAGE_ROWS + 1, (page - 1) * PAGE_ROWS)
         values: dict[str, Any] = {
@@ -220,8 +229,10 @@ class Console:
             "page": page,
             "key": key,
         }
-        imports = await asyncio.to_thread(self._study.imports) if key is None and page == 1 else []
-        values["imports"] = [one for one in imports if one.can_be_undone][:MOST_CHANGES]
+        values["imports"] = []
+        if key is None and page == 1:
+            imports = await asyncio.to_thread(self._study.imports)
+            values["imports"] = [one for one in imports if one.can_be_undone][:MOST_CHANGES]
         return await self._page("changes.html", visit, 200, link=link_to, **values)
 
     def _read_changes(self, key: str | None, most: int, skip: int) -> list[Change]:
@@ -267,7 +278,8 @@ class Console:
         name = sheets.path_of(settings, form["upload"]).name
         review = await self._run(sheets.review, visit.user, form)
         values = {"review": review, "form": review.form, "file": name, "columns": sheets.COLUMNS[form["kind"]]}
-        return await self._page("review.html", visit, 400 if review.error else 200, **values)
+        status = 400 if review.error else 200
+        return await self._page("review.html", visit, status, **values)
 
     async def _download(self, visit: Visit) -> Response:
         name = visit.request.url.path.rpartition("/")[2]

@@ -15,4 +15,6 @@ def safeguard(
     for revision, settings in zip(study.revisions(described), described.values(), strict=True):
         settings.update(schedule.safeguards_for(revision))
     holdout = typed.get("holdout")
-    return typed if holdout is None else typed | {"holdout": max(holdout, schedule.holdout)}
+    if holdout is None:
+        return typed
+    return typed | {"holdout": max(holdout, schedule.holdout)}

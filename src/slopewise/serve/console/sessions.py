@@ -37,7 +37,9 @@ class Sessions:
             return Session(user, self._hash("form", secret).hex())
         if not request.state.has_token:
             return None
-        return Session(API if self._settings.token else "console", "")
+        if self._settings.token:
+            return Session(API, "")
+        return Session("console", "")
 
     def begin(self, request: Request, response: Response, user: str, token: str) -> None:
         if not hmac.compare_digest(self._hash("token", token.strip()), self._hash("token", self._settings.token)):

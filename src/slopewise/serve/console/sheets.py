@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from slopewise import Study
 from slopewise.model.errors import InputError, some
-from slopewise.model.names import text_of
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import is_date
 from slopewise.model.wording import counted
 from slopewise.reading.header import header_key
@@ -21,6 +21,9 @@ from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
 from slopewise.study import FEWEST_TRIALS, Schedule, first_lines, is_ahead
+
+if TYPE_CHECKING:
+    from slopewise.reading.catalogue import Product
 
 KEPT_SECONDS = 3600
 MOST_CHANGES = 20
@@ -71,7 +74,7 @@ class Review(NamedTuple):
 
 def keep(settings: Settings, name: str, file: IO[bytes]) -> str:
     """Save an uploaded file in a scratch folder, and return the upload's id."""
-    Path(settings.scratch).mkdir(0o700, exist_ok=True)  # the system clears old, empty folders away
+    settings.ensure_scratch()
     folder = Path(settings.scratch, "uploads", secrets.token_hex(16))
     folder.mkdir(parents=True)
     with (folder / re.sub(r"[^\w .-]|^\.|^$", "_", name[-60:])).open("wb") as copy:
@@ -144,7 +147,8 @@ def _with_unread(found: Review, form: Form, headings: list[str]) -> Review:
     unread = [heading for heading in headings if heading not in used]
     account = list(found.account)
     if unread and not form["wide"]:
-        account.append(f"Not read: {'the columns' if len(unread) > 1 else 'the column'} {some(unread)}.")
+        noun = "columns" if len(unread) > 1 else "column"
+        account.append(f"Not read: the {noun} {some(unread)}.")
     return found._replace(form=form, headings=headings, account=account)
 
 
@@ -166,7 +170,9 @@ def _guessed(
         fields += [(name, keyed[word]) for word in words if word in keyed][:1]
     if form["kind"] == RESULTS and all(name != "period" for name, _ in fields):
         fields += [("period", heading) for heading in headings if _NAMES_A_DAY.search(heading)][:1]
-    kinds = ("features", "metrics") if form["kind"] == RESULTS else ("features",)
+    kinds = ["features"]
+    if form["kind"] == RESULTS:
+        kinds.append("metrics")
     fields += [(kind, keyed[key]) for kind, key in known if key in keyed and kind in kinds]
     if form["kind"] == PRODUCTS:
         fields.append(("batch", settings.schedule.period(time.time())))
@@ -189,15 +195,15 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
 
     needed = ["episode"]
     if not form["wide"]:
-        needed += ["arm", "rate" if form["rate"] else "reward"]
+        outcome = "rate" if form["rate"] else "reward"
+        needed += ["arm", outcome]
     given = _columns(form, *needed)
     given |= {name: form[name] == "yes" for name in ("dayfirst", "cumulative", "percent", "randomised") if form[name]}
     given |= {"metrics": form.every("metrics"), "missing": form["missing"] or "error", "labels": study.has_labels}
     history = placed_apart(read_history(path, family=study.space.family, variance=study.space.variance, **given))
     options = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
-    account = study.import_history(
-        history, batch=form["batch"] or None, confirm=None if dry_run else form["code"], dry_run=dry_run, **options
-    )
+    confirm = None if dry_run else form["code"]
+    account = study.import_history(history, batch=form["batch"] or None, confirm=confirm, dry_run=dry_run, **options)
     if account < 0:
         change = "would lose" if dry_run else "lost"
     elif dry_run:
@@ -206,7 +212,10 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
         change = "gained"
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
     if days := sorted({period.key for past in history.pasts for period in past.log if is_date(period.key)}):
-        read += f", from {days[0]} to {days[-1]}" if len(days) > 1 else f", on {days[0]}"
+        if len(days) > 1:
+            read += f", from {days[0]} to {days[-1]}"
+        else:
+            read += f", on {days[0]}"
         if is_ahead(days[-1]):
             warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
     lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}."]
@@ -218,10 +227,9 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     return Review(form, [], lines, notices, losses=losses, code=account.code)
 
 
-def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> Review:
-    """Plan the tests in a sheet of products, and return the account of it."""
+def _read_products(study: Study, path: Path, form: Form) -> "dict[AnyName, Product]":
+    """Return a sheet's products by name, read from the columns that the form gives."""
     from slopewise.reading.catalogue import Ladder, read_catalogue
-    from slopewise.serve.console.safeguards import safeguard
 
     needed = ["episode"]
     if form["low"] or form["high"]:
@@ -233,11 +241,20 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
         value = form.number(option, f"`{option}`")
         if value is not None:
             steps[option] = value
-    given["ladder"] = Ladder(*ends, **steps) if ends[0] else None  # type: ignore[arg-type]
+    given["ladder"] = None
+    if ends[0]:
+        given["ladder"] = Ladder(*ends, **steps)  # type: ignore[arg-type]
     given["coords"] = [form["coords"]] if form["coords"] else []
     episode = given.pop("episode")
     trials = given.pop("trials", FEWEST_TRIALS)
-    products = read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
+    return read_catalogue(path, [episode], trials, labels=study.has_labels, **given)
+
+
+def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run: bool) -> Review:
+    """Plan the tests in a sheet of products, and return the account of it."""
+    from slopewise.serve.console.safeguards import safeguard
+
+    products = _read_products(study, path, form)
     described = study.settings_for(products, distinct=bool(form["distinct"]), add_arms=bool(form["add_arms"]))
     described = {name: settings for name, settings in described.items() if settings}  # a closed test has none
     for settings in described.values():
@@ -258,9 +275,10 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     if closed:
         fates += f", {closed:,} left out (closed)"
     planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
+    verb = "would share" if dry_run else "shares"
     lines = [
         f"Of {counted(len(products), 'product')}: {fates}.",
-        f"The plan for {form['batch'] or 'now'} {'would share' if dry_run else 'shares'} out {planned}.",
+        f"The plan for {form['batch'] or 'now'} {verb} out {planned}.",
     ]
     if fresh:
         lines.append(f"New to the study: {some(fresh)}.")

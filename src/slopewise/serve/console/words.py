@@ -32,8 +32,10 @@ _PARTS = re.compile(
 
 def reworded(message: str) -> str:
     def replacement(found: re.Match[str]) -> str:
+        if found["plural"]:
+            return WORDS[found["word"]] + "s"
         if found["word"]:
-            return WORDS[found["word"]] + ("s" if found["plural"] else "")
+            return WORDS[found["word"]]
         return PHRASES.get(found[0], found[0])
 
     return _PARTS.sub(replacement, message)

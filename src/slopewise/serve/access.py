@@ -1,4 +1,4 @@
-"""Who may ask what, and how much."""
+"""Access control: which token may use which route, and how large a body may be."""
 
 import base64
 import hmac
@@ -25,7 +25,7 @@ READINESS = "/readyz"
 
 
 class Refusal(Exception):
-    """A request that gets no answer, with OFREP's code for why."""
+    """The error that refuses a request, with its HTTP status and OFREP's code for the reason."""
 
     def __init__(self, status: int, code: str, details: str, key: str | None = None) -> None:
         self.status = status
@@ -35,7 +35,8 @@ class Refusal(Exception):
 
     def response(self) -> JSONResponse:
         body = {name: text.encode(errors="backslashreplace").decode() for name, text in self.body.items()}
-        response = JSONResponse(body, self.status, {"Retry-After": "1"} if self.status == 503 else None)
+        headers = {"Retry-After": "1"} if self.status == 503 else None
+        response = JSONResponse(body, self.status, headers)
         if self.status == 401:
             for challenge in ('Basic realm="slopewise"', "Bearer"):
                 response.headers.append("WWW-Authenticate", challenge)  # a browser sees only the first on a line
@@ -65,7 +66,7 @@ async def body_of(request: Request, key: str | None = None) -> bytes:
     return body
 
 
-class Guard:
+class AccessControl:
     """Checks the token. Where there is none, it checks that the request does not come from another site's page.
 
     A request for one of the console's `pages` may lack the token, and is then left to show a session. A browser that
@@ -82,12 +83,14 @@ class Guard:
         self._tokens = [token.encode() for token in (settings.token, settings.outcome_token, settings.evaluate_token)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["type"] == "http" and scope["path"] not in (LIVENESS, READINESS)
-        if guarded and self._is_mistyped(scope):
+        if scope["type"] != "http" or scope["path"] in (LIVENESS, READINESS):
+            await self._app(scope, receive, send)
+            return
+        if self._is_mistyped(scope):
             await self._missing(scope["path"])(scope, receive, send)
             return
-        refusal = self._refusal(scope) if guarded else None
-        if guarded and scope["path"] in self._pages and (refusal is None or refusal.status == 401):
+        refusal = self._refusal(scope)
+        if scope["path"] in self._pages and (refusal is None or refusal.status == 401):
             scope["state"]["has_token"] = refusal is None
             refusal = None
         if refusal is None:
@@ -128,7 +131,7 @@ class Guard:
         return Refusal(403, "GENERAL", "without a token, only requests to loopback and from allowed origins are taken")
 
     def _is_local(self, headers: dict[bytes, bytes]) -> bool:
-        """Return whether it is to loopback, and from no page, its own or one of an allowed origin."""
+        """Return whether a request is addressed to loopback, with no origin, the server's own or an allowed one."""
         origin = headers.get(b"origin", b"").decode("latin-1")
         host = headers.get(b"host", b"localhost").decode("latin-1")
         try:
