@@ -33,7 +33,10 @@ class Access:
         seed: int | None,
         user: str | None = None,
     ) -> None:
-        self.user = _login_name() if user is None else checked_user(user)
+        if user is None:
+            self.user = _login_name()
+        else:
+            self.user = checked_user(user)
         self.database = database
         self.name = name
         self._policy = policy
@@ -75,8 +78,13 @@ class Access:
 
         They are decoded only to decide, so a study made with a user's own code can be read without that code.
         """
-        policy = decode_policy(self._stored["policy"]) if self._policy is None else as_policy(self._policy)
-        transfer = decode_transfer(self._stored["transfer"]) if self._transfer is None else self._transfer
+        if self._policy is None:
+            policy = decode_policy(self._stored["policy"])
+        else:
+            policy = as_policy(self._policy)
+        transfer = self._transfer
+        if transfer is None:
+            transfer = decode_transfer(self._stored["transfer"])
         return policy, source_for(transfer, policy, space, believed=True)
 
     def learns_as_stored(self, space: Space) -> bool:

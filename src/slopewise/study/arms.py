@@ -91,11 +91,16 @@ def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: A
         raise InputError(f"arm {name!r} needs a `group` if, and only if, the study's other arms have one")
     values["names"].append(name)
     values.get("groups", []).append(group)
-    values["payoff"].append(1.0 if payoff is None else checks.number(payoff, f"the payoff of arm {name!r}"))
+    if payoff is None:
+        values["payoff"].append(1.0)
+    else:
+        values["payoff"].append(checks.number(payoff, f"the payoff of arm {name!r}"))
     if arms.coords is not None:
         if coords is None and isinstance(name, str) and arms.imply_space:
             raise InputError(f"arm {name!r} needs coords, as the study's other arms have")
-        point = plain(name if coords is None else coords)
+        if coords is None:
+            coords = name
+        point = plain(coords)
         if type(point) is not tuple:
             point = (point,)
         if len(point) != arms.coords.shape[1]:
@@ -119,8 +124,11 @@ def find_arm(arms: Arms, name: Name) -> int | None:
                 return place
     with suppress(ValueError):
         numbers = tuple(float(part) for part in text_of(name).split(" / "))
-        spelt = numbers[0] if numbers not in arms and len(numbers) == 1 else numbers
-        return arms.position(spelt) if spelt in arms else None
+        if numbers in arms:
+            return arms.position(numbers)
+        if len(numbers) == 1 and numbers[0] in arms:
+            return arms.position(numbers[0])
+        return None
     if isinstance(name, str) and re.search(r"\d", name) and not isinstance(arms.names[0], str):  # 10%, or 4,99 €
         from slopewise.reading.numbers import numbers_in
 
@@ -134,6 +142,13 @@ def find_name(arms: Arms, name: Name) -> AnyName:
     place = find_arm(arms, name)
     if place is None:
         raise unknown("arm", name, arms.names)
+    return arms.names[place]
+
+
+def name_at(arms: Arms, place: int | None) -> AnyName:
+    """Return the name of the arm at a position, or None for None."""
+    if place is None:
+        return None
     return arms.names[place]
 
 
@@ -180,7 +195,9 @@ def _unpaid(arms: Arms, traits: Traits) -> tuple[int, ...]:
     if traits.payoff is None:
         return ()
     unpaid = tuple(arm for arm, payoff in enumerate(traits.payoff.tolist()) if math.isnan(payoff))
-    return () if unpaid and has_payoffs(arms) else unpaid
+    if unpaid and has_payoffs(arms):
+        return ()
+    return unpaid
 
 
 def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms]:
@@ -190,8 +207,17 @@ def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms
     unkept = [row for row in closed if row.traits.kept is None or not offered_in(transaction, row)[row.traits.kept]]
     offers = offers_for(transaction, unkept) if unkept else {}
     has_retired = not transaction.active.all()
-    return [
-        Terms(
+
+    def terms(row: EpisodeRow) -> Terms:
+        kept = row.traits.kept
+        earlier = None
+        if row.key in offers:
+            kept = offers[row.key].winner
+            earlier = offers[row.key].earlier
+        retired: tuple[int, ...] = ()
+        if has_retired:
+            retired = tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist())
+        return Terms(
             aim=row.traits.aim or transaction.settings.get("aim", EARN),
             control=row.traits.control,
             limits=row.traits.limits,
@@ -200,16 +226,16 @@ def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms
             unpaid=_unpaid(row.arms, row.traits),
             closed=row.closed,
             features=row.traits.features,
-            kept=offers[row.key].winner if row.key in offers else row.traits.kept,
-            earlier=offers[row.key].earlier if row.key in offers else None,
+            kept=kept,
+            earlier=earlier,
             paused=row.traits.paused,
-            retired=tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist()) if has_retired else (),
+            retired=retired,
             arm_name=arm_name_of(transaction, row),
             unconfirmed=row.traits.unconfirmed or (),
             earlier_draw=row.earlier_draw,
         )
-        for row in rows
-    ]
+
+    return [terms(row) for row in rows]
 
 
 def arm_name_of(transaction: Transaction, row: EpisodeRow) -> str:
@@ -239,24 +265,33 @@ def roams(transaction: Transaction, arms: Arms) -> bool:
     space = transaction.space
     if transaction.listed is not None or space.is_implied or not space.axes or any(space.relative_axes):
         return False
-    points = tuple(point[0] if len(point) == 1 else point for point in arms.values)
+    points = tuple(map(name_of_point, arms.values))
     is_search = space.variance == 0 or (len(space.axes) > 1 and transaction.settings.get("aim") == FIND)
     return is_search and arms.names == points and not has_payoffs(arms)
 
 
+def name_of_point(point: Sequence[Any]) -> AnyName:
+    """Return the name that a point of a whole space has as an arm: the point, or its one value."""
+    if len(point) == 1:
+        return point[0]
+    return point
+
+
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """Replace the arms of an episode with no trial and no decision, and clear the settings that refer to them."""
-    guards = row.state.guards
+    safeguards = row.state.guards
     row.arms = arms
     row.origin = origin
     row.state = fresh_state(len(arms))
-    row.state.guards = guards
+    row.state.guards = safeguards
     row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None, unconfirmed=None)
 
 
 def add_own(row: EpisodeRow, given: Arms, origin: str) -> list[int]:
     """Give an episode those of these arms that it lacks, without payoffs, and return where each stands."""
-    unpaid = given if not has_payoffs(given) else subset(given, range(len(given)), np.ones(len(given)))
+    unpaid = given
+    if has_payoffs(given):
+        unpaid = subset(given, range(len(given)), np.ones(len(given)))
     if row.origin in ("", LISTED, RANGED) and not (row.state.counts[0].any() or row.state.decisions):
         start_afresh(row, checked_names(unpaid), origin)
         return list(range(len(given)))
@@ -318,10 +353,15 @@ def own_arms(transaction: Transaction, names: Sequence[AnyName], points: Sequenc
         names = [name if place is None else had.names[place] for name, place in zip(names, places, strict=True)]
         if not points and None not in places:
             return with_reference(subset(had, cast(list[int], places), np.ones(len(names))), None)
-    numbers = not any(isinstance(name, str) for name in names)
+    are_numbers = not any(isinstance(name, str) for name in names)
     if points and not transaction.space.axes:
         raise InputError("this study's arms are only names, and take no `coords`")
-    given = Arms(points or (names if numbers else None), names=names, family=transaction.space.family)
+    coords = None
+    if points:
+        coords = points
+    elif are_numbers:
+        coords = names
+    given = Arms(coords, names=names, family=transaction.space.family)
     return in_study(transaction, given, bool(points))
 
 

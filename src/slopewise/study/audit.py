@@ -57,6 +57,7 @@ def _line(kind: str, row: EpisodeRow, period: str, arm: int, plan: Plan | None =
 
 
 def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str, Any]]:
+    kind = "plan" if stands else "replaced plan"
     arms = len(row.arms)
     planned = plan.trials(arms)
     payoff = plan.payoff(arms)
@@ -64,16 +65,19 @@ def _plan_lines(row: EpisodeRow, plan: Plan, stands: bool) -> Iterator[dict[str,
         figures = {"probability": chance, "trials": int(trials), "plan": plan.number}
         if not np.isnan(payoff[arm]):
             figures["payoff"] = payoff[arm]
-        yield _line("plan" if stands else "replaced plan", row, plan.period, arm, plan) | figures | {"time": plan.made}
+        yield _line(kind, row, plan.period, arm, plan) | figures | {"time": plan.made}
 
 
 def _outcome_lines(row: EpisodeRow, plans: Mapping[tuple[int, str], Plan]) -> Iterator[dict[str, Any]]:
-    standings = {} if row.traits.control is None else standings_in_gain(row, plans)
+    standings: dict[str, str] = {}
+    if row.traits.control is not None:
+        standings = standings_in_gain(row, plans)
     for period in row.past.periods():
         plan = plans.get((row.id, period.key))
-        (trials, totals, _) = period.counts
+        trials, totals, _ = period.counts
         payoffs = payoff_in(row, period, plan)
-        marks = {"origin": "planned" if plan else "imported", "gain": standings.get(period.key, "no control")}
+        origin = "planned" if plan else "imported"
+        marks = {"origin": origin, "gain": standings.get(period.key, "no control")}
         for arm in np.flatnonzero(trials).tolist():
             figures = {"trials": int(trials[arm]), "reward": totals[arm], "payoff": payoffs[arm]}
             if plan:

@@ -53,10 +53,11 @@ def settings_for(
         if lacking and listed and is_listed and not takes_own:
             hint = "If it is new, ask to `add_arms`"
             raise InputError(f"{unknown('arm', lacking[0], listed.names)}. {hint}")
+        current = row.arms if row else None
         own = None
         if product.arms and (lacking or not is_listed):
-            own = own_arms(transaction, list(product.arms), list(product.points.values()), row.arms if row else None)
-        arms = own or (listed if row is None else row.arms)
+            own = own_arms(transaction, list(product.arms), list(product.points.values()), current)
+        arms = own or current or listed
         described[name] = Settings(arms=own, distinct=distinct, **_settings(product, arms, control))
 
     try:
@@ -68,9 +69,12 @@ def settings_for(
 
 def _settings(product: "Product", arms: Arms | None, control: AnyName) -> Settings:
     def named(name: AnyName) -> AnyName:
-        return find_name(arms, name) if arms else name
+        if arms:
+            return find_name(arms, name)
+        return name
 
-    control = control if product.control is None else product.control
+    if product.control is not None:
+        control = product.control
     return {
         "payoff": {named(arm): value for arm, value in product.arms.items() if value is not None} or None,
         "allowed": list(map(named, product.arms)) or None,

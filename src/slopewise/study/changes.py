@@ -59,8 +59,10 @@ def difference(before: Snapshot | None, after: Snapshot) -> str:
     sentences = []
     if after.status == "paused" and before.status != "paused":
         sentences.append("Paused")
+    elif before.status == "paused" and after.status != "paused":
+        sentences.append("Resumed")
     elif after.status != before.status:
-        sentences.append("Resumed" if before.status == "paused" else "Opened")
+        sentences.append("Opened")
     parts = []
     for name, old in _in_words(before).items():
         if old != new[name]:
@@ -76,23 +78,32 @@ def difference(before: Snapshot | None, after: Snapshot) -> str:
 def _in_words(settings: Snapshot) -> dict[str, list[str]]:
     """Return each setting's values; none for one that is not set."""
     traits = settings.traits
-    guards = settings.guards
+    safeguards = settings.guards
     names = list(map(text_of, settings.arms.names))
-    allowed = names if traits.allowed is None else [names[arm] for arm in traits.allowed]
-    payoffs = () if traits.payoff is None else zip(names, traits.payoff.tolist(), strict=True)
+    if settings.origin == RANGED:
+        arms = ["the whole space"]
+    elif traits.allowed is None:
+        arms = names
+    else:
+        arms = [names[arm] for arm in traits.allowed]
+    payoffs = []
+    if traits.payoff is not None:
+        for name, payoff in zip(names, traits.payoff.tolist(), strict=True):
+            if not math.isnan(payoff):
+                payoffs.append(f"{payoff:.10g} for {name}")
     return {
-        "arms": ["the whole space"] if settings.origin == RANGED else allowed,
-        "payoffs": [f"{value:.10g} for {arm}" for arm, value in payoffs if not math.isnan(value)],
+        "arms": arms,
+        "payoffs": payoffs,
         "control": [] if traits.control is None else [names[traits.control]],
         "features": [f"{name} {value}" for name, value in traits.features.items()],
         "aim": _unless(None, traits.aim, ""),
         "limits": [f"{name} {limit}" for name, limit in traits.limits.items()],
         "least days": _unless(None, traits.min_days, "d"),
-        "least share": _unless(0, guards.min_share, ".4g"),
-        "most share": _unless(1, guards.max_share, ".4g"),
-        "holdout": _unless(None, guards.holdout, ".4g"),
-        "most loss": _unless(None, guards.max_loss, ".4g"),
-        "switchback": ["on"] if guards.switchback else [],
+        "least share": _unless(0, safeguards.min_share, ".4g"),
+        "most share": _unless(1, safeguards.max_share, ".4g"),
+        "holdout": _unless(None, safeguards.holdout, ".4g"),
+        "most loss": _unless(None, safeguards.max_loss, ".4g"),
+        "switchback": ["on"] if safeguards.switchback else [],
         "unconfirmed prices": [names[arm] for arm in traits.unconfirmed or ()],
         "intended split": [f"{share / sum(settings.intended or ()):.3g}" for share in settings.intended or ()],
     }
@@ -100,13 +111,17 @@ def _in_words(settings: Snapshot) -> dict[str, list[str]]:
 
 def _unless(default: object, value: object, form: str) -> list[str]:
     """Return the formatted value in a list, or an empty list if it is the default."""
-    return [] if value == default else [format(value, form)]
+    if value == default:
+        return []
+    return [format(value, form)]
 
 
 def _listed(texts: list[str], but: Collection[str] = ()) -> str:
     """Return up to MOST_LISTED texts that are not in `but`, joined by commas, and the number of the rest."""
     shown = [text for text in texts if text not in but][:MOST_LISTED]
-    parts = [", ".join(shown)] if shown else []
+    parts = []
+    if shown:
+        parts.append(", ".join(shown))
     if rest := len(texts) - len(shown):
         parts.append(f"{rest:,} more")
     return " and ".join(parts) or "none"

@@ -33,8 +33,10 @@ def create(
         storage=storage,
         **options,
     )
-    is_export = bool(given.options)
-    account = study.service.restore(history) if is_export else study.import_history(history, distinct=distinct)
+    if given.options:  # only an export has them
+        account = study.service.restore(history)
+    else:
+        account = study.import_history(history, distinct=distinct)
     _restore_states(study, given)
     return study, account
 

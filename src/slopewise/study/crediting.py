@@ -76,8 +76,11 @@ def credit_all(
     transaction: Transaction, credits: Sequence[Credit], window: float | datetime.timedelta | None
 ) -> list[Credited]:
     """Store the outcomes. A closed episode's winner stays, or each late sale could move everyone's price."""
-    seconds = window.total_seconds() if isinstance(window, datetime.timedelta) else window
-    earliest = -math.inf if seconds is None else time.time() - checks.positive(seconds, "the window")
+    if isinstance(window, datetime.timedelta):
+        window = window.total_seconds()
+    earliest = -math.inf
+    if window is not None:
+        earliest = time.time() - checks.positive(window, "the window")
     keys = [episode_key(credit.episode) for credit in credits]
     found = {row.key: row for row in bare_episodes(transaction, set(keys))}
     rows = [found.get(key) or bare_episode(transaction, one.episode) for key, one in zip(keys, credits, strict=True)]
@@ -165,7 +168,10 @@ class _Ledger:
         self._assignments[visitor] = self._changed[visitor] = own
 
     def _count(self, episode: int, before: Purchase, total: float, metrics: dict[str, float]) -> None:
-        squares = math.nan if self._transaction.space.family == "bernoulli" else total**2 - before.reward**2
+        if self._transaction.space.family == "bernoulli":
+            squares = math.nan
+        else:
+            squares = total**2 - before.reward**2
         place = episode, before.period, before.arm
         self._added[place] = self._added.get(place, EMPTY).plus(Cell(0.0, total - before.reward, squares))
         self._metrics[episode].add(before.period, before.arm, 0.0, metrics)
@@ -199,13 +205,17 @@ class _Ledger:
         return digest(self._secret, checked_id(credit.visitor))
 
     def _receipt(self, credit: Credit) -> bytes:
-        return b"" if credit.id is None else digest(self._secret, "id " + checked_id(credit.id, "an id"))
+        if credit.id is None:
+            return b""
+        return digest(self._secret, "id " + checked_id(credit.id, "an id"))
 
 
 def _new_total(family: str, who: str, before: float, reward: float) -> float:
     """Return a visitor's total after this reward, or raise InputError if it leaves the family's range."""
     low, high = mean_range(family)
     if not low - ROUNDING <= before + reward <= high + ROUNDING:
-        hint = "; a sale is 1, whatever its price, and several purchases need the poisson family" if reward > 0 else ""
+        hint = ""
+        if reward > 0:
+            hint = "; a sale is 1, whatever its price, and several purchases need the poisson family"
         raise InputError(f"{who} has {before:g}, and {reward:+g} would leave the {family} range{hint}")
     return min(max(before + reward, low), high)

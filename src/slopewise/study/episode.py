@@ -24,7 +24,16 @@ from slopewise.model.names import AnyName, Name, text_of
 from slopewise.model.outcomes import checked_outcome
 from slopewise.model.transfer import Transfer
 from slopewise.study.access import Access
-from slopewise.study.arms import ensure_arms, find_arm, find_name, offered_in, position_in, terms_of
+from slopewise.study.arms import (
+    ensure_arms,
+    find_arm,
+    find_name,
+    name_at,
+    name_of_point,
+    offered_in,
+    position_in,
+    terms_of,
+)
 from slopewise.study.crediting import Credit, checked_id
 from slopewise.study.database.loading import bare_episode, bare_episodes, bare_or_new, whole, with_counts, with_traffic
 from slopewise.study.database.offers import forget_winner, offers_of, store_winner
@@ -88,7 +97,7 @@ class Episode:
     def control(self) -> AnyName:
         """The name of the arm that lifts are measured against, and that a holdout goes to; None if there is none."""
         row, _ = self._row()
-        return None if row.traits.control is None else row.arms.names[row.traits.control]
+        return name_at(row.arms, row.traits.control)
 
     @property
     def flag(self) -> str:
@@ -131,12 +140,12 @@ class Episode:
             "type": flag_type(arms, floats),
             "payoff": dict(compress(zip(map(text_of, arms.names), arms.payoff.tolist(), strict=True), offered)),
             "state": row.status,
-            "keep": None if terms.kept is None else arms.names[terms.kept],
+            "keep": name_at(arms, terms.kept),
             **row.state.guards._asdict(),
             "holdout": holdout_in_force(row.state.guards, terms.control is not None),
             "unconfirmed": [arms.names[arm] for arm in terms.unconfirmed],
             "features": terms.features,
-            "control": None if terms.control is None else arms.names[terms.control],
+            "control": name_at(arms, terms.control),
             "aim": terms.aim,
             "limits": {metric: vars(limit) for metric, limit in terms.limits.items()},
         }
@@ -172,8 +181,7 @@ class Episode:
         row, _ = self._row()
         if row.origin == RANGED and find_arm(row.arms, arm) is None:
             with suppress(ValueError):
-                point = tuple(map(float, arm.split(" / ")))
-                return point[0] if len(point) == 1 else point
+                return name_of_point(tuple(map(float, arm.split(" / "))))
         return find_name(row.arms, arm)
 
     def choose(self, allowed: Iterable[Name] | None = None) -> AnyName:
@@ -284,7 +292,10 @@ class Episode:
             raise InputError("`replace` needs the `batch` to replace")
         totals = checked_metrics(metrics)
         with self._access.writing() as transaction:
-            row = self._read(transaction) if episode is None else bare_episode(transaction, episode)
+            if episode is None:
+                row = self._read(transaction)
+            else:
+                row = bare_episode(transaction, episode)
             with_traffic(transaction, [row])
             checked_metrics(totals, row.traits.limits)
             recorder = Recorder(transaction, row, position_in(row, arm))
@@ -370,7 +381,8 @@ class Episode:
             (row,) = with_traffic(transaction, [bare_episode(transaction, self.name)])
             keys = row.state.settle(periods, trusted)
             if keys:
-                row.changes.append(f"{'Accepted' if trusted else 'Left out'} {', '.join(keys)}")
+                verb = "Accepted" if trusted else "Left out"
+                row.changes.append(f"{verb} {', '.join(keys)}")
             forget_winner(transaction, row.id)
             save(transaction, [row])
             transaction.invalidate_fits()
@@ -490,13 +502,19 @@ class Episode:
         with access.writing() as transaction:
             revision = transaction.revision
             (row,) = with_counts(transaction, [self._read(transaction)])
-            kept = row.traits.kept if keep is None else row.arms.position(keep)
-            if keep is not None and not offered_in(transaction, row)[kept]:
-                raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
+            kept = row.traits.kept
+            if keep is not None:
+                kept = row.arms.position(keep)
+                if not offered_in(transaction, row)[kept]:
+                    raise InputError(f"the arm {keep!r} is not on offer, and cannot be kept")
             was_open = not row.closed
             if was_open or kept != row.traits.kept:
-                arm = winner if keep is None else keep
-                row.changes.append("Closed" if arm is None else f"Closed on {text_of(arm)}")
+                if keep is not None:
+                    row.changes.append(f"Closed on {text_of(keep)}")
+                elif winner is not None:
+                    row.changes.append(f"Closed on {text_of(winner)}")
+                else:
+                    row.changes.append("Closed")
             row.closed = True
             row.traits = row.traits._replace(kept=kept)
             row.state.withdraw(row.state.pending)

@@ -34,7 +34,7 @@ from slopewise.reading.header import Layout
 from slopewise.reading.logs import read_history
 from slopewise.reading.means import AXES
 from slopewise.reading.sources import open_table
-from slopewise.study.arms import find_name
+from slopewise.study.arms import find_name, name_at
 from slopewise.study.database.plans import payoff_in, plans_of, standing
 from slopewise.study.database.rows import (
     RANGED,
@@ -95,8 +95,9 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
                 for arm, (trials, *sums) in enumerate(figures):
                     period_cell = [cell_of(period.name)] if dated else []
                     names = [cell_of(row.name), *period_cell, cell_of(row.arms.names[arm])]
-                    point = map(cell_of, row.arms.values[arm] if space.axes else ())
-                    yield [*names, *point, payoffs[arm], int(trials), *sums, dumps(notes) if notes else ""]
+                    point = row.arms.values[arm] if space.axes else ()
+                    notes_cell = dumps(notes) if notes else ""
+                    yield [*names, *map(cell_of, point), payoffs[arm], int(trials), *sums, notes_cell]
                     notes = {}
 
     write_table(path, [*header, *measures, NOTES], lines())
@@ -111,23 +112,26 @@ def read_export(path: object, **options: Any) -> Export:
     optional = ["period", "trials", "payoff", "squares", NOTES, *AXES]
     table = open_table(path, Layout(["episode", "arm", "reward"], optional, totals="keep", **layout))
     present = table.parts[0].places
-    texts = [text for batch in (table.batches() if NOTES in present else ()) for text in batch[NOTES] if text]
+    texts = []
+    if NOTES in present:
+        texts = [text for batch in table.batches() for text in batch[NOTES] if text]
     with parsing(path, "export"):
         notes = list(map(json.loads, texts))
         first: dict[str, Any] = next((note for note in notes if "version" in note), {"version": 0})
         version = int(first["version"])
-        stated = first.get("options", {})
-        stated |= {"groups": list(map(decode_name, stated["groups"]))} if "groups" in stated else {}
+        stated = {**first.get("options", {})}
+        if "groups" in stated:
+            stated["groups"] = list(map(decode_name, stated["groups"]))
     if version > VERSION:
         raise InputError(f"{path} has format {version}, from a newer slopewise; upgrade to read it")
     found: dict[str, Any] = {name: name for name in ("trials", "payoff", "squares", "period") if name in present}
     found |= {
         "coords": [axis for axis in AXES if axis in present] or None,
         "labels": bool(version),
-        "cumulative": False if version else None,
+        "cumulative": None,
     }
     if version:
-        found |= {"totals": "keep", "rate": False}
+        found |= {"cumulative": False, "totals": "keep", "rate": False}
     if "squares" in present:
         found["family"] = "gaussian"
     if notes:
@@ -140,8 +144,10 @@ def read_export(path: object, **options: Any) -> Export:
     if dated:  # a period's name is kept as it is spelt if it is read as part of the episode's name
         found |= {"episode": ["episode", "period"], "period": None}
     read = read_history(path, **found | options)
+    if not version:
+        return Export(read)
     with parsing(path, "export"):
-        return _restored(read, dated, first, notes) if version else Export(read)
+        return _restored(read, dated, first, notes)
 
 
 def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dict[str, Any]]) -> Export:
@@ -165,14 +171,16 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
     options: dict[AnyName, dict[str, Any]] = {}
     file_rows = {}
     for index, (title, period_read) in enumerate(zip(read.episodes, read.pasts, strict=True)):
-        title, period = cast(Any, title) if dated else (title, START)
+        period: AnyName = START
+        if dated:
+            title, period = cast(Any, title)
         name, note = episodes.get(key_of(title), (title, {}))
         if name not in pasts:
             arms, origin = decode_own(note.get("arms", ""), space, listed)
             traits = _decode_traits(note.get("traits", {}), len(arms))
             pasts[name] = Past(arms, np.zeros((3, len(arms))), PeriodLog(), traits.features, traits.payoff)
             decode_beside(note, pasts[name].log, len(arms))
-            kept[name] = None if traits.kept is None else arms.names[traits.kept]
+            kept[name] = name_at(arms, traits.kept)
             options[name] = _episode_options(
                 note=note, traits=traits, arms=arms, origin=origin, space=space, version=first["version"]
             )
@@ -184,7 +192,8 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
     pasts = {name: _with_totals(past) for name, past in pasts.items()}
 
     all_use_list = listed and all(past.arms is listed for past in pasts.values())
-    history = history_of(space, list(pasts), list(pasts.values()), listed if all_use_list else None)
+    shared_list = listed if all_use_list else None
+    history = history_of(space, list(pasts), list(pasts.values()), shared_list)
     positions = dict(zip(pasts, itertools.count()))
     history.rows = read.rows and Rows(
         {(positions[name], key): by_arm for (name, key), by_arm in file_rows.items()}, read.rows.left_out
@@ -252,7 +261,10 @@ def _add_period(past: Past, period: AnyName, read: Past) -> list[int]:
     counts[:, columns] = read.counts
     payoffs[columns] = paid(read.arms, read.payoff).payoff
     has_other_payoffs = (np.abs(payoffs - paid(arms, past.payoff).payoff) > 0).any()
-    past.log.begin(period, counts, payoffs if has_other_payoffs else None)
+    if has_other_payoffs:
+        past.log.begin(period, counts, payoffs)
+    else:
+        past.log.begin(period, counts)
     return columns
 
 

@@ -14,7 +14,9 @@ TYPES: dict[str, Any] = {"boolean": bool, "integer": int, "float": float, "strin
 
 def flag_key(key: str) -> str:
     """Return an episode's key with ~ and two hex digits for each byte that a provider might not escape."""
-    unsafe = "." if not key.strip(".") else r"[^A-Za-z0-9_.\-]"
+    unsafe = r"[^A-Za-z0-9_.\-]"
+    if not key.strip("."):  # in an address, dots alone are a relative path
+        unsafe = "."
     return re.sub(unsafe, lambda found: "".join(f"~{byte:02X}" for byte in found[0].encode()), key)
 
 
@@ -23,16 +25,18 @@ def name_in(flag: str) -> str:
     if "~" not in flag:
         return flag
     name = unquote(flag.replace("~", "%"))
-    return name if flag_key(name) == flag else flag
+    if flag_key(name) == flag:
+        return name
+    return flag
 
 
 @lru_cache(maxsize=4096)
 def flag_type(arms: Arms, floats: bool = False) -> str:
     """Return the type of a flag with these arms, as a key of TYPES. With `floats`, whole numbers count as floats."""
-    kinds = {float if floats and type(name) is int else type(name) for name in arms.names}
+    kinds = {type(name) for name in arms.names}
     if kinds == {bool}:
         return "boolean"
-    if kinds == {int}:
+    if kinds == {int} and not floats:
         return "integer"
     if kinds <= {int, float}:
         return "float"

@@ -107,7 +107,14 @@ def gain_over_controls(rows: Sequence[EpisodeRow], plans: Mapping[tuple[int, str
     value, variance, baseline, _ = whole.tolist()
     half = Z * math.sqrt(variance)
     made = {key: plan.made for (_, key), plan in list(plans.items())[::-1]}
-    order = sorted(by_period, key=lambda key: key if is_date(key) else made[key].replace("T", " "))
+
+    def time_of(key: str) -> str:
+        """Return a period's date, or else when it was first planned."""
+        if is_date(key):
+            return key
+        return made[key].replace("T", " ")
+
+    order = sorted(by_period, key=time_of)
     periods_gain = {key: (float(by_period[key][0]), math.sqrt(by_period[key][1])) for key in order}
     return Gain(
         value=value,
@@ -209,7 +216,8 @@ def _of_splits(
     weights = payoffs * goal_sign(arms)
     weights[control] *= 1 - everyone / np.maximum(trials[control], 1)
     # One cell's own counts are too few to tell its variance, so that comes from its arm and its period.
-    usual = PRIOR_EVENTS * (means.mean() if arms.family == "exponential" else 1.0)
+    event_size = means.mean() if arms.family == "exponential" else 1.0
+    usual = PRIOR_EVENTS * event_size
     if arms.family == "gaussian":
         # A Gaussian variance does not depend on the mean, so no period needs scaling.
         factors = everyone * 0 + 1

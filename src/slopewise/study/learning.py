@@ -64,13 +64,13 @@ def load_read_only(access: Access, names: Sequence[AnyName], is_closing: bool = 
 class Refit:
     """All that some episodes learn from. It is read in one go, and `learned` does the fitting after the transaction.
 
-    By then the transaction can run no query, but it still tells what the study was like.
+    By then the transaction can run no query, but it still holds the study's settings and revision as they were read.
 
     Args:
         rows: with their counts.
-        are_changed: whether they teach something other than what is stored, so that no fit stands.
-        is_closing: a fit from before this process's latest closings will then do. The verdicts came from it, and a fit
-            for each closing would be slow.
+        are_changed: whether the rows differ from what is stored in a way that makes every earlier fit invalid.
+        is_closing: whether an episode is being closed. A fit from before this process's latest closings is then good
+            enough: the verdicts came from it, and a fit for each closing would be slow.
     """
 
     def __init__(
@@ -93,7 +93,9 @@ class Refit:
         for place, row in enumerate(rows):
             self._folds[fold_of(row, self._size)].append(place)
         self._known = self._standing_transfers(is_closing)
-        self._teachers = self._read_teachers() if self._folds.keys() - self._known.keys() else []
+        self._teachers: list[tuple[EpisodeRow, str]] = []
+        if self._folds.keys() - self._known.keys():
+            self._teachers = self._read_teachers()
 
     def searches(self) -> list[EpisodeRow]:
         """Return the rows whose chooser will be a Search."""
@@ -112,7 +114,8 @@ class Refit:
             placed = placed_all(transfers[fold], [row.arms for row in rows], [row.traits.features for row in rows])
             choosers.update((place, self._chooser(place, own)) for place, own in zip(places, placed, strict=True))
         may_store = self._is_shared and not self._are_changed and isinstance(self._source, Learner)
-        return LoadedEpisodes(self._rows, [choosers[place] for place in sorted(choosers)], fits if may_store else {})
+        unstored_fits = fits if may_store else {}
+        return LoadedEpisodes(self._rows, [choosers[place] for place in sorted(choosers)], unstored_fits)
 
     def _chooser(self, place: int, transfer: Transfer) -> Chooser:
         row = self._rows[place]
@@ -152,8 +155,10 @@ class Refit:
             if kept is None or kept[:3] != stamp:
                 kept = self._access.fits[fold] = Fit(*stamp, stored_transfer(transaction, fold))
             return kept.transfer
-        if kept and is_fresh(kept.revision, kept.recorded, 0 if self._is_shared else kept.trials):
-            return kept.transfer
+        if kept:
+            trials_that_allow_lag = 0 if self._is_shared else kept.trials
+            if is_fresh(kept.revision, kept.recorded, trials_that_allow_lag):
+                return kept.transfer
         return None
 
     def _read_teachers(self) -> list[tuple[EpisodeRow, str]]:

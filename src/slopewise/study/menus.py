@@ -26,9 +26,11 @@ class Menu(NamedTuple):
 
     @property
     def is_switchback(self) -> bool:
-        """Whether all visitors now get one arm. A plan in force has the say, until the next one."""
+        """Whether all visitors now get one arm. A plan in force decides this, whatever the settings say by now."""
         plan = self.offer.plan
-        return self.offer.row.state.guards.switchback if plan is None else plan.arms[0].chance is not None
+        if plan is None:
+            return self.offer.row.state.guards.switchback
+        return plan.arms[0].chance is not None
 
     @property
     def counts_visitors(self) -> bool:
@@ -46,7 +48,9 @@ class Menu(NamedTuple):
         """Return a new visitor's chance of each arm. The control gets the larger of this holdout and its own."""
         row = self.offer.row
         holdout = max(holdout, row.state.guards.holdout or 0)
-        weights: list[float] = list(self.planned if any(self.planned) else self.usable)
+        weights: list[float] = list(self.planned)
+        if not any(weights):  # then the usable arms are equally likely
+            weights = list(self.usable)
         control = row.traits.control
         if control is not None and self.usable[control] and not self.is_switchback:
             others = sum(weights) - weights[control]
@@ -81,11 +85,12 @@ def menu_of(transaction: Transaction, offer: Offer) -> Menu:
         trials[: len(offer.plan.arms)] = [arm.trials for arm in offer.plan.arms]
         withdrawn = set(offer.plan.withdrawn()) - {row.traits.kept}
         left = [is_on and arm not in withdrawn for arm, is_on in enumerate(usable)]
-        usable = left if any(left) else usable
+        if any(left):
+            usable = left
     planned = [count if is_on else 0 for count, is_on in zip(trials, usable, strict=True)]
     # The control until the episode is closed, and then the arm that was kept; or else the winner.
-    choices = [row.traits.kept if row.closed else row.traits.control, offer.winner]
-    stand_in = next((arm for arm in choices if arm is not None and usable[arm]), None)
+    preferred = row.traits.kept if row.closed else row.traits.control
+    stand_in = next((arm for arm in (preferred, offer.winner) if arm is not None and usable[arm]), None)
     return Menu(
         offer=offer,
         id=row.id,

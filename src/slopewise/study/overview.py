@@ -109,9 +109,12 @@ def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim:
     (row,) = with_counts(transaction, bare_or_new(transaction, [episode], distinct_among(by_key)))
     revise_all(transaction, [row], by_key)
     others = history_of_rows(transaction, [other for other in everyone if other.id != row.id])
+    history = others
+    if not others.lengths.any():
+        history = history_of_rows(transaction, everyone)
     return {
         "arms": subset(row.paid, np.flatnonzero(offered_in(transaction, row)).tolist()),
-        "history": others if others.lengths.any() else history_of_rows(transaction, everyone),
+        "history": history,
         "features": row.traits.features,
         "control": settings_of(row)["control"],
         "aim": row.traits.aim or aim,

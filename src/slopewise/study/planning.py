@@ -64,7 +64,7 @@ class PlanRequest:
         is_scheduled: it replaces no plan of its period, and no longer waits for the visitors of earlier plans.
         note: is logged as a change.
         dry_run: nothing is stored.
-        on_refusal: is told of each episode that cannot be planned, and the others are then planned without it.
+        on_refusal: is called with each episode that cannot be planned, and the others are then planned without it.
     """
 
     names: Sequence[AnyName]
@@ -124,10 +124,12 @@ def decide_in_parts(access: Access, request: PlanRequest) -> int:
     if computed is None:
         return 0
     rows, choosers, fits = computed.loaded
+    if len(rows) != 1:  # the fits for a plan of many are not stored, even with a last part of one episode
+        fits = {}
     stored = 0
     for start in range(0, len(rows), EPISODES_PER_PART):
         part = slice(start, start + EPISODES_PER_PART)
-        loaded = LoadedEpisodes(rows[part], choosers[part], fits if len(rows) == 1 else {})
+        loaded = LoadedEpisodes(rows[part], choosers[part], fits)
         own = computed._replace(loaded=loaded, decisions=computed.decisions[part])
         if start:
             computed.read.unstored_packs = {}  # the first part has stored them
@@ -171,7 +173,9 @@ def _prepare(transaction: Transaction, request: PlanRequest, rows: list[EpisodeR
     """Bring the rows to the state in which they are decided for, or refuse them."""
     if closed := [row.name for row in rows if row.closed]:
         raise InputError(f"the episode {some(closed)} is closed")
-    earlier = [] if request.period is None else plans_of(transaction, rows, [period_key(request.period)])
+    earlier: list[Plan] = []
+    if request.period is not None:
+        earlier = plans_of(transaction, rows, [period_key(request.period)])
     if earlier and request.is_scheduled:
         raise PlannedAlready("this period has been planned")
     revised = revise_all(transaction, rows, request.settings)
@@ -235,8 +239,9 @@ def _unsure_places(transaction: Transaction, request: PlanRequest, computed: _Co
     if not (request.is_plan and is_same_study):
         return list(range(len(rows)))
     stamps = transaction.stamps([row.id for row in rows])
-    key = None if request.period is None else period_key(request.period)
-    begun = episodes_with_counts(transaction, [row.id for row in rows], key) if key else set()
+    begun: set[int] = set()
+    if request.period is not None and (key := period_key(request.period)):
+        begun = episodes_with_counts(transaction, [row.id for row in rows], key)
 
     def is_unsure(row: EpisodeRow, chooser: Chooser, decision: Decision) -> bool:
         was_changed_by_others = stamps.get(row.id) != (row.version, row.state.decisions, row.traffic_record.text)

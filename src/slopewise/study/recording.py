@@ -49,7 +49,8 @@ class Recorder:
     def add(self, cell: Cell, period: AnyName, metrics: Mapping[str, float]) -> None:
         """Add outcomes that have no name, and so always count."""
         log = self._row.state.log
-        period = log.open if period is None else period
+        if period is None:
+            period = log.open
         if cell.trials:
             old = self._stored(RECORDED, period_key(period))
             self._count(EMPTY, cell, period, is_live=True)
@@ -75,7 +76,10 @@ class Recorder:
             return
         for other in list(earlier)[1:]:
             self._put(source, earlier[other], EMPTY, other)
-        self._put(source, earlier.get(key, EMPTY), cell, key if earlier else period)
+        if earlier:
+            self._put(source, earlier[key], cell, key)
+        else:
+            self._put(source, EMPTY, cell, period)
         for name, total in metrics.items():
             self._replace_metric(name, key, measured[name], Cell(cell.trials, total))
         new_memos = (
@@ -115,8 +119,12 @@ class Recorder:
         is_period = is_day or log.find(batch) or plans_of(self._transaction, [row], [key])
         if not earlier and is_period and (period is None or period_key(period) == key):
             stored = self._stored(ROWS, key)
-            return ROWS, batch, {} if stored.is_empty else {key: stored}
-        return source, log.open if period is None else period, earlier
+            if stored.is_empty:
+                return ROWS, batch, {}
+            return ROWS, batch, {key: stored}
+        if period is None:
+            period = log.open
+        return source, period, earlier
 
     def _refuse_other_figures(
         self, batch: AnyName, old: Cell, new: Cell, measured: Mapping[str, Cell], metrics: Mapping[str, float]
@@ -167,7 +175,7 @@ class Recorder:
         if old.is_empty:
             row.state.take(row.arms, self._arm, new, period)
         else:
-            swap_outcome(row.arms, row.state.counts, row.state.log, self._arm, old, new, period)
+            swap_outcome(row.arms, row.state.counts, row.state.log, self._arm, old=old, new=new, period=period)
             row.state.answer(self._arm, max(gained, 0.0))
         row.state.log.see(period, self._arm, gained, is_live)
         self._transaction.count_recorded(max(abs(gained), 1))

@@ -146,7 +146,9 @@ def is_current(plan: Plan, chooser: Chooser) -> bool:
 
 def size_of_next_split(chooser: Chooser, trials: int) -> int:
     """Return the number of trials in the next split that a report shows: one for a search."""
-    return 1 if isinstance(chooser, Search) else trials
+    if isinstance(chooser, Search):
+        return 1
+    return trials
 
 
 def _results(
@@ -165,7 +167,9 @@ def _results(
     shown = [arms.position(one.arm) for one in explanation.arms]
 
     def reasons_of(decision: Decision) -> list[str]:
-        best = to_keep if explanation.best is None else arms.position(explanation.best)
+        best = to_keep
+        if explanation.best is not None:
+            best = arms.position(explanation.best)
         reasons = reasons_for(decision, len(arms), best, explanation.has_results)
         return [reasons[arm] for arm in shown]
 
@@ -178,11 +182,15 @@ def _results(
         caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
         return Split(trials, reasons, plan.period, plan.made, caps)
 
-    fresh = None if split is None else Split(split.trials[shown].tolist(), reasons_of(split))
+    fresh = None
+    if split is not None:
+        fresh = Split(split.trials[shown].tolist(), reasons_of(split))
     axis, places = _axis(arms, explanation.arm_name)
     arm_while_paused = None
     if row.status == "paused":
-        arm_while_paused = arms.names[to_keep if stand_in is None else stand_in]
+        if stand_in is None:
+            stand_in = to_keep
+        arm_while_paused = arms.names[stand_in]
     return Results(
         key=row.key,
         name=row.name,

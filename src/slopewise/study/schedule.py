@@ -59,24 +59,25 @@ class Schedule:
 
     def guards(self, own: Guards, arms: int, has_control: bool) -> Guards:
         """Return an episode's safeguards, overridden by those that the schedule states. A larger holdout stays."""
-        share = self.share(arms) if self.min_share is None else self.min_share  # a stated one gives way where it must
-        if self.min_share is None and own.min_share:
-            guards = own
-        else:
-            guards = own._replace(min_share=share)
-        guards = guards._replace(switchback=self.switchback or own.switchback)
+        share = self.min_share  # a stated one is not checked here, since it gives way where it must
+        if share is None:
+            default = self.share(arms)
+            share = own.min_share or default
+        safeguards = own._replace(min_share=share, switchback=self.switchback or own.switchback)
         if not has_control:
-            return guards
-        max_loss = own.max_loss if self.max_loss is None else self.max_loss
-        holdout = max(self.holdout, own.holdout or 0) if self.holdout else own.holdout
-        return guards._replace(holdout=holdout, max_loss=max_loss)
+            return safeguards
+        if self.max_loss is not None:
+            safeguards = safeguards._replace(max_loss=self.max_loss)
+        if self.holdout:
+            safeguards = safeguards._replace(holdout=max(self.holdout, own.holdout or 0))
+        return safeguards
 
     def safeguards_for(self, revision: Revision) -> Settings:
         """Return the change that gives an episode, as it is about to be, the schedule's safeguards."""
         given: dict[str, Any] = dict(revision.settings)
         own = Guards(*(given[name] for name in Guards._fields))
-        guards = self.guards(own, max(len(revision.allowed), 1), given["control"] is not None)
-        return cast(Settings, {name: value for name, value in guards._asdict().items() if value != given[name]})
+        safeguards = self.guards(own, max(len(revision.allowed), 1), given["control"] is not None)
+        return cast(Settings, {name: value for name, value in safeguards._asdict().items() if value != given[name]})
 
     def split(self, choosers: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:
         for chooser in choosers:
@@ -120,7 +121,9 @@ def _size_of_plan(row: EpisodeRow, schedule: Schedule) -> int:
     if is_switchback and row.arms.family != "bernoulli" and len(latest) == WEEK and set(latest) in ({1}, {WEEK}):
         return int(latest[0])
     period = log.find(log.open)
-    return max(int(period.counts[0].sum()) if period else 0, FEWEST_TRIALS)
+    if not period:
+        return FEWEST_TRIALS
+    return max(int(period.counts[0].sum()), FEWEST_TRIALS)
 
 
 def _lease(access: Access, until: float) -> bool:

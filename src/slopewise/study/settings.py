@@ -114,17 +114,22 @@ def settings_of(row: EpisodeRow) -> Settings:
     if traits.payoff is not None:
         payoffs = zip(names, traits.payoff.tolist(), strict=True)
         settings["payoff"] = {name: payoff for name, payoff in payoffs if not math.isnan(payoff)}
-    shares = row.state.log.traffic.intended
-    settings["split"] = {name: n / sum(shares) for name, n in zip(names, shares, strict=False)} if shares else None
+    settings["split"] = None
+    if shares := row.state.log.traffic.intended:
+        settings["split"] = {name: n / sum(shares) for name, n in zip(names, shares, strict=False)}
     settings["features"] = traits.features
     return settings | cast(Settings, row.state.guards._asdict())
 
 
 def traits_by_name(traits: Traits, names: Sequence[AnyName]) -> Settings:
     """Return the settings that give these traits, but for the payoffs and features, which a History carries."""
+    allowed = None
+    if traits.allowed is not None:
+        allowed = [names[arm] for arm in traits.allowed]
+    control = None if traits.control is None else names[traits.control]
     return Settings(
-        allowed=None if traits.allowed is None else [names[arm] for arm in traits.allowed],
-        control=None if traits.control is None else names[traits.control],
+        allowed=allowed,
+        control=control,
         aim=traits.aim,
         limits=traits.limits,
         min_days=traits.min_days,
@@ -153,7 +158,8 @@ def revise_all(
         revised.append(row)
         has_trials = bool(row.state.counts[0].any())
         if has_trials or not row.dormant:  # an import's own line speaks for the episodes that it brings
-            row.changes.append(difference(before if row.id else None, Snapshot.of(row)))
+            stored = before if row.id else None
+            row.changes.append(difference(stored, Snapshot.of(row)))
         if has_trials and old_payoff is not None and not np.array_equal(old_payoff, row.paid.payoff[: len(old_payoff)]):
             repriced.append((row, padded(old_payoff, len(row.arms), math.nan)))
     _fix_past_payoffs(transaction, repriced)
@@ -175,7 +181,9 @@ def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None
     for option in change.keys() - Settings.__optional_keys__:
         raise unknown("option", option, Settings.__annotations__)
     given: dict[str, Any] = {name: value for name, value in change.items() if value is not None}
-    offered_before = set(compress(row.arms.names, _offered(row))) if row.id or row.origin == LISTED else set()
+    offered_before: set[AnyName] = set()
+    if row.id or row.origin == LISTED:
+        offered_before = set(compress(row.arms.names, _offered(row)))
     row.traits = row.traits._replace(unconfirmed=None)
     if "arms" in given or "coords" in given:
         _change_arms(transaction, row, given)
@@ -197,7 +205,8 @@ def _change_arms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, 
         raise InputError("`coords` say where `arms` lie, so give the `arms` too, as a list of names")
     before = row.paid
     if is_list:
-        arms = own_arms(transaction, given["arms"], given.get("coords", ()), row.arms if row.id else None)
+        had = row.arms if row.id else None
+        arms = own_arms(transaction, given["arms"], given.get("coords", ()), had)
     _take_arms(transaction, row, arms)
     refuse_negative(row.arms, arm_name_of(transaction, row))
     if is_list and has_payoffs(before):
@@ -230,11 +239,13 @@ def _take_arms(transaction: Transaction, row: EpisodeRow, given: Any) -> None:
         stated = np.full(len(row.arms), math.nan)
         stated[places] = arms.payoff
         payoff = overlaid(payoff, stated)
-    row.traits = row.traits._replace(
-        payoff=payoff,
-        allowed=None if len(places) == len(row.arms) else tuple(sorted(places)),
-        control=None if old.control is None else row.arms.position(old_names[old.control]),
-    )
+    allowed = None
+    if len(places) != len(row.arms):
+        allowed = tuple(sorted(places))
+    control = None
+    if old.control is not None:
+        control = row.arms.position(old_names[old.control])
+    row.traits = row.traits._replace(payoff=payoff, allowed=allowed, control=control)
 
 
 def _carry_payoffs_over(row: EpisodeRow, before: Arms, names: Sequence[Name], stated: object) -> None:
@@ -356,8 +367,10 @@ def _by_arm(row: EpisodeRow, values: object) -> object:
 
 def overlaid(old: Floats | None, new: Floats | None) -> Floats:
     """Return the new payoffs, and the old ones where the new are NaN. At most one may be None."""
-    if old is None or new is None:
-        return np.asarray(new if old is None else old)
+    if old is None:
+        return np.asarray(new)
+    if new is None:
+        return np.asarray(old)
     return np.where(np.isnan(new), old, new)
 
 

@@ -32,7 +32,17 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
     if empty := {name: NO_TRIALS for key, name in names.items() if sizes[key] == 0}:
         Refused(empty).report_to(request.on_refusal)
     running = replace(request, names=[name for key, name in names.items() if sizes[key]])
-    changes = {key: request.settings[key] for key in ended if request.settings.get(key)}
+    ended -= _store_settings(access, request, ended)
+    if ended and request.period is not None and not request.dry_run:
+        _excuse(access, ended, period_key(request.period))
+    splits = decide(access, running) if running.names else {}
+    return splits | {key: {arm: sizes[key]} for key, arm in single_arms(access, ended).items()}
+
+
+def _store_settings(access: Access, request: PlanRequest, keys: Collection[str]) -> set[str]:
+    """Store the request's settings for these episodes, and return the keys of those that were refused."""
+    changes = {key: request.settings[key] for key in keys if request.settings.get(key)}
+    refused_keys: set[str] = set()
     while changes:
         try:
             with access.writing(commit=not request.dry_run) as transaction:
@@ -43,11 +53,8 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
             refused.report_to(request.on_refusal)
             for key in map(episode_key, refused.reasons):
                 del changes[key]
-                ended.remove(key)
-    if ended and request.period is not None and not request.dry_run:
-        _excuse(access, ended, period_key(request.period))
-    splits = decide(access, running) if running.names else {}
-    return splits | {key: {arm: sizes[key]} for key, arm in single_arms(access, ended).items()}
+                refused_keys.add(key)
+    return refused_keys
 
 
 def _excuse(access: Access, keys: Collection[str], period: str) -> None:

@@ -112,14 +112,17 @@ class Study:
     ) -> None:
         if not isinstance(arm_name, str | None):
             raise InputError(f"arm_name must be text, not {arm_name!r}")
-        user = None if user is None else checked_user(user)
+        if user is not None:
+            user = checked_user(user)
         if not isinstance(name, str) or not encode_name(name).strip():
             raise InputError(f"a study's name must be text, not {name!r}")
         self.name = name
         entropy = checks.entropy(seed)
         chosen_policy = as_policy("auto" if policy is None else policy)
         chosen_transfer = "auto" if transfer is None else transfer
-        stored_arms = arms if isinstance(arms, Space | None) else frozen(checked_arms(arms))
+        stored_arms = arms
+        if not isinstance(arms, Space | None):
+            stored_arms = frozen(checked_arms(arms))
         checked_aim(aim or EARN, chosen_policy)
         if stored_arms is not None:  # refuse what is wrong before any file is made
             space = stored_arms if isinstance(stored_arms, Space) else stored_arms.space
@@ -150,7 +153,10 @@ class Study:
             raise InputError(f"this is not the space of the study {name!r}, which is {self.space!r}")
         if isinstance(arms, Arms):
             listed = self.arms
-            found = differences(listed, arms) if listed else ["it has a space, and no list"]
+            if listed:
+                found = differences(listed, arms)
+            else:
+                found = ["it has a space, and no list"]
             if found:
                 raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
 
@@ -194,7 +200,9 @@ class Study:
     def retired(self) -> tuple[AnyName, ...]:
         """The names of the arms in the study's list that are no longer on offer."""
         with self._access.reading() as transaction:
-            return tuple(compress(transaction.listed.names if transaction.listed else (), ~transaction.active))
+            if not transaction.listed:
+                return ()
+            return tuple(compress(transaction.listed.names, ~transaction.active))
 
     @property
     def history(self) -> History:
@@ -258,7 +266,8 @@ class Study:
         Raises:
             InputError: there is no such episode, or `most` or `skip` is not a count.
         """
-        most = None if most is None else checks.whole(most, "most")
+        if most is not None:
+            most = checks.whole(most, "most")
         with self._access.reading() as transaction:
             key = None if episode is None else bare_episode(transaction, episode).key
             return changes_of(transaction, key, most, checks.whole(skip, "skip"))
@@ -308,7 +317,7 @@ class Study:
             A `Standing` for each episode.
         """
         with self._access.reading() as transaction:
-            return standings(transaction, None if episodes is None else list(map(episode_key, episodes)))
+            return standings(transaction, _keys_of(episodes))
 
     def columns(self) -> dict[str, list[str]]:
         """Return the sorted names of the episodes' features and metrics, under the keys "features" and "metrics"."""
@@ -499,14 +508,19 @@ class Study:
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
         safeguards = Request(min_share, max_share, holdout, max_loss, switchback=switchback)
         guards_of(safeguards, Guards())  # refuses what is wrong for any episode
+        if batch is None:
+            batch = unnamed_for_all()
+            note = "Planned"
+        else:
+            note = f"Planned {text_of(batch)}"
         request = PlanRequest(
             names=list(trials),
             compute=lambda loaded: Cohort(loaded.choosers).split(
                 [counts[row.key] for row in loaded.rows], safeguards, progress
             ),
-            period=unnamed_for_all() if batch is None else batch,
+            period=batch,
             settings=options,
-            note="Planned" if batch is None else f"Planned {text_of(batch)}",
+            note=note,
             dry_run=dry_run,
             on_refusal=on_refusal,
         )
@@ -775,7 +789,9 @@ class Study:
             InputError: the study lacks one of the episodes.
         """
         states = {entry.episode: entry.state for entry in self.summary()}
-        explained = self.explain(states if episodes is None else episodes)
+        if episodes is None:
+            episodes = states
+        explained = self.explain(episodes)
         gains = self.gain().episodes
         gain, gain_error = np.reshape([gains.get(name, (math.nan, math.nan)) for name in explained], (-1, 2)).T.tolist()
         first = {"episode": list(explained), "state": [states[name] for name in explained]}
@@ -793,7 +809,7 @@ class Study:
             The periods in question, by the name of each episode that has an alarm.
         """
         with self._access.reading() as transaction:
-            return alarms(transaction, None if episodes is None else list(map(episode_key, episodes)))
+            return alarms(transaction, _keys_of(episodes))
 
     def export(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
         """Write every episode's counts as a table, which `read_history` and `slopewise study import` read back.
@@ -811,6 +827,13 @@ class Study:
                 write_audit(transaction, rows, path)
             else:
                 write_export(transaction, rows, path)
+
+
+def _keys_of(episodes: Iterable[Name] | None) -> list[str] | None:
+    """Return the episodes' keys, or None for None, which stands for all."""
+    if episodes is None:
+        return None
+    return list(map(episode_key, episodes))
 
 
 def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:

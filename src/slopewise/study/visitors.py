@@ -67,14 +67,14 @@ class Answer(NamedTuple):
     arms: Arms
     arm: int
     assignment: Assignment | None  # None if it is the control or the winner, in place of an assignment
-    outdated: Assignment | None = None  # theirs, if its `moved` has to be turned over
+    outdated: Assignment | None = None  # the visitor's stored assignment, if its `moved` flag is now wrong
 
 
 class Visitors:
     """A study's visitors. One object remembers what each episode has on offer, until the study is edited.
 
     Args:
-        on_no_winner: if given, nobody waits for a winner. It is told of the episode, and they get a stand-in meanwhile.
+        on_no_winner: if given, nobody waits for a winner. It is called with the episode, and they get a stand-in.
         schedule: the server's, by which episodes are about to be planned.
     """
 
@@ -110,10 +110,10 @@ class Visitors:
             made = _after_earlier_visits(transaction, made, menus)
             if made:
                 _store_new(transaction, made.values(), [menus[episode] for episode in {key for key, _ in made}])
-        return [
-            Answer(menus[visit.episode].arms, own.arm, own) if (own := made.get(visit[:2])) else answer
-            for visit, answer in zip(visits, answers, strict=True)
-        ]
+        for place, visit in enumerate(visits):
+            if own := made.get((visit.episode, visit.visitor)):
+                answers[place] = Answer(menus[visit.episode].arms, own.arm, own)
+        return answers
 
     def mark(self, answers: Sequence[Answer]) -> None:
         """Remember who was shown a stand-in, or their own arm again, since only sales of the latter count."""
@@ -182,7 +182,9 @@ class Visitors:
         """Return the keys of the latest episodes that a visitor was assigned in."""
         with self._access.reading() as transaction:
             secret = key_of_visitors(transaction, create=False)
-            return [] if secret is None else episodes_met(transaction, digest(secret, visitor), most)
+            if secret is None:
+                return []
+            return episodes_met(transaction, digest(secret, visitor), most)
 
     def _menus_of(self, transaction: Transaction, keys: Collection[str]) -> dict[str, Menu]:
         """Return the menus of those episodes that exist. Threads may share the cache, each with its own transaction."""
@@ -201,10 +203,13 @@ class Visitors:
     ) -> list[Answer | Lacking]:
         hashes = [digest(secret, visit.visitor) for visit in visits]
         known = assigned(transaction, set(hashes), [menu.id for menu in menus.values()])
-        return [
-            self._answer(menu, known.get((hashed, menu.id))) if (menu := menus.get(visit.episode)) else Lacking.EPISODE
-            for visit, hashed in zip(visits, hashes, strict=True)
-        ]
+        answers: list[Answer | Lacking] = []
+        for visit, hashed in zip(visits, hashes, strict=True):
+            if menu := menus.get(visit.episode):
+                answers.append(self._answer(menu, known.get((hashed, menu.id))))
+            else:
+                answers.append(Lacking.EPISODE)
+        return answers
 
     def _answer(self, menu: Menu, own: Assignment | None) -> Answer | Lacking:
         """Return the arm for a visitor whose stored assignment is `own`, or what has to happen first."""
@@ -213,20 +218,26 @@ class Visitors:
             if not menu.counts_visitors:
                 return Answer(menu.arms, menu.planned.index(max(menu.planned)), None)
             if not any(menu.planned):
-                return Lacking.DRAW if self._on_no_winner is None else Answer(menu.arms, menu.meanwhile(), None)
+                if self._on_no_winner is None:
+                    return Lacking.DRAW
+                return Answer(menu.arms, menu.meanwhile(), None)
             if own is None or own.period != menu.period():  # a visitor counts once in each period
                 return Lacking.ASSIGNMENT
         if own and menu.usable[own.arm] and not menu.has_ended:
-            return Answer(menu.arms, own.arm, own, own if own.moved else None)
+            outdated = own if own.moved else None
+            return Answer(menu.arms, own.arm, own, outdated)
         if not own and not menu.has_ended and any(menu.usable):
-            return Lacking.ASSIGNMENT if any(menu.planned) else Lacking.PLAN
+            if any(menu.planned):
+                return Lacking.ASSIGNMENT
+            return Lacking.PLAN
         arm = menu.stand_in
         if arm is None and self._on_no_winner and any(menu.usable):
             self._on_no_winner(menu.offer.row.key)
             arm = menu.meanwhile()
         if arm is None:
             return Lacking.WINNER
-        return Answer(menu.arms, arm, None, own if own and not own.moved else None)
+        outdated = own if own and not own.moved else None
+        return Answer(menu.arms, arm, None, outdated)
 
     def _drawn(self, menu: Menu, secret: bytes, visitor: str, holdout: float) -> Assignment:
         """Return a new assignment. The draw follows from the seed, the episode and the visitor."""
@@ -238,8 +249,16 @@ class Visitors:
         if menu.offer.plan and menu.is_switchback:
             chances = menu.offer.plan.probabilities(len(chances)).tolist()
         now = time.time()
-        period = menu.period(self._schedule.period(now) if self._schedule else None)
-        return Assignment(digest(secret, visitor), menu.id, arm, period, chances[arm], now, 0.0)
+        scheduled = self._schedule.period(now) if self._schedule else None
+        return Assignment(
+            visitor=digest(secret, visitor),
+            episode=menu.id,
+            arm=arm,
+            period=menu.period(scheduled),
+            probability=chances[arm],
+            made=now,
+            reward=0.0,
+        )
 
 
 def _read_menus(transaction: Transaction, keys: Collection[str]) -> dict[str, Menu]:
