@@ -24,6 +24,16 @@ class Edit(NamedTuple):
     before: Values | None  # None if there was none
     after: Values
 
+    @property
+    def episode(self) -> int:
+        """The episode's id, which is the first column of every table that the journal covers."""
+        return int(self.after[0])
+
+    @property
+    def period(self) -> str:
+        """The period's key, which is the second column of each of those tables but that of episodes."""
+        return str(self.after[1])
+
 
 class Import(NamedTuple):
     """An import that changed the study."""
@@ -64,7 +74,8 @@ class Journal:
         width = len(table.primary_key)
         for row in rows:
             key = row[:width]
-            edits[key] = Edit(edits[key].before if key in edits else stored.get(key), row)
+            before = edits[key].before if key in edits else stored.get(key)
+            edits[key] = Edit(before, row)
 
     def store(self, ids: Sequence[int], what: str) -> int:
         """Store the import, and return its id. `ids` are those of the episodes whose own row it may have written."""
@@ -86,7 +97,7 @@ class Journal:
 
 
 def imports_of(transaction: Transaction) -> list[Import]:
-    """Return them, the latest first."""
+    """Return the study's imports, the latest first."""
     query = sa.select(*imports.c["number", "made", "who", "what"], imports.c.edits.is_not(None))
     found = transaction.connection.execute(
         query.where(imports.c.study == transaction.id).order_by(imports.c.number.desc())
@@ -95,7 +106,10 @@ def imports_of(transaction: Transaction) -> list[Import]:
 
 
 def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, list[Edit]], list[int]]:
-    """Return an import's edits by table, and the positions of the listed arms that it brought. They are then gone."""
+    """Return an import's edits by table, and the positions of the listed arms that it brought.
+
+    The edits are deleted from the journal, so that an import is undone only once.
+    """
     own = imports.c.study == transaction.id, imports.c.number == number
     found = transaction.connection.execute(sa.select(imports.c.edits).where(*own)).first()
     if found is None:
@@ -104,12 +118,11 @@ def take_edits(transaction: Transaction, number: int) -> tuple[dict[sa.Table, li
         raise InputError(f"import {number} has been taken back already, or is older than the latest {KEPT_IMPORTS}")
     transaction.connection.execute(imports.update().where(*own).values(edits=None))
     with transaction.decoding():
-        stored = json.loads(zlib.decompress(found.edits))
-        tables = {metadata.tables[name]: edits for name, edits in stored["tables"].items()}
-        edits = {
-            table: [Edit(before and _decoded(table, before), _decoded(table, after)) for before, after in own_edits]
-            for table, own_edits in tables.items()
-        }
+        stored = _unpacked(found.edits)
+        edits = {}
+        for name, own_edits in stored["tables"].items():
+            table = metadata.tables[name]
+            edits[table] = [_decoded_edit(table, edit) for edit in own_edits]
     return edits, [*stored.get("offered_again", ()), *range(*stored["listed"])]
 
 
@@ -119,11 +132,10 @@ def forget_episodes(transaction: Transaction, ids: Collection[int]) -> None:
     ours = imports.c.study == transaction.id
     for number in connection.scalars(sa.select(imports.c.number).where(ours, imports.c.edits.is_not(None))).all():
         own = ours, imports.c.number == number
+        content = connection.execute(sa.select(imports.c.edits).where(*own)).scalar_one()
         with transaction.decoding():
-            stored = json.loads(
-                zlib.decompress(connection.execute(sa.select(imports.c.edits).where(*own)).scalar_one())
-            )
-        kept = {name: [edit for edit in edits if edit[1][0] not in ids] for name, edits in stored["tables"].items()}
+            stored = _unpacked(content)
+        kept = {name: [edit for edit in edits if edit.episode not in ids] for name, edits in stored["tables"].items()}
         if kept != stored["tables"]:
             connection.execute(imports.update().where(*own).values(edits=_packed(stored | {"tables": kept})))
 
@@ -132,6 +144,22 @@ def _packed(edits: dict[str, Any]) -> bytes:
     return zlib.compress(json.dumps(edits, default=bytes.hex, separators=(",", ":")).encode(), 1)
 
 
-def _decoded(table: sa.Table, values: list[Any]) -> Values:
-    pairs = zip(table.columns, values, strict=True)
-    return tuple(bytes.fromhex(value) if value and isinstance(c.type, sa.LargeBinary) else value for c, value in pairs)
+def _unpacked(content: bytes) -> dict[str, Any]:
+    """Return what `_packed` was given. Rows are still as JSON has them: lists, with binary columns in hexadecimal."""
+    stored: dict[str, Any] = json.loads(zlib.decompress(content))
+    stored["tables"] = {name: list(map(Edit._make, edits)) for name, edits in stored["tables"].items()}
+    return stored
+
+
+def _decoded_edit(table: sa.Table, edit: Edit) -> Edit:
+    before = None if edit.before is None else _decoded(table, edit.before)
+    return Edit(before, _decoded(table, edit.after))
+
+
+def _decoded(table: sa.Table, values: Values) -> Values:
+    row = []
+    for column, value in zip(table.columns, values, strict=True):
+        if value and isinstance(column.type, sa.LargeBinary):
+            value = bytes.fromhex(value)
+        row.append(value)
+    return tuple(row)

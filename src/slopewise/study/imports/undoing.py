@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -35,12 +35,21 @@ BOOKKEEPING = "version", "pending"  # which other imports change even when they 
 PENDING_BYTES = 16  # for each arm: two doubles
 
 
+class _Key(NamedTuple):
+    """The primary key of a row of counts, or of a memo."""
+
+    episode: int
+    period: str
+    arm: int
+    source: str  # or a memo's kind
+
+
 def undo_import(transaction: Transaction, number: int) -> None:
     """See `Study.undo`."""
     edits, added_arms = take_edits(transaction, number)
-    ids = {edit.after[0] for own in edits.values() for edit in own}
+    ids = {edit.episode for own in edits.values() for edit in own}
     rows = {row.id: row for row in with_counts(transaction, bare_episodes(transaction, keys_of(transaction, ids)))}
-    edits = {table: [edit for edit in own if edit.after[0] in rows] for table, own in edits.items()}
+    edits = {table: [edit for edit in own if edit.episode in rows] for table, own in edits.items()}
     of_episodes = edits.pop(schema.episodes, [])
     as_found = rows_at(transaction, schema.episodes, [edit.after for edit in of_episodes])
 
@@ -71,26 +80,27 @@ def _retire_unused(transaction: Transaction, added_arms: list[int]) -> None:
 def _undo_counts(
     transaction: Transaction, rows: Mapping[int, EpisodeRow], edits: list[Edit], memo_edits: list[Edit]
 ) -> None:
-    """The server's rows may have grown since, and get back only what the import took."""
-    places = [edit.after for edit in edits]
-    found = counts_in(transaction, {place[0] for place in places}, {place[1] for place in places})
-    now = {row[:4]: row.cell for row in as_rows(found)}
+    """Put the counts back. The server's rows may have grown since, and get back only what the import took."""
+    found = counts_in(transaction, {edit.episode for edit in edits}, {edit.period for edit in edits})
+    now = {_key_of(row): row.cell for row in as_rows(found)}
     wanted = {}
     for before, after in edits:
-        key = after[:4]
+        key = _key_of(after)
         old = EMPTY if before is None else _cell_of(before)
-        if key[3] in (SERVED, CREDITED):
+        if key.source in (SERVED, CREDITED):
             wanted[key] = Cell(*np.add(now.get(key, EMPTY), np.subtract(old, _cell_of(after))))
         elif now.get(key, EMPTY).same(_cell_of(after)):
             wanted[key] = old
         else:
-            raise _changed_since(rows[key[0]], key[1])
+            raise _changed_since(rows[key.episode], key.period)
     # Outcomes that the server passed over, since the file had them first, count after all.
     memos = rows_at(transaction, schema.memos, [edit.after for edit in memo_edits])
     for _, after in memo_edits:
-        episode, period, arm, kind, _, lead, *_ = after
-        if kind == AHEAD and after[:4] in memos and (passed_over := lead - _cell_of(memos[after[:4]]).total):
-            key = episode, period, arm, CREDITED
+        memo_key = _key_of(after)
+        if memo_key.source != AHEAD or memo_key not in memos:
+            continue
+        if passed_over := _lead_of(after) - _lead_of(memos[memo_key]):
+            key = memo_key._replace(source=CREDITED)
             wanted[key] = Cell(*np.add(wanted.get(key, now.get(key, EMPTY)), Cell(0.0, passed_over)))
     _refuse_orphans(rows, now | wanted)
     writes = Writes({})
@@ -101,17 +111,28 @@ def _undo_counts(
     delete_rows(transaction, schema.counts, [key for key, cell in wanted.items() if cell.is_empty])
 
 
+def _key_of(values: Values) -> _Key:
+    return _Key._make(values[: len(_Key._fields)])
+
+
+def _lead_of(memo: Values) -> float:
+    """Return the reward by which a memo says that a file was ahead of the server."""
+    *_, total = memo
+    return float(total)
+
+
 def _cell_of(values: Values) -> Cell:
+    """Return the cell of a row of counts."""
     trials, total, scatter = values[4:7]
     return Cell(trials, total, np.nan if scatter is None else scatter)
 
 
-def _refuse_orphans(rows: Mapping[int, EpisodeRow], cells: Mapping[Values, Cell]) -> None:
+def _refuse_orphans(rows: Mapping[int, EpisodeRow], cells: Mapping[_Key, Cell]) -> None:
     """Late outcomes that came since must keep the trials that they belong to."""
-    sums: dict[Values, list[float]] = defaultdict(lambda: [0.0, 0.0])
-    for key, cell in cells.items():
-        sums[key[:3]][0] += cell.trials
-        sums[key[:3]][1] += cell.total
+    sums: dict[Values, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
+    for (number, period, arm, _), cell in cells.items():
+        trials, total = sums[number, period, arm]
+        sums[number, period, arm] = trials + cell.trials, total + cell.total
     for (number, period, _), (trials, total) in sums.items():
         if not trials and abs(total) > 1e-9:
             raise _changed_since(rows[number], period)
@@ -120,20 +141,22 @@ def _refuse_orphans(rows: Mapping[int, EpisodeRow], cells: Mapping[Values, Cell]
 def _undo_rows(transaction: Transaction, rows: Mapping[int, EpisodeRow], table: sa.Table, edits: list[Edit]) -> None:
     width = len(table.primary_key)
     now = rows_at(transaction, table, [edit.after for edit in edits])
-    for _, after in edits:
-        if now.get(after[:width]) != after and not (table is schema.memos and after[3] == AHEAD):
-            raise _changed_since(rows[after[0]], after[1])
+    for edit in edits:
+        if table is schema.memos and _key_of(edit.after).source == AHEAD:
+            continue  # the server uses a lead up, which `_undo_counts` has allowed for
+        if now.get(edit.after[:width]) != edit.after:
+            raise _changed_since(rows[edit.episode], edit.period)
     transaction.put(table, (edit.before for edit in edits if edit.before is not None))
     delete_rows(transaction, table, [edit.after[:width] for edit in edits if edit.before is None])
     if table is schema.designs:
-        transaction.touch_periods({edit.after[1]: edit.after[1] for edit in edits})
+        transaction.touch_periods({edit.period: edit.period for edit in edits})
 
 
 def _repriced_later(transaction: Transaction, edits: list[Edit]) -> set[int]:
     """Return the episodes that have payoffs for a later period than this import gave. Their present ones stand."""
     given: dict[int, str] = {}
-    for number, period, *_ in (edit.after for edit in edits):
-        given[number] = max(period, given.get(number, ""))
+    for edit in edits:
+        given[edit.episode] = max(edit.period, given.get(edit.episode, ""))
     return {number for number, last in last_paid_periods(transaction, given).items() if last > given[number]}
 
 
@@ -141,10 +164,10 @@ def _undo_settings(
     transaction: Transaction, edits: list[Edit], as_found: Mapping[Values, Values], repriced: set[int]
 ) -> None:
     """A setting that has been changed again since stays. So does a new episode, or arm, that has been used since."""
-    widths = arms_in_use(transaction, [edit.after[0] for edit in edits])
+    widths = arms_in_use(transaction, [edit.episode for edit in edits])
     unused = []
     for edit in edits:
-        number = edit.after[0]
+        number = edit.episode
         after = _by_column(edit.after)
         now = _by_column(as_found[number,])
         changed_since = {name for name in now if now[name] != after[name]} - set(BOOKKEEPING)
@@ -159,16 +182,19 @@ def _undo_settings(
             columns.discard("payoff")
         if not changed_since:
             columns.update(PROGRESS)
-        if len(before["pending"]) != len(
-            after["pending"]
-        ):  # it added arms, and the columns that go by arm must stay in step
+        arms_before = _arm_count(before)
+        if arms_before != _arm_count(after):  # it added arms, and the columns that go by arm must stay in step
             columns.discard("payoff")
-            arms_before = len(before["pending"]) // PENDING_BYTES
             if is_untouched and widths.get(number, 0) <= arms_before:
                 columns.update(OF_ARMS)
         if values := {name: before[name] for name in columns if before[name] != after[name]}:
             set_columns(transaction, number, values)
     delete_episodes(transaction, unused)
+
+
+def _arm_count(episode: Mapping[str, Any]) -> int:
+    """Return how many arms an episode had when its row was stored, which the size of its pending trials shows."""
+    return len(episode["pending"]) // PENDING_BYTES
 
 
 def _by_column(episode: Values) -> dict[str, Any]:
