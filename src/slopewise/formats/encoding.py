@@ -27,7 +27,10 @@ def encode_name(name: AnyName) -> Any:
     if type(name) is tuple or isinstance(name, Setting):
         return [encode_name(part) for part in name]
     if isinstance(name, np.datetime64) and not np.isnat(name):
-        name = name.astype("datetime64[D]" if name == name.astype("datetime64[D]") else "datetime64[us]").item()
+        if name == name.astype("datetime64[D]"):
+            name = name.astype("datetime64[D]").item()
+        else:
+            name = name.astype("datetime64[us]").item()
     for tag, kind in _TAGGED.items():
         if isinstance(name, kind) and name == name:  # a missing time or number does not equal itself
             return {tag: str(name)}
@@ -42,7 +45,9 @@ def decode_name(value: Any) -> AnyName:
     if isinstance(value, dict):
         ((tag, text),) = value.items()
         return getattr(_TAGGED[tag], "fromisoformat", _TAGGED[tag])(text)
-    return tuple(map(decode_name, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(map(decode_name, value))
+    return value
 
 
 def encode_space(space: Space) -> dict[str, Any]:

@@ -21,7 +21,9 @@ def as_path(path: object, what: str = "path") -> Path:
 def sqlite_uri(path: PurePath) -> str:
     """Return a file's URI for SQLite, which refuses the host that `as_uri` gives for a Windows share."""
     text = path.as_posix()
-    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
+    if not text.startswith("/"):
+        text = f"/{text}"
+    return "file://" + quote(os.fsencode(text), safe="/:")
 
 
 def is_database(path: Path) -> bool:

@@ -40,15 +40,24 @@ def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -
         stored = stored | {"reasons": reasons_of(picked, allowed, capped, stored["floor"]), "excluded": ~allowed}
     trials, reasons, excluded = np.array([stored["trials"], stored["reasons"], stored["excluded"]], np.int64)
     is_split = stored.get("split", trials.sum() > 1)
+    split_guards = guards if is_split else None
     decision = Decision(
         trials=trials,
         reasons=reasons,
         excluded=excluded > 0,
         floor=stored["floor"],
         favourite=stored["favourite"],
-        guards=guards if is_split else None,
+        guards=split_guards,
     )
-    return decision if len(trials) == count else decision.over(count)
+    if len(trials) != count:
+        return decision.over(count)
+    return decision
+
+
+def decode_next_check(stored: float) -> float:
+    if stored >= NEVER:
+        return math.inf
+    return stored
 
 
 def encode_progress(state: EpisodeState) -> dict[str, Any]:
@@ -76,7 +85,7 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
         pending=pending,
         patience=float(stored["patience"]),
         decisions=int(stored["decisions"]),
-        next_check=math.inf if next_check >= NEVER else next_check,
+        next_check=decode_next_check(next_check),
         latest=decode_decision(stored["latest"], arms, guards),
         log=log,
         guards=guards,

@@ -19,7 +19,9 @@ MOST_SHEET_ROWS = 1_048_575  # under its header
 
 
 def cell_of(name: object) -> object:
-    return name if type(name) in (int, float) else text_of(name)
+    if type(name) in (int, float):
+        return name
+    return text_of(name)
 
 
 def check_format(path: object) -> str:
@@ -41,10 +43,15 @@ def write_table(path: object, header: Sequence[str], rows: Rows) -> None:
             _write_workbook(file, header, rows)
         elif extension in (".json", ".jsonl", ".ndjson"):
             lines = (json.dumps(jsonable(dict(zip(header, row, strict=True)))) for row in _with_nulls(rows))
-            text = "[" + ",\n".join(lines) + "]" if extension == ".json" else "\n".join(lines)
+            if extension == ".json":
+                text = "[" + ",\n".join(lines) + "]"
+            else:
+                text = "\n".join(lines)
             file.write(f"{text}\n".encode())
+        elif extension == ".tsv":
+            _write_delimited(file, header, rows, "\t")
         else:
-            _write_delimited(file, header, rows, "\t" if extension == ".tsv" else ",")
+            _write_delimited(file, header, rows, ",")
 
 
 def _with_nulls(rows: Rows) -> Rows:

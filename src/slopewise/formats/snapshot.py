@@ -53,7 +53,9 @@ class Snapshot(NamedTuple):
 
     def counts(self, name: str, arms: Arms, *rows: int, width: int | None = None) -> Any:
         """`(3, *rows, width)` counts that rewards of this family can have given. The width is K by default."""
-        counts = self.array(name, 3, *rows, len(arms) if width is None else width)
+        if width is None:
+            width = len(arms)
+        counts = self.array(name, 3, *rows, width)
         if (counts[0] < 0).any():
             raise ValueError(f"the array {name} has negative trials")
         if arms.family != "gaussian" and (counts[1] < 0).any():

@@ -36,7 +36,9 @@ def encode_learned(transfer: Transfer) -> tuple[dict[str, Any], dict[str, Any]]:
     header |= {"details": dict(transfer.details), "horizon": typical.horizon, "variance": typical.variance}
     header |= {"effects": dict(known_effects(transfer)), "space": space and encode_space(space)}
     header["arms"] = transfer.arms and encode_arms(transfer.arms, space)
-    arrays: dict[str, Any] = {} if transfer.rise is None else {"rise": transfer.rise}
+    arrays: dict[str, Any] = {}
+    if transfer.rise is not None:
+        arrays["rise"] = transfer.rise
     if chain := transfer.part(ChainPrior):
         arrays["chain"] = chain.chain
     if prior := transfer.part(CurvePrior):
@@ -91,7 +93,9 @@ def decode_learned(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -
         parts.append(SalesPrior(curves, checks.number(header["sales"]["weight"], "the weight of sales", 0)))
     if "scored" in header:
         parts.append(_surfaces(header["scored"], saved))
-    rise = array("rise", count, count, finite=False) if "rise" in saved.arrays else None
+    rise = None
+    if "rise" in saved.arrays:
+        rise = array("rise", count, count, finite=False)
     notes = tuple(header["notes"])
     slope = float(header["lipschitz"])
     return Transfer(
@@ -125,7 +129,10 @@ def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurveP
     centres = array("prior_centres", size, count)
     nuggets = array("prior_nuggets", size, count, least=0)
     mixture = Mixture(array("prior_log_weights", size), centres, array("prior_factors", size, count, rank), nuggets)
-    jumps = array("prior_jumps", count, least=0) if saved.version > 1 else np.zeros(count)
+    if saved.version > 1:
+        jumps = array("prior_jumps", count, least=0)
+    else:
+        jumps = np.zeros(count)
     if saved.version > 2:
         sites = list(map(decode_name, header["sites"]))
         anchors = saved.arrays["prior_anchors"]
@@ -136,7 +143,10 @@ def _prior(arms: Arms | None, header: dict[str, Any], saved: Snapshot) -> CurveP
     else:  # the arms were the sites, and the broad part came last
         assert arms is not None
         sites = list(arms.sites)
-        anchors = np.zeros((count, 0)) if arms.points is None else np.array(arms.points)
+        if arms.points is None:
+            anchors = np.zeros((count, 0))
+        else:
+            anchors = np.array(arms.points)
         weight = mixture.log_weights[-1]
         centre = centres[-1, 0]
         scale = abs(mixture.factors[-1, 0, 0]) / math.sqrt(BROAD_LEVEL)

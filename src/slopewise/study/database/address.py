@@ -21,7 +21,10 @@ def url_of(storage: object) -> sa.URL:
             "storage looks like a server's address; give that as text: postgresql://user:password@host/name"
         )
     try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+        if "://" in text:
+            url = sa.make_url(text)
+        else:
+            url = sa.URL.create("sqlite", database=text)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("storage looks like a URL, but is not a valid one; in a password, write @ as %40") from None
     if url.get_backend_name() in ("postgres", "postgresql"):

@@ -23,7 +23,9 @@ def changes_of(
     """Return the logged changes, latest first: all, or those of the episode with that key."""
     query = sa.select(changes.c.made, changes.c.who, episodes.c.key, changes.c.what)
     query = query.select_from(changes.outerjoin(episodes, episodes.c.id == changes.c.episode))
-    query = query.where(changes.c.study == transaction.id, sa.true() if episode is None else episodes.c.key == episode)
+    query = query.where(changes.c.study == transaction.id)
+    if episode is not None:
+        query = query.where(episodes.c.key == episode)
     found = transaction.connection.execute(query.order_by(changes.c.id.desc()).limit(most).offset(skip))
     return [Change(*row) for row in found]
 

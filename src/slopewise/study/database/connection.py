@@ -70,21 +70,27 @@ class _Pool:
 _server_pools = weakref.WeakValueDictionary[tuple[sa.URL, float], _Pool]()
 
 
+def _shared_pool(url: sa.URL, wait: float) -> _Pool:
+    """Return the pool that this process's Databases share for a server."""
+    return _server_pools.get((url, wait)) or _server_pools.setdefault((url, wait), _Pool(url, wait))
+
+
 class Database:
     """A SQLite file or a PostgreSQL database. A study's writers take turns; a commit is on disk when it returns."""
 
     def __init__(self, storage: object, *, create: bool, lock_wait: float | None = None) -> None:
         self._url = url = url_of(storage)
-        self._wait = wait = LOCK_WAIT_SECONDS if lock_wait is None else checks.positive(lock_wait, "lock_wait", 86_400)
-        self.waited: Callable[[float], object] = lambda seconds: None  # is told of each wait for the write lock
+        self._wait: float = LOCK_WAIT_SECONDS
+        if lock_wait is not None:
+            self._wait = checks.positive(lock_wait, "lock_wait", 86_400)
+        self.waited: Callable[[float], object] = lambda seconds: None  # is called with each wait for the write lock
         self._sqlite = url.get_backend_name() == "sqlite"
         self.label = label_of(url)
         if self._sqlite:
             _check_path(Path(self.label), create)
-        shared = None if self._sqlite else _server_pools.get((url, wait))
-        self._pool = shared or (
-            _Pool(url, wait) if self._sqlite else _server_pools.setdefault((url, wait), _Pool(url, wait))
-        )
+            self._pool = _Pool(url, self._wait)
+        else:
+            self._pool = _shared_pool(url, self._wait)
         self._copy: tuple[object, Database, tempfile.TemporaryDirectory[str]] | None = None
         with self._transaction(self._looking()) as connection:
             version = self._checked_version(connection)
@@ -148,7 +154,11 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Yield a connection for reading. An older database is shown as if upgraded, and stays as it is."""
-        with self._upgraded_view(None) if self._is_outdated() else self._transaction(self._looking()) as connection:
+        if self._is_outdated():
+            context = self._upgraded_view(None)
+        else:
+            context = self._transaction(self._looking())
+        with context as connection:
             yield connection
 
     @contextmanager
@@ -156,24 +166,31 @@ class Database:
         """Yield a connection whose writes are all stored, or none. Without `commit`, not even an upgrade is kept."""
         if commit:
             self.upgrade()
-        with (
-            self._upgraded_view(study)
-            if self._is_outdated()
-            else self._transaction(self._locking(study), commit) as connection
-        ):
+        if self._is_outdated():
+            context = self._upgraded_view(study)
+        else:
+            context = self._transaction(self._locking(study), commit)
+        with context as connection:
             yield connection
 
     def _looking(self) -> str:
-        return "BEGIN" if self._sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        """Return the SQL that begins a transaction for reading."""
+        if self._sqlite:
+            return "BEGIN"
+        return "BEGIN ISOLATION LEVEL REPEATABLE READ"
 
     def _locking(self, study: str | None) -> str:
-        """Without a study's name, it is the tables that change."""
-        key = POSTGRES_LOCK + (0 if study is None else zlib.crc32(study.encode()) + 1)
+        """Return the SQL that begins a transaction with a study's write lock; or with None, that for migrations."""
+        key = POSTGRES_LOCK
+        if study is not None:
+            key += zlib.crc32(study.encode()) + 1
+        if self._sqlite:
+            return "BEGIN IMMEDIATE"
         # At a stricter level, a writer that had waited for the lock would not see what the last one wrote.
         begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {math.ceil(1000 * self._wait)}; "
         if study is not None:
             begin += f"SET LOCAL idle_in_transaction_session_timeout = '{max(STALL_SECONDS, self._wait // 3):.0f}s'; "
-        return "BEGIN IMMEDIATE" if self._sqlite else f"{begin} SELECT pg_advisory_xact_lock({key})"
+        return f"{begin} SELECT pg_advisory_xact_lock({key})"
 
     def _is_outdated(self) -> bool:
         if self._outdated:  # another process may have upgraded it since
@@ -201,7 +218,12 @@ class Database:
             copied = Database(f"{folder.name}/study.db", create=True)
             copied.upgrade()
             self._copy = stamp, copied, folder
-        with self._copy[1].reading() if study is None else self._copy[1].writing(study, commit=False) as connection:
+        _, copied, _ = self._copy
+        if study is None:
+            context = copied.reading()
+        else:
+            context = copied.writing(study, commit=False)
+        with context as connection:
             yield connection
 
     def _version(self, connection: sa.Connection) -> str | None:

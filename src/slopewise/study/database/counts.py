@@ -131,6 +131,7 @@ def _write(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyNam
         return
     written = set(rows.periods)
     arrivals = transaction.touch_periods({key: name for key, name in names.items() if key in written})
+    scatters = [None if math.isnan(scatter) else scatter for scatter in rows.cells.scatter.tolist()]
     values = zip(
         rows.episodes.tolist(),
         rows.periods,
@@ -138,7 +139,7 @@ def _write(transaction: Transaction, rows: CountRows, names: Mapping[str, AnyNam
         rows.sources,
         rows.cells.trials.astype(np.int64).tolist(),
         rows.cells.total.tolist(),
-        [None if math.isnan(scatter) else scatter for scatter in rows.cells.scatter.tolist()],
+        scatters,
         map(arrivals.__getitem__, rows.periods),
         strict=True,
     )
@@ -152,8 +153,10 @@ def memos_of(
     transaction: Transaction, episodes: Collection[int], kinds: Collection[str]
 ) -> dict[tuple[int, str, int, str], Cell]:
     """Return the memos of these kinds, by episode, period, arm and kind."""
+    if not kinds:
+        return {}
     query = sa.select(memos).where(memos.c.kind.in_(kinds))
-    found = select_among(transaction.connection, query, memos.c.episode, episodes if kinds else ())
+    found = select_among(transaction.connection, query, memos.c.episode, episodes)
     return {tuple(row[:4]): Cell(row.trials, row.total) for row in found}
 
 

@@ -83,7 +83,15 @@ def bare_or_new(transaction: Transaction, names: Sequence[AnyName], distinct: Co
         arms = transaction.listed or _PLACEHOLDER
         origin = LISTED if transaction.listed else ""
         for position, (key, name) in enumerate(fresh.items(), transaction.size()):
-            found[key] = EpisodeRow(0, key, plain(name), position, arms, origin, fresh_state(len(arms)))
+            found[key] = EpisodeRow(
+                id=0,
+                key=key,
+                name=plain(name),
+                position=position,
+                arms=arms,
+                origin=origin,
+                state=fresh_state(len(arms)),
+            )
             found[key].traffic_record = TrafficRecord(regular={})
     return [found[key] for key in keys]
 
@@ -156,7 +164,10 @@ class _Unpacking:
     def fill(self, every_traffic: bool) -> None:
         planned_slots, ends = self._slots_by(PLAN)
         places = self._table.slots[planned_slots, PERIOD]
-        is_suspect = np.ones(len(self._rows), np.bool_) if every_traffic else self._suspects(planned_slots, ends)
+        if every_traffic:
+            is_suspect = np.ones(len(self._rows), np.bool_)
+        else:
+            is_suspect = self._suspects(planned_slots, ends)
         for row, first, last, suspect in zip(
             self._rows, ends.tolist(), ends[1:].tolist(), is_suspect.tolist(), strict=False
         ):
@@ -208,12 +219,13 @@ class _Unpacking:
     def _planned_periods(self, slots: Ints, arms: int) -> dict[str, Planned]:
         seen, planned = np.moveaxis(self._cells_of(slots, arms, (CHECKED, PLANNED)), 1, 0).tolist()
         keys = [self._table.keys[place] for place in self._table.slots[slots, PERIOD].tolist()]
-        return {
-            key: Planned([plan], [], own if any(own) else [], is_switchback=is_switchback)
-            for key, plan, own, is_switchback in zip(
-                keys, planned, seen, self._is_switchback(slots).tolist(), strict=True
-            )
-        }
+        switchbacks = self._is_switchback(slots).tolist()
+        periods = {}
+        for key, plan, own, is_switchback in zip(keys, planned, seen, switchbacks, strict=True):
+            if not any(own):
+                own = []
+            periods[key] = Planned([plan], [], own, is_switchback=is_switchback)
+        return periods
 
     def _fill_designs(self) -> None:
         slots, ends = self._slots_by(DESIGN)

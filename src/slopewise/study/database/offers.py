@@ -43,8 +43,12 @@ def offers_for(transaction: Transaction, rows: Collection[EpisodeRow]) -> dict[s
         plan, coming = plans[row.id]
         next_period = coming[0].period if coming else ""
         occasion = f"{plan and plan.number} {row.version} {active}"
-        earlier = stored[row.id].arm if row.id in stored else None
-        winner = earlier if row.id in stored and stored[row.id].occasion == occasion else None
+        earlier = None
+        winner = None
+        if row.id in stored:
+            earlier = stored[row.id].arm
+            if stored[row.id].occasion == occasion:
+                winner = earlier
         offers[row.key] = Offer(
             row=row, plan=plan, next_period=next_period, occasion=occasion, winner=winner, earlier=earlier
         )

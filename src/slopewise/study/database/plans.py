@@ -90,9 +90,17 @@ class Plan(NamedTuple):
 
     def decision(self, guards: Guards) -> Decision:
         trials, _, reasons, excluded, *_ = zip(*self.arms, strict=True)
-        decision = Decision(np.array(trials), np.array(reasons), np.array(excluded), self.floor, self.favourite, guards)
-        draw = self.draw(len(trials))
-        return replace(decision, chances=draw.chances) if draw else decision
+        decision = Decision(
+            trials=np.array(trials),
+            reasons=np.array(reasons),
+            excluded=np.array(excluded),
+            floor=self.floor,
+            favourite=self.favourite,
+            guards=guards,
+        )
+        if draw := self.draw(len(trials)):
+            return replace(decision, chances=draw.chances)
+        return decision
 
 
 class Timetable(NamedTuple):
@@ -103,7 +111,9 @@ class Timetable(NamedTuple):
 
     @property
     def plans(self) -> tuple[Plan, ...]:
-        return self.coming if self.in_force is None else (self.in_force, *self.coming)
+        if self.in_force is None:
+            return self.coming
+        return (self.in_force, *self.coming)
 
 
 _OF_PLAN = plans.c[Plan._fields[:-1]]
@@ -132,20 +142,28 @@ def _rows_of_plan(row: EpisodeRow, now: str) -> Iterator[tuple[Any, ...]]:
         row.traffic_record.add_plan(key, trials, period is None and key not in row.traffic_record.planned)
     row.is_latest_a_plan = True
 
-    starts = max(now[:19].replace("T", " "), key if is_date(key) else "")
+    starts = now[:19].replace("T", " ")
+    if is_date(key):
+        starts = max(starts, key)
     present = _present(int(time.time()))
     if present in row.traffic_record.planned:  # east of UTC, today's plan has begun early, and this one follows it
         starts = max(starts, present)
     seen = map(sum, state.counts[:2].tolist())
     shared = now, starts, len(trials), is_checked, decision.floor, decision.favourite, row.traits.control, *seen
+    reported: Iterable[int] = repeat(0)
+    if period is not None:
+        reported = period.counts[0].astype(np.int64).tolist()
+    chances: Iterable[float | None] = repeat(None)
+    if decision.chances is not None:
+        chances = decision.chances.tolist()
     arms = zip(
         trials,
         row.paid.payoff.tolist(),
         decision.reasons.tolist(),
         decision.excluded.tolist(),
         map(dict(decision.caps or ()).get, range(len(trials))),  # type: ignore[arg-type]
-        repeat(0) if period is None else period.counts[0].astype(np.int64).tolist(),
-        repeat(None) if decision.chances is None else decision.chances.tolist(),
+        reported,
+        chances,
         strict=False,
     )
     for place, arm in enumerate(arms):
@@ -199,7 +217,9 @@ def with_decisions(transaction: Transaction, rows: list[EpisodeRow]) -> list[Epi
     for row in lacking:
         if plan := latest.get(row.id):
             decision = plan.decision(row.state.guards)
-            row.state.latest = decision if len(plan.arms) == len(row.arms) else decision.over(len(row.arms))
+            if len(plan.arms) != len(row.arms):
+                decision = decision.over(len(row.arms))
+            row.state.latest = decision
     return rows
 
 
@@ -263,7 +283,9 @@ def last_planned(transaction: Transaction) -> float | None:
     latest = sa.select(sa.func.max(plans.c.made)).where(plans.c.episode == episodes.c.id, sa.text(IS_FIRST_ARM))
     query = sa.select(sa.func.min(latest.scalar_subquery())).where(episodes.c.study == transaction.id, IS_OPEN)
     made = transaction.connection.scalar(query)
-    return datetime.datetime.fromisoformat(made).timestamp() if made else None
+    if not made:
+        return None
+    return datetime.datetime.fromisoformat(made).timestamp()
 
 
 def control_in(row: EpisodeRow, plan: Plan | None) -> int | None:

@@ -14,7 +14,14 @@ from slopewise.episode.decision import Guards
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Draw
 from slopewise.formats.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
-from slopewise.formats.progress import NEVER, decode_decision, decode_limits, encode_decision, encode_limits
+from slopewise.formats.progress import (
+    NEVER,
+    decode_decision,
+    decode_limits,
+    decode_next_check,
+    encode_decision,
+    encode_limits,
+)
 from slopewise.model.arms import Arms, Space
 from slopewise.model.designs import Design
 from slopewise.model.features import NO_FEATURES, Features
@@ -115,14 +122,17 @@ def status_of(closed: bool, dormant: bool, paused: bool) -> str:
         return "closed"
     if dormant:
         return "imported"
-    return "paused" if paused else "open"
+    if paused:
+        return "paused"
+    return "open"
 
 
 def settings_columns(row: EpisodeRow) -> tuple[Any, ...]:
     """Return the values of SETTINGS_COLUMNS."""
     traits = row.traits
+    payoff = None if traits.payoff is None else packed(traits.payoff)
     stored = traits._replace(
-        payoff=None if traits.payoff is None else packed(traits.payoff),  # type: ignore[arg-type]
+        payoff=payoff,  # type: ignore[arg-type]
         allowed=_json_or_null(traits.allowed),
         unconfirmed=_json_or_null(traits.unconfirmed),
         features=_json_or_null(traits.features),
@@ -136,7 +146,9 @@ def progress_columns(row: EpisodeRow) -> tuple[Any, ...]:
     """Return the values of PROGRESS_COLUMNS."""
     assert row.has_counts, "its counts have to be loaded"
     state = row.state
-    decision = None if row.is_latest_a_plan else _json_or_null(encode_decision(state.latest))
+    decision = None
+    if not row.is_latest_a_plan:
+        decision = _json_or_null(encode_decision(state.latest))
     pending = packed(state.pending) + packed(state.counts[0])
     open_period = name_as_json(state.log.open)
     return *state.guards, open_period, state.decisions, decision, pending, state.patience, min(state.next_check, NEVER)
@@ -153,25 +165,14 @@ def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> 
         pending=pending,
         patience=stored["patience"],
         decisions=stored["decisions"],
-        next_check=math.inf if stored["next_check"] >= NEVER else stored["next_check"],
+        next_check=decode_next_check(stored["next_check"]),
         latest=stored["decision"] and decode_decision(json.loads(stored["decision"]), count, guards),
         log=PeriodLog(name_from_json(stored["open_period"])),
         guards=guards,
     )
     if stored["split"]:
         state.log.traffic.intended = json.loads(stored["split"])
-    traits = Traits(
-        payoff=None if stored["payoff"] is None else unpacked_payoff(stored["payoff"], count),
-        allowed=stored["allowed"] and tuple(json.loads(stored["allowed"])),
-        features=json.loads(stored["features"]) if stored["features"] else NO_FEATURES,
-        control=stored["control"],
-        aim=stored["aim"],
-        limits=decode_limits(json.loads(stored["limits"])) if stored["limits"] else {},
-        min_days=stored["min_days"],
-        kept=stored["kept"],
-        paused=stored["paused"],
-        unconfirmed=stored["unconfirmed"] and tuple(json.loads(stored["unconfirmed"])),
-    )
+    traits = _decode_traits(stored, count)
     return EpisodeRow(
         id=stored["id"],
         key=stored["key"],
@@ -188,6 +189,30 @@ def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> 
         traffic_record=TrafficRecord(stored["traffic"]),
         answered=answered,
         is_latest_a_plan=state.latest is None and state.decisions > 0,
+    )
+
+
+def _decode_traits(stored: Mapping[str, Any], arms: int) -> Traits:
+    payoff = None
+    if stored["payoff"] is not None:
+        payoff = unpacked_payoff(stored["payoff"], arms)
+    features = NO_FEATURES
+    if stored["features"]:
+        features = json.loads(stored["features"])
+    limits: dict[str, Limit] = {}
+    if stored["limits"]:
+        limits = decode_limits(json.loads(stored["limits"]))
+    return Traits(
+        payoff=payoff,
+        allowed=stored["allowed"] and tuple(json.loads(stored["allowed"])),
+        features=features,
+        control=stored["control"],
+        aim=stored["aim"],
+        limits=limits,
+        min_days=stored["min_days"],
+        kept=stored["kept"],
+        paused=stored["paused"],
+        unconfirmed=stored["unconfirmed"] and tuple(json.loads(stored["unconfirmed"])),
     )
 
 

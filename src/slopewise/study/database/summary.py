@@ -33,12 +33,14 @@ def entries(transaction: Transaction) -> list[Entry]:
 
 
 def episode_names(transaction: Transaction, only_open: bool = False) -> list[AnyName]:
-    query = sa.select(episodes.c.name).where(episodes.c.study == transaction.id, IS_OPEN if only_open else sa.true())
+    query = sa.select(episodes.c.name).where(episodes.c.study == transaction.id)
+    if only_open:
+        query = query.where(IS_OPEN)
     with transaction.decoding():
         return list(map(name_from_json, transaction.connection.scalars(query.order_by(episodes.c.position))))
 
 
 def metric_names(transaction: Transaction) -> set[str]:
-    """Return those that any episode has recorded."""
+    """Return the names of the metrics that any episode has recorded."""
     query = sa.select(metrics.c.metric).join(episodes).where(episodes.c.study == transaction.id).distinct()
     return set(transaction.connection.scalars(query))

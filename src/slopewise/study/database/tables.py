@@ -56,7 +56,9 @@ def tables_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> Iterator[
         shelves[row.position // SHELF].append(row)
     crowded = [shelf for shelf, members in shelves.items() if len(members) >= FEWEST_PACKED]
     of_study = sa.select(periods).where(periods.c.study == transaction.id)
-    known = transaction.connection.execute(of_study.limit(MOST_PACKED_PERIODS + 1)).all() if crowded else []
+    known: Sequence[Any] = []
+    if crowded:
+        known = transaction.connection.execute(of_study.limit(MOST_PACKED_PERIODS + 1)).all()
     if len(known) <= MOST_PACKED_PERIODS:
         for shelf in crowded:
             yield shelves.pop(shelf), _from_packs(transaction, shelf, known)
@@ -87,7 +89,10 @@ def _from_packs(transaction: Transaction, shelf: int, known: Sequence[Any]) -> T
         cell_ends = np.append(0, fresh.slots[:, WIDTH].cumsum())[slot_ends]
         places = {key: place for place, key in enumerate(fresh.keys)}
         for key in stale:
-            first, last = (places[key], places[key] + 1) if key in places else (0, 0)
+            first = last = 0
+            if key in places:
+                first = places[key]
+                last = first + 1
             slots = fresh.slots[slot_ends[first] : slot_ends[last]]
             cells = fresh.cells[cell_ends[first] : cell_ends[last]]
             found[key] = slots, cells

@@ -20,7 +20,7 @@ LISTS = ("accepted", "left_out", "raised", "in_parts", "ordinary")
 
 @dataclass(slots=True)
 class TrafficRecord:
-    """One episode's.
+    """What is stored of one episode's traffic.
 
     Attributes:
         text: the stored JSON, if there is any.

@@ -29,8 +29,12 @@ def study_names(connection: sa.Connection) -> list[str]:
 
 
 def create_study(connection: sa.Connection, name: str, arms: Arms | Space, settings: dict[str, Any]) -> None:
-    listed = encode_arms(arms) if isinstance(arms, Arms) else None
-    space = None if isinstance(arms, Arms) else encode_space(arms)
+    listed = None
+    space = None
+    if isinstance(arms, Arms):
+        listed = encode_arms(arms)
+    else:
+        space = encode_space(arms)
     values = {"name": name, "arms": dumps(listed), "space": dumps(space), "retired": "[]", "settings": dumps(settings)}
     connection.execute(studies.insert(), values | {"revision": 0, "recorded": 0, "edits": 0, "arrivals": 0})
 
@@ -92,7 +96,7 @@ class Transaction:
         return self.revision, self.recorded, self.edits, self._arrivals
 
     def put(self, table: sa.Table, rows: Iterable[tuple[Any, ...]], keeping: tuple[str, ...] = ()) -> None:
-        """Store rows in place of any with their keys. An import's journal is told first."""
+        """Store rows in place of any with their keys. An import's journal sees them first."""
         if self.before_writing is not None and (rows := list(rows)):
             self.before_writing(table, rows)
         upsert(self.connection, table, rows, keeping=keeping)
@@ -154,7 +158,9 @@ class Transaction:
     def size(self) -> int:
         """Return how many episodes the study has."""
         last = self.connection.scalar(_LAST_POSITION, {"study": self.id})
-        return 0 if last is None else int(last) + 1
+        if last is None:
+            return 0
+        return int(last) + 1
 
     def open_keys(self) -> list[str]:
         """Return the keys of the open episodes, in order."""

@@ -46,7 +46,9 @@ class Assignment(NamedTuple):
 
     def with_purchases(self, purchases: Iterable[Purchase]) -> "Assignment":
         kept = [own for own in purchases if own.reward]
-        return self._replace(earlier=json.dumps(kept) if kept else None)
+        if not kept:
+            return self._replace(earlier=None)
+        return self._replace(earlier=json.dumps(kept))
 
 
 def key_of_visitors(transaction: Transaction, create: bool) -> bytes | None:
@@ -102,11 +104,13 @@ def erase_assignments(transaction: Transaction, visitor: bytes) -> int:
 
 
 def erase_older(transaction: Transaction, before: float, most: int) -> int:
-    """Up to `most` of the assignments that were made before that time, with their receipts."""
+    """Delete up to `most` assignments that were made before that time, with their receipts. Returns how many."""
     ours = assignments.c.episode.in_(sa.select(episodes.c.id).where(episodes.c.study == transaction.id))
     query = sa.select(*assignments.c["visitor", "episode"]).where(ours, assignments.c.made < before).limit(most)
     old = [{"who": visitor, "where": episode} for visitor, episode in transaction.connection.execute(query)]
-    for table in (receipts, assignments) if old else ():
+    if not old:
+        return 0
+    for table in (receipts, assignments):
         own = table.c.visitor == sa.bindparam("who"), table.c.episode == sa.bindparam("where")
         transaction.connection.execute(table.delete().where(*own), old)
     return len(old)

@@ -73,7 +73,9 @@ class Account(int):
 
     def details(self) -> list[str]:
         """Return a line for each other change, the first few of each kind. The `notices` are not among them."""
-        lines = [f"New to the study: {some(self.new_episodes)}."] if self.new_episodes else []
+        lines = []
+        if self.new_episodes:
+            lines.append(f"New to the study: {some(self.new_episodes)}.")
         lines += first_lines(self.changes)
         if self.is_confirmed:
             lines += first_lines([*self.losses, *self.revalued])

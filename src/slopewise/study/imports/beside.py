@@ -62,4 +62,6 @@ def _take_traffic(episode: Imported) -> None:
 def new_features(episode: Imported) -> dict[str, Feature]:
     """Return the file's features of an episode, if any of them is news."""
     features = {name: value for name, value in episode.past.features.items() if value is not None}
-    return {} if features.items() <= episode.row.traits.features.items() else dict(features)
+    if features.items() <= episode.row.traits.features.items():
+        return {}
+    return dict(features)

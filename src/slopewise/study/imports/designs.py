@@ -33,7 +33,9 @@ def take_designs(transaction: Transaction, episodes: Sequence[Imported], batch: 
     for row, past, _ in episodes:
         stated = past.log.designs
         if batch is not None and not past.log.count:
-            stated = {period_key(batch): stated[START]} if START in stated else {}
+            if START not in stated:
+                continue
+            stated = {period_key(batch): stated[START]}
         known = row.state.log.designs
         # That a period was randomised is no news if it was planned, and the plan knows better in what way.
         new = {key: design for key, design in stated.items() if _is_ordinary(known.get(key)) != _is_ordinary(design)}
@@ -49,7 +51,9 @@ def take_designs(transaction: Transaction, episodes: Sequence[Imported], batch: 
 
 
 def _is_ordinary(design: Design | None) -> bool | None:
-    return None if design is None else design == Design.ORDINARY
+    if design is None:
+        return None
+    return design == Design.ORDINARY
 
 
 def ordinary_trials(episodes: Sequence[Imported], batch: AnyName) -> int:

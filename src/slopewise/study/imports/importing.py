@@ -44,7 +44,7 @@ from slopewise.study.imports.overlaps import older_running_totals, refuse_overla
 from slopewise.study.imports.payoffs import PeriodPayoffs, period_payoffs, present_payoffs
 from slopewise.study.imports.placing import offer_undone_arms, places_of
 from slopewise.study.imports.serving import over_other_sources
-from slopewise.study.imports.totals import period_of_growth, spread_over_periods, takes_over_totals
+from slopewise.study.imports.totals import period_of_growth, split_over_periods, takes_over_totals
 from slopewise.study.imports.writing import Writes
 from slopewise.study.naming import episode_key
 from slopewise.study.recording import check_period
@@ -70,7 +70,9 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         )
     if options.batch is not None:
         history = without_lone_start(history)
-    distinct = set(map(episode_key, history.episodes)) if options.distinct else ()
+    distinct: set[str] = set()
+    if options.distinct:
+        distinct = set(map(episode_key, history.episodes))
     rows = with_counts(transaction, bare_or_new(transaction, history.episodes, distinct))
     is_stored = [bool(row.id) for row in rows]
     journal = Journal(transaction, [row.id for row in rows if row.id])
@@ -202,7 +204,9 @@ def _changes_of(pairs: list[tuple[EpisodeRow, Snapshot]]) -> list[str]:
 def _for_episodes(change: str, ids: set[int], rows: Iterable[EpisodeRow]) -> list[str]:
     """Return a line that names the rows with these ids after `change`; no line if there are none."""
     names = [row.name for row in rows if row.id in ids]
-    return [f"{change}, for {some(names)}."] if names else []
+    if not names:
+        return []
+    return [f"{change}, for {some(names)}."]
 
 
 def _described(history: History, options: ImportOptions) -> str:
@@ -211,7 +215,9 @@ def _described(history: History, options: ImportOptions) -> str:
     keys = sorted({key for own in {past.log.keys for past in history.pasts} for key in own})
     if not keys and options.batch is not None:
         keys = [period_key(options.batch)]
-    when = f", {keys[0]}" if keys else ""
+    when = ""
+    if keys:
+        when = f", {keys[0]}"
     if len(keys) > 1:
         when += f" to {keys[-1]}"
     return f"{source}{when}, for {counted(len(history), 'episode')} ({some(history.episodes, 5)})"
@@ -248,7 +254,11 @@ def _merge_counts(
     transaction: Transaction, history: History, episodes: Sequence[Imported], options: ImportOptions, is_older: Bools
 ) -> tuple[Writes, Account]:
     """Join the history's cells with the stored rows. Returns what has to be written, and the account of it."""
-    left_out = Counter[str](history.rows.left_out if history.rows else ())
+    left_out = Counter[str]()
+    days = 1
+    if history.rows:
+        left_out.update(history.rows.left_out)
+        days = history.rows.days
     clearing = None
     if options.replace and not left_out[SKIPPED]:
         clearing = history.listed.names if history.listed else ()
@@ -278,7 +288,7 @@ def _merge_counts(
     if not options.extra:
         fresh = _periods_with(merged.fates == Fate.NEW, episodes, incoming)
         corrected = _periods_with(merged.fates == Fate.CORRECTED, episodes, incoming)
-        refuse_overlaps(transaction, fresh, corrected, history.rows.days if history.rows else 1)
+        refuse_overlaps(transaction, fresh, corrected, days)
     _add_rows(
         writes=writes, ids=np.array(ids, np.int64), incoming=incoming, stored=stored, merged=merged, options=options
     )
@@ -365,7 +375,7 @@ def _add_totals(
         period = period_of_growth(row, earlier)
         writes.names.setdefault(period_key(period), period)
         parts = {total.period: total.cell for total in earlier if total.arm == arm}
-        for key, part in spread_over_periods(row, parts, merged.wanted.at(place), period_key(period)).items():
+        for key, part in split_over_periods(row, parts, merged.wanted.at(place), period_key(period)).items():
             writes.replace(CountRow(row.id, key, arm, TOTALS, part), parts.get(key, EMPTY))
 
 
@@ -379,10 +389,11 @@ def _account_of(
             if name == FAILED:  # a row that has only failures is a row all the same
                 first, last = np.searchsorted(incoming.owners, [owner, owner + 1])
                 own = fates[first:last]
-                is_known = (FAILED, START, places[arm]) in row.state.log.metrics
-                own[(own == Fate.NO_TRIALS) & (incoming.arms[first:last] == places[arm])] = (
-                    Fate.ALREADY if is_known else Fate.NEW
-                )
+                has_only_failures = (own == Fate.NO_TRIALS) & (incoming.arms[first:last] == places[arm])
+                if (FAILED, START, places[arm]) in row.state.log.metrics:
+                    own[has_only_failures] = Fate.ALREADY
+                else:
+                    own[has_only_failures] = Fate.NEW
     file_rows = np.bincount(fates, incoming.file_rows, len(Fate)).astype(np.int64).tolist()
     left_out.update({reason: file_rows[fate] for fate, reason in LEFT_OUT.items()})
     account = Account(writes.gained())

@@ -26,7 +26,7 @@ class ImportOptions(NamedTuple):
     add_arms: bool = False  # arms that the study lacks are to be added
     distinct: bool = False  # its new episodes are no misspellings
     confirm: str | None = None  # the code of the losses and past payoffs that it may change
-    dry_run: bool = False  # nothing will be stored, so losses are only told of
+    dry_run: bool = False  # nothing will be stored, so losses are only reported
     is_restoring: bool = False  # it is a study's export, whose periods keep their names however they are spelt
 
 
@@ -73,7 +73,11 @@ def incoming_of(
         clearing: if the file is to replace what the study has, the arms that it names anywhere. In each of its periods
             these, and its episode's own, have no trials where they have no row; but not in a period of late outcomes.
     """
-    names: dict[str, AnyName] = {} if batch is None else {period_key(batch): batch}
+    names: dict[str, AnyName] = {}
+    default_period = SO_FAR  # for the episodes that have no periods
+    if batch is not None:
+        names[period_key(batch)] = batch
+        default_period = 0
     blocks = defaultdict(list)
     for owner, (row, past, places) in enumerate(episodes):
         lacking = [row.arms.position(name) for name in clearing or () if name in row.arms and name not in past.arms]
@@ -85,7 +89,7 @@ def incoming_of(
 
     columns = [np.zeros((8, 0))]
     for (keys, own_places, others), owners in blocks.items():
-        periods = [numbers[key] for key in keys] or [SO_FAR if batch is None else 0]
+        periods = [numbers[key] for key in keys] or [default_period]
         block = _block(history, owners, keys, len(others), clearing is not None)
         block[0] = np.array(owners)[:, None, None]
         block[1] = np.array(periods)[:, None]
@@ -117,7 +121,11 @@ def _block(history: History, owners: list[int], keys: tuple[str, ...], more_arms
     The eight are the columns of Incoming, with a cell as three. The owners, periods and arms are left to fill in.
     """
     pasts = [history.pasts[owner] for owner in owners]
-    counts = np.array([past.log.counts if keys else past.counts[None] for past in pasts]).transpose(2, 0, 1, 3)
+    if keys:
+        by_episode = [past.log.counts for past in pasts]
+    else:
+        by_episode = [past.counts[None] for past in pasts]
+    counts = np.array(by_episode).transpose(2, 0, 1, 3)
     arms = counts.shape[3]
     block = np.zeros((8, *counts.shape[1:3], arms + more_arms))
     block[3:6, :, :, :arms] = counts

@@ -43,7 +43,9 @@ def losses_of(
     lines = []
     for place in np.flatnonzero(falls & is_lost).tolist():
         row = episodes[incoming.owners[place]].row
-        period = "" if incoming.periods[place] == SO_FAR else f" period {text_of(names[incoming.periods[place]])!r},"
+        period = ""
+        if incoming.periods[place] != SO_FAR:
+            period = f" period {text_of(names[incoming.periods[place]])!r},"
         arm = row.arms.names[incoming.arms[place]]
         lines.append(f"episode {row.name!r},{period} arm {arm!r}: {before.at(place)} would become {after.at(place)}")
     return lines

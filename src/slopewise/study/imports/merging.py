@@ -60,7 +60,9 @@ def is_late(incoming: Incoming) -> Bools:
 
 
 def late_source(options: ImportOptions) -> str:
-    return LATE if options.batch is None else f"{LATE}:{key_of(options.batch)}"
+    if options.batch is None:
+        return LATE
+    return f"{LATE}:{key_of(options.batch)}"
 
 
 def joined(incoming: Incoming, episodes: Sequence[Imported], rows: CountRows, options: ImportOptions) -> Stored:
@@ -88,7 +90,7 @@ def joined(incoming: Incoming, episodes: Sequence[Imported], rows: CountRows, op
 
 
 class Merger:
-    """Judges every incoming cell, and refuses the import at the first that needs the user's word."""
+    """Judges every incoming cell, and refuses the import at the first that the user has to decide."""
 
     def __init__(
         self,
@@ -113,6 +115,7 @@ class Merger:
         self._from_files = stored.same_source.plus(stored.late)
         self._recorded_or_served = stored.all_sources.minus(self._from_files)
         self._compared = self._from_files if options.extra else stored.all_sources
+        self._fate_if_different = Fate.STALE if options.stale else Fate.CORRECTED
 
     def merged(self) -> Merged:
         options = self._options
@@ -127,7 +130,8 @@ class Merger:
             self._refuse_overlap(is_corrected)
         peaks = self._check_corrections(np.flatnonzero(is_corrected))
 
-        corrected = cells.minus(self._stored.late).minus(EMPTY if options.extra else self._recorded_or_served)
+        included = EMPTY if options.extra else self._recorded_or_served
+        corrected = cells.minus(self._stored.late).minus(included)
         is_short = is_corrected & (corrected.trials < 0)
         merged = Merged(fates, corrected.where(is_corrected, cells), peaks, is_short)
         self._refuse_impossible(merged)
@@ -147,13 +151,13 @@ class Merger:
             ((self._from_files.trials == 0) & options.extra, Fate.NEW),
         ]
         conditions, fates = zip(*rules, strict=True)
-        found: Ints = np.select(conditions, fates, Fate.STALE if options.stale else Fate.CORRECTED)
+        found: Ints = np.select(conditions, fates, self._fate_if_different)
         return found
 
     def _fates_of_late(self) -> Ints:
         own = self._stored.same_source
-        otherwise = Fate.STALE if self._options.stale else Fate.CORRECTED
-        return np.select([own.is_empty, own.same(self._incoming.cells)], [Fate.NEW, Fate.ALREADY], otherwise)
+        conditions = [own.is_empty, own.same(self._incoming.cells)]
+        return np.select(conditions, [Fate.NEW, Fate.ALREADY], self._fate_if_different)
 
     def _refuse_second_late(self, differs: Bools) -> None:
         """Refuse a second, different row of late outcomes: it could be more of them, or all so far."""
@@ -192,7 +196,7 @@ class Merger:
         if self._transaction.space.family == "gaussian":
             could_grow |= after.trials > before.trials
         ids = np.array([episode.row.id for episode in self._episodes], np.int64)[incoming.owners[places]].tolist()
-        keys = [START if period == SO_FAR else self._keys[period] for period in incoming.periods[places].tolist()]
+        keys = [self._key_of(period) for period in incoming.periods[places].tolist()]
         cells = list(zip(ids, keys, incoming.arms[places].tolist(), [PEAK] * len(ids), strict=True))
         memos = memos_of(self._transaction, set(ids), [PEAK])
         peak_trials = np.array([memos[cell].trials if cell in memos else -1 for cell in cells])
@@ -242,6 +246,11 @@ class Merger:
                 f"{self._conflict(place)}. That would change outcomes that were imported by period, recorded or "
                 "served, and this file does not say in which period; import it with a `period`"
             )
+
+    def _key_of(self, period: int) -> str:
+        if period == SO_FAR:
+            return START
+        return self._keys[period]
 
     def _conflict(self, place: int) -> str:
         stored = self._compared.at(place)

@@ -45,7 +45,7 @@ def notices_of(
 
 
 def on_confirming(account: Account) -> list[str]:
-    """Return a sentence on what waits for the user's word, if anything does."""
+    """Return a sentence on what waits for the user's confirmation, if anything does."""
     if account.is_confirmed or not account.code:
         return []
     lines = "; ".join(first_lines([*account.losses, *account.revalued]))

@@ -169,9 +169,14 @@ def _latest_payoffs(episode: Imported, options: ImportOptions) -> Floats | None:
 def _is_outdated(episode: Imported, options: ImportOptions) -> bool:
     """Return whether the study knows of a later day than the file does."""
     log = episode.row.state.log
-    day = episode.past.log.newest or ("" if options.batch is None else period_key(options.batch))
+    day = episode.past.log.newest
+    if not day and options.batch is not None:
+        day = period_key(options.batch)
+    latest_known = log.newest
     planned = period_key(log.open)
-    return options.stale or (is_date(day) and day < max(log.newest, planned if is_date(planned) else ""))
+    if is_date(planned):
+        latest_known = max(latest_known, planned)
+    return options.stale or (is_date(day) and day < latest_known)
 
 
 def _by_place(payoffs: Floats, places: list[int], arms: int) -> Floats:

@@ -1,7 +1,7 @@
 """Finding a history's arms among the study's, and adding those that it may add."""
 
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
@@ -40,7 +40,9 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
         return found[key][1]
 
     for row, past in zip(rows, history.pasts, strict=True):
-        places: list[int | None] = lookup(past.arms, row.arms) if row.origin else [None]
+        places: list[int | None] = [None]  # a new episode in a study without a list has no arms yet
+        if row.origin:
+            places = lookup(past.arms, row.arms)
         try:
             _add_missing_arms(transaction, row, past, places, keeps_own=keeps_own, add_arms=add_arms)
         except InputError as error:
@@ -53,10 +55,17 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
     for row, past in zip(rows, history.pasts, strict=True):
         if row.origin == RANGED:
             points = in_study(transaction, past.arms).values
-            by_episode.append([position_in(row, point[0] if len(point) == 1 else point) for point in points])
+            by_episode.append([position_in(row, _name_of_point(point)) for point in points])
         else:
             by_episode.append(cast(list[int], lookup(past.arms, row.arms)))
     return by_episode
+
+
+def _name_of_point(point: tuple[Any, ...]) -> Any:
+    """Return a point's value if there is one axis, and otherwise the tuple of its values."""
+    if len(point) == 1:
+        return point[0]
+    return point
 
 
 def offer_undone_arms(transaction: Transaction, episodes: Iterable[Imported]) -> None:
@@ -87,7 +96,10 @@ def _add_missing_arms(
     theirs = past.arms
     if not row.id and keeps_own and (None in places or len(set(places)) < len(row.arms)):
         own = in_study(transaction, theirs)
-        add_own(row, own, RANGED if past.payoff is None and roams(transaction, own) else SEEN)
+        if past.payoff is None and roams(transaction, own):
+            add_own(row, own, RANGED)
+        else:
+            add_own(row, own, SEEN)
         if transaction.listed and has_payoffs(transaction.listed) and has_payoffs(own):
             row.traits = row.traits._replace(payoff=own.payoff)
         return
@@ -109,7 +121,11 @@ def _extend_list(transaction: Transaction, theirs: Arms) -> None:
     for place, name in enumerate(theirs.names):
         listed = listed_arms(transaction)
         if find_arm(listed, name) is None:
-            coords = theirs.values[place] if theirs.values and listed.values else None
-            payoff = theirs.payoff[place] if has_payoffs(theirs) and has_payoffs(listed) else None
+            coords = None
+            if theirs.values and listed.values:
+                coords = theirs.values[place]
+            payoff = None
+            if has_payoffs(theirs) and has_payoffs(listed):
+                payoff = theirs.payoff[place]
             arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])
             extend_list(transaction, arms)

@@ -87,8 +87,10 @@ def _fitted_into(given: Cell, sources: dict[str, Cell], cell: tuple[int, str, in
         left = Cell(left.trials - new.trials, left.total - new.total, left.scatter)
     if left.trials:
         return left
+    if not given.scatter:
+        return Cell(0.0, left.total, np.nan)
     # Without trials of its own, a row holds the squares that it adds.
     squares = (
         given.scatter + given.total**2 / max(given.trials, 1) - np.nan_to_num(sources.get(CREDITED, EMPTY).scatter)
     )
-    return Cell(0.0, left.total, squares if given.scatter else np.nan)
+    return Cell(0.0, left.total, squares)

@@ -17,10 +17,12 @@ from slopewise.study.imports.incoming import Imported, ImportOptions
 def period_of_growth(row: EpisodeRow, earlier: Sequence[CountRow]) -> AnyName:
     """Return the period that takes the growth of an episode's totals, given its `earlier` rows of totals."""
     log = row.state.log
-    return grown(log.count) if earlier and is_unplanned(log.open) else log.open
+    if earlier and is_unplanned(log.open):
+        return grown(log.count)
+    return log.open
 
 
-def spread_over_periods(row: EpisodeRow, parts: dict[str, Cell], wanted: Cell, growing: str) -> dict[str, Cell]:
+def split_over_periods(row: EpisodeRow, parts: dict[str, Cell], wanted: Cell, growing: str) -> dict[str, Cell]:
     """Return one arm's totals by period, changed so that they add up to `wanted`.
 
     Further trials go to the period `growing`. Any other change goes to the newest periods that can take it.
@@ -41,10 +43,14 @@ def spread_over_periods(row: EpisodeRow, parts: dict[str, Cell], wanted: Cell, g
     fitted = {}
     for key, part in parts.items():
         trials = max(part.trials - fewer, 0.0)
-        total = min(max(part.total + change, low * trials), high * trials) if trials else 0.0
+        if trials:
+            total = min(max(part.total + change, low * trials), high * trials)
+            fitted[key] = Cell(trials, total, part.scatter)
+        else:
+            total = 0.0
+            fitted[key] = EMPTY
         fewer -= part.trials - trials
         change -= total - part.total
-        fitted[key] = Cell(trials, total, part.scatter) if trials else EMPTY
     spare = wanted.scatter - reduce(Cell.plus, fitted.values()).scatter
     for key, part in fitted.items():
         if part.trials:
@@ -71,7 +77,9 @@ def takes_over_totals(episode: Imported, earlier: Sequence[CountRow], options: I
         ours[total.arm] += int(total.cell.trials)
     if options.replace and theirs >= ours:
         return True
-    includes = "; if it includes them all, ask to `replace` them" if theirs >= ours else ""
+    includes = ""
+    if theirs >= ours:
+        includes = "; if it includes them all, ask to `replace` them"
     raise InputError(
         f"episode {row.name!r} has {ours.total():,} trials that were imported without periods, and this "
         f"file has periods. If its trials are others, say that they are `extra`{includes}"

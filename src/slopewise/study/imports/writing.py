@@ -18,7 +18,7 @@ from slopewise.study.database.transaction import Transaction
 
 
 class Writes:
-    """Gather all rows before asking anything of it.
+    """The rows of counts to be written. Add them all before reading any result, as results are cached.
 
     Attributes:
         names: of the periods, by key, in order. A period that the study has already need not be named.
@@ -36,7 +36,7 @@ class Writes:
         self._singles.append((row, before))
 
     def replace_all(self, rows: CountRows, before: Cell) -> None:
-        """Do so for many, once."""
+        """Put many rows in the place of what their sources had. A second call would discard those of the first."""
         self._bulk = rows
         self._bulk_before = before
 
@@ -49,7 +49,7 @@ class Writes:
         return float(self._changes.total.sum())
 
     def episodes(self) -> set[int]:
-        """Return the ids of those whose counts change."""
+        """Return the ids of the episodes whose counts change."""
         return set(self._rows.episodes.tolist())
 
     def leaves_period(self, row: EpisodeRow, key: str) -> bool:
