@@ -1,7 +1,7 @@
 """Single choices, and the records that answer them. For speed, a choice is *held* for several rounds."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,7 +70,10 @@ class Holder(Experiment):
     @cached_property
     def player(self) -> Player:
         """The running policy. It plays on the counts or, with periods, on the likelihood's effective counts."""
-        counts = np.zeros_like(self.state.counts) if self.by_period else self.plain_counts()
+        if self.by_period:
+            counts = np.zeros_like(self.state.counts)
+        else:
+            counts = self.plain_counts()
         return Player(
             self.arms,
             self.policy,
@@ -93,15 +96,19 @@ class Holder(Experiment):
 
     def choose(self, allowed: Bools | None) -> AnyName:
         """Start a hold, and return its arm's name. `allowed` is for this call only, so with it a hold is one round."""
+        return self._start_hold(self.pick, allowed)
+
+    def _start_hold(self, pick: Callable[[Bools | None], Pick], allowed: Bools | None) -> AnyName:
+        """Hold the arm that `pick` gives within the safeguards, and return its name."""
         self.end_hold()
         hold = self.hold
         guards = self.state.guards
         if guards.switchback:
             raise InputError("a `switchback` has one arm for a whole period, so ask `allocate` for it, not `choose`")
         if self.has_metrics or guards.holdout or guards.max_loss is not None:
-            arm, rounds, hold.reason = self._pick_within_safeguards(self.among(allowed))
+            arm, rounds, hold.reason = self._pick_within_safeguards(pick, self.among(allowed))
         else:
-            arm, rounds, hold.reason = self.pick(allowed)
+            arm, rounds, hold.reason = pick(allowed)
         self.state.log.traffic.choose(rounds)
         hold.arm = arm
         hold.name = self.arms.names[arm]
@@ -156,7 +163,7 @@ class Holder(Experiment):
     def _lacks_variance(self) -> bool:
         return self.arms.family == "gaussian" and math.isnan(self.panel().belief.variance[0])
 
-    def _pick_within_safeguards(self, among: Bools) -> Pick:
+    def _pick_within_safeguards(self, pick: Callable[[Bools | None], Pick], among: Bools) -> Pick:
         """Return a pick that keeps to the holdout, `max_loss` and limits. The holdout is a share of all trials."""
         state = self.state
         control = self.terms.control
@@ -176,7 +183,7 @@ class Holder(Experiment):
             withdrawn=np.full(most.shape, -1),
         )
         withdraw(room, breaking_of([self]), self.panel())
-        return self.pick(room.most[0] > 0)
+        return pick(room.most[0] > 0)
 
     def record(self, arm: int, outcome: Outcome, period: AnyName = None) -> None:
         """Add an outcome of this arm, and end the hold unless it expected that outcome."""
@@ -215,7 +222,10 @@ class Holder(Experiment):
             is_chosen = np.arange(len(self.arms)) == hold.arm
             nothing = np.zeros_like(is_chosen)
             reasons = reasons_of(np.where(is_chosen, hold.reason, -1), self.among(hold.allowed), nothing, 0)
-            excluded = nothing if hold.allowed is None else ~hold.allowed
+            if hold.allowed is None:
+                excluded = nothing
+            else:
+                excluded = ~hold.allowed
             self.state.latest = Decision(is_chosen.astype(np.int64), reasons, excluded)
             hold.reason = -1
         return self.state
@@ -255,7 +265,8 @@ class Holder(Experiment):
         trials = outcome[0]
         self._may_be_waiting = self.state.take(self.arms, arm, outcome, period) or log.open != START
         if log.traffic.periods or log.traffic.intended:
-            log.see(log.open if period is None else period, arm, trials, live=True)
+            name = log.open if period is None else period
+            log.see(name, arm, trials, live=True)
         self.recorded += trials
         if not log.count:
             return

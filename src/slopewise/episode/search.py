@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -64,14 +64,13 @@ def is_search(arms: Arms, policy: Policy, terms: Terms) -> bool:
 
 
 class Search(Chooser):
-    """Its belief is a Surface. Over a whole space it adds each point that it chooses to its arms."""
-
-    _proposed: Sequence[int] = ()  # the arms that it has just found in a whole space, for the decision in hand
+    """A Chooser whose belief is a Surface. Over a whole space it adds each point that it chooses to its arms."""
 
     @cached_property
     def player(self) -> Player:
-        """No policy plays, and a choice's chance follows from the counts."""
-        return Player(self.arms, Policy(), self.transfer, self.seed, self.state.counts, self.state.pending)
+        """A stand-in: no policy plays in a search, and a choice's randomness is derived from the counts."""
+        state = self.state
+        return Player(self.arms, Policy(), self.transfer, self.seed, counts=state.counts, pending=state.pending)
 
     @cached_property
     def guide(self) -> Guide | None:
@@ -88,13 +87,15 @@ class Search(Chooser):
 
     @cached_property
     def weights(self) -> Floats:
-        return self.guide.weights(self.terms.features) if self.guide else np.zeros(0)
+        if self.guide:
+            return self.guide.weights(self.terms.features)
+        return np.zeros(0)
 
     def is_proving(self, more: int = 0) -> bool:
-        """Return whether the arms are compared as a few would be.
+        """Return whether the arms are compared as in an ordinary test, rather than searched.
 
-        Noisy ones are once they have, with `more`, trials enough. So are chances of success; but a reward between 0
-        and 1, as an error rate is, shows that these are measurements.
+        Noisy arms are, once they have enough trials, counting `more` that are about to be given. Bernoulli arms always
+        are, unless a reward between 0 and 1, such as an error rate, shows that the rewards are measurements.
         """
         self.flush()
         trials, totals, _ = self.state.counts
@@ -112,8 +113,10 @@ class Search(Chooser):
         barred = self.breaking()[tried] > 0.5
         within_limits = np.where(barred, math.nan, values)
         given = geometry_of(self.arms.space), self.guide, self.weights, self.candidates.at(tried)
-        trials = None if self._is_exact(tried) else self.state.counts[0, tried]
-        if trials is None or barred.all():
+        if self._is_exact(tried):
+            return Surface(*given, within_limits), tried, within_limits
+        trials = self.state.counts[0, tried]
+        if barred.all():
             return Surface(*given, within_limits, trials), tried, within_limits
         # Smoothing noise across a cliff of failures would hide the good settings at its edge.
         return Surface(*given, values, trials, barred), tried, within_limits
@@ -126,11 +129,15 @@ class Search(Chooser):
         trials, totals, scatters = self.state.counts[:, tried]
         if self.arms.variance == 0 or (len(tried) and np.median(trials) >= AS_GOOD_AS_EXACT):
             return True
-        repeats = np.maximum(trials - 1, 0).sum()
-        return self.arms.variance is None and repeats >= EQUAL_REPEATS and bool((scatters <= 1e-20 * totals**2).all())
+        if self.arms.variance is not None or not _has_enough_repeats(trials):
+            return False
+        return bool((scatters <= 1e-20 * totals**2).all())
 
     def has_exact_metrics(self) -> bool:
-        """A setting is seldom run twice, so its time or memory has to be believed. A count of events need not be."""
+        """Return whether the limited metrics count as free of noise.
+
+        A setting is seldom run twice, so its time or memory has to be believed. A count of events need not be.
+        """
         if self.arms.variance == 0:
             return True
         totals = [sums.total for (name, _, _), sums in self.state.log.metrics.items() if name in self.terms.limits]
@@ -153,7 +160,7 @@ class Search(Chooser):
         self.state.patience = PATIENCE_A_TRIAL * (float(np.ceil(self.state.pending).sum()) + more)
 
     def is_disregarded(self) -> Bools:
-        """A setting's result is evidence, whoever chose the setting."""
+        """Return which periods are no evidence: only those left out, since a result holds whoever chose the setting."""
         return self.state.log.is_among(self.state.log.traffic.left_out)
 
     def choose(self, allowed: Bools | None) -> AnyName:
@@ -161,7 +168,8 @@ class Search(Chooser):
         if self.is_proving():
             return super().choose(allowed)
         self._expect_to_wait(1)
-        return super().choose(self._widened(1, allowed))
+        allowed, proposed = self._widened(1, allowed)
+        return self._start_hold(partial(self.pick, proposed=proposed), allowed)
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
         n = checks.whole(n, "n")
@@ -171,51 +179,53 @@ class Search(Chooser):
             raise InputError("a search takes no `max_loss`; put a limit on a metric instead")
         self.end_hold()
         self._expect_to_wait(n)
-        allowed = self._widened(n, allowed)
+        allowed, proposed = self._widened(n, allowed)
         room = room_of([self], np.array([n]), request, allowed)
         if room.guards[0].switchback:
             raise InputError("a search cannot be a `switchback`")
         withdraw(room, breaking_of([self]), self.panel())
         sharing = sharing_of([self], room)
-        sharing.reasons[0] = self._share_out(sharing.trials[0], room.most[0], n, int(sharing.seeds[0]))
+        sharing.reasons[0] = self._share_out(sharing.trials[0], room.most[0], n, int(sharing.seeds[0]), proposed)
         self.end_hold_for_split()
         return decisions_of(room, sharing, [self.best(allowed)], None, allowed)[0]
 
-    def pick(self, allowed: Bools | None) -> Pick:
+    def pick(self, allowed: Bools | None, proposed: Sequence[int] = ()) -> Pick:
         if self.is_proving(1):
             return self.pick_from_split(allowed, self._next_seed()), 1, PROMISING
         trials = np.zeros(len(self.arms), np.int64)
-        self._share_out(trials, self.among(allowed).astype(np.int64), 1, self._next_seed())
+        self._share_out(trials, self.among(allowed).astype(np.int64), 1, self._next_seed(), proposed)
         return int(trials.argmax()), 1, PROMISING
 
-    def _share_out(self, trials: Ints, most: Ints, n: int, seed: int) -> Ints:
+    def _share_out(self, trials: Ints, most: Ints, n: int, seed: int, proposed: Sequence[int]) -> Ints:
         """Add to `trials` in place until they sum to `n`, with none above `most`, and return each arm's reason.
 
-        An arm whose result is on its way, or else known, gets a trial only if no other is left.
+        An arm whose result is on its way, or else known, gets a trial only if no other is left. `proposed` are the arms
+        that `_widened` found for this decision.
         """
         least = trials.copy()
         tie_breaks = np.random.default_rng(seed).random(len(trials))
         with one_thread():
             surface, tried, values = self.surface()
-            spent = self._spent_arms(surface, tried, values, len(trials))
+            spent = self._spent_arms(surface, tried, values, proposed)
             self._give_to_promising(trials, most, n, surface=surface, spent=spent, tie_breaks=tie_breaks)
-        self._proposed = ()
         if surface.is_exact:
             self._repeat_pending(trials, most, n, spent)
         self._give_rest_to_best(trials, most, n)
         return np.where(trials > least, PROMISING, -1)
 
-    def _spent_arms(self, surface: Surface, tried: Ints, values: Floats, count: int) -> Bools:
-        """Return which of the `count` arms are not worth a trial: known exactly, failed, or not just proposed."""
-        spent = np.zeros(count, np.bool_)
-        spent[tried if surface.is_exact else tried[np.isnan(values)]] = True
-        if self._proposed:  # they were picked from among all untried points
-            candidates = list(self._proposed)
+    def _spent_arms(self, surface: Surface, tried: Ints, values: Floats, proposed: Sequence[int]) -> Bools:
+        """Return which arms are not worth a trial: known exactly, failed, or passed over for the `proposed` ones."""
+        spent = np.zeros(len(self.arms), np.bool_)
+        if surface.is_exact:
+            spent[tried] = True
+        else:
+            spent[tried[np.isnan(values)]] = True
+        if proposed:  # they were picked from among all untried points
+            worth_trying = list(proposed)
             # A neighbour tells as much as a repeat, but for the first few, which show whether there is noise.
-            repeats = np.maximum(self.state.counts[0] - 1, 0).sum()
-            if repeats < EQUAL_REPEATS:
-                candidates.extend(tried.tolist())
-            spent |= ~np.isin(np.arange(count), candidates)
+            if not _has_enough_repeats(self.state.counts[0]):
+                worth_trying.extend(tried.tolist())
+            spent |= ~np.isin(np.arange(len(spent)), worth_trying)
         return spent
 
     def _give_to_promising(
@@ -258,12 +268,13 @@ class Search(Chooser):
                 within = self.breaking()[sound] <= 1 - WITHIN_LIMITS
                 if within.any():
                     sound = sound[within]
-                measured = values[np.searchsorted(tried, sound)]
-                ranks[sound] = measured if surface.is_exact else surface.estimates(self.candidates.at(sound))[0]
+                if surface.is_exact:
+                    ranks[sound] = values[np.searchsorted(tried, sound)]
+                else:
+                    ranks[sound] = surface.estimates(self.candidates.at(sound))[0]
             else:
-                ranks[among] = surface.estimates(self.candidates.at(among))[0] - 1e9 * np.isin(
-                    np.flatnonzero(among), tried
-                )
+                has_failed = np.isin(np.flatnonzero(among), tried)
+                ranks[among] = surface.estimates(self.candidates.at(among))[0] - 1e9 * has_failed
         return int(ranks.argmax())
 
     def is_surprising(self) -> bool:
@@ -278,7 +289,10 @@ class Search(Chooser):
         among = self.among_as_decided(allowed, self.current_state().latest)
         best = self.best(among)
         is_tried = among & (self.state.counts[0] > 0)
-        best_tried = self.best(is_tried) if is_tried.any() else best
+        if is_tried.any():
+            best_tried = self.best(is_tried)
+        else:
+            best_tried = best
         return arm_to_keep(self, among, self.breaking(), best, best_tried, lambda arm, other: False)
 
     def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
@@ -301,10 +315,18 @@ class Search(Chooser):
         has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
         done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
-        kept = self.to_keep() if is_keep_undecided(self) else self.terms.kept
-        sentences = self._advice(best if has_best else None, done, len(tried), int((~sound).sum()))
+        kept: int | None
+        if is_keep_undecided(self):
+            kept = self.to_keep()
+        else:
+            kept = self.terms.kept
+        leader = best if has_best else None
+        sentences = self._advice(leader, done, len(tried), int((~sound).sum()))
         headline, verdict = worded(self, kept, sentences)
 
+        details: dict[str, float] = {}
+        if self.guide:
+            details["history_weight"] = surface.trust
         unknown = np.full(len(arms), math.nan)
         table = np.column_stack([figures.get(name, unknown)[shown] for name in FIGURES]).tolist()
         figures_by_arm = dict(zip(np.flatnonzero(shown).tolist(), table, strict=True))
@@ -318,7 +340,7 @@ class Search(Chooser):
             outcome=WINS if done else GO_ON,
             expected_loss=0.0 if done else math.nan,
             more_trials=None,
-            details={"history_weight": surface.trust} if self.guide else {},
+            details=details,
             resembles=resembles,
             headline=headline,
             goal=arms.goal,
@@ -383,7 +405,7 @@ class Search(Chooser):
         importance = {}
         if arms.coords is not None and not arms.groups:
             with one_thread():
-                importance = importance_of(arms.space, surface, arms.coords[tried], self._spots_at)
+                importance = importance_of(arms.space, surface, arms.coords[tried], self._candidates_at)
         axes = arms.space.axes
         return Summary(
             settings=[arms.names[arm] for arm in in_order],
@@ -394,16 +416,20 @@ class Search(Chooser):
             importance=importance,
         )
 
-    def _spots_at(self, coords: Floats) -> Candidates:
+    def _candidates_at(self, coords: Floats) -> Candidates:
         space = self.arms.space
         return candidates_of(geometry_of(space), self.guide, space.positions(coords, None, self.arms.reference))
 
     def _advice(self, best: int | None, done: bool, tried: int, failed: int) -> list[str]:
-        opening = "No verdict" if self.terms.closed or self.terms.paused else "Go on while the budget lasts"
+        if self.terms.closed or self.terms.paused:
+            opening = "No verdict"
+        else:
+            opening = "Go on while the budget lasts"
         failures = f"{failed:,} failed or broke a limit." if failed else ""
         if best is None:
-            within = " that is known to keep within the limits" if self.terms.limits else ""
-            return [f"{opening}: there is no result{within}.", failures]
+            if self.terms.limits:
+                return [f"{opening}: there is no result that is known to keep within the limits.", failures]
+            return [f"{opening}: there is no result.", failures]
         name = called(self.arms.names[best], self.terms.arm_name)
         if done:
             return [f"{name} wins: every arm has been measured.", failures]
@@ -417,10 +443,14 @@ class Search(Chooser):
         failures = self.failures().sum()
         return derived(self.seed, int(self.state.counts[0].sum() + np.ceil(self.state.pending).sum() + failures))
 
-    def _widened(self, count: int, allowed: Bools | None) -> Bools | None:
-        """Add the points of most promise, where any point may be tried. Returns `allowed`."""
+    def _widened(self, count: int, allowed: Bools | None) -> tuple[Bools | None, list[int]]:
+        """Add the `count` points of most promise to the arms, where any point may be tried.
+
+        Returns:
+            `allowed` for the arms as they now are, and the proposed arms: none unless all `count` were found.
+        """
         if self._is_whole() or (allowed is not None and not allowed.all()):
-            return allowed
+            return allowed, []
         if len(self.arms) + count > MOST_ARMS or count > MOST_SPLIT:
             raise InputError(
                 f"a search without a list shares out {MOST_SPLIT:,} trials at a time at most, and {MOST_ARMS:,} in all"
@@ -439,29 +469,37 @@ class Search(Chooser):
             pending = self.candidates.at(waiting)
             taken = {sites[arm] for arm in (*tried, *waiting, *np.flatnonzero(~self.offered))}
             for _ in range(count):
-                coords = proposal(space, surface, starts, pending, taken, self._spots_at, rng)
+                coords = proposal(space, surface, starts, pending, taken, candidates_at=self._candidates_at, rng=rng)
                 if coords is None:
                     break
-                spot = self._spots_at(coords[None])
-                (site,) = sites_of(spot.points)
+                candidate = self._candidates_at(coords[None])
+                (site,) = sites_of(candidate.points)
                 if site not in places:
                     places[site] = len(self.arms) + len(found)
                     pairs = zip(space.axes.values(), coords.tolist(), strict=True)
                     found.append(tuple(axis.value(coordinate) for axis, coordinate in pairs))
-                    self.candidates = self.candidates.followed_by(spot)
+                    self.candidates = self.candidates.followed_by(candidate)
                 proposed.append(places[site])
-                pending = pending.followed_by(spot)
+                pending = pending.followed_by(candidate)
                 taken.add(site)
-        self._proposed = proposed if len(proposed) == count else ()
         if found:
-            self.arms = joined_arms(
-                self.arms, space.arms([point[0] for point in found] if len(space.axes) == 1 else found)
-            )
-            self.offered = np.append(self.offered, np.ones(len(found), np.bool_))
-            self.state.grow(len(self.arms))
-            self.forget_panel()
-            vars(self).pop("player", None)
-        return None
+            self._add_arms(found)
+        if len(proposed) < count:
+            return None, []
+        return None, proposed
+
+    def _add_arms(self, points: list[tuple[AnyName, ...]]) -> None:
+        """Put these new points of the space on offer. Each has a value for every axis."""
+        space = self.arms.space
+        if len(space.axes) == 1:
+            added = space.arms([point[0] for point in points])
+        else:
+            added = space.arms(points)
+        self.arms = joined_arms(self.arms, added)
+        self.offered = np.append(self.offered, np.ones(len(points), np.bool_))
+        self.state.grow(len(self.arms))
+        self.forget_panel()
+        vars(self).pop("player", None)
 
 
 def chooser_class(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
@@ -469,6 +507,11 @@ def chooser_class(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
         return Search
     playable(arms)
     return Chooser
+
+
+def _has_enough_repeats(trials: Floats) -> bool:
+    """Return whether arms with these trials have been repeated often enough to show whether there is noise."""
+    return bool(np.maximum(trials - 1, 0).sum() >= EQUAL_REPEATS)
 
 
 def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
@@ -485,7 +528,9 @@ def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
 
 def likeness_of(guide: Guide | None, surface: Surface) -> dict[str, float]:
     """Return the correlation of each past episode's scores with this one's, by name, the most alike first."""
-    names = [episode.name for episode in guide.episodes] if guide else []
+    if guide is None:
+        return {}
+    names = [episode.name for episode in guide.episodes]
     return dict(sorted(zip(names, surface.likeness(), strict=False), key=lambda pair: -pair[1]))
 
 
