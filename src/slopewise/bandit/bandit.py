@@ -439,11 +439,13 @@ class Bandit:
 
     def _task_of(self, arms: Arms | Space, space: Space | None, payoff: object, terms: Terms, control: AnyName) -> Task:
         if not isinstance(arms, Space):
-            own = checked_arms(arms) if space is None else admitted(checked_arms(arms), space)
-            terms = terms._replace(control=None if control is None else own.position(control), ranged=False)
-            return Task(
-                placed_by_control(own, terms.control), None if payoff is None else payoff_from(own, payoff), terms
-            )
+            own = checked_arms(arms)
+            if space is not None:
+                own = admitted(own, space)
+            position = None if control is None else own.position(control)
+            placed_arms = placed_by_control(own, position)
+            own_payoff = None if payoff is None else payoff_from(own, payoff)
+            return Task(placed_arms, own_payoff, terms._replace(control=position, ranged=False))
         if space not in (None, arms):
             raise InputError("that is not this Bandit's space")
         if self._follows or payoff is not None:
@@ -479,7 +481,8 @@ class Bandit:
         count = len(task.arms)
         seed = derived(self._seed, memory.finished)
         watch = fresh_watch(task.arms) if self._follows else None
-        self._chooser = chooser_for(task, self._policy, memory.transfer, state or fresh_state(count), seed, watch)
+        state = state or fresh_state(count)
+        self._chooser = chooser_for(task, self._policy, memory.transfer, state, seed=seed, watch=watch)
         self._task = task
         self._episode = memory.next_name()
         self._hold = self._chooser.hold

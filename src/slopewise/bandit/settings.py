@@ -29,7 +29,9 @@ def encode_transfer(transfer: object) -> dict[str, Any]:
     if isinstance(transfer, str):
         return {"name": transfer}
     if isinstance(transfer, Lipschitz):
-        return {"lipschitz": None if math.isinf(transfer.lipschitz) else transfer.lipschitz}
+        if math.isinf(transfer.lipschitz):
+            return {"lipschitz": None}
+        return {"lipschitz": transfer.lipschitz}
     if isinstance(transfer, Learner) and type(transfer) in LEARNERS.values():
         return {"name": transfer.method, "options": encode_options(transfer)}
     return {"own": getattr(transfer, "__name__", repr(transfer))}
@@ -41,7 +43,9 @@ def decode_transfer(value: dict[str, Any]) -> Any:
             f"this was made with the transfer {value['own']}, which is not stored; pass it again as `transfer`"
         )
     if "lipschitz" in value:
-        return Lipschitz(math.inf if value["lipschitz"] is None else value["lipschitz"], scaled=True)
+        if value["lipschitz"] is None:
+            return Lipschitz(math.inf, scaled=True)
+        return Lipschitz(value["lipschitz"], scaled=True)
     if "options" in value:
         return checks.build("method", value["name"], LEARNERS, value["options"])
     return value["name"]

@@ -1,6 +1,6 @@
 """A Bandit as a snapshot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ from slopewise.model.history import Past, history_of
 from slopewise.model.periods import START, PeriodLog, period_key
 from slopewise.model.transfer import CurvePrior, Transfer
 from slopewise.policies.base import Policy
+from slopewise.policies.player import Player
 from slopewise.transfer.memory import Memory
 from slopewise.transfer.registry import Source, source_for
 
@@ -72,6 +73,10 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     numbers = {key: number for number, key in enumerate(lists)}
     periods = [p for past in pasts for p in past.log]
     transfer, arrays = encode_learned(memory.transfer)
+    learner = None
+    if not isinstance(bandit.asked, Transfer):
+        learner = settings.encode_transfer(bandit.asked)
+    aged = chooser.watch.aged if isinstance(chooser, Follower) else 0
     header = {
         "space": encode_space(memory.space),
         "lists": [encode_arms(arms, memory.space) for arms in lists.values()],
@@ -80,29 +85,42 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         "terms": {"aim": terms.aim, "control": terms.control, "min_days": terms.min_days, "ranged": terms.ranged},
         "limits": encode_limits(terms.limits),
         "policy": settings.encode_policy(bandit.policy),
-        "learner": None if isinstance(bandit.asked, Transfer) else settings.encode_transfer(bandit.asked),
+        "learner": learner,
         "seed": bandit.seed,
         "episodes": list(map(encode_name, memory.rows)),
         "traits": [_encode_traits(past) | {"list": numbers[id(past.arms)]} for past in pasts],  # the present one last
         "unlearned": memory.unlearned,
         "transfer": transfer,
         "progress": encode_progress(state),
-        "fading": {"clock": state.log.clock, "aged": chooser.watch.aged if isinstance(chooser, Follower) else 0},
+        "fading": {"clock": state.log.clock, "aged": aged},
         "fit": {"fitted": chooser.fitted, "unfitted": chooser.unfitted},
         "hold": {"arm": hold.arm, "choices": int(hold.choices_left), "records": int(hold.records_left)},
-        "random": int(player.tally.rng[0]) if player.generator is None else player.generator.bit_generator.state,
+        "random": _random_state(player),
     }
     # An episode's or a period's arms follow those of the one before.
     arrays["counts"] = np.concatenate([past.counts for past in pasts], axis=1)
     arrays["periods"] = np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1)
-    ages = [np.zeros(past.log.count) if past.log.ages is None else past.log.ages for past in pasts]
+    ages = [_period_ages(past) for past in pasts]
     arrays |= {"ages": np.concatenate(ages), "played": player.counts}
     if isinstance(chooser, Follower):
         header["unforgotten"] = chooser.watch.unforgotten
         watch = chooser.watch
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks)
-    arrays |= {f"policy_{name}": values for name, values in (player.routine.kept if player.routine else {}).items()}
+    if player.routine:
+        arrays |= {f"policy_{name}": values for name, values in player.routine.kept.items()}
     write_snapshot(path, "bandit", header, arrays)
+
+
+def _random_state(player: Player) -> int | Mapping[str, Any]:
+    if player.generator is None:
+        return int(player.tally.rng[0])
+    return player.generator.bit_generator.state
+
+
+def _period_ages(past: Past) -> Floats:
+    if past.log.ages is None:
+        return np.zeros(past.log.count)
+    return past.log.ages
 
 
 def _encode_traits(past: Past) -> dict[str, Any]:
@@ -155,17 +173,24 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         for arms, is_placed_by_control in zip(lists, header.get("by_control", ()), strict=False):
             arms.is_placed_by_control = is_placed_by_control
         *pasts, now = _pasts(lists, saved)
-        history = history_of(space, names, pasts, lists[0] if header["listed"] else None)
+        listed = lists[0] if header["listed"] else None
+        history = history_of(space, names, pasts, listed)
         inherited = decode_learned(lists[0], header["transfer"], saved)
         stored_policy = dict(header["policy"])
         learner = header["learner"]
         seed = checks.entropy(int(header["seed"]))
     if asked is None:
-        asked = inherited if learner is None else settings.decode_transfer(learner)
+        if learner is None:
+            asked = inherited
+        else:
+            asked = settings.decode_transfer(learner)
     if policy is not None and settings.encode_policy(as_policy(policy)) != stored_policy:
         name = stored_policy.get("name") or stored_policy["own"]
         raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
-    policy = settings.decode_policy(stored_policy) if policy is None else as_policy(policy)
+    if policy is None:
+        policy = settings.decode_policy(stored_policy)
+    else:
+        policy = as_policy(policy)
     source = source_for(asked, policy, space, believed=True)
 
     with parsing(path, "bandit"):

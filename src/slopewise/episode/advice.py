@@ -78,7 +78,10 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
 
     name = _name(experiment, finding.best)
     is_bare_name = name == text_of(experiment.arms.names[finding.best])
-    subject = name if is_bare_name else f"The {name}"
+    if is_bare_name:
+        subject = name
+    else:
+        subject = f"The {name}"
     barred_arms = [arm for arm, chance in enumerate(finding.breaking) if finding.among[arm] and chance >= PROBABLY]
     barred = " ".join(filter(None, [_barred(experiment, barred_arms), _withdrawn(experiment, finding)]))
     if finding.outcome == WINS:
@@ -93,8 +96,9 @@ def advice(experiment: Experiment, finding: Finding) -> list[str]:
     if math.isnan(finding.expected_loss):
         return [f"{opening}: the winner is not settled, and some arms have too few results to judge.", barred]
     if sum(finding.among) == 1:
-        only = "has been tried" if sum(finding.is_tried) == 1 else "is on offer"
-        return [f"There is nothing to compare: only {name} {only}."]
+        if sum(finding.is_tried) == 1:
+            return [f"There is nothing to compare: only {name} has been tried."]
+        return [f"There is nothing to compare: only {name} is on offer."]
 
     risk = _risk_clause(finding)
     if has_ended:
@@ -123,7 +127,9 @@ def _risk_clause(finding: Finding) -> str:
 def _percentage(loss: float) -> str:
     if loss < 0.001:
         return "under 0.1%"
-    return f"{loss:.1%}" if loss < 1 else "all"
+    if loss < 1:
+        return f"{loss:.1%}"
+    return "all"
 
 
 def _how_long_clause(experiment: Experiment, finding: Finding) -> str:
@@ -177,7 +183,10 @@ def _runner_up(experiment: Experiment, finding: Finding) -> str:
     contenders = [arm for arm, chance in enumerate(chances) if chance > 0]
     highest = max(contenders, key=merits.__getitem__)
     if merits[highest] > merits[finding.best] + 1e-3 * abs(merits[highest]):
-        doubt = "may break a limit" if finding.breaking[highest] > 0.5 else "has too few trials to bear it out"
+        if finding.breaking[highest] > 0.5:
+            doubt = "may break a limit"
+        else:
+            doubt = "has too few trials to bear it out"
         return f"The estimate for {_name(experiment, highest)} is better, but it {doubt}."
     likeliest = max(contenders, key=chances.__getitem__)
     if chances[likeliest] > chances[finding.best] + 0.02:

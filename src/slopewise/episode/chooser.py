@@ -23,7 +23,7 @@ class Chooser(Holder):
     """One episode's splits and explanations. It uses the code that a `Cohort` does, with a panel of one episode."""
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
-        """Return a split of `n` trials. Nothing is pending until the state is told to `expect` it."""
+        """Return a split of `n` trials. Nothing is pending until it is passed to `state.expect`."""
         sizes = np.array([checks.whole(n, "n")])
         (decision,) = split_all([self], self.panel(), sizes, request, allowed)
         self.end_hold_for_split()

@@ -61,7 +61,9 @@ class Decision:
 
     @property
     def design(self) -> Design:
-        return Design.SPLIT if self.chances is None else Design.SWITCHBACK
+        if self.chances is None:
+            return Design.SPLIT
+        return Design.SWITCHBACK
 
     def over(self, arms: int) -> "Decision":
         """Return the decision padded to this many arms. Those that were added since have no trials."""
@@ -113,4 +115,6 @@ def holdout_in_force(guards: Guards, has_control: bool) -> float:
         return guards.holdout
     if not has_control:
         return 0.0
-    return USUAL_SWITCHBACK_HOLDOUT if guards.switchback else USUAL_HOLDOUT
+    if guards.switchback:
+        return USUAL_SWITCHBACK_HOLDOUT
+    return USUAL_HOLDOUT

@@ -47,7 +47,11 @@ class Experiment:
         self.transfer = transfer
         self.state = state
         self.seed = seed
-        self.offered = np.ones(len(arms), np.bool_) if offered is None else offered
+        self.offered: Bools
+        if offered is None:
+            self.offered = np.ones(len(arms), np.bool_)
+        else:
+            self.offered = offered
         self.terms = terms
 
     def plain_counts(self) -> Floats:
@@ -85,7 +89,10 @@ class Experiment:
 
     def among(self, allowed: Bools | None) -> Bools:
         """Return the arms on offer that are also allowed, of which there must be one."""
-        among = self.offered if allowed is None else self.offered & allowed
+        if allowed is None:
+            among = self.offered
+        else:
+            among = self.offered & allowed
         if not np.count_nonzero(among):
             raise InputError("every allowed arm is retired, or has no payoff")
         return among

@@ -116,7 +116,10 @@ def arm_rows(
     failures = experiment.failures().tolist()
     metrics = experiment.metrics()
     marks = experiment.marks(figures, kept)
-    planned = [0] * len(trials) if decision is None else decision.trials.tolist()
+    if decision is None:
+        planned = [0] * len(trials)
+    else:
+        planned = decision.trials.tolist()
     size = max(sum(planned), 1)
     reasons = reasons_for(decision, len(trials), best, has_results=any(trials))
     return tuple(
@@ -172,7 +175,10 @@ def _details_of(experiment: Experiment, panel: Panel, row: int) -> dict[str, Any
     periods = experiment.state.log.count
     details = {**experiment.transfer.details, "periods": periods}
     details["dispersion"] = float(panel.likelihood.dispersion[row])
-    details["period_spread"] = float(panel.likelihood.effect_std[row]) if periods > 1 else 0.0
+    if periods > 1:
+        details["period_spread"] = float(panel.likelihood.effect_std[row])
+    else:
+        details["period_spread"] = 0.0
     if panel.belief.has_history:
         details["history_weight"] = 1 - float(panel.belief.weights[row, -1])
     return details
@@ -200,7 +206,10 @@ def _figures_of(experiments: Sequence[Experiment], panel: Panel, best: Ints, dra
     tail = TAIL / min(values.shape[1], MOST_RIVALS)
     drawn_values -= drawn_values[episodes, best, None]
     figures["difference_low"], figures["difference_high"] = quantiles(drawn_values, tail, 1 - tail)
-    informed_draws = belief.draws() if belief.has_history else draws
+    if belief.has_history:
+        informed_draws = belief.draws()
+    else:
+        informed_draws = draws
     figures["low"], figures["high"] = quantiles(informed_draws, TAIL, 1 - TAIL)
     if not belief.has_history:  # beside ordinary sales, a prior that knows nothing would look like a finding
         has_only_sales = ~is_tried.any(axis=1, keepdims=True) & panel.whole[:, 0].any(axis=1, keepdims=True)

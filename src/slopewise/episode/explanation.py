@@ -155,7 +155,7 @@ class Explanation:
         warning: how this episode contradicts history, or None.
         outcome: "wins", "stop" (going on is not worth it) or "go on".
         expected_loss: the share of the best value that stopping now with `best` is expected to give up.
-        more_trials: about how many more it takes to stop, where that can be told.
+        more_trials: about how many more it takes to stop, where that can be estimated.
         details: the technical figures behind the words.
         periods: for each of the latest, how far it lay above the average one, with the standard error. That is the
             log of a factor or, for Gaussian rewards, a shift.
@@ -234,23 +234,23 @@ class Explanation:
         Args:
             most: with more arms than this, only the `leaders` get a row, and one more row sums up the others.
         """
-        rows = self.arms if most is None else self.leaders(most)
+        rows: Sequence[ArmExplanation] = self.arms
+        if most is not None:
+            rows = self.leaders(most)
         columns = dict[str, list[str]]()
         columns["arm"] = [_name_text(a) for a in rows]
         columns["tried"] = [f"{a.trials:,.0f}" for a in rows]
-        estimates = _spanned([(a.estimate, a.low, a.high) for a in rows])
         heading = "estimate (95%)" if self.has_results else "from history (95%)"
-        columns[heading] = [
-            "failed" if a.failures and not a.trials else own for a, own in zip(rows, estimates, strict=True)
-        ]
+        columns[heading] = _estimate_texts(rows)
         decimals = decimals_for(a.value for a in rows if a.on_offer)
-        columns["value"] = ["" if math.isnan(a.value) or not a.on_offer else figure(a.value, decimals) for a in rows]
+        columns["value"] = [_value_text(a, decimals) for a in rows]
         if not all(math.isnan(a.lift) for a in rows):
             columns["lift (95%)"] = [_lift_text(a) for a in rows]
-        for name in rows[0].metrics if rows else ():
-            columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
+        if rows:
+            for name in rows[0].metrics:
+                columns[f"{name} (95%) "] = _spanned([a.metrics[name][:3] for a in rows])
         if self.has_results and not self.alarms and self.search is None:
-            columns["best?"] = [chance(a.chance_best) if a.on_offer else "" for a in rows]
+            columns["best?"] = [_chance_text(a) for a in rows]
         columns["planned"] = [f"{a.planned:,}" for a in rows]
         columns["why"] = [a.reason for a in rows]
         if others := len(self.arms) - len(rows):
@@ -271,7 +271,35 @@ class Explanation:
 
 def _name_text(row: ArmExplanation) -> str:
     name = shown(row.arm)
-    return f"{name} ({', '.join(row.marks)})" if row.marks else name
+    if row.marks:
+        return f"{name} ({', '.join(row.marks)})"
+    return name
+
+
+def _estimate_texts(rows: Sequence[ArmExplanation]) -> list[str]:
+    texts = _spanned([(row.estimate, row.low, row.high) for row in rows])
+    for place, row in enumerate(rows):
+        if row.failures and not row.trials:
+            texts[place] = "failed"
+    return texts
+
+
+def _value_text(row: ArmExplanation, decimals: int) -> str:
+    if math.isnan(row.value) or not row.on_offer:
+        return ""
+    return figure(row.value, decimals)
+
+
+def _chance_text(row: ArmExplanation) -> str:
+    if not row.on_offer:
+        return ""
+    return chance(row.chance_best)
+
+
+def _percentage_text(value: float, decimals: int) -> str:
+    if math.isinf(value):
+        return "any"
+    return f"{value:+z,.{decimals}%}"
 
 
 def _spanned(rows: Sequence[Sequence[float]]) -> list[str]:
@@ -294,15 +322,17 @@ def lift_of(row: ArmExplanation) -> list[str]:
     if math.isnan(row.lift) or not row.on_offer or CONTROL in row.marks:
         return ["–"]
     decimals = min(max(decimals_for([10], [100 * (row.lift_high - row.lift_low)]), 1), 4)
-    middle, low, high = (
-        "any" if math.isinf(value) else f"{value:+z,.{decimals}%}" for value in (row.lift, row.lift_low, row.lift_high)
-    )
-    return [middle] if row.lift_low == row.lift_high else [middle, low, high]
+    middle, low, high = (_percentage_text(value, decimals) for value in (row.lift, row.lift_low, row.lift_high))
+    if row.lift_low == row.lift_high:
+        return [middle]
+    return [middle, low, high]
 
 
 def _lift_text(row: ArmExplanation) -> str:
     middle, *ends = lift_of(row)
-    return f"{middle} ({' to '.join(ends)})" if ends else middle
+    if ends:
+        return f"{middle} ({' to '.join(ends)})"
+    return middle
 
 
 def reasons_for(decision: Decision | None, arms: int, best: int, has_results: bool) -> list[str]:
@@ -322,6 +352,13 @@ def reasons_for(decision: Decision | None, arms: int, best: int, has_results: bo
     return reasons
 
 
+def _axis_values(row: ArmExplanation) -> Mapping[str, Any]:
+    """Return an arm's value on each axis, if it is a setting of several."""
+    if isinstance(row.arm, Setting):
+        return row.arm._asdict()
+    return {}
+
+
 OF_EPISODE = "best", "outcome", "settled", "expected_loss", "risk", "more_trials", "verdict", "warning"
 
 
@@ -333,7 +370,7 @@ def explanations_frame(explanations: Sequence[Explanation], first: Mapping[str, 
     for member in fields(ArmExplanation):
         if member.name not in ("metrics", "marks"):
             columns[member.name] = [getattr(row, member.name) for row in rows]
-    settings = [row.arm._asdict() if isinstance(row.arm, Setting) else {} for row in rows]
+    settings = [_axis_values(row) for row in rows]
     for axis in dict.fromkeys(axis for setting in settings for axis in setting):
         columns[f"arm.{axis}"] = [setting.get(axis) for setting in settings]
     columns["marks"] = [", ".join(row.marks) for row in rows]

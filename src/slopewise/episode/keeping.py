@@ -81,7 +81,9 @@ def arm_to_keep(
     trials = experiment.evidence_counts()[0]
     if trials[best]:
         return best
-    return best_tried if trials[control] else control
+    if trials[control]:
+        return best_tried
+    return control
 
 
 def is_keep_undecided(experiment: Experiment) -> bool:

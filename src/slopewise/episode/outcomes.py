@@ -15,7 +15,11 @@ from slopewise.model.periods import START, PeriodLog
 
 
 def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: Outcome, period: AnyName = None) -> None:
-    """Without `period` it goes to the open one. Raises InputError, and changes nothing, if it cannot be."""
+    """Add an outcome to the counts and to its period, by default the open one.
+
+    Raises:
+        InputError: if the outcome is impossible there. Nothing is changed then.
+    """
     trials, total, _ = outcome
     name = log.open if period is None else period
     plain = not log.count and isinstance(name, str) and name == START
@@ -44,7 +48,10 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
         if not log.count and counts[0].any():
             log.begin(START, counts.copy())
         found = log.find(name) or log.begin(name, np.zeros_like(counts))
-    for target in (counts, found.counts) if found else (counts,):
+    targets = [counts]
+    if found:
+        targets.append(found.counts)
+    for target in targets:
         if trials:
             add_outcomes(target, arm, *outcome)
         else:
@@ -56,15 +63,22 @@ def swap_outcome(
 ) -> None:
     """Put `new` in the place of `old`, which this period was given before."""
     found = log.find(period) if log.count else None
-    cell = (found.counts if found else counts)[:, arm]
+    name: AnyName
+    if found:
+        cell = found.counts[:, arm]
+        name = period
+    else:
+        cell = counts[:, arm]
+        name = None
     gained = (new[0] - old[0], new[1] - old[1])
     if gained[0] > 0 or gained[1]:
-        fitted_total(
-            arms, arm, trials=cell[0] + gained[0], before=cell[1], late=gained[1], name=period if found else None
-        )
+        fitted_total(arms, arm, trials=cell[0] + gained[0], before=cell[1], late=gained[1], name=name)
     if counts[0, arm] + gained[0] > MOST_TRIALS:
         raise InputError(f"{TOO_MANY}, and these would pass that")
-    for target in (counts, found.counts) if found else (counts,):
+    targets = [counts]
+    if found:
+        targets.append(found.counts)
+    for target in targets:
         trials = target[0, arm] + gained[0]
         total = target[1, arm] + gained[1]
         # Sums of squares are taken about the new mean, so that a large offset costs no digits.
@@ -80,7 +94,9 @@ def swap_outcome(
 def _squares_about(mean: float, trials: float, total: float, scatter: float) -> float:
     if trials:
         return scatter + trials * (total / trials - mean) ** 2
-    return 0.0 if math.isnan(scatter) else scatter - 2 * mean * total
+    if math.isnan(scatter):
+        return 0.0
+    return scatter - 2 * mean * total
 
 
 def add_late(counts: Floats, arm: int, total: float, squares: float) -> None:
@@ -97,12 +113,16 @@ def fitted_total(
 
     The cell has `trials`, and the total `before`. Its period is `name`, which may have been `guessed`.
     """
-    where = f"arm {arms.names[arm]!r}" + ("" if name is None else f" in the period {text_of(name)!r}")
+    where = f"arm {arms.names[arm]!r}"
+    if name is not None:
+        where += f" in the period {text_of(name)!r}"
     if not trials and abs(before + late) <= ROUNDING * abs(before):
         return late
     if not trials:
-        hint = "; if it belongs to earlier trials, name their `period`" if guessed and name is not None else ""
-        raise InputError(f"a reward of {before + late:g} needs at least one trial, and {where} has none{hint}")
+        problem = f"a reward of {before + late:g} needs at least one trial, and {where} has none"
+        if guessed and name is not None:
+            problem += "; if it belongs to earlier trials, name their `period`"
+        raise InputError(problem)
     if arms.family == "gaussian":
         return late
     slack = ROUNDING * (abs(before) + abs(late))

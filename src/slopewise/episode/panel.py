@@ -130,7 +130,9 @@ def panel_of(experiments: Sequence[Experiment]) -> Panel:
         return counts_by_period([log.sales() for log in logs], known_effects(transfers[0]))
 
     lists = [experiment.arms for experiment in experiments]
-    return Panel(lists, transfers, whole, read_counts, read_sales if logs[0].count else None)
+    if not logs[0].count:
+        return Panel(lists, transfers, whole, read_counts, None)
+    return Panel(lists, transfers, whole, read_counts, read_sales)
 
 
 def alike(experiments: Sequence[Experiment]) -> Iterator[list[int]]:

@@ -21,7 +21,7 @@ RIPE = 200  # trials of a point from which its neighbourhood is worth a closer l
 
 
 def first_points(space: Space) -> Arms:
-    """Every point if they are few, and else an even spread."""
+    """Return every point of the space if they are few, and else some that are evenly spaced."""
     axes = list(space.axes.values())
     count = LINE_POINTS if len(space.axes) == 1 else POINTS
     if not axes:
@@ -55,7 +55,9 @@ def refined(arms: Arms, trials: Floats) -> Arms:
         return arms
     near = _at_shares(arms.space, np.clip(shares[best] + steps, 0, 1))
     fresh = [place for place, site in enumerate(near.sites) if site not in arms.sites]
-    return joined_arms(arms, subset(near, fresh)) if fresh else arms
+    if fresh:
+        return joined_arms(arms, subset(near, fresh))
+    return arms
 
 
 def with_point(arms: Arms, point: object) -> tuple[Arms, int]:
@@ -76,4 +78,6 @@ def with_point(arms: Arms, point: object) -> tuple[Arms, int]:
 def _at_shares(space: Space, shares: Floats) -> Arms:
     pairs = zip(space.axes.values(), shares.T, strict=True)
     columns = [list(map(axis.value, axis.spread(own).tolist())) for axis, own in pairs]
-    return Arms(list(dict.fromkeys(columns[0] if len(columns) == 1 else zip(*columns, strict=True))), space=space)
+    if len(columns) == 1:
+        return Arms(list(dict.fromkeys(columns[0])), space=space)
+    return Arms(list(dict.fromkeys(zip(*columns, strict=True))), space=space)

@@ -78,19 +78,9 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
     if request.holdout or (request.max_loss is not None and guards[0].max_loss is not None):
         _refuse(experiments, ~is_control.any(axis=1), "`holdout` and `max_loss` need a control arm that is on offer")
 
+    min_share, max_share, holdout = _shares_in_force(experiments, request, guards, offered, is_control)
     count = offered.sum(axis=1)
     others = np.maximum(count - 1, 1)
-    min_share, max_share, holdout = np.array([(own.min_share, own.max_share, own.holdout or 0) for own in guards]).T
-    holdout = holdout * is_control.any(axis=1)
-    if request.min_share is None:
-        min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
-    if request.max_share is None:
-        max_share = np.maximum(max_share, 1 / count)
-    for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING).tolist():
-        beside = ", with the holdout," if holdout[row] else ""
-        problem = f"min_share {min_share[row]:g} for each of {count[row]} arms{beside} is more than the whole"
-        raise Unsplittable([(experiments[row], problem)])
-
     held = np.ceil(holdout * sizes - ROUNDING).astype(np.int64)
     floor = np.minimum(np.ceil(min_share * sizes - ROUNDING).astype(np.int64), sizes // count)
     floor = np.where(held > floor, np.minimum(floor, (sizes - held) // others), floor)
@@ -115,6 +105,25 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
     _refuse_too_tight(experiments, room)
     _hold_out_as_usual(room)
     return room
+
+
+def _shares_in_force(
+    experiments: Sequence[Experiment], request: Request, guards: Sequence[Guards], offered: Bools, is_control: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Return `(E,)` the `min_share`, `max_share` and holdout, once shares from earlier requests have given way."""
+    count = offered.sum(axis=1)
+    others = np.maximum(count - 1, 1)
+    min_share, max_share, holdout = np.array([(own.min_share, own.max_share, own.holdout or 0) for own in guards]).T
+    holdout = holdout * is_control.any(axis=1)
+    if request.min_share is None:
+        min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
+    if request.max_share is None:
+        max_share = np.maximum(max_share, 1 / count)
+    for row in np.flatnonzero(min_share * count + np.maximum(holdout - min_share, 0) > 1 + ROUNDING).tolist():
+        beside = ", with the holdout," if holdout[row] else ""
+        problem = f"min_share {min_share[row]:g} for each of {count[row]} arms{beside} is more than the whole"
+        raise Unsplittable([(experiments[row], problem)])
+    return min_share, max_share, holdout
 
 
 def _hold_out_as_usual(room: Room) -> None:
@@ -151,7 +160,10 @@ def _refuse(experiments: Sequence[Experiment], is_wrong: Bools | np.bool, proble
 
 def _refuse_too_tight(experiments: Sequence[Experiment], room: Room) -> None:
     for row, arm in np.argwhere(room.most < room.least).tolist():
-        asker = "min_share" if room.least[row, arm] == room.floor[row] else "the holdout"
+        if room.least[row, arm] == room.floor[row]:
+            asker = "min_share"
+        else:
+            asker = "the holdout"
         name = experiments[row].arms.names[arm]
         problem = f"arm {name!r} is capped at {room.most[row, arm]} trials, but {asker} asks for {room.least[row, arm]}"
         raise Unsplittable([(experiments[row], problem)])

@@ -66,7 +66,11 @@ def decisions_of(
     reasons[room.is_control & (trials == room.least) & (trials > floor)] = HOLDOUT
     is_within_room = (room.withdrawn == MODEST) & ~is_capped
     reasons = np.where((room.withdrawn < 0) | is_within_room, reasons, room.withdrawn)
-    excluded = np.zeros(trials.shape[1], np.bool_) if allowed is None else ~allowed
+    excluded: Bools
+    if allowed is None:
+        excluded = np.zeros(trials.shape[1], np.bool_)
+    else:
+        excluded = ~allowed
     return [
         Decision(own_trials, own_reasons, excluded, floor=own_floor, favourite=favourite, guards=guards, caps=caps)
         for own_trials, own_reasons, own_floor, favourite, guards in zip(

@@ -39,9 +39,10 @@ class EpisodeState:
         """Add outcomes, and say whether any trial is still pending."""
         log = self.log
         periods = log.count
-        add_outcome(arms, self.counts, log, arm, outcome, period)
+        add_outcome(arms, self.counts, log, arm, outcome, period=period)
         if log.count > periods and self.pending[arm] > 0 and log.traffic.has_single_choices():
-            key = period_key(log.open if period is None else period)  # a new one, whose first trial answers a choice
+            name = log.open if period is None else period
+            key = period_key(name)  # a new one, whose first trial answers a choice
             log.state_design(key, log.designs.get(key, Design.SPLIT))
         return self.answer(arm, outcome[0])
 

@@ -34,7 +34,11 @@ class Interpolation:
         count = len(anchors)
         distances = distances_between(anchors, anchors)
         self._reach = distances.max() or 1.0
-        self.closeness = np.exp(-distances / self._reach) if anchors.shape[1] else np.eye(count)
+        self.closeness: Floats
+        if anchors.shape[1]:
+            self.closeness = np.exp(-distances / self._reach)
+        else:
+            self.closeness = np.eye(count)
         system = np.block([[self.closeness + 1e-10 * np.eye(count), np.ones((count, 1))], [np.ones(count), 0]])
         with one_thread():
             self._inverse = np.linalg.inv(system)
@@ -42,7 +46,10 @@ class Interpolation:
     def weights(self, points: Floats) -> tuple[Floats, Floats]:
         """Each point's `(A,)` weights on the anchors, and the variance that they leave, where an anchor's own is 1."""
         near = np.ones((len(points), len(self.anchors) + 1))
-        near[:, :-1] = np.exp(-distances_between(points, self.anchors) / self._reach) if points.shape[1] else 0
+        if points.shape[1]:
+            near[:, :-1] = np.exp(-distances_between(points, self.anchors) / self._reach)
+        else:
+            near[:, :-1] = 0
         solved = near @ self._inverse
         return solved[:, :-1], np.maximum(1 - (solved * near).sum(axis=1), 0)
 
@@ -59,7 +66,10 @@ class Interpolation:
         # Sinking the constant keeps it out of the top, however close together some anchors lie.
         with one_thread():
             axes: Floats = np.linalg.eigh(centred - 1 / count)[1]
-        kept = min(count, RANK) - 1 if self.anchors.shape[1] else 0
+        if self.anchors.shape[1]:
+            kept = min(count, RANK) - 1
+        else:
+            kept = 0
         return axes[:, ::-1][:, :kept] * math.sqrt(count)
 
 

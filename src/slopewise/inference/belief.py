@@ -102,6 +102,31 @@ class Belief(NamedTuple):
         return means
 
 
+class _Design(NamedTuple):
+    """How surely the readings fix each arm's *shared* value: its centre and factors, without its own term.
+
+    None of this depends on the readings' values, so it serves every sweep.
+    """
+
+    noise: Reals  # the latent variance of one trial
+    error_factors: Floats  # (E, P, K, ·) those of the periods' errors, which are the last of the R factors
+    precisions: Floats  # (E, P, K) of the readings
+    root: Floats  # (E, P, R, R) the Cholesky factor of the scores' posterior precision
+    whitening: Floats  # (E, P, R, R) its inverse, transposed
+    whitened: Floats  # (E, P, K, R) the factors times `whitening`
+    unexplained: Floats  # (E, P, K) the share of a shared value's precision that is not from the arm's own reading
+    cavity_trials: Floats  # (E, P, K) the trials that the prior and the other arms are worth
+
+
+class _Solution(NamedTuple):
+    """Where the last sweep ended."""
+
+    readings: Floats  # (E, P, K), or (E, 1, K) for Gaussian rewards
+    scores: Floats  # (E, P, R) whitened
+    shared: Floats  # (E, P, K) the shared values
+    cavity: Floats  # (E, P, K) the same, from the other arms alone
+
+
 def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats) -> Belief:
     """Return the belief that each episode's prior and counts give.
 
@@ -114,50 +139,17 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
     is_floating = bool(np.isnan(prior.centres[0, 0, 0]))
     usable_variance = np.where(np.isnan(variance), 1.0, variance)
     prior = fitted_to_counts(family, prior, likelihood.trials, likelihood.totals, usable_variance)
-    trials = likelihood.trials[:, None, :]
-    totals = likelihood.totals[:, None, :]
     reward_variance = usable_variance[:, None, None]
-    noise = latent_noise(family, reward_variance)
-
-    # How surely each reading fixes its arm's shared part: the centre and the factors, without the arm's own term.
-    curve_factors, error_factors = _factors(family, prior, likelihood)
-    factors = np.concatenate([curve_factors, error_factors], axis=3)
-    precisions = trials / (noise + trials * prior.nuggets)
-    root = np.linalg.cholesky(np.eye(factors.shape[3]) + factors.mT @ (precisions[..., None] * factors))
-    whitening = np.linalg.inv(root).mT
-    whitened = factors @ whitening
-    shared_variances = np.einsum("epkr,epkr->epk", whitened, whitened)
-    unexplained = np.maximum(1 - precisions * shared_variances, 1e-12)
-    cavity_variances = shared_variances / unexplained  # the same, from the other arms alone
-    cavity_trials = noise / (cavity_variances + prior.nuggets)
-
-    readings = _first_readings(family, likelihood)[:, None, :]
-    for sweep in range(1 if family == GAUSSIAN else SWEEPS + 1):
-        scores = np.einsum("epkr,epk->epr", whitened, precisions * (readings - prior.centres))
-        shared = prior.centres + np.einsum("epkr,epr->epk", whitened, scores)
-        cavity = readings + (shared - readings) / unexplained
-        if family != GAUSSIAN and sweep < SWEEPS:
-            readings = reading_of(family, cavity, cavity_trials, trials, totals)
-
-    # The evidence of the readings, with each one's Gaussian stand-in swapped for the chance of its real counts.
-    residuals = precisions * (readings - prior.centres) * (readings - shared)
-    stand_in = precisions * unexplained * np.square(readings - cavity) - np.log(unexplained)
-    surprise = surprises(family, from_latent(family, cavity), cavity_trials, trials, totals, reward_variance)
-    half_log_determinant = np.log(np.einsum("eprr->epr", root)).sum(axis=2)
-    log_evidence = ((stand_in - residuals) / 2 - surprise).sum(axis=2) - half_log_determinant
+    design = _design_of(family, prior, likelihood, reward_variance)
+    solution = _solve(family, prior, likelihood, design)
+    log_evidence = _log_evidence(family, prior, likelihood, design, solution, reward_variance=reward_variance)
     mixture_weights = normalised(prior.log_weights + log_evidence)
-
-    # Each arm's own term takes its share of what the reading has left over, and the periods' errors are taken off.
-    own_share = prior.nuggets * precisions
-    other_share = noise / (noise + trials * prior.nuggets)
-    errors = error_factors @ whitening[:, :, curve_factors.shape[3] :, :]
-    centres = shared + own_share * (readings - shared) - np.einsum("epkr,epr->epk", errors, scores)
-    roots, own_std = _compact(other_share[..., None] * whitened - errors, np.sqrt(prior.nuggets * other_share))
+    centres, roots, own_std = _posterior_curves(prior, likelihood, design, solution)
 
     known = ~np.isnan(variance)[:, None] & ((likelihood.trials > 0) | (not is_floating))
     means = np.einsum("ep,epk->ek", mixture_weights, from_latent(family, centres))
     contrasts = prior.factors - prior.factors.mean(axis=2, keepdims=True)
-    prior_variances = (np.einsum("epkr,epkr->epk", contrasts, contrasts) + prior.nuggets) / noise
+    prior_variances = (np.einsum("epkr,epkr->epk", contrasts, contrasts) + prior.nuggets) / design.noise
     return Belief(
         family=family,
         is_floating=is_floating,
@@ -174,6 +166,77 @@ def infer(family: int, prior: Mixture, likelihood: Likelihood, variance: Floats)
         prior_trials=1 / np.einsum("ep,epk->ek", mixture_weights, prior_variances),
         means=np.where(known, means, np.nan),
     )
+
+
+def _design_of(family: int, prior: Mixture, likelihood: Likelihood, reward_variance: Floats) -> _Design:
+    trials = likelihood.trials[:, None, :]
+    noise = latent_noise(family, reward_variance)
+    curve_factors, error_factors = _factors(family, prior, likelihood)
+    factors = np.concatenate([curve_factors, error_factors], axis=3)
+    precisions = trials / (noise + trials * prior.nuggets)
+    root = np.linalg.cholesky(np.eye(factors.shape[3]) + factors.mT @ (precisions[..., None] * factors))
+    whitening = np.linalg.inv(root).mT
+    whitened = factors @ whitening
+    shared_variances = np.einsum("epkr,epkr->epk", whitened, whitened)
+    unexplained = np.maximum(1 - precisions * shared_variances, 1e-12)
+    cavity_variances = shared_variances / unexplained  # the same, from the other arms alone
+    return _Design(
+        noise=noise,
+        error_factors=error_factors,
+        precisions=precisions,
+        root=root,
+        whitening=whitening,
+        whitened=whitened,
+        unexplained=unexplained,
+        cavity_trials=noise / (cavity_variances + prior.nuggets),
+    )
+
+
+def _solve(family: int, prior: Mixture, likelihood: Likelihood, design: _Design) -> _Solution:
+    """Fit the shared values to the readings, and take the readings again at their cavities, SWEEPS times."""
+    trials = likelihood.trials[:, None, :]
+    totals = likelihood.totals[:, None, :]
+    readings = _first_readings(family, likelihood)[:, None, :]
+    sweeps = 0 if family == GAUSSIAN else SWEEPS  # Gaussian readings are exact from the start
+    for sweep in range(sweeps + 1):
+        scores = np.einsum("epkr,epk->epr", design.whitened, design.precisions * (readings - prior.centres))
+        shared = prior.centres + np.einsum("epkr,epr->epk", design.whitened, scores)
+        cavity = readings + (shared - readings) / design.unexplained
+        if sweep < sweeps:
+            readings = reading_of(family, cavity, design.cavity_trials, trials, totals)
+    return _Solution(readings, scores, shared, cavity)
+
+
+def _log_evidence(
+    family: int, prior: Mixture, likelihood: Likelihood, design: _Design, solution: _Solution, reward_variance: Floats
+) -> Floats:
+    """Return `(E, P)` the readings' log evidence, with each Gaussian stand-in swapped for the chance of its counts."""
+    trials = likelihood.trials[:, None, :]
+    totals = likelihood.totals[:, None, :]
+    readings, _, shared, cavity = solution
+    residuals = design.precisions * (readings - prior.centres) * (readings - shared)
+    stand_in = design.precisions * design.unexplained * np.square(readings - cavity) - np.log(design.unexplained)
+    surprise = surprises(family, from_latent(family, cavity), design.cavity_trials, trials, totals, reward_variance)
+    half_log_determinant = np.log(np.einsum("eprr->epr", design.root)).sum(axis=2)
+    return np.asarray(((stand_in - residuals) / 2 - surprise).sum(axis=2) - half_log_determinant)
+
+
+def _posterior_curves(
+    prior: Mixture, likelihood: Likelihood, design: _Design, solution: _Solution
+) -> tuple[Floats, Floats, Floats]:
+    """Return a Belief's `centres`, `roots` and `own_std`.
+
+    Each arm's own term takes its share of what the reading has left over, and the periods' errors are taken off.
+    """
+    trials = likelihood.trials[:, None, :]
+    readings, scores, shared, _ = solution
+    own_share = prior.nuggets * design.precisions
+    other_share = design.noise / (design.noise + trials * prior.nuggets)
+    first_error = design.whitened.shape[3] - design.error_factors.shape[3]
+    errors = design.error_factors @ design.whitening[:, :, first_error:, :]
+    centres = shared + own_share * (readings - shared) - np.einsum("epkr,epr->epk", errors, scores)
+    roots, own_std = _compact(other_share[..., None] * design.whitened - errors, np.sqrt(prior.nuggets * other_share))
+    return centres, roots, own_std
 
 
 def reading_of(family: int, expected: Floats, prior_trials: Floats, trials: Floats, totals: Floats) -> Floats:

@@ -280,7 +280,10 @@ def _free_problem(family: int, counts: Counts, units: _Units) -> tuple[Problem, 
 
 def _first_guess(family: int, means: Floats, exposures: Floats, totals: Floats) -> Fit:
     """Return links at the arms' overall means, and each period's effect as its events over those expected of it."""
-    events_per_unit = 1 / means if family == EXPONENTIAL else np.ones_like(means)
+    if family == EXPONENTIAL:
+        events_per_unit = 1 / means
+    else:
+        events_per_unit = np.ones_like(means)
     seen = np.einsum("ekt,ek->et", totals, events_per_unit)
     expected = np.einsum("ekt,ek->et", exposures, means * events_per_unit)
     return Fit(to_link(family, means), np.log((seen + PRIOR_EVENTS) / (expected + PRIOR_EVENTS)))

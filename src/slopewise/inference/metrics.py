@@ -49,7 +49,10 @@ def measured(
         recorded = sums[0] > 0
         if recorded.any():
             means = sums[1, recorded] / sums[0, recorded]
-            draws = means[None] if exact else _draws(*sums[:, recorded])
+            if exact:
+                draws = means[None]
+            else:
+                draws = _draws(*sums[:, recorded])
             low, high = np.quantile(draws, [0.025, 0.975], axis=0)
             found[name][:3, recorded] = means, np.minimum(low, means), high
             limit = limits.get(name)

@@ -36,7 +36,10 @@ class OnGrid:
         if not isinstance(grid, Mapping) or not all(isinstance(values, Iterable) for values in grid.values()):
             raise InputError("grid must map each parameter to a list of its values")
         self._grid = {name: list(map(tidied, values)) for name, values in grid.items()}
-        size = math.prod(map(len, self._grid.values())) if self._grid else 0
+        if self._grid:
+            size = math.prod(map(len, self._grid.values()))
+        else:
+            size = 0
         if not 0 < size <= MOST_COMPARED:
             raise InputError(
                 f"the grid must have from 1 to {MOST_COMPARED:,} points, not {size:,}; "
@@ -122,8 +125,12 @@ class OnGrid:
             arms = revised(self._arms, goal=goal)
             episodes = list(self._episodes.values())
             others = [other.counts for other in episodes if other is not episode and other.counts[0].any()]
-            history = from_counts(arms, np.stack(others, axis=1)) if others else None
-            seed = None if self._seed is None else self._seed + episodes.index(episode)
+            history = None
+            if others:
+                history = from_counts(arms, np.stack(others, axis=1))
+            seed = self._seed
+            if seed is not None:
+                seed += episodes.index(episode)
             bandit = Bandit(arms, history=history, seed=seed)
             episode.attach(bandit)
             self._live.append(episode)

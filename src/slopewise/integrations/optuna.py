@@ -52,7 +52,8 @@ class SlopewiseSampler(BaseSampler):
             checks.number(variance, "variance", 0)
         for past in studies:
             goal_of(past)
-        seed = None if seed is None else checks.whole(seed, "seed")
+        if seed is not None:
+            seed = checks.whole(seed, "seed")
         self._lock = threading.Lock()
         self._chooser: Searching | OnGrid
         if grid is None:

@@ -32,16 +32,13 @@ class Parameters:
 
     def coordinates(self, settings: Sequence[Mapping[str, Any]]) -> Floats:
         """Return a row of coordinates for each setting, with NaN for a value that is absent or cannot be placed."""
-        rows = [
-            [_coordinate(own, params[name]) if name in params else math.nan for name, own in self.distributions.items()]
-            for params in settings
-        ]
+        rows = [[_coordinate_in(params, name, own) for name, own in self.distributions.items()] for params in settings]
         return np.reshape(rows, (len(rows), len(self._axes)))
 
     def points(self, coords: Floats) -> Floats:
         """Return the positions of these coordinates in the space, with NaN in the columns of unused parameters."""
         unused = np.isnan(coords)
-        stand_ins = [axis.low if isinstance(axis, Axis) else axis.values[0] for axis in self._axes]
+        stand_ins = [_first_value(axis) for axis in self._axes]
         return np.where(
             unused[:, self._columns], math.nan, self.space.positions(np.where(unused, stand_ins, coords), None)
         )
@@ -111,6 +108,19 @@ def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
     if axis.size > MOST_LISTED or distribution.log:
         return axis
     return Choices(tuple(axis.spread((np.arange(axis.size) + 0.5) / axis.size).tolist()), True)
+
+
+def _first_value(axis: Axis | Choices) -> Any:
+    if isinstance(axis, Axis):
+        return axis.low
+    return axis.values[0]
+
+
+def _coordinate_in(params: Mapping[str, Any], name: str, distribution: BaseDistribution) -> float:
+    """Return the coordinate of a setting's parameter, or NaN if the setting does not have it."""
+    if name not in params:
+        return math.nan
+    return _coordinate(distribution, params[name])
 
 
 def _coordinate(distribution: Any, value: Any) -> float:

@@ -101,7 +101,10 @@ class RiverPolicy(RiverBase):
             checked_outcome(Arms(None, names=[arm_id], family=self.family), reward, 1, None)
             self._early.append((arm_id, reward))
         else:
-            payoff = 1 if self.arms is None else self.arms.payoff[self.arms.position(arm_id)]
+            if self.arms is None:
+                payoff = 1
+            else:
+                payoff = self.arms.payoff[self.arms.position(arm_id)]
             bandit = self._including(self._bandit, [arm_id])
             if payoff in (0, 1):
                 bandit.record(arm_id, reward)

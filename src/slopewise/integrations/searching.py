@@ -224,8 +224,11 @@ class Searching:
         if self._learned is None or self._learned.cache_key != cache_key:
             parameters = Parameters(distributions)
             episodes = [episode for other in others for episode in _scored(parameters, other)]
-            guide = Guide(geometry_of(parameters.space), episodes) if episodes else None
-            weights = guide.weights(own.features) if guide else np.zeros(0)
+            guide = None
+            weights: Floats = np.zeros(0)
+            if episodes:
+                guide = Guide(geometry_of(parameters.space), episodes)
+                weights = guide.weights(own.features)
             self._learned = _Learned(cache_key, parameters, guide, weights)
         return self._learned
 
@@ -268,15 +271,15 @@ class Searching:
             column = list(parameters.distributions).index(name)
             fixed = self._fixed(own, trial, parameters, column, started)
 
-            def as_asked(candidates: Floats) -> Floats:
-                """Return the candidates with the fixed coordinates, and NaN where they would not be asked for."""
-                candidates = np.where(np.isnan(fixed), candidates, fixed)
-                unused = _unused(parameters, coords, candidates) & np.isnan(fixed)
+            def as_asked(proposed: Floats) -> Floats:
+                """Return these coordinates with the fixed ones put in, and NaN where they would not be asked for."""
+                proposed = np.where(np.isnan(fixed), proposed, fixed)
+                unused = _unused(parameters, coords, proposed) & np.isnan(fixed)
                 unused[:, column] = False
-                return np.where(unused, math.nan, candidates)
+                return np.where(unused, math.nan, proposed)
 
-            def candidates_at(candidates: Floats) -> Candidates:
-                return candidates_of(geometry, guide, parameters.points(as_asked(candidates)))
+            def candidates_at(proposed: Floats) -> Candidates:
+                return candidates_of(geometry, guide, parameters.points(as_asked(proposed)))
 
             rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode()), len(self._studies)])
             taken = set(sites_of(parameters.points(started)))
@@ -305,9 +308,12 @@ def _expected_distributions(own: Seen, others: list[Seen]) -> dict[str, BaseDist
 def _scored(parameters: Parameters, other: Seen) -> list[Any]:
     """Return another study as history for this space, from its trials if the two share a parameter."""
     shared = [name for name in other.asked if name in parameters.distributions]
-    finished = other.finished() if shared else []
+    if not shared:
+        return []
+    finished = other.finished()
     coords = parameters.coordinates([trial.params for trial in finished])
-    return scored(other.name, parameters.points(coords), coords, (), values_of(finished, other.sign), other.features)
+    values = values_of(finished, other.sign)
+    return scored(other.name, parameters.points(coords), coords, keys=(), values=values, features=other.features)
 
 
 def _neglected_branch(parameters: Parameters, tried: Floats) -> Floats:
@@ -337,16 +343,16 @@ def _neglected_branch(parameters: Parameters, tried: Floats) -> Floats:
     return wanted
 
 
-def _unused(parameters: Parameters, tried: Floats, candidates: Floats) -> Any:
-    """Return a mask of the parameters that each candidate would not ask for, as judged by the nearest tried point."""
+def _unused(parameters: Parameters, tried: Floats, proposed: Floats) -> Any:
+    """Return a mask of the parameters that each proposed point would not ask for, going by the nearest tried one."""
     unused = np.isnan(tried)
     if not unused.any():
-        return np.zeros(candidates.shape, np.bool_)
+        return np.zeros(proposed.shape, np.bool_)
     # The nearest by the parameters that do most to tell the patterns of use apart, as a choice of model does.
     patterns = np.unique(unused, axis=0, return_inverse=True)[1].ravel()
-    apart = np.zeros((len(candidates), len(tried)))
+    apart = np.zeros((len(proposed), len(tried)))
     for column, axis in enumerate(parameters.space.axes.values()):
-        gaps = np.abs(axis.shares(candidates[:, column])[:, None] - axis.shares(tried[:, column]))
+        gaps = np.abs(axis.shares(proposed[:, column])[:, None] - axis.shares(tried[:, column]))
         same = tried[:, column, None] == tried[:, column]
         if axis.size <= MOST_LISTED and not (same & (patterns[:, None] != patterns)).any():
             gaps = 10.0 * (gaps > 0)

@@ -25,7 +25,9 @@ def goal_of(study: Study) -> str:
         raise InputError(
             f"the sampler takes one objective, and the study {study.study_name!r} has {len(study.directions)}"
         )
-    return "max" if study.direction == StudyDirection.MAXIMIZE else "min"
+    if study.direction == StudyDirection.MAXIMIZE:
+        return "max"
+    return "min"
 
 
 def trials_of(study: Study) -> tuple[tuple[str, object], list[FrozenTrial]]:
@@ -52,7 +54,9 @@ def is_feasible(trial: FrozenTrial) -> bool:
 
 def tidied(value: Any) -> Any:
     """Return a float without the rounding error that adding steps leaves, and any other value as it is."""
-    return float(f"{value:.12g}") if isinstance(value, float) else value
+    if isinstance(value, float):
+        return float(f"{value:.12g}")
+    return value
 
 
 class Seen:
@@ -133,7 +137,11 @@ class Seen:
 
         A conditional objective asks for only some of the point that it was dealt.
         """
-        whole = {} if dealt is None else dict(zip(self.parameters, self.arms.names[dealt], strict=True))
+        whole: dict[str, Any]
+        if dealt is None:
+            whole = {}
+        else:
+            whole = dict(zip(self.parameters, self.arms.names[dealt], strict=True))
         asked = whole | {name: tidied(value) for name, value in trial.params.items()}
         if not asked or (dealt is None and not trial.state.is_finished() and asked.keys() < set(self.parameters)):
             return None  # it has yet to ask for the rest

@@ -45,7 +45,9 @@ class Guide:
     def scores(self, points: Floats, places: Places, keys: Sequence[str] = ()) -> Any:
         """`(n, episodes)`. Where an episode has measured the very point, that counts as much as its neighbours do."""
         table = np.zeros((len(points), len(self.episodes)), np.float32)
-        sites = keys or (sites_of(points) if any(own.forest for own in self._smoothed) else ())
+        sites: Sequence[str | bytes] = keys
+        if not keys and any(own.forest for own in self._smoothed):
+            sites = sites_of(points)
         for column, own in enumerate(self._smoothed):
             for first in range(0, len(points), 4096):
                 rows = slice(first, first + 4096)
@@ -54,7 +56,10 @@ class Guide:
                 table[:, column] = (table[:, column] + own.forest.predict(places.points)) / 2
             if (own.forest or keys) and (known := [row for row, site in enumerate(sites) if site in own.exact]):
                 measured = np.array([own.exact[sites[row]] for row in known])
-                table[known, column] = measured if keys else (table[known, column] + measured) / 2
+                if keys:
+                    table[known, column] = measured
+                else:
+                    table[known, column] = (table[known, column] + measured) / 2
         return table
 
     def weights(self, features: Features) -> Floats:

@@ -21,11 +21,16 @@ def surfaces_of(history: History) -> Surfaces:
     for name, past in zip(history.episodes[::-1], history.pasts[::-1], strict=True):
         arms = paid(past.arms, past.payoff)
         tried, values = results_of(arms, past.counts, past.log)
-        points, coords = (
-            np.zeros((len(tried), 0)) if own is None else own[tried] for own in (arms.points, arms.coords)
-        )
-        keys = [text_of(arms.names[arm]) for arm in tried] if arms.points is None else []
-        found += scored(text_of(name), points, coords, keys, values, past.features)
+        points: Floats = np.zeros((len(tried), 0))
+        coords: Floats = np.zeros((len(tried), 0))
+        keys: list[str] = []
+        if arms.points is None:
+            keys = [text_of(arms.names[arm]) for arm in tried]
+        else:
+            points = arms.points[tried]
+        if arms.coords is not None:
+            coords = arms.coords[tried]
+        found += scored(text_of(name), points, coords, keys, values=values, features=past.features)
         if len(found) == MOST_EPISODES:
             break
     return Surfaces(tuple(found[::-1]))

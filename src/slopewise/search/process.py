@@ -38,6 +38,13 @@ class Places(NamedTuple):
         return Places(np.vstack([self.points, other.points]), np.vstack([self.effects, other.effects]))
 
 
+def _point_columns(axis: Axis | Choices) -> int:
+    """Return how many columns of a point an axis takes: one, or one for each value if they have no order."""
+    if isinstance(axis, Axis) or axis.ordered:
+        return 1
+    return len(axis.values)
+
+
 def _category_columns(axis: Axis | Choices) -> int:
     """Return how many more columns an axis gets: one for each value of a short ordered list, and otherwise none."""
     if isinstance(axis, Choices) and axis.ordered and 2 < len(axis.values) <= MOST_LISTED:
@@ -52,12 +59,13 @@ class Geometry:
         self._axes: list[Axis | Choices] = list(space.axes.values())
         if len(space.groups) > 1:
             self._axes.append(Choices(space.groups, False))
-        self._widths = [1 if isinstance(axis, Axis) or axis.ordered else len(axis.values) for axis in self._axes]
+        self._widths = [_point_columns(axis) for axis in self._axes]
         self._listed = [_category_columns(axis) for axis in self._axes]
         self.count = len(self._axes)
         self.owners = np.arange(self.count).repeat(np.add(self._widths, self._listed).astype(int))  # each column's axis
         usual = np.full(self.count, -math.log(max(self.count, 1) / 6))
-        self.usual = np.array([*usual, *np.log([1 - ADDITIVE, ADDITIVE, NUGGET if self.count else 1.0])])
+        nugget = NUGGET if self.count else 1.0
+        self.usual = np.array([*usual, *np.log([1 - ADDITIVE, ADDITIVE, nugget])])
         self.prior_stds = np.array([*[1.6] * self.count, 0.7, 1.0, 1.5])  # the settings' prior standard deviations
 
     def places(self, points: Floats) -> Places:
@@ -119,7 +127,11 @@ class Sample:
         self.scores = scores
         self.warps: Warps | None = None  # if given, a fit puts the likeliest of them in place of the scores
         self.warp = 0  # which that was
-        self.noises = np.ones(len(scores)) if trials is None else 0.5 + 0.5 / np.maximum(trials, 1)
+        self.noises: Floats
+        if trials is None:
+            self.noises = np.ones(len(scores))
+        else:
+            self.noises = 0.5 + 0.5 / np.maximum(trials, 1)
 
 
 def inverse_root(covariance: Floats) -> Floats:

@@ -27,7 +27,9 @@ JITTER = 0.1  # of a range, about its middle, so that seeds begin differently
 def starts_of(guide: Guide | None, surface: Surface, tried: Floats) -> Floats:
     """The coordinates to look near: the best of those that were `tried`, and then past episodes' best."""
     leaders = tried[surface.leaders()[:LEADERS]]
-    return np.vstack([leaders, *(own.best for own in (guide.episodes[::-1] if guide else ()))])
+    if guide is None:
+        return leaders
+    return np.vstack([leaders, *(own.best for own in guide.episodes[::-1])])
 
 
 def proposal(

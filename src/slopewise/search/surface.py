@@ -37,7 +37,7 @@ NOISY_STEPS = 12  # of such a fit under noise, where axes that do not matter tak
 
 
 class Candidates(NamedTuple):
-    """Points, and what the past says of them."""
+    """Points of the space, tried or not, and the score that each past episode predicts for them."""
 
     points: Floats  # (n, width)
     places: Places
@@ -70,16 +70,22 @@ class Component(NamedTuple):
     sign: float  # of the past's average in its centre
     variances: tuple[float, float]  # of following the past's average, and of leaning to single past episodes
     unit: float = 1.0  # what scores are multiplied by
-    root: Floats = np.zeros(0)  # the inverse Cholesky factor of the covariance at the tried candidates
+    root: Floats = np.zeros(0)  # the inverse Cholesky factor of the covariance at the tried points
     whitened: Floats = np.zeros(0)  # the scores' departures from the centre
 
 
 class Surface:
     """The posterior of the scores over a space, given an episode's results.
 
-    `values` at the `tried` candidates are the higher the better, and NaN for a failure. Each is of `trials`, if given.
-
-    Candidates that are `barred`, as by a limit, still show the shape of the values. A second surface learns where they lie.
+    Args:
+        geometry: of the space.
+        guide: the past episodes, if there are any.
+        weights: of each past episode.
+        tried: the points that have a result.
+        values: their results, the higher the better; NaN for a failure.
+        trials: how many each value is the average of; None if the values are exact.
+        barred: which points are ruled out, as by a limit. They still show the shape of the values, and a second
+            surface learns where they lie.
     """
 
     def __init__(
@@ -108,10 +114,18 @@ class Surface:
 
         sample = None
         if len(rows):
-            sample = Sample(geometry, self.tried.places, self.scores, None if trials is None else trials[rows])
+            sample_trials = None if trials is None else trials[rows]
+            sample = Sample(geometry, self.tried.places, self.scores, sample_trials)
         # Past episodes' scores go by rank, so exact results that are set against them must too.
         may_warp = guide is None or trials is not None
-        self.components = [self._fit_unrelated(sample, warps_of(values) if may_warp else None, rows)]
+        warps = warps_of(values) if may_warp else None
+        if sample and warps:
+            unrelated = self._fit_unrelated_with_warp(sample, Warps(warps.scores[:, rows], warps.log_slopes[:, rows]))
+            self.scores = sample.scores
+            self.all_scores = warps.scores[sample.warp]
+        else:
+            unrelated = self._fit_unrelated(sample)
+        self.components = [unrelated]
         if guide:
             self.components += self._fit_related(guide, sample)
 
@@ -122,20 +136,16 @@ class Surface:
                 log_chances[place] += log_likelihood
         self.chances: Floats = np.exp(log_chances - np.logaddexp.reduce(log_chances))
 
-    def _fit_unrelated(self, sample: Sample | None, warps: Warps | None, rows: Ints) -> Component:
-        """Return the component for an episode that is unrelated to the past ones.
-
-        Given `warps`, the fit also picks the likeliest, whose scores replace those of the surface and of the sample.
-        `rows` are the results that the sample holds.
-        """
+    def _fit_unrelated(self, sample: Sample | None) -> Component:
+        """Return the component for an episode that is unrelated to the past ones."""
         prior = Component(self.geometry.usual, 0.0, (UNRELATED_PAST_MEAN_VARIANCE, 0.0))
-        if sample is None or warps is None:
-            return self._fitted(prior, sample, 1.0)
-        sample.warps = Warps(warps.scores[:, rows], warps.log_slopes[:, rows])
-        component = self._fitted(prior, sample, 1.0)
-        self.scores = sample.scores
-        self.all_scores = warps.scores[sample.warp]
-        sample.warps = None
+        return self._fitted(prior, sample, 1.0)
+
+    def _fit_unrelated_with_warp(self, sample: Sample, warps: Warps) -> Component:
+        """Return the unrelated component, and leave the likeliest of `warps` in the sample's `warp` and `scores`."""
+        sample.warps = warps
+        component = self._fit_unrelated(sample)
+        sample.warps = None  # later fits keep these scores
         return component
 
     def _fit_related(self, guide: Guide, sample: Sample | None) -> list[Component]:
@@ -167,7 +177,9 @@ class Surface:
 
     def likeness(self) -> list[float]:
         """How each past episode's scores go with this one's, at the points that it has tried."""
-        return [correlation(self.scores, column) for column in self.tried.past.T] if len(self.scores) > 2 else []
+        if len(self.scores) <= 2:
+            return []
+        return [correlation(self.scores, column) for column in self.tried.past.T]
 
     def estimates(self, candidates: Candidates) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each score."""
@@ -181,7 +193,7 @@ class Surface:
         return means / whole, np.sqrt(np.maximum(squares / whole - (means / whole) ** 2, 0))
 
     def promise(self, candidates: Candidates, pending: Candidates) -> Floats:
-        """The expected improvement on the best so far. `pending` candidates are taken to turn out as expected."""
+        """The expected improvement on the best so far. `pending` points are taken to turn out as expected."""
         from scipy.special import ndtr
 
         count = len(candidates.points)
@@ -189,12 +201,14 @@ class Surface:
         begun = len(self.scores) + len(pending.points)
         opening_trials = 2 if len(self.components) > 1 else 1
         if begun < opening_trials:
-            return self._opening(candidates, -CONTRARY if begun else 1.0)
+            faith = -CONTRARY if begun else 1.0
+            return self._opening(candidates, faith)
         known = pending.followed_by(self.tried)
         counts_as_best = np.append(np.ones(len(pending.points), np.bool_), self._is_open | (self._openness is None))
         for chance, component, centres, variances in self._predictions(candidates.followed_by(known), pending):
             best = centres[count:][counts_as_best].max()
-            stds = (GUIDED_BOLDNESS if component.sign else BOLDNESS) * np.sqrt(variances[:count], dtype=np.float64)
+            boldness = GUIDED_BOLDNESS if component.sign else BOLDNESS
+            stds = boldness * np.sqrt(variances[:count], dtype=np.float64)
             leads = (centres[:count] - best) / stds
             improvement = stds * (leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
             # A trial tells little where the doubt is mostly noise (Huang, Allen, Notz and Zeng, 2006).
@@ -208,13 +222,14 @@ class Surface:
         return total
 
     def leaders(self) -> Ints:
-        """Return the places of the tried candidates, the best first and the barred last."""
+        """Return the places of the tried points, the best first and the barred last."""
         return np.lexsort((-self.all_scores, self._barred))
 
     def _opening(self, candidates: Candidates, faith: float) -> Floats:
-        """One result has no scale. So the first goes where the past did well, and the second where it did less so.
+        """Return the promise of the first two trials, for which there is no scale to measure an improvement on.
 
-        Both keep near the middle, since the worst settings tend to lie at the ends.
+        The first goes where the past did well (`faith` > 0), and the second where it did less so. Both keep near the
+        middle, since the worst settings tend to lie at the ends.
         """
         middle = self.geometry.places(np.full((1, candidates.points.shape[1]), np.nan)).points
         apart = ((candidates.places.points - middle) ** 2).sum(axis=1)
@@ -224,7 +239,9 @@ class Surface:
         self, candidates: Candidates, pending: Candidates | None
     ) -> Iterator[tuple[float, Component, Floats, Floats]]:
         """For each component that matters: its chance, and the candidates' means and variances in its units."""
-        known = self.tried.followed_by(pending.at(slice(-MOST_POINTS, None))) if pending else self.tried
+        known = self.tried
+        if pending:
+            known = known.followed_by(pending.at(slice(-MOST_POINTS, None)))
         count = len(self.scores)
         for chance, component in zip(self.chances.tolist(), self.components, strict=True):
             if chance < NEGLIGIBLE:
@@ -240,7 +257,11 @@ class Surface:
                 root = inverse_root(self._covariance(component, known, known, np.float64) + nugget)
             if len(known.points):
                 cross = self._covariance(component, candidates, known)
-                centres = centres + cross[:, :count] @ (component.whitened @ component.root if count else np.zeros(0))
+                if count:
+                    coefficients = component.whitened @ component.root
+                else:
+                    coefficients = np.zeros(0)
+                centres = centres + cross[:, :count] @ coefficients
                 cross = cross @ root.T.astype(np.float32)
                 variances -= np.einsum("ij,ij->i", cross, cross)
             variances = np.maximum(variances, 1e-5)
@@ -267,7 +288,9 @@ class Surface:
     def _steps(self, sample: Sample) -> int:
         if not sample.warps:
             return STEPS
-        return WARPED_STEPS if self.is_exact else NOISY_STEPS
+        if self.is_exact:
+            return WARPED_STEPS
+        return NOISY_STEPS
 
     def _centres(self, component: Component, candidates: Candidates) -> Floats:
         return np.asarray(component.sign * (candidates.past @ self._weights))
