@@ -302,7 +302,10 @@ class Bandit:
         """
         space = self._memory.space
         if arms is None:
-            arms = space if self._task.terms.ranged else self._task.arms
+            if self._task.terms.ranged:
+                arms = space
+            else:
+                arms = self._task.arms
         terms = self._task.terms
         if control is None and terms.control is not None:
             name = self._task.arms.names[terms.control]

@@ -199,7 +199,8 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         task = Task(now.arms, now.payoff, terms)
         # Earlier versions learned no prior for a policy that takes none, and the belief needs one.
         lacks_prior = saved.version < 3 and asked == "auto" and CurvePrior not in inherited.parts
-        memory = Memory(history, source, None if lacks_prior else inherited)
+        learned = None if lacks_prior else inherited
+        memory = Memory(history, source, learned)
         memory.unlearned = checks.number(header["unlearned"], "unlearned", 0)
         chooser = chooser_for(
             task,

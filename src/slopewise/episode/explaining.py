@@ -53,22 +53,25 @@ def explain_all(
         headline, verdict = worded(experiment, kept[row], reasons)
         faulty = tuple(log.traffic.faulty())
         latest = slice(max(log.count - LATEST_PERIODS, 0), log.count)
+        best = arms.names[finding.best] if is_informed[row] else None
+        more_trials = None if experiment.terms.closed else finding.more_trials
+        alarms = (SPLIT,) if faulty else ()
         explanation = Explanation(
             arms=arm_rows(experiment, dict(enumerate(tables[row])), decisions[row], finding.best, kept[row]),
-            best=arms.names[finding.best] if is_informed[row] else None,
+            best=best,
             settled=finding.outcome == WINS,
             verdict=verdict,
             history=contribution(experiment, panel, row),
             warning=warnings[row],
             outcome=finding.outcome,
             expected_loss=finding.expected_loss,
-            more_trials=None if experiment.terms.closed else finding.more_trials,
+            more_trials=more_trials,
             details=details,
             periods=EffectsByPeriod(
                 log.keys[latest], likelihood.effects[row, latest], likelihood.effect_errors[row, latest]
             ),
             risk=finding.risk,
-            alarms=(SPLIT,) if faulty else (),
+            alarms=alarms,
             faulty_periods=faulty,
             headline=headline,
             goal=arms.goal,

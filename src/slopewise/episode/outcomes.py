@@ -35,13 +35,14 @@ def add_outcome(arms: Arms, counts: Floats, log: PeriodLog, arm: int, outcome: O
             cell = counts
         else:
             cell = np.zeros_like(counts)
+        period_name = None if plain else name
         total = fitted_total(
             arms,
             arm,
             trials=cell[0, arm],
             before=cell[1, arm],
             late=total,
-            name=None if plain else name,
+            name=period_name,
             guessed=period is None,
         )
     elif found is None and not plain:

@@ -324,6 +324,13 @@ class Search(Chooser):
         sentences = self._advice(leader, done, len(tried), int((~sound).sum()))
         headline, verdict = worded(self, kept, sentences)
 
+        if done:
+            outcome = WINS
+            expected_loss = 0.0
+        else:
+            outcome = GO_ON
+            expected_loss = math.nan
+        best_name = arms.names[best] if has_best else None
         details: dict[str, float] = {}
         if self.guide:
             details["history_weight"] = surface.trust
@@ -332,13 +339,13 @@ class Search(Chooser):
         figures_by_arm = dict(zip(np.flatnonzero(shown).tolist(), table, strict=True))
         return Explanation(
             arms=arm_rows(self, figures_by_arm, decision, best, kept),
-            best=arms.names[best] if has_best else None,
+            best=best_name,
             settled=done,
             verdict=verdict,
             history=trust_in_words(self.guide, surface.trust, resembles),
             warning=None,
-            outcome=WINS if done else GO_ON,
-            expected_loss=0.0 if done else math.nan,
+            outcome=outcome,
+            expected_loss=expected_loss,
             more_trials=None,
             details=details,
             resembles=resembles,

@@ -43,7 +43,10 @@ class SlopewiseSampler(BaseSampler):
         variance: float | None = None,
         seed: int | None = None,
     ) -> None:
-        studies = list(earlier) if isinstance(earlier, Iterable) else [earlier]
+        if isinstance(earlier, Iterable):
+            studies = list(earlier)
+        else:
+            studies = [earlier]
         if not all(isinstance(past, Study) for past in studies):
             raise InputError("earlier must be a list of Optuna studies")
         if grid is None and family != "gaussian":

@@ -210,7 +210,11 @@ class Searching:
         _, parameters, guide, weights = self._learn(own)
         finished = own.finished()
         tried = self._place_finished(finished, parameters, guide)
-        trials = np.ones(len(finished)) if self._is_noisy(own) else None
+        trials: Floats | None
+        if self._is_noisy(own):
+            trials = np.ones(len(finished))
+        else:
+            trials = None
         geometry = geometry_of(parameters.space)
         values = values_of(finished, own.sign)
         surface = Surface(geometry, guide, weights, tried=tried.candidates, values=values, trials=trials)

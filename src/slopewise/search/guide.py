@@ -85,7 +85,11 @@ class Guide:
         found = []
         for own in self.episodes:
             rows = thinned(own.scores, FIT_POINTS, 0)
-            keys = [own.keys[row] for row in rows] if own.keys else ()
+            keys: Sequence[str]
+            if own.keys:
+                keys = [own.keys[row] for row in rows]
+            else:
+                keys = ()
             foretold = self.scores(own.points[rows], self.geometry.places(own.points[rows]), keys)
             found.append([correlation(own.scores[rows], column) for column in foretold.T])
         return np.array(found)
