@@ -16,3 +16,11 @@ def test_a_refused_split_does_not_make_the_next_choice_repeat_a_known_point():
     with pytest.raises(sw.InputError, match="switchback"):
         bandit.allocate(2, switchback=True)
     assert bandit.choose(allowed=[point, untried]) == untried
+
+
+def test_a_refused_split_leaves_a_search_that_can_be_saved(tmp_path):
+    search = sw.Bandit(sw.Space({"x": sw.Axis(0, 1), "y": sw.Axis(0, 1)}, variance=0), aim="find", seed=0)
+    with pytest.raises(sw.InputError):
+        search.allocate(2, switchback=True)
+    search.save(tmp_path / "search.npz")
+    assert sw.Bandit.load(tmp_path / "search.npz").choose() == search.choose()

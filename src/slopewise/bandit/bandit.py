@@ -152,8 +152,10 @@ class Bandit:
         mask = None if allowed is None else self._mask(allowed)
         if now is not None or hint is not None:
             self._following().prepare(now, hint)
-        name = self._chooser.choose(mask)
-        self._keep_points()
+        try:
+            name = self._chooser.choose(mask)
+        finally:
+            self._keep_points()
         warn_of(self._chooser.new_contradiction())
         return name
 
@@ -375,8 +377,10 @@ class Bandit:
             caps=caps,
             switchback=switchback,
         )
-        decision = self._chooser.split(n, request, mask)
-        self._keep_points()
+        try:
+            decision = self._chooser.split(n, request, mask)
+        finally:
+            self._keep_points()
         self._chooser.state.expect(decision)
         self._chooser.state.open_period()
         warn_of(self._chooser.new_contradiction(now=True))
@@ -513,7 +517,7 @@ class Bandit:
         self._grow(refined(self._task.arms, self._chooser.state.counts[0]))
 
     def _keep_points(self) -> None:
-        """Add to the task the points that a search over a whole space has just added."""
+        """Add to the task the points that a search over a whole space has just added, even in a call that failed."""
         if self._task.terms.ranged:
             self._task = self._task._replace(arms=self._chooser.arms)
 

@@ -34,7 +34,9 @@ def serve(
     period: Annotated[str, Option(help="How often to plan, such as 1d, 6h or 15m.")] = "1d",
     window: Annotated[str | None, Option(help="How long after an assignment outcomes count, such as 7d.")] = None,
     min_share: Annotated[float | None, Option(help="The least share of any arm; 0.02 by default.")] = None,
-    holdout: Annotated[float, Option(help="The share that always gets an episode's control.")] = 0,
+    holdout: Annotated[
+        float, Option(help="The share that always gets an episode's control; 0 leaves each episode its own.")
+    ] = 0,
     switchback: Annotated[bool, Option("--switchback", help="Show each episode one arm in a period.")] = False,
     max_loss: Annotated[float | None, Option(help="Withdraw an arm likely to earn this share less than it.")] = None,
     cors: Annotated[list[str] | None, Option(metavar="ORIGIN", help="Let pages from there call; repeat.")] = None,

@@ -98,7 +98,7 @@ class Policy(metaclass=Configured):
 
     @property
     def learner(self) -> Callable[[History], Transfer] | None:
-        """The `Learner` that `transfer="auto"` stands for; None to let `usable_parts` decide."""
+        """The learner that `transfer="auto"` stands for; None to let `usable_parts` decide."""
         return None
 
     @cached_property  # unlike a plain property, this lets a subclass assign its own

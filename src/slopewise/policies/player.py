@@ -113,7 +113,7 @@ class Player:
             return None
         *learned, broad = (posterior.log_weights - posterior.prior.log_weights).tolist()
         if learned and posterior.variance[0]:
-            return broad - max(learned)
+            return float(broad - max(learned))
         return 0.0
 
     def variance(self) -> float:

@@ -838,7 +838,7 @@ def _keys_of(episodes: Iterable[Name] | None) -> list[str] | None:
 
 def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
     if not isinstance(given, Mapping):
-        raise InputError(f"{wanted}, not be a {type(given).__name__}")
+        raise InputError(f"{wanted}, not be of type {type(given).__name__}")
     return given
 
 

@@ -50,6 +50,7 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
     4.966
     """
     means = checked_means(checked_arms(arms), means, 1)
+    transfer: Lipschitz
     if isinstance(lipschitz, Lipschitz):
         transfer = lipschitz
     else:

@@ -167,8 +167,10 @@ def _warn_of_units(slope: Lipschitz, space: Space) -> None:
 def _automatic(policy: Policy, believed: bool) -> Source:
     """Return the source that "auto" means for this policy."""
     own = policy.learner
-    if isinstance(own, Learner):
-        if believed:
+    if own is not None:
+        if not callable(own):
+            raise InputError(f"the policy's `learner` must be a function of a History, or None, not {own!r}")
+        if believed and isinstance(own, Learner):
             return BesidePrior(own)
         return own
     for part, source in AUTO.items():
