@@ -94,8 +94,9 @@ class Search(Chooser):
     def is_proving(self, more: int = 0) -> bool:
         """Return whether the arms are compared as in an ordinary test, rather than searched.
 
-        Noisy arms are, once they have enough trials, counting `more` that are about to be given. Bernoulli arms always
-        are, unless a reward between 0 and 1, such as an error rate, shows that the rewards are measurements.
+        Noisy arms are, once they have enough trials, counting `more` that are about to be given. Bernoulli arms are
+        from the start, unless a reward between 0 and 1, such as an error rate, shows that the rewards are measurements.
+        Exact results never are, nor are over MOST_COMPARED arms, nor a noisy space that still has points to add.
         """
         self.flush()
         trials, totals, _ = self.state.counts
@@ -454,7 +455,8 @@ class Search(Chooser):
         """Add the `count` points of most promise to the arms, where any point may be tried.
 
         Returns:
-            `allowed` for the arms as they now are, and the proposed arms: none unless all `count` were found.
+            `allowed` for the arms as they now are (None allows all, the new ones too), and the proposed arms. Those are
+            none unless all `count` were found, though any that were found have still been added.
         """
         if self._is_whole() or (allowed is not None and not allowed.all()):
             return allowed, []

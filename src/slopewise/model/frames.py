@@ -25,7 +25,7 @@ def _nan_as_none(value: Any) -> Any:
 
 
 def _kind_of(value: object) -> type:
-    """Return a value's type, with NumPy's floats counted as `float`."""
+    """Return a value's type, with `np.float64` counted as `float`."""
     if isinstance(value, float):
         return float
     return type(value)

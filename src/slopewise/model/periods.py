@@ -210,7 +210,10 @@ class PeriodLog:
             self.excuse_if_ordinary(key)
 
     def _adopt_plan(self, name: AnyName, key: str, trials: float, live: bool) -> None:
-        """Give a period, at its first trials, the plan of another period if that one was in force."""
+        """Give a period, at its first trials, the plan of another period if that one was in force.
+
+        A plan that was made without a period's name is stored under a key that starts with "(plan".
+        """
         planned = self.traffic.periods
         has_plan = key in planned
         unused = [other for other, plan in planned.items() if other.startswith("(plan") and not plan.seen]
@@ -220,7 +223,7 @@ class PeriodLog:
             self._adopt_earlier_plan(name, key, trials, live)
 
     def _adopt_unnamed_plans(self, key: str, unused: list[str]) -> None:
-        """Check a period against the unnamed plans that have had no trial, and use up the oldest of them."""
+        """Let a period follow any unnamed plan that has had no trial. Each period uses up one, the oldest first."""
         oldest = unused[0]
         newest = unused[-1]
         self.traffic.follow(key, unused)
@@ -230,7 +233,7 @@ class PeriodLog:
             del self.traffic.periods[oldest]
 
     def _adopt_earlier_plan(self, name: AnyName, key: str, trials: float, live: bool) -> None:
-        """Check a period that has no plan against an earlier period's, if that one has run on into it."""
+        """Let a period that has no plan follow an earlier period's, if that one has run on into it."""
         traffic = self.traffic
         before = self._period_before(name, key, trials, live)
         if before is not None and not traffic.periods[before].singles and traffic.intended is None:

@@ -27,7 +27,7 @@ _TUPLE = re.compile(r"\(\d+(?:,|(?:, ?\d+)+)\)")  # such as layer sizes, which a
 
 
 def _blank_if_tuple(text: str) -> str:
-    """Return the text, or none for a tuple such as "(64,32)", which must not be read as a number."""
+    """Return the text, or an empty one for a tuple such as "(64,32)", which must not be read as a number."""
     if _TUPLE.fullmatch(text):
         return ""
     return text

@@ -101,7 +101,8 @@ def learn(history: History, method: str | Callable[[History], Transfer] = "auto"
 def source_for(transfer: object, policy: Policy, space: Space, believed: bool = False) -> Source:
     """Return the source that a `transfer=` argument means for this policy. Refuse one that the policy would ignore.
 
-    With `believed`, "auto" also learns the prior of the episode's belief, whether or not the policy uses it.
+    With `believed`, "auto" also learns the prior of the episode's belief, whether or not the policy uses it. But a
+    policy's `learner` that is a plain function is used alone, as it would be if it were given as the transfer.
     """
     usable = policy.usable_parts
     if isinstance(transfer, str):

@@ -41,7 +41,7 @@ def show(
 
 
 def _list_episodes(study: "Study", as_json: bool) -> None:
-    """Print the study's arms and a table of its episodes, or of the latest ones if there are many."""
+    """Print the study's arms and a table of its episodes, or of the latest (open) ones if there are many."""
     from slopewise.model.names import text_of
 
     entries = study.summary()
