@@ -59,3 +59,39 @@ def test_an_arm_that_the_user_retired_before_the_undo_stays_retired(study):
     study.undo(account.id)
     study.import_history(sales_at(9), add_arms=True)
     assert study.retired == (9,)
+
+
+def test_retiring_an_undone_arm_keeps_it_retired(study):
+    study.retire_arm(9)
+    study.import_history(sales_at(9), add_arms=True)
+    assert study.retired == (9,)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_account_says_that_the_arm_is_back(study, dry_run):
+    account = study.import_history(sales_at(9), add_arms=True, dry_run=dry_run)
+    assert account.changes == ["It offers again what an undo had retired: 9."]
+
+
+def sales_of(arms, path):
+    mug = sw.Study("source", arms, storage=path).episode("mug")
+    mug.record(arms.names[-1], 5, trials=100, batch=day(0))
+    return mug.counts
+
+
+@pytest.mark.parametrize(("payoff", "coords"), [(90, 9), (9, 90)], ids=["payoff", "coordinates"])
+def test_an_arm_comes_back_as_the_corrected_file_has_it(storage, tmp_path, payoff, coords):
+    names = ["low", "mid", "high"]
+    study = sw.Study("shop", sw.Arms([5, 7], names=names[:2], payoff=[5, 7]), storage=storage, seed=0)
+    study.episode("mug")
+    mistyped = sw.Arms([5, 7, coords], names=names, payoff=[5, 7, payoff])
+    study.undo(study.import_history(sales_of(mistyped, tmp_path / "mistyped.db"), add_arms=True).id)
+
+    corrected = sw.Arms([5, 7, 9], names=names, payoff=[5, 7, 9])
+    study.import_history(sales_of(corrected, tmp_path / "corrected.db"), add_arms=True)
+
+    assert study.retired == ()
+    for episode in ("mug", "jug"):
+        arms = study.episode(episode).arms
+        assert arms.payoff.tolist() == [5, 7, 9]
+        assert arms.coords.ravel().tolist() == [5, 7, 9]

@@ -42,3 +42,13 @@ def test_a_paused_episodes_arm_has_the_whole_share_of_no_trials(study, tmp_path)
     splits = study.plan({"mug": 0})
     write_splits(tmp_path / "splits.csv", ["episode", "arm"], [("mug", "monday", splits["mug"])])
     assert (tmp_path / "splits.csv").read_text("utf-8-sig").splitlines()[1] == "mug,monday,7,0,1.0"
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_an_episode_with_no_trials_can_be_paused_by_the_plan(study, is_new):
+    if not is_new:
+        study.plan({"mug": 300}, batch="monday")
+    splits = study.plan({"mug": 0}, batch="tuesday", describe={"mug": {"control": 7, "paused": True}})
+    assert study["mug"].settings["paused"]
+    assert splits == {"mug": {7: 0}}
+    assert "tuesday" not in [period for _, period, _ in study.splits()]

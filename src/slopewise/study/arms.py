@@ -81,20 +81,28 @@ def differences(stored: Arms, given: Arms) -> list[str]:
     return found
 
 
-def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: AnyName = None) -> Arms:
-    """Return the list with one more arm, which needs a payoff, coordinates and a group if the others have them."""
+def with_arm(
+    arms: Arms, name: Name, coords: Any, payoff: float | None, group: AnyName = None, *, place: int | None = None
+) -> Arms:
+    """Return the list with one more arm, or with this one instead of that at `place`.
+
+    It needs a payoff, coordinates and a group if the others have them.
+    """
     values = arms.arguments()
-    refuse_lookalike(arms, name)
+    if place is None:
+        refuse_lookalike(arms, name)
+        place = len(arms)
+    slot = slice(place, place + 1)
     if payoff is None and (arms.payoff != 1).any():
         raise InputError(f"arm {name!r} needs a payoff, as the study's other arms have")
     if (group is None) != (arms.groups is None):
         raise InputError(f"arm {name!r} needs a `group` if, and only if, the study's other arms have one")
-    values["names"].append(name)
-    values.get("groups", []).append(group)
+    values["names"][slot] = [name]
+    values.get("groups", [])[slot] = [group]
     if payoff is None:
-        values["payoff"].append(1.0)
+        values["payoff"][slot] = [1.0]
     else:
-        values["payoff"].append(checks.number(payoff, f"the payoff of arm {name!r}"))
+        values["payoff"][slot] = [checks.number(payoff, f"the payoff of arm {name!r}")]
     if arms.coords is not None:
         if coords is None and isinstance(name, str) and arms.imply_space:
             raise InputError(f"arm {name!r} needs coords, as the study's other arms have")
@@ -105,7 +113,7 @@ def with_arm(arms: Arms, name: Name, coords: Any, payoff: float | None, group: A
             point = (point,)
         if len(point) != arms.coords.shape[1]:
             raise InputError(f"arm {name!r} needs {counted(arms.coords.shape[1], 'coordinate')}, not {len(point)}")
-        values["coords"].append(list(point))
+        values["coords"][slot] = [list(point)]
     elif coords is not None:
         raise InputError("the study's arms have no coordinates, so a new one can have none")
     return frozen(Arms(**values))

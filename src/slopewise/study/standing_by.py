@@ -6,7 +6,7 @@ from dataclasses import replace
 from slopewise.model.names import AnyName
 from slopewise.model.periods import period_key
 from slopewise.study.access import Access
-from slopewise.study.database.loading import bare_episodes, with_counts, with_traffic
+from slopewise.study.database.loading import bare_episodes, bare_or_new, with_counts, with_traffic
 from slopewise.study.database.offers import offers_of
 from slopewise.study.database.plans import plans_of, standing
 from slopewise.study.database.saving import save
@@ -14,20 +14,26 @@ from slopewise.study.menus import Menu, menu_of
 from slopewise.study.naming import episode_key
 from slopewise.study.planning import PlanRequest, decide
 from slopewise.study.refusals import Refused
-from slopewise.study.settings import revise_all
+from slopewise.study.settings import any_has_trials, distinct_among, revise_all
 from slopewise.study.visitors import Visitors
 
 NO_TRIALS = "0 trials give its arms no shares; give it at least 1, or leave it out of this plan"
 
 
 def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) -> dict[str, dict[AnyName, int]]:
-    """Return each episode's split, by key. Those that are paused or closed, and stay so, are given no plan."""
+    """Return each episode's split, by key.
+
+    Those that are paused or closed, and stay so, are given no plan. Nor are those that it pauses and gives no trials.
+    """
     with access.reading() as transaction:
         ended = transaction.ended().intersection(sizes)
-    for key in ended & request.settings.keys():
-        change = request.settings[key]
-        if isinstance(change, Mapping) and (change.get("open") or change.get("paused") is False):
-            ended.remove(key)
+    for key, change in request.settings.items():
+        if not isinstance(change, Mapping):
+            continue
+        if change.get("paused") and sizes[key] == 0:
+            ended.add(key)
+        elif change.get("open") or change.get("paused") is False:
+            ended.discard(key)
     names = {key: name for key, name in zip(sizes, request.names, strict=True) if key not in ended}
     if empty := {name: NO_TRIALS for key, name in names.items() if sizes[key] == 0}:
         Refused(empty).report_to(request.on_refusal)
@@ -46,8 +52,12 @@ def _store_settings(access: Access, request: PlanRequest, keys: Collection[str])
     while changes:
         try:
             with access.writing(commit=not request.dry_run) as transaction:
-                rows = with_counts(transaction, bare_episodes(transaction, changes))
-                save(transaction, revise_all(transaction, rows, changes))
+                names = [name for name in request.names if episode_key(name) in changes]
+                rows = with_counts(transaction, bare_or_new(transaction, names, distinct_among(changes)))
+                revised = revise_all(transaction, rows, changes)
+                save(transaction, revised)
+                if any_has_trials(revised):
+                    transaction.invalidate_fits()
             break
         except Refused as refused:
             refused.report_to(request.on_refusal)

@@ -476,7 +476,8 @@ class Study:
         `switchback`, stay in force for each episode until they are given again.
 
         Args:
-            trials: the number of trials to split, by episode. A running episode is refused if it has 0.
+            trials: the number of trials to split, by episode. A running episode with 0 is refused, unless `describe`
+                pauses it.
             batch: the name of the period that the plans are for, such as a date; by default one is made up. Planning a
                 batch again replaces its earlier split.
             min_share: the least share of the trials, from 0 to 1, that each allowed arm gets.
@@ -649,10 +650,13 @@ class Study:
         """
         with self._access.writing() as transaction:
             arms = listed_arms(transaction)
-            active = transaction.active & (np.arange(len(arms)) != arms.position(find_name(arms, name)))
+            place = arms.position(find_name(arms, name))
+            active = transaction.active & (np.arange(len(arms)) != place)
             if not active.any():
                 raise InputError(f"{name!r} is the last arm on offer, and cannot be retired")
             transaction.set_listed(arms, active)
+            if place in (undone := transaction.undone_arms()):
+                transaction.change_settings(undone_arms=[arm for arm in undone if arm != place])
             transaction.note(f"Retired the arm {text_of(name)}")
 
     def import_history(

@@ -139,7 +139,7 @@ class Transaction:
         self.count_edit()
 
     def undone_arms(self) -> list[int]:
-        """Return the positions of the listed arms that are retired only because their import was undone."""
+        """Return the positions of the listed arms that an undo retired; see `imports.placing.offer_undone_arms`."""
         return list(self.settings.get("undone_arms", ()))
 
     def active_among(self, arms: Arms) -> Bools:

@@ -22,7 +22,8 @@ class Account(int):
         ordinary: how many of the file's trials are taken as ordinary sales, which are only a hint.
         reward: by how much the sum of the rewards changed.
         new_episodes: the names of those that it created.
-        changes: a line for each episode whose arms, payoffs, features or other settings it changed.
+        changes: a line for each episode whose arms, payoffs, features or other settings it changed, and one for
+            the arms that it offers again after an undo.
         losses: a line for each row of which it takes much away. Without `confirm`, that is refused.
         revalued: a line for each past payoff that it changes. Without `confirm`, those stay as they were.
         code: what `confirm` takes for these very losses and payoffs; empty if there are none.

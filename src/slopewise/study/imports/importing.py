@@ -12,7 +12,7 @@ from slopewise.model.cells import EMPTY, Cell
 from slopewise.model.errors import InputError, some
 from slopewise.model.history import SKIPPED, History
 from slopewise.model.metrics import FAILED
-from slopewise.model.names import text_of
+from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import START, period_key
 from slopewise.model.wording import counted
 from slopewise.study.changes import Snapshot, difference
@@ -77,7 +77,7 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     is_stored = [bool(row.id) for row in rows]
     journal = Journal(transaction, [row.id for row in rows if row.id])
     as_read = [Snapshot.of(row) for row in rows]
-    episodes, revised = _placed(transaction, history, rows, options)
+    episodes, revised, offered_again = _placed(transaction, history, rows, options)
     is_older = np.zeros(len(rows), np.bool_)
     if history.rows and history.rows.cumulative:
         is_older = older_running_totals(transaction, episodes, options.stale)
@@ -98,10 +98,8 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
         account=account,
         options=options,
     )
-    if options.add_arms:
-        offer_undone_arms(transaction, [episode for episode in episodes if episode.row.id in written.changed])
 
-    _report_changes(account, rows, as_read, is_stored, written)
+    _report_changes(account, rows, as_read, is_stored, written, offered_again)
     account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
     if written.changed:
         for row in rows:
@@ -152,9 +150,14 @@ def _write(
 
 
 def _report_changes(
-    account: Account, rows: list[EpisodeRow], as_read: list[Snapshot], is_stored: list[bool], written: _Written
+    account: Account,
+    rows: list[EpisodeRow],
+    as_read: list[Snapshot],
+    is_stored: list[bool],
+    written: _Written,
+    offered_again: list[AnyName],
 ) -> None:
-    """Put into the account which episodes are new, and what changed in those that were stored before the import."""
+    """Put into the account which episodes are new, what changed in the others, and which arms are back."""
     account.new_episodes = [row.name for row, was_stored in zip(rows, is_stored, strict=True) if not was_stored]
     old_rows = list(compress(rows, is_stored))
     old_pairs = zip(old_rows, compress(as_read, is_stored), strict=True)
@@ -163,6 +166,8 @@ def _report_changes(
         *_for_episodes("It says anew whether periods were randomised", written.redesigned, old_rows),
         *_for_episodes("It changes other metrics, or the intended split", written.remeasured, old_rows),
     ]
+    if offered_again:
+        account.changes = [f"It offers again what an undo had retired: {some(offered_again)}.", *account.changes]
 
 
 def _confirmed(account: Account, payoffs: list[PeriodPayoffs], options: ImportOptions) -> list[PeriodPayoffs]:
@@ -225,13 +230,15 @@ def _described(history: History, options: ImportOptions) -> str:
 
 def _placed(
     transaction: Transaction, history: History, rows: list[EpisodeRow], options: ImportOptions
-) -> tuple[list[Imported], set[int]]:
+) -> tuple[list[Imported], set[int], list[AnyName]]:
     """Give the rows the arms that they need, store the new ones, and check the names of the periods.
 
-    Returns the episodes, and the ids of those that are new or have had their arms changed.
+    Returns the episodes, the ids of those that are new or have had their arms changed, and the arms offered again.
     """
     as_read = [(row.id, row.arms, row.traits) for row in rows]
     places = places_of(transaction, history, rows, options.add_arms)
+    episodes = list(map(Imported, rows, history.pasts, places))
+    offered_again = offer_undone_arms(transaction, episodes) if options.add_arms else []
     for row in rows:
         if not row.id and options.batch is None:
             row.dormant = True
@@ -247,7 +254,7 @@ def _placed(
         for row, (old_id, old_arms, old_traits) in zip(rows, as_read, strict=True)
         if not old_id or row.arms is not old_arms or row.traits is not old_traits  # a change makes new objects
     }
-    return list(map(Imported, rows, history.pasts, places)), revised
+    return episodes, revised, offered_again
 
 
 def _merge_counts(

@@ -1,11 +1,12 @@
 """Finding a history's arms among the study's, and adding those that it may add."""
 
-from collections.abc import Iterable
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import cast
 
 from slopewise.model.arms import Arms
 from slopewise.model.errors import InputError
 from slopewise.model.history import History, Past
+from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs
 from slopewise.model.placing import subset
 from slopewise.study.arms import (
@@ -14,6 +15,7 @@ from slopewise.study.arms import (
     find_arm,
     in_study,
     listed_arms,
+    name_of_point,
     position_in,
     refuse_too_many,
     roams,
@@ -55,32 +57,38 @@ def places_of(transaction: Transaction, history: History, rows: list[EpisodeRow]
     for row, past in zip(rows, history.pasts, strict=True):
         if row.origin == RANGED:
             points = in_study(transaction, past.arms).values
-            by_episode.append([position_in(row, _name_of_point(point)) for point in points])
+            by_episode.append([position_in(row, name_of_point(point)) for point in points])
         else:
             by_episode.append(cast(list[int], lookup(past.arms, row.arms)))
     return by_episode
 
 
-def _name_of_point(point: tuple[Any, ...]) -> Any:
-    """Return a point's value if there is one axis, and otherwise the tuple of its values."""
-    if len(point) == 1:
-        return point[0]
-    return point
+def offer_undone_arms(transaction: Transaction, episodes: Sequence[Imported]) -> list[AnyName]:
+    """Offer again the undone arms that these episodes bring trials for, and return their names.
 
-
-def offer_undone_arms(transaction: Transaction, episodes: Iterable[Imported]) -> None:
-    """Offer again the arms that went with an undone import, if these episodes bring trials for them."""
+    A study's list only grows, so an undo cannot delete the arms that its import added. It retires those that have no
+    counts left, and notes them in the setting `undone_arms`. An import with `add_arms` treats such an arm as new: it
+    is offered, with the payoff, coordinates and group of that file, and undoing that import retires it once more.
+    An arm stops being undone when it is offered in any way, or when the user retires it.
+    """
     undone = transaction.undone_arms()
     if not undone:
-        return
-    tried: set[int] = set()
-    for row, past, places in episodes:
-        if row.origin == LISTED:
-            tried.update(place for place, trials in zip(places, past.counts[0], strict=True) if trials)
-    if returning := [arm for arm in undone if arm in tried]:
-        active = transaction.active.copy()
-        active[returning] = True
-        transaction.set_listed(listed_arms(transaction), active)
+        return []
+    on_list = [episode for episode in episodes if episode.row.origin == LISTED]
+    listed = listed_arms(transaction)
+    active = transaction.active.copy()
+    names = []
+    for _, past, places in on_list:
+        for their_place, place in enumerate(places):
+            if not active[place] and place in undone and past.counts[0, their_place]:
+                listed = _with_their_arm(listed, past.arms, their_place, place)
+                active[place] = True
+                names.append(listed.names[place])
+    if names:
+        transaction.set_listed(listed, active)
+        for episode in on_list:
+            episode.row.extend(listed)
+    return names
 
 
 def _add_missing_arms(
@@ -121,11 +129,17 @@ def _extend_list(transaction: Transaction, theirs: Arms) -> None:
     for place, name in enumerate(theirs.names):
         listed = listed_arms(transaction)
         if find_arm(listed, name) is None:
-            coords = None
-            if theirs.values and listed.values:
-                coords = theirs.values[place]
-            payoff = None
-            if has_payoffs(theirs) and has_payoffs(listed):
-                payoff = theirs.payoff[place]
-            arms = with_arm(listed, name, coords, payoff, theirs.groups and theirs.groups[place])
-            extend_list(transaction, arms)
+            extend_list(transaction, _with_their_arm(listed, theirs, place))
+
+
+def _with_their_arm(listed: Arms, theirs: Arms, their_place: int, place: int | None = None) -> Arms:
+    """Return the list with one of a file's arms: at its end, or at `place` under the name that it has there."""
+    name = theirs.names[their_place] if place is None else listed.names[place]
+    coords = None
+    if theirs.values and listed.values:
+        coords = theirs.values[their_place]
+    payoff = None
+    if has_payoffs(theirs) and has_payoffs(listed):
+        payoff = theirs.payoff[their_place]
+    group = theirs.groups and theirs.groups[their_place]
+    return with_arm(listed, name, coords, payoff, group, place=place)

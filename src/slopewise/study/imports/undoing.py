@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from slopewise.model.cells import EMPTY, Cell
 from slopewise.model.errors import InputError
 from slopewise.study.database import schema
-from slopewise.study.database.counts import AHEAD, CREDITED, SERVED, CountRow, as_rows, counts_in
+from slopewise.study.database.counts import AHEAD, CREDITED, SERVED, CountRow, as_rows, counts_in, put_memos
 from slopewise.study.database.journal import Edit, Values, rows_at, take_edits
 from slopewise.study.database.loading import bare_episodes, with_counts
 from slopewise.study.database.offers import forget_winner
@@ -53,7 +53,10 @@ def undo_import(transaction: Transaction, number: int) -> None:
     of_episodes = edits.pop(schema.episodes, [])
     as_found = rows_at(transaction, schema.episodes, [edit.after for edit in of_episodes])
 
-    _undo_counts(transaction, rows, edits.pop(schema.counts, []), edits.get(schema.memos, []))
+    of_memos = edits.get(schema.memos, [])
+    edits[schema.memos] = [edit for edit in of_memos if not _is_lead(edit)]
+    owed = _undo_leads(transaction, [edit for edit in of_memos if _is_lead(edit)])
+    _undo_counts(transaction, rows, edits.pop(schema.counts, []), owed)
     for table, own in edits.items():
         _undo_rows(transaction, rows, table, own)
     for row in rows.values():
@@ -66,7 +69,7 @@ def undo_import(transaction: Transaction, number: int) -> None:
 
 
 def _retire_unused(transaction: Transaction, added_arms: list[int]) -> None:
-    """Retire the import's arms that have no counts left. They cannot be deleted, as a study's list only grows."""
+    """Retire the import's arms that have no counts left; see `placing.offer_undone_arms`."""
     if not added_arms or transaction.listed is None:
         return
     used = listed_arms_with_counts(transaction, added_arms)
@@ -77,10 +80,37 @@ def _retire_unused(transaction: Transaction, added_arms: list[int]) -> None:
     transaction.change_settings(undone_arms=[*transaction.undone_arms(), *unused])
 
 
+def _is_lead(memo_edit: Edit) -> bool:
+    return _key_of(memo_edit.after).source == AHEAD
+
+
+def _undo_leads(transaction: Transaction, edits: list[Edit]) -> dict[_Key, float]:
+    """Put back the leads that files had over the server, and return the rewards that are owed to its credited rows.
+
+    What the server has passed over since the import first uses up the lead of any earlier file. The rest is owed.
+    """
+    now = rows_at(transaction, schema.memos, [edit.after for edit in edits])
+    restored = []
+    owed = {}
+    for before, after in edits:
+        key = _key_of(after)
+        passed_over = _lead_of(after) - _lead_of(now.get(key, after))
+        if before is not None:
+            lead = _lead_of(before)
+            known = min(lead, passed_over, key=abs) if lead * passed_over > 0 else 0.0
+            restored.append(CountRow._make((*key, Cell(0.0, lead - known))))
+            passed_over -= known
+        if passed_over:
+            owed[key._replace(source=CREDITED)] = passed_over
+    put_memos(transaction, restored)
+    delete_rows(transaction, schema.memos, [_key_of(after) for before, after in edits if before is None])
+    return owed
+
+
 def _undo_counts(
-    transaction: Transaction, rows: Mapping[int, EpisodeRow], edits: list[Edit], memo_edits: list[Edit]
+    transaction: Transaction, rows: Mapping[int, EpisodeRow], edits: list[Edit], owed: Mapping[_Key, float]
 ) -> None:
-    """Put the counts back. The server's rows may have grown since, and get back only what the import took."""
+    """Put the counts back. The server's rows may have grown since: they get what the import took, and what is owed."""
     found = counts_in(transaction, {edit.episode for edit in edits}, {edit.period for edit in edits})
     now = {_key_of(row): row.cell for row in as_rows(found)}
     wanted = {}
@@ -93,15 +123,7 @@ def _undo_counts(
             wanted[key] = old
         else:
             raise _changed_since(rows[key.episode], key.period)
-    # Outcomes that the server passed over, since the file had them first, count after all.
-    memos = rows_at(transaction, schema.memos, [edit.after for edit in memo_edits])
-    for _, after in memo_edits:
-        memo_key = _key_of(after)
-        if memo_key.source != AHEAD or memo_key not in memos:
-            continue
-        if passed_over := _lead_of(after) - _lead_of(memos[memo_key]):
-            key = memo_key._replace(source=CREDITED)
-            wanted[key] = Cell(*np.add(wanted.get(key, now.get(key, EMPTY)), Cell(0.0, passed_over)))
+    wanted |= _with_late_rewards(now | wanted, owed)
     _refuse_orphans(rows, now | wanted)
     writes = Writes({})
     for key, cell in wanted.items():
@@ -109,6 +131,24 @@ def _undo_counts(
     watched = writes.store(transaction, list(rows.values()))
     save(transaction, [rows[number] for number in watched])
     delete_rows(transaction, schema.counts, [key for key, cell in wanted.items() if cell.is_empty])
+
+
+def _with_late_rewards(cells: Mapping[_Key, Cell], rewards: Mapping[_Key, float]) -> dict[_Key, Cell]:
+    """Return the rows that these rewards go to, with the rewards added.
+
+    Their squares are not known, so they leave the pooled scatter as it is, as in `cells.pool`. They get the squares
+    that do so, since NaN would erase those that the row has, and those of its later outcomes.
+    """
+    with_squares: dict[Values, Cell] = defaultdict(Cell)
+    for (number, period, arm, _), cell in cells.items():
+        if cell.trials or not np.isnan(cell.scatter):
+            with_squares[number, period, arm] = with_squares[number, period, arm].plus(cell)
+    grown = {}
+    for key, reward in rewards.items():
+        held = with_squares[key.episode, key.period, key.arm]
+        squares = reward * (2 * held.total + reward) / max(held.trials, 1)
+        grown[key] = cells.get(key, EMPTY).plus(Cell(0.0, reward, squares))
+    return grown
 
 
 def _key_of(values: Values) -> _Key:
@@ -142,8 +182,6 @@ def _undo_rows(transaction: Transaction, rows: Mapping[int, EpisodeRow], table: 
     width = len(table.primary_key)
     now = rows_at(transaction, table, [edit.after for edit in edits])
     for edit in edits:
-        if table is schema.memos and _key_of(edit.after).source == AHEAD:
-            continue  # the server uses a lead up, which `_undo_counts` has allowed for
         if now.get(edit.after[:width]) != edit.after:
             raise _changed_since(rows[edit.episode], edit.period)
     transaction.put(table, (edit.before for edit in edits if edit.before is not None))
