@@ -57,7 +57,16 @@ def exact_policy(python, hills):
         sw.simulate(arms, episodes[0], 10, policy="del")
         for means in episodes:
             start = time.perf_counter()
-            sw.simulate(arms, means, 10_000, policy="del", transfer=sw.Lipschitz(lipschitz), runs=50, threads=1, seed=0)
+            sw.simulate(
+                arms,
+                means,
+                10_000,
+                policy="del",
+                transfer=sw.Lipschitz(lipschitz, scaled=True),
+                runs=50,
+                threads=1,
+                seed=0,
+            )
             ours += (time.perf_counter() - start) / 500_000 / EPISODES
             (result,) = measure(python, "SMPyBandits", means[None], 10_000, "OSSB").values()
             theirs += result["seconds"] / EPISODES
