@@ -58,7 +58,7 @@ def random_task(rng):
         return unit * (weights @ (shares - centre) ** 2 + ripple * np.sin(15 * shares).mean() ** 2) ** power
 
     def draw():
-        return [rng.choice(axis) if isinstance(axis, list) else axis.spread(rng.random(1))[0] for axis in axes]
+        return [rng.choice(axis) if isinstance(axis, list) else axis.coords_at(rng.random(1))[0] for axis in axes]
 
     return {f"p{k}": axis for k, axis in enumerate(axes)}, loss, draw
 

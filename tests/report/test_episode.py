@@ -29,10 +29,10 @@ def mug_of(arms, **options):
     return sw.Study("s", arms, storage="s.db", seed=0, arm_name="discount").episode("mug", **options)
 
 
-def play(mug, rates, days, visitors, **guards):
+def play(mug, rates, days, visitors, **safeguards):
     for day in range(days):
         period = str(datetime.date(2025, 3, 1) + datetime.timedelta(day))
-        for arm, trials in mug.allocate(visitors, batch=period, **guards).items():
+        for arm, trials in mug.allocate(visitors, batch=period, **safeguards).items():
             mug.record(arm, round(trials * rates[arm]), trials=trials, period=period)
 
 

@@ -4,7 +4,7 @@ import pytest
 from browsing import check_page, press
 from helpers import day, shop
 
-from slopewise.report.programme import folded
+from slopewise.report.programme import normalised
 from slopewise.serve.console.words import reworded
 
 
@@ -94,7 +94,7 @@ def test_a_mistyped_address_has_a_page(opened, page):
 
 @pytest.mark.parametrize(("typed", "name"), [("lodz", "Łódź"), ("strasse", "Straße"), ("Kid\u2019s", "Kid's")])
 def test_a_search_takes_letters_as_they_are_typed(typed, name):
-    assert folded(typed) == folded(name)
+    assert normalised(typed) == normalised(name)
 
 
 def test_errors_use_the_consoles_words_but_keep_the_users():

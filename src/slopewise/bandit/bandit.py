@@ -1,7 +1,6 @@
 """One decision maker, in memory."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -23,7 +22,7 @@ from slopewise.episode.terms import WEEK, Terms, checked_aim
 from slopewise.links.following import NEEDS_FOLLOWING, Follower, fresh_watch
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.features import Features, checked_features
 from slopewise.model.history import History, Past, all_arms, distinct_arms
 from slopewise.model.metrics import Limit, checked_limits, checked_metrics
@@ -96,7 +95,7 @@ class Bandit:
         self._memory = Memory(matched(history, task.arms), source)
         if not has_payoffs(task.arms) and any(past.payoff is not None for past in self._memory.rows.values()):
             message = "the history's episodes have payoffs of their own, but each of these arms pays 1"
-            warnings.warn(f"{message}; give this episode's to `Arms`, or to `next_episode`", stacklevel=2)
+            warn(f"{message}; give this episode's to `Arms`, or to `next_episode`")
         self._begin(task)
 
     def __repr__(self) -> str:
@@ -476,7 +475,7 @@ class Bandit:
         )
         self._begin(task)
         if same_link:
-            self._chooser.state.guards = chooser.state.guards
+            self._chooser.state.safeguards = chooser.state.safeguards
         if isinstance(chooser, Follower) and task.arms.names == old.arms.names:
             watch = self._following().watch
             watch.tracks.margins.line[0] = chooser.watch.tracks.margins.line[0]

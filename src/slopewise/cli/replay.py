@@ -1,4 +1,3 @@
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +5,7 @@ from typer import Argument, Option
 
 from slopewise.cli.options import Problem, grouped, own_code
 from slopewise.cli.output import Json, Plot, Seed, check_plot, emit, items, progress
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def _compare(
         contenders[name] = (chosen[name], learner)
     others = [name for name in policies if name not in takers]
     if transfer != "auto" and others:
-        warnings.warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default", stacklevel=1)
+        warn(f"{', '.join(others)} cannot use --transfer {transfer}, and plays as by default")
     with progress("Playing", len(contenders) * runs * len(means)) as step:
         result = compare(arms, means, horizon, contenders, runs=runs, seed=seed, progress=step)
     save_panels([result.panel("Regret over episodes")], plot)

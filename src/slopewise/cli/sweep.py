@@ -1,12 +1,11 @@
 import os
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from slopewise.cli.output import Json, emit, progress
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.wording import counted
 
 
@@ -27,7 +26,7 @@ def sweep(
         raise InputError("give --workers or --scheduler, not both")
     cells = read_grid(grid)
     for reason in cells.skipped:
-        warnings.warn(f"skipping {reason}", stacklevel=1)
+        warn(f"skipping {reason}")
     if workers is None:
         workers = _cores()
     with progress("Sweeping") as step:

@@ -1,7 +1,6 @@
 """Whether the present episode contradicts what it inherited."""
 
 import math
-import warnings
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from slopewise.compiled.types import Floats
 from slopewise.episode.panel import Panel
 from slopewise.inference.belief import own_interval
 from slopewise.model.arms import Arms
-from slopewise.model.errors import TransferWarning
+from slopewise.model.errors import TransferWarning, warn
 from slopewise.model.transfer import Bounds, CurvePrior, Mixture, Transfer
 from slopewise.model.trends import under_trend
 from slopewise.policies.base import Policy
@@ -93,6 +92,6 @@ def _broken_bound(arms: Arms, transfer: Transfer, lows: Floats, highs: Floats) -
 
 
 def warn_of(conflict: str | None) -> None:
-    """Warn of a conflict, if there is one. Call this from a public method, so the warning points at its caller."""
+    """Warn of a conflict, if there is one."""
     if conflict:
-        warnings.warn(f"slopewise: {conflict}", TransferWarning, stacklevel=3)
+        warn(f"slopewise: {conflict}", TransferWarning)

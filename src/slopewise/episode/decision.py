@@ -31,7 +31,7 @@ USUAL_HOLDOUT = 0.05
 USUAL_SWITCHBACK_HOLDOUT = 0.02  # a chance need not be large enough to round to a trial
 
 
-class Guards(NamedTuple):
+class Safeguards(NamedTuple):
     """The safeguards of an episode's splits. Each stays in force until a split is asked for with another."""
 
     min_share: float = 0.0
@@ -50,7 +50,7 @@ class Decision:
     excluded: Bools  # by the caller, who thereby also kept them from being the winner
     floor: int = 0  # the least trials of an arm on offer
     favourite: int | None = None  # the arm that looked best at the time
-    guards: Guards | None = None  # None for a single choice
+    safeguards: Safeguards | None = None  # None for a single choice
     caps: list[list[int]] | None = None  # arms and their most trials; None if the split alarm is not to check it
     chances: Floats | None = None  # with which each arm was drawn, if it is a switchback
 
@@ -94,7 +94,7 @@ class Request(NamedTuple):
     switchback: bool | None = None
 
 
-def guards_of(request: Request, standing: Guards) -> Guards:
+def safeguards_of(request: Request, standing: Safeguards) -> Safeguards:
     """Return the standing safeguards, updated by those of the request. An infinite `max_loss` lifts that one."""
     given: dict[str, Any] = {}
     for name, most in (("min_share", 1), ("max_share", 1), ("holdout", 1), ("max_loss", math.inf)):
@@ -103,18 +103,18 @@ def guards_of(request: Request, standing: Guards) -> Guards:
             given[name] = checks.number(value, name, 0, most, finite=False)
     if request.switchback is not None:
         given["switchback"] = bool(checks.one_of(request.switchback, "switchback", (True, False)))
-    guards = standing._replace(**given)
-    if guards.max_loss == math.inf:
-        return guards._replace(max_loss=None)
-    return guards
+    safeguards = standing._replace(**given)
+    if safeguards.max_loss == math.inf:
+        return safeguards._replace(max_loss=None)
+    return safeguards
 
 
-def holdout_in_force(guards: Guards, has_control: bool) -> float:
+def holdout_in_force(safeguards: Safeguards, has_control: bool) -> float:
     """Return the control's holdout: the stated one, or else the usual one."""
-    if guards.holdout is not None:
-        return guards.holdout
+    if safeguards.holdout is not None:
+        return safeguards.holdout
     if not has_control:
         return 0.0
-    if guards.switchback:
+    if safeguards.switchback:
         return USUAL_SWITCHBACK_HOLDOUT
     return USUAL_HOLDOUT

@@ -32,8 +32,8 @@ def explain_all(
     belief = panel.belief
     likelihood = panel.likelihood
     breaking = breaking_of(experiments)
-    guards = [experiment.state.guards for experiment in experiments]
-    losers = losers_of(panel, guards, control_mask(experiments) & among, breaking) & among
+    safeguards = [experiment.state.safeguards for experiment in experiments]
+    losers = losers_of(panel, safeguards, control_mask(experiments) & among, breaking) & among
     contest = _contest_of(experiments, panel, among & ~losers, losers, breaking)
     draws = panel.own_belief.draws()
     verdicts = judge(panel.own_belief, likelihood, contest, draws)

@@ -102,10 +102,10 @@ class Holder(Experiment):
         """Hold the arm that `pick` gives within the safeguards, and return its name."""
         self.end_hold()
         hold = self.hold
-        guards = self.state.guards
-        if guards.switchback:
+        safeguards = self.state.safeguards
+        if safeguards.switchback:
             raise InputError("a `switchback` has one arm for a whole period, so ask `allocate` for it, not `choose`")
-        if self.has_metrics or guards.holdout or guards.max_loss is not None:
+        if self.has_metrics or safeguards.holdout or safeguards.max_loss is not None:
             arm, rounds, hold.reason = self._pick_within_safeguards(pick, self.among(allowed))
         else:
             arm, rounds, hold.reason = pick(allowed)
@@ -168,7 +168,11 @@ class Holder(Experiment):
         state = self.state
         control = self.terms.control
         pulls = state.counts[0] + state.pending
-        if control is not None and among[control] and pulls[control] < (state.guards.holdout or 0) * (pulls.sum() + 1):
+        if (
+            control is not None
+            and among[control]
+            and pulls[control] < (state.safeguards.holdout or 0) * (pulls.sum() + 1)
+        ):
             return control, 1, HOLDOUT
         most = among.astype(np.int64)[None]
         room = Room(
@@ -176,7 +180,7 @@ class Holder(Experiment):
             trials=np.ones(1, np.int64),
             offered=among[None],
             is_control=control_mask([self]) & among,
-            guards=[state.guards],
+            safeguards=[state.safeguards],
             floor=np.zeros(1, np.int64),
             least=np.zeros_like(most),
             most=most,

@@ -77,7 +77,7 @@ def with_point(arms: Arms, point: object) -> tuple[Arms, int]:
 
 def _at_shares(space: Space, shares: Floats) -> Arms:
     pairs = zip(space.axes.values(), shares.T, strict=True)
-    columns = [list(map(axis.value, axis.spread(own).tolist())) for axis, own in pairs]
+    columns = [list(map(axis.value, axis.coords_at(own).tolist())) for axis, own in pairs]
     if len(columns) == 1:
         return Arms(list(dict.fromkeys(columns[0])), space=space)
     return Arms(list(dict.fromkeys(zip(*columns, strict=True))), space=space)

@@ -10,10 +10,10 @@ from slopewise.episode.decision import (
     MODEST,
     OVER_LIMIT,
     WITHDRAWN,
-    Guards,
     Request,
-    guards_of,
+    Safeguards,
     holdout_in_force,
+    safeguards_of,
 )
 from slopewise.episode.experiment import Experiment
 from slopewise.episode.panel import Panel
@@ -49,7 +49,7 @@ class Room(NamedTuple):
     trials: Ints  # (E,) of the period
     offered: Bools  # (E, K)
     is_control: Bools  # (E, K) all False where no control is on offer
-    guards: list[Guards]  # those in force from now on
+    safeguards: list[Safeguards]  # those in force from now on
     floor: Ints  # (E,) the least trials of any arm on offer
     least: Ints  # (E, K)
     most: Ints  # (E, K)
@@ -67,18 +67,18 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
     if allowed is not None:
         offered &= allowed
     _refuse(experiments, ~offered.any(axis=1), "every allowed arm is retired, or has no payoff")
-    standing = [experiment.state.guards for experiment in experiments]
-    merged = {own: guards_of(request, own) for own in set(standing)}
-    guards = [merged[own] for own in standing]
-    is_switchback = np.array([own.switchback for own in guards])
+    standing = [experiment.state.safeguards for experiment in experiments]
+    merged = {own: safeguards_of(request, own) for own in set(standing)}
+    safeguards = [merged[own] for own in standing]
+    is_switchback = np.array([own.switchback for own in safeguards])
     if request.caps:
         _refuse(experiments, is_switchback, "a `switchback` gives one arm all the trials, so it takes no `caps`")
     sizes = np.where(is_switchback, LOTS, trials)
     is_control = control_mask(experiments) & offered
-    if request.holdout or (request.max_loss is not None and guards[0].max_loss is not None):
+    if request.holdout or (request.max_loss is not None and safeguards[0].max_loss is not None):
         _refuse(experiments, ~is_control.any(axis=1), "`holdout` and `max_loss` need a control arm that is on offer")
 
-    min_share, max_share, holdout = _shares_in_force(experiments, request, guards, offered, is_control)
+    min_share, max_share, holdout = _shares_in_force(experiments, request, safeguards, offered, is_control)
     count = offered.sum(axis=1)
     others = np.maximum(count - 1, 1)
     held = np.ceil(holdout * sizes - ROUNDING).astype(np.int64)
@@ -96,7 +96,7 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
         trials=trials,
         offered=offered,
         is_control=is_control,
-        guards=guards,
+        safeguards=safeguards,
         floor=floor,
         least=least,
         most=most,
@@ -108,12 +108,16 @@ def room_of(experiments: Sequence[Experiment], trials: Ints, request: Request, a
 
 
 def _shares_in_force(
-    experiments: Sequence[Experiment], request: Request, guards: Sequence[Guards], offered: Bools, is_control: Bools
+    experiments: Sequence[Experiment],
+    request: Request,
+    safeguards: Sequence[Safeguards],
+    offered: Bools,
+    is_control: Bools,
 ) -> tuple[Floats, Floats, Floats]:
     """Return `(E,)` the `min_share`, `max_share` and holdout, once shares from earlier requests have given way."""
     count = offered.sum(axis=1)
     others = np.maximum(count - 1, 1)
-    min_share, max_share, holdout = np.array([(own.min_share, own.max_share, own.holdout or 0) for own in guards]).T
+    min_share, max_share, holdout = np.array([(own.min_share, own.max_share, own.holdout or 0) for own in safeguards]).T
     holdout = holdout * is_control.any(axis=1)
     if request.min_share is None:
         min_share = np.minimum(min_share, np.minimum(1 / count, (1 - holdout) / others))
@@ -130,8 +134,8 @@ def _hold_out_as_usual(room: Room) -> None:
     """Give a control that has no stated holdout a few trials, as far as there is room for them."""
     if not room.is_control.any():
         return
-    is_unstated = np.array([guards.holdout is None for guards in room.guards])
-    shares = np.array([holdout_in_force(guards, has_control=True) for guards in room.guards])
+    is_unstated = np.array([safeguards.holdout is None for safeguards in room.safeguards])
+    shares = np.array([holdout_in_force(safeguards, has_control=True) for safeguards in room.safeguards])
     wanted = np.maximum(np.floor(shares * room.sizes + ROUNDING), room.sizes >= FEWEST_HELD).astype(np.int64)
     spare = (room.sizes - room.least.sum(axis=1))[:, None]
     usual = np.minimum(np.minimum(wanted[:, None], room.least + spare), room.most)
@@ -194,12 +198,12 @@ def withdraw(room: Room, breaking: Floats, panel: Panel) -> None:
     most = room.most
     most_before = most.copy()
     if breaking.any():
-        has_holdout = room.is_control & np.array([[bool(guards.holdout)] for guards in room.guards])
+        has_holdout = room.is_control & np.array([[bool(safeguards.holdout)] for safeguards in room.safeguards])
         least[over_limit(breaking, room.offered, SURELY) & ~has_holdout] = 0
         over = over_limit(breaking, room.offered)
         most[over] = least[over]
         room.withdrawn[over] = OVER_LIMIT
-    losers = losers_of(panel, room.guards, room.is_control, breaking) & room.offered
+    losers = losers_of(panel, room.safeguards, room.is_control, breaking) & room.offered
     least[losers] = 0
     most[losers] = 0
     room.withdrawn[losers] = WITHDRAWN
@@ -236,12 +240,12 @@ def _hold_back_untried(room: Room, panel: Panel) -> None:
     room.withdrawn[is_held_back] = MODEST
 
 
-def losers_of(panel: Panel, guards: Sequence[Guards], is_control: Bools, breaking: Floats) -> Bools:
+def losers_of(panel: Panel, safeguards: Sequence[Safeguards], is_control: Bools, breaking: Floats) -> Bools:
     """Return the arms that, by their own trials, are likely to earn `max_loss` less than the control.
 
     A control that probably breaks a limit cannot be kept, and so is nothing to lose against.
     """
-    max_loss = np.array([own.max_loss for own in guards], np.float64)
+    max_loss = np.array([own.max_loss for own in safeguards], np.float64)
     applies = ~np.isnan(max_loss) & (is_control & (breaking < PROBABLY)).any(axis=1)
     if not applies.any():
         return np.zeros_like(is_control)

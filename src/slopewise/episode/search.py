@@ -182,7 +182,7 @@ class Search(Chooser):
         self._expect_to_wait(n)
         allowed, proposed = self._widened(n, allowed)
         room = room_of([self], np.array([n]), request, allowed)
-        if room.guards[0].switchback:
+        if room.safeguards[0].switchback:
             raise InputError("a search cannot be a `switchback`")
         withdraw(room, breaking_of([self]), self.panel())
         sharing = sharing_of([self], room)

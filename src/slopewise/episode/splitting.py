@@ -72,9 +72,11 @@ def decisions_of(
     else:
         excluded = ~allowed
     return [
-        Decision(own_trials, own_reasons, excluded, floor=own_floor, favourite=favourite, guards=guards, caps=caps)
-        for own_trials, own_reasons, own_floor, favourite, guards in zip(
-            trials, reasons, room.floor.tolist(), favourites, room.guards, strict=True
+        Decision(
+            own_trials, own_reasons, excluded, floor=own_floor, favourite=favourite, safeguards=safeguards, caps=caps
+        )
+        for own_trials, own_reasons, own_floor, favourite, safeguards in zip(
+            trials, reasons, room.floor.tolist(), favourites, room.safeguards, strict=True
         )
     ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from slopewise.compiled.types import Floats, Ints
-from slopewise.episode.decision import Decision, Guards
+from slopewise.episode.decision import Decision, Safeguards
 from slopewise.episode.outcomes import add_outcome
 from slopewise.model.arms import Arms
 from slopewise.model.counts import BATCHES_OF_PATIENCE, PATIENCE, still_pending
@@ -32,7 +32,7 @@ class EpisodeState:
     next_check: float = FIRST_CHECK  # infinite once a contradiction was warned of
     latest: Decision | None = None
     log: PeriodLog = field(default_factory=PeriodLog)
-    guards: Guards = Guards()  # noqa: RUF009  a tuple
+    safeguards: Safeguards = Safeguards()  # noqa: RUF009  a tuple
     order: list[int] = field(default_factory=list)  # in a search, the arms as their first results came, if known
 
     def take(self, arms: Arms, arm: int, outcome: Outcome, period: AnyName = None) -> bool:
@@ -97,7 +97,7 @@ class EpisodeState:
         self.patience = max(self.patience, BATCHES_OF_PATIENCE * float(decision.trials.sum()))
         self.decisions += 1
         self.latest = decision
-        self.guards = decision.guards or self.guards
+        self.safeguards = decision.safeguards or self.safeguards
 
     def grow(self, arms: int) -> None:
         """Make room for arms that were added at the end."""

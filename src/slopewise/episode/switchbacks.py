@@ -25,7 +25,7 @@ def as_switchbacks(
 ) -> list[Decision]:
     """Return the decisions, with each switchback's split of lots turned into all its `sizes` trials of one arm."""
     decisions = list(splits)
-    rows = [row for row, split in enumerate(splits) if split.guards and split.guards.switchback]
+    rows = [row for row, split in enumerate(splits) if split.safeguards and split.safeguards.switchback]
     if not rows:
         return decisions
     all_chances = np.array([splits[row].trials for row in rows]) / LOTS

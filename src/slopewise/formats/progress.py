@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import Decision, Guards, reasons_of
+from slopewise.episode.decision import Decision, Safeguards, reasons_of
 from slopewise.episode.state import EpisodeState
 from slopewise.formats.encoding import decode_name, encode_name
 from slopewise.model import checks
@@ -26,13 +26,13 @@ def encode_decision(decision: Decision | None) -> dict[str, Any] | None:
         return None
     stored = {"trials": decision.trials.tolist(), "reasons": decision.reasons.tolist(), "floor": decision.floor}
     return stored | {
-        "split": decision.guards is not None,
+        "split": decision.safeguards is not None,
         "excluded": decision.excluded.tolist(),
         "favourite": decision.favourite,
     }
 
 
-def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -> Decision | None:
+def decode_decision(stored: dict[str, Any] | None, count: int, safeguards: Safeguards) -> Decision | None:
     if stored is None:
         return None
     if "capped" in stored:  # as the first formats have it
@@ -40,14 +40,14 @@ def decode_decision(stored: dict[str, Any] | None, count: int, guards: Guards) -
         stored = stored | {"reasons": reasons_of(picked, allowed, capped, stored["floor"]), "excluded": ~allowed}
     trials, reasons, excluded = np.array([stored["trials"], stored["reasons"], stored["excluded"]], np.int64)
     is_split = stored.get("split", trials.sum() > 1)
-    split_guards = guards if is_split else None
+    split_safeguards = safeguards if is_split else None
     decision = Decision(
         trials=trials,
         reasons=reasons,
         excluded=excluded > 0,
         floor=stored["floor"],
         favourite=stored["favourite"],
-        guards=split_guards,
+        safeguards=split_safeguards,
     )
     if len(trials) != count:
         return decision.over(count)
@@ -66,7 +66,7 @@ def encode_progress(state: EpisodeState) -> dict[str, Any]:
     stored = {"pending": state.pending.tolist(), "patience": state.patience, "decisions": state.decisions}
     stored |= {"next_check": min(state.next_check, NEVER), "latest": encode_decision(state.latest)}
     stored |= {"open": encode_name(log.open), "periods": log.count}
-    stored |= {"guards": state.guards, "order": state.order} | encode_beside(log)
+    stored |= {"guards": state.safeguards, "order": state.order} | encode_beside(log)
     return stored
 
 
@@ -77,7 +77,7 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
     next_check = float(stored["next_check"])
     if not pending.min() >= 0 or not stored["patience"] > 0:
         raise ValueError("the pending trials do not fit")
-    guards = _decode_guards(stored)
+    safeguards = _decode_safeguards(stored)
     log = PeriodLog(decode_name(stored["open"]))
     decode_beside(stored, log, arms)
     return EpisodeState(
@@ -86,26 +86,26 @@ def decode_progress(stored: dict[str, Any], counts: Floats) -> EpisodeState:
         patience=float(stored["patience"]),
         decisions=int(stored["decisions"]),
         next_check=decode_next_check(next_check),
-        latest=decode_decision(stored["latest"], arms, guards),
+        latest=decode_decision(stored["latest"], arms, safeguards),
         log=log,
-        guards=guards,
+        safeguards=safeguards,
         order=list(map(int, stored.get("order", ()))),
     )
 
 
-def _decode_guards(stored: dict[str, Any]) -> Guards:
+def _decode_safeguards(stored: dict[str, Any]) -> Safeguards:
     latest = stored["latest"] or {}  # where formats before the third have the holdout and the loss limit
     if "guards" not in stored:
-        return with_old_holdout(Guards(0.0, 1.0, *latest.get("guards", ())))
-    guards = Guards(*stored["guards"])
-    if len(stored["guards"]) != len(guards):
-        return with_old_holdout(guards)
-    return guards
+        return with_old_holdout(Safeguards(0.0, 1.0, *latest.get("guards", ())))
+    safeguards = Safeguards(*stored["guards"])
+    if len(stored["guards"]) != len(safeguards):
+        return with_old_holdout(safeguards)
+    return safeguards
 
 
-def with_old_holdout(guards: Guards) -> Guards:
+def with_old_holdout(safeguards: Safeguards) -> Safeguards:
     """Before the fourth format, a holdout of 0 also stood for none that was stated."""
-    return guards._replace(holdout=guards.holdout or None)
+    return safeguards._replace(holdout=safeguards.holdout or None)
 
 
 def encode_beside(log: PeriodLog) -> dict[str, Any]:

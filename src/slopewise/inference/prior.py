@@ -58,7 +58,7 @@ def _broad_anchors(space: Space) -> tuple[Interpolation, Floats]:
     is_line = len(space.axes) == 1 and len(space.groups) < 2
     count = LINE_ANCHORS if is_line else ANCHORS
     shares = even_shares(count, len(space.axes))
-    coords = np.column_stack([axis.spread(own) for axis, own in zip(space.axes.values(), shares.T, strict=True)])
+    coords = np.column_stack([axis.coords_at(own) for axis, own in zip(space.axes.values(), shares.T, strict=True)])
     between = Interpolation(np.unique(space.positions(coords, (space.groups * count)[:count]), axis=0))
     basis = banded(between.shapes)
     return between, basis.shapes * np.sqrt(basis.variances)

@@ -1,7 +1,6 @@
 """Optuna trials on a grid: each point is an arm, and each study an episode."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, product
 from typing import Any
@@ -15,7 +14,7 @@ from slopewise.bandit.bandit import Bandit
 from slopewise.compiled.types import Bools, Floats
 from slopewise.integrations.trials import Seen, goal_of, tidied, trials_of
 from slopewise.model.arms import MOST_COMPARED, Arms, revised
-from slopewise.model.errors import InputError, unknown
+from slopewise.model.errors import InputError, unknown, warn
 from slopewise.model.history import from_counts
 
 BY_CHANCE = 1e-3  # failures that unlikely bar a point: more wastes fewer trials, and bars more good points
@@ -57,7 +56,7 @@ class OnGrid:
     def best_params(self, study: Study) -> dict[str, Any]:
         episode, bandit = self.bandit_for(study)
         if not any(seen.counts[0].any() for seen in self._episodes.values()):
-            warnings.warn("no trial has completed with a value, so the best point is a guess", stacklevel=3)
+            warn("no trial has completed with a value, so the best point is a guess")
         sound = self._failures_only(episode) == 0
         if episode.is_constrained and episode.counts[0].any():  # an untried point may break a constraint
             sound &= episode.counts[0] > 0

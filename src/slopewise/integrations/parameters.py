@@ -107,7 +107,7 @@ def _axis_of(distribution: BaseDistribution) -> Axis | Choices:
     axis = Axis(distribution.low, distribution.high, scale=scale, integer=whole, step=distribution.step)
     if axis.size > MOST_LISTED or distribution.log:
         return axis
-    return Choices(tuple(axis.spread((np.arange(axis.size) + 0.5) / axis.size).tolist()), True)
+    return Choices(tuple(axis.coords_at((np.arange(axis.size) + 0.5) / axis.size).tolist()), True)
 
 
 def _first_value(axis: Axis | Choices) -> Any:

@@ -334,7 +334,7 @@ def _neglected_branch(parameters: Parameters, tried: Floats) -> Floats:
         if not isinstance(axis, Choices) or axis.size > MOST_LISTED or not is_conditional.any():
             continue
         elsewhere = is_used[~is_used[:, column]].any(axis=0)
-        for value in axis.spread((np.arange(axis.size) + 0.5) / axis.size).tolist():
+        for value in axis.coords_at((np.arange(axis.size) + 0.5) / axis.size).tolist():
             inside = tried[:, column] == value
             outside = is_used[:, column] & ~inside
             own = is_used[inside].all(axis=0) & ~is_used[outside].any(axis=0) & ~elsewhere & is_conditional

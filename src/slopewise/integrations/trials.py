@@ -1,7 +1,6 @@
 """An Optuna study's trials as outcomes: completed, pruned, failed and still running."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from slopewise.bandit.bandit import Bandit
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, mean_range
 from slopewise.model.counts import add_outcomes
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.outcomes import checked_outcome
 from slopewise.reading.tuners import constraints_of
 
@@ -115,7 +114,7 @@ class Seen:
         if place is None:
             if state == TrialState.COMPLETE:
                 message = f"the study {self.name!r} has trials that are off the grid; they are not learned from"
-                warnings.warn(message, stacklevel=2)
+                warn(message)
         elif not is_feasible(trial):
             self._fail(place)
         elif state == TrialState.COMPLETE and values and math.isfinite(values[0]):

@@ -119,7 +119,7 @@ class Axis:
         low, high = self._warped(np.array([self.low, self.high]))
         return np.asarray((self._warped(coords)[:, None] - low) / ((high - low) or 1.0))
 
-    def spread(self, shares: Floats) -> Floats:
+    def coords_at(self, shares: Floats) -> Floats:
         """Return the coordinates that lie these shares, in [0, 1], of the way along the axis, rounded to its steps."""
         if self.scale == "log":
             low, high = self._warped(np.array([self.low, self.high]))
@@ -136,7 +136,7 @@ class Axis:
         return np.asarray(np.clip((coords * units).round() / units, self.low, self.high))
 
     def shares(self, coords: Floats) -> Floats:
-        """Return how far along the axis each coordinate lies, as a share. This is the inverse of `spread`."""
+        """Return how far along the axis each coordinate lies, as a share. This is the inverse of `coords_at`."""
         pad = 0.0 if self.scale == "log" else self.grain / 2
         low, high = self._warped(np.array([self.low - pad, self.high + pad]))
         return np.asarray((self._warped(coords) - low) / ((high - low) or 1.0))
@@ -223,7 +223,7 @@ class Choices:
         beyond = (coords - np.clip(coords, values[0], values[-1])) / ((values[-1] - values[0]) or 1)
         return np.asarray(np.interp(coords, values, np.arange(len(values)) / last) + beyond)[:, None]
 
-    def spread(self, shares: Floats) -> Floats:
+    def coords_at(self, shares: Floats) -> Floats:
         places: Floats = np.clip(np.floor(shares * len(self.values)), 0, len(self.values) - 1)
         if self.ordered:
             return np.asarray(np.array(self.values, float)[places.astype(int)])
@@ -256,7 +256,7 @@ def as_axis(given: object, name: str) -> AnyAxis:
 
 def middle_of(axis: AnyAxis) -> Any:
     """The value that stands in where an axis was not used."""
-    return axis.value(float(axis.spread(np.array([0.5]))[0]))
+    return axis.value(float(axis.coords_at(np.array([0.5]))[0]))
 
 
 def values_of(axis: AnyAxis) -> str:

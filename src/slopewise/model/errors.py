@@ -1,7 +1,9 @@
 """What slopewise raises and warns."""
 
 import difflib
+import inspect
 import re
+import warnings
 from collections.abc import Iterable
 
 
@@ -15,6 +17,16 @@ class StorageError(InputError):
 
 class TransferWarning(UserWarning):
     """A warning that the present episode contradicts what was carried over from history."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning that points at the line which called slopewise, however deep its cause was found."""
+    level = 1
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "slopewise":
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def unknown(what: str, given: object, known: Iterable[object]) -> InputError:

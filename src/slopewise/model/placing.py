@@ -1,7 +1,6 @@
 """Bringing arms, and whole histories, into another space."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.model.arms import Arms, Space, revised
 from slopewise.model.axes import middle_of
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.history import History, Past, checked_history, distinct_arms, history_of
 from slopewise.model.names import AnyName
 from slopewise.model.periods import PeriodLog
@@ -148,9 +147,7 @@ def matched(history: object, arms: Arms, listed_only: bool = False) -> History:
                 past = Past(arms, np.zeros((3, len(arms))), PeriodLog(), past.features)
         pasts.append(past._replace(arms=there or arms))
     if unused:
-        warnings.warn(
-            f"the history's trials of {some(unused)} are not used: these arms have no such name", stacklevel=3
-        )
+        warn(f"the history's trials of {some(unused)} are not used: these arms have no such name")
     within = listed_only or all(is_among(there, arms) for there, _ in moved.values() if there)
     listed = arms if within else None
     return history_of(arms.space, history.episodes, pasts, listed)

@@ -231,8 +231,10 @@ class Lipschitz(Transfer):
     Args:
         constant: the most that the mean changes over a distance of 1. `math.inf` is no structure.
         per_unit_of: arms or a space on one linear axis, if the distance is in that axis's own units, such as euros.
-        scaled: True if a distance of 1 is the whole axis, as in a learned `lipschitz`. That is also taken if you say
-            neither, with a warning where it makes a difference.
+        scaled: True if a distance of 1 is the whole axis, as in a learned `lipschitz`.
+
+    You may leave out both where they agree, as on an axis from 0 to 1. Elsewhere `transfer=` refuses such a slope. One
+    that a learner returns is scaled, as the `points` and `distances` of its arms are.
 
     Raises:
         InputError: the constant is negative, both units are given, or the axis is not a single linear one.
@@ -263,6 +265,16 @@ def axis_length(space: Space) -> float | None:
     if not isinstance(axis, Axis):
         return None
     return {"linear": axis.high - axis.low or 1.0, "none": 1.0}.get(axis.scale)
+
+
+def is_rescaled(space: Space) -> bool:
+    """Return whether a distance on some axis differs from that in the axis's own units."""
+    for axis in space.axes.values():
+        if not isinstance(axis, Axis) or axis.scale == "none":
+            continue
+        if axis.scale != "linear" or axis.high - axis.low not in (0, 1):
+            return True
+    return False
 
 
 NOTHING = Transfer("none")

@@ -19,7 +19,7 @@ from slopewise.policies.checks import Prospects, prospects_of, rounds_ahead, sus
 from slopewise.policies.guard import neglected_arm
 from slopewise.policies.imed import IMED
 from slopewise.policies.picks import GUARD, PROMISING, Pick
-from slopewise.policies.posterior import KEPT, Posterior, empty_posterior, likeliest_part, marginal, refresh
+from slopewise.policies.posterior import Posterior, empty_posterior, likeliest_part, marginal, refresh, stored_arrays
 from slopewise.policies.tally import Tally, nothing_to_go_by, spread_evenly, usual_hold
 from slopewise.policies.trend import best_value, follow_trend
 
@@ -57,7 +57,7 @@ class Auto(Compiled):
             return IMED().routine(arms, transfer, fading)
         posterior = empty_posterior(arms, prior_of(arms, transfer))
         own = Optimism(posterior, falling_order(arms), prospects_of(transfer, fading), np.zeros(1))
-        kept = {name: getattr(posterior, name) for name in KEPT} | {"luck": own.prospects.luck, "cleared": own.cleared}
+        kept = stored_arrays(posterior) | {"luck": own.prospects.luck, "cleared": own.cleared}
         if posterior.floating:
             kept["units"] = posterior.prior.centres
         return Routine(auto_step, own, structure_of(arms, None), restart=_restart, kept=kept, posterior=posterior)

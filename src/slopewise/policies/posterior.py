@@ -34,7 +34,7 @@ class Posterior(NamedTuple):
     stretch: Floats  # (parts,) what the factors' variances, and the nuggets, are multiplied by
     log_weights: Floats  # (parts,)
     centres: Floats  # the mean of the share of each arm that the factors explain
-    spreads: Floats  # the variance of that share; saved state has it under this name
+    variances: Floats  # of that share
     precisions: Floats  # each arm's counts, as one Gaussian reading of that share
     readings: Floats
     covariance: Floats  # (parts, rank, rank), of the factors' weights
@@ -43,7 +43,12 @@ class Posterior(NamedTuple):
     variance: Floats  # (1,) the reward variance that it was built for; 0 asks for a rebuild
 
 
-KEPT = ("stretch", "log_weights", "centres", "spreads", "precisions", "readings", "covariance", "seen", "variance")
+def stored_arrays(posterior: Posterior) -> dict[str, Floats]:
+    """Return the arrays that a snapshot keeps, by the names that they have there."""
+    names = "stretch", "log_weights", "centres", "precisions", "readings", "covariance", "seen", "variance"
+    arrays = {name: getattr(posterior, name) for name in names}
+    arrays["spreads"] = posterior.variances
+    return arrays
 
 
 def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
@@ -59,7 +64,7 @@ def empty_posterior(arms: Arms, prior: Mixture) -> Posterior:
         stretch=np.zeros(parts),
         log_weights=np.zeros(parts),
         centres=np.zeros((parts, count)),
-        spreads=np.zeros((parts, count)),
+        variances=np.zeros((parts, count)),
         precisions=np.zeros((parts, count)),
         readings=np.zeros((parts, count)),
         covariance=np.zeros((parts, rank, rank)),
@@ -182,7 +187,7 @@ def marginal(posterior: Posterior, part: int, arm: int) -> tuple[float, float]:
     nugget = nugget_of(posterior, part, arm)
     centre = posterior.centres[part, arm]
     own = nugget * posterior.precisions[part, arm]
-    variance = (1 - own) * ((1 - own) * posterior.spreads[part, arm] + nugget)
+    variance = (1 - own) * ((1 - own) * posterior.variances[part, arm] + nugget)
     return centre + own * (posterior.readings[part, arm] - centre), max(variance, 0.0)
 
 
@@ -201,7 +206,7 @@ def _start(posterior: Posterior) -> None:
             for k in range(rank):
                 variance += posterior.covariance[part, k, k] * prior.factors[part, arm, k] ** 2
             posterior.centres[part, arm] = prior.centres[part, arm]
-            posterior.spreads[part, arm] = variance
+            posterior.variances[part, arm] = variance
             posterior.precisions[part, arm] = posterior.readings[part, arm] = 0.0
             posterior.seen[0, arm] = posterior.seen[1, arm] = posterior.seen[2, arm] = 0.0
 
@@ -212,7 +217,7 @@ def _absorb(posterior: Posterior, part: int, arm: int, trials: float, total: flo
     family = posterior.family
     variance = posterior.variance[0]
     centre = posterior.centres[part, arm]
-    shared_variance = posterior.spreads[part, arm]
+    shared_variance = posterior.variances[part, arm]
     old_precision = posterior.precisions[part, arm]
     old_reading = posterior.readings[part, arm]
     # What the other arms alone say of this one.
@@ -247,7 +252,7 @@ def _rank_one_update(posterior: Posterior, part: int, arm: int, shift: float, sh
     covariance = posterior.covariance[part]
     direction = posterior.direction
     centres = posterior.centres[part]
-    variances = posterior.spreads[part]
+    variances = posterior.variances[part]
     arms, rank = factors.shape
     for k in range(rank):
         pull = 0.0

@@ -1,12 +1,12 @@
 """Cells that hold no value."""
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
 import polars as pl
 
 from slopewise.model import checks
+from slopewise.model.errors import warn
 from slopewise.reading.numbers import NumberReader, trimmed
 from slopewise.reading.table import ROW, WEIGHT
 
@@ -157,13 +157,13 @@ class Gaps:
         self._table.refuse(first, True, column, problem)
 
     def finish(self) -> None:
-        """Warn the caller of `read_history` of the rows that were skipped."""
+        """Warn of the rows that were skipped."""
         if self.skipped:
             what = "cell" if self._table.wide else "row"
             if self.skipped > 1:
                 what += "s"
             where = self._table.where(self._first_skipped)
-            warnings.warn(f"skipped {self.skipped:,} {what} with a missing value, first at {where}", stacklevel=4)
+            warn(f"skipped {self.skipped:,} {what} with a missing value, first at {where}")
 
 
 def texts_of(given: object) -> list[str]:

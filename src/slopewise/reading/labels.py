@@ -3,7 +3,6 @@
 import ast
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,7 +11,7 @@ import polars as pl
 
 from slopewise.compiled.types import Ints
 from slopewise.model import checks
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.names import AnyName, canonical, loose_key
 from slopewise.reading.dates import are_dates, dated, days_of, lack_years, unit_of
 from slopewise.reading.gaps import LIKE_MISSING
@@ -182,7 +181,7 @@ class Labels:
             if column.isprintable():  # internal columns have no name to show
                 where += f", column {column!r}"
             message = f"{where}: {'; '.join(alike)} are kept apart; if they are one, join them with `rename`"
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         return list(texts)
 
 

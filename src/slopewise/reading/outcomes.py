@@ -2,13 +2,12 @@
 
 import difflib
 import re
-import warnings
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.reading.gaps import Gaps
 from slopewise.reading.numbers import WORDS, NumberReader, trimmed
 from slopewise.reading.table import CELL, METRIC, WEIGHT, Table
@@ -158,7 +157,7 @@ class OutcomeColumns:
             misspelt = any(difflib.get_close_matches(answer.lower(), others, cutoff=0.75) for answer in absent)
             if len(absent) == len(success) or misspelt:
                 raise InputError(message)
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         heading = ""
         if self.column in part.places:
             heading = part.header[part.places[self.column]]

@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -17,7 +16,7 @@ import charset_normalizer
 import polars as pl
 
 from slopewise.model import checks
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.reading.grid import Grid
 from slopewise.reading.header import TITLE_ROWS, Layout, header_key
 from slopewise.reading.summaries import MAY_HAVE_TOTAL, TOTAL_LABEL, always_labelled, total_label
@@ -107,7 +106,7 @@ def _encoding_of(label: str, opener: Callable[[str], BinaryIO]) -> str:
         raise InputError(f"{label} is not a workbook, Parquet or text in a usual encoding; name its `encoding`")
     if not found.encoding.startswith(("utf", "ascii")):
         message = f"{label} is not Unicode, and is read as {found.encoding}; if names look wrong, name its `encoding`"
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     return found.encoding
 
 

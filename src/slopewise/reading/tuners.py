@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from slopewise.model.arms import Space
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.names import plain
 from slopewise.model.wording import counted
 
@@ -41,7 +40,7 @@ def runs_in(source: object) -> list[Runs] | None:
     tasks = [runs for runs in found if runs and runs.settings]
     if tasks and len(tasks) < len(found):
         empty = [runs.name for runs in found if runs and not runs.settings]
-        warnings.warn(f"left out {some(empty)}, with no trial that has parameters", stacklevel=3)
+        warn(f"left out {some(empty)}, with no trial that has parameters")
     if not tasks:
         raise InputError("there is no trial with parameters")
     settings = list(dict.fromkeys(column for runs in tasks for column in runs.settings))
@@ -116,9 +115,7 @@ def _of_cv_results(results: Any, name: str) -> Runs:
     others = {key: list(results[key]) for key in results if not str(key).startswith("param")}
     reward = scores[0]
     if len(scores) > 1:
-        warnings.warn(
-            f"of {counted(len(scores), 'score')} ({some(scores)}), the default `reward` is the first", stacklevel=5
-        )
+        warn(f"of {counted(len(scores), 'score')} ({some(scores)}), the default `reward` is the first")
     return Runs(name, _table(others | settings), list(settings), reward, "max")
 
 

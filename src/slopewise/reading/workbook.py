@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from slopewise.model.errors import InputError, some, unknown
+from slopewise.model.errors import InputError, some, unknown, warn
 from slopewise.reading.grid import Grid
 from slopewise.reading.header import Layout
 from slopewise.reading.table import ROW, Part
@@ -52,7 +52,7 @@ def read_workbook(path: Path, layout: Layout) -> list[Part]:
     if len(parts) > 1 and not layout.sheet:
         raise InputError(f"{path}: sheets {some(chosen)} all have these columns; name one as `sheet`, or '*' for all")
     if layout.sheet and others:
-        warnings.warn(f"{path}: sheets {some(others)} have none of these columns, and are not read", stacklevel=2)
+        warn(f"{path}: sheets {some(others)} have none of these columns, and are not read")
     names = chosen if layout.sheet == EVERY_SHEET else [path.stem]
     return [
         part._replace(name=name, file=path.stem, formats=kind is not _other)

@@ -81,7 +81,7 @@ PLAIN_LETTERS |= {
 }
 
 
-def folded(text: str) -> str:
+def normalised(text: str) -> str:
     """Return the text without case, accents or extra spaces. The report's script does the same to what is typed."""
     letters = (c for c in unicodedata.normalize("NFKD", text.lower()) if not "\u0300" <= c <= "\u036f")
     return " ".join("".join(PLAIN_LETTERS.get(c, c) for c in letters).split())
@@ -98,7 +98,7 @@ def _arm_order(line: Line) -> list[Any] | float:
     """Return the key that sorts a line by its arm, which is NaN if it has none."""
     if line.arm is None:
         return math.nan
-    return _in_order(folded(text_of(line.arm)))
+    return _in_order(normalised(text_of(line.arm)))
 
 
 # By each column's name: its heading, and what it sorts by. NaN comes last either way.
@@ -175,7 +175,7 @@ def line_of(standing: Standing) -> Line:
     line = Line(
         key=standing.key,
         name=standing.name,
-        normalised_name=folded(text_of(standing.name)),
+        normalised_name=normalised(text_of(standing.name)),
         state=state,
         status=state,
         trials=standing.trials,

@@ -61,7 +61,7 @@ def proposal(
         )
         moved = np.where(ordered, 1 - np.abs(1 - np.abs(moved)), anew)  # turned back at the ends
         shares = np.vstack([shares, np.where(moves, moved, near).clip(0, 1)])
-    coords = np.column_stack([axis.spread(column) for axis, column in zip(axes, shares.T, strict=True)])
+    coords = np.column_stack([axis.coords_at(column) for axis, column in zip(axes, shares.T, strict=True)])
     candidates = candidates_at(coords)
     promise = surface.promise(candidates, pending)
     known = np.vstack([surface.tried.places.points, pending.places.points])

@@ -287,11 +287,11 @@ def name_of_point(point: Sequence[Any]) -> AnyName:
 
 def start_afresh(row: EpisodeRow, arms: Arms, origin: str) -> None:
     """Replace the arms of an episode with no trial and no decision, and clear the settings that refer to them."""
-    safeguards = row.state.guards
+    safeguards = row.state.safeguards
     row.arms = arms
     row.origin = origin
     row.state = fresh_state(len(arms))
-    row.state.guards = safeguards
+    row.state.safeguards = safeguards
     row.traits = row.traits._replace(payoff=None, allowed=None, control=None, kept=None, unconfirmed=None)
 
 

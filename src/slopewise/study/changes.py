@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from slopewise.episode.decision import Guards
+from slopewise.episode.decision import Safeguards
 from slopewise.model.arms import Arms
 from slopewise.model.names import text_of
 from slopewise.study.database.rows import RANGED, EpisodeRow, Traits
@@ -19,7 +19,7 @@ class Snapshot(NamedTuple):
     arms: Arms
     origin: str
     traits: Traits
-    guards: Guards
+    safeguards: Safeguards
     intended: list[float] | None
 
     @classmethod
@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
             arms=row.arms,
             origin=row.origin,
             traits=row.traits,
-            guards=row.state.guards,
+            safeguards=row.state.safeguards,
             intended=row.state.log.traffic.intended,
         )
 
@@ -46,7 +46,7 @@ class Snapshot(NamedTuple):
             self.origin,
             payoff,
             self.traits._replace(payoff=None),
-            self.guards,
+            self.safeguards,
             self.intended,
         )
 
@@ -78,7 +78,7 @@ def difference(before: Snapshot | None, after: Snapshot) -> str:
 def _in_words(settings: Snapshot) -> dict[str, list[str]]:
     """Return each setting's values; none for one that is not set."""
     traits = settings.traits
-    safeguards = settings.guards
+    safeguards = settings.safeguards
     names = list(map(text_of, settings.arms.names))
     if settings.origin == RANGED:
         arms = ["the whole space"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.episode.decision import Guards
+from slopewise.episode.decision import Safeguards
 from slopewise.episode.terms import EARN
 from slopewise.formats.encoding import (
     decode_arms,
@@ -87,8 +87,8 @@ def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: obj
             notes |= {"episode": encode_name(row.name), "closed": row.closed, "imported": row.dormant}
             notes |= {"traits": _encode_traits(row.traits), "arms": encode_own(row.arms, row.origin)}
             notes |= encode_beside(row.state.log)
-            if row.state.guards != Guards():
-                notes["guards"] = row.state.guards._asdict()
+            if row.state.safeguards != Safeguards():
+                notes["guards"] = row.state.safeguards._asdict()
             for period in row.past.periods():
                 payoffs = payoff_in(row, period, plans.get((row.id, period.key)))
                 figures = np.array([*period.counts[:2], squares_of(period.counts)])[: len(measures)].T.tolist()

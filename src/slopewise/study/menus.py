@@ -29,7 +29,7 @@ class Menu(NamedTuple):
         """Whether all visitors now get one arm. A plan in force decides this, whatever the settings say by now."""
         plan = self.offer.plan
         if plan is None:
-            return self.offer.row.state.guards.switchback
+            return self.offer.row.state.safeguards.switchback
         return plan.arms[0].chance is not None
 
     @property
@@ -47,7 +47,7 @@ class Menu(NamedTuple):
     def chances(self, holdout: float) -> list[float]:
         """Return a new visitor's chance of each arm. The control gets the larger of this holdout and its own."""
         row = self.offer.row
-        holdout = max(holdout, row.state.guards.holdout or 0)
+        holdout = max(holdout, row.state.safeguards.holdout or 0)
         weights: list[float] = list(self.planned)
         if not any(weights):  # then the usable arms are equally likely
             weights = list(self.usable)

@@ -118,7 +118,7 @@ def prospects(transaction: Transaction, episode: AnyName, change: Settings, aim:
         "features": row.traits.features,
         "control": settings_of(row)["control"],
         "aim": row.traits.aim or aim,
-        "switchback": row.state.guards.switchback,
+        "switchback": row.state.safeguards.switchback,
     }
 
 

@@ -1,7 +1,6 @@
 """Deciding for a study's episodes: read, compute with no lock held, and store all of it or none."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,7 @@ from slopewise.episode.search import Search
 from slopewise.episode.terms import FIND
 from slopewise.formats.encoding import encode_name
 from slopewise.model.arms import MOST_COMPARED, playable
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import period_key
 from slopewise.model.wording import counted
@@ -105,7 +104,7 @@ def decide(access: Access, request: PlanRequest) -> dict[str, dict[AnyName, int]
             break
     if late := computed.prepared.mostly_reported:
         message = f"batch {text_of(request.period)!r} already has most of its outcomes for {some(late)}"
-        warnings.warn(f"{message}; to plan the next period, give it a `batch` name of its own", stacklevel=3)
+        warn(f"{message}; to plan the next period, give it a `batch` name of its own")
     rows, choosers, _ = computed.loaded
     return {
         row.key: dict(
@@ -289,7 +288,7 @@ def _catch_up(transaction: Transaction, row: EpisodeRow, earlier: EpisodeRow, ch
 def _expect(row: EpisodeRow, decision: Decision, request: PlanRequest) -> None:
     """Make the decision the row's latest, with its trials pending."""
     before = None
-    if not request.is_scheduled and decision.guards not in (None, row.state.guards):
+    if not request.is_scheduled and decision.safeguards not in (None, row.state.safeguards):
         before = Snapshot.of(row)
     row.state.expect(decision)
     if before:

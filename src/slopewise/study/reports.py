@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.compiled.types import Floats
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Decision, Guards, Request, holdout_in_force
+from slopewise.episode.decision import Decision, Request, Safeguards, holdout_in_force
 from slopewise.episode.explanation import Explanation, reasons_for
 from slopewise.episode.search import Search
 from slopewise.model.arms import Arms
@@ -74,7 +74,7 @@ class Results:
         coming: the first plan for a later date, if it is open and has one.
         next: the split that it would be given now, if it is open and has no plan that is up to date. It is not stored.
         aim: "earn" or "find".
-        guards: its safeguards, as they were set.
+        safeguards: its safeguards, as they were set.
         holdout: the control's least share as it is in force, which is the default if none was set.
         limits: the limit on each other metric, by the metric's name.
         features: the numbers and texts that are known of it, by name.
@@ -96,7 +96,7 @@ class Results:
     coming: Split | None
     next: Split | None
     aim: str
-    guards: Guards
+    safeguards: Safeguards
     holdout: float
     limits: Mapping[str, Limit]
     features: Features
@@ -178,7 +178,7 @@ def _results(
         if plan.number == chooser.state.decisions:  # the latest decision, which the explanation is of
             reasons = [one.reason for one in explanation.arms]
         else:
-            reasons = reasons_of(plan.decision(row.state.guards).over(len(arms)))
+            reasons = reasons_of(plan.decision(row.state.safeguards).over(len(arms)))
         caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
         return Split(trials, reasons, plan.period, plan.made, caps)
 
@@ -208,8 +208,8 @@ def _results(
         coming=stored(plans.coming[0]) if plans.coming else None,
         next=fresh,
         aim=chooser.terms.aim,
-        guards=row.state.guards,
-        holdout=holdout_in_force(row.state.guards, row.traits.control is not None),
+        safeguards=row.state.safeguards,
+        holdout=holdout_in_force(row.state.safeguards, row.traits.control is not None),
         limits=dict(row.traits.limits),
         features=dict(row.traits.features),
     )

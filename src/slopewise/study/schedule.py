@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from slopewise.episode.chooser import Chooser
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Decision, Guards, Request
+from slopewise.episode.decision import Decision, Request, Safeguards
 from slopewise.episode.terms import WEEK
 from slopewise.model import checks
 from slopewise.model.errors import InputError
@@ -57,7 +57,7 @@ class Schedule:
             )
         return self.min_share
 
-    def guards(self, own: Guards, arms: int, has_control: bool) -> Guards:
+    def applied_to(self, own: Safeguards, arms: int, has_control: bool) -> Safeguards:
         """Return an episode's safeguards, overridden by those that the schedule states. A larger holdout stays."""
         share = self.min_share  # a stated one is not checked here, since it gives way where it must
         if share is None:
@@ -75,14 +75,16 @@ class Schedule:
     def safeguards_for(self, revision: Revision) -> Settings:
         """Return the change that gives an episode, as it is about to be, the schedule's safeguards."""
         given: dict[str, Any] = dict(revision.settings)
-        own = Guards(*(given[name] for name in Guards._fields))
-        safeguards = self.guards(own, max(len(revision.allowed), 1), given["control"] is not None)
+        own = Safeguards(*(given[name] for name in Safeguards._fields))
+        safeguards = self.applied_to(own, max(len(revision.allowed), 1), given["control"] is not None)
         return cast(Settings, {name: value for name, value in safeguards._asdict().items() if value != given[name]})
 
     def split(self, choosers: Sequence[Chooser], sizes: Sequence[int]) -> list[Decision]:
         for chooser in choosers:
             has_control = chooser.terms.control is not None and chooser.offered[chooser.terms.control]
-            chooser.state.guards = self.guards(chooser.state.guards, int(chooser.offered.sum()), has_control)
+            chooser.state.safeguards = self.applied_to(
+                chooser.state.safeguards, int(chooser.offered.sum()), has_control
+            )
         return Cohort(choosers).split(sizes, Request())
 
     def period(self, now: float) -> str:
@@ -117,7 +119,7 @@ def _size_of_plan(row: EpisodeRow, schedule: Schedule) -> int:
     """Return the trials of the episode's latest period, and enough for fine shares unless its trials are days."""
     log = row.state.log
     latest = log.counts[-WEEK:, 0].sum(axis=1).tolist() if log.count else []
-    is_switchback = schedule.switchback or row.state.guards.switchback
+    is_switchback = schedule.switchback or row.state.safeguards.switchback
     if is_switchback and row.arms.family != "bernoulli" and len(latest) == WEEK and set(latest) in ({1}, {WEEK}):
         return int(latest[0])
     period = log.find(log.open)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from slopewise.bandit.policies import POLICIES
 from slopewise.compiled.types import Bools, Floats
-from slopewise.episode.decision import Guards, Request, guards_of
+from slopewise.episode.decision import Request, Safeguards, safeguards_of
 from slopewise.episode.ranges import first_points
 from slopewise.episode.terms import checked_aim
 from slopewise.model import checks
@@ -118,7 +118,7 @@ def settings_of(row: EpisodeRow) -> Settings:
     if shares := row.state.log.traffic.intended:
         settings["split"] = {name: n / sum(shares) for name, n in zip(names, shares, strict=False)}
     settings["features"] = traits.features
-    return settings | cast(Settings, row.state.guards._asdict())
+    return settings | cast(Settings, row.state.safeguards._asdict())
 
 
 def traits_by_name(traits: Traits, names: Sequence[AnyName]) -> Settings:
@@ -316,8 +316,10 @@ def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str,
     if "min_days" in given:
         traits = traits._replace(min_days=checks.whole(given["min_days"], "min_days"))
     row.traits = traits
-    if not given.keys().isdisjoint(Guards._fields):
-        row.state.guards = guards_of(Request(**{name: given.get(name) for name in Guards._fields}), row.state.guards)
+    if not given.keys().isdisjoint(Safeguards._fields):
+        row.state.safeguards = safeguards_of(
+            Request(**{name: given.get(name) for name in Safeguards._fields}), row.state.safeguards
+        )
     if "split" in given:
         intend(row.past, checked_split(row.arms, _by_arm(row, given["split"]), _offered(row)))
 

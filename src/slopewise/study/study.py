@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,13 +13,13 @@ from numpy.typing import ArrayLike
 from slopewise.bandit import settings
 from slopewise.bandit.policies import as_policy
 from slopewise.episode.cohort import Cohort
-from slopewise.episode.decision import Guards, Request, guards_of
+from slopewise.episode.decision import Request, Safeguards, safeguards_of
 from slopewise.episode.explanation import Explanation, explanations_frame
 from slopewise.episode.terms import EARN, checked_aim
 from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.history import History, checked_history
 from slopewise.model.names import AnyName, Name, distinct_names, loose_key, plain, text_of
 from slopewise.model.periods import unnamed_for_all
@@ -507,8 +506,8 @@ class Study:
         options = {episode_key(n): own for n, own in _mapping(describe or {}, _OPTIONS).items()}
         if extra := options.keys() - counts.keys():
             raise InputError(f"describe names {some(sorted(extra))}, which this plan does not")
-        safeguards = Request(min_share, max_share, holdout, max_loss, switchback=switchback)
-        guards_of(safeguards, Guards())  # refuses what is wrong for any episode
+        asked = Request(min_share, max_share, holdout, max_loss, switchback=switchback)
+        safeguards_of(asked, Safeguards())  # refuses what is wrong for any episode
         if batch is None:
             batch = unnamed_for_all()
             note = "Planned"
@@ -517,7 +516,7 @@ class Study:
         request = PlanRequest(
             names=list(trials),
             compute=lambda loaded: Cohort(loaded.choosers).split(
-                [counts[row.key] for row in loaded.rows], safeguards, progress
+                [counts[row.key] for row in loaded.rows], asked, progress
             ),
             period=batch,
             settings=options,
@@ -716,7 +715,7 @@ class Study:
         if not dry_run:
             Visitors(self._access).reconsider(history.episodes)
             if account.revalued and not account.is_confirmed:
-                warnings.warn(account.notices[0], stacklevel=2)
+                warn(account.notices[0])
         return account
 
     def imports(self) -> list[Import]:

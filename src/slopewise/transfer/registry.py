@@ -1,7 +1,6 @@
 """Learners by name, and which of them a policy can use."""
 
 import math
-import warnings
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -27,6 +26,7 @@ from slopewise.model.transfer import (
     Transfer,
     Typical,
     axis_length,
+    is_rescaled,
 )
 from slopewise.policies.base import Compiled, Policy
 from slopewise.transfer.auto import AutoTransfer
@@ -116,7 +116,7 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
         else:
             transfer = LEARNERS[transfer]()
     if isinstance(transfer, Lipschitz):
-        _warn_of_units(transfer, space)
+        _require_units(transfer, space)
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
@@ -154,15 +154,15 @@ def _check_usable(transfer: object, policy: Policy, space: Space, gives: Set[typ
         raise InputError(f"the {name!r} transfer is a slope, which needs coordinates; these arms have only names")
 
 
-def _warn_of_units(slope: Lipschitz, space: Space) -> None:
-    """Warn of a slope that does not state its units, where the choice of units changes it."""
-    length = axis_length(space)
-    if not slope.states_units and 0 < slope.lipschitz < math.inf and length not in (None, 1):
-        warnings.warn(
-            f"the slope {slope.lipschitz:g} is taken over the whole axis, which is {length:g} units long. If it is for "
-            "one unit, give `per_unit_of=arms`; if not, `scaled=True`",
-            stacklevel=4,
-        )
+def _require_units(slope: Lipschitz, space: Space) -> None:
+    """Refuse a slope that does not state its units, where they change its meaning."""
+    if slope.states_units or not 0 < slope.lipschitz < math.inf or not is_rescaled(space):
+        return
+    constant = f"{slope.lipschitz:g}"
+    ways = f"`Lipschitz({constant}, scaled=True)` if that is the most change from one end of an axis to the other"
+    if axis_length(space) is not None:
+        ways += f", or `Lipschitz({constant}, per_unit_of=arms)` if it is the most for each of the axis's own units"
+    raise InputError(f"say in which units the slope {constant} is. Write {ways}")
 
 
 def _automatic(policy: Policy, believed: bool) -> Source:
@@ -190,5 +190,5 @@ def apply(source: Source, history: History) -> Transfer:
         history = randomised_part(trusted(history))
     transfer = source(history)
     if not isinstance(transfer, Transfer):
-        raise InputError(f"a learner must return a transfer, such as Lipschitz(2), not {transfer!r}")
+        raise InputError(f"a learner must return a transfer, such as Lipschitz(2, scaled=True), not {transfer!r}")
     return transfer

@@ -1,7 +1,6 @@
 """Commands that plan and end an episode."""
 
 import datetime
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +20,7 @@ from slopewise.cli.study.opening import (
     warn_of_alarms,
 )
 from slopewise.cli.study.showing import explanation_blocks
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.wording import counted
 
 if TYPE_CHECKING:
@@ -270,8 +269,8 @@ def _read_products(
 def _warn_of_refusals(reasons: list[str], episodes: int) -> None:
     """Warn of the first episodes that could not be planned, and then of how many there were in all."""
     for reason in reasons[:MOST_REASONS]:
-        warnings.warn(f"not planned: {reason}", stacklevel=1)
-    warnings.warn(f"{counted(len(reasons), 'episode')} of {episodes:,} could not be planned", stacklevel=1)
+        warn(f"not planned: {reason}")
+    warn(f"{counted(len(reasons), 'episode')} of {episodes:,} could not be planned")
 
 
 def periods(

@@ -22,7 +22,7 @@ from slopewise.cli.study.opening import (
     open_study,
     warn_of_alarms,
 )
-from slopewise.model.errors import InputError, StorageError
+from slopewise.model.errors import InputError, StorageError, warn
 from slopewise.model.wording import counted, typed
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def import_log(
         f"{account.text()} {ending}".rstrip(),
     )
     for notice in account.notices:
-        warnings.warn(notice, stacklevel=1)
+        warn(notice)
     warn_of_alarms(alarms)
 
 

@@ -1,13 +1,12 @@
 """Finding the study and episode that a command means."""
 
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from slopewise.cli.options import own_code
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 
 if TYPE_CHECKING:
     from slopewise import Study
@@ -40,8 +39,7 @@ def open_study(storage: str, name: str | None, policy: str | None = None, transf
 def warn_of_alarms(alarms: Mapping[Any, list[str]]) -> None:
     if alarms:
         periods = sorted({period for own in alarms.values() for period in own})
-        warnings.warn(
+        warn(
             f"the traffic does not match the plan for {some(alarms)}, in {some(periods, 5)}. Check the logging, and "
-            "then answer the alarm with: study periods",
-            stacklevel=1,
+            "then answer the alarm with: study periods"
         )

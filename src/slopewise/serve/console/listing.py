@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
-from slopewise.report.programme import COLUMNS, STATUSES, Programme, folded
+from slopewise.report.programme import COLUMNS, STATUSES, Programme, normalised
 
 PAGE_ROWS = 50
 EVERY_PAGE = "all"
@@ -20,7 +20,7 @@ class Listing:
     def __init__(self, programme: Programme, query: Mapping[str, str]) -> None:
         self.find = query.get("find", "")[:200]
         sort = query.get("sort", "")
-        words = folded(query.get("find", "")).split()
+        words = normalised(query.get("find", "")).split()
         column = sort.removeprefix("-")
         self.column = column if column in COLUMNS else "status"
         self.descending = sort.startswith("-")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from slopewise import Study
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError, some, warn
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import is_date
 from slopewise.model.wording import counted
@@ -217,7 +217,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
         else:
             read += f", on {days[0]}"
         if is_ahead(days[-1]):
-            warnings.warn(f"{days[-1]} has not come yet; check the file's dates", stacklevel=2)
+            warn(f"{days[-1]} has not come yet; check the file's dates")
     lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}."]
     if given["metrics"]:
         lines.append(f"Any new figures for {some(given['metrics'])} are taken too.")

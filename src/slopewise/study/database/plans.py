@@ -14,7 +14,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import DRAWN, OVER_LIMIT, PASSED_OVER, WITHDRAWN, Decision, Guards
+from slopewise.episode.decision import DRAWN, OVER_LIMIT, PASSED_OVER, WITHDRAWN, Decision, Safeguards
 from slopewise.episode.terms import Draw
 from slopewise.model.payoffs import paid
 from slopewise.model.periods import Period, is_date, period_key
@@ -88,7 +88,7 @@ class Plan(NamedTuple):
             if arm.reason == WITHDRAWN or (arm.reason == OVER_LIMIT and not arm.trials)
         ]
 
-    def decision(self, guards: Guards) -> Decision:
+    def decision(self, safeguards: Safeguards) -> Decision:
         trials, _, reasons, excluded, *_ = zip(*self.arms, strict=True)
         decision = Decision(
             trials=np.array(trials),
@@ -96,7 +96,7 @@ class Plan(NamedTuple):
             excluded=np.array(excluded),
             floor=self.floor,
             favourite=self.favourite,
-            guards=guards,
+            safeguards=safeguards,
         )
         if draw := self.draw(len(trials)):
             return replace(decision, chances=draw.chances)
@@ -216,7 +216,7 @@ def with_decisions(transaction: Transaction, rows: list[EpisodeRow]) -> list[Epi
     latest = latest_plans(transaction, lacking)
     for row in lacking:
         if plan := latest.get(row.id):
-            decision = plan.decision(row.state.guards)
+            decision = plan.decision(row.state.safeguards)
             if len(plan.arms) != len(row.arms):
                 decision = decision.over(len(row.arms))
             row.state.latest = decision

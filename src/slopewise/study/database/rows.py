@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.compiled.types import Floats
-from slopewise.episode.decision import Guards
+from slopewise.episode.decision import Safeguards
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Draw
 from slopewise.formats.encoding import decode_arms, decode_name, dumps, encode_arms, encode_name
@@ -57,7 +57,7 @@ class Traits(NamedTuple):
 
 
 SETTINGS_COLUMNS = ("arms", "closed", "dormant", *Traits._fields, "split")
-PROGRESS_COLUMNS = (*Guards._fields, "open_period", "decisions", "decision", "pending", "patience", "next_check")
+PROGRESS_COLUMNS = (*Safeguards._fields, "open_period", "decisions", "decision", "pending", "patience", "next_check")
 
 
 @dataclass(slots=True)
@@ -151,14 +151,22 @@ def progress_columns(row: EpisodeRow) -> tuple[Any, ...]:
         decision = _json_or_null(encode_decision(state.latest))
     pending = packed(state.pending) + packed(state.counts[0])
     open_period = name_as_json(state.log.open)
-    return *state.guards, open_period, state.decisions, decision, pending, state.patience, min(state.next_check, NEVER)
+    return (
+        *state.safeguards,
+        open_period,
+        state.decisions,
+        decision,
+        pending,
+        state.patience,
+        min(state.next_check, NEVER),
+    )
 
 
 def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> EpisodeRow:
     """Return the episode that a row of the table describes. Its counts are still to be loaded."""
     arms, origin = decode_own(stored["arms"], space, listed, stored["control"])
     count = len(arms)
-    guards = Guards._make(map(stored.__getitem__, Guards._fields))
+    safeguards = Safeguards._make(map(stored.__getitem__, Safeguards._fields))
     pending, answered = padded(np.frombuffer(stored["pending"], "<f8").reshape(2, -1), count)
     state = EpisodeState(
         counts=np.zeros((3, count)),
@@ -166,9 +174,9 @@ def decode_row(stored: Mapping[str, Any], space: Space, listed: Arms | None) -> 
         patience=stored["patience"],
         decisions=stored["decisions"],
         next_check=decode_next_check(stored["next_check"]),
-        latest=stored["decision"] and decode_decision(json.loads(stored["decision"]), count, guards),
+        latest=stored["decision"] and decode_decision(json.loads(stored["decision"]), count, safeguards),
         log=PeriodLog(name_from_json(stored["open_period"])),
-        guards=guards,
+        safeguards=safeguards,
     )
     if stored["split"]:
         state.log.traffic.intended = json.loads(stored["split"])
