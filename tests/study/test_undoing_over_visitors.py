@@ -38,16 +38,18 @@ def serve_ten(study):
 def import_reward(study, reward, family="bernoulli"):
     frame = pl.DataFrame([("mug", day(0), 5, 10, reward)], NAMES, orient="row")
     history = sw.read_history(frame, **{name: name for name in NAMES}, family=family)
-    return study.import_history(history, replace=True).id
+    code = study.import_history(history, replace=True, dry_run=True).code
+    return study.import_history(history, replace=True, confirm=code).id
 
 
+@pytest.mark.parametrize("in_second_file", [1, 2, 5])
 @pytest.mark.parametrize("orders_before_undo", [0, 1, 2, 3, 4])
-def test_orders_that_an_earlier_file_had_count_once(storage, orders_before_undo):
+def test_orders_that_an_earlier_file_had_count_once(storage, orders_before_undo, in_second_file):
     study = sw.Study("shop", sw.Arms([5, 7]), storage=storage, seed=0)
     mug = serve_ten(study)
     mug.credit(0, 1)
     import_reward(study, 3)
-    second = import_reward(study, 5)
+    second = import_reward(study, in_second_file)
     for visitor in range(1, 1 + orders_before_undo):
         mug.credit(visitor, 1)
 

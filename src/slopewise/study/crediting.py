@@ -28,6 +28,7 @@ from slopewise.study.database.counts import (
     counts_in,
     memos_of,
     put_memos,
+    within_lead,
 )
 from slopewise.study.database.loading import bare_episode, bare_episodes
 from slopewise.study.database.rows import EpisodeRow
@@ -183,8 +184,7 @@ class _Ledger:
         used = []
         for place, added in self._added.items():
             ahead = memos.get((*place, AHEAD), EMPTY).total
-            if ahead * added.total > 0:
-                known = min(ahead, added.total, key=abs)
+            if known := within_lead(ahead, added.total):
                 left = added.total - known
                 self._added[place] = Cell(0.0, left, added.scatter * left / added.total)
                 used.append(CountRow(*place, AHEAD, Cell(0.0, ahead - known)))

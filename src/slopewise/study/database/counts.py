@@ -27,6 +27,7 @@ CREDITED = "credited"  # and their outcomes
 # The kinds of memo.
 PEAK = "peak"  # what a file's row was before it was last corrected downward
 AHEAD = "ahead"  # the reward that a file had for served visitors beyond what was credited, and that is yet to be
+CREDITED_THEN = "credited then"  # the reward that had been credited when a file set that lead
 METRIC = "metric:"  # followed by a metric's name and a source: what that source added to the metric
 
 
@@ -163,6 +164,13 @@ def memos_of(
 def put_memos(transaction: Transaction, rows: Iterable[CountRow]) -> None:
     """Store cells that are remembered and not counted. A row's source is the kind of memo."""
     transaction.put(memos, ((*row[:4], int(row.cell.trials), float(row.cell.total)) for row in rows))
+
+
+def within_lead(lead: float, reward: float) -> float:
+    """Return the part of a reward that a file has brought already, if it is AHEAD by `lead`. Refunds are negative."""
+    if lead * reward <= 0:
+        return 0.0
+    return min(lead, reward, key=abs)
 
 
 def arms_by_arrival(transaction: Transaction, episode: int) -> list[int]:

@@ -14,6 +14,7 @@ from slopewise.model.cells import EMPTY, Cell
 from slopewise.study.database.counts import (
     AHEAD,
     CREDITED,
+    CREDITED_THEN,
     LATE,
     ROWS,
     SERVED,
@@ -56,6 +57,10 @@ def over_other_sources(
         if SERVED in sources:
             lead = ahead.get((*cell, AHEAD), EMPTY).total + given.total - stored_totals[cell]
             memos.append(CountRow(*cell, AHEAD, Cell(0.0, lead)))
+            credited = EMPTY
+            if given.trials:  # a row without any empties the server's
+                credited = sources.get(CREDITED, EMPTY)
+            memos.append(CountRow(*cell, CREDITED_THEN, Cell(0.0, credited.total)))
         if merged.is_short[place]:
             wanted = _fitted_into(given, sources, cell, writes)
             merged.wanted.trials[place], merged.wanted.total[place], merged.wanted.scatter[place] = wanted

@@ -10,7 +10,18 @@ import sqlalchemy as sa
 from slopewise.model.cells import EMPTY, Cell
 from slopewise.model.errors import InputError
 from slopewise.study.database import schema
-from slopewise.study.database.counts import AHEAD, CREDITED, SERVED, CountRow, as_rows, counts_in, put_memos
+from slopewise.study.database.counts import (
+    AHEAD,
+    CREDITED,
+    CREDITED_THEN,
+    SERVED,
+    CountRow,
+    as_rows,
+    counts_in,
+    memos_of,
+    put_memos,
+    within_lead,
+)
 from slopewise.study.database.journal import Edit, Values, rows_at, take_edits
 from slopewise.study.database.loading import bare_episodes, with_counts
 from slopewise.study.database.offers import forget_winner
@@ -87,32 +98,52 @@ def _is_lead(memo_edit: Edit) -> bool:
 def _undo_leads(transaction: Transaction, edits: list[Edit]) -> dict[_Key, float]:
     """Put back the leads that files had over the server, and return the rewards that are owed to its credited rows.
 
-    What the server has passed over since the import first uses up the lead of any earlier file. The rest is owed.
+    What has reached the server since the import was either passed over or credited. Without the import, it would
+    first have used up the lead of any earlier file, and only the rest would have been credited.
     """
     now = rows_at(transaction, schema.memos, [edit.after for edit in edits])
+    credited_since = _credited_since(transaction, edits)
     restored = []
     owed = {}
     for before, after in edits:
         key = _key_of(after)
         passed_over = _lead_of(after) - _lead_of(now.get(key, after))
+        known = 0.0
         if before is not None:
             lead = _lead_of(before)
-            known = min(lead, passed_over, key=abs) if lead * passed_over > 0 else 0.0
+            known = within_lead(lead, passed_over + credited_since[key])
             restored.append(CountRow._make((*key, Cell(0.0, lead - known))))
-            passed_over -= known
-        if passed_over:
-            owed[key._replace(source=CREDITED)] = passed_over
+        if passed_over != known:
+            owed[key._replace(source=CREDITED)] = passed_over - known
     put_memos(transaction, restored)
     delete_rows(transaction, schema.memos, [_key_of(after) for before, after in edits if before is None])
     return owed
+
+
+def _credited_since(transaction: Transaction, leads: list[Edit]) -> dict[_Key, float]:
+    """Return the reward that the server has credited since each of these leads was set, by the lead's key."""
+    episodes = {edit.episode for edit in leads}
+    then = memos_of(transaction, episodes, [CREDITED_THEN])
+    now = _cells_now(transaction, leads)
+    since = {}
+    for edit in leads:
+        key = _key_of(edit.after)
+        credited = now.get(key._replace(source=CREDITED), EMPTY)
+        since[key] = credited.total - then.get(key._replace(source=CREDITED_THEN), credited).total
+    return since
+
+
+def _cells_now(transaction: Transaction, edits: list[Edit]) -> dict[_Key, Cell]:
+    """Return the stored counts of the episodes and periods that these edits are about."""
+    found = counts_in(transaction, {edit.episode for edit in edits}, {edit.period for edit in edits})
+    return {_key_of(row): row.cell for row in as_rows(found)}
 
 
 def _undo_counts(
     transaction: Transaction, rows: Mapping[int, EpisodeRow], edits: list[Edit], owed: Mapping[_Key, float]
 ) -> None:
     """Put the counts back. The server's rows may have grown since: they get what the import took, and what is owed."""
-    found = counts_in(transaction, {edit.episode for edit in edits}, {edit.period for edit in edits})
-    now = {_key_of(row): row.cell for row in as_rows(found)}
+    now = _cells_now(transaction, edits)
     wanted = {}
     for before, after in edits:
         key = _key_of(after)
