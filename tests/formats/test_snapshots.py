@@ -18,7 +18,7 @@ MEANS = [0.3, 0.5, 0.45, 0.2]
         {"policy": "light"},
         {"policy": sw.OSSB(epsilon=0.1), "transfer": sw.Quantile(beta=0.5)},
         {"policy": "imed"},
-        {"transfer": sw.Lipschitz(2)},
+        {"transfer": sw.Lipschitz(2, scaled=True)},
         {"policy": Sampler()},
     ],
 )

@@ -20,7 +20,7 @@ def test_fleet_records_and_chooses_as_single_links_would():
     assert fleet._links.cells[..., :2].swapaxes(1, 2) == pytest.approx(
         np.array([[link.trials, link.totals] for link in links])
     )
-    for beside_the_policy in (fleet._links.unprobed, fleet._links.pending, fleet._links.cells[..., 2:]):
+    for beside_the_policy in (fleet._tracks.unprobed, fleet._links.pending, fleet._links.cells[..., 2:]):
         beside_the_policy[:] = 0
     for pick, link in zip(fleet.choose([0, 1, 2], [True] * 3), links, strict=True):
         assert pick in twins.light(arms, fleet._network.rates.chains, link.trials, link.totals)

@@ -103,8 +103,9 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
     ages = [_period_ages(past) for past in pasts]
     arrays |= {"ages": np.concatenate(ages), "played": player.counts}
     if isinstance(chooser, Follower):
-        header["unforgotten"] = chooser.watch.unforgotten
         watch = chooser.watch
+        header["unforgotten"] = watch.unforgotten
+        header["was_out"] = watch.was_out
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks)
     if player.routine:
         arrays |= {f"policy_{name}": values for name, values in player.routine.kept.items()}
@@ -260,7 +261,7 @@ def _watch(saved: Snapshot, arms: Arms, transfer: Transfer) -> Watch | None:
     aged = checks.whole(saved.header["fading"]["aged"], "aged")
     tracks = fresh_tracks(arms, 1, detect=True)
     restore_tracks(saved, link_rates(arms, transfer), tracks)
-    return Watch(faded, sums, tracks, unforgotten, aged)
+    return Watch(faded, sums, tracks, unforgotten, aged, was_out=bool(saved.header.get("was_out")))
 
 
 def _from_version_2(saved: Snapshot) -> None:

@@ -8,6 +8,7 @@ import math
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.types import Floats
+from slopewise.links.counts import TOTALS, TRIALS, fade
 from slopewise.model.arms import BERNOULLI, POISSON
 from slopewise.model.families import reward_variance
 
@@ -19,6 +20,8 @@ THRESHOLD = 6.5  # the log likelihood ratio that counts as a change
 SHIFT = 0.15  # the change sought, in standard deviations of one trial...
 RARE_SHIFT = 2.0  # ...plus this over √trials, since a rarely pulled arm can show only a large one
 VARIANCE_FLOOR = 0.01  # one loss on a clean channel is no change
+OUTAGE = 60.0  # trials in a link's episode, of which none arrived
+NOTHING_ARRIVED = 0.5  # the faded total under which that is so
 
 
 @inner
@@ -54,13 +57,16 @@ def changed(
 
 
 @kernel
+def ends_outage(counts: Floats, won: float) -> bool:
+    """Return whether a link's record ends an outage. That is a change, or the failures would hold the link back."""
+    return bool(won > 0 and counts[TOTALS].sum() < NOTHING_ARRIVED and counts[TRIALS].sum() > OUTAGE)
+
+
+@kernel
 def forget(counts: Floats, unforgotten: float, trials: float) -> float:
     """Age `(rows, K)` counts by a record. Takes and returns the trials since they last faded."""
     unforgotten += min(trials, MOST_AGEING)
     if unforgotten < FORGET_EVERY:
         return unforgotten
-    kept = MEMORY / (MEMORY + unforgotten)
-    for arm in range(counts.shape[1]):
-        for row in range(counts.shape[0]):
-            counts[row, arm] *= kept
+    fade(counts, MEMORY / (MEMORY + unforgotten))
     return 0.0

@@ -6,11 +6,12 @@ from slopewise.compiled.jit import inner, kernel, vector_call, vector_inner
 from slopewise.compiled.rng import STRIDE
 from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.budget import is_limited, price_of, reserve, wants_safest
+from slopewise.links.counts import TOTALS, TRIALS
 from slopewise.links.light import CHANCES, PULLS, estimate, light_choice
 from slopewise.links.margins import note_choice
-from slopewise.links.network import RISING, TOTALS, TRIALS, Links, Network, entry_at
+from slopewise.links.network import COUNTS, RISING, Links, Network, entry_at
 from slopewise.links.picking import best_rate, fill_chain, safest_rate
-from slopewise.links.probing import or_calm_probe, or_moving_probe
+from slopewise.links.probing import Prober, or_calm_probe, or_moving_probe
 from slopewise.links.tracking import forecast, hear, is_moving, tick
 
 
@@ -41,7 +42,7 @@ def choose_links(
         link = ids[place]
         if low <= link < high:
             mask = allowed[place if len(allowed) > 1 else 0]
-            price = price_of(network.budget, link)
+            price = price_of(network.budget, link)  # for the retries, before the choice itself raises it
             picks[place, 0] = _choose(network, link, mask, masked, entry_at(now, place), entry_at(hints, place))
             if picks.shape[1] > 1:
                 _estimate(network, link)
@@ -72,7 +73,7 @@ def _choose(network: Network, link: int, allowed: Bools, masked: bool, now: floa
     """Return a link's rate. The time and the hint may be NaN."""
     links = network.links
     tracks = network.tracks
-    counts = links.cells[link].T[:RISING]
+    counts = links.cells[link].T[:COUNTS]
     hear(network.rates, tracks, link, counts, hint)
     was_idle = tick(network.rates, tracks, link, counts, now, False)
     if masked or was_idle or links.hold[link] <= 0:
@@ -95,7 +96,7 @@ def _decide(network: Network, link: int, allowed: Bools, may_hold: bool) -> None
     if is_limited(budget):
         _estimate(network, link)  # the choice was made on hopeful chances, and the account needs plain ones
         if wants_safest(budget.accounts[link]):
-            arm = safest_rate(network.rates, network.links.cells[link].T[:RISING], allowed)
+            arm = safest_rate(network.rates, network.links.cells[link].T[:COUNTS], allowed)
         reserve(budget, link, network.rates.scratch[CHANCES, network.tracks.margins.ladders.places[arm]])
         hold = 0  # the price moves with every record
     if not may_hold:
@@ -114,14 +115,18 @@ def _calm_choice(network: Network, link: int, allowed: Bools, price: float) -> t
     for arm in range(len(trials)):
         pulls[arm] = trials[arm] + links.pending[link, arm]
     arm, hold = light_choice(network.rates, trials, totals, pulls, allowed, links.rng[link], price)
-    return or_calm_probe(network, link, arm, hold, allowed)
+    cells = links.cells[link]
+    prober = Prober(link, cells.T[:COUNTS], cells[:, RISING], links.pending[link], network.budget.limit)
+    return or_calm_probe(network.rates, network.tracks, prober, arm, hold, allowed)
 
 
 @inner
 def _moving_choice(network: Network, link: int, allowed: Bools, price: float) -> int:
     """Return the margins' rate, or a probe."""
-    forecast(network.rates, network.tracks, link, network.links.cells[link].T[:RISING], 1.0)
-    return or_moving_probe(network, link, best_rate(network.rates, allowed, price), allowed)
+    cells = network.links.cells[link]
+    prober = Prober(link, cells.T[:COUNTS], cells[:, RISING], network.links.pending[link], network.budget.limit)
+    forecast(network.rates, network.tracks, link, prober.counts, 1.0)
+    return or_moving_probe(network.rates, network.tracks, prober, best_rate(network.rates, allowed, price), allowed)
 
 
 @inner
@@ -135,6 +140,6 @@ def _estimate(network: Network, link: int) -> None:
     """Fill the row CHANCES of scratch from the model that chooses for a link."""
     cells = network.links.cells[link]
     if is_moving(network.rates, network.tracks, link):
-        forecast(network.rates, network.tracks, link, cells.T[:RISING], 0.0)
+        forecast(network.rates, network.tracks, link, cells.T[:COUNTS], 0.0)
     else:
         estimate(network.rates, cells[:, TRIALS], cells[:, TOTALS])

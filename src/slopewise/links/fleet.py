@@ -1,7 +1,6 @@
 """Many links at once, in flat arrays."""
 
 import os
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,16 +17,17 @@ from slopewise.compiled.types import Bools, Floats, Ints
 from slopewise.links.arrays import as_array, first_impossible, indices, mask_rows, numbers, only, readings
 from slopewise.links.budget import fresh_budget, is_limited, past_help
 from slopewise.links.choosing import choose_link, choose_links
+from slopewise.links.counts import TRIALS
 from slopewise.links.following import LARGEST
 from slopewise.links.learning import Chain
 from slopewise.links.light import rates_of
-from slopewise.links.network import TRIALS, Network, counts_in, fresh_links
+from slopewise.links.network import Network, counts_in, fresh_links
 from slopewise.links.recording import Closed, record_calmly, record_link, record_links
 from slopewise.links.snapshot import SavedFleet, read_fleet, write_fleet
 from slopewise.links.tracking import fresh_tracks, has_hints
 from slopewise.model import checks
 from slopewise.model.arms import Arms, checked_arms
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, warn
 from slopewise.model.history import History, Past
 from slopewise.model.periods import PeriodLog
 from slopewise.model.placing import matched
@@ -266,7 +266,8 @@ class Fleet:
         if not (type(arm) is int and 0 <= arm < self._count and type(sent) is int and 0 <= won <= sent):
             return False
         if sent == 1 and now is None and self._detect and self._tracks.left.item(link) <= 0:
-            cells, unforgotten, held, hold, _, _, unprobed, pending = self._links
+            cells, unforgotten, held, hold, _, _, pending = self._links
+            unprobed = self._tracks.unprobed
             if ENTRIES[record_calmly](cells, unforgotten, held, hold, unprobed, pending, link, arm, float(won)):
                 return True
         time = NAN if now is None else only(now)
@@ -317,7 +318,7 @@ class Fleet:
         self._has_warned = True
         link = self.over_limit.argmax()
         cause = f"no rate keeps link {link} within a max_failure of {limit:g}, so it uses its safest"
-        warnings.warn(f"{cause}. `over_limit` shows such links; this is said only once", stacklevel=4)
+        warn(f"{cause}. `over_limit` shows such links; this is said only once")
 
     def reset(self, ids: ArrayLike) -> None:
         """End these links' episodes, so that they start again from the common prior.
@@ -334,9 +335,10 @@ class Fleet:
         links = self._links
         has_trials = links.cells[chosen, :, TRIALS].any(axis=1)
         finished = counts_in(links.cells[chosen[has_trials][-SHARED_EPISODES:]])
-        for values in (links.cells, links.unforgotten, links.hold, links.changes, links.unprobed, links.pending):
+        for values in (links.cells, links.unforgotten, links.hold, links.changes, links.pending):
             values[chosen] = 0
         self._tracks.left[chosen] = 0
+        self._tracks.unprobed[chosen] = 0
         clear(self._tracks.state, chosen)
         clear(self._budget.accounts, chosen)
         if self._share:

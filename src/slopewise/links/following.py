@@ -11,9 +11,10 @@ from slopewise.episode.decision import Decision, Request
 from slopewise.episode.safeguards import room_of
 from slopewise.episode.state import EpisodeState
 from slopewise.episode.terms import Terms
-from slopewise.links.changes import MEMORY, changed, forget
+from slopewise.links.changes import MEMORY, changed, ends_outage, forget
 from slopewise.links.light import CHANCES, Light, Rates, rates_of
-from slopewise.links.lone import count_change, moving_chances, moving_choice, prepare, time_call, worth_of
+from slopewise.links.lone import calm_choice, count_change, moving_chances, moving_choice, prepare, time_call, worth_of
+from slopewise.links.probing import Prober
 from slopewise.links.tracking import Tracks, fresh_tracks
 from slopewise.model import checks
 from slopewise.model.arms import Arms, family_code, mean_range
@@ -25,7 +26,7 @@ from slopewise.model.periods import START
 from slopewise.model.transfer import NOTHING, Transfer
 from slopewise.policies.auto import Auto
 from slopewise.policies.base import Policy
-from slopewise.policies.picks import PROMISING, Pick
+from slopewise.policies.picks import GUARD, PROMISING, Pick
 
 NEEDS_FOLLOWING = "`now` and `hint` need `detect_changes`, and an episode without periods"
 LARGEST = 1e100  # of a time or a reading, so that squares stay finite
@@ -46,6 +47,7 @@ class Watch:
     tracks: Tracks  # these outlast an episode that a change ends
     unforgotten: float = 0.0
     aged: int = 0  # the periods that the log's clock has taken in
+    was_out: bool = False  # whether the episode began with what, for a radio link, would be an outage
 
 
 def fresh_watch(arms: Arms) -> Watch:
@@ -73,7 +75,7 @@ class Follower(Chooser):
         super().__init__(arms, policy, transfer, state, seed, terms=terms)
         self.watch = watch
         self._rates = link_rates(arms, transfer)
-        self._may_use_margins = type(policy) in (Auto, Light)  # any other policy was asked for as it is
+        self._plays_as_link = type(policy) in (Auto, Light)  # any other policy was asked for as it is
 
     def plain_counts(self) -> Floats:
         return self.watch.faded
@@ -95,14 +97,21 @@ class Follower(Chooser):
             time_call(watch.tracks.state, watch.faded, time, False)
 
     def pick(self, allowed: Bools | None) -> Pick:
-        watch = self.watch
+        rates = self._rates
+        if rates is None or self.by_period or not self._plays_as_link:
+            return super().pick(allowed)
+        tracks = self.watch.tracks
         mask = self.offered if allowed is None else allowed
-        tracked = self._may_use_margins and not self.by_period and watch.tracks.left[0] > 0
-        if tracked and self._rates:
-            arm = moving_choice(self._rates, watch.tracks, watch.faded, mask)
+        prober = Prober(0, self.watch.faded, rising=self.watch.sums[:, 0], pending=self.state.pending, limit=1.0)
+        if tracks.left[0] > 0:
+            arm = moving_choice(rates, tracks, prober, mask)
             if arm >= 0:
                 return arm, 1, PROMISING
-        return super().pick(allowed)
+        chosen, hold, reason = super().pick(allowed)
+        arm, hold = calm_choice(rates, tracks, prober, chosen, hold, mask)
+        if arm != chosen:
+            reason = GUARD
+        return arm, hold, reason
 
     def split(self, n: int, request: Request, allowed: Bools | None) -> Decision:
         room_of([self], np.array([checks.whole(n, "n")]), request, allowed)  # refuse before anything fades
@@ -131,6 +140,11 @@ class Follower(Chooser):
             scatter = share * scatter
         seen = watch.faded[0, arm], watch.faded[1, arm]
         over = changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)
+        watch.tracks.unprobed[0] += 1
+        if self.arms.trend is not None and ends_outage(watch.faded, total):
+            watch.was_out = True
+        if watch.was_out and watch.tracks.state[0].is_link:
+            over = True
         if over and self._rates:
             count_change(self._rates, watch.tracks, watch.faded)
         return (trials, total, scatter), over
@@ -148,7 +162,7 @@ class Follower(Chooser):
             _add_faded(self.arms, watch.faded, self.state.counts, arm, worth or outcome)
 
     def grounds(self) -> tuple[Floats, Transfer]:
-        if self._may_use_margins and not self.by_period:
+        if self._plays_as_link and not self.by_period:
             recent = self._recent_counts()
             if recent is not None:
                 return recent, NOTHING  # history has had its say in the margins

@@ -1,12 +1,17 @@
-"""Kernels for a lone link in a Bandit. Its counts and its calm policy are its episode's, and its number is 0."""
+"""Kernels for a lone link in a Bandit. Its counts and its calm policy are its episode's, and its number is 0.
 
-from slopewise.compiled.jit import kernel
+A Bandit that detects changes may as well be a shop's. There a long run without a success is no outage, and probing
+every arm that could be better would cost much. So those two rules wait until some arm has mostly succeeded.
+"""
+
+from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.records import Records
 from slopewise.compiled.types import Bools, Floats
+from slopewise.links.counts import TOTALS, hopeful_delivery
 from slopewise.links.light import Rates
 from slopewise.links.margins import note_choice
 from slopewise.links.picking import best_rate
-from slopewise.links.probing import moving_rate, moving_wait
+from slopewise.links.probing import MOSTLY_LOST, Prober, or_calm_probe, or_moving_probe
 from slopewise.links.tracking import (
     Track,
     Tracks,
@@ -19,6 +24,8 @@ from slopewise.links.tracking import (
     take_record,
     tick,
 )
+
+LINK_SUCCESSES = 20.0  # that this takes, so that it is not luck
 
 
 @kernel
@@ -37,18 +44,30 @@ def time_call(state: Records[Track], counts: Floats, now: float, recording: bool
 
 
 @kernel
-def moving_choice(rates: Rates, tracks: Tracks, counts: Floats, allowed: Bools) -> int:
+def moving_choice(rates: Rates, tracks: Tracks, prober: Prober, allowed: Bools) -> int:
     """Return the margins' rate or, now and then, a probe. Returns −1 if the calm policy is to choose."""
     if not is_moving(rates, tracks, 0):
         return -1
-    forecast(rates, tracks, 0, counts, 1.0)
+    forecast(rates, tracks, 0, prober.counts, 1.0)
     arm = best_rate(rates, allowed, 0.0)
-    state = tracks.state[0]
-    state.unprobed += 1
-    is_due = state.unprobed >= moving_wait(rates, tracks, 0, counts, arm, allowed)
-    if is_due:
-        state.unprobed = 0.0
-    return moving_rate(rates, tracks, 0, counts, arm, allowed, is_due)
+    _notice_link(rates, tracks.state[0], prober.counts, arm)
+    return or_moving_probe(rates, tracks, prober, arm, allowed)
+
+
+@kernel
+def calm_choice(rates: Rates, tracks: Tracks, prober: Prober, arm: int, hold: int, allowed: Bools) -> tuple[int, int]:
+    """Return the calm policy's `arm` and `hold` or, now and then, a probe."""
+    _notice_link(rates, tracks.state[0], prober.counts, arm)
+    if not tracks.state[0].is_link:
+        return arm, hold
+    return or_calm_probe(rates, tracks, prober, arm, hold, allowed)
+
+
+@inner
+def _notice_link(rates: Rates, state: Track, counts: Floats, arm: int) -> None:
+    """Take the Bandit for a radio link from now on, if it has a trend and its chosen arm has mostly succeeded."""
+    if rates.trended and counts[TOTALS, arm] >= LINK_SUCCESSES and hopeful_delivery(counts, arm) > MOSTLY_LOST:
+        state.is_link = 1.0
 
 
 @kernel

@@ -12,10 +12,9 @@ from slopewise.links.budget import Budget
 from slopewise.links.light import Rates
 from slopewise.links.tracking import Tracks
 
-# The columns of a link's cells, which have a row for each rate.
-TRIALS = 0  # these two are slowly forgotten
-TOTALS = 1
-RISING = 2  # the two CUSUMs
+# A link's cells have a row for each rate. The columns are its counts, TRIALS and TOTALS, and then two CUSUMs.
+COUNTS = 2  # so `cells.T[:COUNTS]` is a view of its counts, which a kernel can pass on but not return
+RISING = 2
 FALLING = 3
 COLUMNS = 4
 
@@ -29,7 +28,6 @@ class Links(NamedTuple):
     hold: Floats  # trials left on that rate, before it decides again
     rng: Seeds  # its random state
     changes: Ints  # the number that it has detected
-    unprobed: Floats  # records since the last probe
     pending: Floats  # (links, K) about how many trials are out, as far as late feedback shows
 
 
@@ -42,7 +40,6 @@ def fresh_links(seeds: Seeds, arms: int) -> Links:
         hold=np.zeros(size),
         rng=seeds,
         changes=np.zeros(size, np.int64),
-        unprobed=np.zeros(size),
         pending=np.zeros((size, arms)),
     )
 
@@ -57,7 +54,7 @@ def _aligned_cells(links: int, arms: int) -> Floats:
 
 def counts_in(cells: Floats) -> Floats:
     """Return links' cells as `(links, 3, K)` counts, in the layout that episodes have."""
-    return np.pad(cells[..., :RISING].swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
+    return np.pad(cells[..., :COUNTS].swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
 
 
 class Network(NamedTuple):

@@ -4,7 +4,10 @@ import math
 
 from slopewise.compiled.jit import inner
 from slopewise.compiled.types import Bools, Floats, Ints
+from slopewise.links.counts import TRIALS, hopeful_delivery
 from slopewise.links.light import CHANCES, Rates
+
+RUNG_PENALTY = 3.0  # more than any chance can be, even a hopeful one, so that a trend's order comes first
 
 
 @inner
@@ -19,7 +22,7 @@ def _safety(rates: Rates, place: int, chance: float) -> float:
     rung = 0
     while not rates.starts[place - rung]:
         rung += 1
-    return rates.sign * chance - 3 * rung
+    return rates.sign * chance - RUNG_PENALTY * rung
 
 
 @inner
@@ -42,8 +45,8 @@ def safest_rate(rates: Rates, counts: Floats, allowed: Bools) -> int:
     best = -math.inf
     for place in range(len(rates.order)):
         arm = rates.order[place]
-        trials = counts[0, arm] + 1
-        safety = _safety(rates, place, (counts[1, arm] + 1) / trials + 1 / math.sqrt(trials))
+        doubt = 1 / math.sqrt(counts[TRIALS, arm] + 1)
+        safety = _safety(rates, place, hopeful_delivery(counts, arm) + doubt)
         if allowed[arm] and safety > best:
             safest = arm
             best = safety
@@ -61,7 +64,7 @@ def _may_follow(rates: Rates, chain: Ints, slot: int, arm: int) -> bool:
 
 @inner
 def fill_chain(rates: Rates, allowed: Bools, chain: Ints, price: float) -> None:
-    """Fill in the rates to retry at after `chain[0]`: each the best of those that pay less, and last the surest.
+    """Fill in the rates to retry at after `chain[0]`: each the best of those that pay less, and last the safest.
 
     A loss costs `price`, in units of payoff.
     """

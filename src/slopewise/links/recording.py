@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 from slopewise.compiled.jit import exact_call, inner, kernel
 from slopewise.compiled.types import Floats, Ints
 from slopewise.links.budget import charge, is_limited, is_strained, release
-from slopewise.links.changes import THRESHOLD, changed, forget, summed
-from slopewise.links.network import FALLING, RISING, TOTALS, TRIALS, Links, Network, entry_at
-from slopewise.links.tracking import is_moving, note_change, take_record, tick, track
+from slopewise.links.changes import NOTHING_ARRIVED, THRESHOLD, changed, ends_outage, forget, summed
+from slopewise.links.counts import TOTALS, TRIALS
+from slopewise.links.network import COUNTS, FALLING, RISING, Links, Network, entry_at
+from slopewise.links.tracking import Tracks, favour_margins, is_moving, note_change, take_record, tick
 from slopewise.model.arms import BERNOULLI
 
 MOST_PENDING = 100.0  # of one rate
 # With more trials out than this, a link is tracked from its first change on. Counts alone would have to try each rate
 # anew, and send that many packets at it before learning that it is dead.
 LATE = 10.0
-OUTAGE = 60.0  # trials in an episode, of which none arrived
-NOTHING_ARRIVED = 0.5  # the faded total under which that is so
 
 
 class Closed(NamedTuple):
@@ -58,7 +57,7 @@ def record_links(
     place = 0
     while place < len(ids):
         if is_plain:
-            place = _record_calm(network.links, network.tracks.left, ids, picks, rewards, place, low, high)
+            place = _record_calm(network.links, network.tracks, ids, picks, rewards, place, low, high)
         link = ids[place]
         sent = entry_at(trials, place)
         is_mine = low <= link < high
@@ -79,11 +78,11 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     rates = network.rates
     links = network.links
     tracks = network.tracks
-    counts = links.cells[link].T[:RISING]
+    counts = links.cells[link].T[:COUNTS]
     if is_limited(network.budget):
         charge(network.budget, link, rates.gains[arm], sent, won)
         if is_strained(network.budget.accounts[link]):
-            track(rates, tracks, link, counts)
+            favour_margins(rates, tracks, link, counts)
     tick(rates, tracks, link, counts, now, True)
     worth = take_record(rates, tracks, link, counts, arm, sent, won)
     total = won * (worth / sent)
@@ -93,9 +92,9 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
     over = False
     if tracks.detect:
         over = changed(BERNOULLI, 1.0, cell[TRIALS], cell[TOTALS], cell[RISING:], worth, total)
-        over = over or (won > 0 and rates.trended and _was_out(counts))
+        over = over or (rates.trended and ends_outage(counts, won))
         if rates.trended and (over or tracks.left[link] > 0) and links.pending[link].sum() > LATE:
-            track(rates, tracks, link, counts)
+            favour_margins(rates, tracks, link, counts)
         if over:
             note_change(rates, tracks, link, counts)
             _end_episode(links, link, ended)
@@ -106,18 +105,12 @@ def _record(network: Network, link: int, arm: int, sent: float, won: float, now:
 
 
 @inner
-def _was_out(counts: Floats) -> bool:
-    """Whether these counts are those of an outage. Its end is a change, or its failures would hold the link back."""
-    return bool(counts[TOTALS].sum() < NOTHING_ARRIVED and counts[TRIALS].sum() > OUTAGE)
-
-
-@inner
 def _end_episode(links: Links, link: int, ended: Floats) -> None:
     """Move a link's counts to `ended`."""
     cells = links.cells[link]
     for arm in range(len(cells)):
-        ended[0, arm] = cells[arm, TRIALS]
-        ended[1, arm] = cells[arm, TOTALS]
+        ended[TRIALS, arm] = cells[arm, TRIALS]
+        ended[TOTALS, arm] = cells[arm, TOTALS]
     cells[:] = 0.0
     links.hold[link] = 0.0
     links.changes[link] += 1
@@ -128,7 +121,7 @@ def _answer(network: Network, link: int, arm: int, sent: float) -> None:
     """Note that the feedback for one of a link's choices has come."""
     links = network.links
     if sent > 0:
-        _count_down(links.held, links.hold, links.unprobed, links.pending, link, arm, sent)
+        _count_down(links.held, links.hold, network.tracks.unprobed, links.pending, link, arm, sent)
     if is_limited(network.budget):
         release(network.budget.accounts[link])
 
@@ -175,7 +168,7 @@ def record_calmly(
     if max(rising, falling) > THRESHOLD or may_end_outage:
         return False
     _count_down(held, hold, unprobed, pending, link, arm, 1.0)
-    unforgotten[row] = forget(cells[row].T[:RISING], unforgotten[row], 1.0)
+    unforgotten[row] = forget(cells[row].T[:COUNTS], unforgotten[row], 1.0)
     cell[TRIALS] += 1
     cell[TOTALS] += won
     cell[RISING] = rising
@@ -185,19 +178,19 @@ def record_calmly(
 
 @exact_call
 def _record_calm(
-    links: Links, left: Floats, ids: Ints, picks: Ints, won: Floats, start: int, low: int, high: int
+    links: Links, tracks: Tracks, ids: Ints, picks: Ints, won: Floats, start: int, low: int, high: int
 ) -> int:
     """Take in records, in a tight loop, as far as the first that needs `_record` or the last id. Returns its place."""
     for place in range(np.uint64(start), np.uint64(len(ids) - 1)):
         link = ids[place]
         if low <= link < high and (
-            left[np.uint64(link)] > 0
+            tracks.left[np.uint64(link)] > 0
             or not record_calmly(
                 links.cells,
                 links.unforgotten,
                 links.held,
                 links.hold,
-                links.unprobed,
+                tracks.unprobed,
                 links.pending,
                 link,
                 picks[place],

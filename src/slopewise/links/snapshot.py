@@ -9,7 +9,7 @@ from slopewise.formats.snapshot import Snapshot, parsing, read_snapshot, write_s
 from slopewise.formats.transfers import decode_learned, encode_learned
 from slopewise.links.budget import Budget, fresh_budget, is_limited
 from slopewise.links.light import rates_of
-from slopewise.links.network import Links, counts_in, fresh_links
+from slopewise.links.network import COUNTS, Links, counts_in, fresh_links
 from slopewise.links.older import restore_older_accounts
 from slopewise.links.stored import encode_records, encode_tracks, restore_records, restore_tracks
 from slopewise.links.tracking import Tracks, fresh_tracks
@@ -37,11 +37,10 @@ def write_fleet(path: object, fleet: SavedFleet) -> None:
     header |= {"finished": memory.finished, "unlearned": memory.unlearned, "transfer": transfer}
     arrays |= {
         "counts": counts_in(links.cells).swapaxes(0, 1),
-        "sums": links.cells[..., 2:],
+        "sums": links.cells[..., COUNTS:],
         "unforgotten": links.unforgotten,
     }
     arrays |= {"held": links.held, "hold": links.hold, "words": links.rng, "changes": links.changes}
-    arrays["unprobed"] = links.unprobed
     arrays["pending"] = links.pending
     arrays |= encode_tracks(fleet.tracks)
     if is_limited(fleet.budget):
@@ -59,14 +58,13 @@ def read_fleet(path: object) -> SavedFleet:
         size = len(saved.arrays["held"])
         arms = decode_arms(header["arms"])
         links = fresh_links(saved.array("words", size, dtype=np.uint64), len(arms))
-        links.cells[..., :2] = np.moveaxis(saved.counts("counts", arms, size)[:2], 0, 2)
-        links.cells[..., 2:] = saved.array("sums", size, len(arms), 2, least=0)
+        links.cells[..., :COUNTS] = np.moveaxis(saved.counts("counts", arms, size)[:2], 0, 2)
+        links.cells[..., COUNTS:] = saved.array("sums", size, len(arms), 2, least=0)
         links.unforgotten[:] = saved.array("unforgotten", size, least=0)
         links.hold[:] = saved.array("hold", size)
         links.held[:] = saved.array("held", size, least=0, dtype=np.int32)
         links.changes[:] = saved.array("changes", size, least=0, dtype=np.int64)
         if saved.version > 3:
-            links.unprobed[:] = saved.array("unprobed", size)
             links.pending[:] = saved.array("pending", size, len(arms), least=0)
         checks.whole(links.held.max(), "held", 0, len(arms) - 1)
         transfer = decode_learned(arms, header["transfer"], saved)

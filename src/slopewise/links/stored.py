@@ -26,7 +26,7 @@ def encode_tracks(tracks: Tracks) -> dict[str, Any]:
     """Return the arrays to store. Only the links that are tracked have margins."""
     margins = tracks.margins
     tracked = tracks.left > 0
-    arrays = {"tracks_left": tracks.left, "offsets": margins.offsets[tracked]}
+    arrays = {"tracks_left": tracks.left, "unprobed": tracks.unprobed, "offsets": margins.offsets[tracked]}
     arrays |= encode_records("tracks", tracks.state)
     arrays |= encode_records("filters", margins.filters[tracked])
     arrays |= encode_records("readings", margins.readings[tracked])
@@ -47,6 +47,7 @@ def restore_tracks(saved: Snapshot, rates: Rates | None, tracks: Tracks) -> None
 def _restore_latest(saved: Snapshot, tracks: Tracks) -> None:
     margins = tracks.margins
     tracks.left[:] = saved.array("tracks_left", len(tracks.left))
+    tracks.unprobed[:] = saved.array("unprobed", len(tracks.left))
     tracked = tracks.left > 0
     margins.offsets[tracked] = saved.array("offsets", *margins.offsets[tracked].shape)
     restore_records(saved, "tracks", tracks.state)

@@ -1,9 +1,17 @@
 """Following one link: its clock, how far its losses come together, and which of the two models is to choose for it.
 
-Every link keeps counts, which are all that the light policy needs. A link is *tracked* for a while after it has had an
-aggregate, a hint, many changes, a change with late feedback, or more losses than its limit allows. It then keeps
-margins too, and both are scored on how well they foretell its records. A tracked link is *moving* while margins choose
-for it; any other link is *calm*.
+Every link keeps counts, which are all that the light policy needs. A *tracked* link keeps margins too, and both are
+scored on how well they foretell its records. It is *moving* while margins choose for it; any other link is *calm*.
+
+A link is tracked for a while after each of these:
+
+- a hint (`hear`);
+- an aggregate (`take_record`);
+- many changes in a short time (`note_change`);
+- in a Fleet, a change with late feedback, or more losses than its limit allows (`recording`).
+
+Counts are known to cope badly with all but the first, so those *favour* margins: they choose at once, and need not
+first foretell better. So does a hint, once hints have served other links.
 """
 
 import math
@@ -14,6 +22,7 @@ import numpy as np
 from slopewise.compiled.jit import inner, vector_call
 from slopewise.compiled.records import Records, zeroed
 from slopewise.compiled.types import Floats
+from slopewise.links.counts import TOTALS, TRIALS, fade
 from slopewise.links.filters import FIRST_LEVEL, scored
 from slopewise.links.hints import is_telling
 from slopewise.links.light import CHANCES, Rates
@@ -64,25 +73,33 @@ class Track:
     favoured: float  # records for which margins choose without having foretold better than counts
     margins_score: float  # recent log losses
     counts_score: float
-    upset: float  # one more than the rate that last got through against the odds, until it is tried again; else 0
+    upset: float  # the rate that last got through against the odds
+    is_upset_new: float  # 1 until margins next choose, and else 0
     chosen: float  # the rate that margins last chose
     switching: float  # the recent share of their choices that differed from the one before
     probes: float  # the number made
     round_place: float  # the place in the chain that the round of probes has reached
-    unprobed: float  # for a link in a Bandit, its choices since the last probe
+    is_link: float  # in a Bandit, 1 once its arms have behaved as a radio's rates do; see `lone`
 
 
 class Tracks(NamedTuple):
     """One row per link."""
 
     left: Floats  # records for which it is still tracked
+    unprobed: Floats  # records since its last probe
     state: Records[Track]
     margins: Margins
     detect: bool  # whether the channel may change in ways that no hint shows
 
 
 def fresh_tracks(arms: Arms, links: int, detect: bool) -> Tracks:
-    return Tracks(np.zeros(links), zeroed(Track, links), fresh_margins(arms, links), detect)
+    return Tracks(
+        left=np.zeros(links),
+        unprobed=np.zeros(links),
+        state=zeroed(Track, links),
+        margins=fresh_margins(arms, links),
+        detect=detect,
+    )
 
 
 def has_hints(tracks: Tracks) -> bool:
@@ -120,9 +137,7 @@ def idle_for(state: Track, now: float, recording: bool) -> float:
 def age(counts: Floats, idle: float) -> float:
     """Fade `(rows, K)` counts by so many idle gaps, and return the share that is kept."""
     kept = math.exp(-min(idle / IDLE_MEMORY, 30.0))
-    for row in range(counts.shape[0]):
-        for arm in range(counts.shape[1]):
-            counts[row, arm] *= kept
+    fade(counts, kept)
     return kept
 
 
@@ -140,7 +155,7 @@ def tick(rates: Rates, tracks: Tracks, link: int, counts: Floats, now: float, re
 
 
 @inner
-def _keep_margins(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+def _track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
     """Track a link for the next TRACKED records. If it was not tracked, its margins begin from its `counts`."""
     if tracks.left[link] <= 0:
         begin(rates, tracks.margins, link, counts)
@@ -150,9 +165,9 @@ def _keep_margins(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> No
 
 
 @inner
-def track(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
+def favour_margins(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None:
     """Track a link for a reason that counts are known to cope badly with, so that margins need not prove themselves."""
-    _keep_margins(rates, tracks, link, counts)
+    _track(rates, tracks, link, counts)
     tracks.state[link].favoured = TRACKED
 
 
@@ -162,8 +177,8 @@ def hear(rates: Rates, tracks: Tracks, link: int, counts: Floats, hint: float) -
     if math.isnan(hint):
         return
     if tracks.left[link] <= 0 and is_telling(tracks.margins.line[0]):  # hints have proved themselves to other links
-        track(rates, tracks, link, counts)
-    _keep_margins(rates, tracks, link, counts)
+        favour_margins(rates, tracks, link, counts)
+    _track(rates, tracks, link, counts)
     take_hint(tracks.margins, link, hint)
 
 
@@ -173,10 +188,10 @@ def note_change(rates: Rates, tracks: Tracks, link: int, counts: Floats) -> None
     state = tracks.state[link]
     trials = 0.0
     for arm in range(counts.shape[1]):
-        trials += counts[0, arm]
+        trials += counts[TRIALS, arm]
     state.unrest = state.unrest * math.exp(-trials / CALMING) + 1
     if state.unrest > RESTLESS and rates.trended:
-        track(rates, tracks, link, counts)
+        favour_margins(rates, tracks, link, counts)
     if tracks.left[link] > 0:
         allow_for_jump(rates, tracks.margins, link)
         state.counts_score = max(state.counts_score, state.margins_score)  # the counts that led are gone
@@ -197,7 +212,7 @@ def _is_gradual(state: Track) -> bool:
 @inner
 def _corrected(chance: float, counts: Floats, arm: int) -> float:
     """Return a rate's delivery by its own counts, to which the margins' `chance` adds a few trials."""
-    return float(min((counts[1, arm] + GUESS_WEIGHT * chance) / (counts[0, arm] + GUESS_WEIGHT), 1.0))
+    return float(min((counts[TOTALS, arm] + GUESS_WEIGHT * chance) / (counts[TRIALS, arm] + GUESS_WEIGHT), 1.0))
 
 
 @inner
@@ -210,7 +225,7 @@ def _lead(state: Track) -> float:
 def take_record(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, sent: float, won: float) -> float:
     """Take in a record, if a link is tracked or now has to be, and return how many independent trials it is worth."""
     if sent > 1 and tracks.detect:
-        track(rates, tracks, link, counts)
+        favour_margins(rates, tracks, link, counts)
     if tracks.left[link] > 0:
         return _observe(rates, tracks, link, counts, arm, sent, won)
     return sent
@@ -230,7 +245,8 @@ def _observe(rates: Rates, tracks: Tracks, link: int, counts: Floats, arm: int, 
     state.counts_score = scored(state.counts_score, by_counts, arrived)
 
     if arrived - by_margins > UPSET:
-        state.upset = arm + 1
+        state.upset = arm
+        state.is_upset_new = 1.0
 
     kept = 1 - 1 / BURST_MEMORY
     state.aggregates *= kept
