@@ -115,8 +115,6 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
             transfer = ONLINE
         else:
             transfer = LEARNERS[transfer]()
-    if isinstance(transfer, Lipschitz):
-        _require_units(transfer, space)
     if isinstance(transfer, Transfer):
         if transfer.method == "auto" and Bounds in usable and Bounds not in transfer.parts:
             return transfer  # the history was too short for bounds, as it may be when "auto" is named
@@ -133,6 +131,8 @@ def source_for(transfer: object, policy: Policy, space: Space, believed: bool = 
             f"transfer must be a name, a learner such as Quantile(), or a Lipschitz(...), not {transfer!r}"
         )
     _check_usable(transfer, policy, space, gives, is_slope)
+    if isinstance(transfer, Lipschitz):
+        _require_units(transfer, space)
     return transfer
 
 
