@@ -1,6 +1,7 @@
 """The console, in a browser and against a real server."""
 
 import csv
+import html
 import re
 from pathlib import Path
 
@@ -196,6 +197,21 @@ def test_an_uploaded_plan_has_the_servers_safeguards_and_a_holdout_needs_a_contr
     assert "holdout needs a control" in refused.text
     closing = [server.post("/test?name=jug", data={"do": "close", "keep": arm}).status_code for arm in ("10", "20")]
     assert (closing, server.patch("/v1/episodes/jug", json={}).json()["keep"]) == ([303, 409], 10)
+
+
+def test_a_product_with_no_visitors_is_left_out_of_an_uploaded_plan(serve, tmp_path):
+    study = shop(tmp_path / "s.db")
+    study.episode("Crème", paused=True)
+    server = serve(tmp_path / "s.db")
+    sheet = "product,visitors\njug,100\ncup,0\nCrème,0\n".encode()
+    first = server.post("/upload", data={"kind": "products"}, files={"file": ("p.csv", sheet)})
+    assert first.status_code == 200
+    form = {"kind": "products", "upload": re.search(r'name="upload" value="(\w+)"', first.text)[1], "do": "store"}
+    account = html.unescape(server.post("/upload", data=form | {"episode": "product", "trials": "visitors"}).text)
+    assert "1 new, 1 already there, 0 changed, 1 left out (no visitors expected)." in account
+    assert "Left out, as no visitors are expected: 'cup'." in account
+    assert "cup" not in study
+    assert [sum(split.values()) for name, _, split in study.splits() if name == "jug"] == [100]
 
 
 def test_what_is_stored_is_what_was_shown(serve, page, tmp_path):

@@ -25,6 +25,7 @@ from .schedule import FEWEST_TRIALS as FEWEST_TRIALS
 from .schedule import Schedule as Schedule
 from .service import Service as Service
 from .service import Stamp as Stamp
+from .settings import Revision as Revision
 from .study import studies_in as studies_in
 from .visitors import Answer as Answer
 from .visitors import Lacking as Lacking

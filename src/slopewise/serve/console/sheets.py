@@ -20,7 +20,7 @@ from slopewise.reading.header import header_key
 from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study import FEWEST_TRIALS, Schedule, first_lines, is_ahead
+from slopewise.study import FEWEST_TRIALS, Revision, Schedule, first_lines, is_ahead
 
 if TYPE_CHECKING:
     from slopewise.reading.catalogue import Product
@@ -260,12 +260,24 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     for settings in described.values():
         settings["confirm"] = form["confirm"].split()
         settings["switchback"] = {"yes": True, "no": False}.get(form["switchback"])
-    revisions = study.revisions(described)
+    closed = len(products) - len(described)
+    revisions = dict(zip(described, study.revisions(described), strict=True))
+    # A paused test needs no visitors, since it has no split.
+    unvisited = [name for name, own in revisions.items() if not products[name].trials and not own.settings["paused"]]
+    for name in unvisited:
+        del described[name], revisions[name]
     typed = {name: form.share(name, f"`{name}`") for name in ("holdout", "min_share", "max_loss")}
     safeguards = safeguard(study, schedule, described, **typed)
     sizes = {name: products[name].trials for name in described}
     splits = study.plan(sizes, describe=described, batch=form["batch"] or None, dry_run=dry_run, **safeguards)
-    closed = len(products) - len(described)
+    trials = sum(sum(split.values()) for split in splits.values())
+    verb = "would share" if dry_run else "shares"
+    plan = f"The plan for {form['batch'] or 'now'} {verb} out {counted(trials, 'trial')}."
+    return Review(form, [], _account_of_products(list(revisions.values()), closed, unvisited, plan))
+
+
+def _account_of_products(revisions: list[Revision], closed: int, unvisited: list[AnyName], plan: str) -> list[str]:
+    """Return the sentences on a sheet of products. `revisions` are of those that are not closed or unvisited."""
     fresh = [revision.episode for revision in revisions if revision.is_new]
     changes = [
         f"{text_of(own.episode)}: {'. '.join(own.changes)}." for own in revisions if own.changes and not own.is_new
@@ -274,15 +286,14 @@ def _products(schedule: Schedule, study: Study, path: Path, form: Form, dry_run:
     fates = f"{len(fresh):,} new, {unchanged:,} already there, {len(changes):,} changed"
     if closed:
         fates += f", {closed:,} left out (closed)"
-    planned = counted(sum(sum(split.values()) for split in splits.values()), "trial")
-    verb = "would share" if dry_run else "shares"
-    lines = [
-        f"Of {counted(len(products), 'product')}: {fates}.",
-        f"The plan for {form['batch'] or 'now'} {verb} out {planned}.",
-    ]
+    if unvisited:
+        fates += f", {len(unvisited):,} left out (no visitors expected)"
+    lines = [f"Of {counted(len(revisions) + closed + len(unvisited), 'product')}: {fates}.", plan]
+    if unvisited:
+        lines.append(f"Left out, as no visitors are expected: {some(unvisited, MOST_CHANGES)}.")
     if fresh:
         lines.append(f"New to the study: {some(fresh)}.")
     lines += changes[:MOST_CHANGES]
     if len(changes) > MOST_CHANGES:
         lines.append(f"{len(changes) - MOST_CHANGES:,} more are changed.")
-    return Review(form, [], lines)
+    return lines
