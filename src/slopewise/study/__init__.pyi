@@ -17,6 +17,7 @@ from .flags import name_in as name_in
 from .gain import Gain as Gain
 from .gain import Z as Z
 from .imports.account import first_lines as first_lines
+from .imports.account import gain_in_words as gain_in_words
 from .naming import episode_key as episode_key
 from .overview import Standing as Standing
 from .reports import Results as Results

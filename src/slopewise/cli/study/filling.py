@@ -151,6 +151,7 @@ def import_log(
     as_json: Json = False,
 ) -> None:
     """Store a log's outcomes, all or none. Importing twice counts nothing twice."""
+    from slopewise.study import gain_in_words
 
     study = open_study(storage, name)
     columns.labels |= study.has_labels
@@ -160,12 +161,7 @@ def import_log(
         account = study.import_history(history, batch=batch, confirm=confirm, dry_run=dry_run, **options)
     read = int(history.lengths.sum())
     alarms = {} if dry_run else study.alarms(history.episodes)
-    if account < 0:
-        change = "would lose" if dry_run else "lost"
-    elif dry_run:
-        change = "would gain"
-    else:
-        change = "gained"
+    change = gain_in_words(account, dry_run)
     ending = ""
     if account.id is not None:
         ending = f"This is import {account.id}."
@@ -174,7 +170,7 @@ def import_log(
     emit(
         as_json,
         {"episodes": len(history), "trials": read, **account.as_dict(), "alarms": list(alarms), "dry_run": dry_run},
-        f"Read {counted(read, 'trial')} in {counted(len(history), 'episode')}; the study {change} {abs(account):,}.",
+        f"Read {counted(read, 'trial')} in {counted(len(history), 'episode')}; the study {change}.",
         *account.details(),
         f"{account.text()} {ending}".rstrip(),
     )

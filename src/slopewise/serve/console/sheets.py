@@ -20,7 +20,7 @@ from slopewise.reading.header import header_key
 from slopewise.serve.console.forms import Form
 from slopewise.serve.jobs import study_of
 from slopewise.serve.settings import Settings
-from slopewise.study import FEWEST_TRIALS, Revision, Schedule, first_lines, is_ahead
+from slopewise.study import FEWEST_TRIALS, Revision, Schedule, first_lines, gain_in_words, is_ahead
 
 if TYPE_CHECKING:
     from slopewise.reading.catalogue import Product
@@ -204,12 +204,6 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
     options = {name: True for name in ("replace", "stale", "extra", "add_arms", "distinct") if form[name]}
     confirm = None if dry_run else form["code"]
     account = study.import_history(history, batch=form["batch"] or None, confirm=confirm, dry_run=dry_run, **options)
-    if account < 0:
-        change = "would lose" if dry_run else "lost"
-    elif dry_run:
-        change = "would gain"
-    else:
-        change = "gained"
     read = f"{counted(history.lengths.sum(), 'trial')} in {counted(len(history), 'test')}"
     if days := sorted({period.key for past in history.pasts for period in past.log if is_date(period.key)}):
         if len(days) > 1:
@@ -218,7 +212,7 @@ def _results(study: Study, path: Path, form: Form, dry_run: bool) -> Review:
             read += f", on {days[0]}"
         if is_ahead(days[-1]):
             warn(f"{days[-1]} has not come yet; check the file's dates")
-    lines = [account.text(), f"The file has {read}; the study {change} {abs(account):,}."]
+    lines = [account.text(), f"The file has {read}; the study {gain_in_words(account, dry_run)}."]
     if given["metrics"]:
         lines.append(f"Any new figures for {some(given['metrics'])} are taken too.")
     lines += account.details()

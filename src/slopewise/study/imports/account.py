@@ -14,6 +14,8 @@ MOST_LINES = 10  # of one kind, in a message
 class Account(int):
     """What an import did. As a number it is the trials that the study gained.
 
+    `print(account)` shows only that number; `text()` says in words what became of the rows.
+
     Attributes:
         id: for `Study.undo`; None if nothing changed, or in a dry run.
         new, already, corrected: how many rows were stored, were there already, and changed what was there.
@@ -81,6 +83,15 @@ class Account(int):
         if self.is_confirmed:
             lines += first_lines([*self.losses, *self.revalued])
         return lines
+
+
+def gain_in_words(gained: int, dry_run: bool) -> str:
+    """Return what an import did to the study's trials, such as "gained 1,200" or "would lose 30"."""
+    if gained < 0:
+        verb = "would lose" if dry_run else "lost"
+    else:
+        verb = "would gain" if dry_run else "gained"
+    return f"{verb} {abs(gained):,}"
 
 
 def first_lines(lines: Sequence[str]) -> list[str]:
