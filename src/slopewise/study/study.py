@@ -300,6 +300,9 @@ class Study:
     def summary(self) -> list[Entry]:
         """Return the totals of each episode. Nothing is fitted, so this is quick.
 
+        The totals are of all that is stored, including ordinary sales and periods that were left out. `results` and
+        `explain` count neither, so their trials may be fewer.
+
         Returns:
             An entry for each episode, in order of creation, with its name (`episode`), `state`, `trials` and `reward`.
         """

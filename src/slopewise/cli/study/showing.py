@@ -31,7 +31,10 @@ def show(
     name: Name = None,
     as_json: Json = False,
 ) -> None:
-    """List the episodes, or explain one's estimates and latest plan."""
+    """List the episodes, or explain one's estimates and latest plan.
+
+    The list counts all stored trials, even ordinary sales and periods that were left out.
+    """
     study = open_study(storage, name, policy, transfer)
     if episode is None:
         _list_episodes(study, as_json)

@@ -12,7 +12,7 @@ from slopewise.study.database.transaction import IS_OPEN, Transaction
 
 
 class Entry(NamedTuple):
-    """One episode's line in `Study.summary`: its name and state, and its total trials and reward before payoff."""
+    """One episode's line in `Study.summary`: its name and state, and all its stored trials and reward before payoff."""
 
     episode: AnyName
     state: str  # "open", "paused", "closed", or "imported" for a finished test that came in whole
