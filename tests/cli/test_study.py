@@ -43,6 +43,32 @@ def test_a_refused_log_creates_no_study(run):
     assert not Path("s.db").exists()
 
 
+@pytest.fixture
+def damaged_export(run):
+    """Writes export.csv, and damaged.csv, whose counts are sound but whose settings are refused."""
+    mug = sw.Study("s", sw.Arms([1, 2]), storage="source.db", arm_name="size").episode("mug", min_days=3)
+    mug.record(1, 2, trials=10)
+    run("study", "export", "source.db")
+    Path("damaged.csv").write_bytes(Path("export.csv").read_bytes().replace(b'min_days"":3', b'min_days"":-3'))
+
+
+def test_a_refused_export_leaves_no_file(run, damaged_export):
+    assert "min_days" in run("study", "new", "s.db", "--from", "damaged.csv", status=2)
+    assert not list(Path().glob("s.db*"))
+
+
+def test_a_refused_export_changes_no_database(run, damaged_export, storage):
+    other = sw.Study("other", sw.Arms([1, 2]), storage=storage)
+    other.episode("jug").record(1, 1)
+    before = other.summary()
+    for name in ("other", "new"):
+        assert "min_days" in run("study", "new", storage, "--name", name, "--from", "damaged.csv", status=2)
+    assert other.summary() == before
+    assert other.arm_name == ""
+    run("study", "new", storage, "--name", "new", "--from", "export.csv", "--seed", 1)
+    assert sw.Study("new", storage=storage).summary() == [("mug", "open", 10, 2)]
+
+
 def test_names_reach_the_terminal_as_text(run):
     sw.Study("s", sw.Arms(names=["red\x1b[31m", "b"]), storage="s.db").episode("bell\a").record("red\x1b[31m", 1)
     for printed in (run("study", "show", "s.db"), run("study", "show", "s.db", "bell\a")):

@@ -1,14 +1,17 @@
 """Creating a study from what was read: a log of past episodes, or another study's export."""
 
+import tempfile
+from contextlib import suppress
 from typing import Any
 
 from slopewise.model.arms import Arms, Space
+from slopewise.model.errors import StorageError
 from slopewise.model.history import checked_history
 from slopewise.study.export import Export
 from slopewise.study.imports.account import Account
 from slopewise.study.naming import check_distinct, episode_key, refuse_lookalikes
 from slopewise.study.settings import Settings
-from slopewise.study.study import Study
+from slopewise.study.study import Study, studies_in
 
 
 def create(
@@ -17,6 +20,7 @@ def create(
     """Return a study made from arms, a space or a file, with the account of the file's import if there was one.
 
     A log's episodes keep to their own arms. If they share a list, new episodes get it. `options` are a Study's.
+    If the file is refused, or storing it fails, no new study is left behind.
     """
     if not isinstance(given, Export):
         return Study(name, given, storage=storage, **options), None
@@ -27,18 +31,37 @@ def create(
         refuse_lookalikes({}, list(map(episode_key, history.episodes)), ())
     options["aim"] = options.get("aim") or given.aim
     options["arm_name"] = options.get("arm_name") or given.arm_name
-    study = Study(
-        name,
-        given.problem or history.listed or history.space,
-        storage=storage,
-        **options,
-    )
+    arms = given.problem or history.listed or history.space
+    if _exists(name, storage):
+        if given.options:  # restoring takes several transactions, so meet any fault of the export elsewhere first
+            with tempfile.TemporaryDirectory(prefix="slopewise-", ignore_cleanup_errors=True) as folder:
+                create(name, given, f"{folder}/study.db", **options)
+        account = _fill(Study(name, arms, storage=storage, **options | {"arm_name": None}), given, distinct)
+        return Study(name, storage=storage, **options), account  # only now is its `arm_name` changed
+    study = Study(name, arms, storage=storage, **options)
+    try:
+        return study, _fill(study, given, distinct)
+    except BaseException:
+        with suppress(StorageError, OSError):  # the first error is the one to report
+            study._undo_creation()  # noqa: SLF001 (deleting a study is not for users)
+        raise
+
+
+def _exists(name: str, storage: str) -> bool:
+    try:
+        return name in studies_in(storage)
+    except StorageError:
+        return False
+
+
+def _fill(study: Study, given: Export, distinct: bool) -> Account:
+    """Store a file's counts and states in the study, and return the account of its rows."""
     if given.options:  # only an export has them
-        account = study.service.restore(history)
+        account = study.service.restore(given.history)
     else:
-        account = study.import_history(history, distinct=distinct)
+        account = study.import_history(given.history, distinct=distinct)
     _restore_states(study, given)
-    return study, account
+    return account
 
 
 def _restore_states(study: Study, export: Export) -> None:

@@ -86,8 +86,10 @@ class Database:
         self.waited: Callable[[float], object] = lambda seconds: None  # is called with each wait for the write lock
         self._sqlite = url.get_backend_name() == "sqlite"
         self.label = label_of(url)
+        self.is_new_file = False
         if self._sqlite:
             _check_path(Path(self.label), create)
+            self.is_new_file = not os.path.lexists(self.label)
             self._pool = _Pool(url, self._wait)
         else:
             self._pool = _shared_pool(url, self._wait)

@@ -1,4 +1,4 @@
-"""Deleting and renaming episodes, and deleting single rows."""
+"""Deleting a study, deleting and renaming episodes, and deleting single rows."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -8,9 +8,30 @@ import sqlalchemy as sa
 from slopewise.model.names import AnyName, loose_key
 from slopewise.study.database.journal import forget_episodes
 from slopewise.study.database.rows import EpisodeRow, name_as_json
-from slopewise.study.database.schema import assignments, changes, counts, episodes, metadata, packs, payoffs, plans
+from slopewise.study.database.schema import (
+    assignments,
+    changes,
+    counts,
+    episodes,
+    metadata,
+    packs,
+    payoffs,
+    plans,
+    studies,
+)
 from slopewise.study.database.statements import MOST_PARAMETERS, select_among
 from slopewise.study.database.transaction import Transaction
+
+
+def delete_study(transaction: Transaction) -> None:
+    """Delete the study with all that it has."""
+    own_episodes = sa.select(episodes.c.id).where(episodes.c.study == transaction.id)
+    for table in reversed(metadata.sorted_tables):
+        if "study" in table.c:
+            transaction.connection.execute(table.delete().where(table.c.study == transaction.id))
+        elif "episode" in table.c:
+            transaction.connection.execute(table.delete().where(table.c.episode.in_(own_episodes)))
+    transaction.connection.execute(studies.delete().where(studies.c.id == transaction.id))
 
 
 def delete_episodes(transaction: Transaction, ids: Sequence[int]) -> None:
