@@ -214,7 +214,7 @@ class Bandit:
                 arms, place = with_point(arms, arm)
             else:
                 place = arms.position(arm)
-            self._memory.amend(episode, arms, place, outcome, period, totals)
+            self._memory.amend(episode, arms, arm=place, outcome=outcome, period=period, metrics=totals)
             return
         place = self._position(arm)
         if self._follows or now is not None:

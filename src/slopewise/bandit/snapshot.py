@@ -61,22 +61,18 @@ class SavedBandit(NamedTuple):
 
 
 def write_bandit(path: object, bandit: SavedBandit) -> None:
-    chooser = bandit.chooser
     memory = bandit.memory
     task = bandit.task
-    state = chooser.current_state()
-    hold = chooser.hold
-    player = chooser.player
     terms = task.terms
-    pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, task.terms.features, task.payoff)]
+    state = bandit.chooser.current_state()
+    play_header, play_arrays = _encode_play(bandit.chooser, state)
+    pasts = [*memory.rows.values(), Past(task.arms, state.counts, state.log, terms.features, task.payoff)]
     lists = {id(arms): arms for arms in (memory.listed or task.arms, *(past.arms for past in pasts))}
     numbers = {key: number for number, key in enumerate(lists)}
-    periods = [p for past in pasts for p in past.log]
-    transfer, arrays = encode_learned(memory.transfer)
+    transfer, transfer_arrays = encode_learned(memory.transfer)
     learner = None
     if not isinstance(bandit.asked, Transfer):
         learner = settings.encode_transfer(bandit.asked)
-    aged = chooser.watch.aged if isinstance(chooser, Follower) else 0
     header = {
         "space": encode_space(memory.space),
         "lists": [encode_arms(arms, memory.space) for arms in lists.values()],
@@ -91,17 +87,23 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         "traits": [_encode_traits(past) | {"list": numbers[id(past.arms)]} for past in pasts],  # the present one last
         "unlearned": memory.unlearned,
         "transfer": transfer,
+    }
+    write_snapshot(path, "bandit", header | play_header, transfer_arrays | _count_arrays(pasts) | play_arrays)
+
+
+def _encode_play(chooser: Chooser, state: EpisodeState) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the header's entries and the arrays with which the present episode's play can be resumed."""
+    hold = chooser.hold
+    player = chooser.player
+    aged = chooser.watch.aged if isinstance(chooser, Follower) else 0
+    header: dict[str, Any] = {
         "progress": encode_progress(state),
         "fading": {"clock": state.log.clock, "aged": aged},
         "fit": {"fitted": chooser.fitted, "unfitted": chooser.unfitted},
         "hold": {"arm": hold.arm, "choices": int(hold.choices_left), "records": int(hold.records_left)},
         "random": _random_state(player),
     }
-    # An episode's or a period's arms follow those of the one before.
-    arrays["counts"] = np.concatenate([past.counts for past in pasts], axis=1)
-    arrays["periods"] = np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1)
-    ages = [_period_ages(past) for past in pasts]
-    arrays |= {"ages": np.concatenate(ages), "played": player.counts}
+    arrays: dict[str, Any] = {"played": player.counts}
     if isinstance(chooser, Follower):
         watch = chooser.watch
         header["unforgotten"] = watch.unforgotten
@@ -109,7 +111,17 @@ def write_bandit(path: object, bandit: SavedBandit) -> None:
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks)
     if player.routine:
         arrays |= {f"policy_{name}": values for name, values in player.routine.kept.items()}
-    write_snapshot(path, "bandit", header, arrays)
+    return header, arrays
+
+
+def _count_arrays(pasts: list[Past]) -> dict[str, Floats]:
+    """Return the counts of all episodes and of all their periods. Each one's arms follow those of the one before."""
+    periods = [period for past in pasts for period in past.log]
+    return {
+        "counts": np.concatenate([past.counts for past in pasts], axis=1),
+        "periods": np.concatenate([np.zeros((3, 0)), *(period.counts for period in periods)], axis=1),
+        "ages": np.concatenate([_period_ages(past) for past in pasts]),
+    }
 
 
 def _random_state(player: Player) -> int | Mapping[str, Any]:
@@ -163,6 +175,7 @@ def _pasts(lists: list[Arms], saved: Snapshot) -> list[Past]:
 
 
 def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
+    """Return the saved bandit. `policy` and `asked`, the `transfer` argument, are the stored ones where None."""
     saved = read_snapshot(path, "bandit")
     with parsing(path, "bandit"):
         for upgrade in (_from_version_1, _from_version_2)[saved.version - 1 :]:
@@ -185,19 +198,11 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
             asked = inherited
         else:
             asked = settings.decode_transfer(learner)
-    if policy is not None and settings.encode_policy(as_policy(policy)) != stored_policy:
-        name = stored_policy.get("name") or stored_policy["own"]
-        raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
-    if policy is None:
-        policy = settings.decode_policy(stored_policy)
-    else:
-        policy = as_policy(policy)
+    policy = _policy_to_resume(path, policy, stored_policy)
     source = source_for(asked, policy, space, believed=True)
 
     with parsing(path, "bandit"):
-        terms = Terms(**header["terms"], limits=decode_limits(header["limits"]), features=now.features)
-        checks.whole(terms.control or 0, "the control", 0, len(now.arms) - 1)
-        task = Task(now.arms, now.payoff, terms)
+        task = _task(saved, now)
         # Earlier versions learned no prior for a policy that takes none, and the belief needs one.
         lacks_prior = saved.version < 3 and asked == "auto" and CurvePrior not in inherited.parts
         learned = None if lacks_prior else inherited
@@ -213,6 +218,23 @@ def read_bandit(path: object, policy: Any, asked: Any) -> SavedBandit:
         )
         _restore_play(chooser, saved, now.arms)
     return SavedBandit(policy=policy, asked=asked, seed=seed, memory=memory, chooser=chooser, task=task)
+
+
+def _policy_to_resume(path: object, given: Any, stored: dict[str, Any]) -> Policy:
+    """Return the stored policy, or the `given` one, which must be the same."""
+    if given is None:
+        return settings.decode_policy(stored)
+    policy = as_policy(given)
+    if settings.encode_policy(policy) != stored:
+        name = stored.get("name") or stored["own"]
+        raise InputError(f"{path} was saved with the policy {name!r}, and cannot resume with another")
+    return policy
+
+
+def _task(saved: Snapshot, now: Past) -> Task:
+    terms = Terms(**saved.header["terms"], limits=decode_limits(saved.header["limits"]), features=now.features)
+    checks.whole(terms.control or 0, "the control", 0, len(now.arms) - 1)
+    return Task(now.arms, now.payoff, terms)
 
 
 def _restore_play(chooser: Chooser, saved: Snapshot, arms: Arms) -> None:

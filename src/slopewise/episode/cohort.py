@@ -22,8 +22,9 @@ Progress = Callable[[float], object] | None  # is given the share done
 
 
 class Cohort:
-    """Those of one shape share a panel, and so one belief. A search has a model of its own, and is asked alone.
+    """Many episodes that are split or explained in one call.
 
+    Those of one shape share a panel, and so one belief. A search has a model of its own, and is asked alone.
     Each episode's answer is the one that it would give alone. Answers come in the order of the episodes.
     """
 

@@ -23,7 +23,7 @@ HOPELESS_FAILURES = 3  # failures of an arm that has never worked, after which i
 
 
 class Experiment:
-    """What decisions and verdicts are made from. It computes no belief; a `Panel` does that for many at once.
+    """The inputs to one episode's decisions and verdicts. A `Panel` computes the belief, for many episodes at once.
 
     Attributes:
         arms: at the episode's payoffs.

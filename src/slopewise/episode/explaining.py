@@ -30,13 +30,12 @@ def explain_all(
 ) -> list[Explanation]:
     """Return each experiment's explanation of a decision, with the winner sought among `(E, K)` arms."""
     belief = panel.belief
-    likelihood = panel.likelihood
     breaking = breaking_of(experiments)
     safeguards = [experiment.state.safeguards for experiment in experiments]
     losers = losers_of(panel, safeguards, control_mask(experiments) & among, breaking) & among
     contest = _contest_of(experiments, panel, among & ~losers, losers, breaking)
     draws = panel.own_belief.draws()
-    verdicts = judge(panel.own_belief, likelihood, contest, draws)
+    verdicts = judge(panel.own_belief, panel.likelihood, contest, draws)
     figures = _figures_of(experiments, panel, contest.best, draws) | {"chance_best": verdicts.chances}
     tables = _as_lists(np.stack([figures[name] for name in FIGURES], axis=2))
     kept = _kept_arms(experiments, panel)
@@ -44,41 +43,72 @@ def explain_all(
     is_informed = (belief.has_history | (among & (belief.trials > 0)).any(axis=1)) & (contest.breaking < PROBABLY)
     findings = _findings_of(panel, verdicts, contest, among, breaking)
 
-    explanations = []
-    for row, (experiment, finding) in enumerate(zip(experiments, findings, strict=True)):
-        arms = experiment.arms
-        log = experiment.state.log
-        details = _details_of(experiment, panel, row) | {"lead": float(verdicts.lead[row])}
-        reasons = [*advice(experiment, finding), *caveats(experiment, details)]
-        headline, verdict = worded(experiment, kept[row], reasons)
-        faulty = tuple(log.traffic.faulty())
-        latest = slice(max(log.count - LATEST_PERIODS, 0), log.count)
-        best = arms.names[finding.best] if is_informed[row] else None
-        more_trials = None if experiment.terms.closed else finding.more_trials
-        alarms = (SPLIT,) if faulty else ()
-        explanation = Explanation(
-            arms=arm_rows(experiment, dict(enumerate(tables[row])), decisions[row], finding.best, kept[row]),
-            best=best,
-            settled=finding.outcome == WINS,
-            verdict=verdict,
-            history=contribution(experiment, panel, row),
+    return [
+        _explanation_of(
+            experiment,
+            panel,
+            row,
+            finding=finding,
+            figures=tables[row],
+            decision=decisions[row],
+            kept=kept[row],
+            lead=float(verdicts.lead[row]),
             warning=warnings[row],
-            outcome=finding.outcome,
-            expected_loss=finding.expected_loss,
-            more_trials=more_trials,
-            details=details,
-            periods=EffectsByPeriod(
-                log.keys[latest], likelihood.effects[row, latest], likelihood.effect_errors[row, latest]
-            ),
-            risk=finding.risk,
-            alarms=alarms,
-            faulty_periods=faulty,
-            headline=headline,
-            goal=arms.goal,
-            arm_name=experiment.terms.arm_name,
+            is_informed=is_informed[row],
         )
-        explanations.append(explanation)
-    return explanations
+        for row, (experiment, finding) in enumerate(zip(experiments, findings, strict=True))
+    ]
+
+
+def _explanation_of(
+    experiment: Experiment,
+    panel: Panel,
+    row: int,
+    *,
+    finding: Finding,
+    figures: list[list[float]],
+    decision: Decision | None,
+    kept: int | None,
+    lead: float,
+    warning: str | None,
+    is_informed: bool,
+) -> Explanation:
+    """Put into words what was found for the experiment at this row of the panel.
+
+    `figures` has each arm's FIGURES. The explanation names a best arm only if `is_informed`.
+    """
+    arms = experiment.arms
+    log = experiment.state.log
+    likelihood = panel.likelihood
+    details = _details_of(experiment, panel, row) | {"lead": lead}
+    reasons = [*advice(experiment, finding), *caveats(experiment, details)]
+    headline, verdict = worded(experiment, kept, reasons)
+    faulty = tuple(log.traffic.faulty())
+    latest = slice(max(log.count - LATEST_PERIODS, 0), log.count)
+    best = arms.names[finding.best] if is_informed else None
+    more_trials = None if experiment.terms.closed else finding.more_trials
+    alarms = (SPLIT,) if faulty else ()
+    return Explanation(
+        arms=arm_rows(experiment, dict(enumerate(figures)), decision, finding.best, kept),
+        best=best,
+        settled=finding.outcome == WINS,
+        verdict=verdict,
+        history=contribution(experiment, panel, row),
+        warning=warning,
+        outcome=finding.outcome,
+        expected_loss=finding.expected_loss,
+        more_trials=more_trials,
+        details=details,
+        periods=EffectsByPeriod(
+            log.keys[latest], likelihood.effects[row, latest], likelihood.effect_errors[row, latest]
+        ),
+        risk=finding.risk,
+        alarms=alarms,
+        faulty_periods=faulty,
+        headline=headline,
+        goal=arms.goal,
+        arm_name=experiment.terms.arm_name,
+    )
 
 
 def _findings_of(panel: Panel, verdicts: Verdicts, contest: Contest, among: Bools, breaking: Floats) -> list[Finding]:

@@ -35,7 +35,10 @@ def first_points(space: Space) -> Arms:
 
 
 def refined(arms: Arms, trials: Floats) -> Arms:
-    """With points halfway to the neighbours of the most tried one, along each axis, as far as its trials allow."""
+    """Return the arms, with new points halfway from the most tried one to its neighbours along each axis.
+
+    The more trials that point has had, the closer to it a new one may lie.
+    """
     best = int(trials.argmax())
     if trials[best] < RIPE or arms.coords is None or len(arms) >= MOST_POINTS:
         return arms

@@ -144,7 +144,10 @@ def _hold_out_as_usual(room: Room) -> None:
 
 def control_mask(experiments: Sequence[Experiment]) -> Bools:
     """Return `(E, K)`, True at each experiment's control if it has one."""
-    controls = np.array([-1 if own.terms.control is None else own.terms.control for own in experiments])
+    controls = np.full(len(experiments), -1)
+    for row, experiment in enumerate(experiments):
+        if experiment.terms.control is not None:
+            controls[row] = experiment.terms.control
     return np.asarray(controls[:, None] == np.arange(len(experiments[0].arms)))
 
 

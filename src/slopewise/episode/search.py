@@ -294,7 +294,14 @@ class Search(Chooser):
             best_tried = self.best(is_tried)
         else:
             best_tried = best
-        return arm_to_keep(self, among, self.breaking(), best, best_tried, lambda arm, other: False)
+        return arm_to_keep(
+            self,
+            among=among,
+            breaking=self.breaking(),
+            best=best,
+            best_tried=best_tried,
+            is_a_match=lambda arm, other: False,
+        )
 
     def explain(self, allowed: Bools | None = None, decision: Decision | None = None) -> Explanation:
         if self.is_proving():
@@ -311,16 +318,12 @@ class Search(Chooser):
         figures = self._estimate_columns(surface, tried, values, means, stds)
         figures |= self._comparison_columns(figures, best)
         is_tried = np.isin(np.arange(len(arms)), tried)
-        shown = self._shown_arms(is_tried, among, means, decision)
+        figures_by_arm = _figures_by_arm(figures, self._shown_arms(is_tried, among, means, decision))
 
         has_best = best in tried[sound] and self.breaking()[best] <= 1 - WITHIN_LIMITS
         done = has_best and arms.variance == 0 and bool(is_tried[among].all()) and self._is_whole()
         resembles = likeness_of(self.guide, surface)
-        kept: int | None
-        if is_keep_undecided(self):
-            kept = self.to_keep()
-        else:
-            kept = self.terms.kept
+        kept = self._kept_arm()
         leader = best if has_best else None
         sentences = self._advice(leader, done, len(tried), int((~sound).sum()))
         headline, verdict = worded(self, kept, sentences)
@@ -335,9 +338,6 @@ class Search(Chooser):
         details: dict[str, float] = {}
         if self.guide:
             details["history_weight"] = surface.trust
-        unknown = np.full(len(arms), math.nan)
-        table = np.column_stack([figures.get(name, unknown)[shown] for name in FIGURES]).tolist()
-        figures_by_arm = dict(zip(np.flatnonzero(shown).tolist(), table, strict=True))
         return Explanation(
             arms=arm_rows(self, figures_by_arm, decision, best, kept),
             best=best_name,
@@ -355,6 +355,12 @@ class Search(Chooser):
             arm_name=self.terms.arm_name,
             search=self._summary(surface, tried, values),
         )
+
+    def _kept_arm(self) -> int | None:
+        """Return the arm that a closed search keeps, as it was stated or else by the results; None if there is none."""
+        if is_keep_undecided(self):
+            return self.to_keep()
+        return self.terms.kept
 
     def _estimate_columns(
         self, surface: Surface, tried: Ints, values: Floats, means: Floats, stds: Floats
@@ -518,13 +524,20 @@ def chooser_class(arms: Arms, policy: Policy, terms: Terms) -> type[Chooser]:
     return Chooser
 
 
+def _figures_by_arm(columns: dict[str, Floats], shown: Bools) -> dict[int, list[float]]:
+    """Return the FIGURES of each arm that is shown, with NaN for a figure that has no column."""
+    unknown = np.full(len(shown), math.nan)
+    table = np.column_stack([columns.get(name, unknown)[shown] for name in FIGURES]).tolist()
+    return dict(zip(np.flatnonzero(shown).tolist(), table, strict=True))
+
+
 def _has_enough_repeats(trials: Floats) -> bool:
     """Return whether arms with these trials have been repeated often enough to show whether there is noise."""
     return bool(np.maximum(trials - 1, 0).sum() >= EQUAL_REPEATS)
 
 
 def _as_values(scores: Floats, values: Floats, wanted: Floats) -> Floats:
-    """Scores as values, by the results so far. Beyond those, the line through the ends goes on."""
+    """Convert the `wanted` scores to values: interpolate between the results so far, and extrapolate linearly."""
     if len(scores) < 3 or not np.ptp(scores):
         return np.full(len(wanted), math.nan)
     scores = np.sort(scores)

@@ -107,7 +107,7 @@ class EpisodeState:
         self.log.grow(arms)
 
     def withdraw(self, trials: Floats | Ints) -> None:
-        """These trials will not be reported after all."""
+        """Stop counting these trials as pending, since they will not be reported after all."""
         self.pending[:] = np.maximum(self.pending - trials, 0)
 
 

@@ -216,7 +216,14 @@ def _log_evidence(
     readings, _, shared, cavity = solution
     residuals = design.precisions * (readings - prior.centres) * (readings - shared)
     stand_in = design.precisions * design.unexplained * np.square(readings - cavity) - np.log(design.unexplained)
-    surprise = surprises(family, from_latent(family, cavity), design.cavity_trials, trials, totals, reward_variance)
+    surprise = surprises(
+        family,
+        means=from_latent(family, cavity),
+        prior_trials=design.cavity_trials,
+        trials=trials,
+        totals=totals,
+        variance=reward_variance,
+    )
     half_log_determinant = np.log(np.einsum("eprr->epr", design.root)).sum(axis=2)
     return np.asarray(((stand_in - residuals) / 2 - surprise).sum(axis=2) - half_log_determinant)
 

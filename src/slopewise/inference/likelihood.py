@@ -75,6 +75,18 @@ class _Units(NamedTuple):
     variance: Floats  # of one reward, as it was recorded
 
 
+class _Variation(NamedTuple):
+    """How much the counts and the periods vary, as a fit with free effects shows. Arrays are `(E,)` unless marked."""
+
+    dispersion: Floats
+    excess_chances: Floats  # (E, excesses)
+    excess: Floats  # the part of the dispersion that is an excess
+    freedom: Floats  # of the residuals within periods
+    effect_std: Floats  # in the units of the fit
+    extra_stds: Floats  # (E, K) likewise
+    is_switchback: Bools  # whether most of the episode's trials were in switchback periods
+
+
 def likelihood_of(space: Space, counts: Counts) -> Likelihood:
     """Summarise each episode's counts."""
     counts = with_one_variance(space, counts)
@@ -168,36 +180,15 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     family = family_code(space)
     units = _units_of(space, counts)
     problem, start = _free_problem(family, counts, units)
-    fit = fitted(problem, start)
-    curvature = curvature_at(problem, fit)
-
-    pearson, freedom = pearson_statistic(problem, curvature, counts.weights)
-    ratio = variance_ratio(family, counts, units.variance)
     period_trials = over_arms(counts.trials) * counts.weights
-    switchback_trials = period_trials * counts.is_switchback
-    is_switchback = 2 * switchback_trials.sum(axis=1) > period_trials.sum(axis=1)
-    chances = excess_chances(ratio, pearson, freedom)
-    chances[is_switchback] = EXCESSES == 1  # any excess is then a part of each period's effect
-    excess = (chances * EXCESSES).sum(axis=1)
-    dispersion = np.maximum(ratio, 1.0) * excess
-    is_drawn = (counts.trials > 0) & counts.is_switchback[:, None, :]
-    seen, effect_freedom = _seen_effects(curvature, fit, is_drawn)
-    noise = dispersion[:, None] / np.maximum(over_arms(curvature.information), 1e-9)
-    effect_std = _effect_std(seen, noise, effect_freedom, np.asarray(counts.is_switchback.any(axis=1)))
-    extra_stds = np.zeros(is_drawn.shape[:2])
-    if is_switchback.any():
-        extra_stds = is_switchback[:, None] * np.sqrt(extra_variances(is_drawn, seen, effect_std))
+    free_fit = fitted(problem, start)
+    free_curvature = curvature_at(problem, free_fit)
+    variation = _variation_of(problem, free_fit, free_curvature, counts, units)
 
-    mood = np.clip(MOOD_SHARE * np.count_nonzero(period_trials, axis=1), 1, LONGEST_MOOD)
-    room = np.where(counts.is_switchback, SWITCHBACK_ROOM, EFFECT_ROOM * np.sqrt(mood)[:, None])
-    problem = problem._replace(
-        trials=problem.trials / dispersion[:, None, None],
-        totals=problem.totals / dispersion[:, None, None],
-        effect_variance=np.minimum(room * effect_std[:, None], EFFECT_STDS[0]) ** 2,
-    )
-    information = over_arms(curvature.information) / dispersion[:, None]
-    shrinkage = information / (information + 1 / problem.effect_variance)
-    fit = fitted(problem, Fit(fit.links, fit.effects * shrinkage))
+    problem = _adjusted_problem(problem, variation, counts, period_trials)
+    free_information = over_arms(free_curvature.information) / variation.dispersion[:, None]
+    shrinkage = free_information / (free_information + 1 / problem.effect_variance)
+    fit = fitted(problem, Fit(free_fit.links, free_fit.effects * shrinkage))
     curvature = curvature_at(problem, fit)
 
     effects = problem.shared_effects + fit.effects
@@ -206,25 +197,72 @@ def _within_periods(space: Space, counts: Counts) -> Likelihood:
     unit = units.unit[:, None]
     means = np.clip(units.centre[:, None] + unit * means, *mean_range(space.family))
     repeats = np.maximum(trials - 1, 0).sum(axis=1)
-    information = over_arms(curvature.information)
-    independent = (information / (1 + information * problem.effect_variance)).sum(axis=1)
+    switchback_periods = np.count_nonzero(period_trials * counts.is_switchback, axis=1)
     return Likelihood(
         trials=trials,
         totals=trials * means,
         loadings=unit[:, :, None] * _about_the_average_period(curvature),
         scatter=units.variance * repeats,
         repeats=repeats,
-        dispersion=dispersion,
-        excess_chances=chances,
-        excess_applied=excess,
-        freedom=freedom,
-        effect_std=units.unit * effect_std,
+        dispersion=variation.dispersion,
+        excess_chances=variation.excess_chances,
+        excess_applied=variation.excess,
+        freedom=variation.freedom,
+        effect_std=units.unit * variation.effect_std,
         effects=unit * (effects - average_effect),
         effect_errors=unit * effect_errors(curvature, period_shares),
-        extra_stds=unit * extra_stds,
-        switchbacks=is_switchback * np.count_nonzero(switchback_trials, axis=1) * 1.0,
-        trial_worth=np.where(is_switchback, independent / np.maximum(information.sum(axis=1), 1e-300), 1.0),
+        extra_stds=unit * variation.extra_stds,
+        switchbacks=variation.is_switchback * switchback_periods * 1.0,
+        trial_worth=np.where(variation.is_switchback, _trial_worth(problem, curvature), 1.0),
     )
+
+
+def _variation_of(problem: Problem, fit: Fit, curvature: Curvature, counts: Counts, units: _Units) -> _Variation:
+    """Estimate the dispersion and the size of the periods' effects, from the fit in which effects are free."""
+    pearson, freedom = pearson_statistic(problem, curvature, counts.weights)
+    ratio = variance_ratio(problem.family, counts, units.variance)
+    period_trials = over_arms(counts.trials) * counts.weights
+    switchback_trials = period_trials * counts.is_switchback
+    is_switchback = 2 * switchback_trials.sum(axis=1) > period_trials.sum(axis=1)
+    chances = excess_chances(ratio, pearson, freedom)
+    chances[is_switchback] = EXCESSES == 1  # any excess is then a part of each period's effect
+    excess = (chances * EXCESSES).sum(axis=1)
+    dispersion = np.maximum(ratio, 1.0) * excess
+
+    is_drawn = (counts.trials > 0) & counts.is_switchback[:, None, :]
+    seen, effect_freedom = _seen_effects(curvature, fit, is_drawn)
+    noise = dispersion[:, None] / np.maximum(over_arms(curvature.information), 1e-9)
+    effect_std = _effect_std(seen, noise, effect_freedom, np.asarray(counts.is_switchback.any(axis=1)))
+    extra_stds = np.zeros(is_drawn.shape[:2])
+    if is_switchback.any():
+        extra_stds = is_switchback[:, None] * np.sqrt(extra_variances(is_drawn, seen, effect_std))
+    return _Variation(
+        dispersion=dispersion,
+        excess_chances=chances,
+        excess=excess,
+        freedom=freedom,
+        effect_std=effect_std,
+        extra_stds=extra_stds,
+        is_switchback=is_switchback,
+    )
+
+
+def _adjusted_problem(problem: Problem, variation: _Variation, counts: Counts, period_trials: Floats) -> Problem:
+    """Return the problem with its counts divided by the dispersion, and the effects' prior narrowed to their size."""
+    mood = np.clip(MOOD_SHARE * np.count_nonzero(period_trials, axis=1), 1, LONGEST_MOOD)
+    room = np.where(counts.is_switchback, SWITCHBACK_ROOM, EFFECT_ROOM * np.sqrt(mood)[:, None])
+    return problem._replace(
+        trials=problem.trials / variation.dispersion[:, None, None],
+        totals=problem.totals / variation.dispersion[:, None, None],
+        effect_variance=np.minimum(room * variation.effect_std[:, None], EFFECT_STDS[0]) ** 2,
+    )
+
+
+def _trial_worth(problem: Problem, curvature: Curvature) -> Floats:
+    """Return `(E,)` the share of the trials' information that is left when each period's effect counts as noise."""
+    information = over_arms(curvature.information)
+    independent = (information / (1 + information * problem.effect_variance)).sum(axis=1)
+    return np.asarray(independent / np.maximum(information.sum(axis=1), 1e-300))
 
 
 def _units_of(space: Space, counts: Counts) -> _Units:

@@ -90,15 +90,7 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
     is_alone = rivals.sum(axis=1) == 1
     is_judged = (belief.known | ~rivals).all(axis=1) & ~is_alone
 
-    values = contest.gains[:, :, None] * draws
-    values[~(rivals & belief.known)] = -math.inf
-    tops = values.max(axis=1)
-    chances = _chances_of_best(values, tops, rivals, belief.known)
-
-    loss = np.where(is_alone, 0.0, math.nan)
-    risk = loss.copy()
-    rows = np.flatnonzero(is_judged)
-    loss[rows], risk[rows] = _losses(tops[rows], values[rows, contest.best[rows]])
+    chances, loss, risk = _chances_and_losses(belief, contest, draws, is_judged=is_judged, is_alone=is_alone)
 
     has_others = ~is_alone | contest.withdrawn.any(axis=1)
     lead = np.where(~has_others & is_best_tried & contest.has_barred, math.inf, 0.0)
@@ -107,13 +99,7 @@ def judge(belief: Belief, likelihood: Likelihood, contest: Contest, draws: Float
     if len(rows):
         lead[rows] = _leads(rows_of(belief, rows), rows_of(likelihood, rows), rows_of(contest, rows), draws[rows])
 
-    rules = {
-        Waits.ALARM: contest.is_alarmed,
-        Waits.NO_DATA: ~(is_tried & rivals).any(axis=1),
-        Waits.SWITCHBACKS: (likelihood.switchbacks > 0) & (likelihood.switchbacks < FEWEST_SWITCHBACKS),
-        Waits.LIMIT: contest.breaking > 1 - WITHIN_LIMITS,
-    }
-    waits = np.select(list(rules.values()), list(rules), Waits.NOTHING)
+    waits = _obstacles(likelihood, contest, is_tried)
     is_open = (is_judged | (is_alone & has_others)) & (lead < 1) & (waits == Waits.NOTHING)
     could_stop = is_open & (loss < NEAR_ENOUGH)
     waits[could_stop & contest.is_too_soon] = Waits.TOO_SOON
@@ -154,8 +140,38 @@ def quantiles(draws: Floats, *shares: float) -> list[Floats]:
     return found
 
 
+def _chances_and_losses(
+    belief: Belief, contest: Contest, draws: Floats, *, is_judged: Bools, is_alone: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Return `(E, K)` the chances of being best, and `(E,)` the expected loss and the risk of keeping the best arm.
+
+    The last two are 0 for an arm that is alone, and NaN in any other episode that cannot be judged.
+    """
+    values = contest.gains[:, :, None] * draws
+    values[~(contest.rivals & belief.known)] = -math.inf
+    tops = values.max(axis=1)
+    chances = _chances_of_best(values, tops, contest.rivals, belief.known)
+
+    loss = np.where(is_alone, 0.0, math.nan)
+    risk = loss.copy()
+    rows = np.flatnonzero(is_judged)
+    loss[rows], risk[rows] = _losses(tops[rows], values[rows, contest.best[rows]])
+    return chances, loss, risk
+
+
+def _obstacles(likelihood: Likelihood, contest: Contest, is_tried: Bools) -> Ints:
+    """Return `(E,)` the first of the Waits that rule out both a win and a stop; NOTHING where none applies."""
+    rules = {
+        Waits.ALARM: contest.is_alarmed,
+        Waits.NO_DATA: ~(is_tried & contest.rivals).any(axis=1),
+        Waits.SWITCHBACKS: (likelihood.switchbacks > 0) & (likelihood.switchbacks < FEWEST_SWITCHBACKS),
+        Waits.LIMIT: contest.breaking > 1 - WITHIN_LIMITS,
+    }
+    return np.select(list(rules.values()), list(rules), Waits.NOTHING)
+
+
 def _chances_of_best(values: Floats, tops: Floats, rivals: Bools, known: Bools) -> Floats:
-    """A rival of which nothing is known has an even share of the chance."""
+    """Return `(E, K)` each arm's chance of being best. A rival of which nothing is known has an even share."""
     wins = np.count_nonzero(values == tops[:, None, :], axis=2) * (rivals & known)
     even_shares = (rivals & ~known) / rivals.sum(axis=1, keepdims=True)
     left = 1 - even_shares.sum(axis=1, keepdims=True)

@@ -184,7 +184,9 @@ def backtest_of(
     else:
         rounds = np.full(len(history), checks.whole(horizon, "horizon", 1))
     seeds = run_seeds(seed, len(rows), runs)
-    replays = _Replays(history, level, lengths, rounds, noise_variance(level), pace)
+    replays = _Replays(
+        history=history, level=level, lengths=lengths, rounds=rounds, variance=noise_variance(level), pace=pace
+    )
     regrets = _cross_validate(replays, strategies, rows, seeds, progress)
     capped = horizon is None and bool((lengths[rows] > MOST_ROUNDS).any())
     return Backtest(

@@ -97,7 +97,7 @@ class Drift:
 def drift(
     arms: Arms, means: Floats, hold: int, links: int, seed: int, progress: Callable[[], object] | None = None
 ) -> Drift:
-    """Each row lasts `hold` packets. All controllers face the same draws."""
+    """Play each controller through the rows of `means`, `hold` packets a row. All face the same draws."""
     if arms.goal != "max":
         raise InputError("a drift replay measures throughput, so its goal must be 'max'")
     means = checked_means(arms, means, 2)

@@ -176,13 +176,7 @@ def forecast(
         if switchback:
             swing = _usual_swing(history, truths)
     world = _World(truths, variance, checks.number(swing, "swing", 0), switchback)
-    endings = _Endings(runs)
-    groups = list(alike(tests))
-    for done, places in enumerate(groups):
-        rehearsal = Rehearsal([tests[place] for place in places], request)
-        for share in endings.play(rehearsal, np.array(places), world, batch=batch, horizon=horizon, rng=rng):
-            if progress:
-                progress((done + share) / len(groups))
+    endings = _play_all(tests, request, world, batch=batch, horizon=horizon, rng=rng, progress=progress)
     low, middle, high = np.sort(endings.winners)[[runs // 5, runs // 2, runs * 4 // 5]].tolist()
     return Forecast(
         periods=middle,
@@ -279,6 +273,27 @@ class _Endings:
             rehearsal.keep(~verdicts.wins)
             going = going[~verdicts.wins]
             yield max(min((1 - len(going) / runs) / ENOUGH_ENDED, 1.0), math.log(played + 1) / math.log(horizon + 1))
+
+
+def _play_all(
+    tests: list[Experiment],
+    request: Request,
+    world: _World,
+    *,
+    batch: int,
+    horizon: int,
+    rng: np.random.Generator,
+    progress: Callable[[float], object] | None,
+) -> _Endings:
+    """Play the tests, those of one shape together, and return how each ended."""
+    endings = _Endings(len(tests))
+    groups = list(alike(tests))
+    for done, places in enumerate(groups):
+        rehearsal = Rehearsal([tests[place] for place in places], request)
+        for share in endings.play(rehearsal, np.array(places), world, batch=batch, horizon=horizon, rng=rng):
+            if progress:
+                progress((done + share) / len(groups))
+    return endings
 
 
 def _truths(

@@ -56,7 +56,7 @@ def play_at(
     shape = len(world.seeds), len(world.checkpoints)
     played = Played(np.zeros((len(world.seeds), 3, len(arms))), np.zeros(shape), np.zeros(shape))
     runs = [
-        Chooser(playable(arms), policy, transfer, fresh_state(len(arms)), seed, world.allowed)
+        Chooser(playable(arms), policy, transfer, state=fresh_state(len(arms)), seed=seed, offered=world.allowed)
         for seed in world.seeds.tolist()
     ]
     if not pace.batch:
@@ -83,7 +83,7 @@ def _choose_with_delay(chooser: Chooser, world: World, run: int, delay: int) -> 
         chooser.choose(world.allowed)
         arm = chooser.hold.arm
         drawn = np.zeros((3, len(pulls)))
-        pull(world, drawn, run, arm, pulls[arm], 1)
+        pull(world, drawn, run, arm, first=pulls[arm], count=1)
         pulls[arm] += 1
         chosen.append(arm)
         waiting.append((arm, (1.0, float(drawn[1, arm]), 0.0)))
@@ -118,7 +118,7 @@ def _pulled(world: World, runs: list[int], before: Ints, trials: Ints) -> Floats
     """Return `(runs, 3, K)` the counts of each arm's next trials, after those that it had `before`."""
     counts = np.zeros((len(runs), 3, trials.shape[1]))
     for row, arm in np.argwhere(trials).tolist():
-        pull(world, counts[row], runs[row], arm, int(before[row, arm]), int(trials[row, arm]))
+        pull(world, counts[row], runs[row], arm, first=int(before[row, arm]), count=int(trials[row, arm]))
     return counts
 
 

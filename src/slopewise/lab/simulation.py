@@ -211,7 +211,7 @@ def replay(
             slopes.append(memory.transfer.lipschitz)
             if episode + 1 < len(table):
                 state = EpisodeState(outcome.counts[0], np.zeros(len(arms)), log=log)
-                chooser = Chooser(arms, chosen, inherited, state, 0)
+                chooser = Chooser(arms, chosen, inherited, state, seed=0)
                 memory.add([Past(arms, state.counts, state.log)], chooser.is_surprising)
             if progress:
                 progress()

@@ -94,8 +94,9 @@ def mask_rows(allowed: ArrayLike, links: Ints, count: int) -> Bools:
     rows: Bools = np.require(mask.reshape(-1, count), requirements=("C", "W"))
     has_arm = rows.any(axis=1)
     if not has_arm.all():
-        where = f" for link {links[has_arm.argmin()]}" if mask.ndim == 2 else ""
-        raise InputError(f"allowed allows nothing{where}")
+        if mask.ndim == 2:
+            raise InputError(f"allowed allows nothing for link {links[has_arm.argmin()]}")
+        raise InputError("allowed allows nothing")
     return rows
 
 

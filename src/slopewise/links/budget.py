@@ -100,7 +100,7 @@ def wants_safest(account: Account) -> bool:
 
 @inner
 def release(account: Account) -> None:
-    """One of the choices that are out has been answered, or is given up."""
+    """Release one outstanding choice's share of the loss at risk, once it has been answered or given up."""
     if account.out > 0:
         account.at_risk -= account.at_risk / account.out
         account.out -= 1

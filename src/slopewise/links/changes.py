@@ -43,7 +43,9 @@ def summed(
     half = seen * trials * shift / 2
     if family != BERNOULLI:  # a long tail is no change either
         excess = min(max(excess, -3 * trials * seen), 3 * trials * seen)
-    weight = shift * (share if trials == 1 else 1 / (seen + trials))  # the mean that it is held against is an estimate
+    if trials != 1:
+        share = 1 / (seen + trials)
+    weight = shift * share  # the mean that the outcomes are held against is an estimate
     return max(sums[0] + weight * (excess - half), 0.0), max(sums[1] - weight * (excess + half), 0.0)
 
 

@@ -159,7 +159,8 @@ class Fleet:
             time = NAN if now is None else only(now)
             hint = NAN if hints is None else only(hints)
             if (now is None or abs(time) < LARGEST) and (hints is None or (abs(hint) < LARGEST and self._maximises)):
-                arm = ENTRIES[choose_link](self._network, link, float(time) if self._detect else NAN, float(hint))
+                time = float(time) if self._detect else NAN
+                arm = ENTRIES[choose_link](self._network, link, time, float(hint))
                 return self._picks[arm].copy()  # type: ignore[no-any-return]
         return self.chain(ids, 1, allowed, now=now, hints=hints)[:, 0]
 
@@ -193,7 +194,10 @@ class Fleet:
                 or there are hints and the arms' goal is not "max".
         """
         links = indices(ids, "ids", self._size)
-        mask = self._network.everything if allowed is None else mask_rows(allowed, links, self._count)
+        if allowed is None:
+            mask = self._network.everything
+        else:
+            mask = mask_rows(allowed, links, self._count)
         times = self._times(now, len(links))
         hint_values = readings(hints, "hints", len(links), gaps=True)
         picks = np.empty((len(links), checks.whole(length, "length", 1, MOST_RETRIES)), np.int64)
@@ -253,7 +257,8 @@ class Fleet:
             chains = chains.ravel()
             rewards = np.ravel(rewards)
             trials = np.ravel(trials)
-        self._record(links, indices(chains, "picks", self._count), numbers(rewards, "rewards"), trials, times, attempts)
+        arms = indices(chains, "picks", self._count)
+        self._record(links, arms, won=numbers(rewards, "rewards"), trials=trials, times=times, attempts=attempts)
 
     def _record_one(self, ids: Any, picks: Any, rewards: Any, trials: Any, now: Any) -> bool:
         """Take in one link's sound record without making arrays, as a simulator needs; for all else, return False."""
@@ -282,7 +287,10 @@ class Fleet:
     def _record(self, links: Ints, arms: Ints, won: Floats, trials: ArrayLike, times: Floats, attempts: int) -> None:
         """Check a batch of records against each other, take them in, and learn from the episodes that they end."""
         sent = numbers(trials, "trials")
-        for what, values in (("picks", arms), ("rewards", won), ("trials", sent if np.ndim(trials) else won)):
+        one_per_id: list[tuple[str, Ints | Floats]] = [("picks", arms), ("rewards", won)]
+        if np.ndim(trials):
+            one_per_id.append(("trials", sent))
+        for what, values in one_per_id:
             if len(values) != len(links):
                 raise InputError(f"there are {len(links)} ids but {len(values)} {what}")
         if (place := first_impossible(won, sent)) >= 0:

@@ -40,7 +40,7 @@ JUMP_WINDOW = 32  # periods that the latest is compared with
 
 @dataclass(slots=True)
 class Watch:
-    """What following changes needs."""
+    """The state with which a Bandit detects changes and forgets old outcomes."""
 
     faded: Floats  # (3, K) the counts that the policy goes by
     sums: Floats  # (K, 2) the CUSUMs
@@ -119,8 +119,9 @@ class Follower(Chooser):
         return super().split(n, request, allowed)
 
     def observe(self, arm: int, outcome: Outcome, period: AnyName, now: float | None) -> tuple[Outcome, bool]:
-        """What an outcome is worth in independent trials, and whether it belongs to a new episode. Ask once.
+        """Return an outcome's worth in independent trials, and whether it belongs to a new episode.
 
+        This updates the change detector, so call it once for each outcome.
         Among periods a jump may be the day's, so there it only makes the earlier periods fade.
         """
         watch = self.watch

@@ -29,7 +29,7 @@ HALF = math.pi / 4  # the chain prior's angle for a delivery of one half
 
 
 class Ladders(NamedTuple):
-    """What all links share."""
+    """The rates' thresholds and their priors, which all links share."""
 
     thresholds: Floats  # (K,) by place in the chain: the signal at which half of a rate's packets arrive
     feet: Ints  # (K,) the place at which each place's ladder starts
@@ -50,7 +50,8 @@ def ladders_of(arms: Arms) -> Ladders:
     else:
         payoffs = np.split(arms.payoff[order], starts[1:])
         thresholds = np.concatenate([_foot(own, payoffs[0]) + rung * _heights(own) for own in payoffs])
-        stds = [RATE_OFFSET * rung, LADDER_OFFSET if len(starts) > 1 else 0.0]
+        ladder_std = LADDER_OFFSET if len(starts) > 1 else 0.0
+        stds = [RATE_OFFSET * rung, ladder_std]
     return Ladders(thresholds, feet, np.argsort(order), np.repeat(stds, count) ** 2, rung)
 
 

@@ -56,7 +56,7 @@ def fit_chain(arms: Arms, trials: Floats, totals: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Chain(Learner):
-    """What "auto" means for the light policy."""
+    """The light policy's "auto" learner, which fits how each arm follows its neighbour."""
 
     method = "chain"
     gives = frozenset({ChainPrior})

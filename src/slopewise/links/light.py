@@ -57,7 +57,7 @@ class Light(Compiled):
 
 
 class Rates(NamedTuple):
-    """What all links share."""
+    """The rates' payoffs, order and priors, which all links share."""
 
     sign: float
     gains: Floats  # (K,)
@@ -72,13 +72,13 @@ class Rates(NamedTuple):
 def rates_of(arms: Arms, transfer: Transfer) -> Rates:
     first = first_chain(arms)
     learned = transfer.part(ChainPrior)
-    chains = np.array([first if learned is None else learned.chain, first])
+    inherited = first if learned is None else learned.chain
     return Rates(
         sign=sign_of(arms),
         gains=gains(arms),
         order=chain_order(arms),
         starts=chain_starts(arms),
-        chains=chains,
+        chains=np.array([inherited, first]),
         learned=learned is not None,
         trended=arms.trend is not None,
         scratch=np.zeros((5, len(arms))),
@@ -115,7 +115,8 @@ def light_choice(
         _raise_bounds(rates, width)
     if is_refuted or guard > 0:  # the link asks what it would think without the others
         _smooth(rates, rates.chains[1], trials, pulls)
-        _raise_bounds(rates, width if is_refuted else UNLEARNED_WIDTH * width)
+        own_width = width if is_refuted else UNLEARNED_WIDTH * width
+        _raise_bounds(rates, own_width)
     chosen = -1
     best = -math.inf
     for place in range(len(trials) - 1, -1, -1):
@@ -146,7 +147,10 @@ def _read(rates: Rates, trials: Floats, totals: Floats, pulls: Floats) -> float:
     total = 0.0
     for place in range(len(trials)):
         arm = rates.order[place]
-        rates.scratch[OWN, place] = angle_of(min(totals[arm] / trials[arm], 1.0)) if trials[arm] > 0 else 0.0
+        angle = 0.0
+        if trials[arm] > 0:
+            angle = angle_of(min(totals[arm] / trials[arm], 1.0))
+        rates.scratch[OWN, place] = angle
         total += pulls[arm]
     return total
 

@@ -212,7 +212,8 @@ def fill_chances(rates: Rates, margins: Margins, link: int, optimism: float) -> 
     signal += optimism * SIGNAL_OPTIMISM * math.sqrt(signal_variance)
     signal_variance += lag * STEPS[which] ** 2
     ceiling = logistic(kalman.state[CEILING])
-    credit = optimism * (OFFSET_OPTIMISM if rates.trended else UNRELATED_OPTIMISM)
+    most_credit = OFFSET_OPTIMISM if rates.trended else UNRELATED_OPTIMISM
+    credit = optimism * most_credit
     for place in range(len(rates.order)):
         margin, margin_variance = _margin(margins, link, place)
         std = math.sqrt(kalman.width**2 + signal_variance + margin_variance)

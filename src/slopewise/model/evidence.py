@@ -119,5 +119,5 @@ def evidence(arms: Arms, transfer: Transfer, trials: Floats, means: Floats, vari
         best = float(values[tried].max())
         for rival in np.flatnonzero(~(tried & (values == best))).tolist():
             needed = needed_mean(structure, rival, best)
-            result[rival] = evidence_against(structure, trials, means, variance, rival, needed, math.inf)[0]
+            result[rival] = evidence_against(structure, trials, means, variance, rival, needed, enough=math.inf)[0]
     return result

@@ -136,7 +136,7 @@ def _own_units(family: int, trials: Floats, totals: Floats, variance: float) -> 
 
 @vector_call
 def _stretch_for(posterior: Posterior, arm: int, trials: float, total: float, variance: float) -> float:
-    """What the broad part's variances must be multiplied by to cover an arm's own average."""
+    """Return the factor on the broad part's variances with which it covers an arm's own average."""
     prior = posterior.prior
     family = posterior.family
     if len(prior.log_weights) == 1 or trials <= 0:
@@ -164,7 +164,7 @@ def nugget_of(posterior: Posterior, part: int, arm: int) -> float:
 
 @inner
 def _imagined_mean(posterior: Posterior, arm: int) -> float:
-    """What pending pulls are taken to return: a cautious estimate by the likeliest part.
+    """Return the mean that is assumed for pending pulls: a cautious estimate by the likeliest part.
 
     All parts are given the same mean, or the broad one would keep a high bound for a whole batch.
     """

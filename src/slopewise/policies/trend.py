@@ -27,7 +27,7 @@ def best_value(structure: Structure, tally: Tally) -> int:
 
 @inner
 def follow_trend(structure: Structure, order: Ints, tally: Tally, noise: float) -> None:
-    """No arm may have a higher bound than one that the trend puts before it, unless its own trials prove more."""
+    """Cap each arm's bound at that of the arm before it in the trend, unless its own trials prove more."""
     count = len(order)
     sign = structure.sign
     ceiling = math.inf

@@ -30,7 +30,9 @@ def literal(text: str) -> str:
 
 
 def save_panels(panels: Sequence[Panel], path: Path, *, lettered: bool = False) -> None:
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    columns = min(len(panels), 3)
+    if len(panels) == 4:
+        columns = 2
     rows = math.ceil(len(panels) / columns)
     size: tuple[float, float] = (5 * columns, 3.7 * rows)
     if len(panels) == 1:

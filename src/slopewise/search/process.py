@@ -142,7 +142,7 @@ def inverse_root(covariance: Floats) -> Floats:
 
 
 def likeliest_unit(scores: Floats, centres: Floats) -> float:
-    """What scores are best multiplied by to lie about these centres, when both have been whitened."""
+    """Return the maximum-likelihood factor that scales the scores to these centres. Both must be whitened."""
     squares = scores @ scores
     along = scores @ centres
     if squares < 1e-12 or len(scores) < 2:

@@ -62,7 +62,8 @@ def update_divergences(structure: Structure, means: Floats, best: float, varianc
                 rate = 0.0
                 if rival != arm and sign * (planner.needed[rival] - mean) > structure.slack[rival, arm]:
                     rate = pull_divergence(structure, means, variance, rival, planner.needed[rival], arm)
-                    rate = rate if rate > ROUNDING else 0.0
+                    if not rate > ROUNDING:
+                        rate = 0.0
                     informs |= rate > 0
                 planner.divergences[arm, rival] = rate
             planner.informs[arm] = informs

@@ -48,7 +48,7 @@ class Walks:
 
     @cached_property
     def slopes(self) -> Floats:
-        """What π(∞) measured, which all estimators read, as in the paper."""
+        """Each episode's steepest slope as π(∞) measured it. All estimators read these, as in the paper."""
         return steepest_slopes(self.arms, np.concatenate([o.counts[:, 1] / o.counts[:, 0] for o in self.unstructured]))
 
     @cached_property

@@ -44,11 +44,12 @@ class Spike:
     def __getitem__(self, label: str) -> Simulation:
         if label not in self._played:
             policy, transfer = (PAPER | COMPANIONS)[label]
+            chosen = self.policy if policy == "del" else policy
             self._played[label] = simulate(
                 ARMS,
                 MEANS,
                 self.horizon,
-                policy=self.policy if policy == "del" else policy,
+                policy=chosen,
                 transfer=transfer,
                 runs=self.runs,
                 seed=self.seed,

@@ -83,7 +83,8 @@ def _grid(top: dict[str, Any], folder: Path) -> Grid:
                 skipped.append(f"{name}, {policy.label} + {learner.label}: {error}")
                 continue
             cells += [
-                Cell(name, *world, horizon, policy, learner, seed) for seed, world in zip(seeds, worlds, strict=True)
+                Cell(name, arms, means, horizon=horizon, policy=policy, learner=learner, seed=seed)
+                for seed, (arms, means) in zip(seeds, worlds, strict=True)
             ]
     if not cells:
         raise InputError(f"the grid has no cell that can run. {' '.join(skipped[:1])}")
