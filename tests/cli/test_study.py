@@ -69,6 +69,72 @@ def test_a_refused_export_changes_no_database(run, damaged_export, storage):
     assert sw.Study("new", storage=storage).summary() == [("mug", "open", 10, 2)]
 
 
+SALES = ["--episode", "sku", "--arm", "price", "--period", "day", "--trials", "visitors", "--reward", "orders"]
+
+
+def write_sales(*prices):
+    """Writes sales.csv, in which a mug had one price a day."""
+    rows = [f"mug,{price},2026-01-{day:02},100,3" for day, price in enumerate(prices, 1)]
+    Path("sales.csv").write_text("\n".join(["sku,price,day,visitors,orders", *rows]))
+
+
+def planned(run, *options):
+    return list(json.loads(run("study", "plan", "s.db", "mug", "-n", 100, "--json", *options))["split"])
+
+
+@pytest.mark.parametrize(
+    "source", [["--arms", "19.9,24.9,299", "--arm-name", "price"], ["--from", "sales.csv", *SALES]]
+)
+def test_a_far_price_in_a_new_list_needs_confirming(run, source):
+    write_sales(19.9, 24.9, 299)
+    assert "the price 299" in run("study", "new", "s.db", *source, status=2)
+    assert not Path("s.db").exists()
+    run("study", "new", "s.db", *source, "--confirm", 299)
+    run("study", "new", "s.db", *source)  # once is enough
+    assert planned(run) == ["19.9", "24.9", "299"]
+    run("study", "export", "s.db")
+    run("study", "new", "copy.db", "--from", "export.csv")
+    run("study", "new", "copy.db", "--from", "export.csv")
+    assert run("study", "show", "copy.db") == run("study", "show", "s.db")
+
+
+def test_a_wide_ladder_of_prices_needs_no_confirming(run):
+    run("study", "new", "s.db", "--arms", "0.25,0.5,1,1.5,2,3,5,10,15,20", "--arm-name", "price")
+    assert len(planned(run)) == 10
+
+
+def test_an_import_adds_no_far_price_to_a_shared_list(run):
+    run("study", "new", "s.db", "--arms", "19.9,24.9", "--arm-name", "price")
+    write_sales(19.9, 24.9, 299)
+    assert "the price 299" in run("study", "import", "s.db", "sales.csv", *SALES, "--add-arms", status=2)
+    run("study", "arm", "s.db", 299, "--confirm")
+    run("study", "import", "s.db", "sales.csv", *SALES)
+
+
+@pytest.mark.parametrize("earlier", [(), (19.9, 24.9)])
+def test_ordinary_sales_vouch_for_no_far_price(run, earlier):
+    run("study", "new", "s.db", "--own-arms")
+    if earlier:
+        write_sales(*earlier)
+        run("study", "import", "s.db", "sales.csv", *SALES)
+    write_sales(19.9, 24.9, 299)
+    number = json.loads(run("study", "import", "s.db", "sales.csv", *SALES, "--json"))["id"]
+    sw.Study("study", storage="s.db").undo(number)
+    run("study", "import", "s.db", "sales.csv", *SALES)
+    run("study", "episode", "s.db", "mug", "--control", 19.9)
+    assert "the price 299" in run("study", "plan", "s.db", "mug", "-n", 100, status=2)
+    assert planned(run, "--confirm", 299) == ["19.9", "24.9", "299"]
+    run("study", "import", "s.db", "sales.csv", *SALES)
+    assert planned(run) == ["19.9", "24.9", "299"]
+
+
+def test_a_far_price_that_was_tested_needs_no_confirming(run):
+    run("study", "new", "s.db", "--own-arms")
+    write_sales(19.9, 24.9, 299)
+    run("study", "import", "s.db", "sales.csv", *SALES, "--randomised")
+    assert planned(run) == ["19.9", "24.9", "299"]
+
+
 def test_names_reach_the_terminal_as_text(run):
     sw.Study("s", sw.Arms(names=["red\x1b[31m", "b"]), storage="s.db").episode("bell\a").record("red\x1b[31m", 1)
     for printed in (run("study", "show", "s.db"), run("study", "show", "s.db", "bell\a")):

@@ -11,7 +11,7 @@ from slopewise.study.export import Export
 from slopewise.study.imports.account import Account
 from slopewise.study.naming import check_distinct, episode_key, refuse_lookalikes
 from slopewise.study.settings import Settings
-from slopewise.study.study import Study, studies_in
+from slopewise.study.study import Study, study_exists
 
 
 def create(
@@ -32,7 +32,9 @@ def create(
     options["aim"] = options.get("aim") or given.aim
     options["arm_name"] = options.get("arm_name") or given.arm_name
     arms = given.problem or history.listed or history.space
-    if _exists(name, storage):
+    if isinstance(given.problem, Arms):  # an export's list has been accepted once already
+        options["confirm"] = given.problem.names
+    if study_exists(name, storage):
         if given.options:  # restoring takes several transactions, so meet any fault of the export elsewhere first
             with tempfile.TemporaryDirectory(prefix="slopewise-", ignore_cleanup_errors=True) as folder:
                 create(name, given, f"{folder}/study.db", **options)
@@ -45,13 +47,6 @@ def create(
         with suppress(StorageError, OSError):  # the first error is the one to report
             study._undo_creation()  # noqa: SLF001 (deleting a study is not for users)
         raise
-
-
-def _exists(name: str, storage: str) -> bool:
-    try:
-        return name in studies_in(storage)
-    except StorageError:
-        return False
 
 
 def _fill(study: Study, given: Export, distinct: bool) -> Account:

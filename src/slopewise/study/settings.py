@@ -15,6 +15,7 @@ from slopewise.episode.ranges import first_points
 from slopewise.episode.terms import checked_aim
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms, mask_of
+from slopewise.model.designs import Design
 from slopewise.model.errors import InputError, some, unknown
 from slopewise.model.features import Features, checked_features
 from slopewise.model.history import checked_split, intend
@@ -290,17 +291,37 @@ def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
 
 
 def _hold_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
-    """Mark as unconfirmed each price that is new, untried and far from the others, unless it is in `confirm`."""
-    is_known = np.array([name in offered_before for name in row.arms.names]) | (row.state.counts[0] > 0)
+    """Mark as unconfirmed each price that is new, untested and far from the others, unless it is in `confirm`."""
+    was_offered = np.array([name in offered_before for name in row.arms.names])
     confirmed = [find_arm(row.arms, name) for name in listed_names(confirm, "confirmed price")]
-    if is_known.all() or row.origin == RANGED:
+    offered = _offered(row)
+    if was_offered[offered].all() or row.origin == RANGED:
         return
-    is_far = far_prices(row.arms, arm_name_of(transaction, row), _offered(row), is_known, row.traits.control)
+    is_known = was_offered | _is_tested(row)
+    is_far = far_prices(row.arms, arm_name_of(transaction, row), offered, is_known, row.traits.control)
     is_far[[arm for arm in confirmed if arm is not None]] = False
     row.traits = row.traits._replace(unconfirmed=tuple(np.flatnonzero(is_far).tolist()) or None)
     prices = row.arms.coords
     if prices is not None and not is_far.all() and np.isin(row.arms.reference, prices[is_far]).any():  # type: ignore[arg-type]
         row.arms = with_reference(row.arms, prices[~is_far].max(axis=0))
+
+
+def _is_tested(row: EpisodeRow) -> Bools:
+    """Return the arms that have randomised trials. Ordinary sales vouch for no price, as their file may have a slip."""
+    log = row.state.log
+    trials = row.state.counts[0]
+    if log.count:
+        trials = log.counts[log.period_designs() != Design.ORDINARY, 0].sum(axis=0)
+    return np.asarray(trials > 0)
+
+
+def hold_imported_prices(transaction: Transaction, row: EpisodeRow, doubted: Iterable[AnyName]) -> None:
+    """Mark as unconfirmed those of the `doubted` prices that have only ordinary sales."""
+    trusted = set(compress(row.arms.names, _offered(row))).difference(doubted)
+    if not trusted:  # one has to stay on offer
+        trusted = {row.arms.names[row.state.counts[0].argmax()]}
+    row.traits = row.traits._replace(unconfirmed=None)
+    _hold_far_prices(transaction, row, trusted, ())
 
 
 def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:

@@ -20,7 +20,7 @@ from slopewise.episode.terms import EARN, checked_aim
 from slopewise.formats.encoding import encode_name, encode_space
 from slopewise.model import checks
 from slopewise.model.arms import Arms, Space, checked_arms
-from slopewise.model.errors import InputError, some, warn
+from slopewise.model.errors import InputError, StorageError, some, warn
 from slopewise.model.history import History, checked_history
 from slopewise.model.names import AnyName, Name, distinct_names, loose_key, plain, text_of
 from slopewise.model.periods import unnamed_for_all
@@ -48,7 +48,7 @@ from slopewise.study.learning import history_of_rows, load_read_only
 from slopewise.study.naming import check_distinct, episode_key
 from slopewise.study.overview import Standing, alarms, known_columns, prospects, revisions, splits, standings
 from slopewise.study.planning import PlanRequest
-from slopewise.study.prices import far_prices, refuse_negative, too_far
+from slopewise.study.prices import far_prices, refuse_negative, too_far, unconfirmed_prices
 from slopewise.study.reports import Results, results_of
 from slopewise.study.schedule import FEWEST_TRIALS
 from slopewise.study.service import Service
@@ -90,9 +90,11 @@ class Study:
         lock_wait: the seconds that a write waits for another's, 120 by default.
         arm_name: what the arms are amounts of, such as "discount", for verdicts and pages. It is stored.
         user: the name under which `changes` are logged; by default the login name.
+        confirm: prices in a new study's list that are meant, though they lie far from all the others.
 
     Raises:
-        InputError: an argument is invalid, or `arms` or `aim` is not that of the stored study.
+        InputError: an argument is invalid, `arms` or `aim` is not that of the stored study, or a new study's list has
+            a price that is far from the others and not confirmed.
         StorageError: the database cannot be used, or there is no such file and no `arms` to create it with.
     """
 
@@ -109,6 +111,7 @@ class Study:
         lock_wait: float | None = None,
         arm_name: str | None = None,
         user: str | None = None,
+        confirm: Iterable[Name] | None = None,
     ) -> None:
         if not isinstance(arm_name, str | None):
             raise InputError(f"arm_name must be text, not {arm_name!r}")
@@ -130,6 +133,10 @@ class Study:
             source = source_for(chosen_transfer, chosen_policy, space)  # called here, so its warning names the caller
             if isinstance(source, Transfer) and isinstance(stored_arms, Arms):
                 placed(source, stored_arms)
+        if isinstance(arms, Arms) and arms.is_shared:
+            far = unconfirmed_prices(arms, arm_name or "", confirm)
+            if far and not study_exists(name, storage):
+                raise InputError(too_far(some(far)))
 
         database = Database(storage, create=stored_arms is not None, lock_wait=lock_wait)
         self._is_new = False
@@ -864,6 +871,14 @@ def _mapping(given: object, wanted: str) -> Mapping[Name, Any]:
 def studies_in(storage: str | os.PathLike[str]) -> list[str]:
     """Return the names of the studies in a database that exists."""
     return _names_in(Database(storage, create=False))
+
+
+def study_exists(name: str, storage: str | os.PathLike[str]) -> bool:
+    """Return whether the database can be read and has a study of this name."""
+    try:
+        return name in studies_in(storage)
+    except StorageError:
+        return False
 
 
 def _initial_settings(

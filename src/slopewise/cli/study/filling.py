@@ -54,6 +54,7 @@ def new(
     arm_name: Annotated[
         str | None, Option(help="What the arms are amounts of, such as discount; by default the --arm column.")
     ] = None,
+    confirm: Confirm = None,
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
@@ -78,8 +79,7 @@ def new(
     else:
         given = _listed_arms(arms, payoffs, problem, columns.labels)
     options = {"policy": own_code(policy), "transfer": own_code(transfer), "seed": seed, "aim": aim}
-    options["arm_name"] = arm_name
-    study, account = create(name, given, storage, distinct, **options)
+    study, account = create(name, given, storage, distinct, arm_name=arm_name, confirm=confirm, **options)
     count = len(study.arms) if study.arms else None
     if count:
         message = f"The study {name!r} has {count} arms."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from slopewise.model.arms import Arms
-from slopewise.model.errors import InputError
+from slopewise.model.errors import InputError, some
 from slopewise.model.history import History, Past
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs
@@ -24,6 +24,7 @@ from slopewise.study.arms import (
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported
+from slopewise.study.prices import isolated_prices, too_far
 from slopewise.study.refusals import check_each
 
 
@@ -125,11 +126,15 @@ def _add_missing_arms(
 
 
 def _extend_list(transaction: Transaction, theirs: Arms) -> None:
-    """Add to the study's list each of these arms that it lacks."""
+    """Add to the study's list each of these arms that it lacks, but refuse a far price: all episodes would get it."""
+    known = listed_arms(transaction)
     for place, name in enumerate(theirs.names):
         listed = listed_arms(transaction)
         if find_arm(listed, name) is None:
             extend_list(transaction, _with_their_arm(listed, theirs, place))
+    far = isolated_prices(listed_arms(transaction), transaction.settings.get("arm_name", ""))
+    if new := [name for name in far if name not in known]:
+        raise InputError(f"{too_far(some(new))} by first adding it with: study arm")
 
 
 def _with_their_arm(listed: Arms, theirs: Arms, their_place: int, place: int | None = None) -> Arms:

@@ -40,7 +40,7 @@ from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.writing import Writes
 
 SETTINGS = "payoff", "features", "split"  # the columns of an episode that an import may change, beside its arms
-OF_ARMS = "arms", "payoff", "allowed", "pending"  # and those that go with its arms
+OF_ARMS = "arms", "payoff", "allowed", "unconfirmed", "pending"  # and those that go with its arms
 PROGRESS = "dormant", "traffic"  # and those that follow from its counts
 BOOKKEEPING = "version", "pending"  # which other imports change even when they are taken back
 PENDING_BYTES = 16  # for each arm: two doubles
