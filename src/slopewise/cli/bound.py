@@ -110,15 +110,26 @@ def _guarantees(
         if given != Assumptions():
             raise InputError("the guarantees need Assumption 1's ε_α: give --epsilon")
         return {}, []
-    if given.alpha is None and not has_table:
-        raise InputError("the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on")
     alpha = given.alpha
     if alpha is None:
+        if not has_table:
+            raise InputError(
+                "the guarantees need Assumption 1's α: give --alpha, or a TABLE of episodes to measure it on"
+            )
         alpha = sw.learnability(arms, episodes, lipschitz, epsilon=epsilon)
     if alpha == 0:
         raise InputError(
             f"Assumption 1 needs α > 0, but no episode has a slope within {epsilon:g} of L = {lipschitz:g}"
         )
+    return _guarantees_at(arms, episodes[-1], lipschitz, given, alpha=alpha, epsilon=epsilon)
+
+
+def _guarantees_at(
+    arms: "Arms", means: "Floats", lipschitz: float, given: Assumptions, *, alpha: float, epsilon: float
+) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """Return the figures and rows of `_guarantees`, once Assumption 1's α and ε_α are known."""
+    import slopewise as sw
+
     suggested_beta, suggested_margin = sw.suggested_settings(alpha=alpha, epsilon=epsilon)
     beta = suggested_beta if given.beta is None else given.beta
     margin = suggested_margin if given.margin is None else given.margin
@@ -126,7 +137,7 @@ def _guarantees(
     need = sw.required_history(arms, given.horizon, **settings)
     pulls = need.pulls if given.pulls is None else given.pulls
     count = need.episodes if given.episodes is None else given.episodes
-    constant = sw.regret_constant(arms, episodes[-1], lipschitz, epsilon=epsilon, margin=margin)
+    constant = sw.regret_constant(arms, means, lipschitz, epsilon=epsilon, margin=margin)
     failure = sw.failure_chance(arms, pulls, count, **settings)
     order = sw.necessary_samples(arms, given.horizon, alpha=alpha, epsilon=epsilon, accuracy=2 * margin - epsilon)
     figures = {

@@ -57,7 +57,6 @@ def serve(
     Tokens come from SLOPEWISE_TOKEN (everything), SLOPEWISE_OUTCOME_TOKEN (flags and outcomes) and
     SLOPEWISE_EVALUATE_TOKEN (flags). Without the first, one is made and kept in a file.
     """
-    import secrets
     import signal
     import tempfile
 
@@ -87,20 +86,14 @@ def serve(
             storage = str(make_shop(Path(scratch)))
             currency = currency or "EUR"
         study = open_study(storage, name)
-        notes = []
-        if demo:
-            notes.append(f"To try an upload, take a .csv file from {scratch}")
         arm_count = len(study.arms) if study.arms else 1
         schedule.share(arm_count)  # refuse now what no plan could meet
         study.service.visitors().look_up([])
         running.start_logging()
         with _listening(host, port) as listener:
-            token = tokens.main
-            if demo and not (token or no_token or token_file):
-                token = secrets.token_urlsafe(12)
-                notes.insert(0, f"Sign in with any name, and the token {token}")
-            elif not (token or no_token):
-                token = _stored_token(study, token_file)
+            token, notes = _main_token(study, tokens.main, token_file, no_token=no_token, demo=demo)
+            if demo:
+                notes.append(f"To try an upload, take a .csv file from {scratch}")
             study.service.prepare()
             settings = Settings(
                 storage=storage,
@@ -139,6 +132,20 @@ def _checked_tokens(host: str, token_file: Path | None, no_token: bool) -> _Toke
     return tokens
 
 
+def _main_token(
+    study: "Study", given: str, token_file: Path | None, *, no_token: bool, demo: bool
+) -> tuple[str, list[str]]:
+    """Return the main token, and any line to print about it. A demo's token is kept nowhere, so it is printed."""
+    import secrets
+
+    if given or no_token:
+        return given, []
+    if demo and not token_file:
+        token = secrets.token_urlsafe(12)
+        return token, [f"Sign in with any name, and the token {token}"]
+    return _stored_token(study, token_file), []
+
+
 def _stored_token(study: "Study", token_file: Path | None) -> str:
     """Return the token in `token_file`, or else in the study's default file. A missing file is made."""
     import logging
@@ -153,9 +160,13 @@ def _stored_token(study: "Study", token_file: Path | None) -> str:
 
 def _window_and_retention(window: str | None, retain: str | None) -> tuple[int | None, int | None]:
     """Return --window and --retain in seconds, with None for one that is not given."""
-    window_seconds = None if window is None else _seconds(window, "--window")
-    retain_seconds = None if retain is None else _seconds(retain, "--retain")
-    if retain_seconds is not None and retain_seconds < (window_seconds or 0):
+    window_seconds = None
+    if window is not None:
+        window_seconds = _seconds(window, "--window")
+    if retain is None:
+        return window_seconds, None
+    retain_seconds = _seconds(retain, "--retain")
+    if retain_seconds < (window_seconds or 0):
         raise InputError("--retain must be at least as long as --window, or outcomes within it would be refused")
     return window_seconds, retain_seconds
 

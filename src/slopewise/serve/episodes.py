@@ -25,6 +25,17 @@ def _limit_of(ends: dict[str, float] | None) -> Limit | None:
     return Limit(**ends)
 
 
+def _store(study: Study, name: Any, given: dict[str, Any], state: str | None, is_new: bool) -> None:
+    """Create or change an episode, and open or pause it if `state` says so. Closing it is left to the caller."""
+    if not is_new and not (name and name in study):
+        raise not_found(text_of(name))
+    if is_new and name in study:
+        raise Refusal(409, "GENERAL", f"the episode {name!r} exists; change it with PATCH")
+    if "limits" in given:
+        given["limits"] = {metric: _limit_of(ends) for metric, ends in given["limits"].items()}
+    study.episode(name, **given, open=state == "open", paused=state == "paused" or None)
+
+
 def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool) -> APIRouter:
     router = APIRouter(prefix="/v1/episodes")
 
@@ -34,17 +45,7 @@ def episode_routes(study: Study, writer: Executor, slow: jobs.Jobs, floats: bool
         keep = given.pop("keep", None)
         if (keep is not None and state != "closed") or (state == "closed" and (given or is_new)):
             raise InputError("to close an episode, send the state 'closed' alone, or with the arm to keep")
-
-        def store() -> None:
-            if not is_new and not (name and name in study):
-                raise not_found(text_of(name))
-            if is_new and name in study:
-                raise Refusal(409, "GENERAL", f"the episode {name!r} exists; change it with PATCH")
-            if "limits" in given:
-                given["limits"] = {metric: _limit_of(ends) for metric, ends in given["limits"].items()}
-            study.episode(name, **given, open=state == "open", paused=state == "paused" or None)
-
-        await asyncio.wrap_future(writer.submit(store))
+        await asyncio.wrap_future(writer.submit(_store, study, name, given, state, is_new))
         if state == "closed":
             keep_text = "" if keep is None else text_of(keep)
             await slow.run(jobs.close, API, name, keep_text)

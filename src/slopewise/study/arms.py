@@ -225,11 +225,14 @@ def terms_of(transaction: Transaction, rows: Sequence[EpisodeRow]) -> list[Terms
         retired: tuple[int, ...] = ()
         if has_retired:
             retired = tuple(np.flatnonzero(~transaction.active_among(row.arms)).tolist())
+        min_days = row.traits.min_days
+        if min_days is None:
+            min_days = WEEK
         return Terms(
             aim=row.traits.aim or transaction.settings.get("aim", EARN),
             control=row.traits.control,
             limits=row.traits.limits,
-            min_days=WEEK if row.traits.min_days is None else row.traits.min_days,
+            min_days=min_days,
             ranged=row.origin == RANGED,
             unpaid=_unpaid(row.arms, row.traits),
             closed=row.closed,

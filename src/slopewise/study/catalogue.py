@@ -75,11 +75,15 @@ def _settings(product: "Product", arms: Arms | None, control: AnyName) -> Settin
 
     if product.control is not None:
         control = product.control
+    payoff = {named(arm): value for arm, value in product.arms.items() if value is not None}
+    allowed = list(map(named, product.arms))
+    if control is not None:
+        control = named(control)
     return {
-        "payoff": {named(arm): value for arm, value in product.arms.items() if value is not None} or None,
-        "allowed": list(map(named, product.arms)) or None,
+        "payoff": payoff or None,
+        "allowed": allowed or None,
         "features": product.features,
-        "control": None if control is None else named(control),
+        "control": control,
     }
 
 

@@ -498,7 +498,9 @@ class Episode:
             InputError: `keep` is unknown or not on offer.
         """
         access = self._access
-        winner = self._winner() if keep is None else None
+        winner = None
+        if keep is None:
+            winner = self._winner()
         with access.writing() as transaction:
             revision = transaction.revision
             (row,) = with_counts(transaction, [self._read(transaction)])

@@ -189,17 +189,14 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
             rows_by_arm = np.zeros(len(pasts[name].arms), np.int64)
             rows_by_arm[columns] = read.rows.kept[index, START]
             file_rows[name, period_key(period)] = rows_by_arm
-    pasts = {name: _with_totals(past) for name, past in pasts.items()}
 
-    all_use_list = listed and all(past.arms is listed for past in pasts.values())
-    shared_list = listed if all_use_list else None
-    history = history_of(space, list(pasts), list(pasts.values()), shared_list)
-    positions = dict(zip(pasts, itertools.count()))
-    history.rows = read.rows and Rows(
-        {(positions[name], key): by_arm for (name, key), by_arm in file_rows.items()}, read.rows.left_out
-    )
+    history = _history_from(space, listed, pasts)
+    if read.rows:
+        positions = dict(zip(pasts, itertools.count()))
+        kept_rows = {(positions[name], key): by_arm for (name, key), by_arm in file_rows.items()}
+        history.rows = Rows(kept_rows, read.rows.left_out)
     if listed:
-        listed.is_pooled = bool(first.get("own_arms")) or not all_use_list
+        listed.is_pooled = bool(first.get("own_arms")) or not _all_use(listed, pasts)
     return Export(
         history=history,
         problem=listed or space,
@@ -210,6 +207,18 @@ def _restored(read: History, dated: bool, first: dict[str, Any], notes: list[dic
         kept=kept,
         arm_name=first.get("arm_name"),
     )
+
+
+def _history_from(space: Space, listed: Arms | None, pasts: Mapping[AnyName, Past]) -> History:
+    """Return the history of episodes whose periods have all been added. It has the list only if they all use it."""
+    shared_list = None
+    if listed and _all_use(listed, pasts):
+        shared_list = listed
+    return history_of(space, list(pasts), list(map(_with_totals, pasts.values())), shared_list)
+
+
+def _all_use(listed: Arms, pasts: Mapping[AnyName, Past]) -> bool:
+    return all(past.arms is listed for past in pasts.values())
 
 
 def _study_arms(
@@ -290,9 +299,12 @@ def _encode_traits(traits: Traits) -> dict[str, Any]:
 
 
 def _decode_traits(stored: dict[str, Any], arms: int) -> Traits:
+    allowed = None
+    if "allowed" in stored:
+        allowed = tuple(stored["allowed"])
     return Traits(**stored)._replace(
         payoff=decode_payoff(stored.get("payoff"), arms),
-        allowed=tuple(stored["allowed"]) if "allowed" in stored else None,
+        allowed=allowed,
         limits=decode_limits(stored.get("limits", {})),
     )
 

@@ -14,6 +14,7 @@ from slopewise.model.placing import subset
 from slopewise.study.arms import is_paid, offered_in, terms_of
 from slopewise.study.database.loading import bare_episodes, bare_or_new, whole, with_counts
 from slopewise.study.database.plans import timetables
+from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.summary import metric_names
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import history_of_rows
@@ -47,6 +48,13 @@ class Standing(NamedTuple):
     features: Features
 
 
+def _kept_arm(row: EpisodeRow, kept: int | None) -> AnyName:
+    """Return the name of the arm that a closed episode keeps; None if it is not closed, or has none yet."""
+    if not row.closed or kept is None:
+        return None
+    return row.arms.names[kept]
+
+
 def standings(transaction: Transaction, keys: Collection[str] | None) -> list[Standing]:
     """Return the standing of each episode with one of these keys, or of all for None."""
     rows = with_counts(transaction, bare_episodes(transaction, keys))
@@ -57,7 +65,7 @@ def standings(transaction: Transaction, keys: Collection[str] | None) -> list[St
             state=row.status,
             trials=int(row.state.counts[0].sum()),
             has_alarm=bool(row.state.log.traffic.faulty()),
-            kept=row.arms.names[terms.kept] if row.closed and terms.kept is not None else None,
+            kept=_kept_arm(row, terms.kept),
             arm_name=terms.arm_name,
             is_paid=is_paid(row),
             features=row.traits.features,

@@ -165,27 +165,11 @@ def _results(
     if split is not None and len(explanation.arms) < len(arms):
         explanation = chooser.explain(None, split)
     shown = [arms.position(one.arm) for one in explanation.arms]
-
-    def reasons_of(decision: Decision) -> list[str]:
-        best = to_keep
-        if explanation.best is not None:
-            best = arms.position(explanation.best)
-        reasons = reasons_for(decision, len(arms), best, explanation.has_results)
-        return [reasons[arm] for arm in shown]
-
-    def stored(plan: Plan) -> Split:
-        trials = plan.trials(len(arms))[shown].astype(np.int64).tolist()
-        if plan.number == chooser.state.decisions:  # the latest decision, which the explanation is of
-            reasons = [one.reason for one in explanation.arms]
-        else:
-            reasons = reasons_of(plan.decision(row.state.safeguards).over(len(arms)))
-        caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
-        return Split(trials, reasons, plan.period, plan.made, caps)
-
-    fresh = None
-    if split is not None:
-        fresh = Split(split.trials[shown].tolist(), reasons_of(split))
-    axis, places = _axis(arms, explanation.arm_name)
+    in_force, coming, fresh = _splits(
+        chooser, explanation, plans, split, shown=shown, to_keep=to_keep, safeguards=row.state.safeguards
+    )
+    axis, values = _axis(arms, explanation.arm_name)
+    places = None if values is None else values[shown].tolist()
     arm_while_paused = None
     if row.status == "paused":
         if stand_in is None:
@@ -202,10 +186,10 @@ def _results(
         is_paid=is_paid(row),
         payoffs=arms.payoff[shown].tolist(),
         axis=axis,
-        places=None if places is None else places[shown].tolist(),
+        places=places,
         days=_days(row.state.log, shown),
-        plan=stored(plans.in_force) if plans.in_force else None,
-        coming=stored(plans.coming[0]) if plans.coming else None,
+        plan=in_force,
+        coming=coming,
         next=fresh,
         aim=chooser.terms.aim,
         safeguards=row.state.safeguards,
@@ -213,6 +197,43 @@ def _results(
         limits=dict(row.traits.limits),
         features=dict(row.traits.features),
     )
+
+
+def _splits(
+    chooser: Chooser,
+    explanation: Explanation,
+    plans: Timetable,
+    split: Decision | None,
+    *,
+    shown: list[int],
+    to_keep: int,
+    safeguards: Safeguards,
+) -> tuple[Split | None, Split | None, Split | None]:
+    """Return the plan in force, the coming plan and the fresh `split`, each over the arms that are `shown`."""
+    arms = chooser.arms
+
+    def reasons_of(decision: Decision) -> list[str]:
+        best = to_keep
+        if explanation.best is not None:
+            best = arms.position(explanation.best)
+        reasons = reasons_for(decision, len(arms), best, explanation.has_results)
+        return [reasons[arm] for arm in shown]
+
+    def stored(plan: Plan) -> Split:
+        trials = plan.trials(len(arms))[shown].astype(np.int64).tolist()
+        if plan.number == chooser.state.decisions:  # the latest decision, which the explanation is of
+            reasons = [one.reason for one in explanation.arms]
+        else:
+            reasons = reasons_of(plan.decision(safeguards).over(len(arms)))
+        caps = {text_of(name): arm.cap for name, arm in zip(arms.names, plan.arms, strict=False) if arm.cap is not None}
+        return Split(trials, reasons, plan.period, plan.made, caps)
+
+    fresh = None
+    if split is not None:
+        fresh = Split(split.trials[shown].tolist(), reasons_of(split))
+    in_force = stored(plans.in_force) if plans.in_force else None
+    coming = stored(plans.coming[0]) if plans.coming else None
+    return in_force, coming, fresh
 
 
 def _axis(arms: Arms, arm_name: str) -> tuple[str, Floats | None]:

@@ -118,7 +118,9 @@ def plan_period(access: Access, schedule: Schedule, on_refusal: OnRefusal = None
 def _size_of_plan(row: EpisodeRow, schedule: Schedule) -> int:
     """Return the trials of the episode's latest period, and enough for fine shares unless its trials are days."""
     log = row.state.log
-    latest = log.counts[-WEEK:, 0].sum(axis=1).tolist() if log.count else []
+    latest = []
+    if log.count:
+        latest = log.counts[-WEEK:, 0].sum(axis=1).tolist()
     is_switchback = schedule.switchback or row.state.safeguards.switchback
     if is_switchback and row.arms.family != "bernoulli" and len(latest) == WEEK and set(latest) in ({1}, {WEEK}):
         return int(latest[0])

@@ -151,7 +151,7 @@ def revise_all(
     repriced = []
     with_traffic(transaction, [row for row in rows if _states_split(changes.get(row.key))])
     rows = [row for row in rows if changes.get(row.key) is not None]
-    as_read = [(Snapshot.of(row), row.paid.payoff if is_paid(row) else None) for row in rows]
+    as_read = [(Snapshot.of(row), _payoff_if_paid(row)) for row in rows]
     check_each(((row.name, row) for row in rows), lambda row: _revise(transaction, row, changes[row.key]))
     for row, (before, old_payoff) in zip(rows, as_read, strict=True):
         if row.id and before.is_like(row):
@@ -165,6 +165,12 @@ def revise_all(
             repriced.append((row, padded(old_payoff, len(row.arms), math.nan)))
     _fix_past_payoffs(transaction, repriced)
     return revised
+
+
+def _payoff_if_paid(row: EpisodeRow) -> Floats | None:
+    if is_paid(row):
+        return row.paid.payoff
+    return None
 
 
 def any_has_trials(rows: Iterable[EpisodeRow]) -> bool:

@@ -41,7 +41,9 @@ def plan_many(access: Access, request: PlanRequest, sizes: Mapping[str, int]) ->
     ended -= _store_settings(access, request, ended)
     if ended and request.period is not None and not request.dry_run:
         _excuse(access, ended, period_key(request.period))
-    splits = decide(access, running) if running.names else {}
+    splits = {}
+    if running.names:
+        splits = decide(access, running)
     return splits | {key: {arm: sizes[key]} for key, arm in single_arms(access, ended).items()}
 
 

@@ -213,6 +213,22 @@ def _plan_all(
     default_column = "arm" if ladder is None else "price"
     arm_column = sheet.arm or default_column
     write_splits(out, [*columns, arm_column], ((name, batch, split) for name, split in splits.items()))
+    _report_splits(splits, batch=batch, out=out, alarms=alarms, refused=refused, as_json=as_json)
+    if reasons:
+        _warn_of_refusals(reasons, len(products))
+        raise Exit(PARTLY_DONE)
+
+
+def _report_splits(
+    splits: "dict[AnyName, dict[AnyName, int]]",
+    *,
+    batch: str,
+    out: Path,
+    alarms: dict[Any, list[str]],
+    refused: dict[Any, str],
+    as_json: bool,
+) -> None:
+    """Print what a plan of many episodes shared out, and warn of their alarms."""
     total = sum(sum(split.values()) for split in splits.values())
     emit(
         as_json,
@@ -227,9 +243,6 @@ def _plan_all(
         f"Plan {batch!r}: {counted(total, 'trial')} over {counted(len(splits), 'episode')}. The splits are in {out}.",
     )
     warn_of_alarms(alarms)
-    if reasons:
-        _warn_of_refusals(reasons, len(products))
-        raise Exit(PARTLY_DONE)
 
 
 def _ladder_of(sheet: Sheet) -> "Ladder | None":

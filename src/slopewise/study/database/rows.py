@@ -263,4 +263,6 @@ def unpacked_payoff(content: bytes, arms: int) -> Floats:
 
 
 def _json_or_null(value: Any) -> Any:
-    return dumps(value) if value else None
+    if not value:
+        return None
+    return dumps(value)

@@ -71,4 +71,6 @@ class TrafficRecord:
         stored = {name: getattr(traffic, name) for name in LISTS if getattr(traffic, name)}
         if entries != list(self.planned[-KEPT:]):
             stored["periods"] = entries
-        return dumps(stored) if stored else None
+        if not stored:
+            return None
+        return dumps(stored)

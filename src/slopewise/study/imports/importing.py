@@ -105,11 +105,7 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
     if not options.is_restoring:
         account.notices = [*account.notices, *_hold_new_prices(transaction, rows, as_read, is_stored)]
-    if written.changed:
-        for row in rows:
-            if row.closed and row.id in written.changed:
-                forget_winner(transaction, row.id)
-        transaction.invalidate_fits()
+    _invalidate(transaction, rows, written.changed)
     if written.changed and not options.dry_run:
         what = f"{_described(history, options)}. {account.text()}"
         account.id = journal.store(sorted(written.saved), what)
@@ -151,6 +147,16 @@ def _write(
     save(transaction, [row for row in rows if row.id in to_save])
     changed |= revised | redesigned | remeasured | woken | {own.row.id for own in payoffs}
     return _Written(saved=to_save, changed=changed, redesigned=redesigned, remeasured=remeasured)
+
+
+def _invalidate(transaction: Transaction, rows: list[EpisodeRow], changed: set[int]) -> None:
+    """Discard the fits, and the stored winners of closed episodes, that a change to these ids has outdated."""
+    if not changed:
+        return
+    for row in rows:
+        if row.closed and row.id in changed:
+            forget_winner(transaction, row.id)
+    transaction.invalidate_fits()
 
 
 def _hold_new_prices(
@@ -267,7 +273,9 @@ def _placed(
     as_read = [(row.id, row.arms, row.traits) for row in rows]
     places = places_of(transaction, history, rows, options.add_arms)
     episodes = list(map(Imported, rows, history.pasts, places))
-    offered_again = offer_undone_arms(transaction, episodes) if options.add_arms else []
+    offered_again = []
+    if options.add_arms:
+        offered_again = offer_undone_arms(transaction, episodes)
     for row in rows:
         if not row.id and options.batch is None:
             row.dormant = True

@@ -106,8 +106,13 @@ def _overlapping(stored: tuple[str, ...], given: tuple[str, ...], days: int) -> 
         others = (other for other in dates if other != key and min(len(other), len(key)) <= DAY)
         return [other for other in others if _have_a_day_in_common(key, other, days)]
 
+    def others_among_single_days(key: str) -> list[str]:
+        if len(key) == DAY:  # two single days never overlap
+            return []
+        return others_of(key)
+
     if days == 1 and all(len(date) == DAY for date in dates):
-        return lambda key: [] if len(key) == DAY else others_of(key)
+        return others_among_single_days
     return others_of
 
 

@@ -195,7 +195,9 @@ def _lead_of(memo: Values) -> float:
 def _cell_of(values: Values) -> Cell:
     """Return the cell of a row of counts."""
     trials, total, scatter = values[4:7]
-    return Cell(trials, total, np.nan if scatter is None else scatter)
+    if scatter is None:
+        scatter = np.nan
+    return Cell(trials, total, scatter)
 
 
 def _refuse_orphans(rows: Mapping[int, EpisodeRow], cells: Mapping[_Key, Cell]) -> None:
