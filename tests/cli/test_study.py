@@ -196,3 +196,10 @@ def test_closing_says_what_visitors_get(run):
     run("study", "episode", "s.db", "cup", "--control", 5)
     sw.Study("study", storage="s.db").episode("mug").assign("ann")
     assert "Visitors now get 5." in run("study", "close", "s.db", "cup")
+
+
+def test_a_log_whose_import_is_refused_leaves_no_file(run):
+    Path("log.csv").write_text("e,day,a,n,k\nmug,2026-03-01,5,10,3\nmug,2026-03-02,5,0,1\nmug,2026-03-01,7,10,2\n")
+    columns = "--episode", "e", "--period", "day", "--arm", "a", "--trials", "n", "--reward", "k"
+    assert "2026-03-02" in run("study", "new", "s.db", "--from", "log.csv", *columns, status=2)
+    assert not list(Path().glob("s.db*"))

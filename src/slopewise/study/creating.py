@@ -20,7 +20,7 @@ def create(
     """Return a study made from arms, a space or a file, with the account of the file's import if there was one.
 
     A log's episodes keep to their own arms. If they share a list, new episodes get it. `options` are a Study's.
-    If the file is refused, or storing it fails, no new study is left behind.
+    If the file is refused, no new study is left behind.
     """
     if not isinstance(given, Export):
         return Study(name, given, storage=storage, **options), None
@@ -34,10 +34,10 @@ def create(
     arms = given.problem or history.listed or history.space
     if isinstance(given.problem, Arms):  # an export's list has been accepted once already
         options["confirm"] = given.problem.names
+    if given.options:  # restoring an export takes several transactions, so meet any fault in it elsewhere first
+        with tempfile.TemporaryDirectory(prefix="slopewise-", ignore_cleanup_errors=True) as folder:
+            _fill(Study(name, arms, storage=f"{folder}/study.db", **options), given, distinct)
     if study_exists(name, storage):
-        if given.options:  # restoring takes several transactions, so meet any fault of the export elsewhere first
-            with tempfile.TemporaryDirectory(prefix="slopewise-", ignore_cleanup_errors=True) as folder:
-                create(name, given, f"{folder}/study.db", **options)
         account = _fill(Study(name, arms, storage=storage, **options | {"arm_name": None}), given, distinct)
         return Study(name, storage=storage, **options), account  # only now is its `arm_name` changed
     study = Study(name, arms, storage=storage, **options)
@@ -45,7 +45,7 @@ def create(
         return study, _fill(study, given, distinct)
     except BaseException:
         with suppress(StorageError, OSError):  # the first error is the one to report
-            study._undo_creation()  # noqa: SLF001 (deleting a study is not for users)
+            study.service.discard_if_empty()
         raise
 
 

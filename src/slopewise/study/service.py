@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from slopewise.model.history import History
 from slopewise.study.access import Access, checked_user, in_bulk
 from slopewise.study.database.changes import changed_since, latest_change
 from slopewise.study.database.plans import last_planned, unplanned
+from slopewise.study.database.removing import delete_empty_study
 from slopewise.study.database.sessions import begin_session, end_session, user_of_session
+from slopewise.study.database.summary import episode_names
+from slopewise.study.database.transaction import study_names
 from slopewise.study.imports.account import Account
 from slopewise.study.imports.importing import store_history
 from slopewise.study.imports.incoming import ImportOptions
@@ -56,6 +60,17 @@ class Service:
     def prepare(self) -> None:
         """Upgrade the database, and switch a SQLite file to write-ahead logging, so that writers block no reader."""
         self._access.database.read_beside_writers()
+
+    def discard_if_empty(self) -> None:
+        """Delete the study if it has no episodes, and its SQLite file too if that was made for it alone."""
+        database = self._access.database
+        with self._access.writing() as transaction:
+            if episode_names(transaction):
+                return
+            delete_empty_study(transaction)
+            is_unused = not study_names(transaction.connection)
+        if is_unused and database.is_new_file:
+            Path(database.label).unlink()
 
     def restore(self, history: History) -> Account:
         """Import another study's export, without checking its names for misspellings.

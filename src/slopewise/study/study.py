@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -34,7 +33,7 @@ from slopewise.study.database.connection import Database
 from slopewise.study.database.journal import Import, imports_of
 from slopewise.study.database.loading import bare_episode, bare_episodes, bare_or_new, whole, with_counts
 from slopewise.study.database.plans import plans_of, standing
-from slopewise.study.database.removing import delete_episodes, delete_study, rename_episode
+from slopewise.study.database.removing import delete_episodes, rename_episode
 from slopewise.study.database.saving import save
 from slopewise.study.database.summary import Entry, entries, episode_names
 from slopewise.study.database.transaction import create_study, study_names
@@ -130,7 +129,7 @@ class Study:
         if stored_arms is not None:  # refuse what is wrong before any file is made
             space = stored_arms if isinstance(stored_arms, Space) else stored_arms.space
             encode_space(space)
-            source = source_for(chosen_transfer, chosen_policy, space)  # called here, so its warning names the caller
+            source = source_for(chosen_transfer, chosen_policy, space)
             if isinstance(source, Transfer) and isinstance(stored_arms, Arms):
                 placed(source, stored_arms)
         if isinstance(arms, Arms) and arms.is_shared:
@@ -139,13 +138,11 @@ class Study:
                 raise InputError(too_far(some(far)))
 
         database = Database(storage, create=stored_arms is not None, lock_wait=lock_wait)
-        self._is_new = False
         if stored_arms is not None and (database.is_empty or name not in _names_in(database)):
             initial = _initial_settings(arms, chosen_policy, chosen_transfer, entropy, aim or EARN)
             with database.writing(name) as connection:
                 if name not in study_names(connection):
                     create_study(connection, name, stored_arms, initial)
-                    self._is_new = True
 
         self._access = Access(database=database, name=name, policy=policy, transfer=transfer, seed=seed, user=user)
         self._check_matches_stored(arms, aim)
@@ -168,16 +165,6 @@ class Study:
                 found = ["it has a space, and no list"]
             if found:
                 raise InputError(f"these are not the arms of the study {name!r}: {'; '.join(found)}")
-
-    def _undo_creation(self) -> None:
-        """Delete the study if this object created it, and its SQLite file too if that was made for it alone."""
-        if not self._is_new:
-            return
-        database = self._access.database
-        with self._access.writing() as transaction:
-            delete_study(transaction)
-        if database.is_new_file and not _names_in(database):
-            Path(database.label).unlink()
 
     def __contains__(self, episode: Name) -> bool:
         """Return whether the study has an episode of this name."""

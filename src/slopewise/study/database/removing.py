@@ -23,14 +23,11 @@ from slopewise.study.database.statements import MOST_PARAMETERS, select_among
 from slopewise.study.database.transaction import Transaction
 
 
-def delete_study(transaction: Transaction) -> None:
-    """Delete the study with all that it has."""
-    own_episodes = sa.select(episodes.c.id).where(episodes.c.study == transaction.id)
+def delete_empty_study(transaction: Transaction) -> None:
+    """Delete a study that has no episodes."""
     for table in reversed(metadata.sorted_tables):
         if "study" in table.c:
             transaction.connection.execute(table.delete().where(table.c.study == transaction.id))
-        elif "episode" in table.c:
-            transaction.connection.execute(table.delete().where(table.c.episode.in_(own_episodes)))
     transaction.connection.execute(studies.delete().where(studies.c.id == transaction.id))
 
 
