@@ -128,6 +128,21 @@ def test_ordinary_sales_vouch_for_no_far_price(run, earlier):
     assert planned(run) == ["19.9", "24.9", "299"]
 
 
+@pytest.mark.parametrize("files", [[(17.9, 19.9, 21.9, 179, 199)], [(17.9, 19.9, 179), (17.9, 19.9, 179, 199)]])
+def test_one_slip_does_not_vouch_for_another(run, files):
+    run("study", "new", "s.db", "--own-arms")
+    for prices in files:
+        write_sales(*prices)
+        run("study", "import", "s.db", "sales.csv", *SALES)
+    assert "the prices 179.0, 199.0" in run("study", "plan", "s.db", "mug", "-n", 100, status=2)
+
+
+def test_of_two_prices_that_are_far_apart_the_dearer_needs_confirming(run):
+    new = "study", "new", "s.db", "--arms", "5,49", "--arm-name", "price"
+    assert "the price 49 differs" in run(*new, status=2)
+    run(*new, "--confirm", 49)
+
+
 def test_a_far_price_that_was_tested_needs_no_confirming(run):
     run("study", "new", "s.db", "--own-arms")
     write_sales(19.9, 24.9, 299)

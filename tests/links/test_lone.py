@@ -44,6 +44,24 @@ def test_a_lone_link_is_not_stranded(policy):
     assert min(share_after_a_storm(seed, policy) for seed in range(12)) > 0.75
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("clear_packets", [0, 60])
+def test_a_link_that_begins_in_an_outage_leaves_a_rate_that_hardly_delivers(seed, clear_packets):
+    rng = np.random.default_rng(seed)
+    rates = [6, 9, 12, 18, 24, 36, 48, 54]
+    thresholds = np.array([2, 4, 6, 9, 12, 16, 20, 22])
+    bandit = sw.Bandit(sw.Arms(rates, payoff=rates, trend="decreasing"), detect_changes=True, seed=seed)
+    for signal, packets in (-30, 1500), (14, clear_packets), (6.1, 1500):
+        delivery = 1 / (1 + np.exp(1.5 * (thresholds - signal)))
+        delivered = 0
+        for _ in range(packets):
+            rate = bandit.choose()
+            arrived = rng.random() < delivery[rates.index(rate)]
+            bandit.record(rate, arrived)
+            delivered += rate * arrived
+    assert delivered / 1500 > 0.75 * (delivery * rates).max()
+
+
 def test_a_shops_long_runs_without_a_sale_are_no_outages():
     rng = np.random.default_rng(0)
     prices = [5, 7, 9]

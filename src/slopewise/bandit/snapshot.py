@@ -107,7 +107,7 @@ def _encode_play(chooser: Chooser, state: EpisodeState) -> tuple[dict[str, Any],
     if isinstance(chooser, Follower):
         watch = chooser.watch
         header["unforgotten"] = watch.unforgotten
-        header["was_out"] = watch.was_out
+        header["outage_has_ended"] = watch.outage_has_ended
         arrays |= {"faded": watch.faded, "cusums": watch.sums} | encode_tracks(watch.tracks)
     if player.routine:
         arrays |= {f"policy_{name}": values for name, values in player.routine.kept.items()}
@@ -283,7 +283,7 @@ def _watch(saved: Snapshot, arms: Arms, transfer: Transfer) -> Watch | None:
     aged = checks.whole(saved.header["fading"]["aged"], "aged")
     tracks = fresh_tracks(arms, 1, detect=True)
     restore_tracks(saved, link_rates(arms, transfer), tracks)
-    return Watch(faded, sums, tracks, unforgotten, aged, was_out=bool(saved.header.get("was_out")))
+    return Watch(faded, sums, tracks, unforgotten, aged, outage_has_ended=bool(saved.header.get("outage_has_ended")))
 
 
 def _from_version_2(saved: Snapshot) -> None:

@@ -39,7 +39,7 @@ def bound(
     means: Annotated[str | None, Option(help="In place of TABLE: the means, with commas.")] = None,
     coords: Annotated[str | None, Option(help="Their coordinates; evenly spaced by default.")] = None,
     payoff: Annotated[str | None, Option(help="Their payoffs.")] = None,
-    lipschitz: Annotated[float | None, Option(help="L, or inf; by default the least that the means allow.")] = None,
+    lipschitz: Annotated[float | None, Option(help="Scaled L, or inf; by default the least that fits.")] = None,
     plot: Annotated[Path | None, Option(help="Save a plot of the bound against L.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -47,7 +47,7 @@ class Watch:
     tracks: Tracks  # these outlast an episode that a change ends
     unforgotten: float = 0.0
     aged: int = 0  # the periods that the log's clock has taken in
-    was_out: bool = False  # whether the episode began with what, for a radio link, would be an outage
+    outage_has_ended: bool = False  # if it is a link; one that is not yet known for a link ends its episode once it is
 
 
 def fresh_watch(arms: Arms) -> Watch:
@@ -142,9 +142,9 @@ class Follower(Chooser):
         seen = watch.faded[0, arm], watch.faded[1, arm]
         over = changed(family_code(self.arms), variance, *seen, watch.sums[arm], trials, total)
         watch.tracks.unprobed[0] += 1
-        if self.arms.trend is not None and ends_outage(watch.faded, total):
-            watch.was_out = True
-        if watch.was_out and watch.tracks.state[0].is_link:
+        if self._rates and self._rates.trended and ends_outage(watch.faded, total):
+            watch.outage_has_ended = True
+        if watch.outage_has_ended and watch.tracks.state[0].is_link:
             over = True
         if over and self._rates:
             count_change(self._rates, watch.tracks, watch.faded)

@@ -1,17 +1,19 @@
 """Kernels for a lone link in a Bandit. Its counts and its calm policy are its episode's, and its number is 0.
 
 A Bandit that detects changes may as well be a shop's. There a long run without a success is no outage, and probing
-every arm that could be better would cost much. So those two rules wait until some arm has mostly succeeded.
+every arm that could be better would cost much. So those two rules wait until it is known for a link: it has a trend,
+and the arm that it chooses mostly succeeds. Until then only its safest arm is probed, in case it began in an outage.
 """
 
 from slopewise.compiled.jit import inner, kernel
 from slopewise.compiled.records import Records
 from slopewise.compiled.types import Bools, Floats
-from slopewise.links.counts import TOTALS, hopeful_delivery
+from slopewise.links.changes import NOTHING_ARRIVED
+from slopewise.links.counts import TOTALS, TRIALS, hopeful_delivery
 from slopewise.links.light import Rates
 from slopewise.links.margins import note_choice
-from slopewise.links.picking import best_rate
-from slopewise.links.probing import MOSTLY_LOST, Prober, or_calm_probe, or_moving_probe
+from slopewise.links.picking import best_rate, safest_rate
+from slopewise.links.probing import Prober, has_risen, or_calm_probe, or_moving_probe
 from slopewise.links.tracking import (
     Track,
     Tracks,
@@ -25,7 +27,10 @@ from slopewise.links.tracking import (
     tick,
 )
 
-LINK_SUCCESSES = 20.0  # that this takes, so that it is not luck
+# What the chosen arm needs in one episode, for a Bandit to count as a link.
+LINK_SUCCESSES = 20.0
+LINK_DELIVERY = 0.5
+SAFEST_WAIT = 50.0  # records between probes of the safest arm: fewer leave an outage sooner, and cost a shop more
 
 
 @kernel
@@ -58,15 +63,33 @@ def moving_choice(rates: Rates, tracks: Tracks, prober: Prober, allowed: Bools) 
 def calm_choice(rates: Rates, tracks: Tracks, prober: Prober, arm: int, hold: int, allowed: Bools) -> tuple[int, int]:
     """Return the calm policy's `arm` and `hold` or, now and then, a probe."""
     _notice_link(rates, tracks.state[0], prober.counts, arm)
-    if not tracks.state[0].is_link:
+    if tracks.state[0].is_link:
+        return or_calm_probe(rates, tracks, prober, arm, hold, allowed)
+    if rates.trended and rates.sign > 0:
+        return _or_safest(rates, tracks, prober, arm, hold, allowed)
+    return arm, hold
+
+
+@inner
+def _or_safest(rates: Rates, tracks: Tracks, prober: Prober, arm: int, hold: int, allowed: Bools) -> tuple[int, int]:
+    """Return `arm` and its hold; or the safest arm, now and then while it has only failed, and again once it rises."""
+    safest = safest_rate(rates, prober.counts, allowed)
+    if safest == arm:
         return arm, hold
-    return or_calm_probe(rates, tracks, prober, arm, hold, allowed)
+    if has_risen(prober, safest):
+        return safest, 1
+    if prober.counts[TRIALS, safest] == 0 or prober.counts[TOTALS, safest] >= NOTHING_ARRIVED:
+        return arm, hold
+    if tracks.unprobed[0] < SAFEST_WAIT:
+        return arm, min(hold, int(SAFEST_WAIT - tracks.unprobed[0]) + 1)
+    tracks.unprobed[0] = 0.0
+    return safest, 1
 
 
 @inner
 def _notice_link(rates: Rates, state: Track, counts: Floats, arm: int) -> None:
     """Take the Bandit for a radio link from now on, if it has a trend and its chosen arm has mostly succeeded."""
-    if rates.trended and counts[TOTALS, arm] >= LINK_SUCCESSES and hopeful_delivery(counts, arm) > MOSTLY_LOST:
+    if rates.trended and counts[TOTALS, arm] >= LINK_SUCCESSES and hopeful_delivery(counts, arm) > LINK_DELIVERY:
         state.is_link = 1.0
 
 

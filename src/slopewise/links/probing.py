@@ -164,10 +164,17 @@ def _next_up(rates: Rates, counts: Floats, arm: int, allowed: Bools, most_delive
 @vector_inner
 def _risen(rates: Rates, prober: Prober, arm: int, allowed: Bools) -> int:
     """Return a rate that has lately done far better than it used to, and could be better; or else `arm`."""
-    counts = prober.counts
     for other in range(len(allowed)):
-        if prober.rising[other] > RISEN and prober.pending[other] < FEW_PENDING:
-            was_mostly_lost = hopeful_delivery(counts, other) < MOSTLY_LOST
-            if was_mostly_lost and _could_be_better(rates, other, arm, hopeful_delivery(counts, arm), allowed):
+        if has_risen(prober, other):
+            delivery = hopeful_delivery(prober.counts, arm)
+            if _could_be_better(rates, other, arm, delivery, allowed):
                 return other
     return arm
+
+
+@vector_inner
+def has_risen(prober: Prober, arm: int) -> bool:
+    """Return whether a rate that used to fail has lately done far better, and is not awaiting feedback on that."""
+    if prober.rising[arm] <= RISEN or prober.pending[arm] >= FEW_PENDING:
+        return False
+    return hopeful_delivery(prober.counts, arm) < MOSTLY_LOST

@@ -31,92 +31,92 @@ class _BuiltArms(NamedTuple):
 
     by_episode: list[Arms]
     listed: Arms | None  # every arm in one list, if that can be made
-    is_shared: bool  # whether the episodes share `listed`
+    have_one_list: bool  # whether the episodes share `listed`
     period_payoffs: Floats | None  # of each slot's arms; None without a column of payoffs
     own_payoffs: Floats | None  # each pair's latest; None unless episodes disagree about an arm's payoff
 
 
 def build_history(
-    read: Labels, whole: Assembly, cells: pl.DataFrame, gaps: Gaps, *, options: Options, columns: Columns
+    labels: Labels, assembly: Assembly, cells: pl.DataFrame, gaps: Gaps, *, options: Options, columns: Columns
 ) -> History:
-    """Return the History of `cells`, which are the rows of `whole` with each trial counted once."""
-    arms = _build_arms(read, whole, options, columns)
-    pasts, has_late = _build_pasts(read, whole, cells, arms, columns=columns, gaps=gaps)
+    """Return the History of `cells`, which are the rows of `assembly` with each trial counted once."""
+    arms = _build_arms(labels, assembly, options, columns)
+    pasts, has_late = _build_pasts(labels, assembly, cells, arms, columns=columns, gaps=gaps)
     state_randomised(pasts, options.randomised)
     if options.split is not None:
-        _state_split(read.table, whole, pasts, options.split)
-    common_arms = arms.listed if arms.is_shared else None
-    history = history_of(arms.by_episode[0].space, whole.cells.episodes, pasts, common_arms)
+        _state_split(labels.table, assembly, pasts, options.split)
+    common_arms = arms.listed if arms.have_one_list else None
+    history = history_of(arms.by_episode[0].space, assembly.cells.episodes, pasts, common_arms)
     history.has_late = has_late
     if arms.listed is not None:
         history.arms = arms.listed
     return history
 
 
-def _build_arms(read: Labels, whole: Assembly, options: Options, columns: Columns) -> _BuiltArms:
+def _build_arms(labels: Labels, assembly: Assembly, options: Options, columns: Columns) -> _BuiltArms:
     """Return each episode's arms, with their coordinates and payoffs."""
     space = options.space
     on_axes = columns.on_axes
     arm_options = options.arm_options
     if columns.imply_search:
-        space = searched_space(columns.arms, whole.cells.arms, arm_options)
+        space = searched_space(columns.arms, assembly.cells.arms, arm_options)
         on_axes = dict(zip(columns.arms, space.axes, strict=True))
         arm_options = {}
     points = points_of(
-        read, whole, columns.coords or columns.arms, apart=bool(columns.coords), space=space, on_axes=on_axes
+        labels, assembly, columns.coords or columns.arms, apart=bool(columns.coords), space=space, on_axes=on_axes
     )
     if points is None and (arm_options.get("scale") == "log" or arm_options.get("bounds") is not None):
-        problem = f"a log scale and bounds need arms that are numbers, not {some(whole.cells.arms, 3)}"
-        raise InputError(f"{read.table.label}: {problem}; take off any units, or name a column of `coords`")
+        problem = f"a log scale and bounds need arms that are numbers, not {some(assembly.cells.arms, 3)}"
+        raise InputError(f"{labels.table.label}: {problem}; take off any units, or name a column of `coords`")
     period_payoffs = None
     common_payoffs = None
     own_payoffs = None
     if columns.payoff is not None:
-        period_payoffs, latest = _payoffs(read, whole, columns.payoff)
-        common_payoffs = whole.by_arm(latest.tolist())
+        period_payoffs, latest = _payoffs(labels, assembly, columns.payoff)
+        common_payoffs = assembly.by_arm(latest.tolist())
         if not common_payoffs:
             own_payoffs = latest
-    by_episode, listed, is_shared = whole.arms(points, common_payoffs, space, columns.coords, arm_options)
-    return _BuiltArms(by_episode, listed, is_shared, period_payoffs, own_payoffs)
+    by_episode, listed, have_one_list = assembly.arms(points, common_payoffs, space, columns.coords, arm_options)
+    return _BuiltArms(by_episode, listed, have_one_list, period_payoffs, own_payoffs)
 
 
-def _payoffs(read: Labels, whole: Assembly, column: str) -> tuple[Floats, Floats]:
+def _payoffs(labels: Labels, assembly: Assembly, column: str) -> tuple[Floats, Floats]:
     """Return the payoffs of each slot's arms, NaN where the file has none; and each pair's latest."""
-    pair_at = dict(zip(whole.positions.tolist(), whole.pairs.tolist(), strict=True))
-    found = read.each(
-        whole.positions, column, read.numbers.read(read.cells, column), lambda at: whole.whose(pair_at[at])
+    pair_at = dict(zip(assembly.positions.tolist(), assembly.pairs.tolist(), strict=True))
+    found = labels.each(
+        assembly.positions, column, labels.numbers.read(labels.cells, column), lambda at: assembly.whose(pair_at[at])
     )
-    by_period = np.full(whole.slot_starts[-1], np.nan)
-    latest = np.zeros(len(whole.pair_arms))
+    by_period = np.full(assembly.slot_starts[-1], np.nan)
+    latest = np.zeros(len(assembly.pair_arms))
     for position in sorted(found):
         by_period[position] = latest[pair_at[position]] = found[position]
     return by_period, latest
 
 
 def _build_pasts(
-    read: Labels, whole: Assembly, cells: pl.DataFrame, arms: _BuiltArms, *, columns: Columns, gaps: Gaps
+    labels: Labels, assembly: Assembly, cells: pl.DataFrame, arms: _BuiltArms, *, columns: Columns, gaps: Gaps
 ) -> tuple[list[Past], bool]:
     """Return each episode's record, and whether some late outcomes have no trials in the file."""
-    names = whole.cells.episodes
+    names = assembly.cells.episodes
     outcomes = columns.outcomes
     has_scatter = outcomes.family != "bernoulli"
-    counts = whole.counts(cells, by_slot=False, has_scatter=has_scatter)
+    counts = assembly.counts(cells, by_slot=False, has_scatter=has_scatter)
     if columns.periods:
-        period_counts = whole.counts(cells, by_slot=True, has_scatter=has_scatter)
-        logs = whole.logs(period_counts, arms.period_payoffs)
-        has_late = _check_late(read.table, whole, period_counts, outcomes.family, columns.periods[0])
+        period_counts = assembly.counts(cells, by_slot=True, has_scatter=has_scatter)
+        logs = assembly.logs(period_counts, arms.period_payoffs)
+        has_late = _check_late(labels.table, assembly, period_counts, outcomes.family, columns.periods[0])
     else:
         logs = [PeriodLog() for _ in names]
         has_late = False
     features = {
-        column: read.feature(names, whole.cells.owners, column, gaps.among(cells[column], names=True))
+        column: labels.feature(names, assembly.cells.owners, column, gaps.among(cells[column], names=True))
         for column in columns.features
     }
-    read.finish()
-    whole.measure(logs, outcomes.metrics)
+    labels.finish()
+    assembly.measure(logs, outcomes.metrics)
 
     pasts = []
-    episodes = zip(arms.by_episode, logs, pairwise(whole.starts.tolist()), strict=True)
+    episodes = zip(arms.by_episode, logs, pairwise(assembly.starts.tolist()), strict=True)
     for episode, (own_arms, log, (first, last)) in enumerate(episodes):
         payoffs = None
         if arms.own_payoffs is not None:
@@ -125,22 +125,22 @@ def _build_pasts(
     return pasts, has_late
 
 
-def _check_late(table: Table, whole: Assembly, counts: Floats, family: str, column: str) -> bool:
+def _check_late(table: Table, assembly: Assembly, counts: Floats, family: str, column: str) -> bool:
     """Late outcomes must fit the trials that the file has for them. Returns whether some have none there."""
     trials, totals, _ = counts
     broken = (trials > 0) & (
         ((totals < 0) & (family != "gaussian")) | ((totals > trials * (1 + 1e-9)) & (family == "bernoulli"))
     )
     problem = "the late outcomes of {} do not fit the trials that the file has for that episode, arm and period"
-    table.refuse(whole.cells.table, pl.Series(broken[whole.positions]), column, problem)
+    table.refuse(assembly.cells.table, pl.Series(broken[assembly.positions]), column, problem)
     return bool(((trials == 0) & (totals != 0)).any())
 
 
-def _state_split(table: Table, whole: Assembly, pasts: list[Past], split: str | Mapping[Any, float]) -> None:
+def _state_split(table: Table, assembly: Assembly, pasts: list[Past], split: str | Mapping[Any, float]) -> None:
     """Record in each episode how its trials were meant to be shared."""
     if isinstance(split, Mapping):
-        _refuse_unlogged(table, split, whole.cells.arms)
-    for name, past in zip(whole.cells.episodes, pasts, strict=True):
+        _refuse_unlogged(table, split, assembly.cells.arms)
+    for name, past in zip(assembly.cells.episodes, pasts, strict=True):
         try:
             intend(past, checked_split(past.arms, _shares_for(past.arms, split)))
         except InputError as error:

@@ -18,16 +18,16 @@ from slopewise.reading.points import (
 )
 
 
-def indexed(read: Labels, options: Options, columns: Columns) -> Assembly:
+def indexed(labels: Labels, options: Options, columns: Columns) -> Assembly:
     """Return the rows indexed by episode, arm and period."""
-    episodes, owners = _episode_names(read, columns.episodes, tupled=isinstance(options.episode, list | tuple))
-    arms, places = _arm_names(read, options, columns)
+    episodes, owners = _episode_names(labels, columns.episodes, tupled=isinstance(options.episode, list | tuple))
+    arms, places = _arm_names(labels, options, columns)
     periods: list[Any] = []
     times = np.zeros_like(owners)
     if columns.periods:
-        periods, times = _period_names(read, columns.periods)
+        periods, times = _period_names(labels, columns.periods)
     cells = Cells(
-        table=read.cells,
+        table=labels.cells,
         episodes=episodes,
         owners=owners,
         arms=arms,
@@ -35,45 +35,45 @@ def indexed(read: Labels, options: Options, columns: Columns) -> Assembly:
         periods=periods,
         times=times,
     )
-    whole = Assembly(cells)
+    assembly = Assembly(cells)
     check_size(
-        read.table.label,
+        labels.table.label,
         [*columns.episodes, *columns.periods, *columns.arms],
-        episodes=len(whole.slot_owners),
-        arms=whole.widths.max(),
-        cells=whole.slot_starts[-1],
+        episodes=len(assembly.slot_owners),
+        arms=assembly.widths.max(),
+        cells=assembly.slot_starts[-1],
     )
-    return whole
+    return assembly
 
 
-def _episode_names(read: Labels, columns: list[str], tupled: bool) -> tuple[list[Any], Ints]:
+def _episode_names(labels: Labels, columns: list[str], tupled: bool) -> tuple[list[Any], Ints]:
     """Return the episodes' names, in order of time if they are timestamps, and each row's position among them."""
-    names, owners = read.names(columns, read.episodes, tupled)
-    if len(columns) == 1 and time_unit(read.table, columns[0]):
+    names, owners = labels.names(columns, labels.episodes, tupled)
+    if len(columns) == 1 and time_unit(labels.table, columns[0]):
         return _in_order(names, owners)
     return names, owners
 
 
-def _arm_names(read: Labels, options: Options, columns: Columns) -> tuple[list[Any], Ints]:
+def _arm_names(labels: Labels, options: Options, columns: Columns) -> tuple[list[Any], Ints]:
     """Return the arms' names, sorted if they are their own coordinates, and each row's position among them."""
     reader: Callable[..., list[Any]]
     if options.space and columns.on_axes and not columns.coords:
-        reader = partial(axis_values, read, options.space, columns.on_axes)
+        reader = partial(axis_values, labels, options.space, columns.on_axes)
     elif columns.imply_search:
-        reader = read.settings
+        reader = labels.settings
     elif options.labels:
-        reader = read.words
+        reader = labels.words
     else:
-        reader = read.arms
-    names, places = read.names(columns.arms, reader, isinstance(options.arm, list | tuple))
+        reader = labels.arms
+    names, places = labels.names(columns.arms, reader, isinstance(options.arm, list | tuple))
     if not columns.coords and are_numbers(names):
         return _in_order(names, places)
     return names, places
 
 
-def _period_names(read: Labels, days: list[str]) -> tuple[list[Any], Ints]:
+def _period_names(labels: Labels, columns: list[str]) -> tuple[list[Any], Ints]:
     """Return the periods' names, and each cell's position among them. Only dates and numbers are sorted."""
-    names, times = read.names(days, read.periods, False)
+    names, times = labels.names(columns, labels.periods, False)
     ordered = all(isinstance(name, int) or (name[:4].isdigit() and name[4:5] == "-") for name in names)
     if ordered:
         return _in_order(names, times)

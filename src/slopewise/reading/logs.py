@@ -99,9 +99,9 @@ def read_history(
 
     Raises:
         InputError: if an option is unknown or conflicts with another, a column is not found, or a cell cannot be
-            read. For a cell, the message names the row and column.
+            labels. For a cell, the message names the row and column.
     """
-    arguments = dict(locals())
+    arguments = dict(locals())  # this has to come first, while the arguments are the only locals
     del arguments["source"]
     return _read(source, Options(**arguments))
 
@@ -114,25 +114,25 @@ def _read(source: object, options: Options) -> History:
     refuse_conflicts(options)
     columns = resolve_columns(options)
 
-    read, gaps = scan(source, options, columns)
-    whole = indexed(read, options, columns)
-    cells = counted_once(read, whole, options, columns)
-    history = build_history(read, whole, cells, gaps, options=options, columns=columns)
+    labels, gaps = scan(source, options, columns)
+    assembly = indexed(labels, options, columns)
+    cells = counted_once(labels, assembly, options, columns)
+    history = build_history(labels, assembly, cells, gaps, options=options, columns=columns)
 
-    table = read.table
+    table = labels.table
     left_out = table.left_out + Counter({SKIPPED: gaps.skipped, "queued, running or pruned": gaps.unfinished})
-    history.rows = _row_counts(table, whole, columns.periods, left_out, bool(options.cumulative))
+    history.rows = _row_counts(table, assembly, columns.periods, left_out, bool(options.cumulative))
     _warn_of_left_out(table.label, unfinished=gaps.unfinished, in_other_tables=left_out["another table"])
     return history
 
 
-def _row_counts(table: Table, whole: Assembly, periods: list[str], left_out: Counter[str], cumulative: bool) -> Rows:
+def _row_counts(table: Table, assembly: Assembly, periods: list[str], left_out: Counter[str], cumulative: bool) -> Rows:
     """Return the account of the source's rows: how many were read for each arm and period, and how many left out."""
     source_name = ", ".join(dict.fromkeys(PurePath(part.label).name for part in table.parts[:3]))
     days = 1
     if periods and time_unit(table, periods[0]) == "week":
         days = 7
-    return Rows(whole.rows(), left_out, cumulative, days, source_name)
+    return Rows(assembly.rows(), left_out, cumulative, days, source_name)
 
 
 def _warn_of_left_out(label: str, unfinished: int, in_other_tables: int) -> None:

@@ -27,19 +27,20 @@ def create(
     history = given.history
     check_distinct(history.episodes)  # these before any file is made
     checked_history(history)
-    if not (distinct or given.options):
+    if not (distinct or given.has_states):
         refuse_lookalikes({}, list(map(episode_key, history.episodes)), ())
     options["aim"] = options.get("aim") or given.aim
     options["arm_name"] = options.get("arm_name") or given.arm_name
     arms = given.problem or history.listed or history.space
     if isinstance(given.problem, Arms):  # an export's list has been accepted once already
         options["confirm"] = given.problem.names
-    if given.options:  # restoring an export takes several transactions, so meet any fault in it elsewhere first
+    if given.has_states:  # restoring an export takes several transactions, so meet any fault in it elsewhere first
         with tempfile.TemporaryDirectory(prefix="slopewise-", ignore_cleanup_errors=True) as folder:
             _fill(Study(name, arms, storage=f"{folder}/study.db", **options), given, distinct)
     if study_exists(name, storage):
+        # Opening a study with an `arm_name` stores that, so it is given only once the file has been accepted.
         account = _fill(Study(name, arms, storage=storage, **options | {"arm_name": None}), given, distinct)
-        return Study(name, storage=storage, **options), account  # only now is its `arm_name` changed
+        return Study(name, storage=storage, **options), account
     study = Study(name, arms, storage=storage, **options)
     try:
         return study, _fill(study, given, distinct)
@@ -51,7 +52,7 @@ def create(
 
 def _fill(study: Study, given: Export, distinct: bool) -> Account:
     """Store a file's counts and states in the study, and return the account of its rows."""
-    if given.options:  # only an export has them
+    if given.has_states:
         account = study.service.restore(given.history)
     else:
         account = study.import_history(given.history, distinct=distinct)

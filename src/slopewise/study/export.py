@@ -61,6 +61,11 @@ class Export(NamedTuple):
     kept: dict[AnyName, AnyName] = {}  # noqa: RUF012  by episode
     arm_name: str | None = None
 
+    @property
+    def has_states(self) -> bool:
+        """Whether a study wrote the file. Any other log has only its `history`."""
+        return bool(self.options)
+
 
 def write_export(transaction: Transaction, episodes: list[EpisodeRow], path: object) -> None:
     """Write one row per episode, period and arm. JSON notes in the last column hold the rest of the study."""

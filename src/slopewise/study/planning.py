@@ -33,7 +33,7 @@ from slopewise.study.database.saving import insert_new, save, save_progress
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.learning import LoadedEpisodes, Refit
 from slopewise.study.naming import episode_key
-from slopewise.study.prices import too_far
+from slopewise.study.prices import UNCONFIRMED_REMEDY, too_far
 from slopewise.study.recording import check_period
 from slopewise.study.refusals import OnRefusal, Refused, check_each
 from slopewise.study.settings import Settings, any_has_trials, distinct_among, revise_all
@@ -333,7 +333,7 @@ def _check(transaction: Transaction, request: PlanRequest, row: EpisodeRow, othe
         if not has_chosen_among_them and not row.state.counts[0].any():
             raise InputError(f"in this study episodes have arms of their own; give {row.name!r} `arms` or `allowed`")
     if row.traits.unconfirmed and not request.is_scheduled:  # a server goes on without them
-        raise InputError(too_far(some(row.arms.names[arm] for arm in row.traits.unconfirmed)))
+        raise InputError(too_far([row.arms.names[arm] for arm in row.traits.unconfirmed], UNCONFIRMED_REMEDY))
     if (
         len(row.arms) > MOST_COMPARED
         and (row.traits.aim or transaction.settings.get("aim")) != FIND

@@ -1,18 +1,22 @@
 """Catching a mistyped price before a visitor sees it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from slopewise.compiled.types import Bools, Floats
 from slopewise.model.arms import Arms
-from slopewise.model.errors import InputError
-from slopewise.model.names import Name, listed_names
+from slopewise.model.errors import InputError, some
+from slopewise.model.names import AnyName, Name, listed_names
 from slopewise.model.placing import is_relative, is_self_placed
 from slopewise.study.arms import find_arm
 
 FAR = 5.0  # the factor between prices past which one is more likely a slip; a lost decimal mark gives 10
+# Importing a corrected file would not do: its row is for another price, so both would count.
+UNCONFIRMED_REMEDY = (
+    "Correct it, or `confirm` it. If an import brought it, undo that before you import a corrected file"
+)
 
 
 def _log_prices(arms: Arms, arm_name: str) -> Floats | None:
@@ -48,30 +52,37 @@ def far_prices(arms: Arms, arm_name: str, offered: Bools, is_known: Bools, contr
     return np.asarray(offered & (apart > math.log(FAR)))
 
 
-def isolated_prices(arms: Arms, arm_name: str) -> list[Name]:
-    """Return the prices that differ by a factor of over FAR from the nearest other one.
+def main_prices(arms: Arms, arm_name: str, control: int | None = None) -> Bools:
+    """Return the prices to judge the others by, in a list that is all new. Arms that are not prices are all main.
 
-    This judges a whole list, which may be wide so long as it has no such gap.
+    The list is cut at each gap of over a factor FAR, so it may be wide as long as it has none. The main part is the
+    control's; or else the longest and, of those, the cheapest, since a lost decimal mark raises a price.
     """
     logs = _log_prices(arms, arm_name)
-    if logs is None or np.ptp(logs) <= math.log(FAR):
-        return []
+    if logs is None:
+        return np.ones(len(arms), np.bool_)
     order = np.argsort(logs)
-    gaps = np.diff(logs[order], prepend=-math.inf, append=math.inf)
-    nearest = np.minimum(gaps[:-1], gaps[1:])
-    return [arms.names[arm] for arm in order[nearest > math.log(FAR)]]
+    parts = np.zeros(len(arms), np.int64)
+    parts[order[1:]] = np.cumsum(np.diff(logs[order]) > math.log(FAR))
+    if control is None:
+        return np.asarray(parts == np.bincount(parts).argmax())
+    return np.asarray(parts == parts[control])
 
 
-def unconfirmed_prices(arms: Arms, arm_name: str, confirm: Iterable[Name] | None) -> list[Name]:
-    """Return the isolated prices of a list that are not in `confirm`."""
+def far_in_new_list(arms: Arms, arm_name: str, confirm: Iterable[Name] | None) -> list[AnyName]:
+    """Return the prices that are neither main ones nor in `confirm`."""
     if confirm is None:
         confirm = ()
     confirmed = {find_arm(arms, name) for name in listed_names(confirm, "confirmed price")}
-    return [name for name in isolated_prices(arms, arm_name) if arms.position(name) not in confirmed]
+    is_main = main_prices(arms, arm_name)
+    return [name for place, name in enumerate(arms.names) if not is_main[place] and place not in confirmed]
 
 
-def too_far(prices: str) -> str:
-    return f"the price {prices} differs from the others by a factor of over {FAR:g}. Correct it, or `confirm` it"
+def too_far(prices: Sequence[AnyName], remedy: str = "Correct it, or `confirm` it") -> str:
+    """Return the message that refuses these prices."""
+    if len(prices) == 1:
+        return f"the price {some(prices)} differs from the others by a factor of over {FAR:g}. {remedy}"
+    return f"each of the prices {some(prices)} differs from the others by a factor of over {FAR:g}. {remedy}"
 
 
 def refuse_negative(arms: Arms, arm_name: str) -> None:

@@ -198,7 +198,7 @@ def _revise(transaction: Transaction, row: EpisodeRow, change: Settings) -> None
     _change_offer(row, given)
     if row.origin != LISTED:
         row.arms = placed_by_control(row.arms, row.traits.control)
-        _hold_far_prices(transaction, row, offered_before, given.get("confirm", ()))
+        hold_far_prices(transaction, row, offered_before, given.get("confirm", ()))
     _change_terms(transaction, row, given)
     _change_state(row, given)
     if "arms" in given:
@@ -296,14 +296,14 @@ def _change_offer(row: EpisodeRow, given: Mapping[str, Any]) -> None:
         raise InputError("none of its allowed arms would have a payoff")
 
 
-def _hold_far_prices(transaction: Transaction, row: EpisodeRow, offered_before: set[AnyName], confirm: Any) -> None:
-    """Mark as unconfirmed each price that is new, untested and far from the others, unless it is in `confirm`."""
-    was_offered = np.array([name in offered_before for name in row.arms.names])
+def hold_far_prices(transaction: Transaction, row: EpisodeRow, trusted: set[AnyName], confirm: Any) -> None:
+    """Mark as unconfirmed each price that is far from all that are `trusted` or tested, unless it is in `confirm`."""
+    is_trusted = np.array([name in trusted for name in row.arms.names])
     confirmed = [find_arm(row.arms, name) for name in listed_names(confirm, "confirmed price")]
     offered = _offered(row)
-    if was_offered[offered].all() or row.origin == RANGED:
+    if is_trusted[offered].all() or row.origin == RANGED:
         return
-    is_known = was_offered | _is_tested(row)
+    is_known = is_trusted | _is_tested(row)
     is_far = far_prices(row.arms, arm_name_of(transaction, row), offered, is_known, row.traits.control)
     is_far[[arm for arm in confirmed if arm is not None]] = False
     row.traits = row.traits._replace(unconfirmed=tuple(np.flatnonzero(is_far).tolist()) or None)
@@ -319,15 +319,6 @@ def _is_tested(row: EpisodeRow) -> Bools:
     if log.count:
         trials = log.counts[log.period_designs() != Design.ORDINARY, 0].sum(axis=0)
     return np.asarray(trials > 0)
-
-
-def hold_imported_prices(transaction: Transaction, row: EpisodeRow, doubted: Iterable[AnyName]) -> None:
-    """Mark as unconfirmed those of the `doubted` prices that have only ordinary sales."""
-    trusted = set(compress(row.arms.names, _offered(row))).difference(doubted)
-    if not trusted:  # one has to stay on offer
-        trusted = {row.arms.names[row.state.counts[0].argmax()]}
-    row.traits = row.traits._replace(unconfirmed=None)
-    _hold_far_prices(transaction, row, trusted, ())
 
 
 def _change_terms(transaction: Transaction, row: EpisodeRow, given: Mapping[str, Any]) -> None:

@@ -47,7 +47,7 @@ from slopewise.study.learning import history_of_rows, load_read_only
 from slopewise.study.naming import check_distinct, episode_key
 from slopewise.study.overview import Standing, alarms, known_columns, prospects, revisions, splits, standings
 from slopewise.study.planning import PlanRequest
-from slopewise.study.prices import far_prices, refuse_negative, too_far, unconfirmed_prices
+from slopewise.study.prices import far_in_new_list, far_prices, refuse_negative, too_far
 from slopewise.study.reports import Results, results_of
 from slopewise.study.schedule import FEWEST_TRIALS
 from slopewise.study.service import Service
@@ -133,9 +133,9 @@ class Study:
             if isinstance(source, Transfer) and isinstance(stored_arms, Arms):
                 placed(source, stored_arms)
         if isinstance(arms, Arms) and arms.is_shared:
-            far = unconfirmed_prices(arms, arm_name or "", confirm)
+            far = far_in_new_list(arms, arm_name or "", confirm)
             if far and not study_exists(name, storage):
-                raise InputError(too_far(some(far)))
+                raise InputError(too_far(far))
 
         database = Database(storage, create=stored_arms is not None, lock_wait=lock_wait)
         if stored_arms is not None and (database.is_empty or name not in _names_in(database)):
@@ -636,7 +636,7 @@ class Study:
                 arm_name = transaction.settings.get("arm_name", "")
                 refuse_negative(longer, arm_name)
                 if not confirm and far_prices(longer, arm_name, offered, np.append(transaction.active, False))[-1]:
-                    raise InputError(too_far(text_of(name)))
+                    raise InputError(too_far(longer.names[-1:]))
                 extend_list(transaction, longer)
             elif payoff is not None and payoff != arms.payoff[place]:
                 raise InputError(f"arm {name!r} is already in the study, with a payoff of {arms.payoff[place]:g}")

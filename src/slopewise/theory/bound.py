@@ -54,7 +54,7 @@ def lower_bound(arms: Arms, means: ArrayLike, lipschitz: float = math.inf) -> Lo
     if isinstance(lipschitz, Lipschitz):
         transfer = lipschitz
     else:
-        transfer = Lipschitz(lipschitz)
+        transfer = Lipschitz(lipschitz, scaled=True)
     if arms.family == "gaussian" and arms.variance is None:
         raise InputError("the bound for Gaussian rewards needs the variance: Arms(..., variance=...)")
     check_structure(arms, means, transfer.lipschitz)
@@ -76,7 +76,8 @@ def check_structure(arms: Arms, means: Floats, lipschitz: float) -> None:
         i, j = np.unravel_index(slopes.argmax(), slopes.shape)
         raise InputError(
             f"the means break the Lipschitz condition |mean[i] − mean[j]| ≤ L × distance for L = {lipschitz:g}: "
-            f"the slope between arms {arms.names[i]!r} and {arms.names[j]!r} is {slopes.max():.6g}"
+            f"the slope between arms {arms.names[i]!r} and {arms.names[j]!r} is {slopes.max():.6g}, "
+            "in the scaled distances that L is for"
         )
     trend = rise_bounds(arms, NOTHING)
     if trend is not None and (climb > trend).any():

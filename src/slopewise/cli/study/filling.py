@@ -92,6 +92,9 @@ def new(
         details = account.text()
     episodes = len(study.summary()) if log else 0
     emit(as_json, {"name": name, "arms": count, "episodes": episodes, "trials": int(account or 0)}, message, details)
+    if account is not None:
+        for notice in account.notices:
+            warn(notice)
 
 
 def _own_space(problem: Problem, labels: bool) -> "Space":

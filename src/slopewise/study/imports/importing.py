@@ -15,7 +15,6 @@ from slopewise.model.metrics import FAILED
 from slopewise.model.names import AnyName, text_of
 from slopewise.model.periods import START, period_key
 from slopewise.model.wording import counted
-from slopewise.study.arms import arm_name_of
 from slopewise.study.changes import Snapshot, difference
 from slopewise.study.database.counts import (
     ROWS,
@@ -28,13 +27,13 @@ from slopewise.study.database.counts import (
     put_memos,
 )
 from slopewise.study.database.journal import Journal
-from slopewise.study.database.loading import bare_episodes, bare_or_new, with_counts, with_traffic
+from slopewise.study.database.loading import bare_or_new, with_counts, with_traffic
 from slopewise.study.database.offers import forget_winner
 from slopewise.study.database.plans import is_ahead
-from slopewise.study.database.rows import LISTED, RANGED, EpisodeRow
+from slopewise.study.database.rows import EpisodeRow
 from slopewise.study.database.saving import insert_new, put_payoffs, save
 from slopewise.study.database.transaction import Transaction
-from slopewise.study.imports.account import Account, first_lines
+from slopewise.study.imports.account import Account
 from slopewise.study.imports.beside import has_beside, new_features, take_beside, take_intended
 from slopewise.study.imports.designs import ordinary_trials, take_designs, without_lone_start
 from slopewise.study.imports.incoming import SO_FAR, Imported, ImportOptions, Incoming, incoming_of
@@ -45,12 +44,12 @@ from slopewise.study.imports.overlaps import older_running_totals, refuse_overla
 from slopewise.study.imports.payoffs import PeriodPayoffs, period_payoffs, present_payoffs
 from slopewise.study.imports.placing import offer_undone_arms, places_of
 from slopewise.study.imports.serving import over_other_sources
+from slopewise.study.imports.slips import hold_new_prices
 from slopewise.study.imports.totals import period_of_growth, split_over_periods, takes_over_totals
 from slopewise.study.imports.writing import Writes
 from slopewise.study.naming import episode_key
-from slopewise.study.prices import isolated_prices
 from slopewise.study.recording import check_period
-from slopewise.study.settings import Settings, hold_imported_prices, revise_all
+from slopewise.study.settings import Settings, revise_all
 
 LEFT_OUT = {Fate.STALE: "older than what the study has", Fate.NO_TRIALS: "no trials and no reward"}
 
@@ -104,7 +103,7 @@ def store_history(transaction: Transaction, history: History, options: ImportOpt
     _report_changes(account, rows, as_read, is_stored, written, offered_again)
     account.notices = [*on_confirming(account), *notices_of(transaction, episodes, writes.slots, account)]
     if not options.is_restoring:
-        account.notices = [*account.notices, *_hold_new_prices(transaction, rows, as_read, is_stored)]
+        account.notices = [*account.notices, *hold_new_prices(transaction, rows, as_read, is_stored)]
     _invalidate(transaction, rows, written.changed)
     if written.changed and not options.dry_run:
         what = f"{_described(history, options)}. {account.text()}"
@@ -157,31 +156,6 @@ def _invalidate(transaction: Transaction, rows: list[EpisodeRow], changed: set[i
         if row.closed and row.id in changed:
             forget_winner(transaction, row.id)
     transaction.invalidate_fits()
-
-
-def _hold_new_prices(
-    transaction: Transaction, rows: list[EpisodeRow], as_read: list[Snapshot], is_stored: list[bool]
-) -> list[str]:
-    """Keep off offer any far price that ordinary sales added to an episode's own arms. Returns a notice for each."""
-    doubted = {}
-    for row, before, was_stored in zip(rows, as_read, is_stored, strict=True):
-        if row.origin in (LISTED, RANGED) or (was_stored and row.arms is before.arms):
-            continue
-        far = isolated_prices(row.arms, arm_name_of(transaction, row))
-        if new := [name for name in far if not (was_stored and name in before.arms)]:
-            doubted[row.key] = new
-    if not doubted:
-        return []
-    notices = []
-    reread = with_counts(transaction, bare_episodes(transaction, list(doubted)))  # now with the file's counts
-    for row in reread:
-        hold_imported_prices(transaction, row, doubted[row.key])
-        if held := [row.arms.names[arm] for arm in row.traits.unconfirmed or ()]:
-            notices.append(
-                f"episode {row.name!r}: the price {some(held)} is far from the others, and waits to be confirmed"
-            )
-    save(transaction, reread)
-    return first_lines(notices)
 
 
 def _report_changes(

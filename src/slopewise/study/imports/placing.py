@@ -1,10 +1,13 @@
 """Finding a history's arms among the study's, and adding those that it may add."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import cast
 
+import numpy as np
+
 from slopewise.model.arms import Arms
-from slopewise.model.errors import InputError, some
+from slopewise.model.errors import InputError
 from slopewise.model.history import History, Past
 from slopewise.model.names import AnyName
 from slopewise.model.payoffs import has_payoffs
@@ -24,7 +27,7 @@ from slopewise.study.arms import (
 from slopewise.study.database.rows import LISTED, RANGED, SEEN, EpisodeRow
 from slopewise.study.database.transaction import Transaction
 from slopewise.study.imports.incoming import Imported
-from slopewise.study.prices import isolated_prices, too_far
+from slopewise.study.prices import far_prices, too_far
 from slopewise.study.refusals import check_each
 
 
@@ -132,9 +135,12 @@ def _extend_list(transaction: Transaction, theirs: Arms) -> None:
         listed = listed_arms(transaction)
         if find_arm(listed, name) is None:
             extend_list(transaction, _with_their_arm(listed, theirs, place))
-    far = isolated_prices(listed_arms(transaction), transaction.settings.get("arm_name", ""))
-    if new := [name for name in far if name not in known]:
-        raise InputError(f"{too_far(some(new))} by first adding it with: study arm")
+    listed = listed_arms(transaction)
+    is_known = np.arange(len(listed)) < len(known)
+    is_far = far_prices(listed, transaction.settings.get("arm_name", ""), ~is_known, is_known)
+    if is_far.any():
+        remedy = "Correct it in the file, or first add it with: study arm STUDY PRICE --confirm"
+        raise InputError(too_far(list(compress(listed.names, is_far)), remedy))
 
 
 def _with_their_arm(listed: Arms, theirs: Arms, their_place: int, place: int | None = None) -> Arms:

@@ -108,13 +108,13 @@ def _undo_leads(transaction: Transaction, edits: list[Edit]) -> dict[_Key, float
     for before, after in edits:
         key = _key_of(after)
         passed_over = _lead_of(after) - _lead_of(now.get(key, after))
-        known = 0.0
+        used_up = 0.0
         if before is not None:
             lead = _lead_of(before)
-            known = within_lead(lead, passed_over + credited_since[key])
-            restored.append(CountRow._make((*key, Cell(0.0, lead - known))))
-        if passed_over != known:
-            owed[key._replace(source=CREDITED)] = passed_over - known
+            used_up = within_lead(lead, passed_over + credited_since[key])
+            restored.append(CountRow._make((*key, Cell(0.0, lead - used_up))))
+        if passed_over != used_up:
+            owed[key._replace(source=CREDITED)] = passed_over - used_up
     put_memos(transaction, restored)
     delete_rows(transaction, schema.memos, [_key_of(after) for before, after in edits if before is None])
     return owed
@@ -129,7 +129,7 @@ def _credited_since(transaction: Transaction, leads: list[Edit]) -> dict[_Key, f
     for edit in leads:
         key = _key_of(edit.after)
         credited = now.get(key._replace(source=CREDITED), EMPTY)
-        since[key] = credited.total - then.get(key._replace(source=CREDITED_THEN), credited).total
+        since[key] = credited.total - then[key._replace(source=CREDITED_THEN)].total
     return since
 
 
