@@ -8,8 +8,9 @@ import slopewise as sw
 DAYS, VISITORS, SHUFFLES = 14, 500, 16
 
 
-def ours(arms, order, rng):
-    bandit, lost = sw.Bandit(arms, seed=int(rng.integers(2**31))), 0.0
+def ours(arms, order, rng, transfer="auto"):
+    bandit = sw.Bandit(arms, transfer=transfer, seed=int(rng.integers(2**31)))
+    lost = 0.0
     for means in order:
         for _ in range(DAYS):
             split = np.array(list(bandit.allocate(VISITORS).values()))
@@ -36,7 +37,10 @@ if __name__ == "__main__":
     given = arguments(__doc__)
     arms, means = tables(given.tables, "prices")["prices"]
     orders = shuffles(means, len(means), SHUFFLES * len(means), given.seed)
-    mine, theirs = (
-        sum(play(arms, order, np.random.default_rng(seed)) for order, seed in orders) for play in (ours, thompson)
-    )
-    print(f"lost revenue / batched Thompson sampling: {mine / theirs:.2f}")
+
+    def lost_by(play, **options):
+        return sum(play(arms, order, np.random.default_rng(seed), **options) for order, seed in orders)
+
+    theirs = lost_by(thompson)
+    print(f"lost revenue / batched Thompson sampling: {lost_by(ours) / theirs:.2f}")
+    print(f"the same with no transfer: {lost_by(ours, transfer='none') / theirs:.2f}")
