@@ -43,9 +43,8 @@ def summed(
     half = seen * trials * shift / 2
     if family != BERNOULLI:  # a long tail is no change either
         excess = min(max(excess, -3 * trials * seen), 3 * trials * seen)
-    if trials != 1:
-        share = 1 / (seen + trials)
-    weight = shift * share  # the mean that the outcomes are held against is an estimate
+    per_trial = 1 / (seen + trials)  # not 1 / seen, since the mean that the outcomes are held against is an estimate
+    weight = shift * per_trial
     return max(sums[0] + weight * (excess - half), 0.0), max(sums[1] - weight * (excess + half), 0.0)
 
 

@@ -47,7 +47,8 @@ class Watch:
     tracks: Tracks  # these outlast an episode that a change ends
     unforgotten: float = 0.0
     aged: int = 0  # the periods that the log's clock has taken in
-    outage_has_ended: bool = False  # if it is a link; one that is not yet known for a link ends its episode once it is
+    # A success has followed a long run of failures. That ends the episode, but only once the Bandit counts as a link.
+    outage_has_ended: bool = False
 
 
 def fresh_watch(arms: Arms) -> Watch:

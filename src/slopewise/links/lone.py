@@ -1,8 +1,9 @@
 """Kernels for a lone link in a Bandit. Its counts and its calm policy are its episode's, and its number is 0.
 
 A Bandit that detects changes may as well be a shop's. There a long run without a success is no outage, and probing
-every arm that could be better would cost much. So those two rules wait until it is known for a link: it has a trend,
-and the arm that it chooses mostly succeeds. Until then only its safest arm is probed, in case it began in an outage.
+every arm that could be better would cost much. So calm probes and the outage rule wait until the Bandit *counts as a
+link*: its arms have a trend, and its chosen arm mostly succeeds. Until then only the safest arm is probed, in case the
+run began in an outage.
 """
 
 from slopewise.compiled.jit import inner, kernel
@@ -72,7 +73,10 @@ def calm_choice(rates: Rates, tracks: Tracks, prober: Prober, arm: int, hold: in
 
 @inner
 def _or_safest(rates: Rates, tracks: Tracks, prober: Prober, arm: int, hold: int, allowed: Bools) -> tuple[int, int]:
-    """Return `arm` and its hold; or the safest arm, now and then while it has only failed, and again once it rises."""
+    """Return `arm` and its hold, or else a probe of the safest arm.
+
+    The safest arm is probed every SAFEST_WAIT records while all its trials have failed, and at once if it has risen.
+    """
     safest = safest_rate(rates, prober.counts, allowed)
     if safest == arm:
         return arm, hold

@@ -99,7 +99,7 @@ def read_history(
 
     Raises:
         InputError: if an option is unknown or conflicts with another, a column is not found, or a cell cannot be
-            labels. For a cell, the message names the row and column.
+            read. For a cell, the message names the row and column.
     """
     arguments = dict(locals())  # this has to come first, while the arguments are the only locals
     del arguments["source"]

@@ -28,6 +28,7 @@ from .service import Service as Service
 from .service import Stamp as Stamp
 from .settings import Revision as Revision
 from .study import studies_in as studies_in
+from .study import study_exists as study_exists
 from .visitors import Answer as Answer
 from .visitors import Lacking as Lacking
 from .visitors import Visit as Visit

@@ -13,7 +13,7 @@ from slopewise.model.placing import is_relative, is_self_placed
 from slopewise.study.arms import find_arm
 
 FAR = 5.0  # the factor between prices past which one is more likely a slip; a lost decimal mark gives 10
-# Importing a corrected file would not do: its row is for another price, so both would count.
+# A corrected file alone would not do: its row is for another price, so the day would count under both prices.
 UNCONFIRMED_REMEDY = (
     "Correct it, or `confirm` it. If an import brought it, undo that before you import a corrected file"
 )

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,7 +21,7 @@ from slopewise.cli.study.opening import (
     open_study,
     warn_of_alarms,
 )
-from slopewise.model.errors import InputError, StorageError, warn
+from slopewise.model.errors import InputError, warn
 from slopewise.model.wording import counted, typed
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def new(
     as_json: Json = False,
 ) -> None:
     """Create a study, from a log, from a list of arms, or for episodes with arms of their own."""
-    from slopewise.study import create
+    from slopewise.study import create, study_exists
 
     has_one_source = bool(log) + bool(arms) + own_arms == 1
     has_columns = columns != Columns(labels=columns.labels)
@@ -66,11 +65,8 @@ def new(
         raise InputError(
             "give either --from LOG with its columns, or --arms (with --payoffs if there are any), or --own-arms"
         )
-    with suppress(StorageError):
-        if (policy or transfer or seed is not None) and name in names_in(storage):
-            raise InputError(
-                f"the study {name!r} exists, and keeps the policy, transfer and seed that it was made with"
-            )
+    if (policy or transfer or seed is not None) and study_exists(name, storage):
+        raise InputError(f"the study {name!r} exists, and keeps the policy, transfer and seed that it was made with")
     given: Export | Arms | Space
     if log:
         given = columns.read(log, **problem.given())

@@ -130,13 +130,13 @@ def _add_missing_arms(
 
 def _extend_list(transaction: Transaction, theirs: Arms) -> None:
     """Add to the study's list each of these arms that it lacks, but refuse a far price: all episodes would get it."""
-    known = listed_arms(transaction)
+    count_before = len(listed_arms(transaction))
     for place, name in enumerate(theirs.names):
         listed = listed_arms(transaction)
         if find_arm(listed, name) is None:
             extend_list(transaction, _with_their_arm(listed, theirs, place))
     listed = listed_arms(transaction)
-    is_known = np.arange(len(listed)) < len(known)
+    is_known = np.arange(len(listed)) < count_before
     is_far = far_prices(listed, transaction.settings.get("arm_name", ""), ~is_known, is_known)
     if is_far.any():
         remedy = "Correct it in the file, or first add it with: study arm STUDY PRICE --confirm"

@@ -58,7 +58,7 @@ def over_other_sources(
             lead = ahead.get((*cell, AHEAD), EMPTY).total + given.total - stored_totals[cell]
             memos.append(CountRow(*cell, AHEAD, Cell(0.0, lead)))
             credited = EMPTY
-            if given.trials:  # a row without any empties the server's
+            if given.trials:  # a file's row of 0 trials empties the credited row too
                 credited = sources.get(CREDITED, EMPTY)
             memos.append(CountRow(*cell, CREDITED_THEN, Cell(0.0, credited.total)))
         if merged.is_short[place]:
